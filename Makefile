@@ -1,0 +1,40 @@
+# The system's Python comes first, since other accounts cannot run one in a private home.
+PYTHON ?= $(shell for p in /usr/bin/python3 python3; do \
+	$$p -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$p && break; done)
+BIN := .venv/bin
+INSTALL := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock
+
+.PHONY: demo test lint tools lock clean
+
+demo: .venv/demo
+	$(BIN)/forgebot demo --cache .tools/demo $(ARGS)
+
+test: lint tools
+	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest --online tests/install
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+tools: .venv/dev
+	$(BIN)/python -m tests.support.tools
+
+lock: .venv/dev
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --system-certs --extra dev --python-version 3.11 \
+		--no-header --no-annotate pyproject.toml -o requirements.lock
+
+clean:
+	rm -rf .venv .tools dist
+
+$(BIN)/pip:
+	@test -n "$(PYTHON)" || { echo "forgebot needs Python 3.11 or later, with venv." >&2; exit 1; }
+	umask 022 && $(PYTHON) -m venv .venv
+
+.venv/demo .venv/dev: .venv/%: pyproject.toml requirements.lock | $(BIN)/pip
+	$(INSTALL) -e '.[$*]'
+	touch $@

@@ -1,0 +1,91 @@
+"""The interface between the runner and one agent protocol."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, Protocol
+
+from forgebot_agents.profiles import Profile
+from forgebot_agents.wire import Ending, Prompt, Usage
+
+Activity = Literal["text", "thought", "tool", "result", "notice"]
+
+
+class Listener(Protocol):
+    """What a driver tells the runner. Call it on the event loop; no call blocks."""
+
+    def alive(self) -> None:
+        """The agent wrote something, so it has not stalled."""
+
+    def show(self, kind: Activity, text: str) -> None:
+        """One whole item for the transcript. The runner masks, cleans and shortens it."""
+
+    def conversing(self, conversation: str) -> None:
+        """There is now a conversation that can be resumed."""
+
+    def taken(self, prompt_id: str) -> None: ...
+
+    def spent(self, usage: Usage) -> None:
+        """Tokens and cost since the last call, never a running total."""
+
+    def completed(self, prompt_ids: Sequence[str], answer: str) -> None:
+        """A turn that contained these prompts went well. Each id is reported once."""
+
+    def ended(self, ending: Ending, detail: str, reset_at: float | None = None) -> None:
+        """The attempt cannot go on. The runner answers with `stop`, and heeds the first call."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """Where and how an agent runs."""
+
+    profile: Profile
+    workspace: Path
+    scratch: Path
+    """This session's own folder, at the same path inside the sandbox. Also `TMPDIR`."""
+    env: dict[str, str]
+    """The agent's whole environment, `HOME` and the profile's `env` included."""
+    conversation: str | None
+    read_only: bool
+    confine: Callable[[Sequence[str]], list[str]]
+    """Turns a command into one that runs in the sandbox. Every agent process goes through it.
+
+    It raises FileNotFoundError when the program is not on the agent's path.
+    """
+
+
+class Driver(ABC):
+    """One agent process, or one series of them, for the length of an attempt."""
+
+    remembers: ClassVar[bool] = True
+    """Whether a turn knows the earlier ones."""
+
+    def __init__(self, setting: Setting, listener: Listener) -> None:
+        self.setting = setting
+        self.listener = listener
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Start the agent and follow it until it exits or `stop` is called.
+
+        Whatever goes wrong with the agent is reported through `Listener.ended`, not raised.
+        """
+
+    @abstractmethod
+    def send(self, prompt: Prompt) -> None:
+        """Queue a prompt, even before `run`. It joins the live turn if it can, else the next."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Interrupt any turn, report its usage and end the agent, within about ten seconds.
+
+        On return no process of this driver writes to the conversation. It is safe to repeat.
+        """
+
+    def interactive(self) -> list[str] | None:
+        """Prepare the agent's own interface on `setting.conversation`, and give its command.
+
+        The runner calls this on a driver that it never runs, and confines the command itself.
+        """
+        return None

@@ -1,0 +1,249 @@
+"""What the gateway and a runner say to each other.
+
+A runner of the previous release must be able to finish, so fields are only ever added, with
+defaults. Both sides ignore fields that they do not know.
+
+The runner reads one `Launch` from descriptor 3. With `Authorization: Bearer <runner_token>` it then
+
+- long-polls `GET {gateway}/runner/commands?after=N`, which answers with a list of `Order`, and
+- posts a list of `Report` to `POST {gateway}/runner/events`, which answers 204.
+
+Both are numbered from 1 without gaps, so that either can be repeated. A 401 means that the session
+was revoked: the runner ends its agent and exits.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from forgebot_agents.profiles import Profile
+
+LAUNCH_DESCRIPTOR = 3
+LONG_POLL_SECONDS = 25
+MAX_REPORT_BYTES = 8 * 1024 * 1024
+MAX_ANSWER_CHARACTERS = 1_000_000
+
+
+class Checkout(Struct, frozen=True, kw_only=True):
+    """Which workspace a session works in, and what belongs in it."""
+
+    workspace: str
+    """The folder's name, the same for every run of a thread."""
+    generation: int = 0
+    """Goes up at `/reset`. A workspace of an older generation is made afresh."""
+    cache: str
+    """Names the object cache, the same for every thread of a repository."""
+    remote: str
+    """`origin`: the gateway's git proxy. It takes the agent's token as a password."""
+    forge_url: str = ""
+    """URLs that start with this, as in `.gitmodules`, are rewritten to start with `proxy_url`."""
+    proxy_url: str = ""
+    forge_ssh_urls: tuple[str, ...] = ()
+    """Prefixes such as `git@git.example.org:`, rewritten in the same way."""
+    default_branch: str
+    branch: str
+    """The local branch. It follows origin's branch of that name, else starts from the default."""
+    source_ref: str | None = None
+    """For a pull request whose head is not a branch of origin: the ref to follow instead."""
+    commit: str | None = None
+    """The commit of `source_ref` that the requester saw. Nothing newer is checked out."""
+    trusted_branch: str | None = None
+    """For a stranger's code: the branch from which agents' project settings and hooks are taken."""
+    author_name: str
+    author_email: str
+
+
+class Launch(Struct, frozen=True, kw_only=True):
+    """Everything secret or fixed for one session. It is never stored, and never in arguments."""
+
+    session: str
+    thread: str
+    """For people: `home:alice/widgets#12`."""
+    location: str
+    """The thread's URL, given to the agent as `FORGEBOT_LOCATION`."""
+    gateway: str
+    runner_token: str
+    agent_token: str
+    checkout: Checkout
+    agents: dict[str, Profile]
+    env: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()
+    """Values to mask in the transcript and in reports, beside the two tokens."""
+    setup: tuple[str, ...] = ()
+    teardown: tuple[str, ...] = ()
+    sandbox: bool = True
+    hidden: tuple[str, ...] = ()
+    """More paths that the sandbox hides where they exist, such as the bridge's socket."""
+    read_only: bool = False
+    stall_seconds: float = 1800
+    """An agent that is working and silent for this long is ended. 0 is no limit."""
+    abandon_seconds: float = 1800
+    """A person's session with no input or output for this long ends by itself."""
+
+
+class Prompt(Struct, frozen=True):
+    id: str
+    """A UUID."""
+    text: str
+
+
+# Commands
+
+
+class Start(Struct, tag="start", frozen=True, kw_only=True):
+    """Begin an attempt. Any earlier agent of the session is ended first."""
+
+    attempt: int
+    agent: str
+    conversation: str | None
+    note: str
+    """How to work here. It precedes the first prompt, or each one for an agent with no memory."""
+    prompt: Prompt
+
+
+class Deliver(Struct, tag="deliver", frozen=True, kw_only=True):
+    """Steer the attempt's turn, or begin its next. It is dropped if that attempt has ended."""
+
+    attempt: int
+    prompt: Prompt
+
+
+class OpenShell(Struct, tag="open_shell", frozen=True, kw_only=True):
+    """Give the session to a person: the agent's own interface, or a shell if it has none."""
+
+    agent: str
+    conversation: str | None
+
+
+class Finish(Struct, tag="finish", frozen=True, kw_only=True):
+    """Interrupt and end the agent, run `teardown`, report what is left, and exit with 0."""
+
+    reason: str
+
+
+Command = Start | Deliver | OpenShell | Finish
+
+
+class Order(Struct, frozen=True):
+    number: int
+    command: Command
+
+
+# Events
+
+
+class Usage(Struct, frozen=True, kw_only=True):
+    """What was spent since the last report, never a running total. None is unknown."""
+
+    input_tokens: int | None = None
+    """Cached tokens included."""
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+Ending = Literal[
+    "usage_limit",
+    "rate_limit",
+    "quota",
+    "overload",
+    "login",
+    "unavailable",  # a `command` agent's exit 75
+    "launch",  # the program is missing or will not start
+    "lost_conversation",
+    "failure",  # the agent says so itself
+    "crash",
+    "stall",
+]
+
+
+class Hello(Struct, tag="hello", frozen=True):
+    """The first event. The runner touches nothing until the gateway has stored it."""
+
+
+class Prepared(Struct, tag="prepared", frozen=True, kw_only=True):
+    head: str | None
+    """None in an empty repository."""
+    remark: str = ""
+    """What the agent should know, such as that its branch and origin's have diverged."""
+
+
+class PreparationFailed(Struct, tag="preparation_failed", frozen=True, kw_only=True):
+    """No agent can run. The runner exits after reporting this."""
+
+    step: Literal["sandbox", "checkout", "setup"]
+    detail: str
+
+
+class Conversing(Struct, tag="conversing", frozen=True, kw_only=True):
+    """The agent has a conversation that a later attempt can resume."""
+
+    agent: str
+    conversation: str
+
+
+class Taken(Struct, tag="taken", frozen=True, kw_only=True):
+    """The prompt has entered the agent's conversation."""
+
+    attempt: int
+    prompt: str
+
+
+class Spent(Struct, tag="spent", frozen=True, kw_only=True):
+    attempt: int
+    usage: Usage
+
+
+class TurnCompleted(Struct, tag="turn_completed", frozen=True, kw_only=True):
+    """A turn went well. The agent stays, for prompts still queued or yet to come."""
+
+    attempt: int
+    prompts: tuple[str, ...]
+    answer: str
+
+
+class AttemptEnded(Struct, tag="attempt_ended", frozen=True, kw_only=True):
+    """The agent is gone. Prompts that no completed turn contained are the gateway's again."""
+
+    attempt: int
+    ending: Ending
+    detail: str
+    reset_at: float | None = None
+    """When the provider says that the limit ends, in seconds since the epoch."""
+    account: str = ""
+    """A short record of what the attempt did, for its successor."""
+
+
+class Typed(Struct, tag="typed", frozen=True, kw_only=True):
+    """A person typed a line. The gateway makes it a message, which returns as a `Deliver`."""
+
+    text: str
+
+
+class TakenOver(Struct, tag="taken_over", frozen=True):
+    """A person typed `/takeover`. The attempt has ended, with no `AttemptEnded`."""
+
+
+class HandedBack(Struct, tag="handed_back", frozen=True, kw_only=True):
+    """The person left, after `TakenOver` or `OpenShell`. The runner waits for the next command."""
+
+    choice: Literal["continue", "finish", "abandoned"]
+
+
+Event = (
+    Hello
+    | Prepared
+    | PreparationFailed
+    | Conversing
+    | Taken
+    | Spent
+    | TurnCompleted
+    | AttemptEnded
+    | Typed
+    | TakenOver
+    | HandedBack
+)
+
+
+class Report(Struct, frozen=True):
+    number: int
+    event: Event

@@ -1,0 +1,1 @@
+"""A whole installation on loopback, to try the product."""

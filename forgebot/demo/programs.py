@@ -1,0 +1,30 @@
+"""Programs from conda-forge, installed once into a folder of our own."""
+
+import asyncio
+import fcntl
+from collections.abc import Sequence
+from pathlib import Path
+
+GITEA = "gitea=1.25.5"
+BUBBLEWRAP = "bubblewrap"
+
+
+def install(packages: Sequence[str], prefix: Path) -> Path:
+    """Return the folder that holds the packages' programs."""
+    prefix.mkdir(parents=True, exist_ok=True)
+    with (prefix / ".installed").open("a+", encoding="utf-8") as record:
+        fcntl.flock(record, fcntl.LOCK_EX)
+        record.seek(0)
+        if record.read().split() != list(packages):
+            asyncio.run(_download(packages, prefix))
+            record.truncate(0)
+            record.write("\n".join(packages))
+    return prefix / "bin"
+
+
+async def _download(packages: Sequence[str], prefix: Path) -> None:
+    import rattler  # Only the `demo` extra has it.
+
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
+    await rattler.install(records, prefix, show_progress=False)

@@ -1,0 +1,86 @@
+import os
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import installed as installs
+from tests.support import network
+from tests.support.accounts import Accounts
+from tests.support.tools import CHECKOUT
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--online", action="store_true", help="run only the tests marked online")
+
+
+def pytest_configure(config):
+    # Workers inherit the namespace.
+    if not config.getoption("--online") and not network.is_isolated():
+        network.isolate()
+
+
+def pytest_collection_modifyitems(config, items):
+    online = config.getoption("--online")
+    items[:] = [item for item in items if bool(item.get_closest_marker("online")) == online]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI runs every test, but this one skipped: {report.longrepr}"
+    return report
+
+
+@contextmanager
+def public_folder(parent=None):
+    with tempfile.TemporaryDirectory(prefix="fbt-", dir=parent) as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+@pytest.fixture
+def public_tmp():
+    """Like `tmp_path`, but open to other accounts and short enough for a socket's path."""
+    with public_folder() as folder:
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def installed():
+    if not (installs.in_place().tools / "gitea").exists():
+        pytest.fail("the tests' programs are missing: run `make tools`")
+    if os.geteuid() != 0 or installs.is_public(CHECKOUT):
+        yield installs.in_place()
+    else:
+        with public_folder("/var/tmp") as folder:
+            yield installs.copy_to(folder)
+
+
+@pytest.fixture(scope="session")
+def accounts():
+    if os.geteuid() != 0:
+        pytest.skip("creating Unix accounts needs root")
+    if not installs.is_public(Path(sys.executable).resolve()):
+        pytest.skip("other accounts cannot run this Python; try `make PYTHON=/usr/bin/python3`")
+    with public_folder() as homes:
+        made = Accounts(homes)
+        try:
+            yield made
+        finally:
+            made.remove()
+
+
+@pytest.fixture(scope="session")
+def offline():
+    """Required by every test that runs a real agent, since those call their vendors."""
+    if not network.is_isolated():
+        pytest.skip("real agents run only in a network namespace, which this machine refuses")
