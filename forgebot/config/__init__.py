@@ -1,0 +1,1 @@
+"""`forgebot.toml`: its shape, and how it is read."""

@@ -1,0 +1,130 @@
+"""Every setting, with its default. docs/configuration.md describes them."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from forgebot.config.values import (
+    ANY_CASE,
+    Address,
+    Command,
+    Credential,
+    Expression,
+    FilePath,
+    Listen,
+    Login,
+    Name,
+    RepoGlob,
+    RepoSelector,
+    Team,
+    Url,
+    Variable,
+    VariableName,
+)
+
+DEFAULT_SOCKET = Path("/run/aaau/server.sock")
+
+Minutes = Annotated[float, Field(gt=0, le=525_600)]
+Replies = Literal["follow", "live", "mentions"]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class ServerSettings(Table):
+    listen: Listen = Address("127.0.0.1", 8080)
+    internal_listen: Listen = Address("127.0.0.1", 8081)
+    public_url: Url | None = None
+    data_dir: FilePath = Path("/var/lib/forgebot")
+    admin_token: Credential | None = None
+    viewer_token: Credential | None = None
+
+
+class ForgeSettings(Table):
+    kind: Annotated[Literal["forgejo", "gitea", "github", "gitlab"], ANY_CASE]
+    url: Url
+    api_url: Url | None = None
+    token: Credential | None = None
+    app_id: Annotated[int, Field(gt=0)] | None = None
+    app_key: Credential | None = None
+    webhook_secret: Credential | None = None
+    poll_seconds: Annotated[float, Field(ge=0, le=86_400)] = 60
+    allowed_users: list[Login] = []
+    allowed_teams: list[Team] = []
+    allowed_repos: Annotated[list[RepoGlob], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.app_id or self.app_key:
+            if self.kind != "github" or self.token or not (self.app_id and self.app_key):
+                raise ValueError('a GitHub App takes kind = "github", app_id, app_key and no token')
+        elif not self.token:
+            raise ValueError("token is missing")
+        if not (self.allowed_users or self.allowed_teams):
+            raise ValueError("allowed_users must name at least one user, or allowed_teams a team")
+        if not (self.webhook_secret or self.poll_seconds):
+            raise ValueError("set webhook_secret or poll_seconds, or no mention can arrive")
+        return self
+
+
+class Policy(Table):
+    """`[runs]`, and each `[repos...]` table that overrides it."""
+
+    sequence: Annotated[list[Name], Field(min_length=1)] = ["codex", "claude", "pi"]
+    replies: Annotated[Replies, ANY_CASE] = "follow"
+    sandbox: bool = True
+    hosts: list[Name] = []
+    read_repos: list[RepoGlob] = []
+    setup: list[str] = []
+    teardown: list[str] = []
+    env: dict[VariableName, Variable] = {}
+    timeout_minutes: Minutes = 180
+    stall_minutes: Minutes = 30
+    abandon_minutes: Minutes = 30
+    max_unattended_runs: Annotated[int, Field(ge=0)] = 5
+    ci_fix_rounds: Annotated[int, Field(ge=0)] = 0
+    daily_runs_per_user: Annotated[int, Field(gt=0)] | None = None
+    daily_runs_per_repo: Annotated[int, Field(gt=0)] | None = None
+    daily_usd_per_user: Annotated[float, Field(gt=0)] | None = None
+    daily_usd_per_repo: Annotated[float, Field(gt=0)] | None = None
+
+
+class HostSettings(Table):
+    socket: FilePath = DEFAULT_SOCKET
+    capacity: Annotated[int, Field(gt=0)] = 4
+    python: FilePath | None = None
+
+
+class AgentSettings(Table):
+    """What is set here overrides the built-in profile of the same name."""
+
+    protocol: Name | None = None
+    command: Command | None = None
+    model: str | None = None
+    env: dict[VariableName, Variable] = {}
+    interactive: Command | None = None
+    login: Command | None = None
+    limit_patterns: list[Expression] = []
+    ready_pattern: Expression | None = None
+    steers: bool | None = None
+
+
+class Settings(Table):
+    server: ServerSettings = ServerSettings()
+    forges: Annotated[dict[Name, ForgeSettings], Field(min_length=1)]
+    runs: Policy = Policy()
+    hosts: Annotated[dict[Name, HostSettings], Field(min_length=1)] = {"local": HostSettings()}
+    agents: dict[Name, AgentSettings] = {}
+    repos: dict[RepoSelector, Policy] = {}
+
+    def policy(self, forge: str, repo_name: str) -> Policy:
+        """`[runs]` under every table that matches, in the file's order. `env` adds up."""
+        policy = self.runs
+        for selector, table in self.repos.items():
+            if fnmatchcase(f"{forge}:{repo_name.lower()}", selector):
+                given = {key: getattr(table, key) for key in table.model_fields_set}
+                policy = policy.model_copy(update={**given, "env": policy.env | table.env})
+        return policy

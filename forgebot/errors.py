@@ -1,0 +1,37 @@
+"""The gateway's exceptions. Each says one clear thing to the person who can mend it."""
+
+
+class ForgebotError(Exception):
+    """For the operator."""
+
+
+class ConfigError(ForgebotError):
+    pass
+
+
+class ForgeError(ForgebotError):
+    """A forge refused a request, or could not be asked."""
+
+    def __init__(self, message: str, *, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ForgeUnavailable(ForgeError):
+    """Worth trying again. The request may have taken effect."""
+
+    def __init__(self, message: str, *, status: int | None = None, retry_after: float = 0) -> None:
+        super().__init__(message, status=status)
+        self.retry_after = retry_after
+
+
+class BadSignature(ForgebotError):
+    pass
+
+
+class MalformedDelivery(ForgebotError):
+    pass
+
+
+class Refusal(ForgebotError):
+    """For the agent: something that its run may not do, and why."""

@@ -1,0 +1,138 @@
+"""The HTTP client of one forge: its credential, its errors and its retries."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+import httpx
+from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
+
+from forgebot.errors import ForgeError, ForgeUnavailable
+
+TIMEOUT = httpx.Timeout(30, connect=10)
+LONGEST_PAUSE_SECONDS = 3600
+_REPEATABLE = ("GET", "HEAD", "PUT", "PATCH", "DELETE")
+_CAUSES = {
+    401: "the token is wrong, expired or revoked",
+    403: "the token lacks a scope or a right, or the thread is locked",
+    404: "it is gone, or the bot may not see it",
+    423: "the repository is archived",
+}
+
+
+def retry_after(response: httpx.Response) -> float | None:
+    """How long the forge asks us to stay away, if it does."""
+    stated = response.headers.get("retry-after", "")
+    if response.status_code in (403, 429, 503) and stated.isdecimal():
+        return float(stated)
+    return 60 if response.status_code == 429 else None
+
+
+def brief_retries() -> AsyncRetrying:
+    """Rides out a blip. Longer waits belong to the caller, who stores when to come back."""
+    return AsyncRetrying(
+        retry=retry_if_exception(
+            lambda error: isinstance(error, ForgeUnavailable) and not error.retry_after
+        ),
+        stop=stop_after_attempt(3),
+        wait=wait_exponential(multiplier=0.2),
+        reraise=True,
+    )
+
+
+class ForgeClient:
+    """It follows no redirect: after a rename, that would turn a POST into a GET that succeeds."""
+
+    def __init__(
+        self,
+        api_url: str,
+        authorize: Callable[[], Awaitable[Mapping[str, str]]],
+        *,
+        headers: Mapping[str, str] | None = None,
+        pause_for: Callable[[httpx.Response], float | None] = retry_after,
+    ) -> None:
+        self.api_url = api_url
+        self.http = httpx.AsyncClient(
+            timeout=TIMEOUT,
+            headers={"User-Agent": "forgebot", **(headers or {})},
+            limits=httpx.Limits(max_connections=None),
+        )
+        self._authorize = authorize
+        self._pause_for = pause_for
+        self._paused_until = 0.0
+
+    async def close(self) -> None:
+        await self.http.aclose()
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        *,
+        credential: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        stream: bool = False,
+        **options: Any,
+    ) -> httpx.Response:
+        """One exchange, with any status. `credential` replaces the bot's own headers."""
+        if (left := self._paused_until - time.monotonic()) > 0:
+            raise ForgeUnavailable(f"rate limited for {left:.0f} s more", retry_after=left)
+        signed = {**(await self._authorize() if credential is None else credential)}
+        request = self.http.build_request(
+            method, self.api_url + path, headers=signed | {**(headers or {})}, **options
+        )
+        try:
+            response = await self.http.send(request, stream=stream)
+        except httpx.HTTPError as error:
+            raise unreachable(request, error) from None
+        if pause := self._pause_for(response):
+            self._paused_until = time.monotonic() + min(pause, LONGEST_PAUSE_SECONDS)
+        return response
+
+    async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """Raise unless the status is 2xx or 304. Only what is safe to repeat is retried."""
+
+        async def once() -> httpx.Response:
+            return self.checked(await self.send(method, path, **options))
+
+        return await (brief_retries()(once) if method in _REPEATABLE else once())
+
+    async def json(self, method: str, path: str, **options: Any) -> Any:
+        return decoded(await self.request(method, path, **options))
+
+    def checked(self, response: httpx.Response) -> httpx.Response:
+        status = response.status_code
+        if response.is_success or status == 304:
+            return response
+        words = [f"{_describe(response.request)}: {status}", _CAUSES.get(status), _said(response)]
+        message = "; ".join(filter(None, words))
+        pause = self._pause_for(response)
+        if pause is not None or status >= 500 or status in (401, 408):
+            wait = min(pause or 0, LONGEST_PAUSE_SECONDS)
+            raise ForgeUnavailable(message, status=status, retry_after=wait)
+        raise ForgeError(message, status=status)
+
+
+def decoded(response: httpx.Response) -> Any:
+    try:
+        return response.json() if response.content else None
+    except ValueError:
+        message = f"{_describe(response.request)}: the answer is not JSON; is the URL right?"
+        raise ForgeUnavailable(message) from None
+
+
+def unreachable(request: httpx.Request, error: httpx.HTTPError) -> ForgeUnavailable:
+    # This error quotes the header that it refuses, which may be the token.
+    detail = "" if isinstance(error, httpx.LocalProtocolError) else str(error)
+    return ForgeUnavailable(f"{_describe(request)}: {type(error).__name__} {detail}".strip())
+
+
+def _describe(request: httpx.Request) -> str:
+    return f"{request.method} {request.url.netloc.decode()}{request.url.path}"
+
+
+def _said(response: httpx.Response) -> str:
+    try:
+        return str(response.json()["message"])[:300]
+    except (ValueError, LookupError, TypeError, httpx.ResponseNotRead):
+        return ""
