@@ -1,0 +1,205 @@
+"""The bridge, for programs: start, list, inspect and end sessions."""
+
+import asyncio
+import socket as sockets
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, TypeVar
+
+import asyncssh
+import msgspec
+
+from aaau import wire
+from aaau.errors import (
+    BridgeError,
+    BridgeRefused,
+    BridgeUnreachable,
+    cannot_connect,
+    check_greeting,
+)
+from aaau.wire import Screen, SessionInfo, TextRun
+
+if TYPE_CHECKING:
+    from collections.abc import AsyncGenerator
+
+__all__ = [
+    "Bridge",
+    "BridgeError",
+    "BridgeRefused",
+    "BridgeUnreachable",
+    "Screen",
+    "SessionInfo",
+    "TextRun",
+]
+
+T = TypeVar("T")
+
+
+class Bridge:
+    """One server. Calls may overlap; they share a connection that is made again when lost."""
+
+    def __init__(self, socket: Path, *, timeout: float = 30) -> None:
+        self.socket = socket
+        self._timeout = timeout
+        self._connection: asyncssh.SSHClientConnection | None = None
+        self._connecting = asyncio.Lock()
+
+    async def start(
+        self,
+        command: Sequence[str],
+        *,
+        id: str,
+        name: str,
+        aliases: Sequence[str] = (),
+        handover: bytes = b"",
+        env: Mapping[str, str] = MappingProxyType({}),
+    ) -> SessionInfo:
+        """Start a detached session, or return the one that has, or had, this id.
+
+        The program reads `handover` from descriptor 3. It is the only place for secrets.
+        """
+        request = wire.Start(tuple(command), id, name, tuple(aliases), dict(env))
+        return await self._call(request, SessionInfo, handover)
+
+    async def sessions(self) -> list[SessionInfo]:
+        """Running and recently ended sessions, oldest first."""
+        return await self._call(wire.ListSessions(), list[SessionInfo])
+
+    async def kill(self, id: str) -> None:
+        """Return when every process of the session is gone. It may be ended or unknown."""
+        await self._call(wire.Kill(id), type(None))
+
+    async def alias(self, id: str, aliases: Sequence[str]) -> None:
+        """Give a session more names."""
+        await self._call(wire.Alias(id, tuple(aliases)), type(None))
+
+    async def screen(self, id: str) -> Screen:
+        """What the session shows now, or showed last."""
+        return await self._call(wire.GetScreen(id), Screen)
+
+    async def recording(self, id: str) -> AsyncIterator[bytes]:
+        """The asciicast so far, in pieces."""
+        async with aclosing(self._stream(wire.GetRecording(id), self._timeout)) as pieces:
+            async for piece in pieces:
+                yield piece
+
+    async def changes(self) -> AsyncIterator[None]:
+        """Yield on connecting, then when sessions start or end, until the link is lost."""
+        async with aclosing(self._stream(wire.WatchChanges(), None)) as pieces:
+            async for _ in pieces:
+                yield
+        raise self._lost()
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            connection.abort()
+            await connection.wait_closed()
+
+    async def _call(self, request: wire.Request, kind: type[T], handover: bytes = b"") -> T:
+        async with self._translating(self._timeout):
+            process, value = await self._ask(request, handover)
+            process.close()
+            return msgspec.json.decode(value, type=kind)
+
+    async def _stream(
+        self, request: wire.Request, patience: float | None
+    ) -> "AsyncGenerator[bytes, None]":
+        async with self._translating(self._timeout):
+            process, _ = await self._ask(request)
+        try:
+            while True:
+                async with self._translating(patience):
+                    if not (piece := await process.stdout.read(2**18)):
+                        await process.wait_closed()
+                        break
+                yield piece
+        finally:
+            process.close()
+        if process.exit_status != 0:
+            raise self._lost()
+
+    async def _ask(
+        self, request: wire.Request, handover: bytes = b""
+    ) -> tuple[asyncssh.SSHClientProcess[bytes], msgspec.Raw]:
+        try:
+            message = msgspec.json.encode(request) + b"\n" + handover
+        except UnicodeError:
+            raise BridgeRefused("invalid", "names and arguments must be valid UTF-8") from None
+        connection = await self._connect()
+        process = await connection.create_process(subsystem=wire.SUBSYSTEM, encoding=None)
+        try:
+            process.stdin.write(message)
+            process.stdin.write_eof()
+            line = b""
+            while not line.endswith(b"\n"):  # A line longer than the window comes in parts.
+                if not (part := await process.stdout.readline()):
+                    raise self._lost()
+                line += part
+            reply = msgspec.json.decode(line, type=wire.Reply)
+            if reply.refusal:
+                raise BridgeRefused(*reply.refusal)
+        except BaseException:
+            process.close()
+            raise
+        return process, reply.value
+
+    async def _connect(self) -> asyncssh.SSHClientConnection:
+        async with self._connecting:
+            if self._connection is None or self._connection.is_closed():
+                link = sockets.socket(sockets.AF_UNIX)
+                try:
+                    await self._dial(link)
+                    self._connection = await self._shake_hands(link)
+                except BaseException:
+                    link.close()
+                    raise
+            return self._connection
+
+    async def _dial(self, link: sockets.socket) -> None:
+        link.setblocking(False)
+        try:
+            link.connect(str(self.socket))  # A Unix socket answers at once.
+        except OSError as error:
+            raise cannot_connect(self.socket, error) from None
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(link.fileno(), readable.set)
+        try:
+            await readable.wait()
+        finally:
+            loop.remove_reader(link.fileno())
+        check_greeting(self.socket, link.recv(1024, sockets.MSG_PEEK))
+
+    async def _shake_hands(self, link: sockets.socket) -> asyncssh.SSHClientConnection:
+        # The socket's path identifies the server and the kernel identifies us: no keys are read.
+        return await asyncssh.connect(
+            "aaau",
+            sock=link,
+            username="aaau",
+            config=None,
+            known_hosts=None,
+            client_keys=None,
+            agent_path=None,
+            gss_host=None,
+            x509_trusted_certs=None,
+            keepalive_interval=self._timeout / 2,
+        )
+
+    @asynccontextmanager
+    async def _translating(self, timeout: float | None) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(timeout):
+                yield
+        except TimeoutError:
+            raise BridgeUnreachable(f"the server at {self.socket} did not answer in time") from None
+        except asyncssh.ChannelOpenError as error:
+            if error.code == asyncssh.OPEN_RESOURCE_SHORTAGE:
+                raise BridgeRefused("limit", error.reason) from None
+            raise self._lost() from error
+        except (OSError, asyncssh.Error, msgspec.DecodeError) as error:
+            raise self._lost() from error
+
+    def _lost(self) -> BridgeUnreachable:
+        return BridgeUnreachable(f"lost the link to the server at {self.socket}")
