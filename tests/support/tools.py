@@ -21,6 +21,8 @@ NPM = {
     "@earendil-works/pi-coding-agent@1.10.0": "pi",
     "opencode-ai@1.19.5": "opencode",
     "@google/gemini-cli@0.72.0": "gemini",
+    "@octokit/openapi@24.0.0": None,
+    "@octokit/webhooks-examples@7.6.1": None,
 }
 
 
