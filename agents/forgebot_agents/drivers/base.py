@@ -54,6 +54,10 @@ class Setting:
     It raises FileNotFoundError when the program is not on the agent's path.
     """
 
+    @property
+    def program(self) -> str:
+        return self.profile.command[0]
+
 
 class Driver(ABC):
     """One agent process, or one series of them, for the length of an attempt."""

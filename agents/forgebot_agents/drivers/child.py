@@ -1,0 +1,128 @@
+"""An agent's process on pipes."""
+
+import asyncio
+import os
+import signal
+from asyncio.subprocess import PIPE
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import IO, cast
+
+from forgebot_agents.drivers.base import Listener, Setting
+from forgebot_agents.drivers.lines import MAX_LINE_BYTES, Lines, Tail
+
+SIGNAL_GRACE_SECONDS = 2
+DRAIN_SECONDS = 1
+
+
+class Child(asyncio.SubprocessProtocol):
+    """Output is handled as it is read, so a flood waits in the pipe rather than in memory."""
+
+    def __init__(
+        self,
+        listener: Listener,
+        on_output: Callable[[str], None],
+        on_error: Callable[[str], None] = lambda line: None,
+    ) -> None:
+        self.errors = Tail()
+        self._listener = listener
+        self._open = {1: Lines(on_output, self._skipped), 2: Lines(on_error, self._skipped)}
+        self._transport: asyncio.SubprocessTransport | None = None
+        self._exited = asyncio.Event()
+        self._drained = asyncio.Event()
+
+    async def start(
+        self,
+        setting: Setting,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        stdin: IO[bytes] | int = PIPE,
+    ) -> None:
+        """Raises OSError or ValueError if the program cannot be run."""
+        await asyncio.get_running_loop().subprocess_exec(
+            lambda: self,
+            *setting.confine(command),
+            stdin=stdin,
+            stdout=PIPE,
+            stderr=PIPE,
+            cwd=setting.workspace,
+            env=env,
+            # Away from the run's terminal, and in a group that can be ended as one.
+            start_new_session=True,
+        )
+
+    def write(self, data: bytes) -> None:
+        if (pipe := self._input()) and not pipe.is_closing():
+            pipe.write(data)
+
+    def close_input(self) -> None:
+        if pipe := self._input():
+            pipe.close()
+
+    async def wait(self) -> int:
+        """Wait for the process itself, end what it left behind, and give its exit status."""
+        assert self._transport
+        try:
+            await self._exited.wait()
+            self._signal(signal.SIGKILL)
+            # A child that left the group may hold the pipes open for ever.
+            await within(DRAIN_SECONDS, self._drained)
+        finally:
+            if not self._exited.is_set():
+                self._signal(signal.SIGKILL)
+            for descriptor in list(self._open):
+                self.pipe_connection_lost(descriptor, None)
+            if (pipe := self._input()) and pipe.get_write_buffer_size():
+                pipe.abort()
+            self._transport.close()
+        return cast(int, self._transport.get_returncode())
+
+    async def end(self, patience: float = 0) -> None:
+        """Give the process time to leave by itself, then ask, then force it."""
+        for seconds, number in ((patience, signal.SIGTERM), (SIGNAL_GRACE_SECONDS, signal.SIGKILL)):
+            if await within(seconds, self._exited):
+                return
+            self._signal(number)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._listener.alive()
+        if fd == 2:
+            self.errors.feed(data)
+        if lines := self._open.get(fd):
+            lines.feed(data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if lines := self._open.pop(fd, None):
+            lines.close()
+        if not self._open:
+            self._drained.set()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+
+    def _input(self) -> asyncio.WriteTransport | None:
+        pipe = self._transport.get_pipe_transport(0) if self._transport else None
+        return cast(asyncio.WriteTransport | None, pipe)
+
+    def _signal(self, number: int) -> None:
+        if self._transport:
+            signal_group(self._transport.get_pid(), number)
+
+    def _skipped(self) -> None:
+        self._listener.show("notice", f"Skipped a line of more than {MAX_LINE_BYTES >> 20} MiB.")
+
+
+def signal_group(leader: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+async def within(seconds: float, event: asyncio.Event) -> bool:
+    """Whether the event is set in time."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -1,0 +1,72 @@
+"""Answers Claude Code's first-run dialogs in `.claude.json`, which other runs are using too."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+LOCK_SECONDS = 2
+KEY_SUFFIX_LENGTH = 20
+
+
+def answer_first_run_dialogs(env: Mapping[str, str], workspace: Path) -> None:
+    """A file that is locked, damaged or a link is left alone: the person sees the dialogs."""
+    path = Path(env.get("CLAUDE_CONFIG_DIR") or env["HOME"], ".claude.json")
+    with suppress(OSError, ValueError, TypeError, AttributeError), _locked(path):
+        before, state = _read(path), _read(path)
+        _answer(state, str(workspace.resolve()), env.get("ANTHROPIC_API_KEY", ""))
+        if state != before:
+            _replace(path, state)
+
+
+def _answer(state: dict[str, Any], workspace: str, api_key: str) -> None:
+    state["hasCompletedOnboarding"] = True
+    state.setdefault("projects", {}).setdefault(workspace, {})["hasTrustDialogAccepted"] = True
+    if suffix := api_key[-KEY_SUFFIX_LENGTH:]:
+        approved = state.setdefault("customApiKeyResponses", {}).setdefault("approved", [])
+        if suffix not in approved:
+            approved.append(suffix)
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Claude Code's own lock: a folder beside the file."""
+    lock = path.with_name(f"{path.name}.lock")
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            lock.mkdir(parents=True)
+            break
+        except FileExistsError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    try:
+        yield
+    finally:
+        lock.rmdir()
+
+
+def _read(path: Path) -> Any:
+    # This runs outside the sandbox, so it must not follow a link that an agent left.
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return {}
+    with open(descriptor, "rb") as file:
+        return json.load(file)
+
+
+def _replace(path: Path, state: dict[str, Any]) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=path.name) as folder:
+        draft = Path(folder, "draft")
+        draft.touch(0o600)
+        with draft.open("w") as file:
+            json.dump(state, file, indent=2)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
