@@ -1,0 +1,75 @@
+"""The demo's Gitea, with what only tests need. Tests share one server, so use fresh names."""
+
+import httpx
+
+from forgebot.demo import gitea
+from forgebot.demo.gitea import BOT_SCOPES, User, free_port
+
+__all__ = ["BOT_SCOPES", "Gitea", "User", "free_port"]
+
+
+class Gitea(gitea.Gitea):
+    def fork(self, user, repo):
+        return self.api("POST", f"/repos/{repo}/forks", {}, user=user)["full_name"]
+
+    def create_pull(self, user, repo, head, title, body="", *, base="main"):
+        """`head` is a branch, or "login:branch" for a fork."""
+        pull = {"head": head, "base": base, "title": title, "body": body}
+        return self.api("POST", f"/repos/{repo}/pulls", pull, user=user)
+
+    def comments(self, repo, number):
+        return self.api("GET", f"/repos/{repo}/issues/{number}/comments")
+
+    def review(self, user, repo, number, body="", *, event="COMMENT", inline=()):
+        """`event`: COMMENT, APPROVED, REQUEST_CHANGES or PENDING. `inline`: (path, line, text)."""
+        comments = [{"path": p, "new_position": line, "body": text} for p, line, text in inline]
+        review = {"event": event, "body": body, "comments": comments}
+        return self.api("POST", f"/repos/{repo}/pulls/{number}/reviews", review, user=user)
+
+    def inline_comments(self, repo, number):
+        reviews = f"/repos/{repo}/pulls/{number}/reviews"
+        found = [
+            comment
+            for review in self.api("GET", reviews)
+            for comment in self.api("GET", f"{reviews}/{review['id']}/comments")
+        ]
+        return sorted(found, key=lambda comment: comment["id"])
+
+    def comment_inline(self, user, repo, number, path, line, text, *, reply=0, draft=False):
+        """The form beside a line of the diff. `reply` is the id of the review that is answered."""
+        self.submit_form(
+            user,
+            f"/{repo}/pulls/{number}/files/reviews/comments",
+            content=text,
+            path=path,
+            line=abs(line),
+            side="proposed" if line > 0 else "previous",
+            origin="timeline",
+            latest_commit_id=self.api("GET", f"/repos/{repo}/pulls/{number}")["head"]["sha"],
+            single_review=not draft,
+            reply=reply,
+        )
+
+    def submit_form(self, user, path, /, **fields):
+        """Do as a browser does, for what the API cannot."""
+        with httpx.Client(base_url=self.url, trust_env=False, timeout=60) as browser:
+            browser.post("/user/login", data={"user_name": user.login, "password": self.password})
+            browser.get("/user/settings/appearance")
+            response = browser.post(path, data={"_csrf": browser.cookies.get("_csrf"), **fields})
+        assert response.status_code < 400, f"{path}: {response.status_code} {response.text[:300]}"
+
+    def set_status(self, repo, commit, name, state, description="", url=""):
+        status = {"context": name, "state": state, "description": description, "target_url": url}
+        return self.api("POST", f"/repos/{repo}/statuses/{commit}", status)
+
+    def create_org(self, owner, name):
+        return self.api("POST", "/orgs", {"username": name}, user=owner)["name"]
+
+    def create_team(self, org, name, members=()):
+        """A team that may write to all the organisation's repositories. Returns its id."""
+        units = dict.fromkeys(("repo.code", "repo.issues", "repo.pulls"), "write")
+        team = {"name": name, "includes_all_repositories": True, "units_map": units}
+        team_id = self.api("POST", f"/orgs/{org}/teams", team | {"permission": "write"})["id"]
+        for member in members:
+            self.api("PUT", f"/teams/{team_id}/members/{member.login}")
+        return team_id
