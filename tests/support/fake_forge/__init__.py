@@ -1,0 +1,1 @@
+"""What the fake GitHub and the fake GitLab share: records, real git, HTTP and people."""

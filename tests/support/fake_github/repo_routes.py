@@ -1,0 +1,265 @@
+"""The API within one repository."""
+
+import base64
+from functools import partial
+
+from tests.support.fake_forge.records import moment
+from tests.support.fake_forge.web import Reply, error, first
+from tests.support.fake_github import shapes
+from tests.support.fake_github.account_routes import route
+
+REPO = "/repos/{repo}"
+DOWNLOAD_TOKEN = "AARAWDOWNLOADTOKEN"
+
+
+def _invalid(message):
+    body = {"message": "Validation Failed", "errors": [{"code": "custom", "message": message}]}
+    return Reply(422, body)
+
+
+def _thread(repo, number, kind=None):
+    found = (each for each in repo.threads if each.number == int(number))
+    return first(each for each in found if kind in (None, each.kind))
+
+
+def _notes(request, threads, kind):
+    notes = [note for thread in threads for note in thread.notes if note.kind == kind]
+    return [note for note in notes if not note.pending or note.author is request.user]
+
+
+def _note(request, repo, kind, number):
+    return first(note for note in _notes(request, repo.threads, kind) if note.id == int(number))
+
+
+def _ordered(request, items, direction):
+    query = request.query
+    since = moment(query["since"]) if "since" in query else 0
+    field = "updated" if query.get("sort") == "updated" else "created"
+    return sorted(
+        (item for item in items if item.updated >= since),
+        key=lambda item: (int(getattr(item, field)), item.id),
+        reverse=query.get("direction", direction) == "desc",
+    )
+
+
+def _in_state(request, threads):
+    state = request.query.get("state", "open")
+    return [each for each in threads if state in ("all", "closed" if each.closed else "open")]
+
+
+def _text(request):
+    body = request.json.get("body", "")
+    if len(body) > 65_536:
+        raise _invalid("Body is too long (maximum is 65536 characters)")
+    return body
+
+
+def _rendered(site, request, shape):
+    wanted = "full+json" in request.headers.get("accept", "")
+    return shape | {"body_html": site.render(shape["body"] or "")} if wanted else shape
+
+
+def _note_page(site, request, notes):
+    return site.page(request, notes, lambda note: _rendered(site, request, shapes.note(site, note)))
+
+
+@route("GET", REPO)
+def one_repo(site, request, repo):
+    return shapes.repo(site, repo)
+
+
+@route("GET", REPO + "/issues")
+def issues(site, request, repo):
+    found = _ordered(request, _in_state(request, repo.threads), "desc")
+    return site.page(request, found, partial(shapes.issue, site))
+
+
+@route("POST", REPO + "/issues")
+def add_issue(site, request, repo):
+    made = site.add_thread(
+        repo, "issue", site.author(request), request.json["title"], _text(request)
+    )
+    return Reply(201, shapes.issue(site, made))
+
+
+@route("GET", REPO + "/issues/comments", REPO + "/issues/{number}/comments")
+def comments(site, request, repo, number=None):
+    threads = [_thread(repo, number)] if number else repo.threads
+    return _note_page(site, request, _ordered(request, _notes(request, threads, "comment"), "asc"))
+
+
+@route("GET", REPO + "/issues/comments/{number}")
+def one_comment(site, request, repo, number):
+    return shapes.note(site, _note(request, repo, "comment", number))
+
+
+@route("PATCH", REPO + "/issues/comments/{number}")
+def edit_comment(site, request, repo, number):
+    note = _note(request, repo, "comment", number)
+    site.rewrite(note, _text(request), site.author(request))
+    return shapes.note(site, note)
+
+
+@route("GET", REPO + "/issues/{number}")
+def one_issue(site, request, repo, number):
+    return _rendered(site, request, shapes.issue(site, _thread(repo, number)))
+
+
+@route("PATCH", REPO + "/(?P<kind>issues|pulls)/{number}")
+def edit_thread(site, request, repo, kind, number):
+    thread = _thread(repo, number)
+    thread.title = request.json.get("title", thread.title)
+    if "body" in request.json:
+        site.rewrite(thread, _text(request), site.author(request))
+    if "state" in request.json:
+        site.change_state(thread, request.json["state"] == "open", site.author(request))
+    return (shapes.pull if kind == "pulls" else shapes.issue)(site, thread)
+
+
+@route("POST", REPO + "/issues/{number}/comments")
+def add_comment(site, request, repo, number):
+    thread = _thread(repo, number)
+    site.check_writable(request.user, thread)
+    made = site.add_note(thread, "comment", site.author(request), _text(request))
+    return Reply(201, shapes.note(site, made))
+
+
+@route("POST", REPO + "/(?P<kind>issues|issues/comments|pulls/comments)/{number}/reactions")
+def react(site, request, repo, kind, number):
+    kind = {"issues/comments": "comment", "pulls/comments": "inline"}.get(kind)
+    writing = _note(request, repo, kind, number) if kind else _thread(repo, number)
+    is_new = site.add_reaction(writing, site.author(request), request.json["content"])
+    return Reply(201 if is_new else 200, {"content": request.json["content"]})
+
+
+@route("GET", REPO + "/pulls")
+def pulls(site, request, repo):
+    found = [each for each in _in_state(request, repo.threads) if each.kind == "pull"]
+    # Without the owner's name, GitHub ignores this filter.
+    if ":" in (head := request.query.get("head", "")):
+        found = [each for each in found if f"{each.head_repo.owner.login}:{each.branch}" == head]
+    found = [each for each in found if request.query.get("base") in (None, each.base)]
+    return site.page(request, found[::-1], partial(shapes.pull, site, full=False))
+
+
+@route("POST", REPO + "/pulls")
+def add_pull(site, request, repo):
+    fields = {"head_repo": repo, "branch": request.json["head"], "base": request.json["base"]}
+    if not {fields["branch"], fields["base"]} <= repo.git.branches().keys():
+        raise _invalid("No such branch")
+    if any(not each.closed and fields.items() <= vars(each).items() for each in repo.threads):
+        raise _invalid(f"A pull request already exists for {repo.owner.login}:{fields['branch']}.")
+    title, author = request.json["title"], site.author(request)
+    made = site.add_thread(repo, "pull", author, title, _text(request), **fields)
+    return Reply(201, shapes.pull(site, made))
+
+
+@route("GET", REPO + "/pulls/{number}")
+def one_pull(site, request, repo, number):
+    return shapes.pull(site, _thread(repo, number, "pull"))
+
+
+@route("GET", REPO + "/pulls/{number}/(?P<kind>reviews|comments)")
+def review_texts(site, request, repo, number, kind):
+    kind = "review" if kind == "reviews" else "inline"
+    return _note_page(site, request, _notes(request, [_thread(repo, number, "pull")], kind))
+
+
+@route("GET", REPO + "/pulls/{number}/reviews/{review}")
+def one_review(site, request, repo, number, review):
+    return shapes.note(site, _note(request, repo, "review", review))
+
+
+@route("POST", REPO + "/pulls/{number}/reviews")
+def add_review(site, request, repo, number):
+    thread = _thread(repo, number, "pull")
+    inline = [
+        (each["path"], each["line"], each["body"]) for each in request.json.get("comments", [])
+    ]
+    site.start_review(thread, site.author(request), inline)(
+        _text(request), request.json["event"].lower()
+    )
+    return shapes.note(site, _notes(request, [thread], "review")[-1])
+
+
+@route("POST", REPO + "/pulls/{number}/comments/{comment}/replies")
+def reply(site, request, repo, number, comment):
+    thread = _thread(repo, number, "pull")
+    site.check_writable(request.user, thread)
+    roots = (note for note in _notes(request, [thread], "inline") if not note.root)
+    root = first(note for note in roots if note.id == int(comment))
+    return Reply(201, shapes.note(site, site.add_reply(root, site.author(request), _text(request))))
+
+
+@route("GET", REPO + "/git/ref/heads/{branch+}")
+def branch_ref(site, request, repo, branch):
+    sha = first(sha for name, sha in repo.git.branches().items() if name == branch)
+    return {"ref": f"refs/heads/{branch}", "object": {"type": "commit", "sha": sha}}
+
+
+@route("GET", REPO + "/contents/{path+}")
+def contents(site, request, repo, path):
+    ref = request.query.get("ref", repo.default_branch)
+    return {
+        "type": "file",
+        "path": path,
+        "encoding": "base64",
+        "content": base64.b64encode(repo.git.read(ref, path)).decode(),
+        "download_url": f"{site.url}/raw/{repo.name}/{ref}/{path}?token={DOWNLOAD_TOKEN}",
+    }
+
+
+def _latest(repo, commit, *, jobs):
+    found = [each for each in repo.checks if each.commit == commit]
+    return list({each.name: each for each in found if (each.log is not None) == jobs}.values())
+
+
+def _job(result):
+    pending = result.state == "pending"
+    status = {"status": "in_progress" if pending else "completed"}
+    status |= {"conclusion": None if pending else result.state}
+    return {"id": result.id, "name": result.name, "head_sha": result.commit, **status}
+
+
+@route("GET", REPO + "/commits/{commit}/status")
+def statuses(site, request, repo, commit):
+    def shape(each):
+        return {
+            "id": each.id,
+            "context": each.name,
+            "state": each.state,
+            "description": each.summary,
+        }
+
+    return site.page(request, _latest(repo, commit, jobs=False), shape, "statuses")
+
+
+@route("GET", REPO + "/commits/{commit}/check-runs")
+def check_runs(site, request, repo, commit):
+    def shape(each):
+        app = {"id": 15368, "slug": "github-actions"}
+        return _job(each) | {"app": app, "output": {"title": each.summary or None}}
+
+    if repo.private and request.headers["authorization"].startswith("Bearer github_pat_"):
+        raise error(403, "Resource not accessible by personal access token")
+    return site.page(request, _latest(repo, commit, jobs=True), shape, "check_runs")
+
+
+@route("GET", REPO + "/actions/runs")
+def workflow_runs(site, request, repo):
+    jobs = _latest(repo, request.query["head_sha"], jobs=True)
+    return site.page(request, jobs[:1], lambda job: {"id": job.id}, "workflow_runs")
+
+
+@route("GET", REPO + "/actions/runs/{number}/jobs")
+def workflow_jobs(site, request, repo, number):
+    commit = first(each.commit for each in repo.checks if each.id == int(number))
+    return site.page(request, _latest(repo, commit, jobs=True), _job, "jobs")
+
+
+@route("GET", REPO + "/actions/jobs/{number}/logs")
+def job_log(site, request, repo, number):
+    done = (each for each in repo.checks if each.log is not None and each.state != "pending")
+    return site.redirect_to_storage(
+        first(each for each in done if each.id == int(number)).log.encode()
+    )

@@ -1,0 +1,120 @@
+"""Records as GitHub's JSON. Fields that say nothing are filled in from its description."""
+
+from tests.support.fake_forge.records import stamp
+
+GHOST = {"id": 10137, "login": "ghost", "type": "User"}
+CLONE_TOKEN = "AATEMPORARYCLONETOKEN"
+_STATES = {"comment": "COMMENTED", "approve": "APPROVED", "request_changes": "CHANGES_REQUESTED"}
+
+
+def node_id(writing):
+    return f"node-{writing.id}"
+
+
+def user(record):
+    return (
+        GHOST if record.deleted else {"id": record.id, "login": record.login, "type": record.kind}
+    )
+
+
+def repo(site, record):
+    return {
+        "id": record.id,
+        "name": record.short_name,
+        "full_name": record.name,
+        "owner": user(record.owner),
+        "private": record.private,
+        "archived": record.archived,
+        "default_branch": record.default_branch,
+        "html_url": f"{site.url}/{record.name}",
+        "clone_url": f"{site.url}/{record.name}.git",
+        "ssh_url": f"git@127.0.0.1:{record.name}.git",
+        "temp_clone_token": CLONE_TOKEN if record.private else "",
+    }
+
+
+def _page(site, thread):
+    kind = "pull" if thread.kind == "pull" else "issues"
+    return f"{site.url}/{thread.repo.name}/{kind}/{thread.number}"
+
+
+def _api(site, thread, kind):
+    return f"{site.api_url}/repos/{thread.repo.name}/{kind}/{thread.number}"
+
+
+def _writing(record):
+    return {
+        "id": record.id,
+        "node_id": node_id(record),
+        "user": user(record.author),
+        "body": record.body,
+        "created_at": stamp(record.created),
+        "updated_at": stamp(record.updated),
+    }
+
+
+def _thread(site, thread):
+    return _writing(thread) | {
+        "number": thread.number,
+        "title": thread.title,
+        "state": "closed" if thread.closed else "open",
+        "closed_at": stamp(thread.closed),
+        "locked": thread.locked,
+        "html_url": _page(site, thread),
+    }
+
+
+def issue(site, thread):
+    shape = _thread(site, thread)
+    shape["comments"] = sum(note.kind == "comment" for note in thread.notes)
+    if thread.kind == "pull":
+        shape["pull_request"] = {"url": _api(site, thread, "pulls")}
+    return shape
+
+
+def pull(site, thread, *, full=True):
+    def side(record, branch, sha):
+        return {"ref": branch, "sha": sha, "repo": repo(site, record), "user": user(record.owner)}
+
+    return {
+        **_thread(site, thread),
+        # A pull request and its issue have different ids.
+        "id": thread.id + 5_000_000,
+        "head": side(thread.head_repo, thread.branch, thread.sha),
+        "base": side(thread.repo, thread.base, "0" * 40),
+        **({"maintainer_can_modify": False} if full else {}),
+    }
+
+
+def note(site, record):
+    page, thread = _page(site, record.thread), record.thread
+    if record.kind == "comment":
+        return _writing(record) | {
+            "html_url": f"{page}#issuecomment-{record.id}",
+            "issue_url": _api(site, thread, "issues"),
+        }
+    shape = _writing(record) | {"pull_request_url": _api(site, thread, "pulls")}
+    if record.kind == "inline":
+        return shape | {
+            "html_url": f"{page}#discussion_r{record.id}",
+            "pull_request_review_id": record.review.id,
+            "path": record.path,
+            "line": abs(record.line),
+            "original_line": abs(record.line),
+            "side": "LEFT" if record.line < 0 else "RIGHT",
+            **({"in_reply_to_id": record.root.id} if record.root else {}),
+        }
+    del shape["created_at"], shape["updated_at"]
+    return shape | {
+        "html_url": f"{page}#pullrequestreview-{record.id}",
+        "user": None if record.author.deleted else shape["user"],
+        "state": "PENDING" if record.pending else _STATES[record.verdict],
+        **({} if record.pending else {"submitted_at": stamp(record.created)}),
+    }
+
+
+def hook(record):
+    config = {"url": record.url, "content_type": "form" if record.form else "json"}
+    config |= {"secret": "********"} if record.secret else {}
+    shape = {"id": record.id, "name": "web", "active": record.active}
+    return shape | {"events": sorted(record.events), "config": config}
