@@ -1,0 +1,83 @@
+"""Hides known secrets, in whole texts and in streams that split them anywhere."""
+
+import json
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote
+
+MASK = b"[masked]"
+SHORTEST_LINE = 16
+"""A line of a longer secret is a secret too, unless it is as short as JSON's closing brace."""
+
+
+def spellings(secret: str) -> Iterator[str]:
+    """The ways in which programs commonly print a value."""
+    secret = secret.strip()
+    yield secret
+    yield secret.replace("\n", "\r\n")
+    yield json.dumps(secret)[1:-1]
+    yield json.dumps(secret, ensure_ascii=False)[1:-1]
+    yield quote(secret, safe="")
+    yield from (line for line in map(str.strip, secret.splitlines()) if len(line) >= SHORTEST_LINE)
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str]) -> None:
+        self.forms = {form.encode() for value in values for form in spellings(value) if form}
+
+    def mask(self, text: str) -> str:
+        """Also replaces lone surrogates, which neither JSON nor a terminal can carry."""
+        return MaskedStream(self).feed(text.encode(errors="replace"), final=True).decode()
+
+
+class MaskedStream:
+    """Passes bytes on, holding back only an end that may be the start of a secret."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._forms = secrets.forms
+        self._held = b""
+        self._passed = 0  # how much of `_held` is already written or masked
+        self._masked = 0  # how much of `_held` the last mask stands for
+
+    def feed(self, chunk: bytes, *, final: bool = False) -> bytes:
+        data = self._held + chunk
+        cut = len(data) if final else self._undecided_from(data)
+        parts = []
+        for start, end in sorted(self._occurrences(data, before=cut)):
+            if start >= self._masked:
+                parts += [data[self._passed : start], MASK]
+            self._masked = max(self._masked, end)
+            self._passed = max(self._passed, end)
+        parts.append(data[self._passed : cut])
+        self._held = data[cut:]
+        self._passed = max(0, self._passed - cut)
+        self._masked = max(0, self._masked - cut)
+        return b"".join(parts)
+
+    def release(self) -> bytes:
+        """Give up a very short held end, such as the echo of a key. The rest is still masked."""
+        harmless = all(
+            len(self._held) <= min(3, len(form) // 4)
+            for form in self._forms
+            if form.startswith(self._held) or form in self._held
+        )
+        if not harmless:
+            return b""
+        released, self._passed = self._held[self._passed :], len(self._held)
+        return released
+
+    def _occurrences(self, data: bytes, before: int) -> Iterator[tuple[int, int]]:
+        for form in self._forms:
+            start = data.find(form)
+            while 0 <= start < before:
+                yield start, start + len(form)
+                start = data.find(form, start + 1)
+
+    def _undecided_from(self, data: bytes) -> int:
+        cut, view = len(data), memoryview(data)
+        for form in self._forms:
+            start = data.find(form[0], max(0, len(data) - len(form) + 1), cut)
+            while start >= 0 and not form.startswith(view[start:]):
+                start = data.find(form[0], start + 1, cut)
+            if start >= 0:
+                cut = start
+        return cut

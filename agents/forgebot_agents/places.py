@@ -1,0 +1,65 @@
+"""Where a thread's files are kept, and the locks on them."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from forgebot_agents.errors import CheckoutError
+from forgebot_agents.processes import in_thread
+from forgebot_agents.wire import Checkout
+
+
+class Places:
+    def __init__(self, home: Path, checkout: Checkout) -> None:
+        for name in (checkout.workspace, checkout.cache):
+            if name in ("", ".", "..") or "/" in name:
+                raise CheckoutError(f"{name!r} cannot be the name of a folder.")
+        self.home = home.resolve()
+        self.root = (home / ".local/share/forgebot").resolve()
+        self.workspace = self.root / "workspaces" / checkout.workspace
+        self.record = self.root / "records" / f"{checkout.workspace}.json"
+        self.workspace_lock = self.root / "locks" / f"workspace-{checkout.workspace}"
+        self.cache = self.root / "caches" / checkout.cache
+        self.cache_lock = self.root / "locks" / f"cache-{checkout.cache}"
+        # Short, as sockets go there. Fixed, so that the next run clears what a killed one left.
+        short = hashlib.sha256(checkout.workspace.encode()).hexdigest()[:12]
+        self.temporary = self.root / "tmp" / short
+        self.scratch = self.temporary / "run"
+
+    def private(self, shared: Path) -> Path:
+        """The run's stand-in for a folder such as /tmp."""
+        return self.temporary / "-".join(shared.parts[1:])
+
+
+async def lock(path: Path, waiting: Callable[[], None]) -> int:
+    """Hold the lock until the returned descriptor is closed, or the runner dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        waiting()
+        try:
+            await in_thread(lambda: fcntl.flock(descriptor, fcntl.LOCK_EX))
+        except BaseException:
+            os.close(descriptor)
+            raise
+    return descriptor
+
+
+def remove(folder: Path) -> None:
+    """Remove a tree, even one with read-only folders such as Go's module cache."""
+    try:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+    except PermissionError:
+        folder.chmod(0o700)
+        for parent, names, _ in os.walk(folder):
+            for path in (Path(parent, name) for name in names):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+        shutil.rmtree(folder)

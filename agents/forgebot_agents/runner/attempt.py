@@ -1,0 +1,197 @@
+"""One agent's try: runs its driver, and turns what the driver tells into reports."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from forgebot_agents import drivers
+from forgebot_agents.drivers.base import Activity, Driver
+from forgebot_agents.runner.account import Account
+from forgebot_agents.runner.outbox import total
+from forgebot_agents.runner.site import Site
+from forgebot_agents.runner.text import duration
+from forgebot_agents.runner.transcript import Transcript
+from forgebot_agents.wire import (
+    AttemptEnded,
+    Conversing,
+    Ending,
+    Event,
+    Launch,
+    Prompt,
+    Spent,
+    Start,
+    Taken,
+    TurnCompleted,
+    Usage,
+)
+
+STOP_SECONDS = 15
+MAX_CONVERSATION_CHARACTERS = 1000
+
+
+class Attempt:
+    """A driver's `Listener`."""
+
+    def __init__(
+        self,
+        start: Start,
+        launch: Launch,
+        site: Site,
+        transcript: Transcript,
+        report: Callable[[Event], None],
+        failed: Callable[["Attempt"], None],
+    ) -> None:
+        self.number, self.agent, self.conversation = start.attempt, start.agent, start.conversation
+        self.completed_a_turn = False
+        self._start, self._launch, self._site = start, launch, site
+        self._transcript, self._send, self._failed = transcript, report, failed
+        self._driver: Driver | None = None
+        self._running: asyncio.Task[None] | None = None
+        self._stopping: asyncio.Task[None] | None = None
+        self._stall_timer: asyncio.TimerHandle | None = None
+        self._failure: tuple[Ending, str, float | None] | None = None
+        self._account = Account()
+        self._unanswered: set[str] = set()
+        self._known: set[str] = set()
+        self._heard_at = self._turn_began = time.monotonic()
+        self._turn_usage = Usage()
+        self._reported_conversation: str | None = None
+
+    def begin(self, remark: str) -> None:
+        resumed = ", resuming its conversation" if self.conversation else ""
+        self._transcript.heading(f"{self.agent}{resumed}")
+        if not (profile := self._launch.agents.get(self.agent)):
+            return self.ended("launch", f"This run has no agent called {self.agent!r}.")
+        try:
+            setting = self._site.setting(profile, self.conversation)
+            self._driver = drivers.load(profile.protocol)(setting, self)
+        except Exception as error:
+            return self.ended("launch", f"{self.agent} could not be started: {error}")
+        remark = remark and f"The workspace, as this run found it:\n{remark}"
+        self._hand_over(self._start.prompt, self._start.note, remark)
+        self._running = asyncio.create_task(self._run(self._driver))
+        return None
+
+    def deliver(self, prompt: Prompt) -> None:
+        if self._driver and not self._failure and prompt.id not in self._known:
+            self._hand_over(prompt, "" if self._driver.remembers else self._start.note)
+
+    async def stop(self) -> None:
+        """On return no process of the attempt is left, and it reports nothing more."""
+        self._stopping = self._stopping or asyncio.create_task(self._stop())
+        await asyncio.shield(self._stopping)
+
+    async def conclude(self) -> AttemptEnded:
+        """After it has failed."""
+        assert self._failure
+        ending, detail, reset_at = self._failure
+        await self.stop()
+        self._transcript.show("bad", f"{self.agent} ended: {ending.replace('_', ' ')}\n{detail}")
+        account = self._account.write(await self._site.describe_work())
+        return AttemptEnded(
+            attempt=self.number, ending=ending, detail=detail, reset_at=reset_at, account=account
+        )
+
+    def alive(self) -> None:
+        self._heard_at = time.monotonic()
+
+    def show(self, kind: Activity, text: str) -> None:
+        self.alive()
+        if not self._is_gone():
+            cleaned = self._transcript.clean(text)
+            self._account.note(kind, cleaned)
+            self._transcript.show_clean(kind, cleaned)
+
+    def conversing(self, conversation: str) -> None:
+        usable = conversation.isprintable() and len(conversation) <= MAX_CONVERSATION_CHARACTERS
+        if usable and conversation != self._reported_conversation:
+            self.conversation = self._reported_conversation = conversation
+            self._report(Conversing(agent=self.agent, conversation=conversation))
+
+    def taken(self, prompt_id: str) -> None:
+        self._report(Taken(attempt=self.number, prompt=prompt_id))
+
+    def spent(self, usage: Usage) -> None:
+        self._turn_usage = total(self._turn_usage, usage)
+        self._report(Spent(attempt=self.number, usage=usage))
+
+    def completed(self, prompt_ids: Sequence[str], answer: str) -> None:
+        if self._failure or self._is_gone():
+            return
+        self.completed_a_turn = True
+        self._unanswered.difference_update(prompt_ids)
+        self._report(TurnCompleted(attempt=self.number, prompts=tuple(prompt_ids), answer=answer))
+        took = duration(time.monotonic() - self._turn_began)
+        self._transcript.show("good", " · ".join([f"Done in {took}", *_figures(self._turn_usage)]))
+        self._turn_began, self._turn_usage = time.monotonic(), Usage()
+
+    def ended(self, ending: Ending, detail: str, reset_at: float | None = None) -> None:
+        if not (self._failure or self._stopping):
+            self._failure = (ending, detail, reset_at)
+            self._failed(self)
+
+    def _hand_over(self, prompt: Prompt, *preamble: str) -> None:
+        assert self._driver
+        self._transcript.show("prompt", prompt.text)
+        if not self._unanswered:
+            self._heard_at = self._turn_began = time.monotonic()
+        self._known.add(prompt.id)
+        self._unanswered.add(prompt.id)
+        if not self._stall_timer:
+            self._watch_for_stall()
+        try:
+            self._driver.send(
+                Prompt(prompt.id, "\n\n".join([*filter(None, preamble), prompt.text]))
+            )
+        except Exception as error:
+            self._broke(error)
+
+    def _watch_for_stall(self) -> None:
+        self._stall_timer, limit = None, self._launch.stall_seconds
+        if not (limit and self._unanswered):
+            return
+        if (left := self._heard_at + limit - time.monotonic()) > 0:
+            self._stall_timer = asyncio.get_running_loop().call_later(left, self._watch_for_stall)
+        else:
+            self.ended("stall", f"{self.agent} was silent for {duration(limit)}.")
+
+    async def _run(self, driver: Driver) -> None:
+        try:
+            await driver.run()
+        except FileNotFoundError as error:
+            self.ended("launch", f"{self.agent} could not be started: {error}")
+        except Exception as error:
+            self._broke(error)
+        else:
+            self.ended("crash", f"{self.agent} exited without a word.")
+
+    def _broke(self, error: Exception) -> None:
+        self.ended("crash", f"The driver for {self.agent} failed: {error!r}")
+
+    async def _stop(self) -> None:
+        if self._driver and self._running:
+            # Whatever the driver does wrong here, its processes are killed next.
+            with suppress(Exception):
+                async with asyncio.timeout(STOP_SECONDS):
+                    await self._driver.stop()
+                    await self._running
+            self._running.cancel()
+        await self._site.clear_processes()
+
+    def _is_gone(self) -> bool:
+        return self._stopping is not None and self._stopping.done()
+
+    def _report(self, event: Event) -> None:
+        self.alive()
+        if not self._is_gone():
+            self._send(event)
+
+
+def _figures(usage: Usage) -> list[str]:
+    amounts = (
+        (usage.input_tokens, "{:,} tokens in"),
+        (usage.output_tokens, "{:,} out"),
+        (usage.cost_usd, "${:.2f}"),
+    )
+    return [form.format(amount) for amount, form in amounts if amount is not None]

@@ -1,0 +1,132 @@
+"""Who has the workspace, an agent or a person. One change at a time, so never both."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+from forgebot_agents import drivers
+from forgebot_agents.runner.attempt import Attempt
+from forgebot_agents.runner.console import Console
+from forgebot_agents.runner.editor import MAX_CHARACTERS, Signal
+from forgebot_agents.runner.site import Site
+from forgebot_agents.runner.takeover import Takeover
+from forgebot_agents.runner.transcript import Transcript
+from forgebot_agents.wire import (
+    Deliver,
+    Event,
+    HandedBack,
+    Launch,
+    OpenShell,
+    Start,
+    TakenOver,
+    Typed,
+)
+
+HINT = "Type to steer the agent · /takeover · /help"
+HELP = """\
+A line that you type goes to the agent, as a reply in the thread would. Alt-Enter breaks a line.
+/takeover  stops the agent and opens its own interface, or a shell, in the workspace
+/help      shows this
+Ctrl-] then d detaches, and the run goes on. /stop in the thread, or `forgebot stop`, ends it."""
+INTERRUPTED = "Ctrl-C only clears the line. /takeover stops the agent; Ctrl-] then d detaches."
+TOO_LONG = f"That line was not sent: it has more than {MAX_CHARACTERS:,} characters."
+
+
+class Controls:
+    def __init__(
+        self,
+        launch: Launch,
+        site: Site,
+        console: Console,
+        transcript: Transcript,
+        report: Callable[[Event], None],
+    ) -> None:
+        self._launch, self._site, self._console = launch, site, console
+        self._transcript, self._report = transcript, report
+        self.takeover = Takeover(launch, site, console, transcript, report)
+        self._changes: asyncio.Queue[Start | Deliver | OpenShell | TakenOver | Attempt]
+        self._changes = asyncio.Queue()
+        self._attempt: Attempt | None = None
+        self._last_agent: tuple[str, str | None] = ("", None)
+        self._with_person = self._closed = False
+        self._remark = ""
+
+    def order(self, command: Start | Deliver | OpenShell) -> None:
+        if isinstance(command, OpenShell):
+            if self._with_person:
+                return
+            self._with_person = True
+        elif isinstance(command, Start) and (profile := self._launch.agents.get(command.agent)):
+            # Importing now overlaps with the checkout. The attempt reports a failure.
+            with suppress(LookupError):
+                drivers.load(profile.protocol)
+        self._changes.put_nowait(command)
+
+    def typed(self, entry: str | Signal) -> None:
+        if self._closed:
+            self._transcript.show("help", "The run is ending. Write in the thread instead.")
+        elif isinstance(entry, Signal):
+            self._transcript.show("help", INTERRUPTED if entry is Signal.INTERRUPT else TOO_LONG)
+        elif self._with_person:
+            self.takeover.answer(entry)
+        elif entry.lower() == "/takeover":
+            self._with_person = True
+            self._transcript.say("Taking over, as soon as the workspace is free")
+            self._changes.put_nowait(TakenOver())
+        elif re.fullmatch(r"/[\w-]*", entry):
+            self._transcript.show("help", HELP)
+        elif entry:
+            self._transcript.say(f"Sent: {entry}")
+            self._report(Typed(text=entry))
+
+    async def serve(self, remark: str) -> None:
+        """Once the workspace is prepared. Runs until it is cancelled."""
+        self._remark = remark
+        while True:
+            match change := await self._changes.get():
+                case Start():
+                    await self._start(change)
+                case Deliver(attempt=number, prompt=prompt):
+                    if self._attempt and self._attempt.number == number and not self._with_person:
+                        self._attempt.deliver(prompt)
+                case Attempt() if change is self._attempt:
+                    self._report(await change.conclude())
+                    await self._end_attempt()
+                case TakenOver():
+                    await self._end_attempt()
+                    self._report(change)
+                    await self._lend(*self._last_agent)
+                case OpenShell(agent=agent, conversation=conversation):
+                    await self._end_attempt()
+                    await self._lend(agent, conversation)
+
+    async def close(self) -> None:
+        self._closed = True
+        self._console.hint("")
+        await self._end_attempt()
+
+    async def _start(self, start: Start) -> None:
+        await self._end_attempt()
+        self._last_agent = (start.agent, start.conversation)
+        if not self._with_person:
+            parts = (self._launch, self._site, self._transcript, self._report)
+            self._attempt = Attempt(start, *parts, failed=self._changes.put_nowait)
+            self._attempt.begin(self._remark)
+
+    async def _end_attempt(self) -> None:
+        if attempt := self._attempt:
+            await attempt.stop()
+            self._attempt, self._last_agent = None, (attempt.agent, attempt.conversation)
+            if attempt.completed_a_turn:
+                self._remark = ""
+
+    async def _lend(self, agent: str, conversation: str | None) -> None:
+        choice = await self.takeover.run(agent, conversation)
+        # What came meanwhile is dropped: the gateway starts afresh after `HandedBack`.
+        while not self._changes.empty():
+            self._changes.get_nowait()
+        self._last_agent, self._with_person = (agent, self.takeover.conversation), False
+        self._report(HandedBack(choice=choice))
+        self._transcript.say("Handed back" if choice == "continue" else "Finishing")
+        self._console.hint(HINT)

@@ -1,0 +1,144 @@
+"""A runner's life: greet the gateway, prepare, serve, and leave nothing behind."""
+
+import asyncio
+import signal
+import traceback
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from forgebot_agents import processes
+from forgebot_agents.environment import basic_credentials
+from forgebot_agents.errors import PreparationError
+from forgebot_agents.masking import Secrets
+from forgebot_agents.runner.console import Console
+from forgebot_agents.runner.controls import HINT, Controls
+from forgebot_agents.runner.link import Link, Revoked
+from forgebot_agents.runner.site import Site
+from forgebot_agents.runner.text import duration
+from forgebot_agents.runner.transcript import Transcript
+from forgebot_agents.wire import Finish, Hello, Launch, PreparationFailed
+
+TEARDOWN_SECONDS = 300
+HURRIED_SECONDS = 5
+"""For each last step, after a signal."""
+
+
+class Session:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        tokens = (launch.runner_token, launch.agent_token, basic_credentials(launch.agent_token))
+        secrets = Secrets((*launch.secrets, *tokens))
+        self._console = Console(secrets, lambda entry: self._controls.typed(entry))
+        self._transcript = Transcript(secrets, self._console.write)
+        self._link = Link(launch, secrets, self._transcript.say)
+        self._site = Site(launch, self._transcript)
+        self._controls: Controls = Controls(
+            launch, self._site, self._console, self._transcript, self._link.report
+        )
+        self._status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        self._signalled = asyncio.Event()
+
+    async def run(self) -> int:
+        """Gives the exit status."""
+        self._link.report(Hello())
+        sending = self._spawn(self._link.send_reports())
+        self._listen_to_the_system()
+        self._transcript.heading(self._launch.thread)
+        self._transcript.say(self._launch.location)
+        self._console.hint(HINT)
+        reading = self._spawn(self._console.read_keys(self._controls.takeover.alive))
+        working = self._spawn(self._work())
+        status = await self._status
+        working.cancel()
+        await asyncio.wait([working])
+        await self._controls.close()
+        if not await self._last_step(self._site.tear_down(), TEARDOWN_SECONDS):
+            self._transcript.show(
+                "bad", f"Teardown was ended. It has {duration(TEARDOWN_SECONDS)}."
+            )
+        await self._site.close()
+        await self._last_step(self._flush(sending), None)
+        reading.cancel()
+        await self._console.close()
+        return status
+
+    async def _work(self) -> None:
+        await self._link.flushed.wait()
+        obeying = self._spawn(self._obey())
+        try:
+            prepared = await self._site.prepare(self._link.present.wait)
+            self._link.report(prepared)
+            await self._controls.serve(prepared.remark)
+        except PreparationError as error:
+            self._link.report(PreparationFailed(step=error.step, detail=str(error)))
+            self._end(1, str(error))
+        finally:
+            obeying.cancel()
+
+    async def _obey(self) -> None:
+        async for command in self._link.commands():
+            if isinstance(command, Finish):
+                self._end(0, f"Finished: {command.reason}")
+                break
+            self._controls.order(command)
+
+    async def _flush(self, sending: asyncio.Task[None]) -> None:
+        flushed = asyncio.create_task(self._link.flushed.wait())
+        await asyncio.wait([flushed, sending], return_when=asyncio.FIRST_COMPLETED)
+
+    async def _last_step(self, step: Coroutine[Any, Any, None], limit: float | None) -> bool:
+        """Whether it came to its end, within the limit and soon enough after any signal."""
+
+        async def hurry() -> None:
+            await self._signalled.wait()
+            await asyncio.sleep(HURRIED_SECONDS)
+
+        tasks = [self._spawn(step), asyncio.create_task(hurry())]
+        done, _ = await asyncio.wait(tasks, timeout=limit, return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        return tasks[0] in done
+
+    def _end(self, status: int, reason: str) -> None:
+        if not self._status.done():
+            self._status.set_result(status)
+            if status:
+                self._transcript.show("bad", reason)
+            else:
+                self._transcript.heading(reason)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """A task whose failure ends the session."""
+
+        def check(task: asyncio.Task[None]) -> None:
+            with suppress(asyncio.CancelledError):
+                if isinstance(error := task.exception(), Revoked):
+                    self._end(1, "The gateway has revoked this session.")
+                elif error:
+                    trace = "".join(traceback.format_exception(error))
+                    self._transcript.show("bad", trace)
+                    self._end(1, "The runner has failed.")
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(check)
+        return task
+
+    def _listen_to_the_system(self) -> None:
+        def signalled(number: signal.Signals) -> None:
+            self._signalled.set()
+            self._end(128 + number, f"Ended by {number.name}.")
+
+        def complain(_: object, context: dict[str, Any]) -> None:
+            # The default would print past the masking.
+            self._transcript.show("notice", f"{context['message']}: {context.get('exception')!r}")
+
+        loop = asyncio.get_running_loop()
+        loop.set_exception_handler(complain)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, signalled, number)
+        # The terminal is raw from here on, so this can only be a Ctrl-C typed a moment ago.
+        loop.add_signal_handler(signal.SIGINT, lambda: None)
+        loop.add_signal_handler(signal.SIGWINCH, lambda: self._console.on_resize())
+        processes.adopt_orphans()

@@ -1,0 +1,143 @@
+"""Where a run's agents work: the sandbox, the workspace and the environment, made and unmade."""
+
+import asyncio
+import os
+import shutil
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from forgebot_agents import environment, places, processes, sandbox
+from forgebot_agents.drivers.base import Setting
+from forgebot_agents.errors import CheckoutError, SetupError
+from forgebot_agents.profiles import Profile
+from forgebot_agents.runner.hooks import Hooks
+from forgebot_agents.runner.text import duration
+from forgebot_agents.runner.transcript import Transcript
+from forgebot_agents.shell import SH, Shell
+from forgebot_agents.wire import Launch, Prepared
+from forgebot_agents.workspace import Workspace
+from forgebot_agents.workspace.cache import Cache
+from forgebot_agents.workspace.git import Git, own_environment
+
+DESCRIBE_SECONDS = 10
+
+
+class Site:
+    def __init__(self, launch: Launch, transcript: Transcript) -> None:
+        self._launch, self._transcript = launch, transcript
+        self._claimed: places.Places | None = None
+        self._hooks: Hooks | None = None
+        self._spared: set[int] = set()
+
+    async def prepare(self, gateway_present: Callable[[], Awaitable[object]]) -> Prepared:
+        """Raises PreparationError."""
+        began = time.monotonic()
+        try:
+            await self._check_out(gateway_present)
+        except OSError as error:
+            raise CheckoutError(f"The workspace could not be made: {error}") from error
+        head, branch = self._workspace.head, self._launch.checkout.branch
+        took = duration(time.monotonic() - began)
+        self._transcript.say(f"Workspace ready in {took}: {branch} at {(head or 'no commit')[:10]}")
+        if remark := "\n".join(filter(None, self._workspace.remarks)):
+            self._transcript.show("notice", remark)
+        env = self.environment({})
+        require = partial(self.sandbox.require, env=env)
+        self._hooks = Hooks(self._shell(env), require, self._transcript)
+        if self._launch.setup:
+            await self._hooks.run("setup", self._launch.setup)
+            self._spared = processes.children()
+        return Prepared(head=head, remark=remark)
+
+    def environment(self, more: dict[str, str]) -> dict[str, str]:
+        return environment.for_run(self._launch, self._base, self.places.scratch, more)
+
+    def setting(self, profile: Profile, conversation: str | None) -> Setting:
+        env = self.environment(profile.env)
+        own_terminal = profile.protocol == "terminal"
+        return Setting(
+            profile=profile,
+            workspace=self.places.workspace,
+            scratch=self.places.scratch,
+            env=env,
+            conversation=conversation,
+            read_only=self._launch.read_only,
+            confine=partial(self.sandbox.confine, env=env, keep_terminal=own_terminal),
+        )
+
+    async def clear_processes(self) -> None:
+        """End whatever an agent or a person left running. What `setup` started stays."""
+        await processes.sweep(self._spared)
+
+    async def describe_work(self) -> str:
+        try:
+            async with asyncio.timeout(DESCRIBE_SECONDS):
+                return await self._workspace.describe(self._git)
+        except (CheckoutError, OSError) as error:
+            return f"The state of the workspace could not be read: {error or 'git took too long'}"
+        finally:
+            self._git.shell.close()
+
+    async def tear_down(self) -> None:
+        if self._hooks:
+            try:
+                await self._hooks.run("teardown", self._launch.teardown)
+            except (SetupError, OSError) as error:
+                self._transcript.show("bad", str(error).partition("\n")[0])
+
+    async def close(self) -> None:
+        if self._hooks:
+            self._hooks.shell.close()
+        await processes.sweep()
+        if self._claimed:
+            with suppress(OSError):
+                places.remove(self._claimed.temporary)
+
+    async def _check_out(self, gateway_present: Callable[[], Awaitable[object]]) -> None:
+        launch, say = self._launch, self._transcript.say
+        self._base = environment.basics(os.environ, Path.home())
+        self.places = where = places.Places(Path.home(), launch.checkout)
+        if not (git := sandbox.trusted_program("git", self._base)):
+            raise CheckoutError("`git` is not on the agent account's PATH.")
+        where.root.mkdir(0o700, parents=True, exist_ok=True)
+        # Held until the runner exits.
+        await places.lock(where.workspace_lock, lambda: say("Waiting for the last run to leave"))
+        self._claimed = where
+        where.cache.mkdir(parents=True, exist_ok=True)
+        places.remove(where.temporary)
+        where.scratch.mkdir(0o700, parents=True)
+        environment.link_tool(where.scratch)
+
+        outside = own_environment(environment.with_git_access(self._base, launch), where.cache)
+        outside |= {"PATH": f"{Path(git).parent}:{os.defpath}", "HOME": os.devnull}
+        cache_git = Git(git, Shell([SH], where.cache, outside))
+        cache = Cache(launch.checkout, where, cache_git, say, gateway_present)
+        fetching = asyncio.create_task(cache.refresh())
+        try:
+            await asyncio.sleep(0)  # The fetch starts now, and the sandbox is entered meanwhile.
+            await self._enter(git, fetching)
+        finally:
+            fetching.cancel()
+            await asyncio.gather(fetching, return_exceptions=True)
+
+    async def _enter(self, git: str, fetching: Awaitable[str | None]) -> None:
+        self.sandbox = sandbox.Sandbox(self._launch, self.places, self._base, git)
+        self._workspace = Workspace(self._launch.checkout, self.places)
+        await self._workspace.claim()
+        env = own_environment(self.environment({}), self.places.workspace)
+        self._git = Git(git, self._shell(env))
+        try:
+            if not (probe := await self._git.other("true")).ok:
+                raise sandbox.unusable(probe.complaint)
+            await self._workspace.check_names(self._git)
+            await self._workspace.survey(self._git)
+            has_lfs = shutil.which("git-lfs", path=env["PATH"]) is not None
+            await self._workspace.update(self._git, await fetching, has_lfs)
+        finally:
+            self._git.shell.close()
+
+    def _shell(self, env: dict[str, str]) -> Shell:
+        return Shell(self.sandbox.confine([SH], env), self.places.workspace, env)

@@ -1,0 +1,138 @@
+"""A person at the controls: the agent's own interface or a shell, then the choice of what next."""
+
+import asyncio
+import shutil
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from forgebot_agents import drivers
+from forgebot_agents.drivers.base import Activity
+from forgebot_agents.runner.console import Console
+from forgebot_agents.runner.inner import InnerTerminal
+from forgebot_agents.runner.site import Site
+from forgebot_agents.runner.text import duration
+from forgebot_agents.runner.transcript import Transcript
+from forgebot_agents.shell import SH
+from forgebot_agents.wire import Conversing, Ending, Event, Launch, Usage
+
+Choice = Literal["continue", "finish", "abandoned"]
+
+QUESTION = """\
+What now? Type a letter, then Enter.
+h  hand back to the agent
+f  finish the run
+s  open a shell in the workspace
+r  return to where you were"""
+ANSWERS = {
+    "h": "continue",
+    "hand back": "continue",
+    "c": "continue",
+    "continue": "continue",
+    "f": "finish",
+    "finish": "finish",
+    "s": "shell",
+    "shell": "shell",
+    "r": "return",
+    "return": "return",
+}
+
+
+class Takeover:
+    """Also the `Listener` of a driver that is asked only for its interface."""
+
+    def __init__(
+        self,
+        launch: Launch,
+        site: Site,
+        console: Console,
+        transcript: Transcript,
+        report: Callable[[Event], None],
+    ) -> None:
+        self._launch, self._site, self._console = launch, site, console
+        self._transcript, self._report = transcript, report
+        self._answer: asyncio.Future[str] | None = None
+        self._idle: asyncio.Timeout | None = None
+        self.agent = ""
+        self.conversation: str | None = None
+
+    async def run(self, agent: str, conversation: str | None) -> Choice:
+        self.agent, self.conversation = agent, conversation
+        try:
+            async with asyncio.timeout(None) as self._idle:
+                self.alive()
+                return await self._converse()
+        except TimeoutError:
+            idle = duration(self._launch.abandon_seconds)
+            self._transcript.say(f"Nothing happened here for {idle}, so the session is given up.")
+            return "abandoned"
+        finally:
+            self._idle = None
+
+    def answer(self, line: str) -> None:
+        if self._answer and not self._answer.done():
+            self._answer.set_result(line)
+
+    async def _converse(self) -> Choice:
+        await self._open(self._interface())
+        while True:
+            self._transcript.show("help", QUESTION)
+            self._console.hint("h, f, s or r")
+            self._answer = asyncio.get_running_loop().create_future()
+            match ANSWERS.get((await self._answer).lower().removeprefix("/")):
+                case "continue":
+                    return "continue"
+                case "finish":
+                    return "finish"
+                case "shell":
+                    await self._open(None)
+                case "return":
+                    await self._open(self._interface())
+
+    def _interface(self) -> list[str] | None:
+        if not (profile := self._launch.agents.get(self.agent)):
+            return None
+        try:
+            setting = self._site.setting(profile, self.conversation)
+            if command := drivers.load(profile.protocol)(setting, self).interactive():
+                self._site.sandbox.require(command[0], setting.env)
+            return command
+        except Exception as error:
+            self._transcript.show("notice", f"{self.agent}'s interface cannot be opened: {error}")
+            return None
+
+    async def _open(self, interface: list[str] | None) -> None:
+        site, profile = self._site, self._launch.agents.get(self.agent)
+        env = site.environment(profile.env if profile else {})
+        command = interface or [shutil.which("bash", path=env["PATH"]) or SH, "-i"]
+        self._transcript.heading(f"You have the controls: {self.agent if interface else 'a shell'}")
+        self._transcript.say("Messages from the thread wait. Leave the program when you are done.")
+        inner = InnerTerminal(self._console, self._transcript.secrets, self.alive)
+        try:
+            # The terminal is claimed inside the sandbox, or Ctrl-C would end bubblewrap itself.
+            claiming = ["setsid", "--ctty", "--wait", *command]
+            confined = site.sandbox.confine(claiming, env, keep_terminal=True)
+            if status := await inner.run(confined, site.places.workspace, env):
+                self._transcript.say(f"It exited with {status}.")
+        except OSError as error:
+            self._transcript.show("bad", f"It could not be started: {error}")
+        finally:
+            await site.clear_processes()
+
+    def alive(self) -> None:
+        if self._idle and not self._idle.expired() and self._launch.abandon_seconds:
+            self._idle.reschedule(asyncio.get_running_loop().time() + self._launch.abandon_seconds)
+
+    def conversing(self, conversation: str) -> None:
+        self.conversation = conversation
+        self._report(Conversing(agent=self.agent, conversation=conversation))
+
+    def show(self, kind: Activity, text: str) -> None:
+        self._transcript.show(kind, text)
+
+    def taken(self, prompt_id: str) -> None: ...
+
+    def spent(self, usage: Usage) -> None: ...
+
+    def completed(self, prompt_ids: Sequence[str], answer: str) -> None: ...
+
+    def ended(self, ending: Ending, detail: str, reset_at: float | None = None) -> None: ...

@@ -1,0 +1,104 @@
+"""What a person who watches the run reads."""
+
+import codecs
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from forgebot_agents.masking import MaskedStream, Secrets
+from forgebot_agents.runner.text import plain, shorten
+
+MAX_LINE_CHARACTERS = 2000
+LAST_LINES = 40
+
+
+class Style(NamedTuple):
+    first: str
+    rest: str
+    colour: str
+    lines: int
+    """The most that are shown of one item."""
+
+
+# Every line has a margin, so that an agent's text cannot pass for the runner's.
+STYLES = {
+    "heading": Style("── ", "   ", "1;35", 4),
+    "step": Style("· ", "  ", "2", 40),
+    "prompt": Style("┃ ", "┃ ", "36", 30),
+    "text": Style("  ", "  ", "0", 200),
+    "thought": Style("  ~ ", "    ", "2;3", 6),
+    "tool": Style("  ▸ ", "    ", "1;34", 8),
+    "result": Style("    │ ", "    │ ", "2", 10),
+    "notice": Style("  ! ", "    ", "33", 12),
+    "good": Style("✓ ", "  ", "1;32", 4),
+    "bad": Style("✗ ", "  ", "1;31", 40),
+    "help": Style("? ", "  ", "33", 40),
+}
+
+
+def render(kind: str, text: str) -> str:
+    """`text` is already plain."""
+    style = STYLES[kind]
+    lines = text.strip("\n").rstrip().split("\n", 100_000)
+    if len(lines) > style.lines:
+        tail = style.lines // 3
+        head = style.lines - tail - 1
+        lines[head:-tail] = [f"… {len(lines) - head - tail} more lines"]
+    margins = [style.first] + [style.rest] * (len(lines) - 1)
+    return "".join(
+        f"\x1b[{style.colour}m{margin}{shorten(line, MAX_LINE_CHARACTERS)}\x1b[0m\r\n"
+        for margin, line in zip(margins, lines, strict=True)
+    )
+
+
+class Transcript:
+    def __init__(self, secrets: Secrets, write: Callable[[str], None]) -> None:
+        self.secrets = secrets
+        self._write = write
+
+    def clean(self, text: str) -> str:
+        # Twice, since removing a colour code can join the halves of a secret.
+        masked = self.secrets.mask(text)
+        cleaned = plain(masked)
+        return cleaned if cleaned == masked else self.secrets.mask(cleaned)
+
+    def show(self, kind: str, text: str) -> None:
+        self.show_clean(kind, self.clean(text))
+
+    def show_clean(self, kind: str, cleaned: str) -> None:
+        self._write(render(kind, cleaned))
+
+    def say(self, text: str) -> None:
+        self.show("step", text)
+
+    def heading(self, text: str) -> None:
+        self._write("\r\n")
+        self.show("heading", f"{text} · {time.strftime('%H:%M:%S')}")
+
+
+class Relay:
+    """Shows a program's output line by line, and remembers how it ended."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._masked = MaskedStream(transcript.secrets)
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._partial = ""
+        self._last: deque[str] = deque(maxlen=LAST_LINES)
+
+    def feed(self, data: bytes, *, final: bool = False) -> None:
+        text = self._decoder.decode(self._masked.feed(data, final=final), final)
+        *lines, self._partial = (self._partial + text).split("\n")
+        if self._partial and (final or len(self._partial) > MAX_LINE_CHARACTERS):
+            lines.append(self._partial)
+            self._partial = ""
+        for line in lines:
+            # Of a progress bar, only the last state.
+            shown = self._transcript.clean(line.rstrip("\r").rpartition("\r")[2])
+            self._last.append(shorten(shown, MAX_LINE_CHARACTERS))
+            self._transcript.show_clean("result", shown)
+
+    def close(self) -> str:
+        self.feed(b"", final=True)
+        return "\n".join(self._last).strip()

@@ -1,0 +1,82 @@
+"""The boundary between runs: bubblewrap, with the home and the network shared."""
+
+import errno
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from forgebot_agents import environment
+from forgebot_agents.errors import SandboxError
+from forgebot_agents.places import Places
+from forgebot_agents.sandbox import mounts, view
+from forgebot_agents.wire import Launch
+
+WITHOUT = "or set `sandbox = false` under `[runs]` to let runs see each other's files."
+ISOLATION = (
+    "--die-with-parent",
+    "--unshare-user-try",
+    "--unshare-pid",
+    "--unshare-ipc",
+    *("--cap-drop", "ALL"),
+)
+
+
+def trusted_program(name: str, base: Mapping[str, str]) -> str | None:
+    """Find a program to run outside the sandbox. One in the shared home is the last resort."""
+    home = Path(base["HOME"]).resolve()
+    found = (shutil.which(name, path=entry) for entry in environment.search_path(base))
+    return min(
+        filter(None, found),
+        key=lambda path: home in Path(path).parent.resolve().parents,
+        default=None,
+    )
+
+
+def unusable(output: str) -> SandboxError:
+    return SandboxError(
+        f"The sandbox does not work on this host: {output}\n"
+        "bubblewrap needs unprivileged user namespaces, which a container's defaults, a sysctl or "
+        f"AppArmor may forbid. Allow them, {WITHOUT}"
+    )
+
+
+class Sandbox:
+    def __init__(self, launch: Launch, places: Places, base: Mapping[str, str], git: str) -> None:
+        self._workspace = places.workspace
+        self._prefix: list[str] = []
+        if not launch.sandbox:
+            if launch.checkout.trusted_branch is not None:
+                raise SandboxError(
+                    "Code from a fork runs only in the sandbox. Set `sandbox = true` for it."
+                )
+            return
+        if not (bwrap := trusted_program("bwrap", base)):
+            raise SandboxError(
+                "The sandbox needs `bwrap`, which is not on the agent account's PATH. "
+                f"Install the package bubblewrap, {WITHOUT}"
+            )
+        wishes = list(view.wishes(launch, places, base, trusted=(bwrap, git)))
+        for wish in wishes:
+            if wish.source:
+                wish.source.mkdir(exist_ok=True)
+        self._prefix = [
+            bwrap,
+            *ISOLATION,
+            *mounts.arguments(wishes),
+            *("--dev", "/dev", "--proc", "/proc", "--chdir", str(places.workspace)),
+        ]
+
+    def confine(
+        self, argv: Sequence[str], env: Mapping[str, str], *, keep_terminal: bool = False
+    ) -> list[str]:
+        """Unless it has one of its own, a command is cut off from the session's terminal."""
+        self.require(argv[0], env)
+        if not self._prefix:
+            return list(argv)
+        return [*self._prefix, *([] if keep_terminal else ["--new-session"]), "--", *argv]
+
+    def require(self, program: str, env: Mapping[str, str]) -> None:
+        place = str(self._workspace / program) if "/" in program else program
+        if not shutil.which(place, path=env["PATH"]):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)

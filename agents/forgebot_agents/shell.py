@@ -1,0 +1,95 @@
+"""A shell that runs one command after another.
+
+Entering the sandbox costs more than most git commands, so they share one entry. It also lets a
+server that `setup` started live on until `teardown`.
+"""
+
+import asyncio
+import os
+import shlex
+import signal
+import socket
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+Sink = Callable[[bytes], None]
+
+SH = "/bin/sh"
+PIPE_BYTES = 65536
+
+
+class Output:
+    """A pipe whose content goes to the sink of the moment, or nowhere."""
+
+    def __init__(self) -> None:
+        self.sink: Sink | None = None
+        self._reading, self.writing = os.pipe()
+        os.set_blocking(self._reading, False)
+        asyncio.get_running_loop().add_reader(self._reading, self.drain)
+
+    def drain(self) -> None:
+        with suppress(BlockingIOError):
+            data = os.read(self._reading, PIPE_BYTES)
+            if self.sink:
+                self.sink(data)
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._reading)
+        os.close(self._reading)
+        os.close(self.writing)
+
+
+class Shell:
+    def __init__(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
+        self._command, self._cwd, self._env = command, cwd, env
+        self._process: asyncio.subprocess.Process | None = None
+
+    async def run(self, argv: Sequence[str], stdout: Sink, stderr: Sink | None = None) -> int:
+        """Give the command's exit status. Cancelling kills it, and all that the shell started."""
+        if self._process and self._process.returncode is not None:
+            self.close()
+        process = self._process or await self._start()
+        self._stdout.sink, self._stderr.sink = stdout, stderr
+        merge = "" if stderr else "2>&1"
+        line = f"(exec {shlex.join(argv)}) </dev/null {merge}; echo $? >&0\n"
+        loop = asyncio.get_running_loop()
+        try:
+            answer = b""
+            with suppress(ConnectionError):
+                await loop.sock_sendall(self._control, os.fsencode(line))
+                answer = await loop.sock_recv(self._control, 16)
+            status = int(answer) if answer.strip().isdigit() else await process.wait() or 1
+        except asyncio.CancelledError:
+            self.close()
+            raise
+        for output in (self._stdout, self._stderr):
+            output.drain()
+            output.sink = None
+        return status
+
+    def close(self) -> None:
+        """The next `run` starts another shell."""
+        if process := self._process:
+            self._process = None
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            for resource in (self._control, self._stdout, self._stderr):
+                resource.close()
+
+    async def _start(self) -> asyncio.subprocess.Process:
+        self._stdout, self._stderr = Output(), Output()
+        self._control, theirs = socket.socketpair()
+        self._control.setblocking(False)
+        with theirs:
+            self._process = await asyncio.create_subprocess_exec(
+                *self._command,
+                stdin=theirs,
+                stdout=self._stdout.writing,
+                stderr=self._stderr.writing,
+                cwd=self._cwd,
+                env=self._env,
+                start_new_session=True,
+            )
+        return self._process

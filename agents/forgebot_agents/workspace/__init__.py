@@ -1,0 +1,142 @@
+"""A thread's checkout, kept between runs.
+
+Agents can write its `.git`, hooks and filters included, so every command here runs in the sandbox.
+"""
+
+import os
+import time
+
+from forgebot_agents import places
+from forgebot_agents.errors import CheckoutError
+from forgebot_agents.processes import in_thread
+from forgebot_agents.wire import Checkout
+from forgebot_agents.workspace import contents, plan, record, status, trusted
+from forgebot_agents.workspace.branches import Branches
+from forgebot_agents.workspace.git import Git
+from forgebot_agents.workspace.record import Record
+from forgebot_agents.workspace.status import Status
+
+# Under the workspace's lock no other git is alive, so its lock files are left from a kill.
+CLEAR_LOCKS = ("find", ".git", "-type", "f", "-name", "*.lock", "-delete")
+RECENT_COMMITS = 10
+
+
+class Workspace:
+    def __init__(self, checkout: Checkout, where: places.Places) -> None:
+        self._checkout, self._places = checkout, where
+        self._folder = where.workspace
+        self._record = Record(generation=checkout.generation)
+        self.remarks: list[str] = []
+        self.head: str | None = None
+
+    async def claim(self) -> None:
+        """Leave a folder that is either empty or a complete checkout of this generation."""
+        generation = self._checkout.generation
+        # A folder that we know nothing of may hold work.
+        found = record.load(self._places.record) or Record(generation=generation, complete=True)
+        if found.complete and found.generation >= generation and self._folder.exists():
+            if self._has(".git"):
+                self._record = found
+                return
+            if any(self._folder.iterdir()):
+                aside = self._folder.with_name(f"{self._folder.name}.broken-{time.time_ns()}")
+                self._folder.rename(aside)
+                self.remarks.append(
+                    f"The workspace had lost its `.git` and was made afresh. The operator can find "
+                    f"the old files in {aside}."
+                )
+        self._save()
+        if self._folder.exists():
+            await in_thread(lambda: places.remove(self._folder))
+        self._folder.mkdir(parents=True)
+
+    async def check_names(self, git: Git) -> None:
+        checkout = self._checkout
+        for name in (checkout.branch, checkout.default_branch):
+            if not (await git.attempt("check-ref-format", f"refs/heads/{name}")).ok:
+                raise CheckoutError(f"Git does not accept {name!r} as the name of a branch.")
+
+    async def survey(self, git: Git) -> None:
+        """The part of an update that need not wait for the fetch."""
+        if self._record.complete:
+            await git.other(*CLEAR_LOCKS)
+
+    async def update(self, git: Git, source: str | None, has_lfs: bool) -> None:
+        checkout = self._checkout
+        branches = Branches(git, checkout, self._places.cache)
+        if self._record.complete:
+            try:
+                now = await self._follow(git, branches, source)
+            except CheckoutError as error:
+                if checkout.trusted_branch is not None:
+                    raise CheckoutError(f"{error}\n`/reset` makes the workspace afresh.") from None
+                # The agent may be able to mend it, and starting afresh would lose its work.
+                self.remarks.append(f"The workspace could not be updated. Repair it first: {error}")
+                return
+        else:
+            self.remarks += await branches.clone(source)
+            tips = await git.tips(local := f"refs/heads/{checkout.branch}")
+            now = Status(tips.get(local), checkout.branch)
+        self.head = now.head
+        self._record.complete = True
+        if now.branch == checkout.branch:
+            self._record.branch = checkout.branch
+        if now.head and not now.operation:
+            await self._fill(git, now, has_lfs)
+        if checkout.trusted_branch is not None:
+            self._record.swap = swap = await trusted.plan(git, checkout.trusted_branch)
+            self._save()
+            touched = (*now.changed, *now.untracked)
+            self.remarks += await trusted.apply(git, swap, checkout.trusted_branch, touched)
+        self._save()
+
+    async def describe(self, git: Git) -> str:
+        """The state of the work, for the agent that takes it over."""
+        now = await status.read(git, self._folder)
+        lines = [f"On branch `{now.branch}`." if now.branch else "HEAD is detached."]
+        if now.operation:
+            lines.append(f"A {now.operation} is in progress.")
+        if now.head and now.head != self.head:
+            since = [f"^{self.head}"] if self.head else []
+            log = await git("log", f"-{RECENT_COMMITS}", "--format=  %h %s", now.head, *since, "--")
+            lines += ["Commits since this run began:", log.rstrip()] if log else []
+        if now.head:
+            unpushed = int(await git("rev-list", "--count", now.head, "--not", "--remotes", "--"))
+            lines += [f"Not pushed: {plan.commits(unpushed)}."] if unpushed else []
+        if now.changed:
+            lines.append(f"Uncommitted changes: {status.listed(now.changed)}.")
+        if now.untracked:
+            lines.append(f"Untracked: {status.listed(now.untracked)}.")
+        return "\n".join(lines)
+
+    async def _follow(self, git: Git, branches: Branches, source: str | None) -> Status:
+        if self._record.swap:
+            self.remarks += await trusted.undo(git, self._record.swap)
+            self._record.swap = None
+            self._save()
+        before = await status.read(git, self._folder)
+        branch_is_new = self._record.branch != self._checkout.branch
+        now, remarks = await branches.update(source, before, branch_is_new)
+        self.remarks += [*remarks, *plan.remarks(now, self._checkout.branch)]
+        return now
+
+    async def _fill(self, git: Git, now: Status, has_lfs: bool) -> None:
+        wanted = f"{now.head} {self._checkout.remote}"
+        if self._record.filled == wanted:
+            return
+        untrusted = self._checkout.trusted_branch is not None
+
+        def leave(path: str) -> bool:
+            return path in now.changed or (untrusted and trusted.instructs_agents(path))
+
+        missing = await contents.large_files(git, has_lfs)
+        if self._has(".gitmodules"):
+            missing += await contents.submodules(git, leave, has_lfs)
+        self._record.filled = None if missing else wanted
+        self.remarks += missing
+
+    def _has(self, name: str) -> bool:
+        return os.path.lexists(self._folder / name)
+
+    def _save(self) -> None:
+        self._record.save(self._places.record)

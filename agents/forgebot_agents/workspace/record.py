@@ -1,0 +1,40 @@
+"""What the runner remembers of a workspace. It is kept where no agent can change it."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from forgebot_agents.workspace.trusted import Swap
+
+
+class Record(msgspec.Struct, kw_only=True):
+    generation: int
+    complete: bool = False
+    """Until then the folder holds no one's work."""
+    branch: str | None = None
+    """The thread's branch, when it was last checked out."""
+    filled: str | None = None
+    """The commit and remote for which every submodule and LFS file arrived."""
+    swap: Swap | None = None
+
+    def save(self, path: Path) -> None:
+        content = msgspec.json.encode(self)
+        if path.exists() and path.read_bytes() == content:
+            return
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_suffix(".draft")
+        with draft.open("wb") as file:
+            file.write(content)
+            if self.complete:
+                # If a power cut undid this, the next run would clear the folder.
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+
+
+def load(path: Path) -> Record | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Record)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None

@@ -1,0 +1,62 @@
+"""What state a working tree is in."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from forgebot_agents.workspace.git import Git
+
+OPERATIONS = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase or `git am`",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+    "BISECT_LOG": "bisection",
+}
+FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
+NAMED_PATHS = 10
+
+
+class Status(NamedTuple):
+    head: str | None
+    branch: str | None
+    """None when HEAD is detached."""
+    changed: tuple[str, ...] = ()
+    untracked: tuple[str, ...] = ()
+    operation: str | None = None
+
+
+async def read(git: Git, workspace: Path) -> Status:
+    options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal", "-z")
+    return parse(await git("status", *options))._replace(operation=_operation(workspace / ".git"))
+
+
+def _operation(folder: Path) -> str | None:
+    return next((name for file, name in OPERATIONS.items() if os.path.lexists(folder / file)), None)
+
+
+def parse(porcelain: str) -> Status:
+    headers, changed, untracked = {}, [], []
+    for entry in filter(None, porcelain.split("\0")):
+        if entry[0] == "#":
+            _, name, value = entry.split(" ", 2)
+            headers[name] = value
+        elif entry[0] == "?":
+            untracked.append(entry[2:])
+        else:
+            changed.append(entry.split(" ", FIELDS_BEFORE_PATH[entry[0]])[-1])
+    head, branch = headers["branch.oid"], headers["branch.head"]
+    return Status(
+        head=None if head == "(initial)" else head,
+        branch=None if branch == "(detached)" else branch,
+        changed=tuple(changed),
+        untracked=tuple(untracked),
+    )
+
+
+def listed(paths: tuple[str, ...] | list[str]) -> str:
+    """Quoted, since a file's name may be a stranger's text."""
+    more = f" and {len(paths) - NAMED_PATHS} more" if len(paths) > NAMED_PATHS else ""
+    return ", ".join(repr(path[:200]) for path in paths[:NAMED_PATHS]) + more
