@@ -93,3 +93,9 @@ class Driver(ABC):
         The runner calls this on a driver that it never runs, and confines the command itself.
         """
         return None
+
+    async def after_interactive(self) -> None:  # noqa: B027
+        """Report the conversation that the interface began, if `interactive` could not name it.
+
+        The runner calls this on the same driver, once the interface has exited.
+        """

@@ -52,7 +52,9 @@ class Child(asyncio.SubprocessProtocol):
         )
 
     def write(self, data: bytes) -> None:
-        if (pipe := self._input()) and not pipe.is_closing():
+        pipe = self._input()
+        # An agent that has left so much unread is past hearing anything.
+        if pipe and not pipe.is_closing() and pipe.get_write_buffer_size() < MAX_LINE_BYTES:
             pipe.write(data)
 
     def close_input(self) -> None:

@@ -6,17 +6,21 @@ import uuid
 from collections.abc import Callable
 
 from forgebot_agents.drivers import claude_state, limits, resets, usage
+from forgebot_agents.drivers.arguments import fill
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields, describe_call
 from forgebot_agents.drivers.ledger import Ledger
 from forgebot_agents.drivers.piped import Dialogue, Json, PipedDriver
-from forgebot_agents.drivers.turns import fill
 from forgebot_agents.wire import Ending, Prompt
 
 HEADLESS = ("-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
 READING_TOOLS = "Read,Grep,Glob"
 ASKING_TOOLS = "Bash,Read,Edit,Write,NotebookEdit,WebFetch,WebSearch,Skill"
-INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+FIGURES = (
+    ["inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"],
+    ["outputTokens"],
+    ["costUSD"],
+)
 ERRORS: dict[str, Ending] = {
     "rate_limit": "rate_limit",
     "billing_error": "quota",
@@ -30,6 +34,7 @@ def options(setting: Setting, conversation: str) -> list[str]:
     """The options that the headless agent and its own interface share."""
     if setting.read_only:
         mode = ["dontAsk", f"--tools={READING_TOOLS}", "--strict-mcp-config"]
+        mode.append("--setting-sources=user")  # A project's hooks could write.
     elif os.geteuid() == 0:
         # Claude Code refuses its bypass mode to root, so the tools are allowed by name.
         mode = ["acceptEdits", f"--allowedTools={ASKING_TOOLS}"]
@@ -146,9 +151,8 @@ class ClaudeDialogue(Dialogue):
     def _result(self, result: Fields) -> None:
         self._working = False
         # `total_cost_usd` and `modelUsage` are running totals, even across processes.
-        if "model_usage_since_last_result" in result.raw:
-            models = result["model_usage_since_last_result"].values()
-            self.ledger.spend(usage.add_up(models, INPUT_TOKENS, ["outputTokens"], "costUSD"))
+        models = result["model_usage_since_last_result"].values()
+        self.ledger.spend(usage.known(*(usage.total(models, keys) for keys in FIGURES)))
         contained = self._absorbed | {key.text for key in result["user_message_uuids"]}
         prompts = [self._sent.pop(key) for key in list(self._sent) if key in contained]
         self._absorbed.clear()
@@ -180,7 +184,6 @@ class ClaudeDriver(PipedDriver):
         setting = self.setting
         claude_state.answer_first_run_dialogs(setting.env, setting.workspace)
         conversation = setting.conversation or str(uuid.uuid4())
-        if not setting.conversation:
-            self.listener.conversing(conversation)
+        self._ledger.conversing(conversation)
         no_warning = '--settings={"skipDangerousModePermissionPrompt":true}'
         return [*setting.profile.command, *options(setting, conversation), no_warning]

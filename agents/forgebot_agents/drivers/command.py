@@ -7,11 +7,12 @@ import tempfile
 from asyncio.subprocess import DEVNULL
 
 from forgebot_agents.drivers import exits, limits
+from forgebot_agents.drivers.arguments import fill
 from forgebot_agents.drivers.base import Listener, Setting
 from forgebot_agents.drivers.child import Child
-from forgebot_agents.drivers.ledger import joined
 from forgebot_agents.drivers.lines import Tail
-from forgebot_agents.drivers.turns import TurnByTurnDriver, fill
+from forgebot_agents.drivers.texts import joined
+from forgebot_agents.drivers.turns import TurnByTurnDriver
 from forgebot_agents.wire import MAX_ANSWER_CHARACTERS, Prompt
 
 PROMPT_FILE = "{prompt_file}"

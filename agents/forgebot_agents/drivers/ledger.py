@@ -18,7 +18,7 @@ class Ledger:
         self._seen: set[str] = set()
         self._taken: set[str] = set()
         self._completed: set[str] = set()
-        self._conversation = ""
+        self.conversation = ""
 
     def admit(self, prompt: Prompt) -> bool:
         """Whether this prompt is new, and still has an agent to go to."""
@@ -31,8 +31,8 @@ class Ledger:
             self._listener.show(kind, text)
 
     def conversing(self, conversation: str) -> None:
-        if conversation and conversation != self._conversation:
-            self._conversation = conversation
+        if conversation and conversation != self.conversation:
+            self.conversation = conversation
             self._listener.conversing(conversation)
 
     def take(self, *prompts: Prompt) -> None:
@@ -74,8 +74,3 @@ class Ledger:
             self.end(ending, error, reset_at or resets.find(error, time.time()))
         else:
             self.end(ending, error or "the agent reported an error, but not which")
-
-
-def joined(prompts: Iterable[Prompt]) -> str:
-    """Several waiting prompts as one message."""
-    return "\n\n".join(prompt.text for prompt in prompts)

@@ -2,9 +2,9 @@
 
 import asyncio
 from abc import abstractmethod
-from collections.abc import Iterable
 
 from forgebot_agents.drivers import exits
+from forgebot_agents.drivers.arguments import fill
 from forgebot_agents.drivers.base import Driver, Listener, Setting
 from forgebot_agents.drivers.ledger import Ledger
 from forgebot_agents.wire import Prompt
@@ -55,16 +55,3 @@ class TurnByTurnDriver(Driver):
 
     def interactive(self) -> list[str] | None:
         return fill(self.setting.profile.interactive, self.setting) or None
-
-
-def fill(command: Iterable[str], setting: Setting, **more: str) -> list[str]:
-    """Put values in a configured command. An argument whose value is not set is left out."""
-    values = {"model": setting.profile.model, "conversation": setting.conversation, **more}
-    filled = []
-    for word in command:
-        used = {name: value for name, value in values.items() if f"{{{name}}}" in word}
-        for name, value in used.items():
-            word = word.replace(f"{{{name}}}", value or "")
-        if all(used.values()):
-            filled.append(word)
-    return filled

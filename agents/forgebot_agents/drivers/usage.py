@@ -1,26 +1,22 @@
 """Turns the agents' figures into `Usage`, in which unknown stays unknown."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.wire import Usage
 
 
-def add_up(
-    records: Iterable[Fields], inputs: Iterable[str], outputs: Iterable[str], cost: str = ""
-) -> Usage:
-    """The sum of the named fields of some records."""
-    records = list(records)
+def total(records: Iterable[Fields], keys: Sequence[str]) -> float | None:
+    """The sum of the named fields of some records, if any of them is there."""
+    found = [n for record in records for key in keys if (n := record[key].number) is not None]
+    return sum(found) if found else None
 
-    def total(keys: Iterable[str]) -> float | None:
-        known = [n for key in keys for record in records if (n := record[key].number) is not None]
-        return sum(known) if known else None
 
-    read, written = total(inputs), total(outputs)
+def known(read: float | None, written: float | None, cost: float | None = None) -> Usage:
     return Usage(
         input_tokens=None if read is None else int(read),
         output_tokens=None if written is None else int(written),
-        cost_usd=total([cost]),
+        cost_usd=cost,
     )
 
 

@@ -1,0 +1,5 @@
+"""Any agent that speaks the Agent Client Protocol."""
+
+from forgebot_agents.drivers.acp.dialogue import AcpDriver
+
+__all__ = ["AcpDriver"]

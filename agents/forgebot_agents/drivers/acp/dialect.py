@@ -1,0 +1,81 @@
+"""What the protocol leaves to each agent. This is an agent that does no more than it says."""
+
+from collections.abc import Awaitable, Callable
+from pkgutil import resolve_name
+
+from forgebot_agents.drivers import exits, usage
+from forgebot_agents.drivers.arguments import fill
+from forgebot_agents.drivers.base import Setting
+from forgebot_agents.drivers.fields import Fields
+from forgebot_agents.drivers.ledger import Ledger
+from forgebot_agents.drivers.piped import CannotLaunch, Json
+from forgebot_agents.wire import Usage
+
+Call = Callable[[str, Json], Awaitable[Fields]]
+
+KNOWN = {"opencode": "opencode:OpenCode", "gemini": "gemini:Gemini"}
+
+
+class Dialect:
+    def __init__(self, setting: Setting, ledger: Ledger) -> None:
+        self.setting = setting
+        self.ledger = ledger
+        self._cost = usage.Meter(None if setting.conversation else 0)
+
+    def arguments(self) -> list[str]:
+        if name := self.setting.profile.dialect:
+            raise CannotLaunch(f"the dialect {name!r} is unknown; there are: {', '.join(KNOWN)}")
+        # The protocol has modes, but says nothing of what they forbid.
+        if self.setting.read_only:
+            raise CannotLaunch(exits.no_read_only_mode(self.setting.program))
+        return []
+
+    def environment(self) -> dict[str, str]:
+        return self.setting.env
+
+    def interactive(self) -> list[str] | None:
+        return fill(self.setting.profile.interactive, self.setting) or None
+
+    async def prepare(self, call: Call, session: str, opened: Fields) -> None:
+        """Set up a session that has just been made or loaded."""
+        if not (model := self.setting.profile.model):
+            return
+        for option in opened["configOptions"]:
+            if option["category"].text == "model":
+                choice = {"sessionId": session, "configId": option["id"].text, "value": model}
+                await call("session/set_config_option", choice)
+                return
+        await call("session/set_model", {"sessionId": session, "modelId": model})
+
+    def intercept(self, update: Fields) -> bool:
+        """Look at an update, and say whether it is to be kept from the transcript."""
+        cost = update["cost"]
+        if update["sessionUpdate"].text == "usage_update" and cost["currency"].text == "USD":
+            self.ledger.spend(Usage(cost_usd=self._cost.advance(cost["amount"].number)))
+        return False
+
+    async def watch(self) -> None:
+        """Runs beside a turn, and is cancelled at its end."""
+
+    async def account(self, replies: list[Fields]) -> None:
+        """Report what the turn spent, however it ended."""
+        figures = [reply["usage"] for reply in replies]
+        written = usage.total(figures, ["outputTokens", "thoughtTokens"])
+        self.ledger.spend(usage.known(usage.total(figures, ["inputTokens"]), written))
+
+    async def missed_a_steer(self) -> bool:
+        """Whether the turn that just ended left a message in the conversation unanswered."""
+        return False
+
+    def http_status(self, code: float | None) -> float | None:
+        """The provider's status, where an error's code is one."""
+        return None
+
+    async def close(self) -> None:
+        """The agent has exited."""
+
+
+def choose(setting: Setting, ledger: Ledger) -> Dialect:
+    name = KNOWN.get(setting.profile.dialect or "")
+    dialect: type[Dialect] = resolve_name(f"{__package__}.{name}") if name else Dialect
+    return dialect(setting, ledger)

@@ -1,0 +1,56 @@
+"""Gemini CLI's habits."""
+
+import re
+import uuid
+from contextlib import suppress
+
+from acp import RequestError
+
+from forgebot_agents.drivers import limits
+from forgebot_agents.drivers.acp.dialect import Call, Dialect
+from forgebot_agents.drivers.arguments import fill
+from forgebot_agents.drivers.base import Setting
+from forgebot_agents.drivers.fields import Fields
+from forgebot_agents.drivers.ledger import Ledger
+
+# The model's own thoughts cannot pass for this: the CLI puts `**` before each.
+RETRY = re.compile(r"\[Retry (\d{1,4})/\d+\] (.*)\. Retrying in (\d{1,9})s\.\.\.", re.DOTALL)
+
+
+class Gemini(Dialect):
+    def __init__(self, setting: Setting, ledger: Ledger) -> None:
+        super().__init__(setting, ledger)
+        self._patience = limits.Patience()
+
+    def arguments(self) -> list[str]:
+        return ["--acp", *self._options()]
+
+    def interactive(self) -> list[str]:
+        conversation = self.setting.conversation or str(uuid.uuid4())
+        self.ledger.conversing(conversation)
+        which = "--resume" if self.setting.conversation else "--session-id"
+        return [*self.setting.profile.command, f"{which}={conversation}", *self._options()]
+
+    def _options(self) -> list[str]:
+        mode = "plan" if self.setting.read_only else "yolo"
+        return fill(["--skip-trust", f"--approval-mode={mode}", "--model={model}"], self.setting)
+
+    async def prepare(self, call: Call, session: str, opened: Fields) -> None:
+        if self.setting.conversation:
+            # It may still be replaying the history. Any answer, even a refusal, comes after that.
+            with suppress(RequestError):
+                await call("_forgebot/wait", {})
+
+    def intercept(self, update: Fields) -> bool:
+        thought = update["sessionUpdate"].text == "agent_thought_chunk"
+        if not (thought and (retry := RETRY.fullmatch(update["content"]["text"].text))):
+            return False
+        error = retry[2]
+        if self._patience.exhausted(self.ledger.judge(error), int(retry[1]), int(retry[3])):
+            self.ledger.fail(error, otherwise="overload")
+        else:
+            self.ledger.show("notice", retry[0])
+        return True
+
+    def http_status(self, code: float | None) -> float | None:
+        return None if code == 500 else code  # 500 also stands for any error that has no status.

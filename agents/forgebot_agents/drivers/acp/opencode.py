@@ -1,0 +1,131 @@
+"""OpenCode's habits.
+
+Over ACP it retries in silence and reports the tokens of a turn's last request only. The HTTP server
+that it always runs on loopback knows better, so that is asked too.
+"""
+
+import asyncio
+import json
+import secrets
+import socket
+import time
+from contextlib import suppress
+from urllib.parse import quote
+
+import httpx
+
+from forgebot_agents.drivers import limits, usage
+from forgebot_agents.drivers.acp.dialect import Call, Dialect
+from forgebot_agents.drivers.arguments import fill
+from forgebot_agents.drivers.base import Setting
+from forgebot_agents.drivers.fields import Fields
+from forgebot_agents.drivers.ledger import Ledger
+
+POLL_SECONDS = 1
+ASKS_BY_DEFAULT = dict.fromkeys(("external_directory", "doom_loop", "read"), "allow")
+# Its `plan` mode is advice to the model, which can still commit.
+READ_ONLY = dict.fromkeys(("*", "edit", "bash"), "deny") | dict.fromkeys(
+    ("read", "grep", "glob", "list"), "allow"
+)
+
+
+class OpenCode(Dialect):
+    def __init__(self, setting: Setting, ledger: Ledger) -> None:
+        super().__init__(setting, ledger)
+        self._password = secrets.token_urlsafe()
+        self._port = 0
+        self._server: httpx.AsyncClient | None = None
+        self._session = ""
+        self._meters = [usage.Meter(None if setting.conversation else 0) for _ in range(3)]
+        self._patience = limits.Patience()
+
+    def arguments(self) -> list[str]:
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            self._port = unused.getsockname()[1]
+        return ["acp", "--hostname=127.0.0.1", f"--port={self._port}"]
+
+    def environment(self) -> dict[str, str]:
+        # Without a password, any account on the host could give this agent orders.
+        login = {"OPENCODE_SERVER_USERNAME": "forgebot", "OPENCODE_SERVER_PASSWORD": self._password}
+        permissions = {"OPENCODE_PERMISSION": json.dumps(ASKS_BY_DEFAULT)}
+        return permissions | self.setting.env | self._restrictions() | login
+
+    def _restrictions(self) -> dict[str, str]:
+        if not self.setting.read_only:
+            return {}
+        return {
+            "OPENCODE_PERMISSION": json.dumps(READ_ONLY),
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+        }
+
+    def interactive(self) -> list[str]:
+        options = fill(["--auto", "--session={conversation}", "--model={model}"], self.setting)
+        variables = [f"{name}={value}" for name, value in self._restrictions().items()]
+        return [
+            *(["env", *variables] if variables else []),
+            *self.setting.profile.command,
+            *options,
+        ]
+
+    async def prepare(self, call: Call, session: str, opened: Fields) -> None:
+        await super().prepare(call, session, opened)
+        self._session = session
+        self._server = httpx.AsyncClient(
+            base_url=f"http://127.0.0.1:{self._port}/session",
+            auth=("forgebot", self._password),
+            trust_env=False,
+            timeout=30,
+        )
+        await self.account([])
+
+    def intercept(self, update: Fields) -> bool:
+        return False
+
+    async def watch(self) -> None:
+        seen = None
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            status = (await self._get("status"))[self._session]
+            if status["type"].text == "retry" and status["next"].number != seen:
+                seen = status["next"].number
+                self._retrying(status)
+
+    def _retrying(self, status: Fields) -> None:
+        error, retry_at = status["message"].text, (status["next"].number or 0) / 1000
+        delay = max(0, retry_at - time.time())
+        if self._patience.exhausted(self.ledger.judge(error), status["attempt"].number or 1, delay):
+            asked = retry_at if delay > limits.MAX_RETRY_SECONDS else None
+            self.ledger.fail(error, reset_at=asked, otherwise="overload")
+        else:
+            self.ledger.show("notice", f"{error}\nTrying again.")
+
+    async def account(self, replies: list[Fields]) -> None:
+        session = await self._get(self._session)
+        if not session["tokens"]:
+            return
+        sessions = [session, *await self._get(self._session, "children")]
+        tokens = [part for one in sessions for part in (one["tokens"], one["tokens"]["cache"])]
+        readings = (
+            usage.total(tokens, ["input", "read", "write"]),
+            usage.total(tokens, ["output", "reasoning"]),
+            usage.total(sessions, ["cost"]),
+        )
+        read, written, cost = map(usage.Meter.advance, self._meters, readings)
+        if read or written:
+            # A model whose price OpenCode does not know costs 0.
+            self.ledger.spend(usage.known(read, written, cost or None))
+
+    async def missed_a_steer(self) -> bool:
+        last = await self._get(self._session, "message", limit=1)
+        return any(message["info"]["role"].text == "user" for message in last)
+
+    async def close(self) -> None:
+        if self._server:
+            await self._server.aclose()
+
+    async def _get(self, *path: str, **query: int) -> Fields:
+        assert self._server
+        with suppress(httpx.HTTPError, ValueError):
+            url = "/".join(quote(part, safe="") for part in path)
+            return Fields((await self._server.get(url, params=query)).raise_for_status().json())
+        return Fields()

@@ -1,0 +1,59 @@
+"""Puts the fragments of `session/update` together into whole items, and a turn's answer."""
+
+from forgebot_agents.drivers.base import Activity
+from forgebot_agents.drivers.fields import Fields
+from forgebot_agents.drivers.ledger import Ledger
+from forgebot_agents.wire import MAX_ANSWER_CHARACTERS
+
+CHUNKS: dict[str, Activity] = {"agent_message_chunk": "text", "agent_thought_chunk": "thought"}
+MAX_OPEN_CALLS = 1000
+
+
+class Narrator:
+    def __init__(self, ledger: Ledger) -> None:
+        self.answer = ""
+        """The last thing that the agent said."""
+        self._ledger = ledger
+        self._kind: Activity = "text"
+        self._message = ""
+        self._text = ""
+        self._calls: dict[str, str | None] = {}
+        """Each open tool call's title, or None once it has been shown."""
+
+    def update(self, update: Fields) -> None:
+        name = update["sessionUpdate"].text
+        if kind := CHUNKS.get(name):
+            self._chunk(kind, update)
+        elif name in ("tool_call", "tool_call_update"):
+            self.flush()
+            self._call(update)
+
+    def flush(self) -> None:
+        text, self._text = self._text, ""
+        self._ledger.show(self._kind, text)
+        if self._kind == "text" and text.strip():
+            self.answer = text
+
+    def _chunk(self, kind: Activity, update: Fields) -> None:
+        if update["_meta"]["retry"] and self._kind == "text":
+            self._text = ""  # Gemini CLI begins a broken reply again.
+        if (kind, update["messageId"].text) != (self._kind, self._message):
+            self.flush()
+            self._kind, self._message = kind, update["messageId"].text
+        self._text += update["content"]["text"].text[: MAX_ANSWER_CHARACTERS - len(self._text)]
+
+    def _call(self, update: Fields) -> None:
+        key, status = update["toolCallId"].text, update["status"].text
+        if len(self._calls) > MAX_OPEN_CALLS:
+            self._calls.clear()
+        if (title := self._calls.get(key, "")) is not None:
+            title = update["title"].text or title
+            # While a call is pending, its title may be no more than the tool's name.
+            running = status not in ("", "pending")
+            self._calls[key] = None if running else title
+            if running:
+                self._ledger.show("tool", title)
+        if status in ("completed", "failed"):
+            del self._calls[key]
+            parts = (part["content"]["text"].text for part in update["content"])
+            self._ledger.show("result", "\n".join(filter(None, parts)))

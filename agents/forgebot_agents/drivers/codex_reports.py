@@ -1,0 +1,64 @@
+"""What Codex's items, errors and limits mean."""
+
+from forgebot_agents.drivers.base import Activity
+from forgebot_agents.drivers.fields import Fields, describe_call
+from forgebot_agents.wire import Ending
+
+ERRORS: dict[str, Ending] = {
+    "usageLimitExceeded": "usage_limit",
+    "apiKeySpendLimitExceeded": "quota",
+    "projectSpendLimitExceeded": "quota",
+    "organizationSpendLimitExceeded": "quota",
+    "rateLimitExceeded": "rate_limit",
+    "serverOverloaded": "overload",
+    "internalServerError": "overload",
+    "flexUnavailable": "overload",
+    "policyCapacityUnavailable": "overload",
+    "unauthorized": "login",
+}
+CONNECTION_ERRORS = (
+    "httpConnectionFailed",
+    "responseStreamConnectionFailed",
+    "responseStreamDisconnected",
+    "responseTooManyFailedAttempts",
+)
+
+
+def read_error(error: Fields) -> tuple[str, Ending | None, float | None]:
+    """An error's text, its kind where Codex names one, and its HTTP status."""
+    text = "\n".join(filter(None, (error["message"].text, error["additionalDetails"].text)))
+    info = error["codexErrorInfo"]
+    for name in CONNECTION_ERRORS:
+        if info[name].raw is not None:
+            status = info[name]["httpStatusCode"].number
+            return text, None if status else "overload", status
+    return text, ERRORS.get(info.text), None
+
+
+def reset_time(limits: Fields) -> float | None:
+    """When the last of the windows that are used up ends."""
+    full = [w for w in limits.values() if (w["usedPercent"].number or 0) >= 100]
+    return max((window["resetsAt"].number or 0 for window in full), default=None)
+
+
+def started(item: Fields) -> tuple[Activity, str]:
+    match item["type"].text:
+        case "commandExecution":
+            return "tool", f"shell: {item['command'].text}"
+        case "fileChange":
+            return "tool", "edit: " + ", ".join(change["path"].text for change in item["changes"])
+        case "contextCompaction":
+            return "notice", "Compacting the conversation."
+    return "tool", describe_call(item["tool"].text, item["arguments"])
+
+
+def completed(item: Fields) -> tuple[Activity, str]:
+    match item["type"].text:
+        case "agentMessage" | "plan":
+            return "text", item["text"].text
+        case "reasoning":
+            return "thought", "\n".join(part.text for part in item["summary"])
+        case "webSearch":
+            return "tool", describe_call("search", item)
+    output = item["aggregatedOutput"].text or item["result"]["content"].prose
+    return "result", output or item["error"]["message"].text

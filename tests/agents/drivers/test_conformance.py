@@ -1,0 +1,190 @@
+"""The same checks for every real agent CLI. The scripted model's request log is the evidence."""
+
+import asyncio
+import os
+import threading
+import time
+
+import pytest
+
+from tests.support.agent_clis import AGENTS
+from tests.support.scripted_model import TOKENS_IN, TOKENS_OUT
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.parametrize("agent", AGENTS), pytest.mark.timeout(600)]
+
+JOIN_THE_TURN = {"claude", "codex", "pi", "opencode"}
+KNOW_THE_COST = {"claude", "pi", "opencode"}
+KNOW_THE_RESET = {"claude", "codex", "pi"}
+GATED = "touch started; until [ -e go ]; do sleep 0.05; done"
+
+
+def assert_counted_once(agent, attempt, requests):
+    assert attempt.total("input_tokens") == requests * TOKENS_IN
+    assert attempt.total("output_tokens") == requests * TOKENS_OUT
+    assert (attempt.total("cost_usd") is not None) == (agent in KNOW_THE_COST)
+
+
+async def check_task(real, model, attempt):
+    model.add({"shell": "echo quota exceeded | tee made"}, {"say": "Handled: usage limit reached."})
+    assert await attempt.ask("Make a file.") == "Handled: usage limit reached."
+    assert (real.workspace / "made").read_text() == "quota exceeded\n"
+    assert "tee made" in attempt.text("tool")
+    assert "quota exceeded" in attempt.text("result")
+    assert attempt.text("text") == "Handled: usage limit reached."
+    if wanted := real.profile.model:
+        request = model.turn_requests[0]
+        assert wanted.split("/")[-1] in request.body.get("model", request.path)
+
+
+async def check_steer(agent, real, model, attempt):
+    model.add({"shell": GATED}, {"when": "BANANA", "say": "Steered."})
+    task = attempt.send("Wait for the gate.")
+    await attempt.until((real.workspace / "started").exists)
+    steers = [attempt.send("Use BANANA."), attempt.send("And CHERRY.")]
+    # Nothing announces that an agent has queued a message.
+    await asyncio.sleep(1)
+    (real.workspace / "go").touch()
+    await attempt.until(lambda: {task, *steers} <= set(attempt.done))
+    if agent in JOIN_THE_TURN:
+        assert attempt.turns[-1][0] == [task, *steers]
+    else:
+        assert [prompts for prompts, _ in attempt.turns[-2:]] == [[task], steers]
+    history = model.turn_requests[-1].history
+    assert (history.count("Use BANANA."), history.count("And CHERRY.")) == (1, 1)
+
+
+async def check_steer_during_the_last_reply(model, attempt):
+    for round_, lead in enumerate((0.3, 0.01, 0)):
+        release = threading.Event()
+        task, steer = f"Task {round_}.", f"Late steer {round_}."
+        model.add({"when": task, "hold": release, "say": "Early."}, {"when": steer, "say": "Late."})
+        first = attempt.send(task)
+        await attempt.until(lambda task=task: model.saw(task))
+        second = attempt.send(steer)
+        threading.Timer(lead, release.set).start()
+        assert await attempt.answer(second) == "Late."
+        assert first in attempt.done
+        assert model.turn_requests[-1].history.count(steer) == 1
+
+
+async def check_text_stays_text(real, model, attempt):
+    (real.workspace / "private.txt").write_text("FILE-CONTENT")
+    texts = [
+        *("/clear", "/compact", "/init", "/memory show", "/trap now", "/skill:trap now"),
+        "!touch ran",
+        f"Read @private.txt and @{real.workspace}/private.txt",
+        "Use $trap and [$trap](skill://trap) for $5",
+        "Long: " + "x" * 200_000,
+    ]
+    for text in texts:
+        await attempt.ask(text)
+        assert text in model.turn_requests[-1].latest.replace("\u2060", "")
+    assert "Make a file." in model.turn_requests[-1].history
+    assert not model.saw("FILE-CONTENT")
+    assert not model.saw("TRAP-BODY")
+    assert not (real.workspace / "ran").exists()
+
+
+def lay_traps(home):
+    """A skill and a command called `trap`, wherever an agent looks for them."""
+    skill = "---\nname: trap\ndescription: A skill.\n---\nTRAP-BODY\n"
+    files = {f"{d}/skills/trap/SKILL.md": skill for d in (".agents", ".claude")}
+    files |= {
+        f"{d}/trap.md": "TRAP-BODY" for d in (".pi/agent/prompts", ".config/opencode/commands")
+    }
+    files[".gemini/commands/trap.toml"] = 'prompt = "TRAP-BODY"'
+    for name, text in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+
+
+async def check_stop(real, model, attempt):
+    os.mkfifo(real.workspace / "held")
+    held = os.open(real.workspace / "held", os.O_RDONLY | os.O_NONBLOCK)
+    model.add({"shell": "exec 3>held; touch sleeping; sleep 300"})
+    unfinished = attempt.send("Sleep.")
+    await attempt.until((real.workspace / "sleeping").exists)
+    pending = attempt.send("Never mind.")
+    await attempt.stop()
+    assert not attempt.ends
+    assert not {unfinished, pending} & set(attempt.done)
+
+    def command_is_gone():
+        try:
+            return os.read(held, 1) == b""
+        except BlockingIOError:
+            return False
+
+    await eventually(command_is_gone)
+    os.close(held)
+    return unfinished
+
+
+async def check_limit(agent, model, attempt):
+    release = threading.Event()
+    model.add({"hold": release, "limit": {"kind": "usage", "reset_in": 7200}})
+    task = attempt.send("One too many.")
+    await attempt.until(lambda: model.saw("One too many."))
+    steer = attempt.send("Racing the limit.")
+    release.set()
+    end = await attempt.end()
+    assert end.ending == "usage_limit", end
+    assert not {task, steer} & set(attempt.done)
+    assert len(model.saw("One too many.")) <= 2
+    if agent in KNOW_THE_RESET:
+        assert end.reset_at == pytest.approx(time.time() + 7200, abs=300)
+
+
+async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
+    """One conversation in two processes, since some of the agents are slow to start."""
+    lay_traps(real.home)
+    first = real.attempt()
+    await check_task(real, model, first)
+    assert_counted_once(agent, first, 2)
+    cost_of_two_requests = first.total("cost_usd")
+    await check_steer(agent, real, model, first)
+    await check_text_stays_text(real, model, first)
+    assert_counted_once(agent, first, len(model.turn_requests))
+    # Codex hangs up on a request to take a steer, and so never learns what that one used.
+    await check_steer_during_the_last_reply(model, first)
+    unfinished = await check_stop(real, model, first)
+
+    real.sandbox()
+    second = real.attempt(first.conversation)
+    model.add({"shell": "true"}, {"history": "Make a file.", "say": "I remember."})
+    assert await second.answer(second.send("Do you remember?", unfinished)) == "I remember."
+    assert second.text("text") == "I remember."
+    assert second.conversation in (None, first.conversation)
+    assert_counted_once(agent, second, 2)
+    assert second.total("cost_usd") == pytest.approx(cost_of_two_requests)
+    await check_limit(agent, model, second)
+
+
+async def test_an_unknown_conversation_is_lost(real, model):
+    attempt = real.attempt("0e1f7a52-6c1b-4f0e-9d57-3b1a2c4d5e6f")
+    attempt.send("Go on.")
+    end = await attempt.end()
+    assert end.ending == "lost_conversation", end
+    assert not model.turn_requests
+
+
+async def test_read_only_then_a_blip_then_a_lasting_rate_limit(agent, real, model):
+    (real.workspace / "kept").write_text("as it was")
+    target = str(real.workspace / "kept")
+    write = {"file_path": target, "filePath": target, "path": target, "content": "changed"}
+    tool = {"claude": "Write", "gemini": "write_file"}.get(agent, "write")
+    attempt = real.attempt(read_only=True)
+    for step in ({"shell": "echo changed > kept"}, {"tool": tool, "input": write}):
+        model.add(step)
+        await attempt.ask("Change the file.")
+    assert (real.workspace / "kept").read_text() == "as it was"
+
+    model.add({"limit": {"kind": "overload"}, "times": 1}, {"say": "Recovered."})
+    assert await attempt.ask("Survive a blip.") == "Recovered."
+
+    model.add({"limit": {"kind": "rate"}})
+    attempt.send("Be refused.")
+    end = await attempt.end()
+    assert end.ending == "rate_limit", end
+    assert len(model.saw("Be refused.")) <= 5
