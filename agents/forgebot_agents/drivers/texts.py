@@ -17,9 +17,9 @@ def joined(prompts: Iterable[Prompt]) -> str:
     return "\n\n".join(prompt.text for prompt in prompts)
 
 
-def not_a_command(text: str) -> str:
+def not_a_command(text: str, guard: str = JOINER) -> str:
     """Agents take a message that begins with one of these signs as an order to themselves."""
-    return JOINER + text if re.match(r"[\s\ufeff]*[/$!#&]", text) else text
+    return guard + text if re.match(r"[\s\ufeff]*[/$!#&]", text) else text
 
 
 def not_a_mention(text: str, skills: Container[str]) -> str:

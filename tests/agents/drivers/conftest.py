@@ -118,12 +118,12 @@ class Bench:
             raise FileNotFoundError(command[0])
         return [*self.wrapper, *command]
 
-    def sandbox(self):
+    def sandbox(self, *options):
         """Private processes and a private /tmp, like the runner's sandbox."""
         folder = str(self.home.parent)
         self.wrapper = [str(self.installed.tools / "bwrap"), "--dev-bind", "/", "/"]
         self.wrapper += ["--tmpfs", "/tmp", "--bind", folder, folder, "--proc", "/proc"]
-        self.wrapper += ["--unshare-pid", "--die-with-parent", "--"]
+        self.wrapper += ["--unshare-pid", "--die-with-parent", *options, "--"]
 
     def attempt(self, conversation=None, read_only=False, **fields):
         profile = msgspec.structs.replace(self.profile, **fields)

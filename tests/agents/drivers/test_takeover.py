@@ -1,0 +1,91 @@
+"""Each real agent's own interface, between two headless turns."""
+
+import asyncio
+import os
+import time
+
+import pytest
+
+from forgebot_agents.drivers.terminal.console import Console
+from tests.support.agent_clis import AGENTS, KEY
+from tests.support.scripted_model import TOKENS_IN
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.parametrize("agent", AGENTS), pytest.mark.timeout(600)]
+
+INPUT_BOX = {
+    "claude": "shift+tab to cycle",
+    "codex": "Ask Codex",
+    "pi": "scripted",
+    "opencode": "ctrl+p",
+    "gemini": "Type your message",
+}
+
+
+class Person:
+    def __init__(self, attempt):
+        self.attempt = attempt
+        self.console = Console(attempt.setting, attempt.driver.interactive(), lambda: None)
+
+    async def see(self, *texts):
+        try:
+            await eventually(lambda: all(t in self.console.visible for t in texts), timeout=120)
+        except AssertionError:
+            pytest.fail(f"{texts} never showed on this screen:\n{self.console.visible}")
+
+    async def enter(self, text, taken):
+        self.console.type(b"\x1b[200~" + text.encode() + b"\x1b[201~")
+        await self.see(text)
+        # An interface that is still starting ignores Enter, and says nothing of it.
+        deadline = time.monotonic() + 120
+        while not taken():
+            assert time.monotonic() < deadline, self.console.visible
+            await asyncio.sleep(0.5)
+            self.console.type(b"\r")
+
+    async def work(self, agent, model, text, *on_screen):
+        model.add({"when": text, "shell": "echo typed >> by-hand"}, {"say": f"Noted {len(text)}."})
+        try:
+            await self.see(INPUT_BOX[agent], *on_screen)
+            await self.enter(text, lambda: model.saw(text))
+            await self.see(f"Noted {len(text)}.")
+            leave = "/exit" if agent in ("claude", "opencode") else "/quit"
+            await self.enter(leave, lambda: self.console.status() is not None)
+        finally:
+            await self.console.close()
+        await self.attempt.driver.after_interactive()
+
+
+async def test_a_person_and_the_headless_agent_share_a_conversation(
+    agent, real, model, monkeypatch
+):
+    """The person comes first, so that no headless run has answered a dialog for them."""
+    real.sandbox()
+    if agent == "claude":
+        real.profile.env.update(ANTHROPIC_API_KEY=KEY, CLAUDE_CODE_OAUTH_TOKEN="")
+        if os.geteuid() == 0:  # Only another uid gets the bypass mode, with its warning.
+            real.sandbox("--unshare-user", "--uid", "1000")
+            monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    opening = real.attempt()
+    await Person(opening).work(agent, model, "The word is MANGO.")
+    assert opening.conversation
+
+    headless = real.attempt(opening.conversation)
+    model.add({"shell": "echo headless >> by-hand"}, {"history": "MANGO", "say": "It was MANGO."})
+    assert await headless.ask("Which word?") == "It was MANGO."
+    await headless.stop()
+    assert headless.total("input_tokens") == 2 * TOKENS_IN
+
+    monkeypatch.undo()
+    real.sandbox()
+    takeover = real.attempt(opening.conversation)
+    await Person(takeover).work(agent, model, "Now it is PAPAYA, too.", "It was MANGO.")
+    assert takeover.conversation in (None, opening.conversation)
+
+    after = real.attempt(opening.conversation)
+    model.add({"history": "PAPAYA", "say": "Both."})
+    assert await after.ask("And now?") == "Both."
+    await after.stop()
+    assert "Which word?" in model.turn_requests[-1].history
+    assert after.total("input_tokens") == TOKENS_IN
+    assert (real.workspace / "by-hand").read_text().split() == ["typed", "headless", "typed"]
