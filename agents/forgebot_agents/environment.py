@@ -93,6 +93,8 @@ def with_git_access(env: Mapping[str, str], launch: Launch) -> dict[str, str]:
     ]
     if shutil.which("git-lfs", path=env["PATH"]):
         settings += [
+            ("filter.lfs.clean", "git-lfs clean -- %f"),
+            ("filter.lfs.smudge", "git-lfs smudge -- %f"),
             ("filter.lfs.process", "git-lfs filter-process"),
             ("filter.lfs.required", "true"),
             ("lfs.locksverify", "false"),

@@ -49,8 +49,10 @@ class Shell:
         """Give the command's exit status. Cancelling kills it, and all that the shell started."""
         if self._process and self._process.returncode is not None:
             self.close()
-        process = self._process or await self._start()
+        if not self._process:
+            self._stdout, self._stderr = Output(), Output()
         self._stdout.sink, self._stderr.sink = stdout, stderr
+        process = self._process or await self._start()
         merge = "" if stderr else "2>&1"
         line = f"(exec {shlex.join(argv)}) </dev/null {merge}; echo $? >&0\n"
         loop = asyncio.get_running_loop()
@@ -79,7 +81,6 @@ class Shell:
                 resource.close()
 
     async def _start(self) -> asyncio.subprocess.Process:
-        self._stdout, self._stderr = Output(), Output()
         self._control, theirs = socket.socketpair()
         self._control.setblocking(False)
         with theirs:

@@ -105,6 +105,7 @@ class Controls:
         self._closed = True
         self._console.hint("")
         await self._end_attempt()
+        await self.takeover.find_conversation()
 
     async def _start(self, start: Start) -> None:
         await self._end_attempt()

@@ -17,12 +17,14 @@ class Hooks:
         if not command:
             return
         self._transcript.say(f"Running {name}: {shlex.join(command)}")
+        relay = Relay(self._transcript)
         try:
             self._require(command[0])
+            status = await self.shell.run(command, relay.feed)
         except FileNotFoundError:
             raise SetupError(f"The {name} program `{command[0]}` was not found.") from None
-        relay = Relay(self._transcript)
-        status = await self.shell.run(command, relay.feed)
+        except OSError as error:
+            raise SetupError(f"The {name} command could not be started: {error}") from error
         last_lines = relay.close()
         if status:
             summary = f"The {name} command `{shlex.join(command)}` exited with {status}."

@@ -30,7 +30,9 @@ class Session:
         tokens = (launch.runner_token, launch.agent_token, basic_credentials(launch.agent_token))
         secrets = Secrets((*launch.secrets, *tokens))
         self._console = Console(secrets, lambda entry: self._controls.typed(entry))
-        self._transcript = Transcript(secrets, self._console.write)
+        self._transcript = Transcript(
+            secrets, self._console.write, lambda: self._console.size().columns
+        )
         self._link = Link(launch, secrets, self._transcript.say)
         self._site = Site(launch, self._transcript)
         self._controls: Controls = Controls(

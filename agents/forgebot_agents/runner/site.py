@@ -37,7 +37,7 @@ class Site:
         began = time.monotonic()
         try:
             await self._check_out(gateway_present)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise CheckoutError(f"The workspace could not be made: {error}") from error
         head, branch = self._workspace.head, self._launch.checkout.branch
         took = duration(time.monotonic() - began)
@@ -77,7 +77,7 @@ class Site:
             async with asyncio.timeout(DESCRIBE_SECONDS):
                 return await self._workspace.describe(self._git)
         except (CheckoutError, OSError) as error:
-            return f"The state of the workspace could not be read: {error or 'git took too long'}"
+            return f"Its state could not be read: {str(error) or 'git took too long'}"
         finally:
             self._git.shell.close()
 
@@ -85,7 +85,7 @@ class Site:
         if self._hooks:
             try:
                 await self._hooks.run("teardown", self._launch.teardown)
-            except (SetupError, OSError) as error:
+            except SetupError as error:
                 self._transcript.show("bad", str(error).partition("\n")[0])
 
     async def close(self) -> None:
@@ -128,13 +128,14 @@ class Site:
         self._workspace = Workspace(self._launch.checkout, self.places)
         await self._workspace.claim()
         env = own_environment(self.environment({}), self.places.workspace)
+        has_lfs = shutil.which("git-lfs", path=env["PATH"]) is not None
+        env["PATH"] += f":{os.defpath}"
         self._git = Git(git, self._shell(env))
         try:
-            if not (probe := await self._git.other("true")).ok:
+            if not (probe := await self._git.other(SH, "-c", ":")).ok:
                 raise sandbox.unusable(probe.complaint)
             await self._workspace.check_names(self._git)
             await self._workspace.survey(self._git)
-            has_lfs = shutil.which("git-lfs", path=env["PATH"]) is not None
             await self._workspace.update(self._git, await fetching, has_lfs)
         finally:
             self._git.shell.close()

@@ -3,10 +3,11 @@
 import asyncio
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Literal
 
 from forgebot_agents import drivers
-from forgebot_agents.drivers.base import Activity
+from forgebot_agents.drivers.base import Activity, Driver
 from forgebot_agents.runner.console import Console
 from forgebot_agents.runner.inner import InnerTerminal
 from forgebot_agents.runner.site import Site
@@ -17,6 +18,7 @@ from forgebot_agents.wire import Conversing, Ending, Event, Launch, Usage
 
 Choice = Literal["continue", "finish", "abandoned"]
 
+LOOKUP_SECONDS = 20
 QUESTION = """\
 What now? Type a letter, then Enter.
 h  hand back to the agent
@@ -52,6 +54,7 @@ class Takeover:
         self._transcript, self._report = transcript, report
         self._answer: asyncio.Future[str] | None = None
         self._idle: asyncio.Timeout | None = None
+        self._opened: Driver | None = None
         self.agent = ""
         self.conversation: str | None = None
 
@@ -60,17 +63,30 @@ class Takeover:
         try:
             async with asyncio.timeout(None) as self._idle:
                 self.alive()
-                return await self._converse()
+                try:
+                    return await self._converse()
+                finally:
+                    self._idle = None
         except TimeoutError:
             idle = duration(self._launch.abandon_seconds)
             self._transcript.say(f"Nothing happened here for {idle}, so the session is given up.")
+            await self.find_conversation()
             return "abandoned"
-        finally:
-            self._idle = None
+
+    async def find_conversation(self) -> None:
+        """Some agents name a new conversation themselves, so it is looked up afterwards."""
+        if self._opened:
+            # Failing this, the next attempt begins another.
+            with suppress(Exception):
+                await asyncio.wait_for(self._opened.after_interactive(), LOOKUP_SECONDS)
+            self._opened = None
+            await self._site.clear_processes()
 
     def answer(self, line: str) -> None:
         if self._answer and not self._answer.done():
             self._answer.set_result(line)
+        elif line:
+            self._transcript.show("help", f"Not sent, since you are taking over: {line}")
 
     async def _converse(self) -> Choice:
         await self._open(self._interface())
@@ -78,6 +94,7 @@ class Takeover:
             self._transcript.show("help", QUESTION)
             self._console.hint("h, f, s or r")
             self._answer = asyncio.get_running_loop().create_future()
+            await self.find_conversation()
             match ANSWERS.get((await self._answer).lower().removeprefix("/")):
                 case "continue":
                     return "continue"
@@ -93,8 +110,10 @@ class Takeover:
             return None
         try:
             setting = self._site.setting(profile, self.conversation)
-            if command := drivers.load(profile.protocol)(setting, self).interactive():
+            driver = drivers.load(profile.protocol)(setting, self)
+            if command := driver.interactive():
                 self._site.sandbox.require(command[0], setting.env)
+                self._opened = driver
             return command
         except Exception as error:
             self._transcript.show("notice", f"{self.agent}'s interface cannot be opened: {error}")

@@ -1,6 +1,7 @@
 """What a person who watches the run reads."""
 
 import codecs
+import textwrap
 import time
 from collections import deque
 from collections.abc import Callable
@@ -37,7 +38,11 @@ STYLES = {
 }
 
 
-def render(kind: str, text: str) -> str:
+PROSE = ("prompt", "text", "thought")
+NARROWEST = 40
+
+
+def render(kind: str, text: str, columns: int = 80) -> str:
     """`text` is already plain."""
     style = STYLES[kind]
     lines = text.strip("\n").rstrip().split("\n", 100_000)
@@ -45,17 +50,30 @@ def render(kind: str, text: str) -> str:
         tail = style.lines // 3
         head = style.lines - tail - 1
         lines[head:-tail] = [f"… {len(lines) - head - tail} more lines"]
+    lines = [shorten(line, MAX_LINE_CHARACTERS) for line in lines]
+    if kind in PROSE:
+        room = max(NARROWEST, columns) - len(style.first)
+        lines = [row for line in lines for row in _wrapped(line, room)]
     margins = [style.first] + [style.rest] * (len(lines) - 1)
     return "".join(
-        f"\x1b[{style.colour}m{margin}{shorten(line, MAX_LINE_CHARACTERS)}\x1b[0m\r\n"
+        f"\x1b[{style.colour}m{margin}{line}\x1b[0m\r\n"
         for margin, line in zip(margins, lines, strict=True)
     )
 
 
+def _wrapped(line: str, room: int) -> list[str]:
+    if len(line) <= room:
+        return [line]
+    # URLs and paths stay in one piece, to be copied.
+    return textwrap.wrap(line, room, break_long_words=False, break_on_hyphens=False) or [""]
+
+
 class Transcript:
-    def __init__(self, secrets: Secrets, write: Callable[[str], None]) -> None:
+    def __init__(
+        self, secrets: Secrets, write: Callable[[str], None], columns: Callable[[], int]
+    ) -> None:
         self.secrets = secrets
-        self._write = write
+        self._write, self._columns = write, columns
 
     def clean(self, text: str) -> str:
         # Twice, since removing a colour code can join the halves of a secret.
@@ -67,7 +85,7 @@ class Transcript:
         self.show_clean(kind, self.clean(text))
 
     def show_clean(self, kind: str, cleaned: str) -> None:
-        self._write(render(kind, cleaned))
+        self._write(render(kind, cleaned, self._columns()))
 
     def say(self, text: str) -> None:
         self.show("step", text)

@@ -36,7 +36,7 @@ def move(standing: Standing, status: Status) -> Move:
     """Where the branch should point, and what the agent is told of it."""
     branch, base, base_name = f"`{standing.branch}`", standing.base, standing.base_name
     if base is None:
-        return Move(remark=f"{base_name} does not exist: the repository is empty.")
+        return Move(remark=f"{base_name} does not exist, as in an empty repository.")
     if standing.tip is None:
         return Move(base)
     deleted = standing.was_published and not standing.published

@@ -3,8 +3,9 @@
 Only the working tree changes, and git is told to overlook that, so no commit contains the swap.
 """
 
+import posixpath
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
@@ -20,7 +21,10 @@ INSTRUCTING = re.compile(
 EXCLUDE = ".git/info/exclude"
 EDITS = ".git/forgebot-edits"
 MARK = "# forgebot: files of the trusted branch"
-GITLINK = "160000"
+GITLINK, SYMLINK = "160000", "120000"
+
+Entries = dict[str, tuple[str, str]]
+"""The mode and object of each path."""
 
 
 class Swap(Struct, frozen=True):
@@ -36,32 +40,50 @@ def instructs_agents(path: str) -> bool:
     return INSTRUCTING.search(path) is not None
 
 
-async def _entries(git: Git, *command: str, object_field: int) -> dict[str, tuple[str, str]]:
-    rows = (row.partition("\t") for row in (await git(*command)).split("\0") if row)
+def _entries(listing: str, object_field: int, wanted: Callable[[str], bool]) -> Entries:
+    rows = (row.partition("\t") for row in listing.split("\0") if row)
     return {
         path: (fields.split()[0], fields.split()[object_field])
         for fields, _, path in rows
-        if instructs_agents(path)
+        if wanted(path)
     }
 
 
-async def _in_index(git: Git) -> dict[str, tuple[str, str]]:
-    return await _entries(git, "ls-files", "--stage", "-z", object_field=1)
+async def _in_index(git: Git, wanted: Callable[[str], bool]) -> Entries:
+    return _entries(await git("ls-files", "--stage", "-z"), 1, wanted)
 
 
-async def _in_commit(git: Git, commit: str) -> dict[str, tuple[str, str]]:
-    return await _entries(git, "ls-tree", "-r", "-z", commit, object_field=2)
+async def _in_commit(git: Git, commit: str, wanted: Callable[[str], bool]) -> Entries:
+    return _entries(await git("ls-tree", "-r", "-z", commit), 2, wanted)
+
+
+def _folders(path: str) -> list[str]:
+    return [path[: slash.start()] for slash in re.finditer("/", path)]
 
 
 async def plan(git: Git, branch: str) -> Swap:
     ref = f"refs/remotes/origin/{branch}"
     if not (commit := (await git.tips(ref)).get(ref)):
         raise CheckoutError(f"Agents' settings are taken from `{branch}`, which origin lacks.")
-    theirs, ours = await _in_index(git), await _in_commit(git, commit)
+    # If our CLAUDE.md is a link, the file that it leads to instructs agents too.
+    targets = set()
+    for path, (mode, blob) in (await _in_commit(git, commit, instructs_agents)).items():
+        if mode == SYMLINK:
+            target = await git("cat-file", "blob", blob)
+            targets.add(posixpath.normpath(posixpath.join(posixpath.dirname(path), target)))
+
+    def wanted(path: str) -> bool:
+        return instructs_agents(path) or not targets.isdisjoint((path, *_folders(path)))
+
+    theirs, ours = await _in_index(git, wanted), await _in_commit(git, commit, wanted)
+    missing = [path for path in ours if path not in theirs and ours[path][0] != GITLINK]
+    # Where the fork has made a folder into a file, a link or a submodule, that stays.
+    folders = {folder for path in missing for folder in _folders(path) if not wanted(folder)}
+    in_the_way = set(await _in_index(git, folders.__contains__) if folders else ())
     return Swap(
         commit,
         hidden=_encoded([path for path in theirs if theirs[path] != ours.get(path)]),
-        added=_encoded([path for path in ours if path not in theirs and ours[path][0] != GITLINK]),
+        added=_encoded([path for path in missing if in_the_way.isdisjoint(_folders(path))]),
     )
 
 
@@ -73,7 +95,7 @@ async def apply(git: Git, swap: Swap, branch: str, changed: Collection[str]) -> 
     if hidden:
         # First, since a link or a file of theirs may stand where ours needs a folder.
         await _must(git, "rm", "-rf", "--", *hidden)
-    ours = await _in_commit(git, swap.commit)
+    ours = await _in_commit(git, swap.commit, set(paths).__contains__)
     if written := [path for path in paths if path in ours]:
         await git("--literal-pathspecs", "restore", f"--source={swap.commit}", "--", *written)
     await git("update-index", "--skip-worktree", "--", *hidden)
@@ -91,7 +113,8 @@ async def apply(git: Git, swap: Swap, branch: str, changed: Collection[str]) -> 
 async def undo(git: Git, swap: Swap) -> list[str]:
     if not (paths := _decoded(swap.hidden + swap.added)):
         return []
-    theirs, ours = await _in_index(git), await _in_commit(git, swap.commit)
+    wanted = set(paths).__contains__
+    theirs, ours = await _in_index(git, wanted), await _in_commit(git, swap.commit, wanted)
     edited = []
     for path in paths:
         known = [entries[path] for entries in (theirs, ours) if path in entries]

@@ -152,10 +152,13 @@ class Handler(BaseHTTPRequestHandler):
             files[name] = body
             return self.answer(200)
         if self.command == "GET":
-            return self.answer(200, files[name]) if name in files else self.answer(404)
+            return self.answer(200, files[name])
         request = json.loads(body)
         for item in request["objects"]:
             href = f"{self.server.url}{folder}/{item['oid']}"
-            item["actions"] = {request["operation"]: {"href": href}}
+            if request["operation"] == "upload" or item["oid"] in files:
+                item["actions"] = {request["operation"]: {"href": href}}
+            else:
+                item["error"] = {"code": 404, "message": "Not Found"}
         kind = ("Content-Type", "application/vnd.git-lfs+json")
         return self.answer(200, json.dumps({"objects": request["objects"]}).encode(), [kind])
