@@ -2,6 +2,10 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx
@@ -12,7 +16,9 @@ from forgebot.errors import ForgeError, ForgeUnavailable
 TIMEOUT = httpx.Timeout(30, connect=10)
 LONGEST_PAUSE_SECONDS = 3600
 _REPEATABLE = ("GET", "HEAD", "PUT", "PATCH", "DELETE")
+REDIRECTS = (301, 302, 303, 307, 308)
 _CAUSES = {
+    **dict.fromkeys(REDIRECTS, "it has moved, or the forge's url is not its real address"),
     401: "the token is wrong, expired or revoked",
     403: "the token lacks a scope or a right, or the thread is locked",
     404: "it is gone, or the bot may not see it",
@@ -23,9 +29,26 @@ _CAUSES = {
 def retry_after(response: httpx.Response) -> float | None:
     """How long the forge asks us to stay away, if it does."""
     stated = response.headers.get("retry-after", "")
-    if response.status_code in (403, 429, 503) and stated.isdecimal():
-        return float(stated)
+    if response.status_code in (403, 429, 503):
+        if stated.isdecimal():
+            return float(stated)
+        if until := _http_date(stated):
+            return max(until - (_http_date(response.headers.get("date", "")) or time.time()), 1)
     return 60 if response.status_code == 429 else None
+
+
+def server_time(response: httpx.Response) -> float:
+    """The forge's clock, which may be far from ours, in whole seconds."""
+    if (now := _http_date(response.headers.get("date", ""))) is None:
+        raise ForgeUnavailable(f"{describe(response.request)}: the answer has no Date header")
+    return now
+
+
+def _http_date(text: str) -> float | None:
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None
 
 
 def brief_retries() -> AsyncRetrying:
@@ -56,6 +79,8 @@ class ForgeClient:
             timeout=TIMEOUT,
             headers={"User-Agent": "forgebot", **(headers or {})},
             limits=httpx.Limits(max_connections=None),
+            # A session cookie is a credential too, and would go to any port of the forge's host.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
         )
         self._authorize = authorize
         self._pause_for = pause_for
@@ -72,15 +97,25 @@ class ForgeClient:
         credential: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         stream: bool = False,
+        root: str | None = None,
         **options: Any,
     ) -> httpx.Response:
-        """One exchange, with any status. `credential` replaces the bot's own headers."""
+        """One exchange, with any status. `credential` replaces the bot's own headers.
+
+        `root` replaces the API's URL, for what the same forge serves elsewhere.
+        """
         if (left := self._paused_until - time.monotonic()) > 0:
             raise ForgeUnavailable(f"rate limited for {left:.0f} s more", retry_after=left)
         signed = {**(await self._authorize() if credential is None else credential)}
-        request = self.http.build_request(
-            method, self.api_url + path, headers=signed | {**(headers or {})}, **options
-        )
+        url = (root or self.api_url) + path
+        try:
+            request = self.http.build_request(
+                method, url, headers=signed | {**(headers or {})}, **options
+            )
+        except (UnicodeEncodeError, httpx.InvalidURL):
+            # Their messages quote the text, which may be the token.
+            message = "the token, path or text has a character or a length that HTTP cannot carry"
+            raise ForgeError(f"{method} {self.api_url}: {message}") from None
         try:
             response = await self.http.send(request, stream=stream)
         except httpx.HTTPError as error:
@@ -104,7 +139,7 @@ class ForgeClient:
         status = response.status_code
         if response.is_success or status == 304:
             return response
-        words = [f"{_describe(response.request)}: {status}", _CAUSES.get(status), _said(response)]
+        words = [f"{describe(response.request)}: {status}", _CAUSES.get(status), _said(response)]
         message = "; ".join(filter(None, words))
         pause = self._pause_for(response)
         if pause is not None or status >= 500 or status in (401, 408):
@@ -117,17 +152,19 @@ def decoded(response: httpx.Response) -> Any:
     try:
         return response.json() if response.content else None
     except ValueError:
-        message = f"{_describe(response.request)}: the answer is not JSON; is the URL right?"
+        message = f"{describe(response.request)}: the answer is not JSON; is the URL right?"
         raise ForgeUnavailable(message) from None
 
 
 def unreachable(request: httpx.Request, error: httpx.HTTPError) -> ForgeUnavailable:
     # This error quotes the header that it refuses, which may be the token.
     detail = "" if isinstance(error, httpx.LocalProtocolError) else str(error)
-    return ForgeUnavailable(f"{_describe(request)}: {type(error).__name__} {detail}".strip())
+    failure = ForgeUnavailable(f"{describe(request)}: {type(error).__name__} {detail}".strip())
+    failure.may_act_later = isinstance(error, httpx.ReadTimeout | httpx.WriteTimeout)
+    return failure
 
 
-def _describe(request: httpx.Request) -> str:
+def describe(request: httpx.Request) -> str:
     return f"{request.method} {request.url.netloc.decode()}{request.url.path}"
 
 

@@ -1,0 +1,100 @@
+"""Commit statuses, and the logs of those that the forge's own Actions set."""
+
+import re
+from typing import Literal
+from urllib.parse import quote
+
+import httpx
+from msgspec import Struct
+
+from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi, pages
+from forgebot.forges.gitea.payloads import Row
+from forgebot.forges.http import unreachable
+from forgebot.forges.model import Check
+from forgebot.forges.shapes import from_answer
+
+LOG_BYTES = 64 * 1024
+_JOB_PAGE = re.compile(r"(/actions/runs/\d+)/jobs/(\d{1,18})$")
+_STATES: dict[str, Literal["success", "failure"]] = {
+    "success": "success",
+    "warning": "success",
+    "skipped": "success",
+    "failure": "failure",
+    "error": "failure",
+}
+
+
+class _Status(Row, kw_only=True):
+    context: str
+    status: str
+    description: str = ""
+    target_url: str = ""
+
+
+class _Linked(Row, kw_only=True):
+    html_url: str = ""
+
+
+class _Runs(Struct):
+    workflow_runs: list[_Linked] | None = None
+
+
+class _Jobs(Struct):
+    jobs: list[_Linked] | None = None
+
+
+async def checks(api: RepoApi, commit: str) -> list[Check]:
+    path = f"/commits/{quote(commit, safe='')}/statuses"
+    statuses = await pages(api.get, path, _Status, {"sort": "leastindex"})
+    latest = {status.context: status for status in sorted(statuses, key=lambda row: row.id)}
+    return [_check(status, commit, api.repo.url) for status in latest.values()]
+
+
+def _check(status: _Status, commit: str, repo_url: str) -> Check:
+    # Actions give a link without a host. Other systems' logs are not on the forge.
+    is_own = status.target_url.startswith(("/", f"{repo_url}/"))
+    job = _JOB_PAGE.search(status.target_url) if is_own else None
+    return Check(
+        name=status.context,
+        state=_STATES.get(status.status, "pending"),
+        summary=status.description,
+        url=repo_url + job[0] if job else status.target_url,
+        log_id=commit + job[0] if job else "",
+    )
+
+
+async def log(api: RepoApi, check: Check) -> str:
+    """Empty if there is none, as on releases whose API does not serve logs."""
+    try:
+        job = await _job(api, check.log_id)
+    except Gone:
+        return ""
+    if job is None:
+        return ""
+    response = await api.client.send("GET", api.path(f"/actions/jobs/{job.id}/logs"), stream=True)
+    end = b""
+    try:
+        if response.status_code != 404:
+            async for chunk in api.client.checked(response).aiter_bytes():
+                end = (end + chunk)[-LOG_BYTES:]
+    except httpx.HTTPError as error:
+        raise unreachable(response.request, error) from None
+    finally:
+        await response.aclose()
+    return end.decode(errors="replace")
+
+
+async def _job(api: RepoApi, log_id: str) -> _Linked | None:
+    """A job's page counts runs within the repository and jobs within the run. The API uses ids."""
+    if not (page := _JOB_PAGE.search(log_id)):
+        return None
+    query = {"head_sha": log_id[: page.start()], "limit": PAGE_SIZE}
+    runs = from_answer(await api.get("/actions/runs", params=query), _Runs).workflow_runs or []
+    if (run := next((run for run in runs if run.html_url.endswith(page[1])), None)) is None:
+        return None
+    # Gitea wraps the list and links each job to its page. Forgejo does neither.
+    answer = await api.get(f"/actions/runs/{run.id}/jobs")
+    listed: _Jobs | list[_Linked] = from_answer(answer, _Jobs | list[_Linked])  # type: ignore[arg-type]
+    if isinstance(listed, _Jobs):
+        return next((job for job in listed.jobs or () if job.html_url.endswith(page[0])), None)
+    return dict(enumerate(sorted(listed, key=lambda job: job.id))).get(int(page[2]))

@@ -1,0 +1,215 @@
+"""The adapter itself. What takes more than a request or two is in the modules beside it."""
+
+import asyncio
+import base64
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
+from typing import Any, Literal
+
+import httpx
+
+from forgebot.config.settings import ForgeSettings
+from forgebot.errors import ForgeError
+from forgebot.forges.api_rules import ApiCall
+from forgebot.forges.base import Forge, GitAccess
+from forgebot.forges.gitea import checks, directory, files, hooks, polling, webhooks
+from forgebot.forges.gitea.api import NOT_THERE, RepoApi, pages
+from forgebot.forges.gitea.payloads import Pull, Repository, Row, Text, User, order
+from forgebot.forges.gitea.reviews import submitted_reviews, whole_reviews, with_comments
+from forgebot.forges.gitea.rules import RULES
+from forgebot.forges.http import ForgeClient, server_time
+from forgebot.forges.model import (
+    Account,
+    Attachment,
+    Bot,
+    Check,
+    Cursor,
+    Delivery,
+    Event,
+    Place,
+    Remark,
+    RemarkKind,
+    Repo,
+    Subject,
+)
+from forgebot.forges.shapes import from_answer
+
+
+class GiteaForge(Forge):
+    # The forge has no limit. This fits the 1 MiB that proxies in front of it often allow.
+    max_comment_characters = 200_000
+    api_rules = RULES
+
+    def __init__(self, name: str, settings: ForgeSettings, client: ForgeClient) -> None:
+        super().__init__(name, settings, client)
+        # An inline comment passes through the bot's one draft review, which two posts would share.
+        self._reviewing = asyncio.Lock()
+
+    def _api(self, repo: Repo) -> RepoApi:
+        return RepoApi(self.client, repo, partial(self.repo, repo.id, fresh=True))
+
+    async def _open(self, repo_id: str) -> RepoApi:
+        """Never by a remembered name: if a new repository has taken it, no error would tell."""
+        return self._api(await self.repo(repo_id, fresh=True))
+
+    # Hearing
+
+    def verify(self, headers: Mapping[str, str], body: bytes) -> Delivery:
+        return webhooks.verify(self.settings.webhook_secret, headers, body)
+
+    async def read(self, delivery: Delivery) -> list[Event]:
+        return await webhooks.read(delivery, self._open)
+
+    async def clock(self) -> float:
+        return server_time(await self.client.request("GET", "/version"))
+
+    async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+        return await polling.poll(self._api(repo), cursor)
+
+    async def ensure_hook(
+        self, target: str, url: str, admin_token: str
+    ) -> Literal["created", "repaired"]:
+        secret = self.settings.webhook_secret
+        return await hooks.ensure(self.client, secret, target, url, admin_token)
+
+    # Who and where
+
+    async def me(self) -> Bot:
+        user = from_answer(await self.client.request("GET", "/user"), User)
+        return Bot(account=user.account, handle=user.login, email=user.email)
+
+    async def user(self, login: str) -> Account | None:
+        return await directory.user(self.client, login)
+
+    async def team(self, name: str) -> str | None:
+        return await directory.team(self.client, name)
+
+    async def is_member(self, team_id: str, account: Account) -> bool:
+        return await directory.is_member(self.client, team_id, account)
+
+    async def repos(self) -> list[Repo]:
+        return await directory.repos(self.client, self.settings.allowed_repos)
+
+    async def find_repo(self, name: str) -> Repo | None:
+        return await directory.find_repo(self.client, name)
+
+    async def fetch_repo(self, repo_id: str) -> Repo:
+        response = await self.client.request("GET", f"/repositories/{int(repo_id)}")
+        return from_answer(response, Repository).repo
+
+    # Reading
+
+    async def subject(self, place: Place) -> Subject:
+        api = await self._open(place.repo_id)
+        if place.kind == "issue":
+            subject = (await api.issue(place.number)).subject(place.repo_id)
+            if subject.place.kind == "issue":
+                return subject
+        return (await api.one(f"/pulls/{place.number}", Pull)).subject(place.repo_id)
+
+    async def remarks(self, place: Place) -> list[Remark]:
+        api = await self._open(place.repo_id)
+        issue = await api.issue(place.number)
+        rest = [comment.remark("comment") for comment in await api.comments(place.number)]
+        for review in await whole_reviews(api, place.number) if issue.pull_request else []:
+            rest += [review.remark, *(reply.note for reply in review.replies)]
+        return [issue.remark("body"), *sorted(rest, key=order)]
+
+    async def attachments(self, place: Place) -> list[Attachment]:
+        return await files.attachments(await self._open(place.repo_id), place)
+
+    def download(self, place: Place, attachment: Attachment) -> AsyncIterator[bytes]:
+        return files.download(self.client, self.settings.url, attachment)
+
+    async def checks(self, repo_id: str, commit: str) -> list[Check]:
+        return await checks.checks(await self._open(repo_id), commit)
+
+    async def check_log(self, repo_id: str, check: Check) -> str:
+        return await checks.log(await self._open(repo_id), check) if check.log_id else ""
+
+    # Writing
+
+    async def post(self, place: Place, text: str) -> str:
+        api, line = await self._open(place.repo_id), place.line
+        if not (line and line.number):
+            made = await api.post(f"/issues/{place.number}/comments", Row, json={"body": text})
+            return str(made.id)
+        # The API has no reply. A comment on the same line joins the discussion in the diff.
+        side = "old_position" if line.old_side else "new_position"
+        comment = {"path": line.path, side: line.number, "body": text}
+        review = {"event": "COMMENT", "commit_id": line.discussion, "comments": [comment]}
+        async with self._reviewing:
+            made = await api.post(f"/pulls/{place.number}/reviews", Row, json=review)
+        return f"review-{made.id}"
+
+    async def find_post(self, place: Place, marker: str, bot: Account) -> str | None:
+        def is_it(text: Text) -> bool:
+            return text.author.id == bot.id and (text.body or "").rstrip().endswith(marker)
+
+        api = await self._open(place.repo_id)
+        if not (place.line and place.line.number):
+            return next((str(c.id) for c in await api.comments(place.number) if is_it(c)), None)
+        for review in reversed(await submitted_reviews(api, place.number)):
+            if review.author.id == bot.id:
+                whole = await with_comments(api, place.number, review)
+                if any(map(is_it, whole.comments)):
+                    return f"review-{review.id}"
+        return None
+
+    async def edit(self, place: Place, post_id: str, text: str) -> None:
+        api = await self._open(place.repo_id)
+        await api.request("PATCH", f"/issues/comments/{post_id}", json={"body": text})
+
+    async def react(self, place: Place, kind: RemarkKind, remark_id: str) -> None:
+        if kind == "body" or remark_id:
+            path = f"/issues/{place.number}" if kind == "body" else f"/issues/comments/{remark_id}"
+            api = await self._open(place.repo_id)
+            await api.request("POST", f"{path}/reactions", json={"content": "eyes"})
+
+    async def upload(self, place: Place, name: str, content: bytes) -> str:
+        return await files.upload(await self._open(place.repo_id), place, name, content)
+
+    async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
+        api = await self._open(repo_id)
+        wanted = {"head": head, "base": base, "title": title, "body": text}
+        try:
+            return (await api.post("/pulls", Pull, json=wanted)).subject(repo_id)
+        except ForgeError as error:
+            if error.status != 409:
+                raise
+            # `/pulls/{base}/{head}` may give a closed one.
+            for pull in await pages(api.get, "/pulls", Pull, {"state": "open"}):
+                if (str(pull.head.repo_id), pull.head.ref, pull.base.ref) == (repo_id, head, base):
+                    return pull.subject(repo_id)
+            raise
+
+    # For the proxy
+
+    async def git_access(self, repo: Repo) -> GitAccess:
+        assert self.settings.token, "the settings require one"
+        name = (await self.repo(repo.id, fresh=True)).name
+        basic = base64.b64encode(f"forgebot:{self.settings.token.value}".encode()).decode()
+        return GitAccess(f"{self.settings.url}/{name}.git", f"Basic {basic}")
+
+    async def call(self, repo_id: str, call: ApiCall) -> httpx.Response:
+        api = await self._open(repo_id)
+        while True:
+            response = await self.client.send(
+                call.rule.method,
+                api.path(call.path),
+                params=call.query,
+                json=call.body,
+                stream=True,
+            )
+            try:
+                if response.status_code not in NOT_THERE or not await api.follow():
+                    return response
+            except BaseException:
+                await response.aclose()
+                raise
+            await response.aclose()
+
+    def author_id(self, item: Any) -> str:
+        """Nobody, for the empty answer that an inline comment gives, and for imported text."""
+        is_known = isinstance(item, dict) and item.get("user") and not item.get("original_author")
+        return super().author_id(item) if is_known else ""

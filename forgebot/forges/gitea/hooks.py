@@ -1,0 +1,38 @@
+"""Setting up a webhook, with an admin's token."""
+
+from functools import partial
+from typing import Literal
+
+from forgebot.config.values import Secret
+from forgebot.errors import ConfigError
+from forgebot.forges.gitea.api import credential, is_name, pages
+from forgebot.forges.gitea.payloads import Row
+from forgebot.forges.http import ForgeClient
+
+# `issue_comment` alone would miss comments on pull requests. They are under `pull_request`.
+EVENTS = ("issues", "issue_comment", "pull_request")
+
+
+class _Hook(Row, kw_only=True):
+    config: dict[str, str]
+
+
+async def ensure(
+    client: ForgeClient, secret: Secret | None, target: str, url: str, admin_token: str
+) -> Literal["created", "repaired"]:
+    if secret is None:
+        raise ConfigError("set this forge's webhook_secret first: unsigned webhooks are refused")
+    if not (is_name(target) or is_name(target, parts=2)):
+        raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
+    path = f"/{'repos' if '/' in target else 'orgs'}/{target}/hooks"
+    as_admin = partial(client.request, credential=credential(admin_token))
+    hooks = await pages(partial(as_admin, "GET"), path, _Hook)
+    # A hook's secret can be neither read nor changed, so repair is replacement. The new one comes
+    # first, since a doubled delivery is harmless and a gap is not.
+    config = {"url": url, "content_type": "json", "secret": secret.value}
+    hook = {"type": "gitea", "active": True, "events": EVENTS, "config": config}
+    await as_admin("POST", path, json=hook)
+    replaced = [hook for hook in hooks if hook.config.get("url") == url]
+    for old in replaced:
+        await as_admin("DELETE", f"{path}/{old.id}")
+    return "repaired" if replaced else "created"

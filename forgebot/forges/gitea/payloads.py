@@ -1,0 +1,223 @@
+"""The JSON that the API and webhooks share, and what it means in the gateway's words."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from forgebot.forges.model import (
+    Account,
+    Edit,
+    Head,
+    Line,
+    Place,
+    Remark,
+    RemarkKind,
+    Repo,
+    Subject,
+    Written,
+)
+
+GHOST = Account("-1", "Ghost")
+# A file sent through the API follows its text at once. A longer grace would let any writer hide
+# an edit behind an upload.
+ATTACHING_SECONDS = 30
+# Times are whole seconds, so two steps of one action can differ by this much.
+TICK = 1
+
+
+class Row(Struct, kw_only=True):
+    id: int
+
+
+class User(Row, kw_only=True):
+    login: str
+    email: str = ""
+
+    @property
+    def account(self) -> Account:
+        return Account(str(self.id), self.login)
+
+
+class Repository(Row, kw_only=True):
+    full_name: str
+    owner: Row
+    html_url: str
+    default_branch: str = ""
+    ssh_url: str = ""
+    has_issues: bool = True
+    has_pull_requests: bool = True
+
+    @property
+    def repo(self) -> Repo:
+        return Repo(
+            id=str(self.id),
+            name=self.full_name,
+            owner_id=str(self.owner.id),
+            default_branch=self.default_branch,
+            url=self.html_url,
+            ssh_url=self.ssh_url,
+        )
+
+
+class Asset(Row, kw_only=True):
+    name: str
+    uuid: str
+    browser_download_url: str
+    created_at: datetime
+
+
+class Text(Row, kw_only=True):
+    """What bodies, comments and timeline entries have in common."""
+
+    created_at: datetime
+    updated_at: datetime
+    user: User | None = None
+    body: str | None = None
+    html_url: str = ""
+    original_author: str = ""
+    assets: list[Asset] | None = None
+
+    @property
+    def author(self) -> Account:
+        # Imported text is filed under whoever ran the import.
+        return self.user.account if self.user and not self.original_author else GHOST
+
+    @property
+    def created(self) -> float:
+        return self.created_at.timestamp()
+
+    @property
+    def updated(self) -> float:
+        return self.updated_at.timestamp()
+
+    @property
+    def is_touched(self) -> bool:
+        """Whether it changed after it was written, other than by gaining its files."""
+        uploads = (asset.created_at.timestamp() for asset in self.assets or ())
+        return self.updated > self.created and not any(
+            self.updated - TICK <= at <= self.created + ATTACHING_SECONDS for at in uploads
+        )
+
+    def remark(self, kind: RemarkKind, line: Line | None = None) -> Remark:
+        return Remark(
+            kind=kind,
+            id=str(self.id),
+            author=self.author,
+            text=self.body or "",
+            url=self.html_url,
+            created_at=self.created,
+            line=line,
+        )
+
+
+class Comment(Text, kw_only=True):
+    issue_url: str = ""
+    pull_request_url: str = ""
+
+    @property
+    def number(self) -> int:
+        return int((self.pull_request_url or self.issue_url).rpartition("/")[2])
+
+
+class Inline(Text, kw_only=True):
+    path: str
+    position: int = 0
+    original_position: int = 0
+    commit_id: str = ""
+
+    @property
+    def note(self) -> Remark:
+        line = Line(
+            path=self.path,
+            number=self.position or self.original_position or None,
+            old_side=bool(self.original_position and not self.position),
+            discussion=self.commit_id,
+        )
+        return self.remark("inline", line)
+
+
+class TimelineEntry(Text, kw_only=True):
+    type: str
+    review_id: int = 0
+
+
+class Topic(Text, kw_only=True):
+    number: int
+    title: str
+    state: str
+
+    def _subject(self, place: Place, head: Head | None = None) -> Subject:
+        return Subject(
+            place=place,
+            title=self.title,
+            url=self.html_url,
+            author=self.author,
+            is_open=self.state == "open",
+            head=head,
+        )
+
+
+class _Present(Struct):
+    pass
+
+
+class Issue(Topic, kw_only=True):
+    """Pull requests are issues too, and are listed among them."""
+
+    repository: Row | None = None
+    pull_request: _Present | None = None
+
+    def subject(self, repo_id: str) -> Subject:
+        is_pull = self.pull_request is not None
+        place = Place(repo_id=repo_id, kind="pull" if is_pull else "issue", number=self.number)
+        return self._subject(place)
+
+
+class Branch(Struct):
+    ref: str
+    sha: str
+    repo_id: int
+
+
+class Pull(Topic, kw_only=True):
+    base: Branch
+    head: Branch
+    allow_maintainer_edit: bool = False
+
+    def subject(self, repo_id: str) -> Subject:
+        ref = f"refs/pull/{self.number}/head"
+        has_repo = self.head.repo_id > 0
+        head = Head(
+            commit=self.head.sha,
+            ref=ref,
+            base_branch=self.base.ref,
+            # The read-only ref stands in for a branch that is gone, or that never was (AGit).
+            branch=self.head.ref if has_repo and self.head.ref not in (ref, "") else None,
+            repo_id=str(self.head.repo_id) if has_repo else None,
+            maintainers_may_push=self.allow_maintainer_edit,
+        )
+        return self._subject(Place(repo_id=repo_id, kind="pull", number=self.number), head)
+
+
+def written(
+    repo: Repo,
+    subject: Subject,
+    remark: Remark,
+    edit: Edit | None = None,
+    *,
+    review_id: int | None = None,
+) -> Written:
+    """The one place where keys are made. All parts of a review share its key."""
+    if review_id is not None:
+        key = f"review:{review_id}"
+    elif remark.kind == "body":
+        # A pull request has one id as an issue and another as a pull request.
+        key = f"body:{repo.id}:{subject.place.number}"
+    else:
+        key = f"comment:{remark.id}"
+    return Written(key=key, repo=repo, subject=subject, remark=remark, edit=edit)
+
+
+def order(remark: Remark) -> tuple[float, int]:
+    """Oldest first. Within a second, ids tell: all remarks but bodies share one sequence."""
+    return remark.created_at, 0 if remark.kind == "body" else int(remark.id or 0)

@@ -1,0 +1,180 @@
+"""From a delivery to events."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from forgebot.config.values import Secret
+from forgebot.errors import ForgeError, MalformedDelivery
+from forgebot.forges.gitea.api import Gone, RepoApi
+from forgebot.forges.gitea.payloads import TICK, Comment, Issue, Pull, Repository, User, written
+from forgebot.forges.gitea.reviews import Review, submitted_reviews, with_comments
+from forgebot.forges.model import Delivery, Edit, Event, StateChanged, Subject, Written
+from forgebot.forges.shapes import from_delivery, require_object
+from forgebot.forges.signatures import payload_of, require_hmac
+
+_REVIEWS = ("comment", "approved", "rejected")
+# By the `-Event-Type` header. In plain `-Event`, `pull_request_comment` means a review.
+_ACTIONS = {
+    **dict.fromkeys(("issues", "pull_request"), ("opened", "edited", "closed", "reopened")),
+    **dict.fromkeys(("issue_comment", "pull_request_comment"), ("created", "edited")),
+    **{f"pull_request_review_{verdict}": ("reviewed",) for verdict in _REVIEWS},
+}
+SLOWEST_SUBMISSION_SECONDS = 10
+
+OpenRepo = Callable[[str], Awaitable[RepoApi]]
+
+
+class _Action(Struct):
+    action: str
+
+
+class _Change(Struct):
+    previous: str | None = field(name="from", default=None)
+
+
+class _Changes(Struct):
+    body: _Change | None = None
+
+
+class _Reviewed(Struct):
+    content: str | None = None
+
+
+class _Payload(Struct, kw_only=True):
+    action: str
+    repository: Repository
+    sender: User | None = None
+    issue: Issue | None = None
+    pull_request: Pull | None = None
+    comment: Comment | None = None
+    review: _Reviewed | None = None
+    changes: _Changes | None = None
+
+    @property
+    def topic(self) -> Issue | Pull:
+        if (topic := self.pull_request or self.issue) is None:
+            raise MalformedDelivery("the payload has neither an issue nor a pull request")
+        return topic
+
+    @property
+    def subject(self) -> Subject:
+        return self.topic.subject(str(self.repository.id))
+
+    def edit_to(self, text: str) -> Edit | None:
+        """None if the text stayed, as when the title changed or a file was attached."""
+        change = self.changes.body if self.changes else None
+        if change is None or (change.previous or "") == text:
+            return None
+        editor = self.sender.account if self.sender else None
+        return Edit(editor=editor, previous_text=change.previous or "")
+
+
+def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Delivery:
+    def header(name: str) -> str:
+        return headers.get(f"x-forgejo-{name}") or headers.get(f"x-gitea-{name}", "")
+
+    # What is signed is the JSON, even when it travels inside a form.
+    payload = payload_of(headers, body)
+    require_hmac(secret, payload, header("signature"))
+    require_object(payload)
+    # Headers are not signed, so only a name that we know is worth storing.
+    kind = header("event-type")
+    return Delivery(kind if kind in _ACTIONS else "other", payload)
+
+
+async def read(delivery: Delivery, open_repo: OpenRepo) -> list[Event]:
+    actions = _ACTIONS.get(delivery.kind)
+    if not actions or from_delivery(delivery.payload, _Action).action not in actions:
+        return []
+    payload = from_delivery(delivery.payload, _Payload)
+    if payload.action == "reviewed":
+        with suppress(Gone):
+            return [*await _read_review(payload, open_repo)]
+        return []
+    if payload.comment:
+        return [*await _read_comment(payload, payload.comment, open_repo)]
+    if delivery.kind.endswith("_comment"):
+        raise MalformedDelivery("the payload has no comment")
+    return _read_topic(payload)
+
+
+def _read_topic(payload: _Payload) -> list[Event]:
+    repo, body = payload.repository.repo, payload.topic.remark("body")
+    if payload.action in ("closed", "reopened"):
+        return [StateChanged(repo=repo, subject=payload.subject)]
+    edit = payload.edit_to(body.text)
+    return (
+        [written(repo, payload.subject, body, edit)] if edit or payload.action == "opened" else []
+    )
+
+
+async def _read_comment(payload: _Payload, comment: Comment, open_repo: OpenRepo) -> list[Written]:
+    remark, subject = comment.remark("comment"), payload.subject
+    edit = payload.edit_to(remark.text)
+    if payload.action == "edited" and not edit:
+        return []
+    event = written(payload.repository.repo, subject, remark, edit)
+    if subject.place.kind == "issue":
+        return [event]
+    try:
+        if placed := await _place_in_pull(event, comment, await open_repo(event.repo.id)):
+            return [placed]
+    except ForgeError as error:
+        if error.status != 404:
+            raise
+    # It was deleted since, or it is part of a draft, whose edits are delivered too.
+    return [] if edit else [event]
+
+
+async def _place_in_pull(event: Written, comment: Comment, api: RepoApi) -> Written | None:
+    """Inline replies and the parts of a review are all delivered as if they were comments."""
+    number = event.subject.place.number
+    if any(found.id == comment.id for found in await api.comments(number, comment.created)):
+        return event
+    for bare in reversed(await submitted_reviews(api, number)):
+        review = await with_comments(api, number, bare)
+        if review.submission and review.submission.id == comment.id:
+            # The delivery vouches for this text, and not for other edited parts of the review.
+            notes = tuple(note.note for note in review.notes if note not in review.edited_notes)
+            remark = replace(review.remark, text=event.remark.text, notes=notes)
+            return written(event.repo, event.subject, remark, event.edit, review_id=review.id)
+        for inline in review.comments:
+            if inline.id == comment.id:
+                remark = replace(inline.note, text=event.remark.text)
+                part_of = review.id if inline in review.notes else None
+                return written(event.repo, event.subject, remark, event.edit, review_id=part_of)
+    return None
+
+
+async def _read_review(payload: _Payload, open_repo: OpenRepo) -> list[Written]:
+    if not (payload.review and payload.pull_request and payload.sender):
+        raise MalformedDelivery("the payload lacks its review, pull request or sender")
+    pull, text = payload.pull_request, payload.review.content or ""
+    repo = payload.repository.repo
+    api = await open_repo(repo.id)
+    reviews = await submitted_reviews(api, pull.number)
+    events = []
+    for bare in _announced(reviews, payload.sender, text, pull.updated):
+        review = await with_comments(api, pull.number, bare)
+        remark = replace(review.remark, text=text)
+        edit = Edit() if review.edited_notes else None
+        events.append(written(repo, payload.subject, remark, edit, review_id=review.id))
+    return events
+
+
+def _announced(reviews: Sequence[Review], sender: User, text: str, at: float) -> list[Review]:
+    """The delivery has no id. But submitting set the pull request's time of change, `at`.
+
+    Twins within a second cannot be told apart, so each delivery reports them all.
+    """
+    alike = [
+        review
+        for review in reviews
+        if review.author.id == str(sender.id)
+        and (review.listed.body or "") == text
+        and review.submitted >= at - SLOWEST_SUBMISSION_SECONDS
+    ]
+    return [review for review in alike if review.submitted >= at - TICK] or alike[-1:]

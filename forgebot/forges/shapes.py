@@ -1,0 +1,36 @@
+"""A forge's JSON as typed values, or else one of our own errors."""
+
+from typing import TypeVar
+
+import httpx
+import msgspec
+
+from forgebot.errors import ForgeUnavailable, MalformedDelivery
+from forgebot.forges.http import describe
+
+T = TypeVar("T")
+
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class _AnyObject(msgspec.Struct):
+    """Has no fields, so decoding checks the syntax and builds nothing."""
+
+
+def require_object(payload: bytes) -> None:
+    from_delivery(payload, _AnyObject)
+
+
+def from_delivery(payload: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(payload, type=shape)
+    except _UNREADABLE as error:
+        raise MalformedDelivery(f"the payload is not the expected JSON: {error}") from None
+
+
+def from_answer(response: httpx.Response, shape: type[T]) -> T:
+    try:
+        return msgspec.json.decode(response.content, type=shape)
+    except _UNREADABLE as error:
+        message = f"the answer is not the expected JSON ({error}); are url and kind right?"
+        raise ForgeUnavailable(f"{describe(response.request)}: {message}") from None
