@@ -129,6 +129,7 @@ class Bridge:
         except UnicodeError:
             raise BridgeRefused("invalid", "names and arguments must be valid UTF-8") from None
         connection = await self._connect()
+        process: asyncssh.SSHClientProcess[bytes]
         process = await connection.create_process(subsystem=wire.SUBSYSTEM, encoding=None)
         try:
             process.stdin.write(message)

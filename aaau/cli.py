@@ -1,0 +1,144 @@
+"""`aaau`: runs the stock `ssh` against a server, and puts the terminal back afterwards.
+
+Every import here is paid for on each start, which is why `_signal` and `_socket` stand in for
+their wrappers.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import os
+import sys
+import termios
+
+from aaau import arguments
+from aaau.errors import BridgeError, BridgeRefused, cannot_connect, check_greeting
+from aaau.terminal.modes import RESET
+
+_GREETING_SECONDS = 30
+_SSH_FAILED = 255
+_FORWARDED = (_signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT, _signal.SIGTERM)
+_COMMON = ("EscapeChar=none", "ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes")
+_REMOTE = ("LogLevel=ERROR", "PreferredAuthentications=publickey", "ServerAliveInterval=30")
+# The path identifies the server, and the kernel tells the server who we are.
+_LOCAL = (
+    "LogLevel=QUIET",
+    "ProxyUseFdpass=yes",
+    "BatchMode=yes",
+    "StrictHostKeyChecking=no",
+    "UserKnownHostsFile=/dev/null",
+    "GlobalKnownHostsFile=/dev/null",
+    "IdentityAgent=none",
+    "IdentityFile=none",
+    "KexAlgorithms=curve25519-sha256",
+    "Ciphers=aes128-gcm@openssh.com",
+    # Newer clients send keys on a 20 ms beat to hide their timing from the network.
+    "IgnoreUnknown=ObscureKeystrokeTiming",
+    "ObscureKeystrokeTiming=no",
+)
+
+
+def main() -> None:
+    try:
+        sys.exit(_run(sys.argv[1:]))
+    except BridgeError as error:
+        print(f"aaau: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BridgeRefused) else 1)
+    except KeyboardInterrupt:
+        sys.exit(128 + _signal.SIGINT)
+
+
+def _run(argv: list[str]) -> int:
+    parsed = arguments.parse(argv)
+    options = parsed.options
+    if "--help" in options:
+        print(arguments.USAGE, end="")
+        return 0
+    try:
+        request = " ".join(map(_quote, argv)).encode()
+    except UnicodeError:
+        raise BridgeRefused("invalid", "arguments must be valid UTF-8") from None
+    prints_only = parsed.action in ("ls", "kill") or options.keys() & {"--detach", "--cast"}
+    interactive = not prints_only and os.isatty(0) and os.isatty(1)
+    env = dict(os.environ)
+    if "--host" in options:
+        where = _remote(options["--host"])
+    else:
+        where = _local(options.get("--socket") or _default_socket())
+        env["SHELL"] = "/bin/sh"  # For the ProxyCommand: a service account's shell runs nothing.
+    ssh = ["ssh", "-tt" if interactive else "-T", *(["-n"] if prints_only else [])]
+    command = [*ssh, *_as_options(_COMMON), *where, os.fsdecode(b"aaau " + request)]
+    return _supervise(command, env, interactive=interactive)
+
+
+def _default_socket() -> str:
+    personal = os.path.join(arguments.personal_folder(), "server.sock")
+    only_personal = os.path.exists(personal) and not os.path.exists(arguments.SYSTEM_SOCKET)
+    return os.environ.get("AAAU_SOCKET") or (personal if only_personal else arguments.SYSTEM_SOCKET)
+
+
+def _local(socket: str) -> list[str]:
+    probe = _socket.socket(_socket.AF_UNIX)
+    probe.settimeout(_GREETING_SECONDS)
+    try:
+        probe.connect(socket)
+        check_greeting(socket, probe.recv(1024))
+    except OSError as error:
+        raise cannot_connect(socket, error) from None
+    finally:
+        probe.close()
+    dial = [sys.executable, "-IS", os.path.join(os.path.dirname(__file__), "dial.py"), socket]
+    proxy = "ProxyCommand=" + " ".join(map(_quote, dial)).replace("%", "%%")
+    return ["-F", "none", *_as_options((*_LOCAL, proxy)), "--", "aaau@aaau-server"]
+
+
+def _remote(address: str) -> list[str]:
+    """Without a port, ssh's configuration decides."""
+    host, colon, port = address.rpartition(":")
+    if not colon or "]" in port or (":" in host and not host.endswith("]")):
+        host, port = address, ""
+    elif not (port.isascii() and port.isdigit() and 0 < int(port) < 2**16):
+        raise BridgeRefused("invalid", "-H takes [USER@]HOST[:PORT], with a port from 1 to 65535")
+    host = host.replace("[", "").replace("]", "")
+    return [*_as_options(_REMOTE), *(["-p", port] if port else []), "--", host]
+
+
+def _supervise(command: list[str], env: dict[str, str], *, interactive: bool) -> int:
+    settings = termios.tcgetattr(0) if interactive else None
+    received: list[int] = []
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, _FORWARDED)
+    try:
+        pid = os.posix_spawnp("ssh", command, env, setsigmask=(), setsigdef=[_signal.SIGPIPE])
+    except OSError as error:
+        raise BridgeError(f"cannot run ssh ({error.strerror}): install OpenSSH's client") from None
+
+    def forward(number: int, _frame: object) -> None:
+        received.append(number)
+        os.kill(pid, _signal.SIGTERM)
+
+    for number in _FORWARDED:
+        _signal.signal(number, forward)
+    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _FORWARDED)
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # Unreaped, its id cannot pass to another.
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, _FORWARDED)
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+    # On an orderly end the server has reset the modes, and ssh the line settings.
+    if settings and (received or status < 0 or status == _SSH_FAILED):
+        try:
+            termios.tcsetattr(0, termios.TCSANOW, settings)
+            os.write(1, RESET)
+        except (OSError, termios.error):
+            pass  # The terminal has gone.
+    return 128 + received[0] if received else status if status >= 0 else 128 - status
+
+
+def _as_options(options: tuple[str, ...]) -> list[str]:
+    return ["-o" + option for option in options]
+
+
+def _quote(word: str) -> str:
+    return "'" + word.replace("'", "'\\''") + "'"
+
+
+if __name__ == "__main__":
+    main()

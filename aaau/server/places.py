@@ -1,0 +1,108 @@
+"""The server's folders, locks, sockets and host key."""
+
+import fcntl
+import os
+import socket
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import asyncssh
+
+from aaau.errors import BridgeError
+from aaau.server.agent import Agent
+from aaau.server.settings import listen_address
+
+_MAX_SOCKET_PATH_BYTES = 107
+
+
+def make_folder(path: Path, mode: int, agent: Agent) -> Path:
+    """Create it if need be. One that exists keeps its mode, but must not be the agent's."""
+    if not path.exists():
+        if not path.parent.exists():
+            make_folder(path.parent, 0o755, agent)
+        path.mkdir(exist_ok=True)
+        path.chmod(mode)
+    status = path.stat()
+    if not stat.S_ISDIR(status.st_mode):
+        raise BridgeError(f"{path} is not a folder: move it, or name another place")
+    is_like_tmp = status.st_mode & stat.S_ISVTX and status.st_uid != agent.uid
+    if agent.can_write(status) and not is_like_tmp:
+        raise BridgeError(f"the agent can write to {path}: leave that to root, or name another")
+    return path
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(0o700, exist_ok=True)
+    if path.lstat().st_uid != os.geteuid():
+        raise BridgeError(f"{path} belongs to another account: remove it, or name another place")
+    path.chmod(0o700)
+    return path
+
+
+@contextmanager
+def sole_user(folder: Path, complaint: str) -> Iterator[None]:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BridgeError(complaint) from None
+        yield
+    finally:
+        os.close(fd)
+
+
+def check_socket_path(path: Path) -> None:
+    if len(bytes(path)) > _MAX_SOCKET_PATH_BYTES:
+        raise BridgeError(
+            f"{path} is too long for a socket: keep to {_MAX_SOCKET_PATH_BYTES} bytes"
+        )
+    if path.exists() and not path.is_socket():
+        raise BridgeError(f"{path} exists and is not a socket: name another path with -s")
+
+
+@contextmanager
+def local_listener(path: Path, agent: Agent) -> Iterator[socket.socket]:
+    with socket.socket(socket.AF_UNIX) as listener:
+        if path.exists():
+            with socket.socket(socket.AF_UNIX) as probe:
+                probe.setblocking(False)
+                if probe.connect_ex(str(path)) == 0:
+                    raise BridgeError(f"another program listens at {path}: name another socket")
+            path.unlink()
+        listener.bind(str(path))
+        try:
+            # Anybody may knock, so that a refusal can be explained and logged.
+            path.chmod(0o666 if agent.separated else 0o600)
+            listener.listen(1024)
+            yield listener
+        finally:
+            path.unlink(missing_ok=True)
+
+
+def remote_listener(text: str) -> socket.socket:
+    address = listen_address(text)
+    try:
+        family = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0][0]
+        return socket.create_server(address, family=family, backlog=1024)
+    except OSError as error:
+        raise BridgeError(f"cannot listen on {text}: {error.strerror}; name another") from None
+
+
+def new_key() -> asyncssh.SSHKey:
+    return asyncssh.generate_private_key("ssh-ed25519")
+
+
+def host_key(path: Path) -> asyncssh.SSHKey:
+    if not path.exists():
+        draft = path.with_name(path.name + ".new")
+        new_key().write_private_key(draft)
+        draft.replace(path)
+    if path.stat().st_mode & 0o077 or path.stat().st_uid != os.geteuid():
+        raise BridgeError(f"others can read the host key {path}: make it this account's, mode 600")
+    try:
+        return asyncssh.read_private_key(path)
+    except asyncssh.KeyImportError as error:
+        raise BridgeError(f"{path} is no host key ({error}): remove it to get a new one") from None

@@ -1,0 +1,1 @@
+"""Starting programs as the agent account, and ending all that they started."""

@@ -1,0 +1,122 @@
+"""The parent of one session's processes, orphans included. It ends them all before it exits.
+
+It does so when the program exits, when a limit is passed, or when the server's end of the control
+socket closes, which also happens if the server is killed.
+"""
+
+import fcntl
+import json
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from aaau.spawn import cgroups, processes
+from aaau.spawn.launch import HANDOVER_FD, PR_SET_CHILD_SUBREAPER, Launch, spawn, switch_on
+
+GRACE_SECONDS = 2
+_LIMIT_CHECK_SECONDS = 0.25
+_TIOCGPTPEER = 0x5441
+
+
+class Keeper:
+    def __init__(self, control: socket.socket, launch: Launch) -> None:
+        self._control = control
+        self._launch = launch
+        self._leader = 0
+        self._exit_status: int | None = None
+        self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM):
+            signal.signal(number, lambda *_: None)
+
+    def run(self, *, has_handover: bool) -> None:
+        report: dict[str, object] = {}
+        try:
+            switch_on(PR_SET_CHILD_SUBREAPER)
+            # The object must outlive the session: collecting it would signal the program.
+            self._pty = spawn(self._launch, has_handover=has_handover)
+            self._leader = self._pty.pid
+            if has_handover:
+                os.close(HANDOVER_FD)
+            slave = fcntl.ioctl(self._pty.fd, _TIOCGPTPEER, os.O_RDWR | os.O_NOCTTY)
+            self._tell({}, self._pty.fd, slave)
+            report["reason"] = self._watch()
+        except Exception as error:
+            report["reason"] = str(error)
+        finally:
+            self._end_everything()
+        Path(self._launch.marker).unlink(missing_ok=True)
+        self._tell(report | {"exit_status": self._exit_status})
+
+    def _tell(self, report: dict[str, object], *fds: int) -> None:
+        with suppress(ConnectionError):
+            socket.send_fds(self._control, [json.dumps(report).encode()], fds)
+
+    def _watch(self) -> str | None:
+        """Wait for a cause to end the session. Returns it if it was a limit."""
+        launch = self._launch
+        measuring = (launch.memory_bytes or launch.processes) and not launch.kernel_limits
+        next_check = 0.0
+        while self._reap() and self._exit_status is None:
+            timeout = _LIMIT_CHECK_SECONDS if measuring else None
+            ready = select.select([self._control.fileno(), self._signals], [], [], timeout)[0]
+            if self._control.fileno() in ready or signal.SIGTERM in self._take_signals():
+                break
+            if measuring and time.monotonic() >= next_check:
+                next_check = time.monotonic() + _LIMIT_CHECK_SECONDS
+                if passed := limit_passed(launch, self._family()):
+                    self._kill_everything()
+                    return passed
+        return None
+
+    def _end_everything(self) -> None:
+        if self._reap():
+            processes.send(self._family(), signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while self._reap() and (left := deadline - time.monotonic()) > 0:
+            self._await_signal(left)
+        self._kill_everything()
+
+    def _kill_everything(self) -> None:
+        if self._launch.cgroup:
+            with suppress(OSError):  # The loop below needs no cgroup.
+                cgroups.destroy(Path(self._launch.cgroup))
+        while self._reap():
+            processes.send(self._family(), signal.SIGKILL)
+            self._await_signal(0.02)
+
+    def _reap(self) -> bool:
+        """Whether any descendant is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._leader and self._exit_status is None:
+                    code = os.waitstatus_to_exitcode(ended[1])
+                    self._exit_status = code if code >= 0 else 128 - code
+        except ChildProcessError:
+            return False
+        return True
+
+    def _family(self) -> list[processes.Process]:
+        return processes.descendants([os.getpid()], processes.everyone())
+
+    def _await_signal(self, timeout: float) -> None:
+        select.select([self._signals], [], [], timeout)
+        self._take_signals()
+
+    def _take_signals(self) -> bytes:
+        try:
+            return os.read(self._signals, 4096)
+        except BlockingIOError:
+            return b""
+
+
+def limit_passed(launch: Launch, family: list[processes.Process]) -> str | None:
+    if 0 < launch.processes < sum(process.threads for process in family):
+        return f"it passed the limit of {launch.processes} processes"
+    if 0 < launch.memory_bytes < sum(process.resident_bytes for process in family):
+        return f"it passed the limit of {launch.memory_bytes // 2**20} MiB of memory"
+    return None

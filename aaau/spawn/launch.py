@@ -1,0 +1,89 @@
+"""Starts one program on a PTY, as the agent account. Runs in a keeper, which has one thread."""
+
+import ctypes
+import os
+import signal
+import sys
+import termios
+from dataclasses import dataclass
+from pathlib import Path
+
+from ptyprocess import PtyProcess
+
+from aaau.spawn import cgroups
+
+HANDOVER_FD = 3
+PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
+_IUTF8 = 0o40000
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    env: dict[str, str]
+    home: str
+    columns: int
+    rows: int
+    uid: int
+    gid: int
+    groups: list[int] | None
+    """None when the program stays in the server's own account."""
+    marker: str
+    """A file that exists for as long as any of the session's processes may."""
+    cgroup: str | None
+    kernel_limits: bool
+    memory_bytes: int
+    processes: int
+
+
+def switch_on(option: int) -> None:
+    if _libc.prctl(option, *map(ctypes.c_ulong, (1, 0, 0, 0))):
+        raise OSError(ctypes.get_errno(), "prctl failed")
+
+
+def spawn(launch: Launch, *, has_handover: bool) -> PtyProcess:
+    if launch.cgroup:
+        limits = (launch.memory_bytes, launch.processes) if launch.kernel_limits else (0, 0)
+        cgroups.create(Path(launch.cgroup), *limits)
+
+    def become_program() -> None:
+        try:
+            _enter(launch, has_handover)
+        except OSError as error:
+            raise RuntimeError(f"its account or home cannot be entered ({error})") from None
+        try:
+            os.execvpe(launch.command[0], launch.command, launch.env)
+        except OSError as error:
+            raise RuntimeError(error.strerror) from None
+
+    # ptyprocess would search for the program as root and on the server's PATH, and after a bad
+    # `cwd` its child carries on in this code. So the child does both itself, after the switch.
+    return PtyProcess.spawn(
+        [sys.executable],
+        preexec_fn=become_program,
+        dimensions=(launch.rows, launch.columns),
+        pass_fds=[HANDOVER_FD] if has_handover else [],
+    )
+
+
+def _enter(launch: Launch, has_handover: bool) -> None:
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    settings = termios.tcgetattr(0)
+    settings[0] |= _IUTF8
+    termios.tcsetattr(0, termios.TCSANOW, settings)
+    if launch.cgroup:
+        cgroups.join(Path(launch.cgroup))
+    if launch.groups is not None:
+        for fd in (0, HANDOVER_FD) if has_handover else (0,):
+            os.fchmod(fd, 0o600)
+            os.fchown(fd, launch.uid, -1)  # Otherwise /dev/stderr and /dev/fd/3 cannot be opened.
+        os.setgroups(launch.groups)
+        os.setresgid(launch.gid, launch.gid, launch.gid)
+        os.setresuid(launch.uid, launch.uid, launch.uid)
+        switch_on(_PR_SET_NO_NEW_PRIVS)
+    os.umask(0o022)
+    os.chdir(launch.home)

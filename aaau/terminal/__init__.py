@@ -1,0 +1,1 @@
+"""What terminals say and show. Nothing here does I/O."""
