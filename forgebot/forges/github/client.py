@@ -1,0 +1,111 @@
+"""Requests to GitHub under one credential, which has rate limits of its own."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+
+from forgebot.config.values import Secret
+from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.forges.github import limits
+from forgebot.forges.http import ForgeClient, decoded, server_time
+from forgebot.forges.linked import bearer
+
+HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+
+
+def is_cloud(url: str) -> bool:
+    host = f".{urlsplit(url).hostname}"
+    return host.endswith((".github.com", ".ghe.com"))
+
+
+def default_api_url(url: str) -> str:
+    if not is_cloud(url):
+        return f"{url}/api/v3"
+    return f"https://api.{urlsplit(url).netloc.removeprefix('www.')}"
+
+
+def repo_path(repo_id: str) -> str:
+    """Every route under `/repos/{owner}/{name}` is here too, where no rename can move it."""
+    return f"/repositories/{int(repo_id)}"
+
+
+@dataclass
+class Clock:
+    """GitHub's time, by which tokens expire and limits reset."""
+
+    ahead: float = 0
+
+    def now(self) -> float:
+        return time.time() + self.ahead
+
+
+class GitHubClient(ForgeClient, ABC):
+    def __init__(self, api_url: str, clock: Clock | None = None) -> None:
+        super().__init__(api_url, self._credential, headers=HEADERS, pause_for=self._pause)
+        self.clock = clock or Clock()
+        self._strikes = 0
+        # Enterprise Server has no limits unless its administrator sets them.
+        self._pace = limits.WritePace() if is_cloud(api_url) else None
+
+    @abstractmethod
+    async def token(self, about: str = "") -> str:
+        """One that is good for the API path `about`."""
+
+    def issued_tokens(self) -> list[str]:
+        return []
+
+    async def _credential(self) -> dict[str, str]:
+        return bearer(await self.token())
+
+    def _pause(self, response: httpx.Response) -> float | None:
+        """Asked more than once for an answer, which must count only once."""
+        if "pause" not in response.extensions:
+            with suppress(ForgeUnavailable):
+                self.clock.ahead = server_time(response) - time.time()
+            pause = limits.pause_for(response, self.clock.now(), self._strikes)
+            self._strikes = self._strikes + 1 if pause else 0
+            response.extensions["pause"] = pause
+        known: float | None = response.extensions["pause"]
+        return known
+
+    async def send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        """`about` is the API path of what the request concerns, where `path` does not show it."""
+        options.pop("about", None)
+        if self._pace and method != "GET" and path != "/graphql":
+            await asyncio.sleep(self._pace.delay(time.monotonic()))
+        return await super().send(method, path, **options)
+
+    def checked(self, response: httpx.Response) -> httpx.Response:
+        try:
+            return super().checked(response)
+        except ForgeError as error:
+            # The message of a 422 is only "Validation Failed".
+            with suppress(ValueError, LookupError, TypeError, httpx.ResponseNotRead):
+                error.args = (f"{error}: {str(response.json()['errors'])[:300]}",)
+            raise
+
+    async def graphql(self, repo_id: str, query: str, **variables: object) -> Any:
+        """The answer's data. What could not be had is null in it, or missing."""
+        response = await self.request(
+            "POST",
+            "/graphql",
+            root=self.api_url.removesuffix("/v3"),
+            about=repo_path(repo_id),
+            json={"query": query, "variables": variables},
+        )
+        return (decoded(response) or {}).get("data") or {}
+
+
+class TokenClient(GitHubClient):
+    def __init__(self, api_url: str, secret: Secret) -> None:
+        super().__init__(api_url)
+        self._secret = secret
+
+    async def token(self, about: str = "") -> str:
+        return self._secret.value

@@ -1,0 +1,183 @@
+"""The adapter itself. What takes more than a request or two is in the modules beside it."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from typing import Any, Literal
+
+import httpx
+
+from forgebot.forges import model
+from forgebot.forges.api_rules import ApiCall
+from forgebot.forges.github import checks, directory, files, hooks, polling, threads, webhooks
+from forgebot.forges.github.app import AppClient
+from forgebot.forges.github.client import GitHubClient, repo_path
+from forgebot.forges.github.rules import RULES
+from forgebot.forges.github.shapes import (
+    Identified,
+    Issue,
+    Repository,
+    Review,
+    Text,
+    account,
+)
+from forgebot.forges.github.threads import issue_path, pull_path
+from forgebot.forges.http import server_time
+from forgebot.forges.linked import escaped, every, followed, one
+from forgebot.forges.linked_forge import LinkedForge
+from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
+from forgebot.forges.shapes import from_answer
+
+_EYES = """mutation($id: ID!) {
+  addReaction(input: {subjectId: $id, content: EYES}) { clientMutationId }
+}"""
+
+
+class GitHubForge(LinkedForge):
+    max_comment_characters = 65_536
+    api_rules = RULES
+    client: GitHubClient
+
+    # Hearing
+
+    def verify(self, headers: Mapping[str, str], body: bytes) -> model.Delivery:
+        return webhooks.verify(self.settings.webhook_secret, headers, body)
+
+    async def read(self, delivery: model.Delivery) -> list[Event]:
+        return await webhooks.read(self.client, delivery)
+
+    async def clock(self) -> float:
+        path = "/app" if isinstance(self.client, AppClient) else "/user"
+        return server_time(await self.client.request("GET", path))
+
+    async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+        return await polling.poll(self.client, repo, cursor)
+
+    async def ensure_hook(
+        self, target: str, url: str, admin_token: str
+    ) -> Literal["created", "repaired"]:
+        return await hooks.ensure(self.client, self.hook_secret(), target, url, admin_token)
+
+    # Who and where
+
+    async def me(self) -> model.Bot:
+        return await directory.me(self.client, self.settings.url)
+
+    async def user(self, login: str) -> Account | None:
+        return await directory.user(self.client, login)
+
+    async def team(self, name: str) -> str | None:
+        return await directory.team(self.client, name)
+
+    async def is_member(self, team_id: str, account: Account) -> bool:
+        return await directory.is_member(self.client, team_id, account)
+
+    async def repos(self) -> list[Repo]:
+        return await directory.repos(self.client, self.settings.allowed_repos)
+
+    async def find_repo(self, name: str) -> Repo | None:
+        return await directory.find_repo(self.client, name)
+
+    async def fetch_repo(self, repo_id: str) -> Repo:
+        return (await one(self.client, repo_path(repo_id), Repository)).as_repo()
+
+    # Reading
+
+    async def subject(self, place: Place) -> Subject:
+        if place.kind == "issue":
+            issue = await one(self.client, issue_path(place), Issue)
+            if not issue.is_pull:
+                return issue.as_subject(place.repo_id)
+        pull = await one(self.client, pull_path(place), Issue)
+        return await self.without_lost_branch(pull.as_subject(place.repo_id))
+
+    def branch_path(self, repo_id: str, branch: str) -> str:
+        return f"{repo_path(repo_id)}/git/ref/heads/{escaped(branch, slashes=True)}"
+
+    async def remarks(self, place: Place) -> list[model.Remark]:
+        return [message.remark for message in await threads.whole(self.client, place)]
+
+    async def attachments(self, place: Place) -> list[Attachment]:
+        return await files.attachments(self.client, self.settings.url, place)
+
+    def download(self, place: Place, attachment: Attachment) -> AsyncIterator[bytes]:
+        return files.download(self.client, self.settings.url, place, attachment.url)
+
+    async def checks(self, repo_id: str, commit: str) -> list[Check]:
+        return await checks.checks(self.client, repo_id, commit)
+
+    async def check_log(self, repo_id: str, check: Check) -> str:
+        return await checks.log(self.client, repo_id, check.log_id) if check.log_id else ""
+
+    # Writing
+
+    async def post(self, place: Place, text: str) -> str:
+        path = f"{issue_path(place)}/comments"
+        if place.line and place.line.discussion:
+            path = f"{pull_path(place)}/comments/{int(place.line.discussion)}/replies"
+        response = await self.client.request("POST", path, json={"body": text})
+        return str(from_answer(response, Identified).id)
+
+    async def find_post(self, place: Place, marker: str, bot: Account) -> str | None:
+        path = pull_path(place) if place.line and place.line.discussion else issue_path(place)
+        for each in await every(self.client, f"{path}/comments", Text):
+            if account(each.user).id == bot.id and (each.body or "").rstrip().endswith(marker):
+                return str(each.id)
+        return None
+
+    async def edit(self, place: Place, post_id: str, text: str) -> None:
+        path = f"{repo_path(place.repo_id)}/issues/comments/{int(post_id)}"
+        await self.client.request("PATCH", path, json={"body": text})
+
+    async def react(self, place: Place, kind: model.RemarkKind, remark_id: str) -> None:
+        if kind == "review":
+            return await self._react_to_review(place, int(remark_id))
+        listing = f"{repo_path(place.repo_id)}/{'pulls' if kind == 'inline' else 'issues'}/comments"
+        path = issue_path(place) if kind == "body" else f"{listing}/{int(remark_id)}"
+        await self.client.request("POST", f"{path}/reactions", json={"content": "eyes"})
+        return None
+
+    async def _react_to_review(self, place: Place, number: int) -> None:
+        review = await one(self.client, f"{pull_path(place)}/reviews/{number}", Review)
+        if review.body:
+            # REST has no reactions to a review.
+            await self.client.graphql(place.repo_id, _EYES, id=review.node_id)
+            return
+        # Without text it has no box of its own, in which a reaction could show.
+        comments = await threads.inline_comments(self.client, place)
+        if own := [each.id for each in comments if each.pull_request_review_id == number]:
+            await self.react(place, "inline", str(min(own)))
+
+    async def upload(self, place: Place, name: str, content: bytes) -> str:
+        return await files.upload(self.client, place, name, content)
+
+    async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
+        path = f"{repo_path(repo_id)}/pulls"
+        wanted = {"head": head, "base": base, "title": title, "body": text}
+        response = await self.client.send("POST", path, json=wanted)
+        if response.status_code == 422:
+            owner = (await self.repo(repo_id, fresh=True)).name.partition("/")[0]
+            query = {"head": f"{owner}:{head}", "base": base}
+            for pull in await every(self.client, path, Issue, query):
+                if pull.head and pull.head.repo and str(pull.head.repo.id) == repo_id:
+                    return pull.as_subject(repo_id)
+        return from_answer(self.client.checked(response), Issue).as_subject(repo_id)
+
+    # For the proxy
+
+    async def git_login(self, repo: Repo) -> str:
+        return f"x-access-token:{await self.client.token(repo_path(repo.id))}"
+
+    async def call(self, repo_id: str, call: ApiCall) -> httpx.Response:
+        path = repo_path(repo_id) + call.path
+        response = await self.client.send(
+            call.rule.method, path, params=call.query, json=call.body, stream=True
+        )
+        # The address to which a log redirects is a credential.
+        return (
+            await followed(self.client, response) if call.rule.path.endswith("/logs") else response
+        )
+
+    def author_id(self, item: Any) -> str:
+        return super().author_id(item) if isinstance(item, dict) and item.get("user") else ""
+
+    def secrets(self) -> Sequence[str]:
+        return [*super().secrets(), *self.client.issued_tokens()]

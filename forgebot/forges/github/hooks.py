@@ -1,0 +1,36 @@
+"""Setting up a webhook, with an admin's token."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from forgebot.errors import ConfigError
+from forgebot.forges.github.webhooks import ACTIONS
+from forgebot.forges.http import ForgeClient
+from forgebot.forges.linked import bearer, escaped, every
+
+
+class _Config(Struct):
+    url: str = ""
+
+
+class _Hook(Struct):
+    id: int
+    config: _Config
+
+
+async def ensure(
+    client: ForgeClient, secret: str, target: str, url: str, admin_token: str
+) -> Literal["created", "repaired"]:
+    if target.count("/") > 1:
+        raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
+    path = f"/{'repos' if '/' in target else 'orgs'}/{escaped(target, slashes=True)}/hooks"
+    admin = bearer(admin_token)
+    config = {"url": url, "content_type": "json", "secret": secret, "insecure_ssl": "0"}
+    wanted = {"active": True, "events": list(ACTIONS), "config": config}
+    for hook in await every(client, path, _Hook, credential=admin):
+        if hook.config.url == url:
+            await client.request("PATCH", f"{path}/{hook.id}", json=wanted, credential=admin)
+            return "repaired"
+    await client.request("POST", path, json={"name": "web", **wanted}, credential=admin)
+    return "created"

@@ -1,0 +1,158 @@
+"""The parts of GitHub's JSON that matter, which its API and its webhooks share."""
+
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from forgebot.forges.model import Account, Head, Line, Place, Remark, RemarkKind, Repo, Subject
+
+GHOST = Account("10137", "ghost")
+
+
+class User(Struct):
+    id: int
+    login: str
+
+
+def account(user: User | None) -> Account:
+    return Account(str(user.id), user.login) if user else GHOST
+
+
+class Repository(Struct):
+    id: int
+    full_name: str
+    owner: User
+    html_url: str
+    default_branch: str = ""
+    ssh_url: str = ""
+    private: bool = False
+
+    def as_repo(self) -> Repo:
+        return Repo(
+            id=str(self.id),
+            name=self.full_name,
+            owner_id=str(self.owner.id),
+            default_branch=self.default_branch,
+            url=self.html_url,
+            ssh_url=self.ssh_url,
+        )
+
+
+class Text(Struct, kw_only=True):
+    id: int
+    node_id: str
+    html_url: str
+    user: User | None = None
+    body: str | None = None
+    body_html: str | None = None
+
+    @property
+    def touched_at(self) -> float:
+        """When anything about it last changed, or 0 if nothing is known to have."""
+        return 0
+
+
+class DatedText(Text, kw_only=True):
+    created_at: datetime
+    updated_at: datetime
+
+    @property
+    def touched_at(self) -> float:
+        return self.updated_at.timestamp() if self.updated_at > self.created_at else 0
+
+    def as_remark(self, kind: RemarkKind, line: Line | None = None) -> Remark:
+        return Remark(
+            kind=kind,
+            id=str(self.id),
+            author=account(self.user),
+            text=self.body or "",
+            url=self.html_url,
+            created_at=self.created_at.timestamp(),
+            line=line,
+        )
+
+
+class Comment(DatedText, kw_only=True):
+    issue_url: str
+
+    @property
+    def number(self) -> int:
+        return int(self.issue_url.rpartition("/")[2])
+
+
+class InlineComment(DatedText, kw_only=True):
+    path: str
+    pull_request_review_id: int | None = None
+    in_reply_to_id: int | None = None
+    line: int | None = None
+    original_line: int | None = None
+    side: str | None = None
+
+    def as_note(self) -> Remark:
+        line = Line(
+            path=self.path,
+            number=self.line or self.original_line,
+            old_side=self.side == "LEFT",
+            discussion=str(self.in_reply_to_id or self.id),
+        )
+        return self.as_remark("inline", line)
+
+
+class Review(Text, kw_only=True):
+    state: str
+    submitted_at: datetime | None = None
+
+
+class Identified(Struct):
+    id: int
+
+
+class Side(Struct):
+    ref: str
+    sha: str
+    repo: Identified | None = None
+
+
+class Issue(DatedText, kw_only=True):
+    """Or a pull request, in either of its two forms."""
+
+    number: int
+    title: str
+    state: str = "open"
+    pull_request: dict[str, object] | None = None
+    head: Side | None = None
+    base: Side | None = None
+    maintainer_can_modify: bool = False
+
+    @property
+    def is_pull(self) -> bool:
+        return self.pull_request is not None or self.head is not None
+
+    def as_body(self) -> Remark:
+        # The number, because a pull request and its issue have different ids.
+        return replace(self.as_remark("body"), id=str(self.number))
+
+    def as_subject(self, repo_id: str) -> Subject:
+        return Subject(
+            place=Place(
+                repo_id=repo_id, kind="pull" if self.is_pull else "issue", number=self.number
+            ),
+            title=self.title,
+            url=self.html_url,
+            author=account(self.user),
+            is_open=self.state == "open",
+            head=self._head(),
+        )
+
+    def _head(self) -> Head | None:
+        if not (self.head and self.base):
+            return None
+        return Head(
+            commit=self.head.sha,
+            ref=f"refs/pull/{self.number}/head",
+            base_branch=self.base.ref,
+            branch=self.head.ref if self.head.repo else None,
+            repo_id=str(self.head.repo.id) if self.head.repo else None,
+            maintainers_may_push=self.maintainer_can_modify,
+        )

@@ -1,0 +1,165 @@
+"""From a delivery to events."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from forgebot.config.values import Secret
+from forgebot.errors import MalformedDelivery
+from forgebot.forges.github import messages, threads
+from forgebot.forges.github.client import GitHubClient
+from forgebot.forges.github.messages import Message
+from forgebot.forges.github.shapes import (
+    Comment,
+    InlineComment,
+    Issue,
+    Repository,
+    Review,
+    Text,
+    User,
+    account,
+)
+from forgebot.forges.linked import one
+from forgebot.forges.model import Delivery, Edit, Event, Remark, StateChanged, Subject, Written
+from forgebot.forges.shapes import from_delivery, require_object
+from forgebot.forges.signatures import payload_of, require_hmac
+
+ACTIONS = {
+    "issues": ("opened", "edited", "closed", "reopened"),
+    "pull_request": ("opened", "edited", "closed", "reopened"),
+    "issue_comment": ("created", "edited"),
+    "pull_request_review": ("submitted", "edited"),
+    "pull_request_review_comment": ("created", "edited"),
+}
+
+
+class _Action(Struct):
+    action: str
+
+
+class _Change(Struct):
+    previous: str | None = field(name="from", default=None)
+
+
+class _Changes(Struct):
+    body: _Change | None = None
+
+
+class _Payload(Struct, kw_only=True):
+    action: str
+    repository: Repository
+    sender: User | None = None
+    issue: Issue | None = None
+    pull_request: Issue | None = None
+    changes: _Changes | None = None
+
+    @property
+    def repo_id(self) -> str:
+        return str(self.repository.id)
+
+    @property
+    def topic(self) -> Issue:
+        if (topic := self.pull_request or self.issue) is None:
+            raise MalformedDelivery("the payload has neither an issue nor a pull request")
+        return topic
+
+    @property
+    def subject(self) -> Subject:
+        return self.topic.as_subject(self.repo_id)
+
+    @property
+    def edit(self) -> Edit | None:
+        if not (self.action == "edited" and self.changes and self.changes.body):
+            return None
+        return Edit(editor=account(self.sender), previous_text=self.changes.body.previous or "")
+
+    def brings(self, text: Text) -> bool:
+        """False when it only repeats the text, as when a title changed."""
+        edit = self.edit
+        return edit.previous_text != (text.body or "") if edit else self.action != "edited"
+
+    def written(self, key: str, remark: Remark, edit: Edit | None) -> list[Event]:
+        repo = self.repository.as_repo()
+        return [Written(key=key, repo=repo, subject=self.subject, remark=remark, edit=edit)]
+
+
+class _Commented(_Payload, kw_only=True):
+    comment: Comment
+
+
+class _Reviewed(_Payload, kw_only=True):
+    review: Review
+
+
+class _CommentedInline(_Payload, kw_only=True):
+    comment: InlineComment
+
+
+def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Delivery:
+    # What is signed is the body as sent, even when it is a form.
+    require_hmac(secret, body, headers.get("x-hub-signature-256"), "sha256=")
+    payload = payload_of(headers, body)
+    require_object(payload)
+    kind = headers.get("x-github-event", "")
+    return Delivery(kind if kind in ACTIONS else "other", payload)
+
+
+async def read(client: GitHubClient, delivery: Delivery) -> list[Event]:
+    actions, data = ACTIONS.get(delivery.kind), delivery.payload
+    if not actions or from_delivery(data, _Action).action not in actions:
+        return []
+    if delivery.kind == "pull_request_review":
+        return await _read_review(client, from_delivery(data, _Reviewed))
+    if delivery.kind == "pull_request_review_comment":
+        return await _read_inline(client, from_delivery(data, _CommentedInline))
+    payload: _Payload
+    if delivery.kind == "issue_comment":
+        payload = from_delivery(data, _Commented)
+        message = messages.of_comment(payload.comment)
+    else:
+        payload = from_delivery(data, _Payload)
+        message = messages.of_body(payload.repo_id, payload.topic)
+    if payload.action in ("closed", "reopened"):
+        return [StateChanged(repo=payload.repository.as_repo(), subject=payload.subject)]
+    is_news = payload.brings(message.texts[0])
+    return payload.written(message.key, message.remark, payload.edit) if is_news else []
+
+
+async def _read_review(client: GitHubClient, payload: _Reviewed) -> list[Event]:
+    review = payload.review
+    if not payload.brings(review):
+        return []
+    comments = await threads.inline_comments(client, payload.subject.place)
+    return await _about(client, payload, review, messages.of_reviews([review], comments))
+
+
+async def _read_inline(client: GitHubClient, payload: _CommentedInline) -> list[Event]:
+    comment = payload.comment
+    if not payload.brings(comment):
+        return []
+    place, reviews, others = payload.subject.place, [], []
+    if number := comment.pull_request_review_id:
+        reviews = [await one(client, f"{threads.pull_path(place)}/reviews/{number}", Review)]
+        others = [
+            each for each in await threads.inline_comments(client, place) if each.id != comment.id
+        ]
+    return await _about(client, payload, comment, messages.of_reviews(reviews, [comment, *others]))
+
+
+async def _about(
+    client: GitHubClient, payload: _Payload, text: Text, found: list[Message]
+) -> list[Event]:
+    """The delivery vouches for its own text. The rest of the review may have been edited since."""
+    message = next((each for each in found if any(part is text for part in each.texts)), None)
+    if message is None:
+        return []
+    if payload.edit and isinstance(text, InlineComment):
+        return payload.written(message.key, text.as_note(), payload.edit)
+    others = [each for each in message.texts if each is not text and each.body]
+    edits = await threads.last_edits(client, payload.repo_id, others)
+    edited = {str(each.id) for each in others if message.edited_at(edits, each)}
+    if payload.edit:
+        notes = tuple(note for note in message.remark.notes if note.id not in edited)
+        return payload.written(message.key, replace(message.remark, notes=notes), payload.edit)
+    return payload.written(message.key, message.remark, Edit() if edited else None)

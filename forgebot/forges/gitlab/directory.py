@@ -1,0 +1,80 @@
+"""Who and what has a name now. GitLab also answers to old names, which count as nothing found."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from forgebot.forges.gitlab.shapes import Project, User, account
+from forgebot.forges.http import ForgeClient
+from forgebot.forges.linked import escaped, every, if_there, one, spelled_out
+from forgebot.forges.model import Account, Bot, Repo
+
+GUEST = 10
+"""The lowest level of access that is more than a right to see the group."""
+
+
+class _Me(User):
+    commit_email: str | None = None
+    email: str | None = None
+
+
+class _Group(Struct):
+    id: int
+    full_path: str
+
+
+class _Member(Struct):
+    access_level: int
+    state: str = "active"
+    membership_state: str = "active"
+
+
+async def me(client: ForgeClient) -> Bot:
+    found = await one(client, "/user", _Me)
+    email = found.commit_email or found.email or ""
+    return Bot(account=account(found), handle=found.username, email=email)
+
+
+async def user(client: ForgeClient, login: str) -> Account | None:
+    found = await every(client, "/users", User, {"username": login}) if login else []
+    return next((account(each) for each in found if each.username.lower() == login.lower()), None)
+
+
+async def team(client: ForgeClient, name: str) -> str | None:
+    with if_there():
+        query = {"with_projects": "false"}
+        group = await one(client, f"/groups/{escaped(name)}", _Group, params=query)
+        return str(group.id) if group.full_path.lower() == name.lower() else None
+    return None
+
+
+async def is_member(client: ForgeClient, team_id: str, member: Account) -> bool:
+    """Direct members only. With inherited ones, a team would mean its whole organisation."""
+    with if_there():
+        found = await one(client, f"/groups/{int(team_id)}/members/{int(member.id)}", _Member)
+        return found.access_level >= GUEST and found.state == found.membership_state == "active"
+    return False
+
+
+async def find_repo(client: ForgeClient, name: str) -> Repo | None:
+    with if_there():
+        repo = (await one(client, f"/projects/{escaped(name)}", Project)).as_repo()
+        return repo if repo.name.lower() == name.lower() else None
+    return None
+
+
+async def repos(client: ForgeClient, globs: Sequence[str]) -> list[Repo]:
+    brief = {"simple": "true", "order_by": "id"}
+    projects = await every(client, "/projects", Project, {**brief, "membership": "true"})
+    names, owners = spelled_out(globs)
+    for owner in owners:
+        with if_there():
+            query = {**brief, "include_subgroups": "true", "with_shared": "false"}
+            projects += await every(client, f"/groups/{escaped(owner)}/projects", Project, query)
+            continue
+        with if_there():
+            projects += await every(client, f"/users/{escaped(owner)}/projects", Project, brief)
+    found = [project.as_repo() for project in projects]
+    for name in names - {repo.name.lower() for repo in found}:
+        found += filter(None, [await find_repo(client, name)])
+    return list({repo.id: repo for repo in found}.values())

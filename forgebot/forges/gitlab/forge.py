@@ -1,0 +1,165 @@
+"""The adapter itself. What takes more than a request or two is in the modules beside it."""
+
+from collections.abc import AsyncIterator, Mapping
+from functools import partial
+from typing import Any, Literal
+
+import httpx
+
+from forgebot.forges import model
+from forgebot.forges.api_rules import ApiCall
+from forgebot.forges.gitlab import (
+    checks,
+    directory,
+    files,
+    hooks,
+    polling,
+    privacy,
+    quick_actions,
+    threads,
+    webhooks,
+)
+from forgebot.forges.gitlab.rules import RULES
+from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, Project, account, path_of
+from forgebot.forges.http import server_time
+from forgebot.forges.linked import escaped, every, if_there, one
+from forgebot.forges.linked_forge import LinkedForge
+from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
+from forgebot.forges.shapes import from_answer
+
+
+class GitLabForge(LinkedForge):
+    # GitLab takes a million bytes. A character may need four, and defusing adds a few.
+    max_comment_characters = 240_000
+    api_rules = RULES
+
+    @property
+    def token(self) -> str:
+        assert self.settings.token, "the settings require one"
+        return self.settings.token.value
+
+    # Hearing
+
+    def verify(self, headers: Mapping[str, str], body: bytes) -> model.Delivery:
+        return webhooks.verify(self.settings.webhook_secret, headers, body)
+
+    async def read(self, delivery: model.Delivery) -> list[Event]:
+        return await webhooks.read(self.client, partial(self.repo, fresh=True), delivery)
+
+    async def clock(self) -> float:
+        return server_time(await self.client.request("GET", "/user"))
+
+    async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+        return await polling.poll(self.client, repo, cursor)
+
+    async def ensure_hook(
+        self, target: str, url: str, admin_token: str
+    ) -> Literal["created", "repaired"]:
+        return await hooks.ensure(self.client, self.hook_secret(), target, url, admin_token)
+
+    # Who and where
+
+    async def me(self) -> model.Bot:
+        return await directory.me(self.client)
+
+    async def user(self, login: str) -> Account | None:
+        return await directory.user(self.client, login)
+
+    async def team(self, name: str) -> str | None:
+        return await directory.team(self.client, name)
+
+    async def is_member(self, team_id: str, account: Account) -> bool:
+        return await directory.is_member(self.client, team_id, account)
+
+    async def repos(self) -> list[Repo]:
+        return await directory.repos(self.client, self.settings.allowed_repos)
+
+    async def find_repo(self, name: str) -> Repo | None:
+        return await directory.find_repo(self.client, name)
+
+    async def fetch_repo(self, repo_id: str) -> Repo:
+        return (await one(self.client, f"/projects/{int(repo_id)}", Project)).as_repo()
+
+    # Reading
+
+    async def subject(self, place: Place) -> Subject:
+        item = await one(self.client, path_of(place), Issuable)
+        return await self.without_lost_branch(item.as_subject())
+
+    def branch_path(self, repo_id: str, branch: str) -> str:
+        return f"/projects/{repo_id}/repository/branches/{escaped(branch)}"
+
+    async def remarks(self, place: Place) -> list[model.Remark]:
+        return [message.remark for message in await threads.whole(self.client, place)]
+
+    async def attachments(self, place: Place) -> list[Attachment]:
+        repo = await self.repo(place.repo_id)
+        return files.links(self.settings.url, repo, await self.remarks(place))
+
+    def download(self, place: Place, attachment: Attachment) -> AsyncIterator[bytes]:
+        return files.download(self.client, place.repo_id, attachment.url)
+
+    async def checks(self, repo_id: str, commit: str) -> list[Check]:
+        return await checks.checks(self.client, await self.repo(repo_id), commit)
+
+    async def check_log(self, repo_id: str, check: Check) -> str:
+        return await checks.log(self.client, check.log_id) if check.log_id else ""
+
+    # Writing
+
+    def defuse(self, text: str) -> str:
+        return quick_actions.defuse(text)
+
+    async def post(self, place: Place, text: str) -> str:
+        path = path_of(place)
+        if place.line and place.line.discussion:
+            path += f"/discussions/{escaped(place.line.discussion)}"
+        response = await self.client.request(
+            "POST", f"{path}/notes", json={"body": self.defuse(text)}
+        )
+        return str(from_answer(response, Identified).id)
+
+    async def find_post(self, place: Place, marker: str, bot: Account) -> str | None:
+        for note in await every(self.client, f"{path_of(place)}/notes", Note):
+            is_own = account(note.author).id == bot.id and not note.system
+            if is_own and (note.body or "").rstrip().endswith(marker):
+                return str(note.id)
+        return None
+
+    async def edit(self, place: Place, post_id: str, text: str) -> None:
+        path = f"{path_of(place)}/notes/{int(post_id)}"
+        await self.client.request("PUT", path, json={"body": self.defuse(text)})
+
+    async def react(self, place: Place, kind: model.RemarkKind, remark_id: str) -> None:
+        path = path_of(place) + ("" if kind == "body" else f"/notes/{int(remark_id)}")
+        # GitLab says 404 to a repeat too, and for a verdict that came without text.
+        with if_there():
+            await self.client.request("POST", f"{path}/award_emoji", json={"name": "eyes"})
+
+    async def upload(self, place: Place, name: str, content: bytes) -> str:
+        return await files.upload(self.client, place.repo_id, name, content)
+
+    async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
+        path = f"/projects/{repo_id}/merge_requests"
+        branches = {"source_branch": head, "target_branch": base}
+        wanted = {"title": title, "description": self.defuse(text)}
+        response = await self.client.send("POST", path, json=branches | wanted)
+        if response.status_code == 409:
+            for item in await every(self.client, path, Issuable, {**branches, "state": "opened"}):
+                if str(item.source_project_id) == repo_id:
+                    return item.as_subject()
+        return from_answer(self.client.checked(response), Issuable).as_subject()
+
+    # For the proxy
+
+    async def git_login(self, repo: Repo) -> str:
+        return f"oauth2:{self.token}"
+
+    async def call(self, repo_id: str, call: ApiCall) -> httpx.Response:
+        return await privacy.call(self.client, repo_id, call)
+
+    def author_id(self, item: Any) -> str:
+        return str(item["author"]["id"]) if isinstance(item, dict) and item.get("author") else ""
+
+    def pull_number(self, item: Any) -> int:
+        return int(item["iid"])

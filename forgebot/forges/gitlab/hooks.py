@@ -1,0 +1,55 @@
+"""Setting up a webhook, with an admin's token."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from forgebot.forges.gitlab.signing import signing_key
+from forgebot.forges.http import ForgeClient
+from forgebot.forges.linked import bearer, escaped, every, if_there
+from forgebot.forges.shapes import from_answer
+
+# The confidential ones are for confidential issues, where the answer is as private as the question.
+EVENTS = ("issues", "confidential_issues", "merge_requests", "note", "confidential_note")
+
+
+class _Hook(Struct):
+    id: int
+    url: str
+    signing_token_present: bool = False
+
+
+async def ensure(
+    client: ForgeClient, secret: str, target: str, url: str, admin_token: str
+) -> Literal["created", "repaired"]:
+    admin = bearer(admin_token)
+    path, hooks = await _hooks_of(client, target, admin)
+    wanted = {"url": url, "push_events": False, "enable_ssl_verification": True}
+    wanted |= {f"{event}_events": True for event in EVENTS}
+
+    async def save(hook: _Hook | None, **proof: str) -> _Hook:
+        method, where = ("PUT", f"{path}/{hook.id}") if hook else ("POST", path)
+        response = await client.request(method, where, json=wanted | proof, credential=admin)
+        return from_answer(response, _Hook)
+
+    hook = old = next((hook for hook in hooks if hook.url == url), None)
+    if signing_key(secret.encode()):
+        hook = await save(hook, signing_token=secret, token="")
+        is_signed = hook.signing_token_present
+    else:
+        is_signed = False
+    # A version that cannot sign ignores a signing token without a word.
+    if not is_signed:
+        await save(hook, token=secret)
+    return "repaired" if old else "created"
+
+
+async def _hooks_of(
+    client: ForgeClient, target: str, admin: dict[str, str]
+) -> tuple[str, list[_Hook]]:
+    """Groups nest, so a name does not show whether it is a project's or a group's."""
+    path = f"/projects/{escaped(target)}/hooks"
+    with if_there():
+        return path, await every(client, path, _Hook, credential=admin)
+    path = f"/groups/{escaped(target)}/hooks"
+    return path, await every(client, path, _Hook, credential=admin)

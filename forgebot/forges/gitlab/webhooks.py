@@ -1,0 +1,202 @@
+"""From a delivery to events.
+
+A delivery lacks the thread's author, the project's owner and the rest of a review, so those are
+fetched. The text, the state and the head commit are taken from the delivery, as they then were.
+"""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from forgebot.config.values import Secret
+from forgebot.errors import MalformedDelivery
+from forgebot.forges.gitlab import messages, threads
+from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
+from forgebot.forges.gitlab.shapes import Identified, Issuable, User, account, path_of
+from forgebot.forges.gitlab.signing import require_proof
+from forgebot.forges.http import ForgeClient, server_time
+from forgebot.forges.linked import if_there, one
+from forgebot.forges.model import (
+    Account,
+    Delivery,
+    Edit,
+    Event,
+    Place,
+    Repo,
+    StateChanged,
+    SubjectKind,
+)
+from forgebot.forges.shapes import from_answer, from_delivery, require_object
+
+_THREADS: dict[str, SubjectKind] = {
+    "Issue Hook": "issue",
+    "Confidential Issue Hook": "issue",
+    "Merge Request Hook": "pull",
+}
+_NOTES = ("Note Hook", "Confidential Note Hook")
+MOST_WAITS = 10
+
+FindRepo = Callable[[str], Awaitable[Repo]]
+
+
+class _Commit(Struct):
+    id: str
+
+
+class _Thread(Struct):
+    iid: int
+    state: str
+    updated_at: str = ""
+    action: str | None = None
+    description: str | None = None
+    last_commit: _Commit | None = None
+
+
+class _Change(Struct):
+    previous: str | None = None
+
+
+class _Changes(Struct, frozen=True):
+    description: _Change | None = None
+    reviewers: object = None
+
+
+class _ThreadHook(Struct):
+    user: User
+    object_attributes: _Thread
+    project: Identified | None = None
+    """A group's own work items have none."""
+    changes: _Changes | None = None
+
+
+class _Note(Struct):
+    id: int
+    noteable_type: str
+    note: str | None = None
+    action: str = "create"
+    system: bool = False
+    updated_by_id: int | None = None
+
+
+class _NoteHook(Struct):
+    user: User
+    """The note's author, even when someone else edited it."""
+    object_attributes: _Note
+    project: Identified | None = None
+    issue: _Thread | None = None
+    merge_request: _Thread | None = None
+
+
+def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Delivery:
+    require_proof(secret, headers, body)
+    require_object(body)
+    kind = headers.get("x-gitlab-event", "")
+    return Delivery(kind if kind in (*_THREADS, *_NOTES) else "other", body)
+
+
+async def read(client: ForgeClient, find_repo: FindRepo, delivery: Delivery) -> list[Event]:
+    if delivery.kind in _NOTES:
+        return await _read_note(client, find_repo, from_delivery(delivery.payload, _NoteHook))
+    if kind := _THREADS.get(delivery.kind):
+        hook = from_delivery(delivery.payload, _ThreadHook)
+        return await _read_thread(client, find_repo, kind, hook)
+    return []
+
+
+async def _fetch(
+    client: ForgeClient, repo: Repo, kind: SubjectKind, thread: _Thread
+) -> tuple[Issuable, float]:
+    place = Place(repo_id=repo.id, kind=kind, number=thread.iid)
+    response = await client.request("GET", path_of(place))
+    item = from_answer(response, Issuable)
+    sha = thread.last_commit.id if thread.last_commit else item.sha
+    item = replace(item, state=thread.state, description=thread.description, sha=sha)
+    return item, server_time(response)
+
+
+async def _read_thread(
+    client: ForgeClient, find_repo: FindRepo, kind: SubjectKind, hook: _ThreadHook
+) -> list[Event]:
+    thread, changes = hook.object_attributes, hook.changes or _Changes()
+    action, edit = thread.action, None
+    if action != "open" and changes.description:
+        previous = changes.description.previous or ""
+        if previous != (thread.description or ""):
+            edit = Edit(editor=account(hook.user), previous_text=previous)
+    is_written = action == "open" or edit
+    is_moved = action in ("close", "reopen", "merge")
+    is_reviewed = action in ("approved", "approval") or (action == "update" and changes.reviewers)
+    if not (hook.project and (is_written or is_moved or is_reviewed)):
+        return []
+
+    repo = await find_repo(str(hook.project.id))
+    item, _ = await _fetch(client, repo, kind, thread)
+    events: list[Event] = (
+        [messages.of_body(item).as_written(repo, item, edit)] if is_written else []
+    )
+    if is_reviewed:
+        # The delivery does not name the review, and may only mean that reviewers were chosen.
+        since = _moment(thread.updated_at) - REVIEW_GAP_SECONDS
+        found = messages.of_notes(item, await threads.discussions(client, item.place))
+        own = [each for each in found if each.remark.author.id == str(hook.user.id)]
+        for each in own:
+            if each.pieces[-1].remark.verdict and each.last_at >= since:
+                events.append(each.as_written(repo, item, Edit() if each.changed_at else None))
+    return [*events, StateChanged(repo=repo, subject=item.as_subject())] if is_moved else events
+
+
+def _moment(text: str) -> float:
+    try:
+        return datetime.fromisoformat(
+            re.sub(" (?=[+-])", "", text.replace(" UTC", "Z"))
+        ).timestamp()
+    except ValueError:
+        raise MalformedDelivery(f"{text[:40]!r} is not a time") from None
+
+
+async def _read_note(client: ForgeClient, find_repo: FindRepo, hook: _NoteHook) -> list[Event]:
+    note = hook.object_attributes
+    is_text = not note.system and note.action in ("create", "update")
+    if not (hook.project and is_text and note.noteable_type in ("Issue", "MergeRequest")):
+        return []
+    kind: SubjectKind = "issue" if note.noteable_type == "Issue" else "pull"
+    if (thread := hook.issue if kind == "issue" else hook.merge_request) is None:
+        raise MalformedDelivery("the payload has neither an issue nor a merge request")
+
+    repo = await find_repo(str(hook.project.id))
+    for _ in range(MOST_WAITS):
+        item, now = await _fetch(client, repo, kind, thread)
+        if (message := await _message_with(client, item, note)) is None:
+            return []
+        if not message.may_grow(now):
+            break
+        await asyncio.sleep(REVIEW_GAP_SECONDS)
+    assert message
+    if note.action == "create":
+        return [message.as_written(repo, item, Edit() if message.changed_at else None)]
+    edited = message.only(str(note.id))
+    return [edited.as_written(repo, item, Edit(editor=await _editor(client, hook)))]
+
+
+async def _message_with(client: ForgeClient, item: Issuable, note: _Note) -> Message | None:
+    """None if the note is internal, or has been deleted."""
+    discussions = await threads.discussions(client, item.place)
+    for each in (each for discussion in discussions for each in discussion.notes):
+        if each.id == note.id:
+            each.body, each.updated_at = note.note, each.created_at
+    found = messages.of_notes(item, discussions)
+    return next((each for each in found if each.only(str(note.id)).pieces), None)
+
+
+async def _editor(client: ForgeClient, hook: _NoteHook) -> Account | None:
+    editor_id = hook.object_attributes.updated_by_id
+    if editor_id == hook.user.id:
+        return account(hook.user)
+    if editor_id:
+        with if_there():
+            return account(await one(client, f"/users/{editor_id}", User))
+    return None
