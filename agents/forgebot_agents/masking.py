@@ -1,12 +1,17 @@
 """Hides known secrets, in whole texts and in streams that split them anywhere."""
 
+import heapq
 import json
+import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 MASK = b"[masked]"
 SHORTEST_LINE = 16
 """A line of a longer secret is a secret too, unless it is as short as JSON's closing brace."""
+TOKEN = re.compile(r"[\w+=-]{24,}", re.ASCII)
+PIECE, STRIDE = 16, 8
+"""A program may cut or wrap a long token, so overlapping pieces of one are secrets too."""
 
 
 def spellings(secret: str) -> Iterator[str]:
@@ -18,6 +23,9 @@ def spellings(secret: str) -> Iterator[str]:
     yield json.dumps(secret, ensure_ascii=False)[1:-1]
     yield quote(secret, safe="")
     yield from (line for line in map(str.strip, secret.splitlines()) if len(line) >= SHORTEST_LINE)
+    for token in TOKEN.findall(secret):
+        last = len(token) - PIECE
+        yield from (token[start : start + PIECE] for start in (*range(0, last, STRIDE), last))
 
 
 class Secrets:
@@ -27,6 +35,13 @@ class Secrets:
     def mask(self, text: str) -> str:
         """Also replaces lone surrogates, which neither JSON nor a terminal can carry."""
         return MaskedStream(self).feed(text.encode(errors="replace"), final=True).decode()
+
+
+def _occurrences(form: bytes, data: bytes, before: int) -> Iterator[tuple[int, int]]:
+    start = data.find(form)
+    while 0 <= start < before:
+        yield start, start + len(form)
+        start = data.find(form, start + 1)
 
 
 class MaskedStream:
@@ -42,7 +57,8 @@ class MaskedStream:
         data = self._held + chunk
         cut = len(data) if final else self._undecided_from(data)
         parts = []
-        for start, end in sorted(self._occurrences(data, before=cut)):
+        present = (form for form in self._forms if form in data)
+        for start, end in heapq.merge(*(_occurrences(form, data, cut) for form in present)):
             if start >= self._masked:
                 parts += [data[self._passed : start], MASK]
             self._masked = max(self._masked, end)
@@ -64,13 +80,6 @@ class MaskedStream:
             return b""
         released, self._passed = self._held[self._passed :], len(self._held)
         return released
-
-    def _occurrences(self, data: bytes, before: int) -> Iterator[tuple[int, int]]:
-        for form in self._forms:
-            start = data.find(form)
-            while 0 <= start < before:
-                yield start, start + len(form)
-                start = data.find(form, start + 1)
 
     def _undecided_from(self, data: bytes) -> int:
         cut, view = len(data), memoryview(data)

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -52,14 +53,12 @@ async def lock(path: Path, waiting: Callable[[], None]) -> int:
 
 
 def remove(folder: Path) -> None:
-    """Remove a tree, even one with read-only folders such as Go's module cache."""
     try:
         with suppress(FileNotFoundError):
             shutil.rmtree(folder)
-    except PermissionError:
-        folder.chmod(0o700)
-        for parent, names, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in names):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-        shutil.rmtree(folder)
+    except (PermissionError, RecursionError):
+        # Go's module cache has read-only folders, and a runaway build may nest them without end.
+        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]):
+            done = subprocess.run([*command, folder], env={"PATH": os.defpath}, capture_output=True)
+        if done.returncode:
+            raise OSError(os.fsdecode(done.stderr)) from None

@@ -63,9 +63,11 @@ class Console:
             if self._skipped:
                 text = render("step", f"{self._skipped} lines came too fast to show") + text
                 self._skipped = 0
-            self._send(text if self._row_is_due else CLEAR_ROW + text)
-            self._row_is_due = True
-            asyncio.get_running_loop().call_soon(self._redraw_if_due)
+            if not self._row_is_due:
+                text = CLEAR_ROW + text
+                self._row_is_due = True
+                asyncio.get_running_loop().call_soon(self._restore_row)
+            self._send(text)
 
     def hint(self, text: str) -> None:
         """What the empty row says."""
@@ -107,10 +109,9 @@ class Console:
         if not self._row_is_due:
             asyncio.get_running_loop().call_soon(self._redraw)
 
-    def _redraw_if_due(self) -> None:
-        if self._row_is_due:
-            self._row_is_due = False
-            self._redraw()
+    def _restore_row(self) -> None:
+        self._row_is_due = False
+        self._redraw()
 
     def _redraw(self) -> None:
         if self._borrower or self._row_is_due or len(self.writer.backlog) > 2 * MAX_BACKLOG_BYTES:

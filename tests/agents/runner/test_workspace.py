@@ -136,7 +136,8 @@ def test_the_threads_branch_can_change_once_the_tree_is_clean(world):
 
 def test_only_a_higher_generation_starts_afresh(unprivileged_world):
     world = unprivileged_world
-    world.visit(f"{COMMIT}; mkdir -p a/b; touch a/b/c; chmod 0 a/b a", generation=1)
+    deep = "mkdir -p $TMPDIR/" + "d/" * 1100
+    world.visit(f"{COMMIT}; mkdir -p a/b; touch a/b/c; chmod 0 a/b a; {deep}", generation=1)
     world.visit("test -e mine.txt", generation=0)
     assert world.visit("test ! -e mine.txt -a ! -e a", generation=2).remark == ""
 
