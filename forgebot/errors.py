@@ -23,6 +23,8 @@ class ForgeUnavailable(ForgeError):
     def __init__(self, message: str, *, status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(message, status=status)
         self.retry_after = retry_after
+        self.may_act_later = status == 504
+        """The forge may still be working on the request."""
 
 
 class BadSignature(ForgebotError):

@@ -1,8 +1,9 @@
 """Every setting, with its default. docs/configuration.md describes them."""
 
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -18,6 +19,7 @@ from forgebot.config.values import (
     Name,
     RepoGlob,
     RepoSelector,
+    Secret,
     Team,
     Url,
     Variable,
@@ -26,6 +28,7 @@ from forgebot.config.values import (
 
 DEFAULT_SOCKET = Path("/run/aaau/server.sock")
 
+Key = tuple[str | int, ...]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
 Replies = Literal["follow", "live", "mentions"]
 
@@ -54,6 +57,7 @@ class ForgeSettings(Table):
     poll_seconds: Annotated[float, Field(ge=0, le=86_400)] = 60
     allowed_users: list[Login] = []
     allowed_teams: list[Team] = []
+    automated_users: list[Login] = []
     allowed_repos: Annotated[list[RepoGlob], Field(min_length=1)]
 
     @model_validator(mode="after")
@@ -112,6 +116,12 @@ class AgentSettings(Table):
     steers: bool | None = None
 
 
+class UpkeepSettings(Table):
+    workspace_days: Annotated[float, Field(ge=0)] = 7
+    history_days: Annotated[float, Field(gt=0)] = 30
+    min_free_gb: Annotated[float, Field(ge=0)] = 1
+
+
 class Settings(Table):
     server: ServerSettings = ServerSettings()
     forges: Annotated[dict[Name, ForgeSettings], Field(min_length=1)]
@@ -119,12 +129,35 @@ class Settings(Table):
     hosts: Annotated[dict[Name, HostSettings], Field(min_length=1)] = {"local": HostSettings()}
     agents: dict[Name, AgentSettings] = {}
     repos: dict[RepoSelector, Policy] = {}
+    upkeep: UpkeepSettings = UpkeepSettings()
+    _path: Path | None = None
 
-    def policy(self, forge: str, repo_name: str) -> Policy:
-        """`[runs]` under every table that matches, in the file's order. `env` adds up."""
+    def secrets(self) -> Iterator[tuple[Key, Secret]]:
+        return _secrets_in(self, ())
+
+    def private_paths(self) -> list[Path]:
+        """What no run should see, even where it shares the gateway's account."""
+        files = [secret.file for _, secret in self.secrets()]
+        sockets = [host.socket for host in self.hosts.values()]
+        paths = [self._path, self.server.data_dir, *files, *sockets]
+        return list(dict.fromkeys(path for path in paths if path))
+
+    def model_post_init(self, context: Any) -> None:
+        self._path = (context or {}).get("path")
+
+    def policy(self, forge: str, *repo_names: str) -> Policy:
+        """`[runs]` under every table that matches a name, in the file's order. `env` adds up."""
         policy = self.runs
         for selector, table in self.repos.items():
-            if fnmatchcase(f"{forge}:{repo_name.lower()}", selector):
+            if any(fnmatchcase(f"{forge}:{name.lower()}", selector) for name in repo_names):
                 given = {key: getattr(table, key) for key in table.model_fields_set}
                 policy = policy.model_copy(update={**given, "env": policy.env | table.env})
         return policy
+
+
+def _secrets_in(node: object, key: Key) -> Iterator[tuple[Key, Secret]]:
+    if isinstance(node, Secret):
+        yield key, node
+    elif isinstance(node, BaseModel | dict):
+        for name, child in dict(node).items():
+            yield from _secrets_in(child, (*key, name))

@@ -60,7 +60,7 @@ class Address(NamedTuple):
 def _path(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str | Path) or not value:
         raise ValueError("expected a path")
-    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    folder: Path = info.context["path"].parent if info.context else Path.cwd()
     return folder / os.path.expanduser(value)
 
 

@@ -1,0 +1,39 @@
+"""The agents that a config offers, and which of its values are secret."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from forgebot.config.settings import AgentSettings, Settings
+from forgebot.config.values import Secret
+from forgebot_agents.profiles import BUILT_IN, STEERING_PROTOCOLS, Profile
+
+_SOUNDS_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
+
+
+def profiles(settings: Settings) -> dict[str, Profile]:
+    """With their secrets in them."""
+    return BUILT_IN | {name: _profile(name, table) for name, table in settings.agents.items()}
+
+
+def _profile(name: str, table: AgentSettings) -> Profile:
+    base = BUILT_IN.get(name)
+    if base is None or table.protocol not in (None, base.protocol):
+        protocol = table.protocol or "command"
+        base = Profile(protocol=protocol, command=(), steers=protocol in STEERING_PROTOCOLS)
+    given = table.model_dump(include=table.model_fields_set - {"env"})
+    fields = {key: tuple(value) if type(value) is list else value for key, value in given.items()}
+    return replace(base, **fields, env=base.env | revealed(table.env))
+
+
+def revealed(env: Mapping[str, Secret]) -> dict[str, str]:
+    return {name: variable.value for name, variable in env.items()}
+
+
+def secret_values(*envs: Mapping[str, Secret]) -> Iterator[str]:
+    """A value written in the file is a secret only if its name says so: `CI = "true"` is not."""
+    for env in envs:
+        for name, variable in env.items():
+            if not variable.is_inline or _SOUNDS_SECRET.search(name):
+                yield variable.value

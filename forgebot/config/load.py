@@ -1,0 +1,157 @@
+"""Reads the file, and says everything that is wrong with it in the file's own terms."""
+
+import difflib
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from forgebot.config import settings as shape
+from forgebot.config.settings import Key, Settings
+from forgebot.errors import ConfigError
+from forgebot_agents.profiles import BUILT_IN, PROTOCOLS
+
+SYSTEM_CONFIG = Path("/etc/forgebot/forgebot.toml")
+
+Problem = tuple[Key, str]
+
+_TABLES: dict[str | int, type[BaseModel]] = {
+    "server": shape.ServerSettings,
+    "forges": shape.ForgeSettings,
+    "runs": shape.Policy,
+    "repos": shape.Policy,
+    "hosts": shape.HostSettings,
+    "upkeep": shape.UpkeepSettings,
+    "agents": shape.AgentSettings,
+}
+
+
+def default_path() -> Path:
+    if named := os.environ.get("FORGEBOT_CONFIG"):
+        return Path(named)
+    here = Path("forgebot.toml")
+    return here if here.exists() else SYSTEM_CONFIG
+
+
+def load(path: Path, *, with_secrets: bool = True) -> Settings:
+    """Without `with_secrets`, a secret that cannot be read is an error only once it is used."""
+    document = _parse(path)
+    try:
+        settings = Settings.model_validate(document, context={"path": path.absolute()})
+    except ValidationError as error:
+        problems = [_explain(detail) for detail in error.errors()]
+    else:
+        problems = [*_clashes(document), *_broken_references(settings)]
+        if with_secrets:
+            problems += _unusable_secrets(settings)
+    if problems:
+        raise ConfigError("\n".join(f"{path}: {_spell(key)}: {text}" for key, text in problems))
+    return settings
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except FileNotFoundError:
+        raise ConfigError(f"{path}: no such file. Name your config with -c FILE.") from None
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+
+
+def _spell(key: Key) -> str:
+    def piece(part: str | int) -> str:
+        if isinstance(part, int):
+            return f"[{part}]"
+        return "." + (part if re.fullmatch(r"[\w-]+", part) else json.dumps(part))
+
+    return "".join(piece(part) for part in key if part != "[key]").removeprefix(".")
+
+
+def _explain(detail: ErrorDetails) -> Problem:
+    """The value is never quoted, since it may be a secret."""
+    key = detail["loc"]
+    match detail["type"]:
+        case "extra_forbidden":
+            known = list((_TABLES[key[0]] if len(key) > 1 else Settings).model_fields)
+            close = difflib.get_close_matches(str(key[-1]).lower(), known, 1)
+            hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
+            return key, f"unknown key; {hint}"
+        case "missing":
+            return key, "missing; this key is required"
+        case "model_type" | "dict_type":
+            return key, "expected a table"
+        case "list_type":
+            return key, 'expected a list, such as ["a", "b"]'
+        case "too_short":
+            return key, "expected at least one entry"
+    text = detail["msg"].removeprefix("Value error, ")
+    return key, re.sub(r"^Input should be (a valid (?=[bsn]))?", _expected, text)
+
+
+def _expected(found: re.Match[str]) -> str:
+    return "expected a " if found[1] else "expected "
+
+
+def _clashes(document: dict[str, Any]) -> Iterator[Problem]:
+    for section in ("forges", "hosts", "agents", "repos"):
+        seen: dict[str, str] = {}
+        for name in document.get(section, {}):
+            if (other := seen.setdefault(name.strip().lower(), name)) != name:
+                yield (section, name), f"the same name as {other}, since letter case does not count"
+
+
+def _broken_references(settings: Settings) -> Iterator[Problem]:
+    if settings.server.listen == settings.server.internal_listen:
+        yield ("server", "internal_listen"), "expected another address than listen"
+    yield from _incomplete_agents(settings)
+    policies: list[tuple[Key, shape.Policy]] = [(("runs",), settings.runs)]
+    for selector, policy in settings.repos.items():
+        policies.append((("repos", selector), policy))
+        if not any(fnmatchcase(forge, selector.partition(":")[0]) for forge in settings.forges):
+            yield ("repos", selector), f"unknown forge; expected {' or '.join(settings.forges)}"
+    for key, policy in policies:
+        for field, kind, known in (
+            ("sequence", "agent", [*(BUILT_IN | settings.agents)]),
+            ("hosts", "host", [*settings.hosts]),
+        ):
+            for name in getattr(policy, field):
+                if name not in known:
+                    yield (*key, field), f"unknown {kind} {name!r}; expected {', '.join(known)}"
+
+
+def _incomplete_agents(settings: Settings) -> Iterator[Problem]:
+    for name, table in settings.agents.items():
+        built_in = BUILT_IN.get(name)
+        is_new = built_in is None or table.protocol not in (None, built_in.protocol)
+        for field in ("protocol", "command"):
+            if is_new and not getattr(table, field):
+                yield ("agents", name, field), "missing; an agent that is not built in needs it"
+        if table.protocol == "terminal" and not table.ready_pattern:
+            yield ("agents", name, "ready_pattern"), "missing; the terminal protocol needs it"
+        if table.protocol and table.protocol not in PROTOCOLS:
+            known = [*PROTOCOLS, *entry_points(group="forgebot.drivers").names]
+            if table.protocol not in known:
+                yield ("agents", name, "protocol"), f"expected one of {', '.join(known)}"
+
+
+def _unusable_secrets(settings: Settings) -> Iterator[Problem]:
+    for key, secret in settings.secrets():
+        try:
+            is_one_word = re.fullmatch(r"[!-~]+", secret.value)
+        except ConfigError as error:
+            yield key, str(error)
+        else:
+            if str(key[-1]).endswith("token") and "env" not in key and not is_one_word:
+                yield key, "expected only the token: one word of ASCII, on one line"
