@@ -1,0 +1,91 @@
+"""`wake(key, at)`: calls the key's handler, one call per key at a time."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from forgebot.errors import ForgebotError
+
+log = structlog.get_logger()
+
+Handler = Callable[[str], Awaitable[float | None]]
+"""Takes the part of the key after its kind, and says when to be called again."""
+
+
+def backoff(failures: int, first: float, longest: float) -> float:
+    """Seconds to wait after this many failures in a row."""
+    return float(min(first * 2 ** min(failures - 1, 30), longest))
+
+
+class Engine:
+    def __init__(self) -> None:
+        self._handlers: dict[str, Handler] = {}
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._again: set[str] = set()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._failures: dict[str, int] = {}
+        self._closed = False
+
+    def handle(self, kind: str, handler: Handler) -> None:
+        """Keys look like `kind:name`."""
+        self._handlers[kind] = handler
+
+    def wake(self, key: str, at: float = 0) -> None:
+        if self._closed or key.partition(":")[0] not in self._handlers:
+            return
+        if (delay := at - time.time()) > 0:
+            self._set_timer(key, delay)
+        elif key in self._running:
+            self._again.add(key)
+        else:
+            self._running[key] = asyncio.create_task(self._work(key))
+
+    async def close(self) -> None:
+        self._closed = True
+        for timer in self._timers.values():
+            timer.cancel()
+        tasks = list(self._running.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _set_timer(self, key: str, delay: float) -> None:
+        loop = asyncio.get_running_loop()
+        if timer := self._timers.get(key):
+            if timer.when() <= loop.time() + delay:
+                return
+            timer.cancel()
+        self._timers[key] = loop.call_at(loop.time() + delay, self._ring, key)
+
+    def _ring(self, key: str) -> None:
+        del self._timers[key]
+        self.wake(key)
+
+    async def _work(self, key: str) -> None:
+        # The handler is about to name its next time, which replaces the old one.
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        self._again.discard(key)
+        structlog.contextvars.clear_contextvars()
+        try:
+            next_time = await self._call(key)
+        finally:
+            del self._running[key]
+        if key in self._again:
+            self.wake(key)
+        elif next_time is not None:
+            self.wake(key, next_time)
+
+    async def _call(self, key: str) -> float | None:
+        kind, _, name = key.partition(":")
+        try:
+            next_time = await self._handlers[kind](name)
+        except Exception as error:
+            expected = isinstance(error, ForgebotError)
+            log.error("work failed", key=key, error=str(error), exc_info=not expected)
+            self._failures[key] = self._failures.get(key, 0) + 1
+            return time.time() + backoff(self._failures[key], 0.5, 60)
+        self._failures.pop(key, None)
+        return next_time

@@ -1,0 +1,70 @@
+"""What the parts of a running gateway share."""
+
+from dataclasses import dataclass
+
+from sqlmodel import Session
+
+from aaau.client import Bridge
+from forgebot import forges
+from forgebot.access.gate import Gate
+from forgebot.config import agents
+from forgebot.config.settings import HostSettings, Policy, Settings
+from forgebot.engine import Engine
+from forgebot.masking import mask
+from forgebot.store import flags
+from forgebot.store.database import Database
+from forgebot.store.tables import RepoRow
+
+
+@dataclass
+class Host:
+    settings: HostSettings
+    bridge: Bridge
+    trouble: str | None = None
+    """Why the bridge cannot be reached, while it cannot."""
+    shortage: str | None = None
+    """What the host lacks for a new run, such as disk space."""
+
+
+class Gateway:
+    signing_key: bytes
+
+    def __init__(self, settings: Settings, *, dry_run: bool = False) -> None:
+        self.settings = settings
+        self.dry_run = dry_run
+        self.engine = Engine()
+        self.db = Database(settings.server.data_dir, self.engine.wake)
+        self.forges = {name: forges.connect(name, table) for name, table in settings.forges.items()}
+        self.gates = {name: Gate(forge, self.db) for name, forge in self.forges.items()}
+        self.hosts = {n: Host(table, Bridge(table.socket)) for n, table in settings.hosts.items()}
+        self.profiles = agents.profiles(settings)
+        self.closing = False
+        tables = [settings.runs, *settings.repos.values()]
+        server = settings.server
+        self._secrets = [
+            *agents.secret_values(*(table.env for table in tables)),
+            *agents.secret_values(*(table.env for table in settings.agents.values())),
+            *(token.value for token in (server.admin_token, server.viewer_token) if token),
+        ]
+
+    async def open(self) -> None:
+        self.signing_key = await self.db.write(flags.signing_key)
+        for gate in self.gates.values():
+            await gate.open()
+
+    async def close(self) -> None:
+        await self.engine.close()
+        for host in self.hosts.values():
+            await host.bridge.close()
+        for forge in self.forges.values():
+            await forge.close()
+        self.db.close()
+
+    def policy(self, db: Session, forge: str, repo_id: str) -> Policy:
+        """A renamed repository keeps the tables that were written for its old name."""
+        repo = db.get(RepoRow, (forge, repo_id))
+        return self.settings.policy(forge, *((repo.name, repo.allowed_as) if repo else ()))
+
+    def mask(self, text: str) -> str:
+        held = (secret for forge in self.forges.values() for secret in forge.secrets())
+        return mask(text, [*self._secrets, *held])

@@ -1,0 +1,25 @@
+"""Keeps secrets out of whatever goes to a forge or back to an agent."""
+
+import re
+from collections.abc import Iterable
+
+MASK = "***"
+SHORTEST_SECRET = 4
+"""Masking anything shorter would garble ordinary text and hide nothing."""
+_RUN_TOKEN = re.compile(r"forgebot_(?:agent|runner)_[\w.-]{1,80}_[0-9a-f]{64}")
+
+
+def mask(text: str, secrets: Iterable[str]) -> str:
+    spans = [found.span() for found in _RUN_TOKEN.finditer(text)]
+    for secret in secrets:
+        start = text.find(secret) if len(secret) >= SHORTEST_SECRET else -1
+        while start >= 0:
+            spans.append((start, start + len(secret)))
+            start = text.find(secret, start + 1)
+    # Secrets may overlap, and replacing one first would leave the rest of another in sight.
+    pieces, position = [], 0
+    for start, end in sorted(spans):
+        if start >= position:
+            pieces += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join(pieces) + text[position:]

@@ -1,0 +1,142 @@
+"""Transactions, off the event loop, and what they wake once they have committed."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy
+from sqlmodel import Session
+
+from forgebot.errors import ForgebotError
+from forgebot.store.migrate import migrate
+
+T = TypeVar("T")
+DATABASE_NAME = "forgebot.sqlite3"
+BUSY_SECONDS = 4
+
+
+class StoreUnavailable(ForgebotError):
+    """The database is locked, full or damaged. Nothing of the transaction was kept."""
+
+
+class Transaction(Session):
+    def __init__(self, engine: sqlalchemy.Engine) -> None:
+        super().__init__(engine, expire_on_commit=False)
+        self.wakes: list[tuple[str, float]] = []
+        self.topics: set[str] = set()
+
+    def wake(self, key: str, at: float = 0) -> None:
+        self.wakes.append((key, at))
+
+    def announce(self, topic: str) -> None:
+        """Rouse whoever is in `Database.listen(topic)`."""
+        self.topics.add(topic)
+
+
+def open_sqlite(path: Path, begin: str = "BEGIN") -> sqlalchemy.Engine:
+    url = sqlalchemy.URL.create("sqlite", database=str(path))
+    # Parameters hold users' text, which has no place in a log.
+    engine = sqlalchemy.create_engine(
+        url, connect_args={"timeout": BUSY_SECONDS}, hide_parameters=True
+    )
+
+    @sqlalchemy.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        # Left alone, the driver begins a transaction only at the first write.
+        connection.isolation_level = None
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+
+    @sqlalchemy.event.listens_for(engine, "begin")
+    def start(connection: sqlalchemy.Connection) -> None:
+        connection.exec_driver_sql(begin)
+
+    return engine
+
+
+class Database:
+    def __init__(self, data_dir: Path, wake: Callable[[str, float], None] | None = None) -> None:
+        self.path = data_dir / DATABASE_NAME
+        try:
+            data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.path.exists():
+                self.path.touch(mode=0o600)
+        except OSError as error:
+            raise ForgebotError(f"cannot use the data_dir {data_dir}: {error.strerror}") from None
+        self._writer = open_sqlite(self.path, "BEGIN IMMEDIATE")
+        self._reader = open_sqlite(self.path)
+        self._write_thread = ThreadPoolExecutor(1, "write")
+        self._read_threads = ThreadPoolExecutor(3, "read")
+        self._wake = wake
+        self._listeners: dict[str, set[asyncio.Event]] = {}
+        try:
+            with self._translating_errors():
+                migrate(self._writer, self.path)
+        except ForgebotError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._write_thread.shutdown()
+        self._read_threads.shutdown()
+        self._reader.dispose()
+        self._writer.dispose()
+
+    async def read(self, look: Callable[[Session], T]) -> T:
+        def work() -> T:
+            with self._translating_errors(), Session(self._reader) as session:
+                return look(session)
+
+        return await asyncio.get_running_loop().run_in_executor(self._read_threads, work)
+
+    async def write(self, change: Callable[[Transaction], T]) -> T:
+        loop = asyncio.get_running_loop()
+
+        def work() -> T:
+            with self._translating_errors(), Transaction(self._writer) as tx:
+                result = change(tx)
+                tx.commit()
+            # From this thread, so that it happens even if the caller has been cancelled.
+            loop.call_soon_threadsafe(self._committed, tx)
+            return result
+
+        return await loop.run_in_executor(self._write_thread, work)
+
+    @contextmanager
+    def listen(self, topic: str) -> Iterator[asyncio.Event]:
+        """Listen first and read second, and no change is missed."""
+        event = asyncio.Event()
+        listeners = self._listeners.setdefault(topic, set())
+        listeners.add(event)
+        try:
+            yield event
+        finally:
+            listeners.remove(event)
+            if not listeners:
+                del self._listeners[topic]
+
+    def rouse_all(self) -> None:
+        for listeners in self._listeners.values():
+            for event in listeners:
+                event.set()
+
+    def _committed(self, tx: Transaction) -> None:
+        for topic in tx.topics:
+            for event in self._listeners.get(topic, ()):
+                event.set()
+        if self._wake:
+            for key, at in tx.wakes:
+                self._wake(key, at)
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlalchemy.exc.IntegrityError, sqlalchemy.exc.ProgrammingError):
+            raise
+        except sqlalchemy.exc.DatabaseError as error:
+            raise StoreUnavailable(f"{self.path}: {error.orig}") from None

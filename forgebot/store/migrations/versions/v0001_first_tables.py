@@ -1,0 +1,241 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "aliases",
+        sa.Column("forge", sa.String(), nullable=False),
+        sa.Column("repo_id", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=False),
+        sa.Column("ref", sa.String(), nullable=False),
+        sa.Column("opened_by_bot", sa.Boolean(), nullable=False),
+        sa.Column("closed_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("forge", "repo_id", "kind", "number", name="pk_aliases"),
+    )
+    op.create_index("ix_aliases_ref", "aliases", ["ref"])
+    op.create_index("ix_aliases_thread_id", "aliases", ["thread_id"])
+    op.create_table(
+        "attempts",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.Column("ending", sa.String(), nullable=True),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cost_usd", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("run_id", "number", name="pk_attempts"),
+    )
+    op.create_index("ix_attempts_started_at", "attempts", ["started_at"])
+    op.create_table(
+        "cooldowns",
+        sa.Column("host", sa.String(), nullable=False),
+        sa.Column("agent", sa.String(), nullable=False),
+        sa.Column("until", sa.Double(), nullable=False),
+        sa.Column("ending", sa.String(), nullable=False),
+        sa.Column("strikes", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("host", "agent", name="pk_cooldowns"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("forge", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("polled", sa.Boolean(), nullable=False),
+        sa.Column("payload", sa.LargeBinary(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("error", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
+    )
+    op.create_index("ix_deliveries_due_at", "deliveries", ["due_at"])
+    op.create_index("ix_deliveries_received_at", "deliveries", ["received_at"])
+    op.create_table(
+        "flags",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("value", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_flags"),
+    )
+    op.create_table(
+        "forges",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("first_start", sa.Double(), nullable=False),
+        sa.Column("bot", sa.LargeBinary(), nullable=True),
+        sa.Column("delivered_at", sa.Double(), nullable=True),
+        sa.Column("polled_at", sa.Double(), nullable=True),
+        sa.Column("poll_floor", sa.Double(), nullable=True),
+        sa.Column("error", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_forges"),
+    )
+    op.create_table(
+        "ignored",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("is_mention", sa.Boolean(), nullable=False),
+        sa.Column("ref", sa.String(), nullable=False),
+        sa.Column("url", sa.String(), nullable=False),
+        sa.Column("author", sa.String(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_ignored"),
+    )
+    op.create_index("ix_ignored_at", "ignored", ["at"])
+    op.create_table(
+        "inbox",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=False),
+        sa.Column("input", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_inbox"),
+    )
+    op.create_index("ix_inbox_thread_id", "inbox", ["thread_id"])
+    op.create_table(
+        "messages",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=False),
+        sa.Column("author", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("url", sa.String(), nullable=False),
+        sa.Column("addressed", sa.Boolean(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_messages"),
+        sa.UniqueConstraint("key", name="uq_messages_key"),
+    )
+    op.create_index("ix_messages_thread_id", "messages", ["thread_id"])
+    op.create_table(
+        "moments",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_moments"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_moments_run_id", "moments", ["run_id"])
+    op.create_index("ix_moments_thread_id", "moments", ["thread_id"])
+    op.create_table(
+        "orders",
+        sa.Column("session_id", sa.String(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("command", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("session_id", "number", name="pk_orders"),
+    )
+    op.create_table(
+        "pins",
+        sa.Column("forge", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("remote_id", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("forge", "kind", "name", name="pk_pins"),
+    )
+    op.create_table(
+        "posts",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("place", sa.LargeBinary(), nullable=False),
+        sa.Column("reacts_to", sa.String(), nullable=True),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("remote_id", sa.String(), nullable=True),
+        sa.Column("maybe_sent", sa.Boolean(), nullable=False),
+        sa.Column("refused", sa.Boolean(), nullable=False),
+        sa.Column("owed_since", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("error", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_posts"),
+        sa.UniqueConstraint("key", name="uq_posts_key"),
+    )
+    op.create_index("ix_posts_due_at", "posts", ["due_at"])
+    op.create_index("ix_posts_thread_id", "posts", ["thread_id"])
+    op.create_table(
+        "repos",
+        sa.Column("forge", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("allowed_as", sa.String(), nullable=False),
+        sa.Column("cursor", sa.LargeBinary(), nullable=True),
+        sa.Column("error", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("forge", "id", name="pk_repos"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=False),
+        sa.Column("forge", sa.String(), nullable=False),
+        sa.Column("repo_id", sa.String(), nullable=False),
+        sa.Column("requester_id", sa.String(), nullable=False),
+        sa.Column("requester", sa.String(), nullable=False),
+        sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("opened_at", sa.Double(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.Column("result", sa.String(), nullable=True),
+        sa.Column("detail", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_runs"),
+    )
+    op.create_index("ix_runs_forge_started_at", "runs", ["forge", "started_at"])
+    op.create_index("ix_runs_opened_at", "runs", ["opened_at"])
+    op.create_index("ix_runs_thread_id", "runs", ["thread_id"])
+    op.create_table(
+        "sessions",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=False),
+        sa.Column("host", sa.String(), nullable=False),
+        sa.Column("slot", sa.Integer(), nullable=True),
+        sa.Column("tokens_valid", sa.Boolean(), nullable=False),
+        sa.Column("launched", sa.Boolean(), nullable=False),
+        sa.Column("grant", sa.LargeBinary(), nullable=True),
+        sa.Column("last_order", sa.Integer(), nullable=False),
+        sa.Column("last_report", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_sessions"),
+        sa.UniqueConstraint("host", "slot", name="uq_sessions_host_slot"),
+    )
+    op.create_index("ix_sessions_run_id", "sessions", ["run_id"])
+    op.create_table(
+        "threads",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("forge", sa.String(), nullable=False),
+        sa.Column("repo_id", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("ref", sa.String(), nullable=False),
+        sa.Column("url", sa.String(), nullable=True),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("state", sa.LargeBinary(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("checks_due_at", sa.Double(), nullable=True),
+        sa.Column("queue_host", sa.String(), nullable=True),
+        sa.Column("queued_at", sa.Double(), nullable=True),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=True),
+        sa.Column("agent", sa.String(), nullable=True),
+        sa.Column("host", sa.String(), nullable=True),
+        sa.Column("run", sa.String(), nullable=True),
+        sa.Column("session", sa.String(), nullable=True),
+        sa.Column("last_result", sa.String(), nullable=True),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_threads"),
+    )
+    op.create_index("ix_threads_checks_due_at", "threads", ["checks_due_at"])
+    op.create_index("ix_threads_due_at", "threads", ["due_at"])
+    op.create_index("ix_threads_queue_host_queued_at", "threads", ["queue_host", "queued_at"])
+    op.create_index("ix_threads_ref", "threads", ["ref"])
+    op.create_index("ix_threads_status_updated_at_id", "threads", ["status", "updated_at", "id"])
+    op.create_index("ix_threads_updated_at", "threads", ["updated_at"])

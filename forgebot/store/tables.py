@@ -1,0 +1,270 @@
+"""The tables. Times are seconds since the epoch; `bytes` columns hold JSON.
+
+A row with a `due_at` has work left. Wake-ups only make that work start sooner.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Index, Integer, MetaData, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+# SQLite numbers rows by itself only for a key that is spelt INTEGER.
+_SERIAL: Any = BigInteger().with_variant(Integer(), "sqlite")
+_NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+
+class Row(SQLModel):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+
+
+def _serial() -> Any:
+    return Field(default=None, primary_key=True, sa_type=_SERIAL)
+
+
+def _time(*, index: bool = False) -> Any:
+    return Field(sa_type=Double, index=index)
+
+
+def _maybe_time(*, index: bool = False) -> Any:
+    return Field(default=None, sa_type=Double, index=index)
+
+
+class FlagRow(Row, table=True):
+    """One value for the whole installation."""
+
+    __tablename__ = "flags"
+    name: str = Field(primary_key=True)
+    value: str
+
+
+class ForgeRow(Row, table=True):
+    __tablename__ = "forges"
+    name: str = Field(primary_key=True)
+    first_start: float = _time()
+    bot: bytes | None = None
+    delivered_at: float | None = _maybe_time()
+    """Its last webhook."""
+    polled_at: float | None = _maybe_time()
+    poll_floor: float | None = _maybe_time()
+    """On the forge's clock: from when a repository that is found next will be polled."""
+    error: str = ""
+
+
+class PinRow(Row, table=True):
+    """Who had a name from the config when we first looked, since a freed name can be taken."""
+
+    __tablename__ = "pins"
+    forge: str = Field(primary_key=True)
+    kind: str = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    remote_id: str
+
+
+class RepoRow(Row, table=True):
+    __tablename__ = "repos"
+    forge: str = Field(primary_key=True)
+    id: str = Field(primary_key=True)
+    name: str
+    allowed_as: str
+    """The name under which `allowed_repos` admits it, which a rename does not change."""
+    cursor: bytes | None = None
+    error: str = ""
+
+
+class DeliveryRow(Row, table=True):
+    """A webhook, or an event that polling found. It goes once it has been read."""
+
+    __tablename__ = "deliveries"
+    id: int = _serial()
+    forge: str
+    kind: str
+    polled: bool = False
+    payload: bytes
+    received_at: float = _time(index=True)
+    due_at: float | None = _maybe_time(index=True)
+    tries: int = 0
+    error: str = ""
+
+
+class IgnoredRow(Row, table=True):
+    """Text that started nothing, and why."""
+
+    __tablename__ = "ignored"
+    key: str = Field(primary_key=True)
+    at: float = _time(index=True)
+    is_mention: bool
+    ref: str
+    url: str
+    author: str
+    reason: str
+
+
+class ThreadRow(Row, table=True):
+    __tablename__ = "threads"
+    __table_args__ = (
+        Index(None, "queue_host", "queued_at"),
+        Index(None, "status", "updated_at", "id"),
+    )
+    id: str = Field(primary_key=True)
+    forge: str
+    repo_id: str
+    kind: str
+    number: int
+    ref: str = Field(index=True)
+    url: str | None
+    title: str
+    state: bytes
+    version: int = 0
+    due_at: float | None = _maybe_time(index=True)
+    checks_due_at: float | None = _maybe_time(index=True)
+    queue_host: str | None = None
+    queued_at: float | None = _maybe_time()
+    """Set only while a free slot on `queue_host` is all that the thread lacks."""
+    # The rest repeats `state`, so that lists need not decode it.
+    status: str = "idle"
+    reason: str | None = None
+    agent: str | None = None
+    host: str | None = None
+    run: str | None = None
+    session: str | None = None
+    last_result: str | None = None
+    updated_at: float = _time(index=True)
+
+
+class AliasRow(Row, table=True):
+    """An issue or pull request that belongs to a thread."""
+
+    __tablename__ = "aliases"
+    forge: str = Field(primary_key=True)
+    repo_id: str = Field(primary_key=True)
+    kind: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    thread_id: str = Field(index=True)
+    ref: str = Field(index=True)
+    opened_by_bot: bool = False
+    closed_at: float | None = _maybe_time()
+
+
+class MessageRow(Row, table=True):
+    __tablename__ = "messages"
+    id: str = Field(primary_key=True)
+    key: str = Field(unique=True)
+    thread_id: str = Field(index=True)
+    author: str
+    text: str
+    url: str
+    addressed: bool
+    state: str = "new"
+    """new, then ignored or open, then done, failed or cancelled."""
+    run_id: str | None = None
+    at: float = _time()
+
+
+class InboxRow(Row, table=True):
+    __tablename__ = "inbox"
+    id: int = _serial()
+    thread_id: str = Field(index=True)
+    input: bytes
+
+
+class RunRow(Row, table=True):
+    __tablename__ = "runs"
+    __table_args__ = (Index(None, "forge", "started_at"),)
+    id: str = Field(primary_key=True)
+    thread_id: str = Field(index=True)
+    forge: str
+    repo_id: str
+    requester_id: str
+    requester: str
+    agent: str | None = None
+    opened_at: float = _time(index=True)
+    started_at: float | None = _maybe_time()
+    ended_at: float | None = _maybe_time()
+    result: str | None = None
+    detail: str = ""
+
+
+class AttemptRow(Row, table=True):
+    __tablename__ = "attempts"
+    run_id: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    agent: str
+    started_at: float = _time(index=True)
+    ended_at: float | None = _maybe_time()
+    ending: str | None = None
+    input_tokens: int | None = Field(default=None, sa_type=BigInteger)
+    output_tokens: int | None = Field(default=None, sa_type=BigInteger)
+    cost_usd: float | None = Field(default=None, sa_type=Double)
+
+
+class MomentRow(Row, table=True):
+    """One line of a thread's history. The latest id is the `seq` of the API."""
+
+    __tablename__ = "moments"
+    __table_args__ = _NEVER_REUSE_IDS
+    id: int = _serial()
+    thread_id: str = Field(index=True)
+    run_id: str | None = Field(index=True)
+    at: float = _time()
+    kind: str
+    text: str
+
+
+class SessionRow(Row, table=True):
+    """A runner on a bridge. Holding a slot is what claims capacity."""
+
+    __tablename__ = "sessions"
+    __table_args__ = (UniqueConstraint("host", "slot"),)
+    id: str = Field(primary_key=True)
+    run_id: str = Field(index=True)
+    thread_id: str
+    host: str
+    slot: int | None
+    tokens_valid: bool = True
+    launched: bool = False
+    grant: bytes | None = None
+    last_order: int = 0
+    last_report: int = 0
+
+
+class OrderRow(Row, table=True):
+    __tablename__ = "orders"
+    session_id: str = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    command: bytes
+
+
+class PostRow(Row, table=True):
+    """A comment or reaction that the thread is owed."""
+
+    __tablename__ = "posts"
+    id: int = _serial()
+    key: str = Field(unique=True)
+    thread_id: str = Field(index=True)
+    run_id: str | None = None
+    place: bytes
+    reacts_to: str | None = None
+    """For a reaction, the kind of remark. `remote_id` is then that remark's."""
+    text: str = ""
+    remote_id: str | None = None
+    maybe_sent: bool = False
+    refused: bool = False
+    owed_since: float = _time()
+    due_at: float | None = _maybe_time(index=True)
+    tries: int = 0
+    error: str = ""
+
+
+class CooldownRow(Row, table=True):
+    __tablename__ = "cooldowns"
+    host: str = Field(primary_key=True)
+    agent: str = Field(primary_key=True)
+    until: float = _time()
+    ending: str
+    strikes: int
