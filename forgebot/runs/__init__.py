@@ -1,0 +1,1 @@
+"""Threads and their runs: an inbox, a pure state machine, and the shell that acts on it."""

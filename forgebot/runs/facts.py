@@ -1,0 +1,43 @@
+"""What the state machine is told of the world outside its thread."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from forgebot.config.settings import Policy
+from forgebot.forges.model import Place
+
+
+@dataclass(frozen=True)
+class Cooldown:
+    until: float
+    ending: str
+    strikes: int
+
+
+@dataclass(frozen=True)
+class Spending:
+    runs: int = 0
+    usd: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    now: float
+    thread_id: str
+    home: Place
+    handle: str
+    policy: Policy
+    steers: Mapping[str, bool]
+    """For every known agent, whether a message can join its turn."""
+    host: str
+    join_options: tuple[str, ...] = ()
+    """What `aaau` needs to reach that host."""
+    has_slot: bool = True
+    """One is free, and no thread has waited longer for it."""
+    contended: bool = False
+    """Other threads wait for a slot."""
+    hold: str | None = None
+    """Why nothing may start at the moment."""
+    cooldowns: Mapping[str, Cooldown] = field(default_factory=dict)
+    users_today: Mapping[str, Spending] = field(default_factory=dict)
+    repo_today: Spending = field(default_factory=Spending)

@@ -1,0 +1,137 @@
+"""The only way to affect a thread: append an input, and mark the thread as due."""
+
+import secrets
+import time
+from typing import cast
+
+import msgspec
+from sqlmodel import Session, col, select, update
+
+from forgebot.access.gate import thread_ref
+from forgebot.forges.model import Account, Place, Repo, Subject, SubjectKind
+from forgebot.runs.inputs import Input, Message, Origin
+from forgebot.runs.state import ThreadState
+from forgebot.store.database import Transaction
+from forgebot.store.tables import AliasRow, InboxRow, MessageRow, ThreadRow
+
+# No letter that is easily misread, since people type these ids.
+_ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+def new_id(length: int = 16) -> str:
+    return "".join(secrets.choice(_ID_LETTERS) for _ in range(length))
+
+
+def append(tx: Transaction, thread_id: str, given: Input) -> None:
+    tx.add(InboxRow(thread_id=thread_id, input=msgspec.json.encode(given)))
+    mark_due(tx, thread_id)
+
+
+def mark_due(tx: Transaction, thread_id: str) -> None:
+    # The new version makes a reconcile that has not seen this start again.
+    due = update(ThreadRow).values(due_at=0, version=ThreadRow.version + 1)
+    tx.exec(due.where(col(ThreadRow.id) == thread_id))
+    tx.wake(f"thread:{thread_id}")
+
+
+def add_message(
+    tx: Transaction, thread_id: str, key: str, message: Message, text: str, url: str = ""
+) -> bool:
+    """False if the key has had its turn. A plain reply that came to nothing has not."""
+    row = tx.exec(select(MessageRow).where(MessageRow.key == key)).first()
+    if row is None:
+        tx.add(
+            MessageRow(
+                id=message.id,
+                key=key,
+                thread_id=thread_id,
+                author=message.author.login,
+                text=text,
+                url=url,
+                addressed=message.addressed,
+                at=time.time(),
+            )
+        )
+    elif message.addressed and not row.addressed and row.state in ("new", "ignored"):
+        row.text, row.addressed, row.state = text, True, "new"
+        message = msgspec.structs.replace(message, id=row.id)
+    else:
+        return False
+    append(tx, thread_id, message)
+    return True
+
+
+def add_local_message(
+    tx: Transaction,
+    thread_id: str,
+    person: str,
+    origin: Origin,
+    text: str = "",
+    *,
+    directive: str | None = None,
+) -> None:
+    """From a terminal or the operator, not from the forge."""
+    author = Account(f"{origin}:{person}", person)
+    message = Message(id=new_id(), author=author, origin=origin, directive=directive)
+    add_message(tx, thread_id, f"{origin}/{message.id}", message, text or f"/{directive}")
+
+
+def alias_of(db: Session, forge: str, place: Place) -> AliasRow | None:
+    return db.get(AliasRow, (forge, place.repo_id, place.kind, place.number))
+
+
+def place_of(row: ThreadRow | AliasRow) -> Place:
+    return Place(repo_id=row.repo_id, kind=cast(SubjectKind, row.kind), number=row.number)
+
+
+def state_of(thread: ThreadRow) -> ThreadState:
+    return msgspec.json.decode(thread.state, type=ThreadState)
+
+
+def open_thread(tx: Transaction, forge: str, repo: Repo, subject: Subject) -> AliasRow:
+    place = subject.place
+    thread = ThreadRow(
+        id=new_id(8),
+        forge=forge,
+        repo_id=repo.id,
+        kind=place.kind,
+        number=place.number,
+        ref=thread_ref(forge, repo.name, place.number),
+        url=subject.url,
+        title=subject.title,
+        state=msgspec.json.encode(ThreadState()),
+        updated_at=time.time(),
+    )
+    tx.add(thread)
+    return join_thread(tx, thread.id, forge, repo.name, place, opened_by_bot=False)
+
+
+def join_thread(
+    tx: Transaction,
+    thread_id: str,
+    forge: str,
+    repo_name: str,
+    place: Place,
+    *,
+    opened_by_bot: bool,
+) -> AliasRow:
+    """An issue or pull request stays with the thread that had it first."""
+    alias = alias_of(tx, forge, place)
+    if alias is None:
+        alias = AliasRow(
+            forge=forge,
+            repo_id=place.repo_id,
+            kind=place.kind,
+            number=place.number,
+            thread_id=thread_id,
+            ref=thread_ref(forge, repo_name, place.number),
+            opened_by_bot=opened_by_bot,
+        )
+        tx.add(alias)
+    return alias
+
+
+def session_names(db: Session, thread_id: str) -> list[str]:
+    """All that `aaau -n` takes for this thread: each alias, with and without its forge."""
+    refs = db.exec(select(AliasRow.ref).where(AliasRow.thread_id == thread_id).limit(16)).all()
+    return [*refs, *(ref.partition(":")[2] for ref in refs)]

@@ -1,0 +1,123 @@
+"""Starts a run's session on its host. Doing it twice starts one."""
+
+import sys
+
+import msgspec
+from sqlmodel import Session, col, update
+
+from aaau.client import BridgeError, BridgeRefused
+from forgebot.config import agents
+from forgebot.config.settings import Policy
+from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
+from forgebot.forges.base import Forge
+from forgebot.forges.model import Head, Place
+from forgebot.gateway import Gateway
+from forgebot.runs import hosts, inbox, tokens
+from forgebot.runs.checkout import Source, plan
+from forgebot.runs.inputs import Launched, LaunchFailed
+from forgebot.runs.state import Run, ThreadState
+from forgebot.store.tables import SessionRow, ThreadRow
+from forgebot_agents import wire
+
+
+async def start(
+    gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
+) -> Launched | LaunchFailed:
+    try:
+        await _start(gateway, thread, state, run, session)
+    except ForgeUnavailable as error:
+        reason, lasting = f"The forge does not answer ({error}); it starts when it does.", False
+    except (ForgeError, Refusal) as error:
+        reason, lasting = str(error), True
+    except BridgeRefused as error:
+        reason, lasting = f"The bridge refused the session: {error}", error.code != "limit"
+    except BridgeError as error:
+        reason, lasting = hosts.trouble(error), False
+    else:
+        return Launched(session=session)
+    return LaunchFailed(session=session, reason=gateway.mask(reason), lasting=lasting)
+
+
+async def _start(
+    gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
+) -> None:
+    def look(db: Session) -> tuple[SessionRow, Policy, list[str]]:
+        policy = gateway.policy(db, thread.forge, thread.repo_id)
+        return db.get_one(SessionRow, session), policy, inbox.session_names(db, thread.id)
+
+    row, policy, names = await gateway.db.read(look)
+    if thread.forge not in gateway.forges or row.host not in gateway.hosts:
+        raise Refusal("Its forge or host is no longer configured.")
+    settings, host = gateway.settings, gateway.hosts[row.host]
+    source = await _source(gateway, thread, state, run)
+    url = settings.server.internal_listen.local_url
+    grant, checkout = plan(source, policy, thread.id, state.generation, url)
+    # Where a session was started before, its grant stands.
+    first = update(SessionRow).where(col(SessionRow.id) == session, col(SessionRow.grant).is_(None))
+    await gateway.db.write(lambda tx: tx.exec(first.values(grant=msgspec.json.encode(grant))))
+
+    envs = [policy.env, *(table.env for table in settings.agents.values())]
+    launch = wire.Launch(
+        session=session,
+        thread=thread.ref,
+        location=source.location,
+        gateway=url,
+        runner_token=tokens.issue(gateway.signing_key, "runner", session),
+        agent_token=tokens.issue(gateway.signing_key, "agent", session),
+        checkout=checkout,
+        agents=gateway.profiles,
+        env=agents.revealed(policy.env),
+        secrets=tuple(agents.secret_values(*envs)),
+        setup=tuple(policy.setup),
+        teardown=tuple(policy.teardown),
+        sandbox=policy.sandbox,
+        hidden=tuple(map(str, settings.private_paths())),
+        stall_seconds=policy.stall_minutes * 60,
+        abandon_seconds=policy.abandon_minutes * 60,
+    )
+    await host.bridge.start(
+        [str(host.settings.python or sys.executable), "-I", "-m", "forgebot_agents.runner"],
+        id=session,
+        name=thread.ref,
+        aliases=names,
+        handover=msgspec.json.encode(launch),
+    )
+
+
+async def _source(gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run) -> Source:
+    forge, gate = gateway.forges[thread.forge], gateway.gates[thread.forge]
+    repo = await forge.repo(thread.repo_id, fresh=True)
+    if refusal := await gate.repo_refusal(repo):
+        raise Refusal(f"Since the request was made, {refusal}.")
+    home = inbox.place_of(thread)
+    subject = await forge.subject(run.place) if run.place.kind == "pull" else None
+    head = subject.head if subject else None
+    seen = [r.head for r in state.joined if r.head and r.place.conversation == run.place]
+    holder = None
+    if head and head.repo_id == repo.id:
+        holder = repo
+    elif head and head.repo_id and head.maintainers_may_push:
+        try:
+            holder = await forge.repo(head.repo_id, fresh=True)
+        except ForgeUnavailable:
+            raise
+        except ForgeError:
+            holder = None  # A private fork.
+    return Source(
+        forge=thread.forge,
+        forge_url=forge.settings.url,
+        bot=await gate.bot(),
+        repo=repo,
+        number=thread.number,
+        place=run.place,
+        location=subject.url if subject else thread.url or repo.url,
+        head=head,
+        head_holder=holder,
+        is_open=subject.is_open if subject else True,
+        seen_commit=seen[-1].commit if seen else None,
+        home_head=head if home == run.place else await _head(forge, home),
+    )
+
+
+async def _head(forge: Forge, place: Place) -> Head | None:
+    return (await forge.subject(place)).head if place.kind == "pull" else None

@@ -1,0 +1,33 @@
+"""The only place that decides what happens in a thread. No I/O, and no clock of its own."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from forgebot.runs.effects import Effect
+from forgebot.runs.facts import Facts
+from forgebot.runs.inputs import Input, Message
+from forgebot.runs.machine import messages, schedule, sessions
+from forgebot.runs.machine.step import Step
+from forgebot.runs.state import ThreadState
+
+
+@dataclass(frozen=True)
+class Decision:
+    state: ThreadState
+    effects: list[Effect]
+    look_again_at: float | None
+    wants_slot: bool
+
+
+def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decision:
+    step = Step(copy.deepcopy(state), facts)
+    for given in inputs:
+        if isinstance(given, Message):
+            messages.receive(step, given)
+        else:
+            sessions.hear(step, given)
+    schedule.advance(step)
+    if (run := step.state.run) and run != state.run:
+        step.publish(run)
+    return Decision(step.state, step.effects, schedule.next_look(step), step.wants_slot)

@@ -1,0 +1,112 @@
+"""Which messages a thread takes, and which run each belongs to."""
+
+from forgebot.runs import effects as fx
+from forgebot.runs import wording
+from forgebot.runs.inputs import Message
+from forgebot.runs.machine import directives
+from forgebot.runs.machine.step import Step
+from forgebot.runs.state import Request, Run
+
+MAX_OPEN_REQUESTS = 200
+
+
+def receive(step: Step, message: Message) -> None:
+    state = step.state
+    if any(request.id == message.id for request in state.requests):
+        return
+    if not _is_heard(step, message):
+        step.emit(fx.Settle(message.id, "ignored", None))
+        return
+    step.emit(fx.Settle(message.id, "open", None))
+    place = message.place or (state.run.place if state.run else step.facts.home)
+    if message.remark:
+        step.emit(fx.React(message.id, place, message.remark))
+    _count(step, message)
+    request = Request(
+        id=message.id,
+        texts=(message.id,),
+        author=message.author,
+        place=place,
+        agent=message.agent,
+        head=message.head,
+    )
+    if refusal := _refusal(step, message):
+        step.say(f"reply:{message.id}", [place], refusal)
+        step.note("refusal", refusal, quoting=message.id)
+        step.emit(fx.Settle(message.id, "failed", None))
+        return
+    if message.directive:
+        directives.obey(step, message, request)
+    else:
+        state.requests.append(request)
+    if message.addressed and message.directive in (None, "retry"):
+        state.muted = False
+        if message.author.id not in state.addressed_by:
+            state.addressed_by.append(message.author.id)
+    enlist(step)
+
+
+def _is_heard(step: Step, message: Message) -> bool:
+    state, policy = step.state, step.facts.policy
+    if message.origin == "check":
+        # One past the cap is heard, so that the thread is told. The rest would only feed a loop.
+        return not state.muted and state.fix_rounds <= policy.ci_fix_rounds
+    if message.origin == "program" and state.unattended > policy.max_unattended_runs:
+        return False
+    if message.addressed:
+        return True
+    if state.muted or policy.replies == "mentions" or message.origin == "program":
+        return False
+    if state.run:
+        return True
+    follows = policy.replies == "follow" and message.is_open
+    return follows and message.author.id in state.addressed_by
+
+
+def _count(step: Step, message: Message) -> None:
+    state = step.state
+    if message.origin in ("program", "check"):
+        state.unattended += 1
+        state.fix_rounds += message.origin == "check"
+    else:
+        state.unattended = state.fix_rounds = 0
+
+
+def _refusal(step: Step, message: Message) -> str | None:
+    state, facts = step.state, step.facts
+    if message.unproven:
+        return wording.UNPROVEN_EDIT
+    if message.origin == "check" and state.fix_rounds > facts.policy.ci_fix_rounds:
+        return wording.checks_still_fail(facts.policy.ci_fix_rounds)
+    if state.unattended > facts.policy.max_unattended_runs:
+        return wording.unattended_too_long(facts.policy.max_unattended_runs)
+    if message.agent and message.agent not in facts.steers:
+        return wording.unknown_agent(message.agent, facts.steers, facts.handle)
+    if len(state.requests) >= MAX_OPEN_REQUESTS and not message.directive:
+        return wording.queue_full(MAX_OPEN_REQUESTS, facts.handle)
+    return None
+
+
+def enlist(step: Step) -> None:
+    """Open a run if one is due, and add to it the requests that fit."""
+    state = step.state
+    if state.run is None and state.requests:
+        first = state.requests[0]
+        step.open_run(first.id, first.author, first.place, first.agent)
+    run = state.run
+    # While a person has the controls, messages wait for what that person decides.
+    if run is None or run.outcome or run.phase == "held":
+        return
+    for request in state.requests:
+        if not request.joined and _fits(run, request):
+            request.joined = True
+            step.note("message", f"From {request.author.login}:", quoting=request.texts[0])
+            if request.agent and run.phase == "waiting":
+                run.sequence = list(dict.fromkeys([request.agent, *run.sequence]))
+
+
+def _fits(run: Run, request: Request) -> bool:
+    """A request for another agent goes next, unless no agent is at work to be cut off."""
+    if request.agent is None or request.id == run.opener or run.phase == "waiting":
+        return True
+    return request.agent == (run.attempt.agent if run.attempt else run.sequence[0])

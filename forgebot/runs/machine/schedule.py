@@ -1,0 +1,108 @@
+"""Moves a thread on, once its inputs have been heard."""
+
+from forgebot.runs import effects as fx
+from forgebot.runs import wording
+from forgebot.runs.machine import attempts, limits, messages, sessions
+from forgebot.runs.machine.step import Step
+from forgebot.runs.state import Outcome, Run
+from forgebot_agents import wire
+
+QUEUE_CHECK_SECONDS = 60
+
+
+def advance(step: Step) -> None:
+    while True:
+        messages.enlist(step)
+        run = step.state.run
+        if run is None:
+            return
+        if run.deadline is not None and step.now >= run.deadline:
+            minutes = step.facts.policy.timeout_minutes
+            requests = step.state.in_turn or step.state.joined
+            step.fail(run, requests, f"It timed out after {wording.duration(minutes * 60)}.")
+        elif run.session is None:
+            _seek_session(step, run)
+        elif run.phase == "working":
+            _work(step, run, run.session)
+        elif run.kill_at is not None and step.now >= run.kill_at and not run.revoked:
+            run.revoked = True
+            step.emit(fx.Revoke(run.session))
+        if step.state.run is run:
+            return
+
+
+def next_look(step: Step) -> float | None:
+    run = step.state.run
+    if run is None:
+        return None
+    if run.session is None:
+        return run.not_before or step.now + QUEUE_CHECK_SECONDS
+    # A launch or a kill is owed, and must be repeated if the gateway dies before it is made.
+    return step.now if run.revoked or not run.launched else run.deadline or run.kill_at
+
+
+def _seek_session(step: Step, run: Run) -> None:
+    facts = step.facts
+    if not (step.state.joined or run.shell_for):
+        step.end_run(run, Outcome("done"))
+        return
+    if run.phase == "queued" and run.not_before and run.not_before > step.now:
+        return
+    if not run.shell_for and _must_wait(step, run):
+        return
+    if run.phase == "waiting":
+        run.unlaunchable.clear()
+    run.phase, run.not_before = "queued", None
+    if facts.hold:
+        run.reason = facts.hold
+    elif not facts.has_slot:
+        run.reason, step.wants_slot = wording.NO_SLOT, True
+    else:
+        run.sessions += 1
+        run.session = run.id if run.sessions == 1 else f"{run.id}.{run.sessions}"
+        run.phase, run.reason = "starting", None
+        step.start_clock(run)
+        step.emit(fx.ClaimSlot(run.session, run.id, facts.host))
+
+
+def _must_wait(step: Step, run: Run) -> bool:
+    if run.started_at is None:
+        authors = [request.author for request in step.state.joined]
+        caps = [limits.spent_cap(step.facts, author.id) for author in authors]
+        if None not in caps:
+            tomorrow = limits.start_of_day(step.now) + limits.DAY
+            _wait(run, f"The daily cap of {caps[0]} is reached.", tomorrow)
+            return True
+        run.requester = authors[caps.index(None)]
+    if attempts.choose_agent(step, run):
+        return False
+    if (resumes_at := attempts.resume_time(step, run)) is None:
+        attempts.fail_for_want_of_agents(step, run)
+    else:
+        _wait(run, wording.no_agent(run.skipped), resumes_at)
+    return True
+
+
+def _wait(run: Run, reason: str, until: float) -> None:
+    run.phase, run.not_before = "waiting", until
+    run.reason = f"{reason} Work resumes at {wording.moment(until)}."
+
+
+def _work(step: Step, run: Run, session: str) -> None:
+    state = step.state
+    pending = [request for request in state.joined if not request.prompt]
+    if run.shell_for:
+        agent = run.sequence[0]
+        conversation = state.conversations.get(agent)
+        step.emit(fx.Instruct(session, wire.OpenShell(agent=agent, conversation=conversation)))
+        run.agent = agent
+        sessions.hold(step, run, run.shell_for)
+    elif not state.joined:
+        step.end_run(run, Outcome("done"))
+    elif run.attempt is None:
+        attempts.begin(step, run, session)
+    elif not state.in_flight and step.facts.contended:
+        # Between turns a busy thread goes to the back of the queue, so that others get a slot.
+        step.end_run(run, Outcome("done"))
+    elif pending and (not state.in_flight or step.facts.steers.get(run.attempt.agent)):
+        attempts.deliver(step, run, session, pending)

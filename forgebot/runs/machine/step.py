@@ -1,0 +1,131 @@
+"""One decision in the making, and the moves that every part of the machine shares."""
+
+import copy
+from collections.abc import Sequence
+
+from forgebot.forges.model import Account, Place
+from forgebot.runs import effects as fx
+from forgebot.runs import status, wording
+from forgebot.runs.facts import Cooldown, Facts
+from forgebot.runs.state import Outcome, Repeatable, Request, Result, Run, ThreadState
+from forgebot_agents import wire
+
+EXIT_GRACE_SECONDS = 30
+TEARDOWN_GRACE_SECONDS = 600
+
+
+class Step:
+    def __init__(self, state: ThreadState, facts: Facts) -> None:
+        self.state = state
+        self.facts = facts
+        self.now = facts.now
+        self.cooldowns = dict(facts.cooldowns)
+        self.effects: list[fx.Effect] = []
+        self.wants_slot = False
+
+    @property
+    def run_id(self) -> str | None:
+        return self.state.run.id if self.state.run else None
+
+    def emit(self, effect: fx.Effect) -> None:
+        self.effects.append(effect)
+
+    def note(self, kind: str, text: str, quoting: str | None = None) -> None:
+        self.emit(fx.Note(self.run_id, kind, text, quoting))
+
+    def say(self, key: str, places: Sequence[Place], text: str) -> None:
+        for index, place in enumerate(dict.fromkeys(places)):
+            self.emit(fx.Say(f"{key}:{index}", place, text, self.run_id))
+
+    def publish(self, run: Run, *, ended: bool = False) -> None:
+        self.emit(fx.RecordRun(copy.copy(run), ended))
+        text = status.final(run, self.facts) if ended else status.current(run, self.facts)
+        self.emit(fx.Say(f"status:{run.id}", run.place, text, run.id))
+
+    def set_cooldown(self, agent: str, cooldown: Cooldown | None) -> None:
+        if cooldown:
+            self.cooldowns[agent] = cooldown
+        else:
+            self.cooldowns.pop(agent, None)
+        self.emit(fx.SetCooldown(self.facts.host, agent, cooldown))
+
+    def settle(self, requests: Sequence[Request], result: Result) -> None:
+        if not requests:
+            return
+        texts = tuple(dict.fromkeys(text for request in requests for text in request.texts))
+        self.state.last_request = Repeatable(texts, requests[0].agent)
+        settled = {request.id for request in requests}
+        self.state.requests = [r for r in self.state.requests if r.id not in settled]
+        for request in requests:
+            self.emit(fx.Settle(request.id, result, self.run_id))
+
+    def open_run(self, opener: str, requester: Account, place: Place, agent: str | None) -> Run:
+        state, policy = self.state, self.facts.policy
+        # The agent that remembers the thread carries on with it.
+        remembering = state.last_agent if state.last_agent in state.conversations else None
+        state.runs += 1
+        state.run = Run(
+            id=f"{self.facts.thread_id}-{state.runs}",
+            place=place.conversation,
+            opener=opener,
+            requester=requester,
+            sequence=list(dict.fromkeys(filter(None, [agent or remembering, *policy.sequence]))),
+            generation=state.generation,
+            opened_at=self.now,
+            seconds_left=policy.timeout_minutes * 60,
+        )
+        return state.run
+
+    def start_clock(self, run: Run) -> None:
+        run.deadline = self.now + run.seconds_left
+
+    def stop_clock(self, run: Run) -> None:
+        if run.deadline is not None:
+            run.seconds_left, run.deadline = run.deadline - self.now, None
+
+    def close_attempt(self, run: Run, ending: str) -> None:
+        """What the attempt had not completed becomes pending again."""
+        if run.attempt:
+            self.emit(fx.EndAttempt(run.id, run.attempt.number, ending))
+        run.attempt = None
+        for request in self.state.requests:
+            request.prompt, request.taken, request.answered = None, False, False
+
+    def fail(self, run: Run, requests: Sequence[Request], summary: str, detail: str = "") -> None:
+        """An edit of the status notifies nobody, so a failure is also a comment."""
+        places = [request.place for request in requests] or [run.place]
+        self.say(f"failure:{run.id}", places, wording.failure(summary, detail, self.facts.handle))
+        self.note("failure", f"{summary}\n{detail}".strip())
+        self.settle(requests, "failed")
+        self.end_run(run, Outcome("failed", summary))
+
+    def end_run(self, run: Run, outcome: Outcome) -> None:
+        """Requests that are still open go to the next run."""
+        run.outcome = outcome
+        self.close_attempt(run, outcome.result)
+        for request in self.state.requests:
+            request.joined = False
+        self.end_session(run, outcome.summary or outcome.result)
+
+    def end_session(self, run: Run, reason: str) -> None:
+        self.stop_clock(run)
+        if not (run.session and run.launched):
+            # A runner touches nothing before its hello is stored, and now that cannot happen.
+            self.leave_session(run)
+        elif run.phase != "ending":
+            grace = TEARDOWN_GRACE_SECONDS if self.facts.policy.teardown else EXIT_GRACE_SECONDS
+            run.phase, run.kill_at = "ending", self.now + grace
+            self.emit(fx.Instruct(run.session, wire.Finish(reason=reason)))
+
+    def leave_session(self, run: Run) -> None:
+        """The session is gone. The run ends if it has an outcome, and else queues again."""
+        self.stop_clock(run)
+        if run.session:
+            self.emit(fx.Release(run.session))
+        run.session, run.launched, run.kill_at, run.revoked = None, False, None, False
+        run.phase, run.holder = "queued", None
+        if run.outcome:
+            self.note("result", f"{run.outcome.result}: {run.outcome.summary}".rstrip(": "))
+            self.publish(run, ended=True)
+            self.state.run, self.state.last_outcome = None, run.outcome
+            self.state.ended_at = self.now

@@ -1,0 +1,39 @@
+"""Records what a thread is owed. `posting` sends it."""
+
+import msgspec
+from sqlmodel import select
+
+from forgebot.runs import effects as fx
+from forgebot.store.database import Transaction
+from forgebot.store.tables import PostRow
+
+
+def owe_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> None:
+    post = _find(tx, say.key)
+    if post is None:
+        place = msgspec.json.encode(say.place)
+        post = PostRow(key=say.key, thread_id=thread_id, run_id=say.run_id, place=place)
+    elif post.text == say.text:
+        return
+    post.text = say.text
+    _owe(tx, post, now)
+
+
+def owe_reaction(tx: Transaction, thread_id: str, react: fx.React, now: float) -> None:
+    key = f"reaction:{react.message_id}"
+    if _find(tx, key) is None:
+        post = PostRow(key=key, thread_id=thread_id, place=msgspec.json.encode(react.place))
+        post.reacts_to, post.remote_id = react.remark
+        _owe(tx, post, now)
+
+
+def _find(tx: Transaction, key: str) -> PostRow | None:
+    return tx.exec(select(PostRow).where(PostRow.key == key)).first()
+
+
+def _owe(tx: Transaction, post: PostRow, now: float) -> None:
+    # One that is waiting out a failure keeps waiting, with its new text.
+    if post.due_at is None:
+        post.due_at, post.owed_since, post.tries = 0, now, 0
+    tx.add(post)
+    tx.wake(f"posts:{post.thread_id}")

@@ -1,0 +1,87 @@
+"""Folds a thread's inbox through the state machine, commits the result, and carries it out."""
+
+import time
+from dataclasses import asdict
+
+import msgspec
+import structlog
+from sqlmodel import col, select, update
+
+from forgebot.gateway import Gateway
+from forgebot.runs import capacity, hosts, inbox, launch, status
+from forgebot.runs import effects as fx
+from forgebot.runs.inputs import Input
+from forgebot.runs.ledger import Ledger
+from forgebot.runs.machine import Decision, decide
+from forgebot.runs.survey import survey
+from forgebot.store.database import StoreUnavailable, Transaction
+from forgebot.store.tables import InboxRow, ThreadRow
+
+log = structlog.get_logger()
+
+_decode_input = msgspec.json.Decoder(Input).decode
+
+
+async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
+    thread, decision = await gateway.db.write(lambda tx: _advance(gateway, tx, thread_id))
+    run = decision.state.run
+    structlog.contextvars.bind_contextvars(thread=thread.ref)
+    for effect in decision.effects:
+        if isinstance(effect, fx.Note):
+            # Only the first line: the rest, like an answer, is users' text.
+            words = "" if effect.kind == "answer" else effect.text.partition("\n")[0]
+            log.info(effect.kind, run=effect.run_id, detail=gateway.mask(words))
+    news: Input
+    if run and run.session and not run.launched:
+        news = await launch.start(gateway, thread, decision.state, run, run.session)
+    elif run and run.session and run.revoked:
+        news = await hosts.kill(gateway, run.session)
+    else:
+        return decision.look_again_at
+    await gateway.db.write(lambda tx: inbox.append(tx, thread_id, news))
+    return None
+
+
+def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadRow, Decision]:
+    now = time.time()
+    thread = tx.get_one(ThreadRow, thread_id)
+    waiting = select(InboxRow).where(InboxRow.thread_id == thread_id).order_by(col(InboxRow.id))
+    rows = tx.exec(waiting).all()
+    state = inbox.state_of(thread)
+    facts = survey(gateway, tx, thread, state, now)
+    decision = decide(state, [_decode_input(row.input) for row in rows], facts)
+
+    ledger = Ledger(tx, thread, now)
+    for effect in decision.effects:
+        ledger.enter(effect)
+    for row in rows:
+        tx.delete(row)
+    changes = asdict(status.summary(decision.state, thread_id, thread.agent))
+    if any(getattr(thread, key) != value for key, value in changes.items()):
+        words = " ".join(filter(None, [changes["status"], changes["reason"]]))
+        ledger.enter(fx.Note(changes["run"], "state", words))
+        changes["updated_at"] = now
+    if facts.policy.ci_fix_rounds and decision.state.ended_at != state.ended_at:
+        changes["checks_due_at"] = now
+        tx.wake(f"checks:{thread_id}")
+    queue_host = facts.host if decision.wants_slot else None
+    moved = ledger.freed_hosts | ({thread.queue_host} - {queue_host})
+    commit = update(ThreadRow).where(
+        col(ThreadRow.id) == thread_id, col(ThreadRow.version) == thread.version
+    )
+    done = tx.exec(
+        commit.values(
+            **changes,
+            state=msgspec.json.encode(decision.state),
+            version=thread.version + 1,
+            due_at=decision.look_again_at,
+            queue_host=queue_host,
+            queued_at=(thread.queued_at or now) if queue_host else None,
+        )
+    )
+    if not done.rowcount:
+        raise StoreUnavailable(f"thread {thread_id} changed while it was being decided")
+    for name, host in gateway.hosts.items():
+        if name in moved:
+            capacity.call_next(tx, name, host.settings.capacity)
+    return thread, decision

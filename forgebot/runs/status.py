@@ -1,0 +1,106 @@
+"""How a run stands: its status comment, and the short form for lists."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from forgebot.runs.facts import Facts
+from forgebot.runs.state import Run, ThreadState
+from forgebot.runs.wording import code, duration
+
+_RESULTS = {"done": "✅ **Done**", "failed": "❌ **Failed**", "cancelled": "⏹️ **Cancelled**"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    status: Literal["running", "queued", "waiting", "idle"]
+    reason: str | None
+    agent: str | None
+    host: str | None
+    run: str | None
+    session: str | None
+    last_result: str | None
+
+
+def summary(state: ThreadState, thread_id: str, last_agent: str | None) -> Summary:
+    run = state.run
+    status: Literal["running", "queued", "waiting", "idle"] = "idle"
+    reason = None
+    if run and run.launched:
+        status, reason = "running", f"{run.holder} has the controls." if run.holder else None
+    elif run:
+        status, reason = "waiting" if run.phase == "waiting" else "queued", run.reason
+    return Summary(
+        status=status,
+        reason=reason,
+        agent=(run and run.agent) or last_agent,
+        host=state.host,
+        run=f"{thread_id}-{state.runs}" if state.runs else None,
+        session=state.last_session if status == "running" else None,
+        last_result=state.last_outcome.result if state.last_outcome else None,
+    )
+
+
+def current(run: Run, facts: Facts) -> str:
+    return _with_history(_headline(run, facts), run)
+
+
+def final(run: Run, facts: Facts) -> str:
+    assert run.outcome
+    headline = _RESULTS[run.outcome.result]
+    headline += f" after {duration(facts.now - (run.started_at or run.opened_at))}"
+    if run.agent:
+        headline += f", with {code(run.agent)}"
+    return _with_history(f"{headline}. {run.outcome.summary}".strip(), run)
+
+
+def on_request(state: ThreadState, facts: Facts) -> str:
+    if state.run:
+        count = len(state.requests)
+        return f"{_headline(state.run, facts)}\n\nOpen messages: {count}."
+    if outcome := state.last_outcome:
+        return f"**Idle.** Last result: {outcome.result}. {outcome.summary}".strip()
+    return "**Idle.** Nothing has run in this thread yet."
+
+
+def how_to_take_over(run: Run, facts: Facts) -> str:
+    if run.phase == "ending":
+        return "The session is just closing. Ask again when its status comment says so."
+    if run.phase == "held":
+        return _headline(run, facts)
+    return f"A run is under way. Join it with {_join(run, facts)} and type `/takeover`."
+
+
+def _headline(run: Run, facts: Facts) -> str:
+    match run.phase:
+        case "queued":
+            return f"⏳ **Queued.** {run.reason or ''}".strip()
+        case "waiting":
+            return f"⏸️ **Waiting.** {run.reason} `@{facts.handle} /stop` cancels it."
+        case "starting":
+            return "⏳ **Queued**, and about to start: the workspace is being prepared."
+        case "held":
+            return (
+                f"🧑‍💻 **{code(run.holder or '')} has the controls.** Join with "
+                f"{_join(run, facts)}. Messages wait until the session is handed back."
+            )
+        case "ending":
+            return "🔄 **Closing the session.**"
+    agent = code(run.agent or run.sequence[0])
+    return f"🔄 **Running** with {agent}. Watch it with {_join(run, facts, '-r')}."
+
+
+def _join(run: Run, facts: Facts, *flags: str) -> str:
+    return code(shlex.join(["aaau", "-n", run.session or "", *flags, *facts.join_options]))
+
+
+def _with_history(headline: str, run: Run) -> str:
+    lines = []
+    if run.phase != "waiting":
+        lines += [f"- {code(agent)} {reason}." for agent, reason in run.skipped.items()]
+    for label, names in (("Steered", run.steered_by), ("Taken over", run.held_by)):
+        if names:
+            lines.append(f"- {label} by {', '.join(map(code, names))}.")
+    commit = f", from commit {run.commit[:10]}" if run.commit else ""
+    parts = [headline, "\n".join(lines), f"<sub>Run {run.id}{commit}</sub>"]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,143 @@
+"""What the gateway says in a thread, apart from the status comment."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from forgebot.runs.facts import Cooldown
+
+LONGEST_DETAIL = 4000
+
+ENDINGS = {
+    "usage_limit": "reached its usage limit",
+    "rate_limit": "hit a rate limit",
+    "quota": "is out of quota",
+    "overload": "found its provider overloaded",
+    "login": "needs a new login",
+    "unavailable": "is unavailable",
+    "launch": "could not be started",
+    "lost_conversation": "lost its conversation",
+    "failure": "failed",
+    "crash": "crashed",
+    "stall": "stalled, with no output for too long",
+}
+
+NO_SLOT = "Every slot on the host is taken; it starts when one is free."
+UNPROVEN_EDIT = (
+    "That mention is in text that was edited, and I cannot tell who made the edit. "
+    "Please mention me in a new comment."
+)
+STOPPED = "Stopped, and what was queued is dropped."
+NOTHING_TO_STOP = "Nothing is running. Plain replies are ignored until the next mention."
+NOTHING_TO_RETRY = "There is no earlier request in this thread to repeat."
+STILL_AT_WORK = "The last request is still open, so there is nothing to repeat yet."
+TRYING_NOW = "Trying the agents again now."
+FORGOTTEN = "The conversation and the workspace are forgotten. The next request starts afresh."
+SHELL_OPENING = "A session is opening. The run's status comment says how to join it."
+
+
+def code(text: str) -> str:
+    fence = "`" * (_longest_backticks(text) + 1)
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
+
+
+def block(text: str) -> str:
+    """Someone else's output, which must not render, mention or close anything."""
+    if len(text) > LONGEST_DETAIL:
+        text = "…" + text[-LONGEST_DETAIL:]
+    fence = "`" * max(3, _longest_backticks(text) + 1)
+    return f"{fence}text\n{text.strip()}\n{fence}"
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "min"), (0 if hours else rest, "s")]
+    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount) or "0 s"
+
+
+def moment(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def resting(cooldown: Cooldown) -> str:
+    return f"{ENDINGS[cooldown.ending]} (until {moment(cooldown.until)})"
+
+
+def no_agent(reasons: Mapping[str, str]) -> str:
+    each = "; ".join(f"{agent} {reason}" for agent, reason in reasons.items())
+    return f"No agent is available: {each}."
+
+
+def no_answer(agent: str) -> str:
+    return f"{code(agent)} finished without a message."
+
+
+def failure(summary: str, detail: str, handle: str) -> str:
+    parts = [f"I could not finish this. {summary}", block(detail) if detail.strip() else ""]
+    return "\n\n".join(filter(None, [*parts, f"`@{handle} /retry` tries again."]))
+
+
+def unknown_agent(name: str, known: Iterable[str], handle: str) -> str:
+    names = ", ".join(map(code, sorted(known)))
+    return (
+        f"There is no agent called {code(name[:80])}. The agents are {names}. "
+        f"Write `@{handle}:NAME` to pick one, or just `@{handle}`."
+    )
+
+
+def queue_full(limit: int, handle: str) -> str:
+    return (
+        f"This thread already has {limit} open messages, so this one was not taken. "
+        f"Send it again later, or drop them with `@{handle} /stop`."
+    )
+
+
+def unattended_too_long(limit: int) -> str:
+    return (
+        f"I have stopped after {limit} rounds with no message from a person. "
+        "Mention me to carry on."
+    )
+
+
+def checks_still_fail(rounds: int) -> str:
+    tried = "1 round" if rounds == 1 else f"{rounds} rounds"
+    return f"The checks still fail after {tried} of fixes. A person needs to look at this."
+
+
+def stop_before_reset(handle: str) -> str:
+    return f"A run is using the workspace. End it with `@{handle} /stop`, then reset."
+
+
+def commands(handle: str, unknown: str | None = None) -> str:
+    lead = f"I do not know {code('/' + unknown[:80])}.\n\n" if unknown else ""
+    return f"""{lead}| Write | Effect |
+|---|---|
+| `@{handle} <task>` | Starts a run, or steers the one under way |
+| `@{handle}:AGENT <task>` | The same, with that agent first |
+| `@{handle} /status` | Says what is going on |
+| `@{handle} /stop` | Ends the run and drops what is queued |
+| `@{handle} /retry` | Repeats the last request |
+| `@{handle} /reset` | Forgets the conversation and the workspace, unpushed work included |
+| `@{handle} /shell` | Opens the workspace and conversation in a terminal that you can join |
+| `@{handle} /help` | Shows this list |"""
+
+
+def shortened(text: str, limit: int, where: str) -> str:
+    """At most `limit` characters, with a pointer to the rest."""
+    if len(text) <= limit:
+        return text
+    notice = f"\n\n*This was cut from {len(text):,} characters. The rest is in {where}.*"
+    kept = text[: limit - len(notice) - 100]
+    open_fence = ""
+    for fence in re.findall(r"^ {0,3}(`{3,90}|~{3,90})", kept, re.MULTILINE):
+        if not open_fence:
+            open_fence = fence
+        elif fence.startswith(open_fence):
+            open_fence = ""
+    return f"{kept}\n{open_fence}".rstrip() + notice
