@@ -1,0 +1,1 @@
+"""From a webhook or a poll to a message in a thread's inbox."""

@@ -1,0 +1,162 @@
+"""Turns a forge's event into a message, or records why it does not."""
+
+import asyncio
+import re
+import time
+from typing import get_args
+
+import structlog
+from sqlmodel import Session, select
+
+from forgebot.access.gate import thread_ref
+from forgebot.forges.model import Bot, Edit, Event, Head, Place, Subject, SubjectKind, Written
+from forgebot.gateway import Gateway
+from forgebot.intake import reading
+from forgebot.intake.reading import Ask
+from forgebot.runs import inbox
+from forgebot.runs.grant import OWN_NAMESPACE
+from forgebot.runs.inputs import Message
+from forgebot.runs.posting import MARKER_START
+from forgebot.store.database import Transaction
+from forgebot.store.tables import AliasRow, IgnoredRow, MessageRow, ThreadRow
+
+log = structlog.get_logger()
+
+PARSED_ON_THE_LOOP = 2000
+_OWN_BRANCH = re.compile(rf"{OWN_NAMESPACE}([0-9]{{1,9}})(?:-.*)?")
+
+
+async def admit(gateway: Gateway, forge: str, event: Event, *, polled: bool) -> None:
+    """Safe to repeat."""
+    if isinstance(event, Written):
+        await _Admission(gateway, forge, event, polled).run()
+    elif await gateway.db.read(lambda db: inbox.alias_of(db, forge, event.subject.place)):
+        await gateway.db.write(lambda tx: _refresh(tx, forge, event.subject))
+
+
+def _refresh(tx: Transaction, forge: str, subject: Subject) -> None:
+    if alias := inbox.alias_of(tx, forge, subject.place):
+        alias.closed_at = None if subject.is_open else alias.closed_at or time.time()
+        thread = tx.get_one(ThreadRow, alias.thread_id)
+        if inbox.place_of(thread) == subject.place:
+            thread.title, thread.url = subject.title, subject.url
+
+
+class _Admission:
+    def __init__(self, gateway: Gateway, forge: str, event: Written, polled: bool) -> None:
+        self._gateway, self._forge, self._event, self._polled = gateway, forge, event, polled
+        self._gate = gateway.gates[forge]
+        self._key = f"{forge}/{event.key}"
+        self._ref = thread_ref(forge, event.repo.name, event.subject.place.number)
+
+    async def run(self) -> None:
+        event, gate, db = self._event, self._gate, self._gateway.db
+        bot = await gate.bot()
+        if event.remark.author.id == bot.account.id:
+            return
+        refusal = await gate.repo_refusal(event.repo) or await gate.user_refusal(
+            event.remark.author
+        )
+        if not refusal and reading.size(event) > reading.LONGEST_TEXT:
+            refusal = f"the text is longer than {reading.LONGEST_TEXT:,} characters"
+        if refusal:
+            if reading.may_mention(event, bot):
+                await db.write(lambda tx: self._ignore(tx, refusal, is_mention=True))
+            return
+        if reading.size(event) <= PARSED_ON_THE_LOOP and not event.edit:
+            ask = reading.understand(event, bot)
+        else:
+            ask = await asyncio.to_thread(reading.understand, event, bot)
+        if event.edit and (ask.mentioned_before or not ask.mention):
+            return
+        head = event.subject.head
+        if head is None and event.subject.place.kind == "pull" and (ask.mention or ask.may_steer):
+            head = (await self._gateway.forges[self._forge].subject(event.subject.place)).head
+        await db.write(lambda tx: self._store(tx, ask, bot, head))
+
+    def _store(self, tx: Transaction, ask: Ask, bot: Bot, head: Head | None) -> None:
+        event = self._event
+        earlier = tx.exec(select(MessageRow).where(MessageRow.key == self._key)).first()
+        passed_over = tx.get(IgnoredRow, self._key)
+        if earlier and (earlier.addressed or earlier.state not in ("new", "ignored")):
+            return
+        if passed_over and (not ask.mention or (self._polled and passed_over.is_mention)):
+            return
+        edit = event.edit
+        if ask.mention and (earlier or (passed_over and not passed_over.is_mention)):
+            # It had no mention before, so it was edited, whatever the forge's timestamps say.
+            edit = edit or Edit()
+        if edit and edit.editor and edit.editor.id != event.remark.author.id:
+            reason = f"the mention was added by {edit.editor.login}, who is not the author"
+            self._ignore(tx, reason, is_mention=True)
+            return
+        alias = inbox.alias_of(tx, self._forge, event.subject.place) or self._adopt(tx, bot, head)
+        if not ask.mention and not (alias and ask.may_steer):
+            hinted = reading.may_mention(event, bot)
+            reason = "the mention is quoted, in code or a link, or of another name"
+            self._ignore(tx, reason if hinted else "", is_mention=False)
+        elif self._gateway.dry_run:
+            log.info("would run", thread=self._ref, author=event.remark.author.login)
+        else:
+            alias = alias or inbox.open_thread(tx, self._forge, event.repo, event.subject)
+            _refresh(tx, self._forge, event.subject)
+            self._accept(tx, alias, ask, head, unproven=bool(edit and not edit.editor))
+
+    def _accept(
+        self, tx: Transaction, alias: AliasRow, ask: Ask, head: Head | None, *, unproven: bool
+    ) -> None:
+        remark = self._event.remark
+        last_line = remark.text.rstrip().rpartition("\n")[2]
+        automated = self._gate.is_automated(remark.author) or last_line.startswith(MARKER_START)
+        message = Message(
+            id=inbox.new_id(),
+            author=remark.author,
+            origin="program" if automated else "person",
+            place=ask.place,
+            remark=None if unproven else (ask.remark.kind, ask.remark.id),
+            addressed=ask.mention is not None,
+            agent=ask.mention.agent if ask.mention else None,
+            directive=ask.mention.directive if ask.mention else None,
+            head=head,
+            is_open=self._event.subject.is_open,
+            unproven=unproven,
+        )
+        key = f"{self._key}/unproven" if unproven else self._key
+        if inbox.add_message(tx, alias.thread_id, key, message, ask.text, ask.remark.url):
+            log.info("message stored", thread=self._ref, author=remark.author.login, key=key)
+            if not unproven and (passed_over := tx.get(IgnoredRow, self._key)):
+                tx.delete(passed_over)
+
+    def _adopt(self, tx: Transaction, bot: Bot, head: Head | None) -> AliasRow | None:
+        """The gateway may have died between opening a pull request and recording its thread."""
+        subject, repo = self._event.subject, self._event.repo
+        if not head or subject.author.id != bot.account.id or head.repo_id != repo.id:
+            return None
+        found = _OWN_BRANCH.fullmatch(head.branch or "")
+        home = _numbered(tx, self._forge, repo.id, int(found[1])) if found else None
+        return home and inbox.join_thread(
+            tx, home.thread_id, self._forge, repo.name, subject.place, opened_by_bot=True
+        )
+
+    def _ignore(self, tx: Transaction, reason: str, *, is_mention: bool) -> None:
+        """With no reason, it is only remembered, so that a poll does not take it for new."""
+        remark = self._event.remark
+        before = tx.get(IgnoredRow, self._key)
+        if reason and (before is None or before.reason != reason):
+            log.info("mention ignored", thread=self._ref, author=remark.author.login, reason=reason)
+        tx.merge(
+            IgnoredRow(
+                key=self._key,
+                at=time.time(),
+                is_mention=is_mention,
+                ref=self._ref,
+                url=remark.url,
+                author=remark.author.login,
+                reason=reason,
+            )
+        )
+
+
+def _numbered(db: Session, forge: str, repo_id: str, number: int) -> AliasRow | None:
+    places = (Place(repo_id=repo_id, kind=kind, number=number) for kind in get_args(SubjectKind))
+    return next(filter(None, (inbox.alias_of(db, forge, place) for place in places)), None)

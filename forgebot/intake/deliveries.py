@@ -1,0 +1,125 @@
+"""Stores webhooks before they are answered, and reads them afterwards."""
+
+import asyncio
+import time
+from functools import partial
+from typing import Any
+
+import msgspec
+import structlog
+from sqlmodel import Session, col, delete, func, insert, select, update
+
+from forgebot.engine import backoff
+from forgebot.errors import ForgebotError, ForgeError, ForgeUnavailable, MalformedDelivery
+from forgebot.forges.model import Delivery, Event
+from forgebot.gateway import Gateway
+from forgebot.intake.admit import admit
+from forgebot.store.database import Database, StoreUnavailable, Transaction
+from forgebot.store.tables import DeliveryRow, ForgeRow
+
+log = structlog.get_logger()
+
+BATCH = 20
+PATIENCE_SECONDS = 7 * 86_400
+SURPRISES_TRIED = 10
+
+_decode_event = msgspec.json.Decoder(Event).decode
+
+
+class Recorder:
+    """Commits together whatever arrived during the last commit, so a burst costs few syncs."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._waiting: list[tuple[dict[str, Any], asyncio.Future[None]]] = []
+        self._writer: asyncio.Task[None] | None = None
+
+    async def store(self, forge: str, delivery: Delivery) -> None:
+        row = {"forge": forge, "kind": delivery.kind, "payload": delivery.payload}
+        stored = asyncio.get_running_loop().create_future()
+        self._waiting.append((row | {"received_at": time.time(), "due_at": 0}, stored))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._drain())
+        await stored
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            failure = None
+            try:
+                await self._db.write(partial(_insert, rows=[row for row, _ in batch]))
+            except Exception as error:
+                failure = error
+            for _, stored in batch:
+                if not stored.done():
+                    stored.set_exception(failure) if failure else stored.set_result(None)
+
+
+def _insert(tx: Transaction, rows: list[dict[str, Any]]) -> None:
+    tx.connection().execute(insert(DeliveryRow), rows)
+    for forge in {row["forge"] for row in rows}:
+        tx.wake(f"deliveries:{forge}")
+
+
+async def interpret(gateway: Gateway, forge: str) -> float | None:
+    """In the order of arrival. One that must wait lets the others pass."""
+    rows, next_time = await gateway.db.read(lambda db: _due(db, forge))
+    if not rows:
+        return next_time
+    done = []
+    for row in rows:
+        try:
+            await _read(gateway, row)
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            await _postpone(gateway, row, error)
+        else:
+            done.append(row.id)
+    delivered = [row.received_at for row in rows if not (row.polled or row.tries)]
+
+    def finish(tx: Transaction) -> None:
+        tx.exec(delete(DeliveryRow).where(col(DeliveryRow.id).in_(done)))
+        if delivered:
+            tx.get_one(ForgeRow, forge).delivered_at = max(delivered)
+
+    await gateway.db.write(finish)
+    return 0
+
+
+def _due(db: Session, forge: str) -> tuple[list[DeliveryRow], float | None]:
+    own = col(DeliveryRow.forge) == forge
+    due = select(DeliveryRow).where(own, col(DeliveryRow.due_at) <= time.time())
+    rows = list(db.exec(due.order_by(col(DeliveryRow.id)).limit(BATCH)))
+    return rows, None if rows else db.exec(select(func.min(DeliveryRow.due_at)).where(own)).one()
+
+
+async def _read(gateway: Gateway, row: DeliveryRow) -> None:
+    if row.polled:
+        events = [_decode_event(row.payload)]
+    else:
+        events = await gateway.forges[row.forge].read(Delivery(row.kind, row.payload))
+    for event in events:
+        await admit(gateway, row.forge, event, polled=row.polled)
+
+
+async def _postpone(gateway: Gateway, row: DeliveryRow, error: Exception) -> None:
+    """One that is given up keeps its payload and its error, for the operator."""
+    now, tries = time.time(), row.tries + 1
+    wait = backoff(tries, 1, 60)
+    if isinstance(error, ForgeUnavailable):
+        wait, give_up = max(wait, error.retry_after), now - row.received_at > PATIENCE_SECONDS
+    else:
+        is_gone = isinstance(error, ForgeError) and error.status in (404, 410)
+        give_up = is_gone or isinstance(error, MalformedDelivery) or tries >= SURPRISES_TRIED
+    reason = gateway.mask(str(error) or repr(error))
+    log.warning(
+        "delivery given up" if give_up else "delivery delayed",
+        forge=row.forge,
+        kind=row.kind,
+        error=reason,
+        exc_info=not isinstance(error, ForgebotError),
+    )
+    later = update(DeliveryRow).where(col(DeliveryRow.id) == row.id)
+    later = later.values(due_at=None if give_up else now + wait, tries=tries, error=reason)
+    await gateway.db.write(lambda tx: tx.exec(later))

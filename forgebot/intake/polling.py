@@ -1,0 +1,137 @@
+"""Asks one forge what has happened, alone or as the safety net behind its webhooks."""
+
+import asyncio
+import time
+from typing import Any
+
+import msgspec
+import structlog
+from sqlmodel import col, update
+
+from forgebot.engine import backoff
+from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.forges.model import Cursor, Event, Repo, Written
+from forgebot.gateway import Gateway
+from forgebot.store.database import Transaction
+from forgebot.store.tables import DeliveryRow, ForgeRow, RepoRow
+
+log = structlog.get_logger()
+
+AT_ONCE = 8
+IDENTITY_SECONDS = 600
+WEBHOOK_HEAD_START = 20
+"""Only a webhook can prove who made an edit, so a polled edit gives it time to arrive."""
+
+
+class Poller:
+    def __init__(self, gateway: Gateway, name: str) -> None:
+        self._gateway, self._name = gateway, name
+        self._forge, self._gate = gateway.forges[name], gateway.gates[name]
+        self._seconds = self._forge.settings.poll_seconds
+        self._repos: dict[str, Repo] = {}
+        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._identified_at: float | None = None
+        self._failures: dict[str | None, int] = {}
+        self._resting: dict[str, float] = {}
+
+    async def cycle(self) -> float:
+        """Learns who is who, and wakes each repository's own poll: none holds up another."""
+        began = time.time()
+        try:
+            await self._identify()
+            await self._discover()
+        except ForgeError as error:
+            await self._record(error=self._complain(None, error))
+            wait = self._pause(None, error, self._seconds or 60)
+        else:
+            self._failures.pop(None, None)
+            wait = self._seconds or IDENTITY_SECONDS
+        for repo_id in self._repos if self._seconds else ():
+            self._gateway.engine.wake(f"repo:{self._name}/{repo_id}")
+        return began + wait
+
+    async def _identify(self) -> None:
+        now = time.monotonic()
+        if self._identified_at is None or now - self._identified_at >= IDENTITY_SECONDS:
+            await self._gate.bot(fresh=True)
+            for name in await self._gate.resolve_names():
+                log.warning("no such user or team", forge=self._name, name=name)
+            self._identified_at = now
+
+    async def _discover(self) -> None:
+        """Also where polling is off, since it pins the names in `allowed_repos`."""
+        clock, now = await self._forge.clock(), time.time()
+        listed = await self._forge.repos()
+        repos = {repo.id: repo for repo in listed if not await self._gate.repo_refusal(repo)}
+
+        def begin(tx: Transaction) -> None:
+            forge = tx.get_one(ForgeRow, self._name)
+            forge.error = ""
+            if self._seconds:
+                # One that is found late starts from the last look, not from its whole past.
+                floor = forge.poll_floor or clock - (now - forge.first_start)
+                cursor = msgspec.json.encode(Cursor(floor=floor, since=floor))
+                mine = update(RepoRow).where(col(RepoRow.forge) == self._name)
+                for repo_id in repos.keys() - self._repos.keys():
+                    new = mine.where(col(RepoRow.id) == repo_id, col(RepoRow.cursor).is_(None))
+                    tx.exec(new.values(cursor=cursor))
+                forge.polled_at, forge.poll_floor = now, clock
+
+        await self._gateway.db.write(begin)
+        self._repos = repos
+
+    async def poll(self, repo_id: str) -> None:
+        repo, db = self._repos.get(repo_id), self._gateway.db
+        if repo is None or self._resting.get(repo_id, 0) > time.monotonic():
+            return
+        async with self._turns:
+            row = await db.read(lambda db: db.get_one(RepoRow, (self._name, repo_id)))
+            try:
+                before = msgspec.json.decode(row.cursor or b"", type=Cursor)
+                events, cursor = await self._forge.poll(repo, before)
+            except ForgeError as error:
+                reason = self._complain(repo, error)
+                self._resting[repo_id] = time.monotonic() + self._pause(repo_id, error, 60)
+                await db.write(lambda tx: self._row(tx, repo).sqlmodel_update({"error": reason}))
+            else:
+                self._failures.pop(repo_id, None)
+                if events or cursor != before or row.error:
+                    await db.write(lambda tx: self._keep(tx, repo, events, cursor))
+
+    def _row(self, tx: Transaction, repo: Repo) -> RepoRow:
+        return tx.get_one(RepoRow, (self._name, repo.id))
+
+    def _keep(self, tx: Transaction, repo: Repo, events: list[Event], cursor: Cursor) -> None:
+        """The cursor moves only together with what it has passed."""
+        now = time.time()
+        for event in events:
+            is_edit = isinstance(event, Written) and event.edit is not None
+            waits = is_edit and self._forge.settings.webhook_secret
+            tx.add(
+                DeliveryRow(
+                    forge=self._name,
+                    kind="poll",
+                    polled=True,
+                    payload=msgspec.json.encode(event),
+                    received_at=now,
+                    due_at=now + min(WEBHOOK_HEAD_START, 5 * self._seconds) if waits else 0,
+                )
+            )
+        row = self._row(tx, repo)
+        row.cursor, row.error = msgspec.json.encode(cursor), ""
+        if events:
+            tx.wake(f"deliveries:{self._name}")
+
+    def _pause(self, key: str | None, error: ForgeError, longest: float) -> float:
+        self._failures[key] = self._failures.get(key, 0) + 1
+        asked = error.retry_after if isinstance(error, ForgeUnavailable) else 0
+        return max(asked, backoff(self._failures[key], 0.5, min(longest, 10 * self._seconds or 60)))
+
+    def _complain(self, repo: Repo | None, error: ForgeError) -> str:
+        reason = self._gateway.mask(str(error))
+        log.warning("poll failed", forge=self._name, repo=repo and repo.name, error=reason)
+        return reason
+
+    async def _record(self, **values: Any) -> None:
+        change = update(ForgeRow).where(col(ForgeRow.name) == self._name).values(**values)
+        await self._gateway.db.write(lambda tx: tx.exec(change))

@@ -1,0 +1,76 @@
+"""What an allowed user's text asks of the bot. No I/O."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from forgebot.forges.model import Bot, Line, Place, Remark, Written
+from forgebot.intake import mentions
+from forgebot.intake.cleaning import clean
+from forgebot.intake.mentions import Mention
+
+LONGEST_TEXT = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ask:
+    mention: Mention | None
+    may_steer: bool
+    """With no mention, it still counts as a reply to the bot."""
+    mentioned_before: bool
+    text: str
+    place: Place
+    remark: Remark
+    """What gets the reaction."""
+
+
+def spellings(bot: Bot) -> list[str]:
+    return [bot.handle, bot.account.login]
+
+
+def may_mention(event: Written, bot: Bot) -> bool:
+    parts = (event.remark, *event.remark.notes)
+    return any(mentions.may_mention(part.text, spellings(bot)) for part in parts)
+
+
+def size(event: Written) -> int:
+    return sum(len(part.text) for part in (event.remark, *event.remark.notes))
+
+
+def understand(event: Written, bot: Bot) -> Ask:
+    remark, names = event.remark, spellings(bot)
+    readings = [(part, mentions.read(part.text, names)) for part in (remark, *remark.notes)]
+    asking, mention = next(((p, r.mention) for p, r in readings if r.mention), (remark, None))
+    on_own_pull = event.subject.author.id == bot.account.id
+    if remark.verdict == "request_changes" and on_own_pull and not event.edit:
+        asking, mention = remark, mention or Mention()
+    elif not (mention or remark.text.strip()) and len(remark.notes) == 1:
+        asking = remark.notes[0]
+    previous = event.edit.previous_text if event.edit else None
+    text = render(remark)
+    is_reply = remark.kind != "body" and remark.verdict != "approve" and bool(text)
+    to_another = next((r.addresses_another for p, r in readings if p.text.strip()), False)
+    return Ask(
+        mention=mention,
+        may_steer=is_reply and not to_another,
+        mentioned_before=bool(previous and mentions.read(previous[:LONGEST_TEXT], names).mention),
+        text=text,
+        place=replace(event.subject.place, line=asking.line),
+        remark=asking,
+    )
+
+
+def render(remark: Remark) -> str:
+    """The one way from a forge's text to an agent."""
+    parts = ["Changes are requested."] if remark.verdict == "request_changes" else []
+    for part in (remark, *remark.notes):
+        text = clean(part.text[:LONGEST_TEXT]).strip()
+        parts.append(f"{_where(part.line)}\n{text}" if part.line else text)
+    return "\n\n".join(filter(None, parts))
+
+
+def _where(line: Line) -> str:
+    path = " ".join(clean(line.path).split())
+    if line.number is None:
+        return f"On {path}:"
+    return f"On {path}, line {line.number}{' of the old version' if line.old_side else ''}:"
