@@ -1,0 +1,113 @@
+"""`forgebot-agent api`: the forge's own API, as far as the adapter's rules allow."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import httpx
+import msgspec
+import structlog
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from forgebot.errors import Refusal
+from forgebot.forges.api_rules import ApiCall, Rule
+from forgebot.forges.http import unreachable
+from forgebot.proxy import pulls
+from forgebot.proxy.auth import Caller, calling_agent
+from forgebot.runs.posting import is_status
+from forgebot.web.bodies import MIB, read_json
+
+log = structlog.get_logger()
+
+LARGEST_ANSWER = 25 * MIB
+DEEPEST_BODY = 20
+_PAGING_HEADERS = ("x-total-count", "x-total", "x-next-page")
+
+
+class Asked(Struct):
+    method: str
+    path: str
+    body: Any = None
+
+
+async def call(request: Request) -> Response:
+    caller = await calling_agent(request)
+    grant, forge, mask = caller.grant, caller.forge, caller.gateway.mask
+    asked = await read_json(request, Asked, 4 * MIB)
+    vetted = forge.api_rules.vet(
+        asked.method, asked.path, asked.body, repo_name=grant.repo_name, repo_id=grant.repo_id
+    )
+    vetted = replace(vetted, body=_reworded(vetted.body, lambda text: forge.defuse(mask(text))))
+    if vetted.rule.head_field:
+        pulls.require_own_head(grant, (vetted.body or {}).get(vetted.rule.head_field))
+    if vetted.rule.own_text:
+        await _require_own_text(caller, vetted)
+    if vetted.rule.method != "GET":
+        log.info("api write", run=caller.session.run_id, method=asked.method, path=vetted.path)
+    answer, content = await _exchange(caller, vetted)
+    if vetted.rule.head_field and answer.is_success:
+        await pulls.adopt(caller, forge.pull_number(msgspec.json.decode(content)))
+    media_type = answer.headers.get("content-type", "")
+    if forge.api_rules.hidden_keys and "json" in media_type and content:
+        content = _without(content, forge.api_rules.hidden_keys)
+    masked = mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    headers = {name: answer.headers[name] for name in _PAGING_HEADERS if name in answer.headers}
+    headers["forge-status"] = str(answer.status_code)
+    return Response(masked, headers=headers, media_type=media_type or None)
+
+
+async def _exchange(caller: Caller, vetted: ApiCall) -> tuple[httpx.Response, bytes]:
+    answer = await caller.forge.call(caller.grant.repo_id, vetted)
+    content = bytearray()
+    try:
+        async for chunk in answer.aiter_bytes():
+            content += chunk
+            if len(content) > LARGEST_ANSWER:
+                raise Refusal(f"The answer is over {LARGEST_ANSWER // MIB} MiB. Use git instead.")
+    except httpx.HTTPError as error:
+        raise unreachable(answer.request, error) from None
+    finally:
+        await answer.aclose()
+    return answer, b"" if answer.is_redirect else bytes(content)
+
+
+async def _require_own_text(caller: Caller, vetted: ApiCall) -> None:
+    answer, content = await _exchange(caller, ApiCall(Rule("GET", vetted.rule.path), vetted.parts))
+    bot = await caller.gateway.gates[caller.grant.forge].bot()
+    try:
+        item = msgspec.json.decode(content)
+        is_own = answer.is_success and caller.forge.author_id(item) == bot.account.id
+    except (ValueError, LookupError, TypeError):
+        is_own = False
+    if not is_own:
+        raise Refusal(
+            "A run may change only text that the bot wrote, and this is not known as such."
+        )
+    if is_status(str(item.get("body"))):
+        raise Refusal("That is a status comment, which only the gateway changes.")
+
+
+def _reworded(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
+    if depth > DEEPEST_BODY:
+        raise Refusal(f"The body is nested more than {DEEPEST_BODY} deep.")
+    match value:
+        case str():
+            return change(value)
+        case list():
+            return [_reworded(item, change, depth + 1) for item in value]
+        case dict():
+            return {key: _reworded(item, change, depth + 1) for key, item in value.items()}
+    return value
+
+
+def _without(content: bytes, keys: frozenset[str]) -> bytes:
+    def keep(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {key: value for key, value in pairs if key not in keys}
+
+    try:
+        return json.dumps(json.loads(content, object_pairs_hook=keep), ensure_ascii=False).encode()
+    except (ValueError, RecursionError):
+        return content  # A file of the repository that only calls itself JSON.

@@ -1,0 +1,63 @@
+"""The internal listener's routes, and how it says no."""
+
+import structlog
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from forgebot.errors import ForgebotError, ForgeError, Refusal
+from forgebot.gateway import Gateway
+from forgebot.proxy import api, git, lfs, pulls, runner, thread
+from forgebot.proxy.auth import gateway_of
+
+log = structlog.get_logger()
+
+_REPO = "/git/{name:path}"
+_ROUTES = [
+    Route("/runner/commands", runner.commands),
+    Route("/runner/events", runner.events, methods=["POST"]),
+    Route("/agent/view", thread.view),
+    Route("/agent/checks", thread.checks),
+    Route("/agent/attachment", thread.download),
+    Route("/agent/attachment", thread.upload, methods=["POST"]),
+    Route("/agent/reply", thread.reply, methods=["POST"]),
+    Route("/agent/pr", pulls.open_pull, methods=["POST"]),
+    Route("/agent/api", api.call, methods=["POST"]),
+    Route(f"{_REPO}/info/refs", git.advertise),
+    Route(f"{_REPO}/{git.FETCH}", git.fetch, methods=["POST"]),
+    Route(f"{_REPO}/{git.PUSH}", git.receive, methods=["POST"]),
+    Route(f"{_REPO}/info/lfs/objects/batch", lfs.batch, methods=["POST"]),
+    Route(f"{_REPO}/info/lfs/objects/transfer", lfs.transfer, methods=["GET", "PUT", "POST"]),
+    Route(f"{_REPO}/info/lfs/locks/verify", lfs.verify_locks, methods=["POST"]),
+]
+
+
+def create(gateway: Gateway) -> Starlette:
+    app = Starlette(
+        routes=_ROUTES, exception_handlers={ForgebotError: _explain, ClientDisconnect: _hung_up}
+    )
+    app.state.gateway = gateway
+    return app
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    reason = gateway_of(request).mask(str(error))
+    if isinstance(error, Refusal):
+        status = 403
+    elif isinstance(error, ForgeError):
+        # Never 401, which would tell git or the runner that the run's own token is dead.
+        status = 404 if error.status == 404 else 502
+        reason = f"The forge did not take the request: {reason}"
+    else:
+        status = 503
+    log.warning(
+        "refused" if status == 403 else "proxy failed", path=request.url.path, reason=reason
+    )
+    if "/info/lfs/" in request.url.path:
+        return JSONResponse({"message": reason}, status, media_type=lfs.MEDIA_TYPE)
+    return PlainTextResponse(f"{reason}\n", status)
+
+
+async def _hung_up(request: Request, error: Exception) -> Response:
+    return Response(status_code=400)

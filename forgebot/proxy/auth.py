@@ -1,0 +1,63 @@
+"""Whose session a request comes from."""
+
+import base64
+from dataclasses import dataclass
+
+import msgspec
+from sqlmodel import Session
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from forgebot.forges.base import Forge
+from forgebot.gateway import Gateway
+from forgebot.runs import tokens
+from forgebot.runs.grant import Grant
+from forgebot.store.tables import SessionRow
+
+
+@dataclass(frozen=True)
+class Caller:
+    """An agent."""
+
+    gateway: Gateway
+    session: SessionRow
+    grant: Grant
+
+    @property
+    def forge(self) -> Forge:
+        return self.gateway.forges[self.grant.forge]
+
+
+def gateway_of(request: Request) -> Gateway:
+    gateway: Gateway = request.app.state.gateway
+    return gateway
+
+
+def session_id(request: Request, holder: tokens.Holder) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            token = base64.b64decode(token).decode().partition(":")[2]
+        except ValueError:
+            token = ""
+    if session := tokens.session_of(gateway_of(request).signing_key, holder, token):
+        return session
+    raise _unauthorised("This needs the token of a run.")
+
+
+def live_session(db: Session, session: str) -> SessionRow:
+    row = db.get(SessionRow, session)
+    if row is None or not row.tokens_valid:
+        raise _unauthorised("This run has ended, and its token with it.")
+    return row
+
+
+async def calling_agent(request: Request) -> Caller:
+    gateway, session = gateway_of(request), session_id(request, "agent")
+    row = await gateway.db.read(lambda db: live_session(db, session))
+    return Caller(gateway, row, msgspec.json.decode(row.grant or b"", type=Grant))
+
+
+def _unauthorised(reason: str) -> HTTPException:
+    # Git sends its credential only after this challenge.
+    return HTTPException(401, reason, {"WWW-Authenticate": 'Basic realm="forgebot"'})

@@ -1,0 +1,93 @@
+"""Git's smart HTTP, streamed to the forge with the bot's credential added."""
+
+from collections.abc import AsyncIterator
+
+import httpx
+import structlog
+from starlette.requests import Request
+from starlette.responses import Response
+
+from forgebot.errors import ForgeError, Refusal
+from forgebot.forges.model import Repo
+from forgebot.proxy import push, upstream
+from forgebot.proxy.auth import Caller, calling_agent
+
+log = structlog.get_logger()
+
+FETCH, PUSH = "git-upload-pack", "git-receive-pack"
+_FORWARDED = ("accept", "accept-encoding", "content-type", "git-protocol", "user-agent")
+
+
+async def advertise(request: Request) -> Response:
+    caller, service = await calling_agent(request), request.query_params.get("service")
+    if service not in (FETCH, PUSH):
+        raise Refusal("Only git's smart HTTP protocol is served.")
+
+    async def ask(*, fresh: bool) -> httpx.Response:
+        target = await upstream.target(caller, request.path_params["name"], fresh=fresh)
+        if service == PUSH:
+            target.require_writable()
+        return await _forward(caller, request, target.repo, f"info/refs?service={service}")
+
+    try:
+        return upstream.Relay(await ask(fresh=service == PUSH))
+    except ForgeError as error:
+        if error.status not in (301, 302, 404):
+            raise
+    return upstream.Relay(await ask(fresh=True))  # It may just have been renamed.
+
+
+async def fetch(request: Request) -> Response:
+    caller = await calling_agent(request)
+    target = await upstream.target(caller, request.path_params["name"])
+    more = ("content-encoding", "content-length")
+    return upstream.Relay(
+        await _forward(caller, request, target.repo, FETCH, request.stream(), more)
+    )
+
+
+async def receive(request: Request) -> Response:
+    caller = await calling_agent(request)
+    target = await upstream.target(caller, request.path_params["name"])
+    target.require_writable()
+    if "content-encoding" in request.headers:
+        raise Refusal("A compressed push cannot be checked.")
+    rest, start, asked = request.stream(), b"", None
+    while asked is None:
+        if not (chunk := await anext(rest, b"")):
+            raise Refusal("The push ended before its commands did.")
+        start += chunk
+        asked = push.parse(start)
+    reasons = push.objections(asked, target.may_push, target.repo.default_branch, target.branches)
+    if reasons or not asked.updates:
+        async for _ in rest:  # Git reads no answer until it has sent its pack.
+            pass
+        if reasons:
+            log.warning("push refused", run=caller.session.run_id, reasons=reasons)
+        # With no commands, it is the probe that precedes a large push.
+        answer = push.report(asked, reasons) if reasons else b""
+        return Response(answer, media_type=f"application/x-{PUSH}-result")
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield start
+        async for chunk in rest:
+            yield chunk
+
+    log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
+    more = ("content-length",)
+    return upstream.Relay(await _forward(caller, request, target.repo, PUSH, whole(), more))
+
+
+async def _forward(
+    caller: Caller,
+    request: Request,
+    repo: Repo,
+    path: str,
+    content: AsyncIterator[bytes] | None = None,
+    more_headers: tuple[str, ...] = (),
+) -> httpx.Response:
+    access = await caller.forge.git_access(repo)
+    headers = upstream.picked(request, *_FORWARDED, *more_headers)
+    headers["authorization"] = access.authorization
+    method = "GET" if content is None else "POST"
+    return await upstream.send(caller, method, f"{access.url}/{path}", headers, content)

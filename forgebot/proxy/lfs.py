@@ -1,0 +1,138 @@
+"""Git LFS. A forge's answers hold its token and signed links, so each transfer comes through us."""
+
+import base64
+import hashlib
+from typing import Any, Literal
+
+import msgspec
+from cryptography.fernet import Fernet, InvalidToken
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from forgebot.errors import ForgeUnavailable, Refusal
+from forgebot.proxy import upstream
+from forgebot.proxy.auth import Caller, calling_agent
+from forgebot.web.bodies import MIB, read_json
+
+MEDIA_TYPE = "application/vnd.git-lfs+json"
+_TICKET_HEADER = "Forgebot-Ticket"
+_METHODS = {"download": "GET", "upload": "PUT", "verify": "POST"}
+
+
+class Pointer(Struct):
+    oid: str
+    size: int
+
+
+class Batch(Struct, omit_defaults=True):
+    """Sent on with only these fields, which leaves the forge the basic transfer alone."""
+
+    operation: Literal["download", "upload"]
+    objects: list[Pointer]
+    ref: dict[str, str] | None = None
+
+
+class Action(Struct):
+    href: str
+    header: dict[str, str] | None = None
+
+
+class Problem(Struct):
+    code: int
+    message: str = ""
+
+
+class Offer(Pointer):
+    actions: dict[str, Action | None] | None = None
+    error: Problem | None = None
+
+
+class Offers(Struct):
+    objects: list[Offer] = []
+
+
+class Ticket(Struct):
+    """One action, sealed, so that the gateway need remember nothing."""
+
+    method: str
+    href: str
+    headers: dict[str, str]
+    as_bot: bool
+
+
+async def batch(request: Request) -> Response:
+    caller = await calling_agent(request)
+    target = await upstream.target(caller, request.path_params["name"])
+    asked = await read_json(request, Batch, MIB)
+    if asked.operation == "upload":
+        target.require_writable()
+    access = await caller.forge.git_access(target.repo)
+    headers = {"Accept": MEDIA_TYPE, "Content-Type": MEDIA_TYPE}
+    headers["Authorization"] = access.authorization
+    url = f"{access.url}/info/lfs/objects/batch"
+    answer = await upstream.send(caller, "POST", url, headers, msgspec.json.encode(asked))
+    try:
+        offers = msgspec.json.decode(await answer.aread(), type=Offers)
+    except msgspec.DecodeError as error:
+        raise ForgeUnavailable(f"its LFS answer cannot be read: {error}") from None
+    finally:
+        await answer.aclose()
+
+    def sealed(kind: str, action: Action) -> dict[str, Any]:
+        given = {name.lower(): value for name, value in (action.header or {}).items()}
+        given.pop("transfer-encoding", None)
+        as_bot = given.get("authorization") == access.authorization
+        if as_bot:
+            del given["authorization"]
+        ticket = msgspec.json.encode(Ticket(_METHODS[kind], action.href, given, as_bot))
+        header = {"Authorization": request.headers["authorization"]}
+        header[_TICKET_HEADER] = _seal(caller).encrypt(ticket).decode()
+        return {"href": f"{str(request.url).rpartition('/')[0]}/transfer", "header": header}
+
+    objects = []
+    for offer in offers.objects:
+        item: dict[str, Any] = {"oid": offer.oid, "size": offer.size, "authenticated": True}
+        wanted = ("download",) if asked.operation == "download" else ("upload", "verify")
+        actions = {k: sealed(k, a) for k, a in (offer.actions or {}).items() if a and k in wanted}
+        if offer.error:
+            item["error"] = {"code": offer.error.code, "message": offer.error.message}
+        objects.append(item | ({"actions": actions} if actions else {}))
+    return JSONResponse({"transfer": "basic", "objects": objects}, media_type=MEDIA_TYPE)
+
+
+async def transfer(request: Request) -> Response:
+    caller = await calling_agent(request)
+    try:
+        opened = _seal(caller).decrypt(request.headers.get(_TICKET_HEADER, "").encode())
+    except InvalidToken:
+        raise Refusal("This transfer was not offered to this run.") from None
+    ticket = msgspec.json.decode(opened, type=Ticket)
+    downloads = ticket.method == "GET"
+    names = ("range",) if downloads else ("accept", "content-type", "content-length")
+    headers = upstream.picked(request, *names) | ticket.headers
+    if ticket.as_bot:
+        target = await upstream.target(caller, request.path_params["name"])
+        headers["authorization"] = (await caller.forge.git_access(target.repo)).authorization
+    content = None if downloads else request.stream()
+    return upstream.Relay(
+        await upstream.send(
+            caller, ticket.method, ticket.href, headers, content, follow_redirects=downloads
+        )
+    )
+
+
+async def verify_locks(request: Request) -> Response:
+    """Passed on so that a run respects people's locks. It can take none itself."""
+    caller = await calling_agent(request)
+    target = await upstream.target(caller, request.path_params["name"])
+    access = await caller.forge.git_access(target.repo)
+    headers = upstream.picked(request, "accept", "content-type", "content-length")
+    headers["authorization"] = access.authorization
+    url = f"{access.url}/info/lfs/locks/verify"
+    return upstream.Relay(await upstream.send(caller, "POST", url, headers, request.stream()))
+
+
+def _seal(caller: Caller) -> Fernet:
+    secret = caller.gateway.signing_key + f"lfs/{caller.session.id}".encode()
+    return Fernet(base64.urlsafe_b64encode(hashlib.sha256(secret).digest()))

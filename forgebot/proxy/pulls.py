@@ -1,0 +1,62 @@
+"""`forgebot-agent pr`. A pull request that a run opens joins the run's thread."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from aaau.client import BridgeError
+from forgebot.errors import Refusal
+from forgebot.forges.model import Place
+from forgebot.proxy.auth import Caller, calling_agent
+from forgebot.runs import inbox
+from forgebot.runs.grant import Grant
+from forgebot.store.database import Transaction
+from forgebot.web.bodies import MIB, read_json
+
+LONGEST_TITLE = 255
+
+
+class Proposal(Struct):
+    title: str
+    text: str
+    head: str
+    base: str | None = None
+
+
+async def open_pull(request: Request) -> Response:
+    caller = await calling_agent(request)
+    grant, forge, mask = caller.grant, caller.forge, caller.gateway.mask
+    proposal = await read_json(request, Proposal, 4 * MIB)
+    require_own_head(grant, proposal.head)
+    title = mask(" ".join(proposal.title.split()))
+    if not 0 < len(title) <= LONGEST_TITLE:
+        raise Refusal(f"A title takes 1 to {LONGEST_TITLE} characters.")
+    if len(proposal.text) > forge.max_comment_characters:
+        raise Refusal(f"The text takes at most {forge.max_comment_characters:,} characters.")
+    base = proposal.base or grant.companion_base or grant.default_branch
+    pull = await forge.open_pull(grant.repo_id, proposal.head, base, title, mask(proposal.text))
+    await adopt(caller, pull.place.number)
+    return PlainTextResponse(f"{pull.url}\n")
+
+
+def require_own_head(grant: Grant, head: object) -> None:
+    # With a colon it would name a branch of another repository.
+    if not isinstance(head, str) or ":" in head or not grant.may_push(head):
+        raise Refusal(f"This run may open a pull request only from {', '.join(grant.branches)}.")
+
+
+async def adopt(caller: Caller, number: int) -> None:
+    grant, session = caller.grant, caller.session
+    place = Place(repo_id=grant.repo_id, kind="pull", number=number)
+
+    def join(tx: Transaction) -> list[str]:
+        inbox.join_thread(
+            tx, session.thread_id, grant.forge, grant.repo_name, place, opened_by_bot=True
+        )
+        return inbox.session_names(tx, session.thread_id)
+
+    names = await caller.gateway.db.write(join)
+    with suppress(BridgeError):
+        await caller.gateway.hosts[session.host].bridge.alias(session.id, names)

@@ -1,0 +1,65 @@
+"""A runner's commands and events."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+from sqlmodel import Session, col, select
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from forgebot.intake.cleaning import clean
+from forgebot.proxy.auth import gateway_of, live_session, session_id
+from forgebot.runs import hosts, inbox
+from forgebot.runs.inputs import Reported
+from forgebot.store.database import Transaction
+from forgebot.store.tables import OrderRow
+from forgebot.web.bodies import read_json
+from forgebot_agents import wire
+
+
+async def commands(request: Request) -> Response:
+    gateway, session = gateway_of(request), session_id(request, "runner")
+    after = request.query_params.get("after", "0")
+    if not (after.isascii() and after.isdecimal() and len(after) < 10):
+        raise HTTPException(400, "after must be a number.")
+
+    def look(db: Session) -> list[dict[str, object]]:
+        live_session(db, session)
+        new = select(OrderRow).where(OrderRow.session_id == session, OrderRow.number > int(after))
+        rows = db.exec(new.order_by(col(OrderRow.number)))
+        return [{"number": row.number, "command": msgspec.Raw(row.command)} for row in rows]
+
+    with gateway.db.listen(f"session:{session}") as changed:
+        orders = await gateway.db.read(look)
+        if not (orders or gateway.closing):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), wire.LONG_POLL_SECONDS)
+            orders = await gateway.db.read(look)
+    return Response(msgspec.json.encode(orders), media_type="application/json")
+
+
+async def events(request: Request) -> Response:
+    gateway, session = gateway_of(request), session_id(request, "runner")
+    reports = await read_json(request, list[wire.Report], wire.MAX_REPORT_BYTES)
+    typist = None
+    if any(isinstance(report.event, wire.Typed | wire.TakenOver) for report in reports):
+        row = await gateway.db.read(lambda db: live_session(db, session))
+        typist = await hosts.typist(gateway, row)
+
+    def store(tx: Transaction) -> None:
+        row = live_session(tx, session)
+        for report in reports:
+            if report.number <= row.last_report:
+                continue
+            row.last_report = report.number
+            if isinstance(report.event, wire.Typed):
+                text = clean(report.event.text)
+                inbox.add_local_message(tx, row.thread_id, typist or "a person", "terminal", text)
+            else:
+                news = Reported(session=session, event=report.event, typist=typist)
+                inbox.append(tx, row.thread_id, news)
+
+    await gateway.db.write(store)
+    return Response(status_code=204)
