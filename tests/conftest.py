@@ -10,7 +10,10 @@ from hypothesis import settings
 from tests.support import installed as installs
 from tests.support import network
 from tests.support.accounts import Accounts
+from tests.support.gitea import Gitea
 from tests.support.tools import CHECKOUT
+
+pytest_plugins = ["tests.support.fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -84,3 +87,10 @@ def offline():
     """Required by every test that runs a real agent, since those call their vendors."""
     if not network.is_isolated():
         pytest.skip("real agents run only in a network namespace, which this machine refuses")
+
+
+@pytest.fixture(scope="session")
+def gitea(installed):
+    """Shared, so tests use fresh names."""
+    with Gitea(installed.tools / "gitea") as server:
+        yield server

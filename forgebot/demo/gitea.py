@@ -2,6 +2,7 @@
 
 import base64
 import configparser
+import json
 import os
 import pwd
 import secrets
@@ -193,7 +194,10 @@ class Gitea:
         self, method: str, path: str, body: Any = None, *, user: User | None = None, **options: Any
     ) -> httpx.Response:
         """One exchange, anonymous by default, with any status. `options` are httpx's."""
-        request = httpx.Request(method, self.url + path, json=body, **options)
+        # In ASCII: Gitea garbles a character that straddles the end of its read buffer.
+        content = None if body is None else json.dumps(body)
+        request = httpx.Request(method, self.url + path, content=content, **options)
+        request.headers.setdefault("Content-Type", "application/json")
         if user:
             request.headers["Authorization"] = f"token {user.token}"
         return self._http.send(request)

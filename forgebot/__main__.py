@@ -1,0 +1,3 @@
+from forgebot.cli import main
+
+main()

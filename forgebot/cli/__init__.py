@@ -1,0 +1,42 @@
+"""The `forgebot` command. Each subcommand imports what it needs only when it runs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from forgebot.cli import demo, install, operate, serve, setup
+from forgebot.errors import ForgebotError
+
+app = typer.Typer(
+    help="Runs coding agents when they are mentioned on a forge.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for group in (serve, demo, install, setup, operate):
+    app.add_typer(group.app)
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            "--config",
+            "-c",
+            metavar="FILE",
+            help="Default: $FORGEBOT_CONFIG, ./forgebot.toml or /etc/forgebot/forgebot.toml.",
+        ),
+    ] = None,
+) -> None:
+    context.obj = config
+
+
+def main() -> None:
+    try:
+        app(prog_name="forgebot")
+    except ForgebotError as error:
+        sys.exit(f"forgebot: {error}")

@@ -1,0 +1,21 @@
+"""What the subcommands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from forgebot.config.settings import Settings
+
+
+def config_path(context: typer.Context) -> Path:
+    from forgebot.config.load import default_path
+
+    return context.obj or default_path()
+
+
+def settings_of(context: typer.Context, *, with_secrets: bool = True) -> "Settings":
+    from forgebot.config.load import load
+
+    return load(config_path(context), with_secrets=with_secrets)

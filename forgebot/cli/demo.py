@@ -1,0 +1,29 @@
+"""`forgebot demo`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    once: Annotated[
+        bool, typer.Option("--once", help="Exit after the first pull request: 0 if it exists.")
+    ] = False,
+    agent: Annotated[
+        str | None, typer.Option(help="Use your own claude, codex, pi, opencode or gemini.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before using --agent.")] = False,
+    cache: Annotated[
+        Path | None, typer.Option(help="Where Gitea is installed. Default: ~/.cache/forgebot.")
+    ] = None,
+) -> None:
+    """Try the product: a real Gitea, bridge and gateway on loopback, and one mention."""
+    from forgebot.demo import tour
+
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    tour.run((cache or caches / "forgebot").absolute(), agent, once=once, confirmed=yes)

@@ -1,0 +1,73 @@
+"""`forgebot check` and `forgebot hook add`."""
+
+import asyncio
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from forgebot.cli.common import config_path, settings_of
+from forgebot.errors import ForgebotError
+
+app = typer.Typer()
+hook = typer.Typer(help="Manage the forge's webhooks.", no_args_is_help=True)
+app.add_typer(hook, name="hook")
+
+
+@app.command()
+def check(context: typer.Context) -> None:
+    """Check the config and its secrets, without contacting anything."""
+    settings = settings_of(context)
+    print(f"{config_path(context)} is valid.")
+    for name, forge in settings.forges.items():
+        ways = [f"webhooks at /webhooks/{name}"] if forge.webhook_secret else []
+        ways += [f"polling every {forge.poll_seconds:g} s"] if forge.poll_seconds else []
+        print(f"Forge {name}: {forge.kind} at {forge.url}, {' and '.join(ways)}")
+    print(f"Agents: {', then '.join(settings.runs.sequence)}")
+
+
+@hook.command()
+def add(
+    context: typer.Context,
+    target: Annotated[str, typer.Argument(metavar="REPO_OR_ORG", help="[FORGE:]OWNER[/NAME]")],
+    url: Annotated[
+        str | None, typer.Option(help="Where the forge reaches the gateway. Default: public_url.")
+    ] = None,
+) -> None:
+    """Create or repair a webhook.
+
+    It takes a one-off token of someone who may manage hooks, from $FORGEBOT_HOOK_TOKEN, a prompt or
+    standard input. That token is not stored.
+    """
+    from forgebot import forges
+
+    settings = settings_of(context, with_secrets=False)
+    name, _, target = target.rpartition(":")
+    name = name.lower() or (next(iter(settings.forges)) if len(settings.forges) == 1 else "")
+    if name not in settings.forges:
+        raise ForgebotError(f"write FORGE:{target}, with one of {', '.join(settings.forges)}")
+    if not settings.forges[name].webhook_secret:
+        raise ForgebotError(f"forges.{name} has no webhook_secret, so it takes no webhooks")
+    base = url or settings.server.public_url or settings.server.listen.local_url
+    address = f"{base.rstrip('/').removesuffix(f'/webhooks/{name}')}/webhooks/{name}"
+    token = _one_off_token()
+
+    async def ensure() -> str:
+        forge = forges.connect(name, settings.forges[name])
+        try:
+            return await forge.ensure_hook(target.strip("/"), address, token)
+        finally:
+            await forge.close()
+
+    print(f"The webhook of {target} was {asyncio.run(ensure())}. It delivers to {address}")
+
+
+def _one_off_token() -> str:
+    token = os.environ.get("FORGEBOT_HOOK_TOKEN")
+    if not token and sys.stdin.isatty():
+        token = typer.prompt("A token that may manage its webhooks", hide_input=True)
+    token = (token or sys.stdin.readline()).strip()
+    if not (token and token.isascii()):
+        raise ForgebotError("give a token on standard input or in FORGEBOT_HOOK_TOKEN")
+    return token

@@ -1,0 +1,129 @@
+"""The demo's bridge and gateway, as the very programs that a server runs."""
+
+import os
+import pwd
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import httpx
+import tomli_w
+
+from forgebot.demo.gitea import HOST, User, free_port
+from forgebot.errors import ForgebotError
+
+STAND_IN = "stand-in"
+START_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Layout:
+    folder: Path
+    port: int = field(default_factory=free_port)
+    admin_token: str = field(default_factory=lambda: secrets.token_hex(16))
+    webhook_secret: str = field(default_factory=lambda: secrets.token_hex(16))
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    @property
+    def socket(self) -> Path:
+        return self.folder / "aaau.sock"
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "forgebot.toml"
+
+
+def write_config(
+    layout: Layout, forge_url: str, bot: User, person: User, agent: str, *, sandbox: bool
+) -> None:
+    stand_in = {"protocol": "command", "command": [sys.executable, "-m", "forgebot.demo.stand_in"]}
+    server = {
+        "listen": f"{HOST}:{layout.port}",
+        "internal_listen": f"{HOST}:{free_port()}",
+        "public_url": layout.url,
+        "data_dir": "data",
+        "admin_token": layout.admin_token,
+    }
+    forge = {
+        "kind": "gitea",
+        "url": forge_url,
+        "token": bot.token,
+        "webhook_secret": layout.webhook_secret,
+        "poll_seconds": 10,
+        "allowed_users": [person.login],
+        "allowed_repos": [f"{person.login}/*"],
+    }
+    document = {
+        "server": server,
+        "forges": {"demo": forge},
+        "runs": {"sequence": [agent], "sandbox": sandbox},
+        "hosts": {"local": {"socket": str(layout.socket)}},
+        "agents": {STAND_IN: stand_in},
+    }
+    layout.config.write_text(tomli_w.dumps(document), encoding="utf-8")
+
+
+@contextmanager
+def bridge(layout: Layout, path: str, home: Path) -> Iterator[None]:
+    account = pwd.getpwuid(os.geteuid()).pw_name
+    command = ["aaau.server_cli", "run", "-u", account, "-s", str(layout.socket)]
+    command += ["-l", str(layout.folder / "audit")]
+    env = {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8"}
+    with _service("bridge", layout, command, env, layout.socket.exists):
+        yield
+
+
+@contextmanager
+def gateway(layout: Layout) -> Iterator[None]:
+    def is_up() -> bool:
+        with suppress(httpx.HTTPError):
+            return httpx.get(f"{layout.url}/healthz", trust_env=False).is_success
+        return False
+
+    command = ["forgebot", "-c", str(layout.config), "serve"]
+    with _service("gateway", layout, command, {"LANG": "C.UTF-8"}, is_up):
+        yield
+
+
+@contextmanager
+def _service(
+    name: str,
+    layout: Layout,
+    module: Sequence[str],
+    env: Mapping[str, str],
+    is_up: Callable[[], bool],
+) -> Iterator[None]:
+    log = layout.folder / f"{name}.log"
+    with log.open("wb") as output:
+        # In a session of its own, so that Ctrl-C reaches only us, and we stop things in order.
+        process = subprocess.Popen(
+            [sys.executable, "-m", *module],
+            cwd=layout.folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        deadline = time.monotonic() + START_SECONDS
+        while not is_up():
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise ForgebotError(f"the {name} did not start:\n{log.read_text(errors='replace')}")
+            time.sleep(0.05)
+        yield
+    finally:
+        process.terminate()
+        try:
+            process.wait(30)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

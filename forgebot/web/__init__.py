@@ -1,0 +1,1 @@
+"""The public listener: webhooks, health and the operator's API."""

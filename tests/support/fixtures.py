@@ -1,0 +1,36 @@
+"""Fixtures that make a `Deployment`."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.support.deployment import Deployment
+from tests.support.forge_site import GiteaSite
+
+
+@pytest.fixture
+def site(gitea):
+    return GiteaSite(gitea)
+
+
+@pytest.fixture
+def deploy(installed, public_tmp, site):
+    with ExitStack() as stack:
+
+        def make(accounts=None, **repo_options):
+            made = Deployment(installed, public_tmp, site, accounts, **repo_options)
+            return stack.enter_context(closing(made))
+
+        yield make
+
+
+@pytest.fixture
+def bot(deploy):
+    """Not started yet. Everything shares the tests' account."""
+    return deploy()
+
+
+@pytest.fixture
+def separated(deploy, accounts):
+    """Not started yet. The gateway, the agent and a person each have an account."""
+    return deploy(accounts, private=True)
