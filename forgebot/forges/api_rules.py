@@ -15,6 +15,8 @@ _PLACEHOLDERS = {
     "{ref}": r"[^:]+",
     "{path}": r".+",
 }
+# What a server that decodes twice would take for a dot, slash, backslash or colon is unsafe too.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|%(2e|2f|3a|5c)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ class ApiRules:
 def _split(path: str) -> tuple[str, ...]:
     parts = tuple(unquote(part) for part in path.split("/")) if path else ()
     for piece in (piece for part in parts for piece in part.split("/")):
-        if piece in ("", ".", "..") or re.search(r"[\x00-\x1f\x7f\\]|%2[ef]|%5c", piece, re.I):
+        if piece in ("", ".", "..") or _UNSAFE.search(piece):
             raise Refusal(f"The path is not allowed: it has the part {piece!r}.")
     return parts
 

@@ -1,7 +1,8 @@
 """The HTTP client of one forge: its credential, its errors and its retries."""
 
+import json
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -107,6 +108,10 @@ class ForgeClient:
         if (left := self._paused_until - time.monotonic()) > 0:
             raise ForgeUnavailable(f"rate limited for {left:.0f} s more", retry_after=left)
         signed = {**(await self._authorize() if credential is None else credential)}
+        if (body := options.pop("json", None)) is not None:
+            # In ASCII: Gitea 1.25 garbles a character that straddles the end of its read buffer.
+            options["content"] = json.dumps(body, separators=(",", ":"))
+            signed["Content-Type"] = "application/json"
         url = (root or self.api_url) + path
         try:
             request = self.http.build_request(
@@ -114,7 +119,7 @@ class ForgeClient:
             )
         except (UnicodeEncodeError, httpx.InvalidURL):
             # Their messages quote the text, which may be the token.
-            message = "the token, path or text has a character or a length that HTTP cannot carry"
+            message = "the token or the path has a character or a length that HTTP cannot carry"
             raise ForgeError(f"{method} {self.api_url}: {message}") from None
         try:
             response = await self.http.send(request, stream=stream)
@@ -134,6 +139,16 @@ class ForgeClient:
 
     async def json(self, method: str, path: str, **options: Any) -> Any:
         return decoded(await self.request(method, path, **options))
+
+    async def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        """The body of an open stream, which is checked first and closed afterwards."""
+        try:
+            async for chunk in self.checked(response).aiter_bytes():
+                yield chunk
+        except httpx.HTTPError as error:
+            raise unreachable(response.request, error) from None
+        finally:
+            await response.aclose()
 
     def checked(self, response: httpx.Response) -> httpx.Response:
         status = response.status_code

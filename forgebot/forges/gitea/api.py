@@ -19,6 +19,7 @@ R = TypeVar("R", bound=Row)
 Get = Callable[..., Awaitable[httpx.Response]]
 
 PAGE_SIZE = 50
+LEAST_PAGE_SIZE = 10
 MOST_PASSES = 4
 NOT_THERE = (404, *REDIRECTS)
 
@@ -122,17 +123,30 @@ class RepoApi:
     async def post(self, path: str, shape: type[T], **options: Any) -> T:
         return from_answer(await self.request("POST", path, **options), shape)
 
-    async def unpaged(self, path: str, shape: type[R], **params: str) -> list[R]:
+    async def rows(self, path: str, shape: type[R], **params: str) -> list[R]:
         return rows_of(await self.get(path, params=params), shape)
 
     async def issue(self, number: int) -> Issue:
         return await self.one(f"/issues/{number}", Issue)
 
     async def comments(self, number: int, since: float = 0) -> list[Comment]:
-        """The conversation alone, without reviews and inline comments."""
+        """The conversation alone, without reviews and inline comments. It is never paged."""
         window = {"since": timestamp(since)} if since else {}
-        return await self.unpaged(f"/issues/{number}/comments", Comment, **window)
+        return await self.rows(f"/issues/{number}/comments", Comment, **window)
 
-    async def timeline(self, number: int) -> list[TimelineEntry]:
-        # Paged, it has no total and empty pages in the middle, so its end cannot be found.
-        return await self.unpaged(f"/issues/{number}/timeline", TimelineEntry)
+    async def timeline(self, number: int, inline_comments: int) -> list[TimelineEntry]:
+        """Gitea gives no total, and drops inline comments after paging.
+
+        So an empty page is the end only when there are too few of those to have filled it.
+        """
+        found: dict[int, TimelineEntry] = {}
+        least_size, passed_over = LEAST_PAGE_SIZE, 0
+        for page in count(1):
+            query = {"page": str(page), "limit": str(PAGE_SIZE)}
+            entries = await self.rows(f"/issues/{number}/timeline", TimelineEntry, **query)
+            known, least_size = len(found), max(least_size, len(entries))
+            found |= {entry.id: entry for entry in entries}
+            passed_over += least_size if len(found) == known else 0
+            if passed_over > inline_comments:
+                break
+        return list(found.values())

@@ -4,12 +4,11 @@ import re
 from typing import Literal
 from urllib.parse import quote
 
-import httpx
 from msgspec import Struct
 
-from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi, pages
+from forgebot.errors import ForgeError
+from forgebot.forges.gitea.api import NOT_THERE, PAGE_SIZE, RepoApi, pages
 from forgebot.forges.gitea.payloads import Row
-from forgebot.forges.http import unreachable
 from forgebot.forges.model import Check
 from forgebot.forges.shapes import from_answer
 
@@ -63,32 +62,36 @@ def _check(status: _Status, commit: str, repo_url: str) -> Check:
     )
 
 
-async def log(api: RepoApi, check: Check) -> str:
-    """Empty if there is none, as on releases whose API does not serve logs."""
-    try:
-        job = await _job(api, check.log_id)
-    except Gone:
+async def log(api: RepoApi, site: str, check: Check) -> str:
+    if not (page := _JOB_PAGE.search(check.log_id)):
         return ""
-    if job is None:
-        return ""
-    response = await api.client.send("GET", api.path(f"/actions/jobs/{job.id}/logs"), stream=True)
-    end = b""
     try:
-        if response.status_code != 404:
-            async for chunk in api.client.checked(response).aiter_bytes():
-                end = (end + chunk)[-LOG_BYTES:]
-    except httpx.HTTPError as error:
-        raise unreachable(response.request, error) from None
-    finally:
+        job = await _job(api, check.log_id[: page.start()], page)
+    except ForgeError as error:
+        if error.status not in (403, 404):
+            raise
+        job = None
+    if job:
+        response = await api.client.send(
+            "GET", api.path(f"/actions/jobs/{job.id}/logs"), stream=True
+        )
+    else:
+        # Gitea 1.25 lists runs only to owners, and older releases not at all. This is the link
+        # that anyone may follow in a public repository.
+        link = f"/{api.repo.name}{page[0]}/logs"
+        response = await api.client.send("GET", link, root=site, credential={}, stream=True)
+    if response.status_code in NOT_THERE:
         await response.aclose()
+        return f"The forge does not give this log to the bot. People can read it at {check.url}"
+    end = b""
+    async for chunk in api.client.chunks(response):
+        end = (end + chunk)[-LOG_BYTES:]
     return end.decode(errors="replace")
 
 
-async def _job(api: RepoApi, log_id: str) -> _Linked | None:
+async def _job(api: RepoApi, commit: str, page: re.Match[str]) -> _Linked | None:
     """A job's page counts runs within the repository and jobs within the run. The API uses ids."""
-    if not (page := _JOB_PAGE.search(log_id)):
-        return None
-    query = {"head_sha": log_id[: page.start()], "limit": PAGE_SIZE}
+    query = {"head_sha": commit, "limit": PAGE_SIZE}
     runs = from_answer(await api.get("/actions/runs", params=query), _Runs).workflow_runs or []
     if (run := next((run for run in runs if run.html_url.endswith(page[1])), None)) is None:
         return None

@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import PurePosixPath
-
-import httpx
 
 from forgebot.errors import ForgeError, Refusal
 from forgebot.forges.gitea.api import Gone, RepoApi
 from forgebot.forges.gitea.payloads import Asset, Text
 from forgebot.forges.gitea.reviews import whole_reviews
-from forgebot.forges.http import ForgeClient, unreachable
+from forgebot.forges.http import ForgeClient
 from forgebot.forges.model import Attachment, Place
 
 _LINK = re.compile(r"attachments/([0-9a-f-]{36})")
@@ -26,7 +24,7 @@ async def attachments(api: RepoApi, place: Place) -> list[Attachment]:
         for text in filter(None, [review.submission, *review.comments]):
             if text is review.submission or _LINK.search(text.body or ""):
                 with suppress(Gone):
-                    text.assets = await api.unpaged(f"/issues/comments/{text.id}/assets", Asset)
+                    text.assets = await api.rows(f"/issues/comments/{text.id}/assets", Asset)
                 texts.append(text)
     return [
         Attachment(asset.name, _as_written(asset, text.body or ""))
@@ -46,18 +44,13 @@ async def download(client: ForgeClient, site: str, attachment: Attachment) -> As
     if not (link := _LINK.search(attachment.url)):
         raise ForgeError(f"{attachment.name} is not a file on this forge")
     response = await client.send("GET", f"/{link[0]}", root=site, stream=True)
-    try:
-        # A forge with object storage sends us there. Back to itself means its sign-in page.
-        if (onward := response.next_request) and not str(onward.url).startswith(f"{site}/user/"):
-            await response.aclose()
-            unsigned = client.http.build_request("GET", onward.url)
-            response = await client.http.send(unsigned, stream=True)
-        async for chunk in client.checked(response).aiter_bytes():
-            yield chunk
-    except httpx.HTTPError as error:
-        raise unreachable(response.request, error) from None
-    finally:
+    # A forge with object storage sends us there. Under `/user/` is its sign-in page.
+    if (onward := response.next_request) and not str(onward.url).startswith(f"{site}/user/"):
         await response.aclose()
+        response = await client.send("GET", "", root=str(onward.url), credential={}, stream=True)
+    async with aclosing(client.chunks(response)) as chunks:
+        async for chunk in chunks:
+            yield chunk
 
 
 async def upload(api: RepoApi, place: Place, name: str, content: bytes) -> str:

@@ -37,7 +37,7 @@ from forgebot.forges.shapes import from_answer
 
 class GiteaForge(Forge):
     # The forge has no limit. This fits the 1 MiB that proxies in front of it often allow.
-    max_comment_characters = 200_000
+    max_comment_characters = 100_000
     api_rules = RULES
 
     def __init__(self, name: str, settings: ForgeSettings, client: ForgeClient) -> None:
@@ -125,7 +125,7 @@ class GiteaForge(Forge):
         return await checks.checks(await self._open(repo_id), commit)
 
     async def check_log(self, repo_id: str, check: Check) -> str:
-        return await checks.log(await self._open(repo_id), check) if check.log_id else ""
+        return await checks.log(await self._open(repo_id), self.settings.url, check)
 
     # Writing
 

@@ -21,6 +21,7 @@ GHOST = Account("-1", "Ghost")
 # A file sent through the API follows its text at once. A longer grace would let any writer hide
 # an edit behind an upload.
 ATTACHING_SECONDS = 30
+UPLOAD_SECONDS = 5
 # Times are whole seconds, so two steps of one action can differ by this much.
 TICK = 1
 
@@ -93,10 +94,9 @@ class Text(Row, kw_only=True):
     @property
     def is_touched(self) -> bool:
         """Whether it changed after it was written, other than by gaining its files."""
-        uploads = (asset.created_at.timestamp() for asset in self.assets or ())
-        return self.updated > self.created and not any(
-            self.updated - TICK <= at <= self.created + ATTACHING_SECONDS for at in uploads
-        )
+        uploads = [asset.created_at.timestamp() for asset in self.assets or ()]
+        gained_files = any(at >= max(self.created, self.updated - UPLOAD_SECONDS) for at in uploads)
+        return self.updated > self.created + (ATTACHING_SECONDS if gained_files else 0)
 
     def remark(self, kind: RemarkKind, line: Line | None = None) -> Remark:
         return Remark(

@@ -138,7 +138,8 @@ async def _may_be_edited(
     if issue.number <= window.newest_number or issue.updated > issue.created + NEW_ISSUE_SECONDS:
         return True
     # It is new to us. Trust it if something else that happened accounts for the change.
-    others = [*await api.timeline(issue.number), *(c for r in reviews for c in r.comments)]
+    inline = [comment for review in reviews for comment in review.comments]
+    others = [*await api.timeline(issue.number, len(inline)), *inline]
     return issue.updated > max([issue.created, *(other.created for other in others)]) + TICK
 
 

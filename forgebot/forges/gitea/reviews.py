@@ -36,7 +36,7 @@ class ListedReview(Row, kw_only=True):
 class Review:
     listed: ListedReview
     submission: TimelineEntry | None
-    """None if someone deleted it from the conversation."""
+    """None if the timeline does not show it."""
     comments: Sequence[Inline] = ()
 
     @property
@@ -56,7 +56,7 @@ class Review:
 
     @property
     def text(self) -> str:
-        return (self.submission.body or "") if self.submission else ""
+        return (self.submission or self.listed).body or ""
 
     def _is_note(self, comment: Inline) -> bool:
         # All comments share one sequence of ids, which orders them within a second too.
@@ -110,7 +110,7 @@ async def submitted_reviews(api: RepoApi, number: int) -> list[Review]:
     listing = await pages(api.get, f"/pulls/{number}/reviews", ListedReview)
     if not (listed := [review for review in listing if review.state in _VERDICTS]):
         return []
-    timeline = await api.timeline(number)
+    timeline = await api.timeline(number, sum(review.comments_count for review in listing))
     # A draft that was made through the API has an earlier entry as well. The last one counts.
     entries = {entry.review_id: entry for entry in timeline if entry.type == "review"}
     reviews = [Review(review, entries.get(review.id)) for review in listed]
@@ -121,7 +121,7 @@ async def with_comments(api: RepoApi, number: int, review: Review) -> Review:
     comments: list[Inline] = []
     if review.listed.comments_count:
         with suppress(Gone):
-            comments = await api.unpaged(f"/pulls/{number}/reviews/{review.id}/comments", Inline)
+            comments = await api.rows(f"/pulls/{number}/reviews/{review.id}/comments", Inline)
     return Review(review.listed, review.submission, sorted(comments, key=lambda item: item.id))
 
 
