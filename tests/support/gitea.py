@@ -4,11 +4,15 @@ import httpx
 
 from forgebot.demo import gitea
 from forgebot.demo.gitea import BOT_SCOPES, User, free_port
+from tests.support.waiting import until
 
 __all__ = ["BOT_SCOPES", "Gitea", "User", "free_port"]
 
 
 class Gitea(gitea.Gitea):
+    def __init__(self, binary, port=None, settings=None):
+        super().__init__(binary, port, {"actions": {"ENABLED": "true"}, **(settings or {})})
+
     def fork(self, user, repo):
         return self.api("POST", f"/repos/{repo}/forks", {}, user=user)["full_name"]
 
@@ -73,3 +77,19 @@ class Gitea(gitea.Gitea):
         for member in members:
             self.api("PUT", f"/teams/{team_id}/members/{member.login}")
         return team_id
+
+    def fail_job(self, repo, log_lines):
+        """Play a runner of Actions that takes the repository's next job and fails it."""
+        headers = {}
+
+        def ask(method, **message):
+            path = f"/api/actions/runner.v1.RunnerService/{method}"
+            return self.request("POST", path, message, headers=headers).raise_for_status().json()
+
+        token = self.api("POST", f"/repos/{repo}/actions/runners/registration-token")["token"]
+        runner = ask("Register", name="runner", token=token, labels=["linux"])["runner"]
+        headers |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        task = until(lambda: ask("FetchTask").get("task"), "a job")["id"]
+        rows = [{"time": "2026-01-01T00:00:00Z", "content": line} for line in log_lines]
+        ask("UpdateLog", taskId=task, rows=rows, noMore=True)
+        ask("UpdateTask", state={"id": task, "result": "RESULT_FAILURE"})

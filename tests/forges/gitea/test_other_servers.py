@@ -1,0 +1,82 @@
+"""Answers that the real Gitea of these tests does not give, from a scripted server."""
+
+import json
+from contextlib import aclosing, asynccontextmanager
+
+import pytest
+
+from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.forges.model import Attachment, Check, Cursor, Place
+from tests.forges.scene import adapter, serving
+
+PLACE = Place(repo_id="1", kind="issue", number=1)
+REPO = {"id": 1, "full_name": "a/b", "owner": {"id": 2}, "html_url": "/a/b"}
+FILE = f"/attachments/{'0' * 36}"
+
+
+@asynccontextmanager
+async def forgejo(answers):
+    """Yields the adapter and the paths that it asks for. A tuple is sent as it is."""
+    asked = []
+
+    def answer(path, headers, body):
+        asked.append(path)
+        known = {"/repositories/1": REPO, **answers}
+        found = known.get(path.partition("?")[0].removeprefix("/api/v1"), (404, {}, b""))
+        return found if isinstance(found, tuple) else (200, {}, json.dumps(found).encode())
+
+    with serving(answer) as url:
+        forge = adapter({"kind": "forgejo", "url": url, "token": "secret"})
+        try:
+            yield forge, asked
+        finally:
+            await forge.close()
+
+
+async def download(forge, url):
+    async with aclosing(forge.download(PLACE, Attachment("a.png", url))) as chunks:
+        return b"".join([chunk async for chunk in chunks])
+
+
+async def test_object_storage_gets_no_credential():
+    seen = []
+
+    def storage(path, headers, body):
+        seen.append((path, headers.keys() & {"authorization", "cookie"}))
+        return 200, {}, b"pixels"
+
+    with serving(storage) as url:
+        redirect = (303, {"Location": f"{url}/o?sig=a%2Fb", "Set-Cookie": "session=1; Path=/"}, b"")
+        async with forgejo({FILE: redirect}) as (forge, _):
+            assert await download(forge, url + FILE) == b"pixels"
+    assert seen == [("/o?sig=a%2Fb", set())]
+
+
+async def test_the_sign_in_page_is_not_a_file():
+    answers = {FILE: (303, {"Location": "/user/login"}, b""), "/user/login": "a page"}
+    async with forgejo(answers) as (forge, _):
+        with pytest.raises(ForgeError, match="303"):
+            await download(forge, FILE)
+
+
+async def test_forgejo_lists_jobs_without_links():
+    answers = {
+        "/repos/a/b/actions/runs": {"workflow_runs": [{"id": 70, "html_url": "/actions/runs/3"}]},
+        "/repos/a/b/actions/runs/70/jobs": [{"id": 91}, {"id": 90}],
+        "/repos/a/b/actions/jobs/91/logs": (200, {}, b"the second job"),
+    }
+    check = Check(name="ci", state="failure", log_id="abc/actions/runs/3/jobs/1")
+    async with forgejo(answers) as (forge, _):
+        assert await forge.check_log("1", check) == "the second job"
+
+
+async def test_a_proxys_page_is_an_error_and_not_an_empty_listing():
+    async with forgejo({"/repos/a/b/issues": (200, {}, b"<html>")}) as (forge, _):
+        with pytest.raises(ForgeUnavailable, match="not the expected JSON"):
+            await forge.poll(await forge.repo("1"), Cursor(floor=0, since=0))
+
+
+async def test_paging_ends_when_a_server_ignores_it_and_gives_no_total():
+    async with forgejo({"/user/repos": [REPO]}) as (forge, asked):
+        assert [repo.name for repo in await forge.repos()] == ["a/b"]
+    assert len(asked) <= 4
