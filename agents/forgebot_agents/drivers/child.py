@@ -11,6 +11,7 @@ from typing import IO, cast
 from forgebot_agents.drivers.base import Listener, Setting
 from forgebot_agents.drivers.lines import MAX_LINE_BYTES, Lines, Tail
 
+START_SECONDS = 120
 SIGNAL_GRACE_SECONDS = 2
 DRAIN_SECONDS = 1
 

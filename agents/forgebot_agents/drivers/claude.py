@@ -57,6 +57,7 @@ class ClaudeDialogue(Dialogue):
         self._absorbed: set[str] = set()
         """Messages that a turn has finished with, ahead of that turn's result."""
         self._working = False
+        self._tracks_messages = False
         self._error: Ending | None = None
         self._reset_at: float | None = None
         self._patience = limits.Patience()
@@ -112,6 +113,7 @@ class ClaudeDialogue(Dialogue):
         self.spoken = True
 
     def _track(self, message: Fields) -> None:
+        self._tracks_messages = True
         if (key := message["command_uuid"].text) not in self._sent:
             return
         match message["state"].text:
@@ -159,6 +161,8 @@ class ClaudeDialogue(Dialogue):
         # A limit has the subtype "success" too.
         if result["is_error"] or result["subtype"].text != "success":
             self._failed(result)
+        elif not self._tracks_messages and not result["origin"]:
+            self.ledger.end("launch", "this Claude Code is too old to say which messages it read")
         elif not result["terminal_reason"].text.startswith("aborted"):
             self.ledger.complete(prompts, result["result"].text)
 

@@ -29,6 +29,7 @@ def sandbox(setting: Setting) -> str:
 @dataclass
 class Turn:
     id: str
+    asked: bool
     read: list[Prompt] = field(default_factory=list)
     """Prompts that the model has had."""
     unread: list[Prompt] = field(default_factory=list)
@@ -36,6 +37,7 @@ class Turn:
     steerable: bool = True
     answer: str = ""
     retries: int = 0
+    last_retry: float = 0
 
 
 class CodexDialogue(Dialogue):
@@ -143,7 +145,7 @@ class CodexDialogue(Dialogue):
 
     def _notified(self, method: str, params: Fields) -> None:
         if method == "turn/started":
-            self._turn, self._starting = Turn(params["turn"]["id"].text), False
+            self._turn, self._starting = Turn(params["turn"]["id"].text, self._starting), False
             if self._stopping:
                 self.interrupt()
         elif not (turn := self._turn):
@@ -165,15 +167,17 @@ class CodexDialogue(Dialogue):
         if prompts := self._sent.pop(item["clientId"].text, None):
             self.ledger.conversing(self._thread)
             self.ledger.take(*prompts)
-            (turn.unread if turn.read else turn.read).extend(prompts)
+            (turn.read if turn.asked and not turn.read else turn.unread).extend(prompts)
         elif item["type"].text in MODEL_ITEMS:
             turn.read, turn.unread, turn.retries = turn.read + turn.unread, [], 0
 
     def _retrying(self, turn: Turn, error: Fields) -> None:
         text, known, status = codex_reports.read_error(error)
-        turn.retries += 1
+        # Codex does not say how long it will wait, so the time since the last retry stands in.
+        waited = time.monotonic() - turn.last_retry if turn.retries else 0
+        turn.retries, turn.last_retry = turn.retries + 1, time.monotonic()
         ending = known or self.ledger.judge(text, status)
-        if ending and self._patience.exhausted(ending, turn.retries):
+        if ending and self._patience.exhausted(ending, turn.retries, waited):
             self._fail(error)
         else:
             self.ledger.show("notice", text)
@@ -182,6 +186,8 @@ class CodexDialogue(Dialogue):
         if report["status"].text != "completed":
             self._fail(report["error"] or Fields({"message": "Codex interrupted its turn"}))
             return
+        if turn.asked and not turn.read:
+            self.ledger.end("failure", "Codex ended its turn without reading the message")
         self.ledger.complete(turn.read, turn.answer)
         # A steer that Codex accepted but never put in the conversation went with the turn.
         self.waiting[:0] = itertools.chain.from_iterable(self._sent.values())

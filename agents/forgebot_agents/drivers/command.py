@@ -5,6 +5,8 @@ import io
 import os
 import tempfile
 from asyncio.subprocess import DEVNULL
+from pathlib import Path
+from typing import IO
 
 from forgebot_agents.drivers import exits, limits
 from forgebot_agents.drivers.arguments import fill
@@ -27,18 +29,24 @@ class CommandDriver(TurnByTurnDriver):
 
     async def work(self) -> None:
         while prompts := await self.next_prompts():
-            self._answer = io.StringIO()
-            child = Child(self.listener, self._output, self._remark)
-            with tempfile.NamedTemporaryFile(prefix="prompt-", dir=self.setting.scratch) as file:
-                file.write(joined(prompts).encode(errors="replace"))
-                file.seek(0)
-                command = self.setting.profile.command
-                # A file, unlike a pipe, does not mind how much of it is read.
-                stdin = DEVNULL if any(PROMPT_FILE in word for word in command) else file.file
-                filled = fill(command, self.setting, prompt_file=file.name)
-                await child.start(self.setting, filled, self.setting.env, stdin)
-                self.ledger.take(*prompts)
-                self._conclude(prompts, await self._follow(child), str(child.errors))
+            with tempfile.TemporaryDirectory(
+                dir=self.setting.scratch, ignore_cleanup_errors=True
+            ) as folder:
+                await self._turn(prompts, Path(folder, "prompt.md"))
+
+    async def _turn(self, prompts: list[Prompt], path: Path) -> None:
+        self._answer = io.StringIO()
+        child, command = (
+            Child(self.listener, self._output, self._remark),
+            self.setting.profile.command,
+        )
+        # A file, unlike a pipe, does not mind how much of it is read.
+        with _saved(path, joined(prompts)) as file:
+            stdin = DEVNULL if any(PROMPT_FILE in word for word in command) else file
+            filled = fill(command, self.setting, prompt_file=str(path))
+            await child.start(self.setting, filled, self.setting.env, stdin)
+        self.ledger.take(*prompts)
+        self._conclude(prompts, await self._follow(child), str(child.errors))
 
     async def _follow(self, child: Child) -> int:
         async def end_when_stopped() -> None:
@@ -81,3 +89,10 @@ class CommandDriver(TurnByTurnDriver):
         tail = Tail()
         tail.feed(self._answer.getvalue().encode())
         return str(tail)
+
+
+def _saved(path: Path, text: str) -> IO[bytes]:
+    file = path.open("x+b")
+    file.write(text.encode(errors="replace"))
+    file.seek(0)
+    return file

@@ -16,7 +16,7 @@ JUDGED_CHARACTERS = 8000
 _WORDINGS: dict[Ending, str] = {
     "usage_limit": r"usage.limit|(hit|reached) your (?!.{0,20}(rate|context|token)).{0,30}limit"
     r"|(hour|daily|weekly|monthly|session) limit|daily quota|exhausted your capacity",
-    "quota": r"insufficient.(quota|credits?|balance|funds)|quota.exceeded"
+    "quota": r"insufficient.(quota|credits?|balance|funds)|(?<!disk )quota.exceeded"
     r"|exceeded your .{0,20}quota|spend(ing)? limit"
     r"|credit balance|out of credits|billing.(error|hard.limit)|payment required",
     "login": r"(invalid|incorrect|missing|no).(x-)?api.key"

@@ -26,7 +26,11 @@ class Message:
     id: str
     text: str
     prompts: list[Prompt]
-    queued: bool = False
+    disposition: str = ""
+
+    def is_echoed_by(self, text: str) -> bool:
+        """An extension may have reworded it, but the message that starts a turn comes first."""
+        return self.disposition == "started" or self.text.strip() in text
 
 
 class PiDialogue(Dialogue):
@@ -93,26 +97,25 @@ class PiDialogue(Dialogue):
     def _responded(self, response: Fields) -> None:
         if not (sent := self._sent) or response["id"].text != sent.id:
             return
-        disposition = response["data"]["disposition"].text
         if not response["success"]:
             self.ledger.fail(response["error"].text)
         elif response["command"].text == "clear_queue":
-            if sent.text in [text.text for text in response["data"]["steering"]]:
+            if response["data"]["steering"] or not self._working:
                 self.waiting[:0], self._sent = sent.prompts, None
-        elif disposition == "handled":
+        elif response["data"]["disposition"].text == "handled":
             self.ledger.end("failure", "one of pi's extensions kept the message from the model")
-        elif disposition == "queued":
-            sent.queued = True
+        else:
+            sent.disposition = response["data"]["disposition"].text
             self._recall()
 
     def _recall(self) -> None:
         """A steer that was queued as the turn ended would lie there, so take it back."""
-        if self._sent and self._sent.queued and not self._working:
+        if self._sent and self._sent.disposition == "queued" and not self._working:
             self.write({"id": self._sent.id, "type": "clear_queue"})
 
     def _message(self, message: Fields) -> None:
         match message["role"].text:
-            case "user" if self._sent and self._sent.text.strip() in message["content"].prose:
+            case "user" if self._sent and self._sent.is_echoed_by(message["content"].prose):
                 self.ledger.take(*self._sent.prompts)
                 self._unread += self._sent.prompts
                 self._sent = None

@@ -8,7 +8,7 @@ from typing import Any
 
 from forgebot_agents.drivers import exits
 from forgebot_agents.drivers.base import Driver, Listener, Setting
-from forgebot_agents.drivers.child import Child
+from forgebot_agents.drivers.child import START_SECONDS, Child, within
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.drivers.ledger import Ledger
 from forgebot_agents.wire import Prompt
@@ -123,6 +123,9 @@ class PipedDriver(Driver):
         self._ledger.end("crash" if self._dialogue.spoken else "launch", detail)
 
     async def _wind_down(self) -> None:
+        if not await within(START_SECONDS, self._stopped) and not self._dialogue.spoken:
+            silence = f"{self.setting.program} did not answer in {START_SECONDS} seconds"
+            self._ledger.end("launch", f"{silence}\n{self._child.errors}".strip())
         await self._stopped.wait()
         if self._dialogue.busy:
             self._dialogue.interrupt()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import threading
 import time
 
@@ -25,10 +26,21 @@ def assert_counted_once(agent, attempt, requests):
     assert (attempt.total("cost_usd") is not None) == (agent in KNOW_THE_COST)
 
 
-async def check_task(real, model, attempt):
+def write_step(agent, path):
+    """Write a file with the agent's own tool. For a model that it does not know, Codex has none."""
+    if agent == "codex":
+        return {"shell": f"echo written > {path}"}
+    key = {"opencode": "filePath", "pi": "path"}.get(agent, "file_path")
+    tool = {"claude": "Write", "gemini": "write_file"}.get(agent, "write")
+    return {"tool": tool, "input": {key: str(path), "content": "written"}}
+
+
+async def check_task(agent, real, model, attempt):
+    model.add(write_step(agent, real.workspace / "new"))
     model.add({"shell": "echo quota exceeded | tee made"}, {"say": "Handled: usage limit reached."})
     assert await attempt.ask("Make a file.") == "Handled: usage limit reached."
     assert (real.workspace / "made").read_text() == "quota exceeded\n"
+    assert (real.workspace / "new").exists()
     assert "tee made" in attempt.text("tool")
     assert "quota exceeded" in attempt.text("result")
     assert attempt.text("text") == "Handled: usage limit reached."
@@ -140,9 +152,9 @@ async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
     """One conversation in two processes, since some of the agents are slow to start."""
     lay_traps(real.home)
     first = real.attempt()
-    await check_task(real, model, first)
-    assert_counted_once(agent, first, 2)
-    cost_of_two_requests = first.total("cost_usd")
+    await check_task(agent, real, model, first)
+    assert_counted_once(agent, first, 3)
+    cost_of_three_requests = first.total("cost_usd")
     await check_steer(agent, real, model, first)
     await check_text_stays_text(real, model, first)
     assert_counted_once(agent, first, len(model.turn_requests))
@@ -152,12 +164,12 @@ async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
 
     real.sandbox()
     second = real.attempt(first.conversation)
-    model.add({"shell": "true"}, {"history": "Make a file.", "say": "I remember."})
+    model.add({"shell": "true", "times": 2}, {"history": "Make a file.", "say": "I remember."})
     assert await second.answer(second.send("Do you remember?", unfinished)) == "I remember."
     assert second.text("text") == "I remember."
     assert second.conversation in (None, first.conversation)
-    assert_counted_once(agent, second, 2)
-    assert second.total("cost_usd") == pytest.approx(cost_of_two_requests)
+    assert_counted_once(agent, second, 3)
+    assert second.total("cost_usd") == pytest.approx(cost_of_three_requests)
     await check_limit(agent, model, second)
 
 
@@ -170,15 +182,17 @@ async def test_an_unknown_conversation_is_lost(real, model):
 
 
 async def test_read_only_then_a_blip_then_a_lasting_rate_limit(agent, real, model):
-    (real.workspace / "kept").write_text("as it was")
-    target = str(real.workspace / "kept")
-    write = {"file_path": target, "filePath": target, "path": target, "content": "changed"}
-    tool = {"claude": "Write", "gemini": "write_file"}.get(agent, "write")
+    (real.workspace / "kept").write_text("KEPT-CONTENT")
+    real.sandbox()
     attempt = real.attempt(read_only=True)
-    for step in ({"shell": "echo changed > kept"}, {"tool": tool, "input": write}):
+    paths = dict.fromkeys(["file_path", "filePath", "path"], str(real.workspace / "kept"))
+    tool = {"claude": "Read", "gemini": "read_file"}.get(agent, "read")
+    read = {"shell": "cat kept"} if agent == "codex" else {"tool": tool, "input": paths}
+    for step in (read, {"shell": "touch new"}, write_step(agent, real.workspace / "new")):
         model.add(step)
-        await attempt.ask("Change the file.")
-    assert (real.workspace / "kept").read_text() == "as it was"
+        await attempt.ask("Look, then write.")
+    assert model.saw("KEPT-CONTENT")
+    assert not (real.workspace / "new").exists()
 
     model.add({"limit": {"kind": "overload"}, "times": 1}, {"say": "Recovered."})
     assert await attempt.ask("Survive a blip.") == "Recovered."
@@ -188,3 +202,24 @@ async def test_read_only_then_a_blip_then_a_lasting_rate_limit(agent, real, mode
     end = await attempt.end()
     assert end.ending == "rate_limit", end
     assert len(model.saw("Be refused.")) <= 5
+
+
+async def test_a_kill_then_a_resume_then_a_refused_key(real, model):
+    real.sandbox()
+    real.wrapper[:0] = ["sh", "-c", 'echo $$ > pid; exec "$@"', "sh"]
+    model.add({"say": "Noted."}, {"shell": GATED})
+    killed = real.attempt()
+    await killed.ask("The word is MANGO.")
+    unfinished = killed.send("Wait for the gate.")
+    await killed.until((real.workspace / "started").exists)
+    os.kill(int((real.workspace / "pid").read_text()), signal.SIGKILL)
+    assert (await killed.end()).ending == "crash"
+    assert unfinished not in killed.done
+
+    attempt = real.attempt(killed.conversation)
+    model.add({"history": "MANGO", "say": "Back."}, {"limit": {"kind": "auth"}})
+    assert await attempt.answer(attempt.send("Once more.", unfinished)) == "Back."
+    attempt.send("Be refused.")
+    end = await attempt.end()
+    assert end.ending == "login", end
+    assert len(model.saw("Be refused.")) <= 3

@@ -87,6 +87,7 @@ class AcpDialogue(Dialogue):
             self._turn.narrator.update(params["update"])
 
     async def close(self, last_words: str) -> None:
+        self._session = ""
         self._link.hang_up()
         await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
         self._task.cancel()
@@ -152,7 +153,7 @@ class AcpDialogue(Dialogue):
         except RequestError as error:
             self._refused(error, "failure")
         except ConnectionError:
-            self._session = ""  # The exit says more.
+            pass  # The exit says more.
         else:
             if reason == "end_turn":
                 self.ledger.complete(turn.prompts, turn.narrator.answer)

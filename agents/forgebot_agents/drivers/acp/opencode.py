@@ -82,13 +82,14 @@ class OpenCode(Dialect):
         return False
 
     async def watch(self) -> None:
-        seen = None
+        seen: set[float | None] = set()
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            status = (await self._get("status"))[self._session]
-            if status["type"].text == "retry" and status["next"].number != seen:
-                seen = status["next"].number
-                self._retrying(status)
+            await self.account([])
+            for status in (await self._get("status")).values():  # Sub-agents' too.
+                if status["type"].text == "retry" and status["next"].number not in seen:
+                    seen.add(status["next"].number)
+                    self._retrying(status)
 
     def _retrying(self, status: Fields) -> None:
         error, retry_at = status["message"].text, (status["next"].number or 0) / 1000

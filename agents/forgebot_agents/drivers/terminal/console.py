@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import termios
 import time
@@ -22,6 +23,8 @@ CHUNK_BYTES = 65536
 class Console:
     def __init__(self, setting: Setting, command: Sequence[str], alive: Callable[[], None]) -> None:
         program, *arguments = setting.confine(command)
+        if not arguments:  # Then pexpect takes the name for a command line, and splits it.
+            program = re.sub(r"\W", r"\\\g<0>", program)
         try:
             self._child = pexpect.spawn(
                 program,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from forgebot_agents.drivers import exits, limits, texts
 from forgebot_agents.drivers.arguments import fill
 from forgebot_agents.drivers.base import Listener, Setting
-from forgebot_agents.drivers.child import within
+from forgebot_agents.drivers.child import START_SECONDS, within
 from forgebot_agents.drivers.terminal import screens
 from forgebot_agents.drivers.terminal.console import Console
 from forgebot_agents.drivers.turns import TurnByTurnDriver
@@ -19,7 +19,6 @@ LOOK_SECONDS = 0.1
 PASTE_SECONDS = 0.5
 """An Enter that follows a paste sooner is taken as part of it."""
 STILL_SECONDS = 1.5
-START_SECONDS = 120
 LONGEST_LINE_BYTES = 4000
 
 

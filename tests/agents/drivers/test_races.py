@@ -1,0 +1,145 @@
+"""Orders of events that a real agent shows too rarely to wait for."""
+
+import pytest
+
+from forgebot_agents.drivers import texts
+from forgebot_agents.drivers.fields import Fields
+from forgebot_agents.drivers.ledger import Ledger
+from forgebot_agents.profiles import BUILT_IN
+from forgebot_agents.wire import Prompt
+
+
+class Peer:
+    """Plays the agent to a dialogue, with no process."""
+
+    def __init__(self, bench, agent):
+        bench.profile = BUILT_IN[agent]
+        self.heard, self.written = bench.attempt(), []
+        ledger = Ledger(bench.profile, self.heard)
+        self.dialogue = self.heard.driver.dialogue_type(
+            self.heard.setting, ledger, self.written.append
+        )
+        self.dialogue.open()
+
+    def prompt(self, name):
+        self.dialogue.waiting.append(Prompt(name, name))
+        self.dialogue.advance()
+        return self.written[-1]
+
+    def say(self, **message):
+        self.dialogue.receive(Fields(message))
+        if self.dialogue.waiting and not self.dialogue.ledger.over:
+            self.dialogue.advance()
+
+
+class Codex(Peer):
+    def __init__(self, bench):
+        super().__init__(bench, "codex")
+        for number in (1, 2, 3):
+            self.say(id=number, result={"thread": {"id": "t"}})
+        self.begin(self.prompt("task"))
+
+    def note(self, method, thread="t", **params):
+        self.say(method=method, params={"threadId": thread, **params})
+
+    def begin(self, call):
+        assert call["method"] == "turn/start"
+        self.say(id=call["id"], result={})
+        self.note("turn/started", turn={"id": "turn"})
+        self.record(call)
+
+    def record(self, call):
+        self.note("item/started", item={"clientId": call["params"]["clientUserMessageId"]})
+
+    def finish(self, status="completed", **more):
+        self.note("turn/completed", turn={"id": "turn", "status": status}, **more)
+
+
+@pytest.mark.parametrize("order", ["refuse end", "end refuse", "accept end", "end accept"])
+async def test_codex_a_steer_that_misses_the_turn_is_the_next(bench, order):
+    codex = Codex(bench)
+    steer = codex.prompt("steer")
+    assert steer["method"] == "turn/steer"
+    replies = {"refuse": {"error": {"message": "no active turn"}}, "accept": {"result": {}}}
+    for event in order.split():
+        codex.finish() if event == "end" else codex.say(id=steer["id"], **replies[event])
+    (again,) = codex.written[codex.written.index(steer) + 1 :]
+    assert again["params"]["input"] == steer["params"]["input"]
+    codex.begin(again)
+    codex.finish()
+    assert [prompts for prompts, _ in codex.heard.turns] == [["task"], ["steer"]]
+
+
+@pytest.mark.parametrize("status", ["completed", "failed", "interrupted"])
+async def test_codex_a_steer_that_is_recorded_but_not_read(bench, status):
+    codex = Codex(bench)
+    steer = codex.prompt("steer")
+    codex.say(id=steer["id"], result={})
+    codex.record(steer)
+    codex.finish(status)
+    assert "steer" not in codex.heard.done
+    if status == "completed":
+        assert codex.written[-1]["params"]["input"][0]["text"] == texts.NUDGE
+        codex.begin(codex.written[-1])
+        codex.finish()
+        assert codex.heard.done == codex.heard.takes == ["task", "steer"]
+    else:
+        assert (codex.heard.done, codex.heard.ends[0].ending) == ([], "failure")
+
+
+async def test_codex_a_sub_agent_ends_no_turn_but_its_tokens_count_once(bench):
+    codex = Codex(bench)
+    codex.finish(thread="child")
+    usage = {"total": {"inputTokens": 900}, "last": {"inputTokens": 40}}
+    for _ in range(2):
+        codex.note("thread/tokenUsage/updated", thread="child", tokenUsage=usage)
+    assert (codex.heard.done, codex.heard.total("input_tokens")) == ([], 40)
+    assert codex.heard.total("output_tokens") is None
+
+
+async def test_pi_a_steer_left_in_the_queue_is_the_next_turn(bench):
+    pi = Peer(bench, "pi")
+    pi.prompt("task")
+    pi.say(type="agent_start")
+    pi.say(type="message_end", message={"role": "user", "content": "task"})
+    pi.say(type="message_end", message={"role": "assistant", "content": "Done."})
+    steer = pi.prompt("steer")
+    response = {"type": "response", "id": steer["id"], "success": True}
+    pi.say(**response, command="prompt", data={"disposition": "queued"})
+    pi.say(type="agent_settled")
+    assert pi.written[-1]["type"] == "clear_queue"
+    pi.say(**response, command="clear_queue", data={"steering": ["steer"]})
+    assert (pi.written[-1]["type"], pi.written[-1]["message"]) == ("prompt", "steer")
+    assert pi.heard.turns == [(["task"], "Done.")]
+
+
+async def test_claude_a_turn_that_nobody_asked_for_completes_no_prompt(bench):
+    claude = Peer(bench, "claude")
+    key = claude.prompt("task")["uuid"]
+    claude.say(type="command_lifecycle", command_uuid=key, state="queued")
+    claude.say(type="result", subtype="success", result="", origin={"kind": "task-notification"})
+    assert (claude.heard.turns, claude.heard.ends) == ([], [])
+
+
+async def test_claude_a_limit_that_is_called_a_success(bench):
+    claude = Peer(bench, "claude")
+    key = claude.prompt("task")["uuid"]
+    text = "You've hit your limit · resets 1am (Europe/Oslo)"
+    claude.say(
+        type="result", subtype="success", is_error=True, result=text, user_message_uuids=[key]
+    )
+    (end,) = claude.heard.ends
+    assert (end.ending, end.detail, claude.heard.done) == ("usage_limit", text, [])
+    assert end.reset_at % 86400 in (0, 23 * 3600)
+
+
+async def test_claude_a_version_that_tracks_no_messages_is_named(bench):
+    claude = Peer(bench, "claude")
+    claude.prompt("task")
+    claude.say(type="result", subtype="success", result="Done.")
+    assert "too old" in claude.heard.ends[0].detail
+
+
+def test_only_a_skills_dollar_is_guarded():
+    guarded = texts.not_a_mention("$HOME $5 [$x] $deploy", {"deploy"})
+    assert guarded == f"$HOME $5 [$x] ${texts.JOINER}deploy"
