@@ -16,6 +16,7 @@ from forgebot.forges.shapes import from_answer
 
 PAGE_SIZE = 100
 LOG_BYTES = 64 * 1024
+MOST_PASSES = 3
 MOST_REDIRECTS = 5
 
 
@@ -65,7 +66,8 @@ async def pages(
     client: ForgeClient, path: str, query: Query | None = None, etag: str = "", **options: Any
 ) -> AsyncGenerator[httpx.Response, None]:
     """Only the query is taken from a link, so the token stays with this forge whatever it says."""
-    params, asked = httpx.QueryParams({"per_page": PAGE_SIZE, **(query or {})}), set()
+    params = httpx.QueryParams({"per_page": PAGE_SIZE, **(query or {})})
+    asked: set[httpx.QueryParams] = set()
     while params not in asked:
         condition = {"headers": {"If-None-Match": etag}} if etag and not asked else {}
         asked.add(params)
@@ -94,9 +96,18 @@ async def every(
     under: str | None = None,
     **options: Any,
 ) -> list[T]:
-    """`under` is the key that holds the rows, if each page is an object."""
-    listing = pages(client, path, query, **options)
-    return [row async for page in listing for row in _rows(page, shape, under)]
+    """`under` is the key that holds the rows, if each page is an object.
+
+    A row that is deleted meanwhile pulls another onto a page that was already read. So several
+    pages are read again, until two passes agree.
+    """
+    rows: list[T] = []
+    for _ in range(MOST_PASSES):
+        found = [_rows(page, shape, under) async for page in pages(client, path, query, **options)]
+        before, rows = rows, [row for page in found for row in page]
+        if len(found) == 1 or rows == before:
+            break
+    return rows
 
 
 async def changed(
@@ -105,7 +116,7 @@ async def changed(
     """The rows since `start` of a listing that has its latest change first, and its first page.
 
     A row that changes meanwhile moves to the front, where the next poll finds it. One that is
-    deleted pulls another onto a page that was already read, so several pages are read twice.
+    deleted can hide another, so several pages are read twice.
     """
     found: dict[int, C] = {}
     responses: list[httpx.Response] = []

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from forgebot.errors import ConfigError, ForgeUnavailable
 from forgebot.forges.base import Forge, GitAccess
 from forgebot.forges.linked import if_there
-from forgebot.forges.model import Repo, Subject
+from forgebot.forges.model import Cursor, Event, Repo, Subject
 
 
 class LinkedForge(Forge):
@@ -18,6 +18,15 @@ class LinkedForge(Forge):
     @abstractmethod
     async def git_login(self, repo: Repo) -> str:
         """`user:password`."""
+
+    @abstractmethod
+    async def scan(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]: ...
+
+    async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+        """Listings go by id, and so do not show that the repository has a new name or owner."""
+        events, cursor = await self.scan(repo, cursor)
+        repo = await self.repo(repo.id, fresh=True) if events else repo
+        return [replace(event, repo=repo) for event in events], cursor
 
     def hook_secret(self) -> str:
         if self.settings.webhook_secret is None:

@@ -48,7 +48,7 @@ class GitHubForge(LinkedForge):
         path = "/app" if isinstance(self.client, AppClient) else "/user"
         return server_time(await self.client.request("GET", path))
 
-    async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+    async def scan(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
         return await polling.poll(self.client, repo, cursor)
 
     async def ensure_hook(

@@ -1,7 +1,7 @@
 """The adapter itself. What takes more than a request or two is in the modules beside it."""
 
 from collections.abc import AsyncIterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import httpx
@@ -19,6 +19,7 @@ from forgebot.forges.gitlab import (
     threads,
     webhooks,
 )
+from forgebot.forges.gitlab.history import NoteHistory
 from forgebot.forges.gitlab.rules import RULES
 from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, Project, account, path_of
 from forgebot.forges.http import server_time
@@ -38,18 +39,23 @@ class GitLabForge(LinkedForge):
         assert self.settings.token, "the settings require one"
         return self.settings.token.value
 
+    @cached_property
+    def _history(self) -> NoteHistory:
+        return NoteHistory()
+
     # Hearing
 
     def verify(self, headers: Mapping[str, str], body: bytes) -> model.Delivery:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
 
     async def read(self, delivery: model.Delivery) -> list[Event]:
-        return await webhooks.read(self.client, partial(self.repo, fresh=True), delivery)
+        find_repo = partial(self.repo, fresh=True)
+        return await webhooks.read(self.client, find_repo, self._history, delivery)
 
     async def clock(self) -> float:
         return server_time(await self.client.request("GET", "/user"))
 
-    async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+    async def scan(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
         return await polling.poll(self.client, repo, cursor)
 
     async def ensure_hook(

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from forgebot.config.values import Secret
 from forgebot.errors import MalformedDelivery
 from forgebot.forges.gitlab import messages, threads
+from forgebot.forges.gitlab.history import NoteHistory
 from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
 from forgebot.forges.gitlab.shapes import Identified, Issuable, User, account, path_of
 from forgebot.forges.gitlab.signing import require_proof
@@ -98,9 +99,12 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> De
     return Delivery(kind if kind in (*_THREADS, *_NOTES) else "other", body)
 
 
-async def read(client: ForgeClient, find_repo: FindRepo, delivery: Delivery) -> list[Event]:
+async def read(
+    client: ForgeClient, find_repo: FindRepo, history: NoteHistory, delivery: Delivery
+) -> list[Event]:
     if delivery.kind in _NOTES:
-        return await _read_note(client, find_repo, from_delivery(delivery.payload, _NoteHook))
+        note_hook = from_delivery(delivery.payload, _NoteHook)
+        return await _read_note(client, find_repo, history, note_hook)
     if kind := _THREADS.get(delivery.kind):
         hook = from_delivery(delivery.payload, _ThreadHook)
         return await _read_thread(client, find_repo, kind, hook)
@@ -158,7 +162,9 @@ def _moment(text: str) -> float:
         raise MalformedDelivery(f"{text[:40]!r} is not a time") from None
 
 
-async def _read_note(client: ForgeClient, find_repo: FindRepo, hook: _NoteHook) -> list[Event]:
+async def _read_note(
+    client: ForgeClient, find_repo: FindRepo, history: NoteHistory, hook: _NoteHook
+) -> list[Event]:
     note = hook.object_attributes
     is_text = not note.system and note.action in ("create", "update")
     if not (hook.project and is_text and note.noteable_type in ("Issue", "MergeRequest")):
@@ -167,6 +173,7 @@ async def _read_note(client: ForgeClient, find_repo: FindRepo, hook: _NoteHook) 
     if (thread := hook.issue if kind == "issue" else hook.merge_request) is None:
         raise MalformedDelivery("the payload has neither an issue nor a merge request")
 
+    previous = history.advance(note.id, note.note or "")
     repo = await find_repo(str(hook.project.id))
     for _ in range(MOST_WAITS):
         item, now = await _fetch(client, repo, kind, thread)
@@ -178,8 +185,8 @@ async def _read_note(client: ForgeClient, find_repo: FindRepo, hook: _NoteHook) 
     assert message
     if note.action == "create":
         return [message.as_written(repo, item, Edit() if message.changed_at else None)]
-    edited = message.only(str(note.id))
-    return [edited.as_written(repo, item, Edit(editor=await _editor(client, hook)))]
+    edit = Edit(editor=await _editor(client, hook), previous_text=previous)
+    return [message.only(str(note.id)).as_written(repo, item, edit)]
 
 
 async def _message_with(client: ForgeClient, item: Issuable, note: _Note) -> Message | None:

@@ -126,21 +126,23 @@ def _completed(value, schema):
         return [_completed(item, schema["items"]) for item in value]
     if not isinstance(value, dict):
         return value
-    parts = schema.get("allOf", [schema])
-    fields = {name: field for part in parts for name, field in part.get("properties", {}).items()}
+    parts, fields = schema.get("allOf", [schema]), _fields(schema)
     assert not value.keys() - fields, f"GitHub describes no field {value.keys() - fields}"
     blanks = {name: _blank(fields[name]) for part in parts for name in part.get("required", [])}
     return blanks | {name: _completed(item, fields[name]) for name, item in value.items()}
 
 
 def _could_be(value, schema):
-    if not isinstance(value, dict):
-        return schema.get("type") != "null"
-    return (
-        "anyOf" in schema
-        or "oneOf" in schema
-        or value.keys() <= schema.get("properties", {}).keys()
-    )
+    if choices := schema.get("anyOf") or schema.get("oneOf"):
+        return any(_could_be(value, each) for each in choices)
+    if isinstance(value, dict):
+        return value.keys() <= _fields(schema).keys()
+    return schema.get("type") != "null"
+
+
+def _fields(schema):
+    parts = schema.get("allOf", [schema])
+    return {name: field for part in parts for name, field in part.get("properties", {}).items()}
 
 
 def _blank(schema):

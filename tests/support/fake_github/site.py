@@ -24,9 +24,7 @@ class GitHubSite(FakeSite):
     def __init__(self):
         super().__init__()
         self.api_url = f"{self.url}/api/v3"
-        self.api_host = Server(
-            locked(GitHubSite._answer_api).__get__(self), self.now, self.problems
-        )
+        self.api_host = Server(self._answer_api, self.now, self.problems)
         """The API again, at the root of its own origin, as on github.com."""
         self.apps, self.app_tokens, self.installations, self.invited = {}, {}, [], []
         self.spent_until = {}
@@ -75,6 +73,7 @@ class GitHubSite(FakeSite):
             return self._answer_api(request)
         return self._answer_upload(request)
 
+    @locked
     def _answer_api(self, request):
         if "user-agent" not in request.headers:
             raise error(403, "Please make sure your request has a User-Agent header")

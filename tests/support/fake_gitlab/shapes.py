@@ -20,13 +20,12 @@ def user(record):
 
 def project(site, record):
     kind = "user" if record.owner.kind == "User" else "group"
-    # A user's namespace has an id of its own.
-    owner_id = record.owner.id + (7_000_000 if kind == "user" else 0)
+    # On a real GitLab, a user's namespace need not have the user's id.
     return {
         "id": record.id,
         "path": record.short_name,
         "path_with_namespace": record.name,
-        "namespace": {"id": owner_id, "kind": kind, "full_path": record.owner.login},
+        "namespace": {"id": record.owner.id, "kind": kind, "full_path": record.owner.login},
         "default_branch": record.default_branch,
         "visibility": "private" if record.private else "public",
         "web_url": f"{site.url}/{record.name}",
