@@ -83,7 +83,8 @@ class Scene:
     def __init__(self, site, people, stack):
         self.site, self._stack = site, stack
         self.alice, self.bob, self.bot = people
-        self.project = site.create_repo(self.alice, self.bob, self.bot, private=True)
+        self.project = site.create_repo(self.alice, self.bob, self.bot, private=True, empty=True)
+        self._is_empty = True
         self.forge = self.connect()
         self.deliveries = []
         self.heard = []
@@ -118,8 +119,15 @@ class Scene:
     def issue(self, text=""):
         return self.site.open_issue(self.alice, self.project, text)
 
+    def fill(self):
+        """Commits are the slowest thing that a forge does, so even the first is on demand."""
+        if self._is_empty:
+            self.site.commit(self.project, "README.md", "# Widgets\n")
+            self._is_empty = False
+
     def pull(self, text="", branch="topic"):
         """Bob's, so that Alice may give a verdict. It adds five lines in `FILE`."""
+        self.fill()
         self.commit = self.site.commit(self.project, FILE, "1\n2\n3\n4\n5\n", new_branch=branch)
         return self.site.open_pull(self.bob, self.project, branch, text)
 

@@ -117,7 +117,7 @@ async def test_an_idle_namesake_does_not_move_the_cursor(site, scene):
     scene.issue("@bot ours")
     name = scene.project.name.partition("/")[2]
     site.rename_repo(scene.project)
-    site.create_repo(scene.alice, scene.bot, name=name)
+    site.create_repo(scene.alice, scene.bot, name=name, empty=True)
     start = scene.cursor
     await scene.tick()
     assert (await scene.poll(), scene.cursor) == ([], start)
@@ -127,7 +127,7 @@ async def test_an_idle_namesake_does_not_move_the_cursor(site, scene):
 
 async def test_a_rename_between_the_look_up_and_the_post(site, scene):
     carol = site.create_user("carol")
-    project = site.create_repo(carol, scene.bot)
+    project = site.create_repo(carol, scene.bot, empty=True)
     issue = site.open_issue(carol, project)
     moves = [lambda: site.rename_user(carol), lambda: site.rename_repo(project)]
     scene.watch(lambda answer: "/repositories/" in answer.url.path and moves and moves.pop()())
@@ -195,6 +195,7 @@ async def test_each_allowed_write_works_with_the_bots_scopes(gitea, site, scene)
         return json.loads(content or "null")
 
     label = gitea.api("POST", f"/repos/{scene.repo.name}/labels", {"name": "a", "color": "#000000"})
+    scene.fill()
     site.commit(scene.project, FILE, "1\n", new_branch="forgebot/1")
     await call("POST", "issues", {"title": "Found on the way"})
     await call("PATCH", "issues/1", {"state": "closed"})

@@ -33,7 +33,7 @@ async def test_bodies_and_comments(site, scene):
 
 
 async def test_keys_differ_between_repositories(site, scene):
-    other = site.create_repo(scene.alice, scene.bot)
+    other = site.create_repo(scene.alice, scene.bot, empty=True)
     scene.listen()
     site.add_webhook(other, scene.inbox)
     scene.issue("here")

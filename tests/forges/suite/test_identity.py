@@ -49,7 +49,7 @@ async def test_team_members(site, scene):
 async def test_repositories_are_discovered(site, scene):
     carol = site.create_user("carol")
     empty = site.create_repo(carol, scene.bot, default_branch="trunk", empty=True, private=True)
-    public, hidden = site.create_repo(carol), site.create_repo(carol, private=True)
+    public, hidden = (site.create_repo(carol, private=p, empty=True) for p in (False, True))
     for glob in (f"{carol.login}/*", public.name):
         found = {repo.id: repo for repo in await scene.connect(allowed_repos=[glob]).repos()}
         assert {empty.id, public.id} <= found.keys()
@@ -87,7 +87,8 @@ async def test_a_moved_repository_keeps_working(site, scene, move):
 async def test_a_new_repository_under_the_old_name_gets_nothing(site, scene):
     issue, old_name = scene.issue("ours"), scene.project.name
     site.rename_repo(scene.project)
-    newcomer = site.create_repo(scene.alice, scene.bot, name=old_name.rpartition("/")[2])
+    name = old_name.rpartition("/")[2]
+    newcomer = site.create_repo(scene.alice, scene.bot, name=name, empty=True)
     theirs = site.open_issue(scene.alice, newcomer, "theirs")
     await scene.forge.post(issue.place, "posted")
     assert site.posts(theirs, scene.bot) == []
@@ -98,6 +99,7 @@ async def test_a_new_repository_under_the_old_name_gets_nothing(site, scene):
 
 
 async def test_git_access_opens_a_private_repository(scene):
+    scene.fill()
     access = await scene.forge.git_access(scene.repo)
     assert scene.bot.token not in repr(access)
     async with httpx.AsyncClient(trust_env=False, timeout=60) as client:

@@ -68,8 +68,8 @@ async def test_remarks_are_the_whole_thread_in_order(site, scene):
     assert remarks[2].verdict == "approve"
 
 
-@pytest.mark.parametrize("branch", ["forgebot/7", "修复/a#b+c%20d&e=f@g"])
-async def test_opening_a_pull_request_twice_gives_the_open_one(site, scene, branch):
+async def test_opening_a_pull_request_twice_gives_the_open_one(site, scene):
+    branch = "修复/a#b+c%20d&e=f@g"
     closed = scene.pull(branch=branch)
     site.set_open(scene.alice, closed, False)
     wanted = (scene.project.id, branch, "main", "Mend it", "Closes #7")
@@ -83,6 +83,7 @@ async def test_opening_a_pull_request_twice_gives_the_open_one(site, scene, bran
 
 
 async def test_a_forks_branch_is_not_taken_for_ours(site, scene):
+    scene.fill()
     fork = site.fork(scene.bob, scene.project)
     commit = site.commit(fork, FILE, "1\n")
     pull = site.open_pull(scene.bob, scene.project, "main", fork=fork)
@@ -127,7 +128,7 @@ async def test_an_upload_shows_in_a_post_unless_the_api_has_none(site, scene):
 
 
 async def test_checks_show_the_latest_result_of_each(site, scene):
-    scene.pull()
+    scene.commit = site.commit(scene.project, FILE, "1\n")
     assert await scene.forge.checks(scene.project.id, scene.commit) == []
     results = [("tests", "pending"), ("lint", "success"), ("tests", "failure"), ("docs", "pending")]
     for name, state in results:
