@@ -44,6 +44,8 @@ class _Change(Struct):
 
 class _Changes(Struct):
     body: _Change | None = None
+    old_issue: object = None
+    """A transferred issue is opened again in its new repository."""
 
 
 class _Payload(Struct, kw_only=True):
@@ -76,6 +78,8 @@ class _Payload(Struct, kw_only=True):
 
     def brings(self, text: Text) -> bool:
         """False when it only repeats the text, as when a title changed."""
+        if self.changes and self.changes.old_issue:
+            return False
         edit = self.edit
         return edit.previous_text != (text.body or "") if edit else self.action != "edited"
 

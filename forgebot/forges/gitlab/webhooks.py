@@ -139,6 +139,9 @@ async def _read_thread(
 
     repo = await find_repo(str(hook.project.id))
     item, _ = await _fetch(client, repo, kind, thread)
+    if action == "open" and account(item.author).id != str(hook.user.id):
+        # Whoever moves an issue opens a copy of it in its author's name.
+        return []
     events: list[Event] = (
         [messages.of_body(item).as_written(repo, item, edit)] if is_written else []
     )

@@ -63,6 +63,8 @@ async def test_every_example_of_a_handled_event_parses(forge, edition, kind):
         is_empty_review = "review" in payload and not source["body"]
         if action in ("closed", "reopened"):
             assert [type(event) for event in events] == [StateChanged]
+        elif "old_issue" in payload.get("changes", {}):
+            assert events == []
         elif action in ("opened", "created", "submitted") or previous != source["body"]:
             said = [source["body"]] if source["body"] else []
             assert [texts(event) for event in events] == ([] if is_empty_review else [said])
@@ -80,6 +82,12 @@ async def test_every_example_of_another_event_is_ignored(forge):
     for kind, found in others.items():
         for payload in found:
             assert await read(forge, kind, payload) == []
+
+
+async def test_a_transferred_issue_does_not_ask_again(forge):
+    payload = example("issues", "opened")
+    payload["changes"] = {"old_issue": payload["issue"], "old_repository": payload["repository"]}
+    assert await read(forge, "issues", payload) == []
 
 
 async def test_a_deleted_fork_and_a_deleted_author(forge):

@@ -105,7 +105,8 @@ async def test_jobs_and_their_logs(site, scene, prefix):
 @pytest.mark.parametrize(
     ("target", "secret"), [("", CLONE_TOKEN), ("contents/README.md", DOWNLOAD_TOKEN)]
 )
-async def test_keys_that_hold_credentials_are_listed_as_hidden(scene, target, secret):
+async def test_keys_that_hold_credentials_are_listed_as_hidden(site, scene, target, secret):
+    site.commit(scene.project, "README.md", "Hello")
     holders = {
         key for key, value in json.loads(await get(scene, target)).items() if secret in str(value)
     }

@@ -100,3 +100,11 @@ async def test_the_head_is_the_one_that_the_requester_saw(site, scene):
     site.comment(scene.alice, pull, "@bot test this")
     site.commit(scene.project, "later.txt", "later", branch="topic")
     assert (await scene.hear("@bot test this")).subject.head.commit == scene.commit
+
+
+async def test_an_issue_that_someone_moved_here_does_not_ask_again(site, scene):
+    issue = scene.issue("@bot moved")
+    scene.listen()
+    site.announce_thread(site.thread_of(issue), "opened", site.user_of(scene.bob))
+    site.comment(scene.alice, issue, "the end")
+    assert [await scene.hear("the end")] == scene.heard
