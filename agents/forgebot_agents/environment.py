@@ -34,7 +34,7 @@ def search_path(inherited: Mapping[str, str]) -> list[str]:
 
 
 def basics(inherited: Mapping[str, str], home: Path) -> dict[str, str]:
-    passed = (*CERTIFICATES, *PROXIES, *EXEMPTIONS)
+    passed = ("SHELL", *CERTIFICATES, *PROXIES, *EXEMPTIONS)
     return {
         "HOME": str(home),
         "USER": inherited.get("USER") or pwd.getpwuid(os.getuid()).pw_name,

@@ -62,16 +62,17 @@ class Attempt:
         resumed = ", resuming its conversation" if self.conversation else ""
         self._transcript.heading(f"{self.agent}{resumed}")
         if not (profile := self._launch.agents.get(self.agent)):
-            return self.ended("launch", f"This run has no agent called {self.agent!r}.")
+            self.ended("launch", f"This run has no agent called {self.agent!r}.")
+            return
         try:
             setting = self._site.setting(profile, self.conversation)
             self._driver = drivers.load(profile.protocol)(setting, self)
         except Exception as error:
-            return self.ended("launch", f"{self.agent} could not be started: {error}")
+            self.ended("launch", f"{self.agent} could not be started: {error}")
+            return
         remark = remark and f"The workspace, as this run found it:\n{remark}"
         self._hand_over(self._start.prompt, self._start.note, remark)
         self._running = asyncio.create_task(self._run(self._driver))
-        return None
 
     def deliver(self, prompt: Prompt) -> None:
         if self._driver and not self._failure and prompt.id not in self._known:

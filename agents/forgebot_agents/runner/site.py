@@ -5,30 +5,39 @@ import os
 import shutil
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-from forgebot_agents import environment, places, processes, sandbox
+from forgebot_agents import environment, processes
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.errors import CheckoutError, SetupError
+from forgebot_agents.places import Places, lock, remove
 from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.hooks import Hooks
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
+from forgebot_agents.sandbox import Sandbox, trusted_program, unusable
 from forgebot_agents.shell import SH, Shell
 from forgebot_agents.wire import Launch, Prepared
 from forgebot_agents.workspace import Workspace
 from forgebot_agents.workspace.cache import Cache
 from forgebot_agents.workspace.git import Git, own_environment
 
-DESCRIBE_SECONDS = 10
+GLANCE_SECONDS = 10
 
 
 class Site:
+    # Made by `prepare`.
+    places: Places
+    sandbox: Sandbox
+    _base: dict[str, str]
+    _workspace: Workspace
+    _git: Git
+
     def __init__(self, launch: Launch, transcript: Transcript) -> None:
         self._launch, self._transcript = launch, transcript
-        self._claimed: places.Places | None = None
+        self._claimed: Places | None = None
         self._hooks: Hooks | None = None
         self._spared: set[int] = set()
 
@@ -71,15 +80,16 @@ class Site:
     async def clear_processes(self) -> None:
         """End whatever an agent or a person left running. What `setup` started stays."""
         await processes.sweep(self._spared)
+        if self._workspace.looks_locked():
+            with suppress(OSError), closing(self._git.shell):
+                await asyncio.wait_for(self._workspace.clear_locks(self._git), GLANCE_SECONDS)
 
     async def describe_work(self) -> str:
         try:
-            async with asyncio.timeout(DESCRIBE_SECONDS):
-                return await self._workspace.describe(self._git)
+            with closing(self._git.shell):
+                return await asyncio.wait_for(self._workspace.describe(self._git), GLANCE_SECONDS)
         except (CheckoutError, OSError) as error:
             return f"Its state could not be read: {str(error) or 'git took too long'}"
-        finally:
-            self._git.shell.close()
 
     async def tear_down(self) -> None:
         if self._hooks:
@@ -94,20 +104,20 @@ class Site:
         await processes.sweep()
         if self._claimed:
             with suppress(OSError):
-                places.remove(self._claimed.temporary)
+                remove(self._claimed.temporary)
 
     async def _check_out(self, gateway_present: Callable[[], Awaitable[object]]) -> None:
         launch, say = self._launch, self._transcript.say
         self._base = environment.basics(os.environ, Path.home())
-        self.places = where = places.Places(Path.home(), launch.checkout)
-        if not (git := sandbox.trusted_program("git", self._base)):
+        self.places = where = Places(Path.home(), launch.checkout)
+        if not (git := trusted_program("git", self._base)):
             raise CheckoutError("`git` is not on the agent account's PATH.")
         where.root.mkdir(0o700, parents=True, exist_ok=True)
         # Held until the runner exits.
-        await places.lock(where.workspace_lock, lambda: say("Waiting for the last run to leave"))
+        await lock(where.workspace_lock, lambda: say("Waiting for the last run to leave"))
         self._claimed = where
         where.cache.mkdir(parents=True, exist_ok=True)
-        places.remove(where.temporary)
+        remove(where.temporary)
         where.scratch.mkdir(0o700, parents=True)
         environment.link_tool(where.scratch)
 
@@ -124,21 +134,19 @@ class Site:
             await asyncio.gather(fetching, return_exceptions=True)
 
     async def _enter(self, git: str, fetching: Awaitable[str | None]) -> None:
-        self.sandbox = sandbox.Sandbox(self._launch, self.places, self._base, git)
+        self.sandbox = Sandbox(self._launch, self.places, self._base, git)
         self._workspace = Workspace(self._launch.checkout, self.places)
         await self._workspace.claim()
         env = own_environment(self.environment({}), self.places.workspace)
         has_lfs = shutil.which("git-lfs", path=env["PATH"]) is not None
         env["PATH"] += f":{os.defpath}"
         self._git = Git(git, self._shell(env))
-        try:
+        with closing(self._git.shell):
             if not (probe := await self._git.other(SH, "-c", ":")).ok:
-                raise sandbox.unusable(probe.complaint)
+                raise unusable(probe.complaint)
             await self._workspace.check_names(self._git)
-            await self._workspace.survey(self._git)
+            await self._workspace.clear_locks(self._git)
             await self._workspace.update(self._git, await fetching, has_lfs)
-        finally:
-            self._git.shell.close()
 
     def _shell(self, env: dict[str, str]) -> Shell:
         return Shell(self.sandbox.confine([SH], env), self.places.workspace, env)

@@ -13,9 +13,9 @@ from forgebot_agents.sandbox import mounts, view
 from forgebot_agents.wire import Launch
 
 WITHOUT = "or set `sandbox = false` under `[runs]` to let runs see each other's files."
+CAP_SYS_ADMIN = 21
 ISOLATION = (
     "--die-with-parent",
-    "--unshare-user-try",
     "--unshare-pid",
     "--unshare-ipc",
     *("--cap-drop", "ALL"),
@@ -31,6 +31,11 @@ def trusted_program(name: str, base: Mapping[str, str]) -> str | None:
         key=lambda path: home in Path(path).parent.resolve().parents,
         default=None,
     )
+
+
+def _may_mount() -> bool:
+    capabilities = Path("/proc/self/status").read_bytes().partition(b"CapEff:")[2].split()[0]
+    return bool(int(capabilities, 16) >> CAP_SYS_ADMIN & 1)
 
 
 def unusable(output: str) -> SandboxError:
@@ -63,6 +68,8 @@ class Sandbox:
         self._prefix = [
             bwrap,
             *ISOLATION,
+            # In a user namespace, root could not reach other accounts' folders to mount from them.
+            *([] if _may_mount() else ["--unshare-user-try"]),
             *mounts.arguments(wishes),
             *("--dev", "/dev", "--proc", "/proc", "--chdir", str(places.workspace)),
         ]

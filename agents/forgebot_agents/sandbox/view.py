@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from stat import S_IXOTH
 
 import forgebot_agents
 from forgebot_agents import environment
@@ -37,35 +38,24 @@ def wishes(
 ) -> Iterator[Wish]:
     """`trusted` are the programs that the runner starts outside the sandbox."""
     home = places.home
-    temporary = [folder.resolve() for folder in TEMPORARY if folder.is_dir()]
+    search = environment.search_path(base)
+    guarded = list(_guarded(home, search, trusted))
+    configured = [Path(word) for word in _configured(launch, base) if word.startswith("/")]
+    temporary = _existing(*TEMPORARY)
     hidden = _existing(*launch.hidden, "/run/aaau", f"/run/user/{os.getuid()}")
-    too_wide = {Path("/"), *temporary, home, *home.parents, home / ".local"}
-
-    search = [Path(entry) for entry in environment.search_path(base)]
-    for folder in (*search, home / ".ssh"):
-        if home in folder.resolve().parents:
-            # Left missing, it could be created from inside.
-            with suppress(OSError):
-                folder.mkdir(0o700, parents=True)
+    hidden += _closed_to_root([home, *guarded, *_existing(*configured)])
+    too_wide = {*temporary, home, *home.parents, home / ".local"}
 
     def is_covered(path: Path) -> bool:
-        return any(folder in path.parents for folder in (*temporary, *hidden))
+        nearest = next((p for p in path.parents if p in (home, *temporary, *hidden)), home)
+        return nearest != home
 
-    python = _existing(sys.prefix, sys.base_prefix, *sys.path, *forgebot_agents.__path__)
-    guarded = [*python, *_existing(*search, *(home / name for name in START_UP))]
-    for program in (sys.executable, *trusted):
-        guarded += _installation(Path(program))
-    yield from (Wish(path, "read") for path in guarded if path not in too_wide)
-
-    # The home is visible anyway, and agents keep their state beside their programs.
-    needed = [Path(word) for word in _configured(launch, base) if word.startswith("/")]
     for folder in filter(is_covered, _existing(*search)):
         with suppress(OSError):
-            needed += [folder, *(entry for entry in folder.iterdir() if entry.is_symlink())]
-    for path in (part for item in needed for part in _installation(item)):
-        if is_covered(path) and path not in too_wide and home not in path.parents:
-            yield Wish(path, "read")
+            configured += [folder, *(entry for entry in folder.iterdir() if entry.is_symlink())]
+    needed = filter(is_covered, (part for path in configured for part in _installation(path)))
 
+    yield from (Wish(path, "read") for path in (*guarded, *needed) if path not in too_wide)
     yield from (Wish(folder, "private", places.private(folder)) for folder in temporary)
     yield Wish(home, "write")
     yield from (Wish(path, "hide" if path.is_dir() else "hide_file") for path in hidden)
@@ -73,6 +63,26 @@ def wishes(
     yield Wish(places.cache, "read")
     yield Wish(places.workspace, "write")
     yield Wish(places.scratch, "write")
+
+
+def _guarded(home: Path, search: Sequence[str], trusted: Sequence[str]) -> Iterator[Path]:
+    """What the next runner or a login would execute."""
+    for folder in (*map(Path, search), home / ".ssh"):
+        if home in folder.resolve().parents:
+            # Left missing, it could be created from inside.
+            with suppress(OSError):
+                folder.mkdir(0o700, parents=True)
+    yield from _existing(*search, *(home / name for name in START_UP))
+    yield from _existing(sys.prefix, sys.base_prefix, *sys.path, *forgebot_agents.__path__)
+    for program in (sys.executable, *trusted):
+        yield from _installation(Path(program))
+
+
+def _closed_to_root(paths: Sequence[Path]) -> list[Path]:
+    """Root has no privileges inside, so a program in someone's private home is bound back too."""
+    folders = {folder for path in paths for folder in path.parents} if os.getuid() == 0 else ()
+    statuses = ((folder, folder.stat()) for folder in folders)
+    return [path for path, status in statuses if status.st_uid and not status.st_mode & S_IXOTH]
 
 
 def _configured(launch: Launch, base: Mapping[str, str]) -> Iterator[str]:

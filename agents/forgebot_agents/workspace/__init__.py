@@ -16,8 +16,6 @@ from forgebot_agents.workspace.git import Git
 from forgebot_agents.workspace.record import Record
 from forgebot_agents.workspace.status import Status
 
-# Under the workspace's lock no other git is alive, so its lock files are left from a kill.
-CLEAR_LOCKS = ("find", ".git", "-type", "f", "-name", "*.lock", "-delete")
 RECENT_COMMITS = 10
 
 
@@ -56,10 +54,13 @@ class Workspace:
             if not (await git.attempt("check-ref-format", f"refs/heads/{name}")).ok:
                 raise CheckoutError(f"Git does not accept {name!r} as the name of a branch.")
 
-    async def survey(self, git: Git) -> None:
-        """The part of an update that need not wait for the fetch."""
+    def looks_locked(self) -> bool:
+        return self._has(".git/index.lock") or self._has(".git/HEAD.lock")
+
+    async def clear_locks(self, git: Git) -> None:
+        """Only while no agent runs: its git's lock files are then left from a kill."""
         if self._record.complete:
-            await git.other(*CLEAR_LOCKS)
+            await git.other("find", ".git", "-type", "f", "-name", "*.lock", "-delete")
 
     async def update(self, git: Git, source: str | None, has_lfs: bool) -> None:
         checkout = self._checkout
@@ -129,7 +130,8 @@ class Workspace:
         def leave(path: str) -> bool:
             return path in now.changed or (untrusted and trusted.instructs_agents(path))
 
-        missing = await contents.large_files(git, has_lfs)
+        deleted = [path for path in now.changed if not self._has(path)]
+        missing = await contents.large_files(git, deleted, has_lfs)
         if self._has(".gitmodules"):
             missing += await contents.submodules(git, leave, has_lfs)
         self._record.filled = None if missing else wanted

@@ -1,11 +1,10 @@
 """What a checkout alone does not bring: submodules and LFS files. A failure is only a remark."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
-from forgebot_agents.workspace.git import Git
+from forgebot_agents.workspace.git import GITLINK, Git
 from forgebot_agents.workspace.status import listed
 
-GITLINK = "160000"
 # The runner's git has hooks turned off, but the agent's `git push` needs the one that uploads.
 INSTALL_HOOKS = 'git -c core.hooksPath="$(git rev-parse --absolute-git-dir)/hooks" lfs update'
 FETCH_LFS = f"{INSTALL_HOOKS}; git lfs pull"
@@ -36,15 +35,16 @@ async def submodules(git: Git, leave: Callable[[str], bool], has_lfs: bool) -> l
     return remarks
 
 
-async def large_files(git: Git, has_lfs: bool) -> list[str]:
+async def large_files(git: Git, deleted: list[str], has_lfs: bool) -> list[str]:
     if not (await git.attempt(*USES_LFS)).ok:
         return []
     if not has_lfs:
         return ["This host has no git-lfs, so the repository's LFS files are only pointers."]
-    result = await git.other("sh", "-c", FETCH_LFS)
+    # A pull leaves changed files alone, but would bring deleted ones back.
+    spared = ["--exclude", ",".join(f"/{path}" for path in deleted)] if deleted else []
+    result = await git.other("sh", "-c", f'{FETCH_LFS} "$@"', "sh", *spared)
     return [] if result.ok else [f"Some LFS files are only pointers: {_gist(result.complaint)}"]
 
 
 def _gist(complaint: str) -> str:
-    lines: Collection[str] = dict.fromkeys(complaint.splitlines())
-    return " ".join(list(lines)[:3])
+    return " ".join(list(dict.fromkeys(complaint.splitlines()))[:3])

@@ -9,6 +9,8 @@ from forgebot_agents.environment import with_git_settings
 from forgebot_agents.errors import CheckoutError
 from forgebot_agents.shell import Shell
 
+GITLINK = "160000"
+"""The mode of a submodule."""
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 MAX_COMPLAINT_BYTES = 65536
 SETTINGS = (

@@ -48,11 +48,11 @@ def test_a_successor_gets_the_workspace_and_an_account(world):
     assert late.id not in [taken.prompt for taken in run.all(wire.Taken)]
 
 
-def test_a_start_ends_the_earlier_agent_first(world):
+def test_a_start_ends_the_earlier_agent_and_frees_its_locks(world):
     run, seconds = world.start(), unique_seconds()
-    run.begin(f"exec flock lock sleep {seconds}")
+    run.begin(f"touch .git/index.lock; exec flock lock sleep {seconds}")
     until(lambda: len(processes_with(seconds)) == 2)
-    assert run.ask("flock --nonblock lock echo alone") == "alone"
+    assert run.ask("git add -A; flock --nonblock lock echo alone") == "alone"
     assert not run.all(wire.AttemptEnded)
 
 

@@ -50,11 +50,15 @@ def test_a_submodule_follows_its_commit_unless_it_holds_work(world):
 
 
 def test_lfs_files_are_fetched_updated_and_pushed(world):
-    head = world.origin.commit({**TRACKED, "a.bin": large_file(world, b"first")})
-    assert world.visit("grep -q first a.bin") == wire.Prepared(head=head)
+    first = large_file(world, b"first")
+    head = world.origin.commit({**TRACKED, "a.bin": first, "b.bin": first, "c.bin": first})
+    script = "grep -q first a.bin; echo draft >b.bin; rm c.bin"
+    assert world.visit(script) == wire.Prepared(head=head)
     head = world.origin.commit({"a.bin": large_file(world, b"second")})
     script = "grep -q second a.bin; printf third >a.bin; git commit -qam Third; git push -q"
-    assert world.visit(script) == wire.Prepared(head=head)
+    assert world.visit(script).head == head
+    assert (world.workspace / "b.bin").read_text() == "draft\n"
+    assert not (world.workspace / "c.bin").exists()
     assert b"third" in world.gateway.large_files.values()
     assert world.origin.git("show", f"{BRANCH}:a.bin") == large_file(world, b"third").strip()
 

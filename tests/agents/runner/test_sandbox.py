@@ -124,6 +124,22 @@ def test_programs_under_tmp_still_run_but_their_neighbours_stay_hidden(world):
     assert "Read-only file system" in ended.detail
 
 
+def test_an_agent_inside_a_hidden_folder_of_the_home_still_runs(world):
+    script = script_at(world.home / "data/agent.sh", 'ls "${0%/*}"')
+    (world.home / "data/database").touch()
+    agents = {"mine": Profile(protocol="command", command=(str(script),))}
+    run = world.start(agents=agents, hidden=(str(script.parent),))
+    assert run.answer(run.begin("", agent="mine")) == "agent.sh"
+
+
+def test_root_can_run_an_agent_from_another_accounts_private_folder(world, accounts):
+    script = script_at(world.home / "private/agent.sh", "echo ran")
+    os.chown(script.parent, accounts.user("owner").uid, -1)
+    script.parent.chmod(0o700)
+    run = world.start(agents={"mine": Profile(protocol="command", command=(str(script),))})
+    assert run.answer(run.begin("", agent="mine")) == "ran"
+
+
 def test_without_the_sandbox_the_runners_memory_is_still_closed(unprivileged_world):
     run = unprivileged_world.start(sandbox=False)
     runner = f"/proc/{run.process.pid}"
