@@ -1,1 +1,1 @@
-"""The public listener: webhooks, health and the operator's API."""
+"""The public listener: webhooks, health, the operator's API and the status page."""

@@ -1,32 +1,71 @@
-"""The public listener's routes."""
+"""The public listener's routes, and the headers that every answer carries."""
 
 import structlog
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
-from starlette.routing import Route
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route, Router
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from forgebot.gateway import Gateway
 from forgebot.store.database import StoreUnavailable
-from forgebot.web import state
+from forgebot.web import api, pages, probes, rendering
+from forgebot.web.auth import Access
 from forgebot.web.webhooks import Webhooks
 
 log = structlog.get_logger()
 
+_POLICY = (
+    b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    b"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = (
+    (b"content-security-policy", _POLICY),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+)
+
 
 def create(gateway: Gateway) -> Starlette:
-    routes = [
+    routes: list[BaseRoute] = [
         Route("/webhooks/{forge}", Webhooks(gateway).receive, methods=["POST"]),
-        Route("/healthz", _alive),
-        Route("/v1/state", state.state),
+        Route("/healthz", probes.alive),
+        Route("/readyz", probes.Readiness(gateway).answer),
+        Route("/static/{name}", rendering.asset),
+        *api.routes(),
+        *pages.routes(),
     ]
-    app = Starlette(routes=routes, exception_handlers={StoreUnavailable: _store_unavailable})
-    app.state.gateway = gateway
+    if prefix := rendering.prefix_of(gateway):
+        # Some proxies strip the prefix and some pass it on. Links carry it either way.
+        below = Router(list(routes), redirect_slashes=False)
+        routes += [Route(prefix, RedirectResponse(f"{prefix}/")), Mount(prefix, below)]
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(_with_headers)],
+        exception_handlers={StoreUnavailable: _store_unavailable},
+    )
+    # Such a redirect would name the address behind the proxy.
+    app.router.redirect_slashes = False
+    app.state.gateway, app.state.access = gateway, Access(gateway)
     return app
 
 
-async def _alive(request: Request) -> Response:
-    return PlainTextResponse("ok")
+def _with_headers(app: ASGIApp) -> ASGIApp:
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        async def adding(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                own = dict(message["headers"])
+                more = (header for header in _HEADERS if header[0] not in own)
+                message["headers"] = [*message["headers"], *more]
+            await send(message)
+
+        await app(scope, receive, adding)
+
+    return answer
 
 
 async def _store_unavailable(request: Request, error: Exception) -> Response:

@@ -1,0 +1,151 @@
+"""`forgebot attach` and `forgebot login`, which lead a person's terminal to the bridge."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NoReturn
+
+from aaau.client import Bridge, BridgeError, SessionInfo
+from forgebot.cli.output import one_line, progress, say
+from forgebot.cli.remote import Json, OutOfReach, Refused, Remote
+from forgebot.config import agents
+from forgebot.config.settings import Settings
+from forgebot.config.values import Secret
+from forgebot.errors import ForgebotError
+
+
+def attach(settings: Settings, name: str, *, readonly: bool) -> NoReturn:
+    try:
+        with closing(Remote(settings.server)) as gateway:
+            thread = _live_thread(settings, gateway, name, readonly=readonly)
+        socket, session = _socket(settings, thread["host"]), thread["session"]
+    except OutOfReach as error:
+        # Runs outlive the gateway, and the bridge lets its whole group join them.
+        if not (found := _ask_the_bridges(settings, name)):
+            raise OutOfReach(f"no live session has that name, and {error}") from None
+        socket, session = found
+    command = _aaau(socket, "-n", session, *(["-r"] if readonly else []))
+    os.execv(command[0], command)
+
+
+def _live_thread(settings: Settings, gateway: Remote, name: str, *, readonly: bool) -> Json:
+    name = gateway.get("/v1/thread", name=name)["id"]
+    asked_for_shell = False
+    with progress() as report:
+        for thread in gateway.watch("/v1/thread", name=name):
+            state, phase = thread["state"], thread["phase"]
+            # Until it is held, what is typed in a new shell's session would steer an agent.
+            is_ready = phase == "held" if asked_for_shell else phase != "ending"
+            if state == "running" and is_ready:
+                break
+            if not thread["settled"]:
+                continue
+            if state == "idle" and (readonly or asked_for_shell):
+                lead = "nothing is running in" if readonly else "no session could be opened for"
+                raise ForgebotError(f"{lead} {thread['ref']}: see `forgebot why {name}`")
+            if state in ("idle", "waiting") and not (readonly or asked_for_shell):
+                _check_can_join(settings, thread["host"])
+                gateway.act("POST", "/v1/thread/shell", name=name)
+                asked_for_shell = True
+            else:
+                report(f"Waiting for the session of {thread['ref']}. {thread['reason'] or ''}")
+    return thread
+
+
+def _check_can_join(settings: Settings, host: str | None) -> None:
+    """A session that nobody can join would hold a slot until it is given up."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise ForgebotError("nothing is running there, and opening a session needs a terminal")
+    if host in settings.hosts or len(settings.hosts) == 1:
+        try:
+            _sessions(_socket(settings, host if host in settings.hosts else None))
+        except BridgeError as error:
+            raise ForgebotError(str(error)) from None
+
+
+def _ask_the_bridges(settings: Settings, name: str) -> tuple[Path, str] | None:
+    for host in settings.hosts.values():
+        with suppress(BridgeError):
+            for info in _sessions(host.socket):
+                known = (info.id, info.id.partition("-")[0], info.name, *info.aliases)
+                if info.running and name.strip().lower() in map(str.lower, known):
+                    return host.socket, info.id
+    return None
+
+
+def _sessions(socket: Path) -> list[SessionInfo]:
+    async def ask() -> list[SessionInfo]:
+        bridge = Bridge(socket)
+        try:
+            return await bridge.sessions()
+        finally:
+            await bridge.close()
+
+    return asyncio.run(ask())
+
+
+def login(settings: Settings, agent: str, host: str | None) -> int:
+    socket = _socket(settings, host)
+    command = _aaau(socket, "--name", f"login:{agent}", "--", *login_command(settings, agent))
+    if status := subprocess.run(command, check=False).returncode:
+        print(f"forgebot: the login of {agent} ended with status {status}", file=sys.stderr)
+        return status if status > 0 else 128 - status
+    try:
+        with closing(Remote(settings.server)) as gateway:
+            cleared = gateway.act("DELETE", f"/v1/agents/{agent}/cooldown", host=host)["cleared"]
+    except (OutOfReach, Refused) as error:
+        say(f"If {agent} is cooling down, that has to run out, since {error}")
+    else:
+        if cleared:
+            say(f"The cooldown of {agent} is cleared. Threads that waited for it start now.")
+    return 0
+
+
+def login_command(settings: Settings, agent: str) -> list[str]:
+    """With the agent's plain variables, since some say where it keeps its login."""
+    tables = {
+        name: table.model_copy(update={"env": _plain(table.env)})
+        for name, table in settings.agents.items()
+    }
+    profiles = agents.profiles(settings.model_copy(update={"agents": tables}))
+    if agent not in profiles:
+        raise ForgebotError(_unknown("agent", agent, profiles))
+    command = profiles[agent].login_command()
+    if not command:
+        raise ForgebotError(f"{agent} has no login command: set `login` under [agents.{agent}]")
+    env = agents.revealed(_plain(settings.runs.env)) | profiles[agent].env
+    assignments = [f"{name}={value}" for name, value in env.items()]
+    return [*(["/usr/bin/env", *assignments] if env else []), *command]
+
+
+def _plain(env: dict[str, Secret]) -> dict[str, Secret]:
+    """Arguments are in the audit log, so they hold no secret, nor a URL with a password."""
+    return {
+        name: variable
+        for name, variable in env.items()
+        if variable.is_inline
+        and not any(agents.secret_values({name: variable}))
+        and "@" not in variable.value.partition("://")[2]
+    }
+
+
+def _socket(settings: Settings, host: str | None) -> Path:
+    if host is None and len(settings.hosts) > 1:
+        raise ForgebotError(f"name a host with --host: {', '.join(settings.hosts)}")
+    host = host or next(iter(settings.hosts))
+    if host not in settings.hosts:
+        raise ForgebotError(_unknown("host", host, settings.hosts))
+    return settings.hosts[host].socket
+
+
+def _unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    return f"no {kind} is called {one_line(name)}: expected one of {', '.join(known)}"
+
+
+def _aaau(socket: Path, *arguments: str) -> list[str]:
+    """The one that is installed beside us, whatever the PATH."""
+    return [sys.executable, "-I", "-m", "aaau.cli", "-s", str(socket), *arguments]

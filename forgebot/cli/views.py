@@ -1,0 +1,167 @@
+"""The API's answers, laid out for a terminal."""
+
+import json
+import textwrap
+import time
+from typing import Any
+
+from rich.text import Text
+
+from forgebot.cli.output import lines, say, styled, table
+from forgebot.reports import words
+
+Json = dict[str, Any]
+
+IDLE_SHOWN, IGNORED_SHOWN = 10, 5
+_COLOURS = {
+    "running": "cyan",
+    "queued": "yellow",
+    "waiting": "magenta",
+    "done": "green",
+    "failed": "red",
+    "failure": "red",
+}
+_ORDER = ("running", "queued", "waiting", "idle")
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def status(state: Json, ignored: list[Json]) -> None:
+    now, counts = time.time(), state["counts"]
+    if state["paused"]:
+        say(styled("Paused.", "bold yellow"), " No run starts until `forgebot resume`.")
+    for problem in state["problems"]:
+        say(styled(f"{problem['subject']}:", "bold red"), " ", problem["text"])
+    say(styled(", ".join(f"{count:,} {name}" for name, count in counts.items()), "bold"))
+    threads = sorted(state["threads"], key=lambda thread: _ORDER.index(thread["state"]))
+    if threads:
+        print()
+        headings = ["thread", "state", "agent", "last", "changed", "detail"]
+        table(headings, (_thread(thread, now) for thread in threads), prose=1)
+    if (more := sum(counts.values()) - len(threads)) > 0:
+        say(styled(f"--all lists {more:,} more.", "dim"))
+    print()
+    agents = filter(words.worth_showing, state["agents"])
+    table(["agent", "host", "state"], (_agent(agent, now) for agent in agents), prose=1)
+    print()
+    table(["host", "slots", "queued", "state"], map(_host, state["hosts"]))
+    print()
+    forges = (_forge(forge, now) for forge in state["forges"])
+    table(["forge", "bot", "last webhook", "last poll", "state"], forges)
+    _ignored(ignored, now)
+
+
+def runs(found: list[Json]) -> None:
+    if not found:
+        say("No runs.")
+        return
+    now = time.time()
+    rows = (
+        [
+            run["id"],
+            _state(run["state"]),
+            run["agent"] or "-",
+            words.relative(run["opened_at"], now),
+            words.took(run, now) or "-",
+            words.cost(run),
+            run["ref"],
+        ]
+        for run in found
+    )
+    table(["run", "state", "agent", "opened", "took", "cost", "thread"], rows, prose=1)
+
+
+def story(run: Json) -> None:
+    now = time.time()
+    if run["id"] is None:
+        say("No run was started.")
+        _ignored(run["ignored"], now)
+        return
+    say(styled(f"Run {run['id']}", "bold"), " ", _state(run["state"]), f" {run['detail']}".rstrip())
+    say(f"{run['ref']}: {run['title']}")
+    say(f"Asked by {run['requester']} at {words.clock(run['opened_at'])}. {run['url'] or ''}")
+    print()
+    for moment in run["timeline"]:
+        first, _, rest = moment["text"].partition("\n")
+        kind = styled(f"{moment['kind']:<9}", _COLOURS.get(moment["kind"], "bold"))
+        say(styled(words.clock(moment["at"], "%H:%M:%S "), "dim"), kind, first.rstrip("\r"))
+        if rest:
+            # Indented, so that no text can pass for an entry of its own.
+            print(textwrap.indent(lines(rest), " " * 18))
+    if run["attempts"]:
+        print()
+        headings = ["attempt", "agent", "ending", "took", "tokens", "cost"]
+        table(headings, (_attempt(attempt, now) for attempt in run["attempts"]))
+    for session in run["sessions"]:
+        print()
+        say(f"{'Join' if session['live'] else 'Replay'} it with: {session['command']}")
+    _ignored(run["ignored"], now)
+
+
+def usage(spent: Json) -> None:
+    rows = [*spent["rows"], {"name": "total", **spent["total"]}]
+    table([spent["by"], "runs", "tokens in", "tokens out", "cost"], map(_spending, rows))
+    total = spent["total"]
+    if total["attempts_without_cost"] or total["attempts_without_tokens"]:
+        gaps = "{attempts_without_tokens:,}; no cost: {attempts_without_cost:,}".format_map(total)
+        say(styled(f"Attempts that reported no tokens: {gaps}.", "dim"))
+
+
+def _state(name: str | None) -> Text:
+    return styled(name or "-", _COLOURS.get(name or "", ""))
+
+
+def _thread(thread: Json, now: float) -> list[str | Text]:
+    return [
+        thread["ref"],
+        _state(thread["state"]),
+        thread["agent"] or "-",
+        _state(thread["last_result"]),
+        words.relative(thread["updated_at"], now),
+        thread["reason"] or thread["title"],
+    ]
+
+
+def _agent(agent: Json, now: float) -> list[str | Text]:
+    state = styled(f"{agent['running']} running" if agent["running"] else "available")
+    if until := agent["cooldown_until"]:
+        state = styled(f"{agent['detail']}; tried again {words.relative(until, now)}", "yellow")
+    return [agent["name"], agent["host"], state]
+
+
+def _host(host: Json) -> list[str | Text]:
+    state = styled("takes no runs", "red") if host["trouble"] or host["shortage"] else "ok"
+    return [host["name"], f"{host['used']} of {host['capacity']}", str(host["queued"]), state]
+
+
+def _forge(forge: Json, now: float) -> list[str | Text]:
+    return [
+        forge["name"],
+        f"@{forge['handle']}" if forge["handle"] else words.UNKNOWN,
+        words.relative(forge["delivered_at"], now) if forge["webhooks"] else "off",
+        words.relative(forge["polled_at"], now) if forge["polls"] else "off",
+        styled("failing", "red") if forge["error"] else "ok",
+    ]
+
+
+def _attempt(attempt: Json, now: float) -> list[str]:
+    who = [str(attempt["number"]), attempt["agent"], attempt["ending"] or "at work"]
+    return [*who, words.took(attempt, now), words.tokens(attempt), words.cost(attempt)]
+
+
+def _spending(row: Json) -> list[str]:
+    floor = "≥ " if row["attempts_without_tokens"] else ""
+    counted = (row["input_tokens"], row["output_tokens"])
+    tokens = (words.UNKNOWN if count is None else f"{floor}{count:,}" for count in counted)
+    return [row["name"], f"{row['runs']:,}", *tokens, words.cost(row)]
+
+
+def _ignored(mentions: list[Json], now: float) -> None:
+    if mentions:
+        print()
+        rows = (
+            [m["ref"], m["author"], words.relative(m["at"], now), m["reason"]] for m in mentions
+        )
+        table(["ignored mention", "by", "when", "why"], rows, prose=1)

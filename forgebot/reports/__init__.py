@@ -1,0 +1,39 @@
+"""Read-only answers for the operator, as plain values with secrets masked.
+
+The API returns them as they are, and the status page and the commands put them into words.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlmodel import Session
+from sqlmodel.sql.expression import SelectOfScalar
+
+from forgebot.errors import ForgebotError
+
+Report = dict[str, Any]
+T = TypeVar("T")
+
+
+class NotFound(ForgebotError):
+    pass
+
+
+class Conflict(ForgebotError):
+    """The question or the action does not fit the way things stand."""
+
+
+@dataclass(frozen=True)
+class Page:
+    number: int = 1
+    size: int = 100
+
+    @property
+    def offset(self) -> int:
+        return (self.number - 1) * self.size
+
+    def of(self, db: Session, query: SelectOfScalar[T]) -> tuple[Sequence[T], int | None]:
+        """Its rows, and the next page's number if there is one."""
+        rows = db.exec(query.offset(self.offset).limit(self.size + 1)).all()
+        return rows[: self.size], self.number + 1 if len(rows) > self.size else None

@@ -1,0 +1,135 @@
+"""How the agents, hosts and forges are doing, and what has gone wrong."""
+
+import time
+
+from sqlmodel import Session, col, func, or_, select
+
+from forgebot.access.gate import known_bot
+from forgebot.gateway import Gateway
+from forgebot.reports import Report, runs, threads
+from forgebot.runs import capacity, wording
+from forgebot.store import flags
+from forgebot.store.tables import CooldownRow, DeliveryRow, ForgeRow, PostRow, RepoRow, ThreadRow
+
+PROBLEMS_OF_A_KIND = 10
+RECENT_SECONDS = 86_400
+RECENT_POSTS = 5000
+"""No index leads to the posts that were given up, so only the latest are searched."""
+
+
+def overall(db: Session, gateway: Gateway) -> Report:
+    return {
+        "seq": runs.latest_seq(db),
+        "paused": flags.is_paused(db),
+        "counts": threads.counts(db),
+        "agents": _agents(db, gateway),
+        "hosts": _hosts(db, gateway),
+        "forges": [_forge(db, gateway, name) for name in gateway.forges],
+        "problems": _problems(db, gateway),
+    }
+
+
+def _agents(db: Session, gateway: Gateway) -> list[Report]:
+    resting = db.exec(select(CooldownRow).where(CooldownRow.until > time.time()))
+    cooldowns = {(row.host, row.agent): row for row in resting}
+    at_work = select(ThreadRow.host, ThreadRow.agent, func.count())
+    at_work = at_work.where(ThreadRow.status == "running")
+    at_work = at_work.group_by(col(ThreadRow.host), col(ThreadRow.agent))
+    running = {(host, agent): count for host, agent, count in db.exec(at_work)}
+    settings = gateway.settings
+    overrides = (t for t in settings.repos.values() if "sequence" in t.model_fields_set)
+    chosen = [name for table in (settings.runs, *overrides) for name in table.sequence]
+    chosen += settings.agents
+    found = []
+    for host in gateway.hosts:
+        for name in dict.fromkeys([*chosen, *gateway.profiles]):
+            cooldown = cooldowns.get((host, name))
+            found.append(
+                {
+                    "name": name,
+                    "host": host,
+                    "configured": name in chosen,
+                    "running": running.get((host, name), 0),
+                    "cooldown_until": cooldown and cooldown.until,
+                    "reason": cooldown and cooldown.ending,
+                    "detail": cooldown and wording.ENDINGS.get(cooldown.ending, cooldown.ending),
+                }
+            )
+    return found
+
+
+def _hosts(db: Session, gateway: Gateway) -> list[Report]:
+    in_line = select(func.count()).select_from(ThreadRow)
+    return [
+        {
+            "name": name,
+            "capacity": host.settings.capacity,
+            "used": len(capacity.taken_slots(db, name)),
+            "queued": db.exec(in_line.where(ThreadRow.queue_host == name)).one(),
+            "trouble": host.trouble and gateway.mask(host.trouble),
+            "shortage": host.shortage and gateway.mask(host.shortage),
+        }
+        for name, host in gateway.hosts.items()
+    ]
+
+
+def _forge(db: Session, gateway: Gateway, name: str) -> Report:
+    settings, row, bot = gateway.settings.forges[name], db.get(ForgeRow, name), known_bot(db, name)
+    unread = select(func.count()).where(DeliveryRow.forge == name, col(DeliveryRow.due_at) >= 0)
+    return {
+        "name": name,
+        "kind": settings.kind,
+        "url": settings.url,
+        "handle": bot and bot.handle,
+        "webhooks": settings.webhook_secret is not None,
+        "polls": settings.poll_seconds > 0,
+        "delivered_at": row and row.delivered_at,
+        "polled_at": row and row.polled_at,
+        "unread_deliveries": db.exec(unread).one(),
+        "error": gateway.mask(row.error) if row and row.error else None,
+    }
+
+
+def _problems(db: Session, gateway: Gateway) -> list[Report]:
+    found: list[Report] = []
+
+    def add(subject: str, text: str, at: float | None = None, run: str | None = None) -> None:
+        found.append({"subject": subject, "text": gateway.mask(text), "at": at, "run": run})
+
+    for name, host in gateway.hosts.items():
+        for reason in filter(None, (host.trouble, host.shortage)):
+            add(f"Host {name} takes no runs", reason)
+    configured = list(gateway.forges)
+    failing = select(ForgeRow).where(ForgeRow.error != "", col(ForgeRow.name).in_(configured))
+    for forge in db.exec(failing):
+        add(f"Forge {forge.name} cannot be asked", forge.error)
+    unpolled = select(RepoRow).where(RepoRow.error != "", col(RepoRow.forge).in_(configured))
+    for repo in db.exec(unpolled.limit(PROBLEMS_OF_A_KIND)):
+        add(f"{repo.forge}:{repo.name} cannot be polled", repo.error)
+    lately = time.time() - RECENT_SECONDS
+    for forge_name, at, due_at, error in db.exec(
+        select(DeliveryRow.forge, DeliveryRow.received_at, DeliveryRow.due_at, DeliveryRow.error)
+        .where(DeliveryRow.error != "")
+        .where(or_(col(DeliveryRow.due_at) >= 0, col(DeliveryRow.received_at) > lately))
+        .order_by(col(DeliveryRow.id).desc())
+        .limit(PROBLEMS_OF_A_KIND)
+    ):
+        add(f"A delivery from {forge_name} {_fate(due_at)}", error, at)
+    for post in _failed_posts(db, lately):
+        ref = db.get_one(ThreadRow, post.thread_id).ref
+        what = "reaction" if post.reacts_to else "comment"
+        add(f"A {what} on {ref} {_fate(post.due_at)}", post.error, post.owed_since, post.run_id)
+    return found
+
+
+def _failed_posts(db: Session, lately: float) -> list[PostRow]:
+    last = db.exec(select(func.max(PostRow.id))).one() or 0
+    failed = select(PostRow).where(PostRow.error != "").limit(PROBLEMS_OF_A_KIND)
+    delayed = failed.where(col(PostRow.due_at) >= 0).order_by(col(PostRow.due_at))
+    given_up = failed.where(col(PostRow.id) > last - RECENT_POSTS, PostRow.owed_since > lately)
+    given_up = given_up.where(col(PostRow.due_at).is_(None)).order_by(col(PostRow.id).desc())
+    return [*db.exec(delayed), *db.exec(given_up)]
+
+
+def _fate(due_at: float | None) -> str:
+    return "was given up" if due_at is None else "is delayed"

@@ -1,0 +1,104 @@
+"""Which thread or run a person means."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from sqlmodel import Session, and_, col, select
+
+from forgebot.gateway import Gateway
+from forgebot.reports import Conflict, NotFound
+from forgebot.store.tables import AliasRow, RepoRow, RunRow, ThreadRow
+
+_NUMBER = r"(?P<number>[0-9]{1,9})"
+_REF = re.compile(rf"(?:(?P<forge>[\w-]+):)?(?P<repo>[^\s:#!]+)(?P<sign>[#!]){_NUMBER}")
+_FORGE_PATH = re.compile(
+    rf"/(?P<repo>[^?#]+?)(?:/-)?/(?P<kind>issues|work_items|pulls?|merge_requests)/{_NUMBER}"
+    r"(?:[/?#].*)?"
+)
+_OUR_URL = re.compile(r"https?://.*/runs/([\w-]+)(?:[/?#].*)?")
+
+
+@dataclass(frozen=True)
+class Ref:
+    """In lower case."""
+
+    forge: str | None
+    repo: str
+    number: int
+    kind: str | None = None
+    """Known only where it matters: GitLab numbers issues and merge requests apart."""
+
+    def __str__(self) -> str:
+        return f"{self.forge or ''}:{self.repo}#{self.number}"
+
+
+def parse(name: str, forge_urls: Mapping[str, str]) -> Ref | None:
+    name = name.strip().lower()
+    for forge, url in forge_urls.items():
+        path = name.removeprefix(url.lower())
+        if found := _FORGE_PATH.fullmatch(unquote(path)):
+            kind = "issue" if found["kind"] in ("issues", "work_items") else "pull"
+            return Ref(forge, found["repo"], int(found["number"]), kind if "/-/" in path else None)
+    if found := _REF.fullmatch(name):
+        only = "pull" if found["sign"] == "!" else None
+        return Ref(found["forge"], found["repo"], int(found["number"]), only)
+    return None
+
+
+def ref_of(gateway: Gateway, name: str) -> Ref | None:
+    return parse(name, {forge: table.url for forge, table in gateway.settings.forges.items()})
+
+
+def find_thread(db: Session, gateway: Gateway, name: str) -> ThreadRow:
+    if run := _named_run(db, name):
+        return db.get_one(ThreadRow, run.thread_id)
+    if thread := db.get(ThreadRow, name.strip().lower()):
+        return thread
+    ref = ref_of(gateway, name)
+    found = _with_alias(db, ref) if ref else []
+    if not found and "://" in name:
+        # A forge may call itself by another address than the one we reach it at.
+        found = list(db.exec(select(ThreadRow).where(ThreadRow.url == name.partition("#")[0])))
+    if len(found) > 1:
+        choices = ", ".join(f"{thread.id} ({thread.kind} {thread.ref})" for thread in found)
+        raise Conflict(f"{name} could be {choices}. Give the id or the URL.")
+    if not found:
+        raise NotFound(f"No thread or run is called {name}.")
+    return found[0]
+
+
+def find_run(db: Session, gateway: Gateway, name: str) -> RunRow:
+    """A thread's name leads to its latest run."""
+    if run := _named_run(db, name):
+        return run
+    thread = find_thread(db, gateway, name)
+    if run := db.get(RunRow, thread.run or ""):
+        return run
+    raise NotFound(f"{thread.ref} has no run on record.")
+
+
+def _named_run(db: Session, name: str) -> RunRow | None:
+    name = name.strip().lower()
+    linked = _OUR_URL.fullmatch(name)
+    # A run's second session is called RUN.2.
+    return db.get(RunRow, linked[1] if linked else re.sub(r"\.[0-9]+$", "", name))
+
+
+def _with_alias(db: Session, ref: Ref) -> list[ThreadRow]:
+    """A renamed repository answers to its old name and to its new one."""
+    its_repo = and_(RepoRow.forge == AliasRow.forge, RepoRow.id == AliasRow.repo_id)
+    numbered = select(AliasRow, RepoRow.name).outerjoin(RepoRow, its_repo)
+    ids = {
+        alias.thread_id
+        for alias, repo in db.exec(numbered.where(AliasRow.number == ref.number))
+        if ref.forge in (None, alias.forge)
+        and ref.kind in (None, alias.kind)
+        and ref.repo in ((repo or "").lower(), repo_in(alias.ref).lower())
+    }
+    return list(db.exec(select(ThreadRow).where(col(ThreadRow.id).in_(ids))))
+
+
+def repo_in(ref: str) -> str:
+    return ref.partition(":")[2].rpartition("#")[0]

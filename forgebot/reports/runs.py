@@ -1,0 +1,128 @@
+"""Runs: lists of them, and the story of one."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlmodel import Session, col, func, select
+
+from forgebot.config.settings import DEFAULT_SOCKET
+from forgebot.gateway import Gateway
+from forgebot.reports import NotFound, Page, Report, threads, usage
+from forgebot.store.tables import AttemptRow, MomentRow, RunRow, SessionRow, ThreadRow
+
+RESULTS = ("done", "failed", "cancelled")
+LONGEST_NEWS = 2000
+_AS_STORED = ("id", "requester", "agent", "opened_at", "started_at", "ended_at", "result")
+
+
+def listing(
+    db: Session,
+    gateway: Gateway,
+    page: Page,
+    thread_id: str | None = None,
+    result: str | None = None,
+    agent: str | None = None,
+) -> Report:
+    query = select(RunRow).order_by(col(RunRow.opened_at).desc())
+    for column, wanted in (
+        (RunRow.thread_id, thread_id),
+        (RunRow.result, result),
+        (RunRow.agent, agent),
+    ):
+        if wanted:
+            query = query.where(column == wanted)
+    rows, next_page = page.of(db, query)
+    attempts = _attempts(db, [run.id for run in rows])
+    homes = select(ThreadRow).where(col(ThreadRow.id).in_({run.thread_id for run in rows}))
+    by_id = {thread.id: thread for thread in db.exec(homes)}
+    shown = [_brief(gateway, run, by_id[run.thread_id], attempts[run.id]) for run in rows]
+    return {"runs": shown, "next_page": next_page}
+
+
+def story(db: Session, gateway: Gateway, run: RunRow, page: Page) -> Report:
+    """`page` is of its timeline."""
+    thread = db.get_one(ThreadRow, run.thread_id)
+    attempts = _attempts(db, [run.id])[run.id]
+    its_moments = select(MomentRow).where(MomentRow.run_id == run.id).order_by(col(MomentRow.id))
+    moments, next_page = page.of(db, its_moments)
+    return _brief(gateway, run, thread, attempts) | {
+        "thread": threads.whole(db, gateway, thread),
+        "attempts": [attempt.model_dump(exclude={"run_id"}) for attempt in attempts],
+        "sessions": [_session(gateway, session) for session in _sessions(db, run.id)],
+        "timeline": [_moment(gateway, moment) for moment in moments],
+        "next_page": next_page,
+    }
+
+
+def session_of(db: Session, gateway: Gateway, run: RunRow, wanted: str = "") -> SessionRow:
+    """The run's latest session, or the one with the id `wanted`."""
+    sessions = [session for session in _sessions(db, run.id) if wanted in ("", session.id)]
+    if not sessions:
+        raise NotFound("This run has had no such session.")
+    if sessions[-1].host not in gateway.hosts:
+        raise NotFound(f"Its host, {sessions[-1].host}, is no longer configured.")
+    return sessions[-1]
+
+
+def latest_seq(db: Session) -> int:
+    return db.exec(select(func.max(MomentRow.id))).one() or 0
+
+
+def news(db: Session, gateway: Gateway, after: int, limit: int) -> list[Report]:
+    query = select(MomentRow, ThreadRow.ref).where(col(MomentRow.id) > after)
+    query = query.join(ThreadRow, col(ThreadRow.id) == MomentRow.thread_id)
+    found = []
+    for row, ref in db.exec(query.order_by(col(MomentRow.id)).limit(limit)):
+        moment = _moment(gateway, row)
+        moment.update(text=moment["text"][:LONGEST_NEWS], cut=len(moment["text"]) > LONGEST_NEWS)
+        found.append(moment | {"thread": row.thread_id, "ref": ref, "run": row.run_id})
+    return found
+
+
+def _brief(
+    gateway: Gateway, run: RunRow, thread: ThreadRow, attempts: Sequence[AttemptRow]
+) -> Report:
+    is_current = run.ended_at is None and thread.run == run.id
+    return {
+        **{field: getattr(run, field) for field in _AS_STORED},
+        "thread_id": thread.id,
+        "ref": thread.ref,
+        "url": thread.url,
+        "title": gateway.mask(thread.title),
+        "state": thread.status if is_current else run.result,
+        "detail": gateway.mask((is_current and thread.reason) or run.detail),
+        **usage.of_attempts(attempts),
+    }
+
+
+def _attempts(db: Session, run_ids: Sequence[str]) -> dict[str, list[AttemptRow]]:
+    found = defaultdict(list)
+    query = select(AttemptRow).where(col(AttemptRow.run_id).in_(run_ids))
+    for attempt in db.exec(query.order_by(col(AttemptRow.number))):
+        found[attempt.run_id].append(attempt)
+    return found
+
+
+def _sessions(db: Session, run_id: str) -> list[SessionRow]:
+    launched = select(SessionRow).where(SessionRow.run_id == run_id, SessionRow.launched)
+    # By length first, so that RUN.10 comes after RUN.9.
+    return sorted(db.exec(launched), key=lambda session: (len(session.id), session.id))
+
+
+def _session(gateway: Gateway, session: SessionRow) -> Report:
+    host = gateway.hosts.get(session.host)
+    socket = host.settings.socket if host else DEFAULT_SOCKET
+    where = [] if socket == DEFAULT_SOCKET else ["-s", str(socket)]
+    live = session.slot is not None
+    return {
+        "id": session.id,
+        "host": session.host,
+        "live": live,
+        "command": shlex.join(["aaau", *where, "-n" if live else "replay", session.id]),
+    }
+
+
+def _moment(gateway: Gateway, moment: MomentRow) -> Report:
+    text = gateway.mask(moment.text)
+    return {"seq": moment.id, "at": moment.at, "kind": moment.kind, "text": text}

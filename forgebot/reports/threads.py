@@ -1,0 +1,112 @@
+"""Threads, and the mentions that started none."""
+
+from typing import Any
+
+from sqlmodel import Session, col, func, or_, select
+
+from forgebot.gateway import Gateway
+from forgebot.reports import Page, Report, names
+from forgebot.runs import inbox
+from forgebot.store.tables import AliasRow, IgnoredRow, InboxRow, ThreadRow
+
+STATES = ("running", "queued", "waiting", "idle")
+_AS_STORED = ("id", "ref", "url", "agent", "host", "run", "session", "last_result", "updated_at")
+_NEWEST_FIRST = (col(ThreadRow.updated_at).desc(), col(ThreadRow.id).desc())
+
+
+def brief(gateway: Gateway, thread: ThreadRow) -> Report:
+    return {
+        **{field: getattr(thread, field) for field in _AS_STORED},
+        "title": gateway.mask(thread.title),
+        "state": thread.status,
+        "reason": thread.reason and gateway.mask(thread.reason),
+    }
+
+
+def whole(db: Session, gateway: Gateway, thread: ThreadRow) -> Report:
+    state = inbox.state_of(thread)
+    aliases = db.exec(select(AliasRow.ref).where(AliasRow.thread_id == thread.id)).all()
+    unread = db.exec(select(InboxRow.id).where(InboxRow.thread_id == thread.id).limit(1)).first()
+    return brief(gateway, thread) | {
+        "aliases": sorted(aliases),
+        "phase": state.run.phase if state.run else None,
+        "open_messages": len(state.requests),
+        "settled": unread is None,
+        "can_retry": why_no_retry(thread) is None,
+    }
+
+
+def why_no_retry(thread: ThreadRow) -> str | None:
+    state = inbox.state_of(thread)
+    if state.run and state.run.phase == "waiting" and state.run.skipped:
+        return None
+    if state.requests:
+        return "The last request is still open, so there is nothing to repeat yet."
+    return None if state.last_request else "This thread has no earlier request to repeat."
+
+
+def counts(db: Session, words: str = "") -> dict[str, int]:
+    by_state = select(ThreadRow.status, func.count()).group_by(ThreadRow.status)
+    return dict.fromkeys(STATES, 0) | dict(db.exec(by_state.where(*_matching(words))).all())
+
+
+def newest(db: Session, gateway: Gateway, page: Page, state: str | None, words: str) -> Report:
+    """A thread that changes moves to the front, so paging repeats some but skips no others."""
+    query = select(ThreadRow).where(*_matching(words)).order_by(*_NEWEST_FIRST)
+    if state:
+        wanted = STATES[:-1] if state == "active" else (state,)
+        query = query.where(col(ThreadRow.status).in_(wanted))
+    rows, next_page = page.of(db, query)
+    return {"threads": [brief(gateway, row) for row in rows], "next_page": next_page}
+
+
+def busiest(db: Session, gateway: Gateway, page: Page, state: str | None, words: str) -> Report:
+    """In the order of `STATES`. One query for each, since an index holds those in order."""
+    found = counts(db, words)
+    rows: list[ThreadRow] = []
+    total = 0
+    for each in [state] if state else STATES:
+        skip, room = max(page.offset - total, 0), page.size - len(rows)
+        total += found[each]
+        if room and skip < found[each]:
+            query = select(ThreadRow).where(ThreadRow.status == each, *_matching(words))
+            rows += db.exec(query.order_by(*_NEWEST_FIRST).offset(skip).limit(room))
+    return {
+        "threads": [brief(gateway, row) for row in rows],
+        "counts": found,
+        "next_page": page.number + 1 if total > page.offset + page.size else None,
+    }
+
+
+def _matching(words: str) -> list[Any]:
+    def has(column: Any, word: str) -> Any:
+        return column.icontains(word, autoescape=True)
+
+    return [
+        or_(
+            has(ThreadRow.title, word),
+            has(ThreadRow.ref, word),
+            col(ThreadRow.id) == word,
+            col(ThreadRow.agent) == word.lower(),
+            col(ThreadRow.last_result) == word.lower(),
+            col(ThreadRow.id).in_(select(AliasRow.thread_id).where(has(AliasRow.ref, word))),
+        )
+        for word in words.split()[:8]
+    ]
+
+
+def ignored(db: Session, gateway: Gateway, page: Page, words: str = "") -> Report:
+    """`words` may be a thread's ref or URL."""
+    query = select(IgnoredRow).where(IgnoredRow.reason != "")
+    if ref := names.ref_of(gateway, words):
+        query = query.where(col(IgnoredRow.ref).iendswith(str(ref), autoescape=True))
+    elif words:
+        columns = (IgnoredRow.ref, IgnoredRow.author, IgnoredRow.reason)
+        query = query.where(or_(*(col(c).icontains(words, autoescape=True) for c in columns)))
+    rows, next_page = page.of(db, query.order_by(col(IgnoredRow.at).desc()))
+    shown = [
+        row.model_dump(include={"at", "ref", "url", "author"})
+        | {"reason": gateway.mask(row.reason)}
+        for row in rows
+    ]
+    return {"ignored": shown, "next_page": next_page}

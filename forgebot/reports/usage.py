@@ -1,0 +1,95 @@
+"""Tokens and cost. A figure that no attempt reported is None, and a partial one says so."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy
+from sqlmodel import Session, and_, col, func, select
+
+from forgebot.reports import Report
+from forgebot.runs.machine.limits import DAY, start_of_day
+from forgebot.store.tables import AttemptRow, RepoRow, RunRow
+
+GROUPINGS = ("day", "agent", "user", "repo")
+_FIGURES = ("input_tokens", "output_tokens", "cost_usd")
+_GAPS = ("attempts_without_tokens", "attempts_without_cost")
+_NOTHING = dict.fromkeys((*_FIGURES, *_GAPS), 0)
+_TOTALS = (
+    func.sum(AttemptRow.input_tokens).label("input_tokens"),
+    func.sum(AttemptRow.output_tokens).label("output_tokens"),
+    func.sum(AttemptRow.cost_usd).label("cost_usd"),
+    (func.count() - func.count(col(AttemptRow.input_tokens) + col(AttemptRow.output_tokens))).label(
+        "attempts_without_tokens"
+    ),
+    (func.count() - func.count(col(AttemptRow.cost_usd))).label("attempts_without_cost"),
+)
+
+
+def of_attempts(attempts: Sequence[AttemptRow]) -> Report:
+    return _added(
+        [
+            {
+                **{figure: getattr(attempt, figure) for figure in _FIGURES},
+                "attempts_without_tokens": None in (attempt.input_tokens, attempt.output_tokens),
+                "attempts_without_cost": attempt.cost_usd is None,
+            }
+            for attempt in attempts
+        ]
+    )
+
+
+def summary(db: Session, now: float, days: int, by: str = "day") -> Report:
+    """Days are UTC, like the daily caps. Spending counts on the day when its attempt began."""
+    starts = [start_of_day(now) - back * DAY for back in reversed(range(days))]
+    each_day = [_day(db, start) for start in starts]
+    total = _added(each_day) | {"runs": sum(day["runs"] for day in each_day)}
+    rows = each_day if by == "day" else _grouped(db, starts[0], by)
+    return {"since": starts[0], "days": days, "by": by, "rows": rows, "total": total}
+
+
+def _day(db: Session, start: float) -> Report:
+    def within(column: Any) -> Any:
+        return and_(column >= start, column < start + DAY)
+
+    opened = select(RunRow.result, func.count()).where(within(RunRow.opened_at))
+    results = dict(db.exec(opened.group_by(col(RunRow.result))).all())
+    spent = sqlalchemy.select(*_TOTALS).where(within(AttemptRow.started_at))
+    figures = db.connection().execute(spent).one()._asdict()
+    return {
+        "name": datetime.fromtimestamp(start, UTC).date().isoformat(),
+        "runs": sum(results.values()),
+        "failed": results.get("failed", 0),
+        **_added([figures]),
+    }
+
+
+def _grouped(db: Session, since: float, by: str) -> list[Report]:
+    forge = col(RunRow.forge) + ":"
+    groups: dict[str, Any] = {
+        "agent": col(AttemptRow.agent),
+        "user": forge + col(RunRow.requester),
+        "repo": forge + func.coalesce(RepoRow.name, RunRow.repo_id),
+    }
+    name = groups[by].label("name")
+    runs = func.count(col(AttemptRow.run_id).distinct()).label("runs")
+    query = (
+        sqlalchemy.select(name, runs, *_TOTALS)
+        .select_from(AttemptRow)
+        .join(RunRow, col(RunRow.id) == AttemptRow.run_id)
+        .outerjoin(RepoRow, and_(RepoRow.forge == RunRow.forge, RepoRow.id == RunRow.repo_id))
+        .where(col(AttemptRow.started_at) >= since)
+        .group_by(name)
+    )
+    rows = [row._asdict() for row in db.connection().execute(query)]
+    return sorted(rows, key=lambda row: (-(row["cost_usd"] or 0), -row["runs"], row["name"]))
+
+
+def _added(parts: Sequence[Report]) -> Report:
+    """Where no attempt was made nothing was spent, but that does not make the rest known."""
+    total: Report = {key: sum(part[key] or 0 for part in parts) for key in _NOTHING}
+    made = [part for part in parts if any(part[key] for key in _NOTHING)]
+    for figure in _FIGURES:
+        if made and all(part[figure] is None for part in made):
+            total[figure] = None
+    return total

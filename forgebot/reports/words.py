@@ -1,0 +1,72 @@
+"""Figures and times in words, for the page and the commands alike."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+UNKNOWN = "unknown"
+_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+
+
+def amount(number: float | None) -> str:
+    if number is None:
+        return UNKNOWN
+    for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if number >= size * 0.99995:
+            return f"{number / size:.1f}".removesuffix(".0") + letter
+    return str(number)
+
+
+def tokens(spent: Mapping[str, Any]) -> str:
+    known = [spent[key] for key in ("input_tokens", "output_tokens") if spent[key] is not None]
+    if not known:
+        return UNKNOWN
+    return _floor(len(known) < 2 or spent.get("attempts_without_tokens")) + amount(sum(known))
+
+
+def cost(spent: Mapping[str, Any]) -> str:
+    if (usd := spent["cost_usd"]) is None:
+        return UNKNOWN
+    digits = 4 if 0 < usd < 0.01 else 2
+    return f"{_floor(spent.get('attempts_without_cost'))}${usd:,.{digits}f}"
+
+
+def _floor(is_partial: object) -> str:
+    return "≥ " if is_partial else ""
+
+
+def span(seconds: float) -> str:
+    """Its two largest units."""
+    rest = max(0, round(seconds))
+    parts: list[str] = []
+    for size, unit in _UNITS:
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count} {unit}" if count else "")
+    return " ".join(parts[:2]).strip() or "0 s"
+
+
+def relative(timestamp: float | None, now: float) -> str:
+    if timestamp is None:
+        return "never"
+    if timestamp > now + 1:
+        return f"in {span(timestamp - now)}"
+    if now - timestamp < 10:
+        return "just now"
+    size, unit = next((size, unit) for size, unit in _UNITS if now - timestamp >= size)
+    return f"{int((now - timestamp) // size)} {unit} ago"
+
+
+def took(stretch: Mapping[str, Any], now: float) -> str:
+    """How long a run or an attempt lasted, or has lasted so far."""
+    started = stretch["started_at"]
+    return "" if started is None else span((stretch["ended_at"] or now) - started)
+
+
+def clock(timestamp: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
+    return datetime.fromtimestamp(timestamp, UTC).strftime(pattern)
+
+
+def worth_showing(agent: Mapping[str, Any]) -> bool:
+    """Every built-in profile is an agent, but few installations use them all."""
+    return bool(agent["configured"] or agent["running"] or agent["cooldown_until"])

@@ -1,0 +1,165 @@
+"""`/v1`: the operator's API. docs/http.md describes it."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+
+from sqlmodel import Session
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from aaau.client import Bridge, BridgeError
+from forgebot.reports import Report, health, names, runs, terminal, threads, usage
+from forgebot.web import actions, metrics
+from forgebot.web.auth import Role
+from forgebot.web.stream import Streams
+from forgebot.web.visit import Handler, Visit, as_http_errors
+
+PAGE = 100
+LONGEST_USAGE_DAYS = 366
+
+
+def routes() -> list[Route]:
+    return [
+        _route("GET", "/v1/state", _state),
+        _route("GET", "/v1/stream", Streams().open),
+        _route("GET", "/v1/thread", _thread),
+        _route("GET", "/v1/runs", _runs),
+        _route("GET", "/v1/run", _run),
+        _route("GET", "/v1/run/screen", _screen),
+        _route("GET", "/v1/run/recording", _recording),
+        _route("GET", "/v1/ignored", _ignored),
+        _route("GET", "/v1/usage", _usage),
+        _route("GET", "/metrics", metrics.scrape),
+        *(_route("POST", f"/v1/thread/{d}", partial(_direct, d)) for d in actions.DIRECTIVES),
+        _route("POST", "/v1/pause", partial(_set_paused, True)),
+        _route("POST", "/v1/resume", partial(_set_paused, False)),
+        _route("DELETE", "/v1/agents/{agent}/cooldown", _clear_cooldown),
+    ]
+
+
+def _route(method: str, path: str, handler: Handler) -> Route:
+    needed: Role = "viewer" if method == "GET" else "admin"
+
+    async def endpoint(request: Request) -> Response:
+        visit = Visit(request)
+        try:
+            with as_http_errors(visit.gateway):
+                await visit.admit(needed)
+                return await handler(visit)
+        except HTTPException as error:
+            return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+
+    return Route(path, endpoint, methods=[method])
+
+
+async def _answer(visit: Visit, look: Callable[[Session], Report]) -> Response:
+    return JSONResponse(await visit.gateway.db.read(look))
+
+
+def _name(visit: Visit) -> str:
+    if name := visit.text("name"):
+        return name
+    raise HTTPException(400, "name is missing: give a ref, an id or a URL.")
+
+
+async def _state(visit: Visit) -> Response:
+    gateway, page, words = visit.gateway, visit.page(PAGE), visit.text("q")
+    state = visit.choice("state", [*threads.STATES, "active"])
+    return await _answer(
+        visit,
+        lambda db: health.overall(db, gateway) | threads.newest(db, gateway, page, state, words),
+    )
+
+
+async def _thread(visit: Visit) -> Response:
+    gateway, name = visit.gateway, _name(visit)
+    return await _answer(
+        visit, lambda db: threads.whole(db, gateway, names.find_thread(db, gateway, name))
+    )
+
+
+async def _runs(visit: Visit) -> Response:
+    return await _answer(visit, chosen_runs(visit, PAGE))
+
+
+def chosen_runs(visit: Visit, size: int) -> Callable[[Session], Report]:
+    gateway, page, name = visit.gateway, visit.page(size), visit.text("thread")
+    result, agent = visit.choice("result", runs.RESULTS), visit.text("agent").lower()
+
+    def look(db: Session) -> Report:
+        thread_id = names.find_thread(db, gateway, name).id if name else None
+        return runs.listing(db, gateway, page, thread_id, result, agent)
+
+    return look
+
+
+async def _run(visit: Visit) -> Response:
+    gateway, name, page = visit.gateway, _name(visit), visit.page(PAGE)
+    return await _answer(
+        visit, lambda db: runs.story(db, gateway, names.find_run(db, gateway, name), page)
+    )
+
+
+async def _ignored(visit: Visit) -> Response:
+    page, words = visit.page(PAGE), visit.text("q")
+    return await _answer(visit, lambda db: threads.ignored(db, visit.gateway, page, words))
+
+
+async def _usage(visit: Visit) -> Response:
+    days = visit.number("days", 7, most=LONGEST_USAGE_DAYS)
+    by = visit.choice("by", usage.GROUPINGS) or "day"
+    return await _answer(visit, lambda db: usage.summary(db, time.time(), days, by))
+
+
+async def _session(visit: Visit) -> tuple[Bridge, str]:
+    """Only the sessions of runs: the bridge has people's own sessions too."""
+    gateway, name, wanted = visit.gateway, _name(visit), visit.text("session")
+    session = await gateway.db.read(
+        lambda db: runs.session_of(db, gateway, names.find_run(db, gateway, name), wanted)
+    )
+    return gateway.hosts[session.host].bridge, session.id
+
+
+async def _screen(visit: Visit) -> Response:
+    bridge, session = await _session(visit)
+    return JSONResponse(terminal.screen(await bridge.screen(session), visit.gateway.mask))
+
+
+async def _recording(visit: Visit) -> Response:
+    bridge, session = await _session(visit)
+    pieces = bridge.recording(session)
+    # A refusal comes with the first piece, while it can still be an error status.
+    first = await anext(pieces, b"")
+
+    async def masked() -> AsyncIterator[bytes]:
+        piece, rest = first, b""
+        while piece and not visit.gateway.closing:
+            lines, _, rest = (rest + piece).rpartition(b"\n")
+            yield await asyncio.to_thread(terminal.recording, lines, visit.gateway.mask)
+            try:
+                piece = await anext(pieces, b"")
+            except BridgeError:
+                yield b'[0, "m", "The link to the bridge was lost, so this copy ends early."]\n'
+                return
+
+    headers = {"Content-Disposition": f'attachment; filename="{session}.cast"'}
+    return StreamingResponse(masked(), media_type="application/x-asciicast", headers=headers)
+
+
+async def _direct(directive: str, visit: Visit) -> Response:
+    return JSONResponse(
+        await actions.direct(visit, directive, _name(visit), visit.text("run")), 202
+    )
+
+
+async def _set_paused(paused: bool, visit: Visit) -> Response:
+    await actions.set_paused(visit, paused)
+    return JSONResponse({"paused": paused})
+
+
+async def _clear_cooldown(visit: Visit) -> Response:
+    return JSONResponse({"cleared": await actions.clear_cooldown(visit)})

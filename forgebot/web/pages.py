@@ -1,0 +1,170 @@
+"""The status page. Its script fetches these same pages again to keep them current."""
+
+import re
+import time
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+from sqlmodel import Session
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from forgebot.reports import Page, Report, health, names, runs, threads, usage
+from forgebot.store import flags
+from forgebot.web import actions, api
+from forgebot.web.auth import COOKIE, SESSION_SECONDS, Role
+from forgebot.web.rendering import prefix_of, redirect, render
+from forgebot.web.visit import Handler, Visit, as_http_errors
+
+log = structlog.get_logger()
+
+THREADS, ROWS, MOMENTS, GLIMPSE = 25, 50, 500, 5
+_OUR_PAGE = re.compile(r"/(?:runs(?:/[\w.-]+)?|ignored)?(?:\?[!-~]*)?", re.ASCII)
+
+
+def routes() -> list[Route]:
+    return [
+        _route("GET", "/", "viewer", _overview),
+        _route("GET", "/runs", "viewer", _runs),
+        _route("GET", "/runs/{run}", "viewer", _run),
+        _route("GET", "/ignored", "viewer", _ignored),
+        _route("GET", "/login", None, _go_home),
+        _route("POST", "/login", None, _sign_in),
+        _route("POST", "/logout", "viewer", _sign_out),
+        _route("POST", "/runs/{run}/stop", "admin", partial(_direct, "stop")),
+        _route("POST", "/runs/{run}/retry", "admin", partial(_direct, "retry")),
+        _route("POST", "/pause", "admin", partial(_set_paused, True)),
+        _route("POST", "/resume", "admin", partial(_set_paused, False)),
+        _route("POST", "/agents/{agent}/wake", "admin", _clear_cooldown),
+    ]
+
+
+def _route(method: str, path: str, needed: Role | None, handler: Handler) -> Route:
+    async def endpoint(request: Request) -> Response:
+        visit = Visit(request)
+        try:
+            with as_http_errors(visit.gateway):
+                await visit.admit(needed)
+                return await handler(visit)
+        except HTTPException as error:
+            return _refusal(visit, path, error)
+
+    return Route(path, endpoint, methods=[method])
+
+
+def _refusal(visit: Visit, path: str, error: HTTPException) -> Response:
+    """The sign-in form stands at the address that was asked for, and leads back to it."""
+    request, status = visit.request, error.status_code
+    if path == "/login":
+        template, values = "login", {"next": visit.form.get("next", "/"), "problem": error.detail}
+    elif status == 401:
+        query = request.scope["query_string"].decode("latin-1")
+        wanted = path.format_map(request.path_params) + (f"?{query}" if query else "")
+        template, values = "login", {"next": wanted, "problem": ""}
+    else:
+        template, values = "error", {"problem": error.detail}
+    return render(visit, template, {"status": status, **values}, status, error.headers)
+
+
+async def _show(visit: Visit, template: str, look: Callable[[Session], Report]) -> Response:
+    def page(db: Session) -> Response:
+        shared = {"seq": runs.latest_seq(db), "paused": flags.is_paused(db)}
+        # Here, because a long timeline would hold up the event loop.
+        return render(visit, template, shared | {"page": visit.number("page", 1)} | look(db))
+
+    return await visit.gateway.db.read(page)
+
+
+async def _overview(visit: Visit) -> Response:
+    gateway, page = visit.gateway, visit.page(THREADS)
+    state, words = visit.choice("state", threads.STATES), visit.text("q")
+    return await _show(
+        visit,
+        "overview",
+        lambda db: {
+            **health.overall(db, gateway),
+            "found": threads.busiest(db, gateway, page, state, words),
+            "ignored": threads.ignored(db, gateway, Page(size=GLIMPSE))["ignored"],
+            "week": usage.summary(db, time.time(), 7),
+        },
+    )
+
+
+async def _runs(visit: Visit) -> Response:
+    return await _show(visit, "runs", api.chosen_runs(visit, ROWS))
+
+
+async def _run(visit: Visit) -> Response:
+    gateway, name, page = visit.gateway, visit.text("run"), visit.page(MOMENTS)
+
+    def look(db: Session) -> Report:
+        run = names.find_run(db, gateway, name)
+        others = runs.listing(db, gateway, Page(size=GLIMPSE), run.thread_id)
+        return {"run": runs.story(db, gateway, run, page), "others": others}
+
+    return await _show(visit, "run", look)
+
+
+async def _ignored(visit: Visit) -> Response:
+    page, words = visit.page(ROWS), visit.text("q")
+    return await _show(visit, "ignored", lambda db: threads.ignored(db, visit.gateway, page, words))
+
+
+async def _go_home(visit: Visit) -> Response:
+    return redirect(visit, "/")
+
+
+async def _sign_in(visit: Visit) -> Response:
+    request = visit.request
+    role = visit.access.role_of(visit.form.get("token", ""), request)
+    if role is None:
+        raise HTTPException(401, "That is neither the admin token nor the viewer token.")
+    log.info("signed in", role=role, address=request.client and request.client.host)
+    wanted = visit.form.get("next", "")
+    response = redirect(visit, wanted if _OUR_PAGE.fullmatch(wanted) else "/")
+    _set_cookie(visit, response, visit.access.new_cookie(role), SESSION_SECONDS)
+    return response
+
+
+async def _sign_out(visit: Visit) -> Response:
+    if visit.visitor and visit.visitor.session:
+        await visit.access.sign_out(visit.visitor)
+    response = redirect(visit, "/")
+    _set_cookie(visit, response, "", 0)
+    return response
+
+
+def _set_cookie(visit: Visit, response: Response, value: str, seconds: int) -> None:
+    # The browser knows best whether it speaks TLS: it may have come through a tunnel.
+    request, public_url = visit.request, visit.gateway.settings.server.public_url
+    origin = request.headers.get("origin") or public_url or request.scope["scheme"]
+    response.set_cookie(
+        COOKIE,
+        value,
+        max_age=seconds,
+        path=prefix_of(visit.gateway) or "/",
+        secure=origin.startswith("https"),
+        httponly=True,
+        # Strict would sign out whoever follows a link from a comment.
+        samesite="lax",
+    )
+
+
+async def _direct(directive: str, visit: Visit) -> Response:
+    run = visit.text("run")
+    thread = await actions.direct(visit, directive, run, run)
+    # A retry makes a new run, and a thread's id leads to its latest.
+    return redirect(visit, f"/runs/{thread['id' if directive == 'retry' else 'run']}")
+
+
+async def _set_paused(paused: bool, visit: Visit) -> Response:
+    await actions.set_paused(visit, paused)
+    return redirect(visit, "/")
+
+
+async def _clear_cooldown(visit: Visit) -> Response:
+    await actions.clear_cooldown(visit)
+    return redirect(visit, "/")

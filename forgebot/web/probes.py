@@ -1,0 +1,42 @@
+"""`/healthz` and `/readyz`. They are open, so they give no detail and cost little."""
+
+import asyncio
+import time
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from forgebot.gateway import Gateway
+from forgebot.store import flags
+from forgebot.store.database import StoreUnavailable
+
+FRESH_SECONDS = 1
+
+
+async def alive(request: Request) -> Response:
+    return PlainTextResponse("ok")
+
+
+class Readiness:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._asking = asyncio.Lock()
+        self._can_write, self._fresh_until = False, 0.0
+
+    async def answer(self, request: Request) -> Response:
+        has_bridge = any(not host.trouble for host in self._gateway.hosts.values())
+        if has_bridge and await self._has_database() and not self._gateway.closing:
+            return PlainTextResponse("ok")
+        return PlainTextResponse("not ready", 503)
+
+    async def _has_database(self) -> bool:
+        async with self._asking:
+            if time.monotonic() >= self._fresh_until:
+                try:
+                    # As a writer, since a database that another program has locked still reads.
+                    await self._gateway.db.write(flags.is_paused)
+                    self._can_write = True
+                except StoreUnavailable:
+                    self._can_write = False
+                self._fresh_until = time.monotonic() + FRESH_SECONDS
+        return self._can_write

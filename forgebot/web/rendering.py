@@ -1,0 +1,78 @@
+"""Templates and the files that they load."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+import jinja2
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from forgebot.gateway import Gateway
+from forgebot.reports import words
+from forgebot.web.visit import Visit
+
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_ASSETS = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
+_EDITION = hashlib.sha256(repr(sorted(_ASSETS.items())).encode()).hexdigest()[:12]
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"words": words, "edition": _EDITION}
+_templates.tests |= {
+    "web_address": lambda url: str(url).lower().startswith(("https://", "http://")),
+    "worth_showing": words.worth_showing,
+}
+
+
+def prefix_of(gateway: Gateway) -> str:
+    return urlsplit(gateway.settings.server.public_url or "").path
+
+
+async def asset(request: Request) -> Response:
+    name = request.path_params["name"]
+    if name not in _ASSETS:
+        raise HTTPException(404)
+    # Pages ask for `?edition`, so a new release is never served from a cache.
+    headers = {"Cache-Control": "max-age=86400"}
+    return Response(_ASSETS[name], headers=headers, media_type=_MEDIA_TYPES[name.split(".")[-1]])
+
+
+def render(
+    visit: Visit,
+    template: str,
+    values: Mapping[str, Any],
+    status: int = 200,
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    visitor, query = visit.visitor, visit.request.query_params
+
+    def with_query(**changes: object) -> str:
+        """A link to this page with other parameters. It starts again at the first page."""
+        wanted = {**query, "page": None, **changes}
+        return "?" + urlencode({name: value for name, value in wanted.items() if value})
+
+    html = _templates.get_template(f"{template}.html").render(
+        root=prefix_of(visit.gateway),
+        role=visitor and visitor.role,
+        csrf=visit.access.form_token(visitor) if visitor else "",
+        now=time.time(),
+        query=query,
+        with_query=with_query,
+        **values,
+    )
+    return HTMLResponse(html, status, headers)
+
+
+def redirect(visit: Visit, path: str) -> Response:
+    return RedirectResponse(prefix_of(visit.gateway) + path, 303)

@@ -1,0 +1,79 @@
+"""`GET /v1/stream`: every moment of every thread, as server-sent events."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing, suppress
+from functools import partial
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from forgebot.reports import runs
+from forgebot.store.database import StoreUnavailable
+from forgebot.web.visit import Visit, whole_number
+
+MOST_CLIENTS = 100
+BATCH = 200
+HEARTBEAT_SECONDS = 15
+REST_SECONDS = 0.1
+"""Between two reads, so that a busy gateway's many commits do not each cost one per client."""
+
+
+class Streams:
+    def __init__(self) -> None:
+        self._clients = 0
+
+    async def open(self, visit: Visit) -> Response:
+        latest = await visit.gateway.db.read(runs.latest_seq)
+        given = visit.request.headers.get("last-event-id") or visit.text("after") or str(latest)
+        # After a restore, a client may be ahead of the database.
+        after = min(whole_number("after", given, 0, 2**63 - 1), latest)
+        if visit.request.method == "HEAD":
+            return Response(media_type=_Stream.media_type)
+        if self._clients >= MOST_CLIENTS:
+            text = f"{MOST_CLIENTS} streams are open, which is the limit."
+            raise HTTPException(429, text, {"Retry-After": "30"})
+        self._clients += 1
+        return _Stream(_events(visit, after), self._leave)
+
+    def _leave(self) -> None:
+        self._clients -= 1
+
+
+class _Stream(StreamingResponse):
+    media_type = "text/event-stream"
+
+    def __init__(self, events: AsyncGenerator[str, None], on_end: Callable[[], None]) -> None:
+        # Without this header, nginx holds events back.
+        super().__init__(events, headers={"X-Accel-Buffering": "no"})
+        self._events, self._on_end = events, on_end
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            async with aclosing(self._events):
+                await super().__call__(scope, receive, send)
+        finally:
+            self._on_end()
+
+
+async def _events(visit: Visit, after: int) -> AsyncGenerator[str, None]:
+    gateway = visit.gateway
+    assert visit.visitor
+    with gateway.db.listen("moments") as changed, suppress(StoreUnavailable):
+        yield ": connected\n\n"
+        while not gateway.closing and await visit.access.is_current(visit.visitor):
+            changed.clear()
+            news = await gateway.db.read(
+                partial(runs.news, gateway=gateway, after=after, limit=BATCH)
+            )
+            if news:
+                after = news[-1]["seq"]
+                yield "".join(f"id: {each['seq']}\ndata: {json.dumps(each)}\n\n" for each in news)
+            if len(news) < BATCH and not gateway.closing:
+                await asyncio.sleep(REST_SECONDS)
+                try:
+                    await asyncio.wait_for(changed.wait(), HEARTBEAT_SECONDS)
+                except TimeoutError:
+                    yield ": still here\n\n"
