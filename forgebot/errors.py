@@ -1,5 +1,8 @@
 """The gateway's exceptions. Each says one clear thing to the person who can mend it."""
 
+GONE = (404, 410)
+"""The statuses with which a forge says that something is not there."""
+
 
 class ForgebotError(Exception):
     """For the operator."""

@@ -114,6 +114,7 @@ class AgentSettings(Table):
     limit_patterns: list[Expression] = []
     ready_pattern: Expression | None = None
     steers: bool | None = None
+    dialect: Annotated[Literal["opencode", "gemini"], ANY_CASE] | None = None
 
 
 class UpkeepSettings(Table):

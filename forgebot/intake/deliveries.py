@@ -10,7 +10,7 @@ import structlog
 from sqlmodel import Session, col, delete, func, insert, select, update
 
 from forgebot.engine import backoff
-from forgebot.errors import ForgebotError, ForgeError, ForgeUnavailable, MalformedDelivery
+from forgebot.errors import GONE, ForgebotError, ForgeError, ForgeUnavailable, MalformedDelivery
 from forgebot.forges.model import Delivery, Event
 from forgebot.gateway import Gateway
 from forgebot.intake.admit import admit
@@ -110,7 +110,7 @@ async def _postpone(gateway: Gateway, row: DeliveryRow, error: Exception) -> Non
     if isinstance(error, ForgeUnavailable):
         wait, give_up = max(wait, error.retry_after), now - row.received_at > PATIENCE_SECONDS
     else:
-        is_gone = isinstance(error, ForgeError) and error.status in (404, 410)
+        is_gone = isinstance(error, ForgeError) and error.status in GONE
         give_up = is_gone or isinstance(error, MalformedDelivery) or tries >= SURPRISES_TRIED
     reason = gateway.mask(str(error) or repr(error))
     log.warning(

@@ -42,7 +42,9 @@ def understand(event: Written, bot: Bot) -> Ask:
     readings = [(part, mentions.read(part.text, names)) for part in (remark, *remark.notes)]
     asking, mention = next(((p, r.mention) for p, r in readings if r.mention), (remark, None))
     on_own_pull = event.subject.author.id == bot.account.id
-    if remark.verdict == "request_changes" and on_own_pull and not event.edit:
+    # A poll may first see a review after it changed, and the thread must then be told.
+    is_first_sight = not (event.edit and event.edit.editor)
+    if remark.verdict == "request_changes" and on_own_pull and is_first_sight:
         asking, mention = remark, mention or Mention()
     elif not (mention or remark.text.strip()) and len(remark.notes) == 1:
         asking = remark.notes[0]

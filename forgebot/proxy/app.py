@@ -47,7 +47,7 @@ async def _explain(request: Request, error: Exception) -> Response:
         status = 403
     elif isinstance(error, ForgeError):
         # Never 401, which would tell git or the runner that the run's own token is dead.
-        status = 404 if error.status == 404 else 502
+        status = error.status if error.status in (403, 404) else 502
         reason = f"The forge did not take the request: {reason}"
     else:
         status = 503

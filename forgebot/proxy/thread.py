@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from forgebot.errors import ForgeError, Refusal
+from forgebot.errors import GONE, ForgeError, Refusal
 from forgebot.forges.model import Place, Remark, Subject
 from forgebot.intake import reading
 from forgebot.intake.cleaning import clean
@@ -42,7 +42,7 @@ async def view(request: Request) -> Response:
         try:
             subject, remarks = await caller.forge.subject(place), await caller.forge.remarks(place)
         except ForgeError as error:
-            if error.status in (404, 410) and place != caller.grant.place:
+            if error.status in GONE and place != caller.grant.place:
                 continue
             raise
         labels = await _labels(caller, remarks)

@@ -8,7 +8,7 @@ import structlog
 from sqlmodel import Session, col, select, update
 
 from forgebot.engine import backoff
-from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.errors import GONE, ForgeError, ForgeUnavailable
 from forgebot.forges.http import brief_retries
 from forgebot.forges.model import Place, RemarkKind
 from forgebot.gateway import Gateway
@@ -53,7 +53,7 @@ class Poster:
                 try:
                     await self._send(thread, post)
                 except ForgeError as error:
-                    await self._postpone(thread, post, error)
+                    await self._postpone(thread, post, await self._cause(thread, post, error))
                 else:
                     await self._settle(post)
             if post.due_at is not None:
@@ -100,6 +100,16 @@ class Poster:
                 error.retry_after = max(error.retry_after, SLOW_FORGE_SECONDS)
             raise
 
+    async def _cause(self, thread: ThreadRow, post: PostRow, error: ForgeError) -> ForgeError:
+        """Some forges answer a post to a deleted issue with a server error."""
+        if error.status == 500:
+            try:
+                place = msgspec.json.decode(post.place, type=Place)
+                await self._gateway.forges[thread.forge].subject(place)
+            except ForgeError as other:
+                return other if other.status in GONE else error
+        return error
+
     def _where(self, post: PostRow) -> str:
         if public_url := self._gateway.settings.server.public_url:
             return f"[the run's page]({public_url}/runs/{post.run_id})"
@@ -124,7 +134,7 @@ class Poster:
             give_up = now - post.owed_since > PATIENCE_SECONDS
         else:
             due_at = now + backoff(tries, 30, 1800)
-            give_up = tries >= REFUSALS_TRIED or bool(post.reacts_to) or error.status in (404, 410)
+            give_up = tries >= REFUSALS_TRIED or bool(post.reacts_to) or error.status in GONE
         reason = self._gateway.mask(str(error))
         log.warning("gave up a post" if give_up else "post delayed", post=post.key, error=reason)
         if not post.reacts_to and (give_up or reason != post.error):

@@ -24,7 +24,7 @@ ENDINGS = {
 
 NO_SLOT = "Every slot on the host is taken; it starts when one is free."
 UNPROVEN_EDIT = (
-    "That mention is in text that was edited, and I cannot tell who made the edit. "
+    "That request is in text that was edited, and I cannot tell who made the edit. "
     "Please mention me in a new comment."
 )
 STOPPED = "Stopped, and what was queued is dropped."

@@ -1,13 +1,16 @@
 """A whole installation: a forge with people on it, a real bridge and a real gateway."""
 
+import copy
 import os
 import re
 import secrets
+import sqlite3
 import subprocess
 import textwrap
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import httpx
+import pexpect
 import tomli_w
 
 from forgebot.demo.gitea import free_port
@@ -67,6 +70,21 @@ class Deployment:
         self.process = None
         self._stack = ExitStack()
         self.http = self._stack.enter_context(httpx.Client(base_url=self.url, timeout=PATIENCE))
+
+    def on(self, name, site, *, app=False, **settings):
+        """Add a forge. Returns this installation as the people there see it."""
+        there = copy.copy(self)
+        there.site, there.alice = site, site.create_user("alice")
+        there.bot, credential = site.create_app(there.alice) if app else (site.create_bot(), {})
+        there.project = site.create_repo(there.alice, *[there.bot] * (not app), private=True)
+        there.handle = f"@{there.bot.login.removesuffix('[bot]')}"
+        allowed = {
+            "allowed_users": [there.alice.login],
+            "allowed_repos": [f"{there.alice.login}/*"],
+        }
+        settings = {"poll_seconds": 0, **({"token": None} if app else {}), **credential, **settings}
+        self.config["forges"][name] = site.config(there.bot, **allowed, **settings)
+        return there
 
     # Agents
 
@@ -155,6 +173,16 @@ class Deployment:
         """A person's command line."""
         command = [str(self.installed.bin / "aaau"), "-s", str(self.bridge.socket), *arguments]
         return self.person.command(*command) if self.person else command
+
+    def database(self):
+        """Read-only, so that root leaves no file of its own there."""
+        path = self.private / "data/forgebot.sqlite3"
+        return closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True))
+
+    def terminal(self, command):
+        program, *arguments = command
+        options = {"env": self.installed.env(), "dimensions": (40, 120), "timeout": PATIENCE}
+        return pexpect.spawn(program, arguments, **options)
 
     @property
     def log(self):

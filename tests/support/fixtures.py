@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from tests.support.deployment import Deployment
+from tests.support.faulty_forge import FaultyForge
 from tests.support.forge_site import GiteaSite
 
 
@@ -34,3 +35,10 @@ def bot(deploy):
 def separated(deploy, accounts):
     """Not started yet. The gateway, the agent and a person each have an account."""
     return deploy(accounts, private=True)
+
+
+@pytest.fixture
+def faulty(bot):
+    with FaultyForge(bot.site.url) as forge:
+        bot.forge["url"] = forge.url
+        yield forge

@@ -1,5 +1,7 @@
 """Moves a thread on, once its inputs have been heard."""
 
+import msgspec
+
 from forgebot.runs import effects as fx
 from forgebot.runs import wording
 from forgebot.runs.machine import attempts, limits, messages, sessions
@@ -11,24 +13,26 @@ QUEUE_CHECK_SECONDS = 60
 
 
 def advance(step: Step) -> None:
-    while True:
+    """One move can make way for the next, so it goes on until nothing moves."""
+    before = None
+    while (now := msgspec.json.encode(step.state)) != before:
+        before, step.wants_slot = now, False
         messages.enlist(step)
-        run = step.state.run
-        if run is None:
-            return
-        if run.deadline is not None and step.now >= run.deadline:
-            minutes = step.facts.policy.timeout_minutes
-            requests = step.state.in_turn or step.state.joined
-            step.fail(run, requests, f"It timed out after {wording.duration(minutes * 60)}.")
-        elif run.session is None:
-            _seek_session(step, run)
-        elif run.phase == "working":
-            _work(step, run, run.session)
-        elif run.kill_at is not None and step.now >= run.kill_at and not run.revoked:
-            run.revoked = True
-            step.emit(fx.Revoke(run.session))
-        if step.state.run is run:
-            return
+        if step.state.run:
+            _move(step, step.state.run)
+
+
+def _move(step: Step, run: Run) -> None:
+    if run.deadline is not None and step.now >= run.deadline:
+        allowed = wording.duration(step.facts.policy.timeout_minutes * 60)
+        step.fail(run, step.state.in_turn or step.state.joined, f"It timed out after {allowed}.")
+    elif run.session is None:
+        _seek_session(step, run)
+    elif run.phase == "working":
+        _work(step, run, run.session)
+    elif run.kill_at is not None and step.now >= run.kill_at and not run.revoked:
+        run.revoked = True
+        step.emit(fx.Revoke(run.session))
 
 
 def next_look(step: Step) -> float | None:

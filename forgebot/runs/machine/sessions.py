@@ -8,7 +8,7 @@ from forgebot.runs.machine.step import Step
 from forgebot.runs.state import Outcome, Run
 from forgebot_agents import wire
 
-STARTS_TRIED = 3
+STARTS_TRIED = 2
 _PREPARATION_FAILURES = {
     "sandbox": "The sandbox could not be set up, so no agent was started.",
     "checkout": "The checkout failed.",
@@ -101,7 +101,7 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
             pass
         case wire.Prepared() if run.phase == "starting":
             run.phase, run.commit, run.false_starts = "working", run.commit or event.head, 0
-        case wire.PreparationFailed(step="checkout"):
+        case wire.PreparationFailed(step="checkout") if run.phase == "starting":
             _false_start(step, run, _PREPARATION_FAILURES[event.step], event.detail)
         case wire.PreparationFailed():
             step.fail(run, state.joined, _PREPARATION_FAILURES[event.step], event.detail)

@@ -1,0 +1,177 @@
+"""Runs in turn and side by side, and the truth about each way that they end."""
+
+import pytest
+
+from tests.support.waiting import until
+
+# The last word of the prompt names a gate, at which the agent waits.
+GATED = 'word=${PROMPT##*[[:space:]]}; echo $word >> $SHARED/order; await $word; echo "did $word"'
+
+
+def test_threads_share_the_slots_fairly_and_no_message_is_dropped(bot):
+    bot.host["capacity"] = 2
+    bot.script(GATED)
+    bot.start()
+    busy, other = bot.ask("a1"), bot.ask("b")
+    bot.reached("a1")
+    bot.reached("b")
+    waiting = []
+    for word in ("c", "d"):
+        waiting.append(bot.ask(word))
+        bot.status(waiting[-1], "Queued.*Every slot")
+    assert bot.thread(waiting[0])["state"] == "queued"
+    later = bot.tell(busy, "a2")
+    until(lambda: bot.site.reactions(later, bot.bot))
+
+    for word in ("a1", "c", "d", "a2"):
+        bot.reached(word)
+        assert [t["state"] for t in bot.state()["threads"]].count("running") == 2
+        bot.release(word)
+    bot.release("b")
+    assert bot.done(busy, 2) == "did a2"
+    assert bot.done(other) == "did b"
+    assert (bot.shared / "order").read_text().split()[2:] == ["c", "d", "a2"]
+
+
+def test_a_run_outlives_the_gateway_and_keeps_unpushed_work(bot, site):
+    bot.script(f"ls wip 2>/dev/null; touch wip; git log --format=%s -1 origin/main; {GATED}")
+    bot.start()
+    issue = bot.ask("one")
+    bot.reached("one")
+    bot.stop_gateway(kill=True)
+    bot.start_gateway()
+    bot.tell(issue, "two")
+    bot.status(issue, "Running")
+    until(lambda: bot.log.count("message stored") == 2)
+    assert bot.stop_gateway() == 0
+    bot.release("one")
+    bot.release("two")
+    bot.start_gateway()
+    assert bot.done(issue).endswith("did two")
+    assert (len(bot.answers(issue)), len(bot.statuses(issue))) == (2, 1)
+
+    site.commit(bot.project, "new", "text")
+    bot.say(issue, "two")
+    assert bot.done(issue, 2) == "wip\nAdd new\ndid two"
+
+
+def test_a_message_waits_for_the_bridge_and_survives_its_death(bot):
+    bot.script('grep -o "possibly half done" <<< "$PROMPT" || await never')
+    bot.start(bridge=False)
+    issue = bot.ask()
+    bot.status(issue, "Queued.*bridge cannot be reached")
+    assert "bridge" in bot.thread(issue)["reason"]
+    bot.bridge.start()
+    bot.reached("never")
+    bot.bridge.kill()
+    bot.bridge.start()
+    assert bot.done(issue) == "possibly half done"
+
+
+def test_every_ending_is_told_and_the_next_message_works(bot, site):
+    bot.config["agents"]["absent"] = {"protocol": "claude", "command": ["/no/such/agent"]}
+    bot.script("""
+        echo try >> $SHARED/tries
+        case $PROMPT in
+            *FAIL) echo 'the cause' >&2; exit 3;;
+            *CRASH) echo crash >> $SHARED/crashes; kill -SEGV $$;;
+            *HANG*) setsid sleep 1000 & await never;;
+            *SILENT) ;;
+            *) echo fine;;
+        esac
+    """)
+    bot.start()
+    issue = bot.ask("FAIL")
+    bot.status(issue, "Failed.*script failed")
+    assert "the cause" in bot.answer(issue)
+    assert bot.thread(issue)["last_result"] == "failed"
+    bot.tell(issue, "CRASH")
+    bot.status(issue, "Failed.*crashed", 2)
+    assert (bot.shared / "crashes").read_text() == "crash\n" * 2
+    bot.tell(issue, "HANG")
+    bot.reached("never")
+    bot.tell(issue, "/stop")
+    bot.status(issue, f"Cancelled.*Stopped by {bot.alice.login}", 3)
+    bot.tell(issue, "SILENT")
+    assert bot.done(issue, 4) == "`script` finished without a message."
+    site.comment(bot.alice, issue, f"{bot.handle}:absent go")
+    assert bot.done(issue, 5) == "fine"
+    assert "`absent` could not be started" in bot.statuses(issue)[4]
+
+
+@pytest.mark.parametrize(
+    ("policy", "summary", "detail"),
+    [
+        ({"sequence": ["absent"]}, "No agent could be started", "/no/such/agent"),
+        ({"setup": ["sh", "-c", "echo no deps; false"]}, "setup command failed", "no deps"),
+        ({"timeout_minutes": 0.02}, "timed out after 1 s", ""),
+        ({"stall_minutes": 0.01}, "script stalled", ""),
+    ],
+)
+def test_the_thread_is_told_why_it_failed(bot, policy, summary, detail):
+    bot.config["agents"]["absent"] = {"protocol": "command", "command": ["/no/such/agent"]}
+    bot.script("await never")
+    bot.runs |= policy
+    bot.start()
+    issue = bot.ask()
+    bot.status(issue, f"Failed.*{summary}")
+    assert detail in bot.answer(issue)
+    assert bot.thread(issue)["state"] == "idle"
+
+
+def test_a_200_kb_comment_and_a_1_mib_line(bot, site):
+    bot.script("grep -o 😀 <<< \"$PROMPT\" | wc -l; head -c 1048576 /dev/zero | tr '\\0' x")
+    bot.start()
+    issue = site.open_issue(bot.alice, bot.project)
+    bot.tell(issue, "😀" * 50_000 + " <!-- 😀 hidden -->")
+    answer = bot.done(issue)
+    assert answer.startswith("50000\nxxxx")
+    assert "This was cut from" in answer[-300:]
+    assert "`forgebot why " in answer[-300:]
+
+
+def test_posts_are_never_doubled_by_a_forge_that_fails_after_acting(bot, faulty):
+    faulty.fail("POST", "/comments$", 502, times=2, after_acting=True)
+    faulty.fail("PATCH", "/comments/", 500, times=1)
+    faulty.fail("POST", "/reactions$", 429, times=1, retry_after=1)
+    faulty.fail("GET", "/info/refs", 503, times=1)
+    bot.script("echo once")
+    bot.start()
+    issue = bot.ask()
+    assert bot.done(issue) == "once"
+    assert (len(bot.answers(issue)), len(bot.statuses(issue))) == (1, 1)
+    assert bot.site.reactions(issue, bot.bot) == ["eyes"]
+    assert faulty.spent
+
+
+def test_an_answer_waits_out_a_revoked_token_and_a_failed_checkout_is_told(bot, faulty):
+    bot.script("await end; echo kept")
+    bot.start()
+    issue = bot.ask()
+    bot.status(issue, "Running")
+    faulty.fail("", "", 401)
+    bot.release("end")
+    until(lambda: "the token is wrong, expired or revoked" in bot.log)
+    bot.stop_gateway(kill=True)
+    faulty.heal()
+    faulty.fail("GET", "/info/refs", 403)
+    bot.start_gateway()
+    assert bot.done(issue) == "kept"
+
+    bot.tell(issue, "again")
+    bot.status(issue, "Failed.*The checkout failed", 2)
+    assert "403" in bot.answer(issue, 2)
+
+
+def test_a_deleted_thread_ends_its_posts_and_holds_up_no_other(bot, site):
+    bot.script(GATED)
+    bot.start()
+    doomed = bot.ask("one")
+    bot.status(doomed, "Running")
+    site.gitea.api("DELETE", f"/repos/{bot.project.name}/issues/{doomed.number}")
+    bot.release("one")
+    assert bot.done(bot.ask("one")) == "did one"
+    with bot.database() as db:
+        owed = "select count(*) from posts where due_at is not null"
+        until(lambda: bot.thread(doomed)["state"] == "idle" and db.execute(owed).fetchone() == (0,))
+    assert "gave up a post" in bot.log

@@ -1,0 +1,201 @@
+"""Limits, crashes, timeouts and takeovers."""
+
+import pytest
+
+from forgebot.runs import effects as fx
+from forgebot.runs import inputs, wording
+from forgebot.runs.facts import Cooldown
+from forgebot.runs.machine.limits import cooldown
+from forgebot_agents import wire
+from tests.support.thread_world import NOON, World
+
+
+@pytest.mark.parametrize(
+    "ending", ["usage_limit", "rate_limit", "quota", "overload", "login", "unavailable", "launch"]
+)
+def test_the_successor_gets_the_request_and_every_steer_in_the_same_session(ending):
+    world = World()
+    asked = [world.begin(), world.write()]
+    world.end(ending, account="edited a.py")
+    start = world.all(fx.StartAttempt)[-1]
+    assert (start.agent, start.session, world.handed[-1]) == ("second", "t-1", asked)
+    assert [h.account for h in start.brief.handoffs] == ["edited a.py"] * (ending != "launch")
+    assert f"`first` {wording.ENDINGS[ending]}" in world.status()
+
+
+def test_with_no_agent_left_the_run_waits_with_no_slot_or_timeout_and_then_resumes():
+    world = World(timeout_minutes=10)
+    message = world.begin()
+    world.end("usage_limit", reset_at=NOON + 9 * 3600)
+    world.end("quota", reset_at=NOON + 10 * 3600)
+    world.exit()
+    assert world.all(fx.Release) == [fx.Release("t-1")]
+    assert "first reached its usage limit" in world.status()
+    assert "second is out of quota" in world.status()
+    assert "resumes at 2027-01-15 21:00 UTC" in world.status()
+    world.feed(now=world.decision.look_again_at)
+    world.boot()
+    assert world.all(fx.StartAttempt)[-1].conversation == "first-talk"
+    world.finish()
+    assert (world.endings[message], world.state.runs) == ("done", 1)
+    assert set(world.facts.cooldowns) == {"second"}
+
+
+@pytest.fixture
+def parked():
+    world = World()
+    resting = Cooldown(NOON + 3600, "usage_limit", 1)
+    world.feed(world.message(), cooldowns={"first": resting, "second": resting})
+    assert world.run.phase == "waiting"
+    return world
+
+
+def test_a_stopped_wait_never_resumes(parked):
+    parked.write(directive="stop")
+    parked.wait(7200)
+    assert (parked.all(fx.ClaimSlot), parked.endings["m1"]) == ([], "cancelled")
+
+
+@pytest.mark.parametrize(
+    ("fields", "agent"), [({"directive": "retry"}, "first"), ({"agent": "plain"}, "plain")]
+)
+def test_a_person_can_end_the_wait(parked, fields, agent):
+    parked.write(**fields)
+    parked.boot()
+    assert (parked.agents, parked.handed[0][0]) == ([agent], "m1")
+
+
+def test_cooldowns_grow_but_runs_that_fail_together_strike_once():
+    first = cooldown("rate_limit", None, None, NOON)
+    assert (
+        first == cooldown("rate_limit", None, first, NOON) == Cooldown(NOON + 60, "rate_limit", 1)
+    )
+    assert cooldown("rate_limit", NOON, first, NOON + 60).until == NOON + 180
+    assert cooldown("quota", float("inf"), None, NOON).until == NOON + 32 * 86_400
+
+
+def test_agents_that_cannot_start_fail_the_run_rather_than_wait_for_ever():
+    world = World()
+    message = world.begin()
+    world.end("launch", "first: not found")
+    world.end("launch", "second: not found")
+    world.exit()
+    assert "first: not found" in world.said[0]
+    assert "second: not found" in world.said[0]
+    assert world.endings[message] == "failed"
+
+
+@pytest.mark.parametrize("whole_session", [False, True])
+def test_a_crash_is_tried_once_more_and_flagged(whole_session):
+    world = World()
+    message = world.begin()
+    if whole_session:
+        world.exit()
+        world.boot()
+    else:
+        world.end("crash")
+    flags = [start.brief.excerpts[0].after_crash for start in world.all(fx.StartAttempt)]
+    assert flags == [False, True]
+    world.end("crash", "Segmentation fault")
+    world.exit()
+    assert (world.endings[message], len(world.agents)) == ("failed", 2)
+    assert "**Failed**" in world.status()
+
+
+def test_a_failure_spares_a_steer_that_the_agent_never_took():
+    world = World()
+    first, steer = world.begin(), world.write()
+    world.end("failure")
+    world.exit()
+    world.boot()
+    assert (world.endings[first], world.handed[-1]) == ("failed", [steer])
+
+
+def test_a_lost_conversation_starts_a_new_one():
+    world = World()
+    world.begin()
+    world.finish()
+    world.write()
+    world.boot()
+    world.end("lost_conversation")
+    assert [s.conversation for s in world.all(fx.StartAttempt)] == [None, "first-talk", None]
+
+
+def test_a_session_that_a_person_kills_is_not_started_again():
+    world = World()
+    message = world.begin()
+    world.exit(killed_by="carol")
+    assert (world.endings[message], world.run) == ("cancelled", None)
+    assert "killed by carol" in world.status()
+
+
+def test_a_checkout_is_tried_twice():
+    world = World()
+    world.write()
+    for _ in range(2):
+        world.wait(10)
+        world.report(wire.Hello(), wire.PreparationFailed(step="checkout", detail="``` @bot"))
+        world.exit()
+    assert len(world.all(fx.ClaimSlot)) == 2
+    assert "The checkout failed.\n\n````text\n``` @bot\n````" in world.said[0]
+
+
+def test_a_launch_that_may_have_happened_is_revoked_before_the_next():
+    world = World()
+    world.write()
+    world.feed(inputs.LaunchFailed(session="t-1", reason="The bridge is away.", lasting=False))
+    assert "The bridge is away." in world.status()
+    world.feed(now=world.decision.look_again_at)
+    order = [(type(e), e.session) for e in world.all(fx.ClaimSlot | fx.Release)]
+    assert order == [(fx.ClaimSlot, "t-1"), (fx.Release, "t-1"), (fx.ClaimSlot, "t-1.2")]
+
+
+def test_a_takeover_pauses_the_timeout_and_holds_messages():
+    world = World(timeout_minutes=10)
+    first = world.begin()
+    world.wait(300)
+    world.report(wire.TakenOver(), typist="carol")
+    assert "`carol` has the controls" in world.status()
+    waiting = world.write()
+    world.wait(86_400)
+    assert world.handed == [[first]]
+    world.report(wire.HandedBack(choice="continue"))
+    assert world.handed == [[first], [waiting]]
+    world.wait(299)
+    assert world.run.outcome is None
+    world.wait(1)
+    assert "timed out after 10 min" in world.said[0]
+
+
+def test_finishing_by_hand_leaves_what_waited_to_the_next_run():
+    world = World()
+    first = world.begin()
+    world.report(wire.TakenOver(), typist="carol")
+    waiting = world.write()
+    world.report(wire.HandedBack(choice="finish"))
+    world.exit()
+    world.boot()
+    assert (world.endings[first], world.handed[-1]) == ("cancelled", [waiting])
+
+
+def test_a_shell_opens_the_conversation_and_ends_when_abandoned():
+    world = World()
+    world.begin(agent="second")
+    world.write(directive="shell")
+    assert "`aaau -n t-1` and type `/takeover`" in world.said[0]
+    world.finish()
+    world.write(directive="shell")
+    world.boot()
+    assert world.all(fx.Instruct)[-1].command == wire.OpenShell(
+        agent="second", conversation="second-talk"
+    )
+    assert "`aaau -n t-2`" in world.status(2)
+    world.report(wire.HandedBack(choice="abandoned"))
+    world.exit()
+    assert world.run is None
+
+
+def test_a_long_answer_is_cut_outside_its_code_block():
+    cut = wording.shortened("```python\n" + "x\n" * 35_000, 65_000, "the log")
+    assert len(cut) <= 65_000
+    assert cut.endswith("\n```\n\n*This was cut from 70,010 characters. The rest is in the log.*")

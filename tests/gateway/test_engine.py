@@ -1,0 +1,44 @@
+import asyncio
+import time
+
+import pytest
+
+from forgebot.engine import Engine
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+async def engine():
+    yield (engine := Engine())
+    await engine.close()
+
+
+async def test_wakes_during_a_call_become_one_more_call_and_other_keys_go_on(engine):
+    calls, gate = [], asyncio.Event()
+
+    async def handler(name):
+        calls.append(name)
+        await gate.wait()
+
+    engine.handle("job", handler)
+    engine.wake("job:a")
+    await eventually(lambda: calls)
+    for key in ("job:a", "job:a", "job:b"):
+        engine.wake(key)
+    await eventually(lambda: calls == ["a", "b"])
+    gate.set()
+    await eventually(lambda: calls == ["a", "b", "a"])
+
+
+async def test_the_earliest_time_wins_and_a_failure_is_tried_again(engine):
+    calls = []
+
+    async def handler(name):
+        calls.append(name)
+        if len(calls) == 1:
+            raise RuntimeError("once")
+
+    engine.handle("job", handler)
+    for delay in (3600, 0.01, 7200):
+        engine.wake("job:a", time.time() + delay)
+    await eventually(lambda: len(calls) == 2)

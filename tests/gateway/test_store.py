@@ -1,0 +1,50 @@
+import stat
+from contextlib import closing
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.schema import CreateTable
+
+from forgebot.store.database import Database, StoreUnavailable
+from forgebot.store.tables import FlagRow, Row
+
+
+async def test_the_migrations_make_the_tables_that_the_code_expects(tmp_path):
+    with closing(Database(tmp_path / "data")) as db:
+        differences = await db.read(
+            lambda s: compare_metadata(MigrationContext.configure(s.connection()), Row.metadata)
+        )
+        assert differences == []
+        assert stat.S_IMODE(db.path.stat().st_mode) == 0o600
+
+
+def test_times_keep_their_precision_on_postgresql():
+    for table in Row.metadata.sorted_tables:
+        statement = str(CreateTable(table).compile(dialect=postgresql.dialect()))
+        assert " FLOAT" not in statement
+
+
+async def test_only_a_commit_wakes(tmp_path):
+    woken = []
+
+    def change(tx, fail):
+        tx.add(FlagRow(name=f"failed: {fail}", value=""))
+        tx.flush()
+        tx.wake(f"failed: {fail}")
+        assert not fail
+
+    with closing(Database(tmp_path, lambda key, at: woken.append(key))) as db:
+        with pytest.raises(AssertionError):
+            await db.write(lambda tx: change(tx, True))
+        await db.write(lambda tx: change(tx, False))
+        assert woken == ["failed: False"]
+        assert await db.read(lambda s: s.get(FlagRow, "failed: True")) is None
+
+
+def test_a_damaged_file_is_named_and_left_alone(tmp_path):
+    (tmp_path / "forgebot.sqlite3").write_text("not a database, but long enough to be read")
+    with pytest.raises(StoreUnavailable, match=r"forgebot\.sqlite3: file is not a database"):
+        Database(tmp_path)
+    assert (tmp_path / "forgebot.sqlite3").read_text().startswith("not a database")

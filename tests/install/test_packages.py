@@ -1,0 +1,46 @@
+"""The product as a new user gets it: installed into a fresh environment, away from the checkout."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.tools import CHECKOUT
+
+pytestmark = [pytest.mark.online, pytest.mark.timeout(900)]
+
+
+def wheel(folder):
+    build = [sys.executable, "-m", "build", "--outdir", folder, CHECKOUT]
+    subprocess.run(build, check=True)
+    return next(folder.glob("*.whl")).as_uri()
+
+
+def git_url(folder):
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    return f"git+{CHECKOUT.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_the_demo_passes(source, public_tmp):
+    venv, scratch = public_tmp / "venv", public_tmp / "tmp"
+    scratch.mkdir()
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    wanted = ["-c", CHECKOUT / "requirements.lock", f"forgebot[demo] @ {source(public_tmp)}"]
+    subprocess.run([venv / "bin/pip", "install", "--quiet", "--no-compile", *wanted], check=True)
+
+    demo = subprocess.run(
+        [venv / "bin/forgebot", "demo", "--once", "--cache", public_tmp / "cache"],
+        cwd=public_tmp,
+        env={**os.environ, "TMPDIR": str(scratch)},
+        capture_output=True,
+        text=True,
+    )
+    assert demo.returncode == 0, demo.stdout + demo.stderr
+    assert "The tests pass." in demo.stdout
+    assert "/demo/shop/pulls/2" in demo.stdout
+    assert list(scratch.iterdir()) == []
+    for package in ("forgebot", "aaau", "forgebot_agents"):
+        assert list(venv.glob(f"lib/*/site-packages/{package}/py.typed"))
