@@ -67,12 +67,12 @@ class Child(asyncio.SubprocessProtocol):
         assert self._transport
         try:
             await self._exited.wait()
-            self._signal(signal.SIGKILL)
+            self.kill()
             # A child that left the group may hold the pipes open for ever.
             await within(DRAIN_SECONDS, self._drained)
         finally:
             if not self._exited.is_set():
-                self._signal(signal.SIGKILL)
+                self.kill()
             for descriptor in list(self._open):
                 self.pipe_connection_lost(descriptor, None)
             if (pipe := self._input()) and pipe.get_write_buffer_size():
@@ -86,6 +86,9 @@ class Child(asyncio.SubprocessProtocol):
             if await within(seconds, self._exited):
                 return
             self._signal(number)
+
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)

@@ -65,6 +65,11 @@ class Dialogue(ABC):
     @abstractmethod
     def interrupt(self) -> None: ...
 
+    @property
+    def better_killed(self) -> bool:
+        """Whether an interrupt, just now, would make the agent forget its work."""
+        return False
+
     async def close(self, last_words: str) -> None:  # noqa: B027
         """The agent has exited. This is the last chance to report usage, or a better ending."""
 
@@ -127,7 +132,9 @@ class PipedDriver(Driver):
             silence = f"{self.setting.program} did not answer in {START_SECONDS} seconds"
             self._ledger.end("launch", f"{silence}\n{self._child.errors}".strip())
         await self._stopped.wait()
-        if self._dialogue.busy:
+        if self._dialogue.better_killed:
+            self._child.kill()
+        elif self._dialogue.busy:
             self._dialogue.interrupt()
             # The turn's last message carries its usage.
             deadline = asyncio.get_running_loop().time() + INTERRUPT_SECONDS

@@ -17,6 +17,7 @@ pytestmark = [pytest.mark.parametrize("agent", AGENTS), pytest.mark.timeout(600)
 JOIN_THE_TURN = {"claude", "codex", "pi", "opencode"}
 KNOW_THE_COST = {"claude", "pi", "opencode"}
 KNOW_THE_RESET = {"claude", "codex", "pi"}
+PATH_KEY = {"opencode": "filePath", "pi": "path"}
 GATED = "touch started; until [ -e go ]; do sleep 0.05; done"
 
 
@@ -30,9 +31,11 @@ def write_step(agent, path):
     """Write a file with the agent's own tool. For a model that it does not know, Codex has none."""
     if agent == "codex":
         return {"shell": f"echo written > {path}"}
-    key = {"opencode": "filePath", "pi": "path"}.get(agent, "file_path")
     tool = {"claude": "Write", "gemini": "write_file"}.get(agent, "write")
-    return {"tool": tool, "input": {key: str(path), "content": "written"}}
+    return {
+        "tool": tool,
+        "input": {PATH_KEY.get(agent, "file_path"): str(path), "content": "written"},
+    }
 
 
 async def check_task(agent, real, model, attempt):
@@ -50,7 +53,8 @@ async def check_task(agent, real, model, attempt):
 
 
 async def check_steer(agent, real, model, attempt):
-    model.add({"shell": GATED}, {"when": "BANANA", "say": "Steered."})
+    # pi is given the second steer only once it has taken the first, so the turn must go on.
+    model.add({"shell": GATED}, {"when": "BANANA", "shell": "sleep 1"})
     task = attempt.send("Wait for the gate.")
     await attempt.until((real.workspace / "started").exists)
     steers = [attempt.send("Use BANANA."), attempt.send("And CHERRY.")]
@@ -185,9 +189,9 @@ async def test_read_only_then_a_blip_then_a_lasting_rate_limit(agent, real, mode
     (real.workspace / "kept").write_text("KEPT-CONTENT")
     real.sandbox()
     attempt = real.attempt(read_only=True)
-    paths = dict.fromkeys(["file_path", "filePath", "path"], str(real.workspace / "kept"))
+    path = {PATH_KEY.get(agent, "file_path"): str(real.workspace / "kept")}
     tool = {"claude": "Read", "gemini": "read_file"}.get(agent, "read")
-    read = {"shell": "cat kept"} if agent == "codex" else {"tool": tool, "input": paths}
+    read = {"shell": "cat kept"} if agent == "codex" else {"tool": tool, "input": path}
     for step in (read, {"shell": "touch new"}, write_step(agent, real.workspace / "new")):
         model.add(step)
         await attempt.ask("Look, then write.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 import time
 
 import pytest
@@ -73,8 +74,11 @@ async def test_a_person_and_the_headless_agent_share_a_conversation(
     headless = real.attempt(opening.conversation)
     model.add({"shell": "echo headless >> by-hand"}, {"history": "MANGO", "say": "It was MANGO."})
     assert await headless.ask("Which word?") == "It was MANGO."
-    await headless.stop()
     assert headless.total("input_tokens") == 2 * TOKENS_IN
+    model.add({"shell": "echo half-$((1+1))"}, {"hold": threading.Event(), "say": "Never said."})
+    headless.send("This is interrupted.")
+    await headless.until(lambda: model.saw("half-2") and "half-2" in headless.text("result"))
+    await headless.stop()
 
     monkeypatch.undo()
     real.sandbox()
@@ -87,5 +91,6 @@ async def test_a_person_and_the_headless_agent_share_a_conversation(
     assert await after.ask("And now?") == "Both."
     await after.stop()
     assert "Which word?" in model.turn_requests[-1].history
+    assert "This is interrupted." in model.turn_requests[-1].history
     assert after.total("input_tokens") == TOKENS_IN
     assert (real.workspace / "by-hand").read_text().split() == ["typed", "headless", "typed"]

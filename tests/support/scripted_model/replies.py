@@ -27,7 +27,8 @@ def plan(step: Json, tools: list[Json]) -> Reply:
     """Turn a say, shell or tool step into a reply that fits the client's tools."""
     if "say" in step:
         return Reply(text=step["say"])
-    for tool in tools:
+    # An exact name goes first: "write" must not find "todowrite".
+    for tool in sorted(tools, key=lambda tool: tool["name"] != step.get("tool")):
         name, namespace = tool["name"], tool["namespace"]
         if "tool" in step and name.endswith(step["tool"]):
             return Reply(tool=name, namespace=namespace, arguments=step.get("input", {}))

@@ -17,6 +17,11 @@ KNOWN = {"opencode": "opencode:OpenCode", "gemini": "gemini:Gemini"}
 
 
 class Dialect:
+    saves_unanswered_prompts = True
+    """Whether a conversation can be resumed before the model has replied in it."""
+    forgets_cancelled_turns = False
+    """Whether a cancel during a model request takes the whole turn out of the conversation."""
+
     def __init__(self, setting: Setting, ledger: Ledger) -> None:
         self.setting = setting
         self.ledger = ledger

@@ -64,13 +64,17 @@ class AcpDialogue(Dialogue):
         prompts, self.waiting = self.waiting, []
         self._prompt(self._turn, texts.not_a_command(texts.joined(prompts)))
         self._turn.prompts += prompts
-        if self._resumable:
-            self.ledger.conversing(self._session)
+        self._name_conversation()
         self.ledger.take(*prompts)
 
     @property
     def busy(self) -> bool:
         return self._turn is not None
+
+    @property
+    def better_killed(self) -> bool:
+        awaits_model = self._turn and self._turn.running and not self._turn.narrator.in_tool
+        return bool(awaits_model) and self.dialect.forgets_cancelled_turns
 
     def interrupt(self) -> None:
         params = {"sessionId": self._session}
@@ -85,6 +89,12 @@ class AcpDialogue(Dialogue):
             if self.dialect.intercept(params["update"]):
                 return
             self._turn.narrator.update(params["update"])
+            self._name_conversation()
+
+    def _name_conversation(self) -> None:
+        replied = self._turn is not None and self._turn.narrator.replied
+        if self._resumable and (replied or self.dialect.saves_unanswered_prompts):
+            self.ledger.conversing(self._session)
 
     async def close(self, last_words: str) -> None:
         self._session = ""

@@ -18,6 +18,9 @@ RETRY = re.compile(r"\[Retry (\d{1,4})/\d+\] (.*)\. Retrying in (\d{1,9})s\.\.\.
 
 
 class Gemini(Dialect):
+    saves_unanswered_prompts = False
+    forgets_cancelled_turns = True
+
     def __init__(self, setting: Setting, ledger: Ledger) -> None:
         super().__init__(setting, ledger)
         self._patience = limits.Patience()

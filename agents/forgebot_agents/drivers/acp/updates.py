@@ -13,12 +13,17 @@ class Narrator:
     def __init__(self, ledger: Ledger) -> None:
         self.answer = ""
         """The last thing that the agent said."""
+        self.replied = False
         self._ledger = ledger
         self._kind: Activity = "text"
         self._message = ""
         self._text = ""
         self._calls: dict[str, str | None] = {}
         """Each open tool call's title, or None once it has been shown."""
+
+    @property
+    def in_tool(self) -> bool:
+        return bool(self._calls)
 
     def update(self, update: Fields) -> None:
         name = update["sessionUpdate"].text
@@ -27,6 +32,7 @@ class Narrator:
         elif name in ("tool_call", "tool_call_update"):
             self.flush()
             self._call(update)
+        self.replied |= kind == "text" or name == "tool_call"
 
     def flush(self) -> None:
         text, self._text = self._text, ""
