@@ -65,7 +65,7 @@ def runs(found: list[Json]) -> None:
             run["agent"] or "-",
             words.relative(run["opened_at"], now),
             words.took(run, now) or "-",
-            words.cost(run),
+            words.cost(run) if run["agent"] else "-",
             run["ref"],
         ]
         for run in found
@@ -83,13 +83,13 @@ def story(run: Json) -> None:
     say(f"{run['ref']}: {run['title']}")
     say(f"Asked by {run['requester']} at {words.clock(run['opened_at'])}. {run['url'] or ''}")
     print()
-    for moment in run["timeline"]:
-        first, _, rest = moment["text"].partition("\n")
-        kind = styled(f"{moment['kind']:<9}", _COLOURS.get(moment["kind"], "bold"))
-        say(styled(words.clock(moment["at"], "%H:%M:%S "), "dim"), kind, first.rstrip("\r"))
-        if rest:
+    for entry in words.entries(run["timeline"]):
+        label = styled(entry["label"], _COLOURS.get(entry["label"], "bold"))
+        at = styled(words.clock(entry["at"], "%H:%M:%S "), "dim")
+        say(at, label, f" {entry['lead']}".rstrip())
+        if entry["body"]:
             # Indented, so that no text can pass for an entry of its own.
-            print(textwrap.indent(lines(rest), " " * 18))
+            print(textwrap.indent(lines(entry["body"]), " " * 11))
     if run["attempts"]:
         print()
         headings = ["attempt", "agent", "ending", "took", "tokens", "cost"]

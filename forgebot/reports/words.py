@@ -1,6 +1,6 @@
 """Figures and times in words, for the page and the commands alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -65,6 +65,25 @@ def took(stretch: Mapping[str, Any], now: float) -> str:
 
 def clock(timestamp: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
     return datetime.fromtimestamp(timestamp, UTC).strftime(pattern)
+
+
+def entries(timeline: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Each moment as a `label`, one line to `lead` it, and a `body`."""
+    last_state = None
+    for moment in timeline:
+        label, text = moment["kind"], moment["text"]
+        lead, _, body = text.partition("\n")
+        if label == "state":
+            # A change of agent is noted as the same state again.
+            if text == last_state:
+                continue
+            last_state = text
+            label, _, lead = lead.partition(" ")
+        elif label == "answer":
+            lead, body = "", text
+        elif label == "message":
+            lead = lead.replace("From ", "from ", 1).removesuffix(":")
+        yield {**moment, "label": label, "lead": lead.rstrip("\r"), "body": body}
 
 
 def worth_showing(agent: Mapping[str, Any]) -> bool:

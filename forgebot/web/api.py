@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from functools import partial
 
 from sqlmodel import Session
@@ -137,14 +138,13 @@ async def _recording(visit: Visit) -> Response:
 
     async def masked() -> AsyncIterator[bytes]:
         piece, rest = first, b""
-        while piece and not visit.gateway.closing:
-            lines, _, rest = (rest + piece).rpartition(b"\n")
-            yield await asyncio.to_thread(terminal.recording, lines, visit.gateway.mask)
-            try:
+        with suppress(BridgeError):
+            while piece and not visit.gateway.closing:
+                lines, _, rest = (rest + piece).rpartition(b"\n")
+                yield await asyncio.to_thread(terminal.recording, lines, visit.gateway.mask)
                 piece = await anext(pieces, b"")
-            except BridgeError:
-                yield b'[0, "m", "The link to the bridge was lost, so this copy ends early."]\n'
-                return
+        if piece:
+            yield b'[0, "m", "The download was interrupted, so this copy ends early."]\n'
 
     headers = {"Content-Disposition": f'attachment; filename="{session}.cast"'}
     return StreamingResponse(masked(), media_type="application/x-asciicast", headers=headers)

@@ -1,5 +1,7 @@
 """The public listener's routes, and the headers that every answer carries."""
 
+from urllib.parse import unquote
+
 import structlog
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -41,8 +43,8 @@ def create(gateway: Gateway) -> Starlette:
     ]
     if prefix := rendering.prefix_of(gateway):
         # Some proxies strip the prefix and some pass it on. Links carry it either way.
-        below = Router(list(routes), redirect_slashes=False)
-        routes += [Route(prefix, RedirectResponse(f"{prefix}/")), Mount(prefix, below)]
+        path, below = unquote(prefix), Router(list(routes), redirect_slashes=False)
+        routes += [Route(path, RedirectResponse(f"{prefix}/")), Mount(path, below)]
     app = Starlette(
         routes=routes,
         middleware=[Middleware(_with_headers)],

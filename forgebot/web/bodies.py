@@ -1,6 +1,8 @@
 """Reading a request's body within a limit."""
 
 import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
@@ -10,23 +12,57 @@ from starlette.requests import ClientDisconnect, Request
 T = TypeVar("T")
 MIB = 1024 * 1024
 PATIENCE_SECONDS = 60
+# Closing the connection is what spares us the rest of the body.
+_HANG_UP = {"Connection": "close"}
 
 
-async def read_body(request: Request, limit: int) -> bytes:
-    # Closing the connection is what spares us the rest of it.
-    too_large = HTTPException(413, f"The limit is {limit:,} bytes.", {"Connection": "close"})
+class Budget:
+    """Bounds the memory that unverified bodies hold together. Large ones give way first."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._used = 0
+
+    @contextmanager
+    def share(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function to call with each chunk's length."""
+        own = 0
+
+        def take(more: int) -> None:
+            nonlocal own
+            own += more
+            self._used += more
+            if self._used > (self._size * 2 // 3 if own > MIB else self._size):
+                raise HTTPException(503, "Too much is arriving at once.", _HANG_UP)
+
+        try:
+            yield take
+        finally:
+            self._used -= own
+
+
+async def read_body(
+    request: Request, limit: int, take: Callable[[int], None] = lambda _: None
+) -> bytes:
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+        raise _too_large(limit)
     chunks, size = [], 0
     try:
         async with asyncio.timeout(PATIENCE_SECONDS):
             async for chunk in request.stream():
                 if (size := size + len(chunk)) > limit:
-                    raise too_large
+                    raise _too_large(limit)
+                take(len(chunk))
                 chunks.append(chunk)
+        return b"".join(chunks)
     except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, "The body did not arrive.", {"Connection": "close"}) from None
-    return b"".join(chunks)
+        raise HTTPException(408, "The body did not arrive.", _HANG_UP) from None
+    finally:
+        chunks.clear()  # An exception keeps this frame alive until the collector runs.
+
+
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"The limit is {limit:,} bytes.", _HANG_UP)
 
 
 async def read_json(request: Request, shape: type[T], limit: int) -> T:

@@ -6,33 +6,41 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from forgebot.errors import BadSignature, MalformedDelivery
+from forgebot.forges.base import Forge
+from forgebot.forges.model import Delivery
 from forgebot.gateway import Gateway
 from forgebot.intake.deliveries import Recorder
-from forgebot.web.bodies import MIB, read_body
+from forgebot.web.bodies import MIB, Budget, read_body
 
 log = structlog.get_logger()
 
 LARGEST_BODY = 25 * MIB
+IN_FLIGHT = 96 * MIB
 
 
 class Webhooks:
     def __init__(self, gateway: Gateway) -> None:
         self._forges = gateway.forges
         self._recorder = Recorder(gateway.db)
+        self._budget = Budget(IN_FLIGHT)
 
     async def receive(self, request: Request) -> Response:
         name = request.path_params["forge"].lower()
         forge = self._forges.get(name)
         if forge is None:
             raise HTTPException(404, "No forge has this name.")
-        body = await read_body(request, LARGEST_BODY)
-        try:
-            delivery = forge.verify(request.headers, body)
-        except BadSignature as error:
-            log.warning("webhook refused", forge=name, reason=str(error))
-            raise HTTPException(401, "The signature is missing or wrong.") from None
-        except MalformedDelivery as error:
-            log.warning("webhook refused", forge=name, reason=str(error))
-            raise HTTPException(400, f"The body is malformed: {error}") from None
-        await self._recorder.store(name, delivery)
+        with self._budget.share() as take:
+            body = await read_body(request, LARGEST_BODY, take)
+            await self._recorder.store(name, _verified(forge, request, body))
         return PlainTextResponse("Stored.", 202)
+
+
+def _verified(forge: Forge, request: Request, body: bytes) -> Delivery:
+    try:
+        return forge.verify(request.headers, body)
+    except BadSignature as error:
+        log.warning("webhook refused", forge=forge.name, reason=str(error))
+        raise HTTPException(401, "The signature is missing or wrong.") from None
+    except MalformedDelivery as error:
+        log.warning("webhook refused", forge=forge.name, reason=str(error))
+        raise HTTPException(400, f"The body is malformed: {error}") from None
