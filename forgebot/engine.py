@@ -42,6 +42,11 @@ class Engine:
         else:
             self._running[key] = asyncio.create_task(self._work(key))
 
+    def wake_all(self) -> None:
+        """Every timer rings now."""
+        for key in list(self._timers):
+            self.wake(key)
+
     async def close(self) -> None:
         self._closed = True
         for timer in self._timers.values():

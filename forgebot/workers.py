@@ -3,17 +3,22 @@
 import time
 from functools import partial
 
-from sqlmodel import Session, col, select
+import structlog
+from sqlmodel import Session, col, select, update
 
+from forgebot import clock
 from forgebot.gateway import Gateway
 from forgebot.intake import checks, deliveries
 from forgebot.intake.polling import Poller
 from forgebot.runs import hosts
 from forgebot.runs.posting import Poster
 from forgebot.runs.reconcile import reconcile
-from forgebot.store.tables import PostRow, ThreadRow
+from forgebot.store.database import Transaction
+from forgebot.store.tables import DeliveryRow, PostRow, ThreadRow
 
-SWEEP_SECONDS = 30
+log = structlog.get_logger()
+
+SWEEP_SECONDS = 10
 
 
 def start(gateway: Gateway) -> None:
@@ -24,7 +29,7 @@ def start(gateway: Gateway) -> None:
         forge, _, repo_id = key.partition("/")
         await pollers[forge].poll(repo_id)
 
-    engine.handle("sweep", lambda _: _sweep(gateway))
+    engine.handle("sweep", _Sweeper(gateway).sweep)
     engine.handle("forge", lambda name: pollers[name].cycle())
     engine.handle("repo", poll)
     engine.handle("deliveries", partial(deliveries.interpret, gateway))
@@ -40,23 +45,40 @@ def start(gateway: Gateway) -> None:
     engine.wake("sweep:")
 
 
-async def _sweep(gateway: Gateway) -> float:
-    """At a start, and after a lost wake-up or a jump of the clock."""
-    horizon = time.time() + SWEEP_SECONDS
+class _Sweeper:
+    """Finds the work that a restart, a lost wake-up or a step of the clock has left lying."""
 
-    def due(db: Session) -> list[tuple[str, float]]:
-        found = []
-        for kind, key, due_at in (
-            ("thread", ThreadRow.id, ThreadRow.due_at),
-            ("checks", ThreadRow.id, ThreadRow.checks_due_at),
-            ("posts", PostRow.thread_id, PostRow.due_at),
-        ):
-            rows = db.exec(select(key, due_at).where(col(due_at) <= horizon))
-            found += [(f"{kind}:{name}", at or 0) for name, at in rows]
-        return found
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._epoch: clock.Epoch | None = None
 
-    for key, at in await gateway.db.read(due):
-        gateway.engine.wake(key, at)
-    for name in gateway.forges:
-        gateway.engine.wake(f"deliveries:{name}")
-    return horizon
+    async def sweep(self, _: str) -> float:
+        gateway, epoch = self._gateway, clock.epoch()
+        if self._epoch is None or epoch.jump_since(self._epoch):
+            await gateway.db.write(_make_all_due)
+            if self._epoch:
+                log.warning("the clock jumped", seconds=round(epoch.jump_since(self._epoch)))
+                gateway.engine.wake_all()
+        self._epoch = epoch
+        for key in await gateway.db.read(_due):
+            gateway.engine.wake(*key)
+        return time.time() + SWEEP_SECONDS
+
+
+def _make_all_due(tx: Transaction) -> None:
+    """Stored times cannot be trusted, or the config may have mended what was waited for."""
+    for table in (ThreadRow, PostRow, DeliveryRow):
+        tx.exec(update(table).where(col(table.due_at) > 0).values(due_at=0))
+
+
+def _due(db: Session) -> list[tuple[str, float]]:
+    found = []
+    for kind, key, due_at in (
+        ("thread", ThreadRow.id, ThreadRow.due_at),
+        ("checks", ThreadRow.id, ThreadRow.checks_due_at),
+        ("posts", PostRow.thread_id, PostRow.due_at),
+        ("deliveries", DeliveryRow.forge, DeliveryRow.due_at),
+    ):
+        soon = select(key, due_at).where(col(due_at) <= time.time() + SWEEP_SECONDS).distinct()
+        found += [(f"{kind}:{name}", at or 0) for name, at in db.exec(soon)]
+    return found

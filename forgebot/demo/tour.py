@@ -121,8 +121,8 @@ def _ask_permission(agent: str, confirmed: bool) -> None:
 
 def _path_with_sandbox(own: Path, folder: Path) -> str | None:
     """The system's bubblewrap comes first, as some systems grant namespaces only to that one."""
-    for bwrap in filter(None, (shutil.which("bwrap"), own)):
-        probe = [str(bwrap), "--unshare-user", "--unshare-pid", "--dev-bind", "/", "/", "true"]
+    for bwrap in filter(None, (shutil.which("bwrap"), str(own))):
+        probe = [bwrap, "--unshare-user", "--unshare-pid", "--dev-bind", "/", "/", "true"]
         if subprocess.run(probe, capture_output=True).returncode == 0:
             folder.mkdir()
             (folder / "bwrap").symlink_to(bwrap)

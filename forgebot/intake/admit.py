@@ -113,6 +113,7 @@ class _Admission:
             author=remark.author,
             origin="program" if automated else "person",
             place=ask.place,
+            url=ask.remark.url,
             remark=None if unproven else (ask.remark.kind, ask.remark.id),
             addressed=ask.mention is not None,
             agent=ask.mention.agent if ask.mention else None,
@@ -122,7 +123,7 @@ class _Admission:
             unproven=unproven,
         )
         key = f"{self._key}/unproven" if unproven else self._key
-        if inbox.add_message(tx, alias.thread_id, key, message, ask.text, ask.remark.url):
+        if inbox.add_message(tx, alias.thread_id, key, message, ask.text):
             log.info("message stored", thread=self._ref, author=remark.author.login, key=key)
             if not unproven and (passed_over := tx.get(IgnoredRow, self._key)):
                 tx.delete(passed_over)

@@ -51,11 +51,9 @@ async def _check(gateway: Gateway, thread: ThreadRow, place: Place) -> bool:
         return isinstance(error, ForgeUnavailable)
     if failed := [check for check in checks if check.state == "failure"]:
         key = f"{thread.forge}/check/{place.repo_id}/{place.number}/{pull.head.commit}"
-        message = Message(id=inbox.new_id(), author=_CI, origin="check", place=place)
+        message = Message(id=inbox.new_id(), author=_CI, origin="check", place=place, url=pull.url)
         text = _request(pull, failed)
-        await gateway.db.write(
-            lambda tx: inbox.add_message(tx, thread.id, key, message, text, pull.url)
-        )
+        await gateway.db.write(lambda tx: inbox.add_message(tx, thread.id, key, message, text))
     return True
 
 

@@ -19,7 +19,8 @@ from forgebot.store.tables import DeliveryRow, ForgeRow
 
 log = structlog.get_logger()
 
-BATCH = 20
+BATCH = 50
+BATCH_BYTES = 4_000_000
 PATIENCE_SECONDS = 7 * 86_400
 SURPRISES_TRIED = 10
 
@@ -63,6 +64,8 @@ def _insert(tx: Transaction, rows: list[dict[str, Any]]) -> None:
 
 async def interpret(gateway: Gateway, forge: str) -> float | None:
     """In the order of arrival. One that must wait lets the others pass."""
+    if forge not in gateway.forges:
+        return None
     rows, next_time = await gateway.db.read(lambda db: _due(db, forge))
     if not rows:
         return next_time
@@ -90,7 +93,14 @@ async def interpret(gateway: Gateway, forge: str) -> float | None:
 def _due(db: Session, forge: str) -> tuple[list[DeliveryRow], float | None]:
     own = col(DeliveryRow.forge) == forge
     due = select(DeliveryRow).where(own, col(DeliveryRow.due_at) <= time.time())
-    rows = list(db.exec(due.order_by(col(DeliveryRow.id)).limit(BATCH)))
+    rows, size = [], 0
+    with db.exec(
+        due.order_by(col(DeliveryRow.id)).limit(BATCH).execution_options(yield_per=1)
+    ) as found:
+        for row in found:
+            rows.append(row)
+            if (size := size + len(row.payload)) > BATCH_BYTES:
+                break
     return rows, None if rows else db.exec(select(func.min(DeliveryRow.due_at)).where(own)).one()
 
 

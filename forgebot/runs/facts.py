@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from forgebot.clock import Epoch
 from forgebot.config.settings import Policy
 from forgebot.forges.model import Place
 
@@ -23,6 +24,7 @@ class Spending:
 @dataclass(frozen=True, kw_only=True)
 class Facts:
     now: float
+    epoch: Epoch = field(default_factory=Epoch)
     thread_id: str
     home: Place
     handle: str

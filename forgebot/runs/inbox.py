@@ -34,9 +34,7 @@ def mark_due(tx: Transaction, thread_id: str) -> None:
     tx.wake(f"thread:{thread_id}")
 
 
-def add_message(
-    tx: Transaction, thread_id: str, key: str, message: Message, text: str, url: str = ""
-) -> bool:
+def add_message(tx: Transaction, thread_id: str, key: str, message: Message, text: str) -> bool:
     """False if the key has had its turn. A plain reply that came to nothing has not."""
     row = tx.exec(select(MessageRow).where(MessageRow.key == key)).first()
     if row is None:
@@ -47,7 +45,7 @@ def add_message(
                 thread_id=thread_id,
                 author=message.author.login,
                 text=text,
-                url=url,
+                url=message.url,
                 addressed=message.addressed,
                 at=time.time(),
             )

@@ -18,6 +18,7 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     origin: Origin = "person"
     place: Place | None = None
     """None when it was not written on the forge."""
+    url: str = ""
     remark: tuple[RemarkKind, str] | None = None
     """What gets the reaction."""
     addressed: bool = True
@@ -59,6 +60,8 @@ class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):
     session: str
     detail: str = ""
     killed_by: str | None = None
+    with_bridge: bool = False
+    """The bridge itself went away, which says nothing about the run."""
 
 
 SessionInput = Reported | Replied | Launched | LaunchFailed | SessionEnded

@@ -25,8 +25,8 @@ PATIENCE_SECONDS = 7 * 86_400
 """How long a forge may be away before a post is given up."""
 REFUSALS_TRIED = 8
 """A locked thread or an archived repository may be opened again. These span about an hour."""
-SLOW_FORGE_SECONDS = 60
-"""A request that timed out may still take effect, so the search for it waits this long."""
+SLOW_FORGE_SECONDS = 30
+"""A post whose answer we never saw may still take effect, so it is looked for this long."""
 
 
 def marker(key: str) -> str:
@@ -91,13 +91,14 @@ class Poster:
                 if is_status(text):
                     await forge.edit(place, found, text)
                 return found
-        else:
-            await self._update(post, maybe_sent=True)
+        if post.unanswered_since and abs(time.time() - post.unanswered_since) < SLOW_FORGE_SECONDS:
+            raise ForgeUnavailable("an earlier try may still take effect", retry_after=2)
+        await self._update(post, maybe_sent=True, unanswered_since=time.time())
         try:
             return await forge.post(place, text)
-        except ForgeUnavailable as error:
-            if error.may_act_later:
-                error.retry_after = max(error.retry_after, SLOW_FORGE_SECONDS)
+        except ForgeError as error:
+            in_doubt = isinstance(error, ForgeUnavailable) and error.may_act_later
+            await self._update(post, unanswered_since=time.time() if in_doubt else None)
             raise
 
     async def _cause(self, thread: ThreadRow, post: PostRow, error: ForgeError) -> ForgeError:

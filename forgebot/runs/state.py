@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from forgebot.clock import Epoch
 from forgebot.forges.model import Account, Head, Place
 
 Result = Literal["done", "failed", "cancelled"]
@@ -25,6 +26,7 @@ class Request(Struct, kw_only=True):
     """The messages whose text it stands for: itself, or what a `/retry` repeats."""
     author: Account
     place: Place
+    url: str = ""
     agent: str | None = None
     head: Head | None = None
     joined: bool = False
@@ -65,6 +67,7 @@ class Run(Struct, kw_only=True):
     generation: int
     opened_at: float
     seconds_left: float
+    epoch: Epoch = Epoch()
     phase: Phase = "queued"
     reason: str | None = None
     """What it waits for."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from sqlmodel import Session, col, func, select
 
+from forgebot import clock
 from forgebot.access.gate import known_bot
 from forgebot.config.settings import DEFAULT_SOCKET, Policy
 from forgebot.gateway import Gateway
@@ -27,6 +28,7 @@ def survey(
     bot = known_bot(db, thread.forge)
     return Facts(
         now=now,
+        epoch=clock.epoch(),
         thread_id=thread.id,
         home=inbox.place_of(thread),
         handle=bot.handle if bot else "bot",

@@ -78,8 +78,9 @@ def no_answer(agent: str) -> str:
     return f"{code(agent)} finished without a message."
 
 
-def failure(summary: str, detail: str, handle: str) -> str:
-    parts = [f"I could not finish this. {summary}", block(detail) if detail.strip() else ""]
+def failure(summary: str, detail: str, urls: Iterable[str], handle: str) -> str:
+    links = " and ".join(f"[this](<{url}>)" for url in urls if url) or "this"
+    parts = [f"I could not finish {links}. {summary}", block(detail) if detail.strip() else ""]
     return "\n\n".join(filter(None, [*parts, f"`@{handle} /retry` tries again."]))
 
 

@@ -229,6 +229,8 @@ class SessionRow(Row, table=True):
     tokens_valid: bool = True
     launched: bool = False
     grant: bytes | None = None
+    writes: int = 0
+    """What its agent has posted or changed on the forge, pushes apart."""
     last_order: int = 0
     last_report: int = 0
 
@@ -254,6 +256,7 @@ class PostRow(Row, table=True):
     text: str = ""
     remote_id: str | None = None
     maybe_sent: bool = False
+    unanswered_since: float | None = _maybe_time()
     refused: bool = False
     owed_since: float = _time()
     due_at: float | None = _maybe_time(index=True)

@@ -22,6 +22,7 @@ class Decision:
 
 def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decision:
     step = Step(copy.deepcopy(state), facts)
+    schedule.follow_clock(step)
     for given in inputs:
         if isinstance(given, Message):
             messages.receive(step, given)

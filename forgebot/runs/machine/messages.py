@@ -27,6 +27,7 @@ def receive(step: Step, message: Message) -> None:
         texts=(message.id,),
         author=message.author,
         place=place,
+        url=message.url,
         agent=message.agent,
         head=message.head,
     )

@@ -12,6 +12,21 @@ from forgebot_agents import wire
 QUEUE_CHECK_SECONDS = 60
 
 
+def follow_clock(step: Step) -> None:
+    """A step of the wall clock must neither time a run out nor keep it waiting."""
+    run, epoch = step.state.run, step.facts.epoch
+    if run is None:
+        return
+    jump = epoch.jump_since(run.epoch)
+    if jump or epoch.boot != run.epoch.boot:
+        run.epoch = epoch
+    # A limit's reset and a day's end are dates, where the rest are spans of time.
+    spans = ["opened_at", "started_at", "deadline", "kill_at"]
+    for name in spans if run.phase == "waiting" else [*spans, "not_before"]:
+        if (moment := getattr(run, name)) is not None:
+            setattr(run, name, moment + jump)
+
+
 def advance(step: Step) -> None:
     """One move can make way for the next, so it goes on until nothing moves."""
     before = None

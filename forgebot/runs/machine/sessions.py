@@ -9,6 +9,7 @@ from forgebot.runs.state import Outcome, Run
 from forgebot_agents import wire
 
 STARTS_TRIED = 2
+FALSE_START_SECONDS = 3
 _PREPARATION_FAILURES = {
     "sandbox": "The sandbox could not be set up, so no agent was started.",
     "checkout": "The checkout failed.",
@@ -53,14 +54,22 @@ def _replied(step: Step, reply: inputs.Replied) -> None:
 def _launch_failed(step: Step, run: Run, failure: inputs.LaunchFailed) -> None:
     if failure.lasting:
         step.fail(run, step.state.joined, "The run could not be started.", failure.reason)
-        return
+    else:
+        _delay(step, run, failure.reason)
+
+
+def _delay(step: Step, run: Run, reason: str) -> None:
+    """The trouble is not the request's, so it waits for as long as that lasts."""
     step.leave_session(run)
     run.launch_delays += 1
-    run.reason, run.not_before = failure.reason, step.now + backoff(run.launch_delays, 1, 30)
+    run.reason, run.not_before = reason, step.now + backoff(run.launch_delays, 1, 30)
 
 
 def _session_ended(step: Step, run: Run, end: inputs.SessionEnded) -> None:
     phase, in_flight = run.phase, step.state.in_flight
+    if phase == "starting" and end.with_bridge:
+        _delay(step, run, end.detail)
+        return
     if phase == "starting" and not end.killed_by:
         _false_start(step, run, "The runner ended before it was ready.", end.detail)
         if run.session:
@@ -86,7 +95,7 @@ def _false_start(step: Step, run: Run, summary: str, detail: str) -> None:
     step.note("session", f"{summary}\n{detail}".strip())
     step.end_session(run, summary)
     run.reason = f"{summary} It will be tried again."
-    run.not_before = step.now + run.false_starts**2
+    run.not_before = step.now + FALSE_START_SECONDS
 
 
 def _reported(step: Step, run: Run, news: inputs.Reported) -> None:

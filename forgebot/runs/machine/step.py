@@ -72,6 +72,7 @@ class Step:
             sequence=list(dict.fromkeys(filter(None, [agent or remembering, *policy.sequence]))),
             generation=state.generation,
             opened_at=self.now,
+            epoch=self.facts.epoch,
             seconds_left=policy.timeout_minutes * 60,
         )
         return state.run
@@ -94,7 +95,8 @@ class Step:
     def fail(self, run: Run, requests: Sequence[Request], summary: str, detail: str = "") -> None:
         """An edit of the status notifies nobody, so a failure is also a comment."""
         places = [request.place for request in requests] or [run.place]
-        self.say(f"failure:{run.id}", places, wording.failure(summary, detail, self.facts.handle))
+        text = wording.failure(summary, detail, [r.url for r in requests], self.facts.handle)
+        self.say(f"failure:{run.id}", places, text)
         self.note("failure", f"{summary}\n{detail}".strip())
         self.settle(requests, "failed")
         self.end_run(run, Outcome("failed", summary))

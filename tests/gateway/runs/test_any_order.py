@@ -48,7 +48,8 @@ def any_news(dice, world):
         [
             *(inputs.Reported(session=session, event=event) for event in events),
             inputs.LaunchFailed(session=session, reason="away", lasting=dice.random() < 0.2),
-            *[inputs.SessionEnded(session=session)] * 2,
+            inputs.SessionEnded(session=session, with_bridge=dice.random() < 0.3),
+            inputs.SessionEnded(session=session, killed_by=dice.choice([None, "carol"])),
         ]
     )
 

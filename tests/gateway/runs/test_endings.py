@@ -2,6 +2,7 @@
 
 import pytest
 
+from forgebot.clock import Epoch
 from forgebot.runs import effects as fx
 from forgebot.runs import inputs, wording
 from forgebot.runs.facts import Cooldown
@@ -148,6 +149,28 @@ def test_a_launch_that_may_have_happened_is_revoked_before_the_next():
     world.feed(now=world.decision.look_again_at)
     order = [(type(e), e.session) for e in world.all(fx.ClaimSlot | fx.Release)]
     assert order == [(fx.ClaimSlot, "t-1"), (fx.Release, "t-1"), (fx.ClaimSlot, "t-1.2")]
+
+
+def test_a_bridge_that_keeps_restarting_fails_nothing():
+    world = World()
+    message = world.write()
+    for _ in range(5):
+        world.report(wire.Hello())
+        world.exit(with_bridge=True)
+        world.feed(now=world.decision.look_again_at)
+    world.boot()
+    assert world.handed == [[message]]
+
+
+@pytest.mark.parametrize("jump", [-86_400, 86_400])
+def test_a_step_of_the_clock_is_no_time_at_all(jump):
+    world = World(timeout_minutes=10)
+    world.begin()
+    world.feed(now=NOON + jump + 599, epoch=Epoch(began=jump))
+    assert world.run.outcome is None
+    world.wait(1)
+    world.exit()
+    assert "**Failed** after 10 min" in world.status()
 
 
 def test_a_takeover_pauses_the_timeout_and_holds_messages():
