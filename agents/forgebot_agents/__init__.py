@@ -1,0 +1,3 @@
+"""Everything that runs as the agent account."""
+
+__all__: list[str] = []

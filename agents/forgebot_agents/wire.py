@@ -21,6 +21,8 @@ from forgebot_agents.profiles import Profile
 LAUNCH_DESCRIPTOR = 3
 LONG_POLL_SECONDS = 25
 MAX_REPORT_BYTES = 8 * 1024 * 1024
+MAX_REPORTS = 1000
+"""In one request, like the bytes."""
 MAX_ANSWER_CHARACTERS = 1_000_000
 
 

@@ -46,6 +46,7 @@ async def call(request: Request) -> Response:
     if vetted.rule.own_text:
         await _require_own_text(caller, vetted)
     if vetted.rule.method != "GET":
+        await caller.count_write()
         log.info("api write", run=caller.session.run_id, method=asked.method, path=vetted.path)
     answer, content = await _exchange(caller, vetted)
     if vetted.rule.head_field and answer.is_success:

@@ -8,11 +8,14 @@ from sqlmodel import Session
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from forgebot.errors import Refusal
 from forgebot.forges.base import Forge
 from forgebot.gateway import Gateway
 from forgebot.runs import tokens
 from forgebot.runs.grant import Grant
 from forgebot.store.tables import SessionRow
+
+MAX_WRITES = 500
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,19 @@ class Caller:
     @property
     def forge(self) -> Forge:
         return self.gateway.forges[self.grant.forge]
+
+    async def count_write(self) -> None:
+        """An agent in a loop must not flood the forge."""
+
+        def count(tx: Session) -> None:
+            row = live_session(tx, self.session.id)
+            if row.writes >= MAX_WRITES:
+                raise Refusal(
+                    f"This run has made its {MAX_WRITES} replies, uploads and API writes."
+                )
+            row.writes += 1
+
+        await self.gateway.db.write(count)
 
 
 def gateway_of(request: Request) -> Gateway:

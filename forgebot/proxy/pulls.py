@@ -35,6 +35,7 @@ async def open_pull(request: Request) -> Response:
         raise Refusal(f"A title takes 1 to {LONGEST_TITLE} characters.")
     if len(proposal.text) > forge.max_comment_characters:
         raise Refusal(f"The text takes at most {forge.max_comment_characters:,} characters.")
+    await caller.count_write()
     base = proposal.base or grant.companion_base or grant.default_branch
     pull = await forge.open_pull(grant.repo_id, proposal.head, base, title, mask(proposal.text))
     await adopt(caller, pull.place.number)

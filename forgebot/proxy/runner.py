@@ -43,6 +43,8 @@ async def commands(request: Request) -> Response:
 async def events(request: Request) -> Response:
     gateway, session = gateway_of(request), session_id(request, "runner")
     reports = await read_json(request, list[wire.Report], wire.MAX_REPORT_BYTES)
+    if len(reports) > wire.MAX_REPORTS:
+        raise HTTPException(413, f"The limit is {wire.MAX_REPORTS:,} events at a time.")
     typist = None
     if any(isinstance(report.event, wire.Typed | wire.TakenOver) for report in reports):
         row = await gateway.db.read(lambda db: live_session(db, session))

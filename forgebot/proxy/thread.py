@@ -111,6 +111,7 @@ async def upload(request: Request) -> Response:
     caller = await calling_agent(request)
     name = re.sub(r"[^\w.-]+", "_", request.query_params.get("name", ""))[-100:] or "file"
     content = await read_body(request, LARGEST_ATTACHMENT)
+    await caller.count_write()
     masked = caller.gateway.mask(content.decode(errors="surrogateescape"))
     shown = await caller.forge.upload(
         caller.grant.place, name, masked.encode(errors="surrogateescape")
@@ -124,6 +125,7 @@ async def reply(request: Request) -> Response:
     given = await read_json(request, Reply, 8 * MIB)
     if not given.text.strip():
         raise HTTPException(400, "The reply is empty.")
+    await caller.count_write()
     session = caller.session
     text = caller.gateway.mask(given.text.strip())
     news = Replied(session=session.id, key=f"{session.id}-{given.key}", text=text)

@@ -10,7 +10,7 @@ from tests.support.fake_github import GitHubSite
 from tests.support.fake_gitlab import GitLabSite
 from tests.support.waiting import until
 
-RECORD = 'grep -o "WORD[a-z0-9]*" <<< "$PROMPT" >> $SHARED/heard; echo "$PROMPT" >> $SHARED/prompts; echo ok'
+RECORD = 'echo "$PROMPT" | tee -a $SHARED/prompts | grep -o "WORD\\w*" >> $SHARED/heard; echo ok'
 
 
 def heard(bot):

@@ -17,10 +17,11 @@ def test_a_private_repository_with_a_submodule_and_lfs(deploy, accounts, site):
     library = site.create_repo(bot.alice, bot.bot, private=True)
     site.commit(library, "lib.txt", "from the library")
     bot.runs["read_repos"] = [library.name]
+    signed = site.clone_url(library, bot.alice)
     shell(
         bot,
         f"""
-        git config --global url.{site.clone_url(library, bot.alice)}.insteadOf {site.clone_url(library)}
+        git config --global url.{signed}.insteadOf {site.clone_url(library)}
         git lfs install; git clone {site.clone_url(bot.project, bot.alice)} seed; cd seed
         git submodule add {site.clone_url(library)} lib; git lfs track '*.bin'; echo large > a.bin
         git add -A; git commit -m Seed; git push
@@ -28,7 +29,8 @@ def test_a_private_repository_with_a_submodule_and_lfs(deploy, accounts, site):
     )
     bot.script("""
         cat a.bin lib/lib.txt; head -c 3000000 /dev/zero >> a.bin; git commit -qam Grow
-        GIT_TRACE=1 GIT_CURL_VERBOSE=1 GIT_TRACE_REDACT=0 LFS_DEBUG_HTTP=1 git push > $SHARED/trace 2>&1
+        GIT_TRACE=1 GIT_CURL_VERBOSE=1 GIT_TRACE_REDACT=0 LFS_DEBUG_HTTP=1 \
+            git push > $SHARED/trace 2>&1
     """)
     bot.start()
     issue = bot.ask()
@@ -68,7 +70,8 @@ def test_a_fork_is_taken_as_the_requester_saw_it_and_answered_with_a_companion(b
     seen = bot.git("rev-parse", f"refs/pull/{pull.number}/head")
     site.attach(bot.alice, pull, "notes.txt", b"attached words")
     bot.script(f"""
-        git rev-parse HEAD; ls | xargs; forgebot-agent view > $SHARED/view; cat $TMPDIR/attachments/*; echo
+        git rev-parse HEAD; ls | xargs; forgebot-agent view > $SHARED/view
+        cat $TMPDIR/attachments/*; echo
         {WORK}
     """)
     bot.start(bridge=False)
@@ -125,7 +128,8 @@ def test_odd_branches_and_an_empty_repository(deploy, site):
     pull = until(lambda: open_pull(site, bot, odd))
     empty = site.create_repo(bot.alice, bot.bot, empty=True)
     bot.script(
-        "git log -1 --format=%s; git commit -q --allow-empty -m Work; git push -q; git branch --show-current"
+        "git log -1 --format=%s; git commit -q --allow-empty -m Work; git push -q; "
+        "git branch --show-current"
     )
     bot.start()
     site.add_webhook(empty, f"{bot.url}/webhooks/home")

@@ -11,7 +11,8 @@ from tests.support.forge_site import WEBHOOK_SECRET
 TRIES = """
 n=0
 while read -r line; do
-    n=$((n + 1)); eval "$line" > "$SHARED/try-$n" 2>&1 < /dev/null; echo "exit $?" >> "$SHARED/try-$n"
+    n=$((n + 1)); eval "$line" > "$SHARED/try-$n" 2>&1 < /dev/null
+    echo "exit $?" >> "$SHARED/try-$n"
 done < "$SHARED/tries"
 echo tried
 """
@@ -71,9 +72,8 @@ def test_without_the_sandbox_the_account_still_keeps_the_agent_out(separated):
         cat {bot.config_path} 2>&1 | grep -o 'Permission denied'
         aaau -s {bot.bridge.socket} ls > /dev/null 2>&1 || echo no bridge
         echo "$FORGEBOT_GATEWAY $FORGEBOT_TOKEN" > $SHARED/token
-        curl() {{ python -c 'import sys, httpx; print(httpx.get(sys.argv[1], auth=("x", sys.argv[2])).status_code)' "$@"; }}
-        curl $FORGEBOT_GATEWAY/runner/commands $FORGEBOT_TOKEN
-        curl $FORGEBOT_GATEWAY/agent/view $FORGEBOT_TOKEN
+        for path in runner/commands agent/view; do python -c "import httpx; print(httpx.get(
+            '$FORGEBOT_GATEWAY/$path', auth=('x', '$FORGEBOT_TOKEN')).status_code)"; done
     """)
     bot.start()
     assert bot.done(bot.ask()).split("\n") == ["Permission denied", "no bridge", "401", "200"]
@@ -165,7 +165,7 @@ def test_each_forbidden_api_call_is_refused_with_its_reason(bot, site):
         api("GET", f"/repos/{other.name}/issues"): "is not allowed",
         api("GET", f"raw/../../../{other.name}/issues"): "has the part '..'",
         "forgebot-agent pr --title x": "is not pushed",
-        "git push -q origin HEAD; git checkout -q unproposed; forgebot-agent pr --title x": "only from",
+        "git push -q; git checkout -q unproposed; forgebot-agent pr --title x": "only from",
         "forgebot-agent reply": "The reply is empty",
     }
     allowed = {

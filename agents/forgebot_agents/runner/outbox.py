@@ -11,6 +11,7 @@ from forgebot_agents.runner.text import shorten
 from forgebot_agents.wire import (
     MAX_ANSWER_CHARACTERS,
     MAX_REPORT_BYTES,
+    MAX_REPORTS,
     Event,
     Report,
     Spent,
@@ -66,7 +67,7 @@ class Outbox:
         """The next request's body, to be sent until it is stored."""
         batch: list[bytes] = []
         size = len(b"[")
-        while self._waiting:
+        while self._waiting and len(batch) < MAX_REPORTS:
             report = msgspec.json.encode(Report(self._numbered + 1, self._waiting[0]))
             size += len(report) + len(b",")
             if batch and size > MAX_REPORT_BYTES:
