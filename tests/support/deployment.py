@@ -67,6 +67,7 @@ class Deployment:
             "hosts": {"local": self.host},
             "agents": {},
         }
+        self.gateway_env = {}
         self.process = None
         self._stack = ExitStack()
         self.http = self._stack.enter_context(httpx.Client(base_url=self.url, timeout=PATIENCE))
@@ -150,13 +151,16 @@ class Deployment:
         return self.process.wait(PATIENCE)
 
     def close(self):
+        self.stop()
+        print(self.log)
+        assert "Traceback" not in self.log
+
+    def stop(self):
         with self._stack:
             if self.bridge.process:
                 self.bridge.stop()
             if self.process:
                 self.stop_gateway(kill=True)
-        print(self.log)
-        assert "Traceback" not in self.log
 
     def command(self, *arguments):
         return [str(self.installed.bin / "forgebot"), "-c", str(self.config_path), *arguments]
@@ -167,7 +171,7 @@ class Deployment:
 
     def _as_gateway(self):
         identity = self.gateway_account.popen_options() if self.gateway_account else {}
-        return {"env": self.installed.env(), "cwd": "/", **identity}
+        return {"env": self.installed.env(**self.gateway_env), "cwd": "/", **identity}
 
     def aaau(self, *arguments):
         """A person's command line."""

@@ -4,6 +4,7 @@ import http.client
 import math
 import re
 import threading
+import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,10 +14,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Fault:
     method: str
     path: str
-    status: int
+    status: int | None
+    """None passes the forge's own answer on, and 0 hangs up."""
     times: float = math.inf
     after_acting: bool = False
     retry_after: int | None = None
+    delay: float = 0
 
 
 class FaultyForge(ThreadingHTTPServer):
@@ -40,7 +43,8 @@ class FaultyForge(ThreadingHTTPServer):
 
     def fail(self, method, path, status, **options):
         """`method` and `path` are regular expressions."""
-        self._faults.append(Fault(method, path, status, **options))
+        self._faults.append(fault := Fault(method, path, status, **options))
+        return fault
 
     def heal(self):
         self._faults = []
@@ -66,11 +70,16 @@ class _Handler(BaseHTTPRequestHandler):
     def relay(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         fault = self.server.fault_for(self.command, self.path.partition("?")[0])
+        time.sleep(fault.delay if fault else 0)
+        if fault and fault.status is None:
+            fault = None
         if not fault or fault.after_acting:
             with closing(http.client.HTTPConnection(self.server.upstream)) as link:
                 link.request(self.command, self.path, body, dict(self.headers))
                 answer = link.getresponse()
                 status, headers, content = answer.status, answer.getheaders(), answer.read()
+        if fault and not fault.status:
+            return
         if fault:
             status, content = fault.status, b""
             headers = [("Retry-After", fault.retry_after)] if fault.retry_after else []

@@ -7,7 +7,8 @@ import socket
 import struct
 from pathlib import Path
 
-CLONE_NEWUSER, CLONE_NEWNET = 0x10000000, 0x40000000
+CLONE_NEWNS, CLONE_NEWUSER, CLONE_NEWNET = 0x20000, 0x10000000, 0x40000000
+MS_PRIVATE_RECURSIVELY = 0x44000
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 
 
@@ -21,12 +22,14 @@ def _is_up(interface):
     return bool(struct.unpack("16sH22x", reply)[1] & IFF_UP)
 
 
-def isolate():
+def isolate(*, mounts=False):
     """Move this process, while it has one thread, into a new network namespace if it may."""
     uid, gid = os.geteuid(), os.getegid()
     flags = CLONE_NEWNET if uid == 0 else CLONE_NEWNET | CLONE_NEWUSER
-    if _in_child(lambda: _enter(flags, uid, gid)):
+    flags |= CLONE_NEWNS if mounts else 0
+    if may := _in_child(lambda: _enter(flags, uid, gid)):
         _enter(flags, uid, gid)
+    return may
 
 
 def _in_child(attempt):
@@ -41,8 +44,11 @@ def _in_child(attempt):
 
 
 def _enter(flags, uid, gid):
-    if ctypes.CDLL(None, use_errno=True).unshare(flags):
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.unshare(flags):
         raise OSError(ctypes.get_errno(), "unshare")
+    if flags & CLONE_NEWNS and libc.mount(None, b"/", None, MS_PRIVATE_RECURSIVELY, None):
+        raise OSError(ctypes.get_errno(), "making the mounts private")
     if flags & CLONE_NEWUSER:
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{uid} {uid} 1")

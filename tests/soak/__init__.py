@@ -1,0 +1,1 @@
+"""A seeded campaign of faults against a real Gitea, gateway, bridge and runners."""

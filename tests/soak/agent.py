@@ -1,0 +1,82 @@
+"""The campaign's agent. It speaks Claude Code's protocol or is a command, and keeps its own log."""
+
+import fcntl
+import json
+import os
+import re
+import select
+import sys
+import time
+from pathlib import Path
+
+SHARED = Path(os.environ["SHARED"])
+SELF = os.urandom(6).hex()
+THREAD = os.environ["FORGEBOT_LOCATION"]
+
+
+def log(event, **fields):
+    line = json.dumps({"event": event, "agent": SELF, "thread": THREAD, **fields})
+    with (SHARED / "agents.jsonl").open("a") as file:
+        file.write(f"{line}\n")
+
+
+def hold(name):
+    """The kernel frees the lock when we die, however we die."""
+    descriptor = os.open(SHARED / f"{name}.lock", os.O_CREAT | os.O_RDWR)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def hear(prompt):
+    words, flagged = [], False
+    for found in re.findall(r"possibly half done|\bW\d+W\w*", prompt):
+        if found[0] == "W":
+            words.append(found)
+            log("heard", word=found, flagged=flagged)
+        flagged = found[0] != "W"
+    return words
+
+
+def pause(words):
+    """A word can ask the agent to hold its turn open until it is steered."""
+    return 120 if words[-1].endswith("hold") else int(words[-1].split("W")[1]) % 7 / 10
+
+
+def send(**message):
+    print(json.dumps(message), flush=True)
+
+
+def converse():
+    words, turn, pending = [], [], b""
+    while True:
+        if turn and not select.select([0], [], [], pause(words))[0]:
+            answer = " ".join(["did", *words])
+            send(type="result", subtype="success", result=answer, user_message_uuids=turn)
+            words, turn = [], []
+            continue
+        if not (chunk := os.read(0, 1 << 20)):
+            return
+        *lines, pending = (pending + chunk).split(b"\n")
+        for message in map(json.loads, lines):
+            if message["type"] != "user":
+                return
+            send(type="command_lifecycle", command_uuid=message["uuid"], state="started")
+            turn.append(message["uuid"])
+            words += hear(message["message"]["content"])
+
+
+if __name__ == "__main__":
+    log("started", token=os.environ["FORGEBOT_TOKEN"])
+    if not hold(re.sub(r"\W", "_", THREAD)):
+        log("shared a thread")
+    if not any(hold(f"slot-{slot}") for slot in range(int(os.environ["CAPACITY"]))):
+        log("exceeded capacity")
+    if "stream-json" in sys.argv:
+        converse()
+    else:
+        heard = hear(sys.stdin.read())
+        time.sleep(pause(heard))
+        print("did", *heard)

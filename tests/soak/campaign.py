@@ -1,0 +1,209 @@
+"""Sets the stage, plays the mentions and faults in a seeded order, and collects the evidence."""
+
+import ctypes
+import json
+import random
+import re
+import shutil
+import sqlite3
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+import httpx
+
+from tests.soak import processes, verdict
+from tests.soak.faults import KINDS, Faults
+from tests.soak.relay import Relay
+from tests.support.faulty_forge import FaultyForge
+from tests.support.waiting import until
+
+CAPACITY = 4
+SPARE_DESCRIPTORS = 40
+"""For idle keep-alive connections, and the database's."""
+MS_BIND, MNT_DETACH = 4096, 2
+
+
+class Campaign:
+    def __init__(self, stack, bot, options):
+        self.bot, self.options = bot, options
+        self.dice = random.Random(options.seed)
+        self.mentions, self.struck, self.memory = [], Counter(), []
+        forge = stack.enter_context(FaultyForge(bot.site.url))
+        relay = stack.enter_context(Relay(bot.url))
+        stack.callback(self._stop)
+        self.disk = self._small_disk(stack)
+        self.faults = Faults(bot, forge, relay, self.disk, self._fake_clock())
+        bot.forge |= {"url": forge.url, "poll_seconds": 2}
+        bot.host["capacity"] = CAPACITY
+        bot.config["upkeep"] = {"min_free_gb": 0}
+        bot.config["server"]["data_dir"] = str(self.disk / "data")
+        self._add_agents()
+        bot.site.add_webhook(bot.project, f"{relay.url}/webhooks/home")
+        bot.start(webhook=False)
+        self.topics = [bot.site.open_issue(bot.alice, bot.project) for _ in range(options.threads)]
+
+    def _stop(self):
+        if self.bot.process:
+            self.bot.stop_gateway(kill=True)
+
+    def _small_disk(self, stack):
+        disk, workspaces = self.bot.folder / "disk", self.bot.bridge.home / ".local/share/forgebot"
+        libc = ctypes.CDLL(None, use_errno=True)
+        for source, target, kind, flags in (
+            ("tmpfs", disk, b"tmpfs", 0),
+            (disk / "workspaces", workspaces, None, MS_BIND),
+        ):
+            target.mkdir(parents=True)
+            if libc.mount(str(source).encode(), bytes(target), kind, flags, b"size=200m"):
+                raise OSError(ctypes.get_errno(), f"mounting {target}")
+            stack.callback(libc.umount2, bytes(target), MNT_DETACH)
+            (disk / "workspaces").mkdir(exist_ok=True)
+        return disk
+
+    def _fake_clock(self):
+        offset = self.bot.folder / "clock"
+        offset.write_text("+0\n")
+        self.bot.gateway_env = {
+            "LD_PRELOAD": str(
+                self.bot.installed.tools / "../conda/lib/faketime/libfaketimeMT.so.1"
+            ),
+            "FAKETIME_TIMESTAMP_FILE": str(offset),
+            "FAKETIME_CACHE_DURATION": "1",
+            "DONT_FAKE_MONOTONIC": "1",
+        }
+        return offset
+
+    def _add_agents(self):
+        bot = self.bot
+        script = shutil.copy(
+            Path(__file__).with_name("agent.py"), bot.bridge.home / "soak-agent.py"
+        )
+        command = [str(bot.installed.python), "-S", str(script)]
+        bot.config["agents"] = {
+            "steered": {"protocol": "claude", "command": command},
+            "plain": {"protocol": "command", "command": command},
+        }
+        bot.runs["sequence"] = ["steered"]
+        bot.runs["env"]["CAPACITY"] = str(CAPACITY)
+
+    def play(self):
+        """Returns the promises that were broken."""
+        options = self.options
+        problems = list(self._steer_across_a_kill())
+        pids = self.bot.process.pid, self.bot.bridge.process.pid
+        descriptors = [processes.descriptors(pid) for pid in pids]
+        kinds = [list(KINDS)[n % len(KINDS)] for n in range(options.faults)]
+        self.dice.shuffle(kinds)
+        moments = sorted(self.dice.sample(range(options.mentions - 10), options.faults))
+        plan = dict(zip(moments, kinds, strict=True))
+        with ThreadPoolExecutor(len(KINDS)) as pool:
+            strikes = []
+            for number in range(options.mentions):
+                if kind := plan.get(number):
+                    self.faults.locks[KINDS[kind]].acquire()
+                    strikes.append(pool.submit(self._strike, kind, self.dice.uniform(1, 4)))
+                # Some threads are much busier than others, so that there is steering.
+                topic = self.topics[int(self.dice.random() ** 2 * len(self.topics))]
+                self._mention(topic, self.dice.choice(["", "", "", ":plain"]))
+                self._attend(number)
+                time.sleep(self.dice.uniform(0, 2 / options.rate))
+            for strike in strikes:
+                strike.result()
+        with suppress(AssertionError):
+            until(self._is_at_rest, timeout=options.patience)
+        self.comments = self._comments()
+        problems += verdict.broken(self.mentions, self.comments, self.log())
+        return [*problems, *self._leftovers(descriptors)]
+
+    def _strike(self, kind, seconds):
+        try:
+            self.struck[kind] += getattr(self.faults, kind)(seconds) is not False
+        finally:
+            self.faults.locks[KINDS[kind]].release()
+
+    def _attend(self, number):
+        if not self.options.faults and (number + 1) % (self.options.mentions // 5) == 0:
+            self.memory.append(round(processes.resident_mb(self.bot.process.pid)))
+        if self.options.forget_keys:
+            with closing(sqlite3.connect(self.disk / "data/forgebot.sqlite3")) as db, db:
+                db.execute("UPDATE messages SET key = id")
+
+    def _mention(self, topic, agent="", suffix=""):
+        word = f"W{len(self.mentions)}W{suffix}"
+        comment = self.bot.say(topic, f"{self.bot.handle}{agent} {word}")
+        self.mentions.append(verdict.Mention(word, comment, comment.extra["html_url"]))
+        return word
+
+    def _steer_across_a_kill(self):
+        def hearer(word):
+            return until(lambda: [e["agent"] for e in self.log() if e.get("word") == word], word)
+
+        before = hearer(self._mention(self.topics[0], suffix="hold"))
+        self.faults.restart_gateway(0)
+        if hearer(self._mention(self.topics[0])) != before:
+            yield "the run did not live through the gateway's death"
+
+    def log(self):
+        path = self.bot.shared / "agents.jsonl"
+        return list(map(json.loads, path.read_text().split("\n")[:-1])) if path.exists() else []
+
+    def _comments(self):
+        posts = self.bot.site.posts
+        return {t.number: [post.text for post in posts(t, self.bot.bot)] for t in self.topics}
+
+    def _is_at_rest(self):
+        time.sleep(1)  # Looking is not cheap, and would slow down what it waits for.
+        if any(thread["state"] != "idle" for thread in self.bot.state()["threads"]):
+            return False
+        return not any(verdict.unfinished(self.mentions, self._comments()))
+
+    def _leftovers(self, descriptors):
+        bot = self.bot
+
+        def strays():
+            found = processes.with_home(bot.bridge.home)
+            found.pop(bot.bridge.process.pid)
+            return [command for command in found.values() if "aaau.spawn.forker" not in command]
+
+        with suppress(AssertionError):
+            until(lambda: not strays(), timeout=10)
+        yield from (f"a process is left: {command}" for command in strays())
+        listed = subprocess.check_output(bot.aaau("ls", "--json"), env=bot.installed.env())
+        yield from (f"a session is left: {session['id']}" for session in json.loads(listed))
+        for process, before in zip((bot.process, bot.bridge.process), descriptors, strict=True):
+            if (now := processes.descriptors(process.pid)) > before + SPARE_DESCRIPTORS:
+                yield f"{process.args[0]} went from {before} to {now} descriptors"
+        with httpx.Client(base_url=f"http://{bot.config['server']['internal_listen']}") as http:
+            for token in {entry["token"] for entry in self.log() if "token" in entry}:
+                if http.get("/agent/view", auth=("x", token)).status_code != 401:
+                    yield f"a token still works: {token}"
+        for mention in self.mentions:
+            if bot.site.reactions(mention.comment, bot.bot) != ["eyes"]:
+                yield f"{mention.word} has no reaction"
+        for trace in re.findall(r"Traceback.*", bot.log)[:3]:
+            yield f"the gateway logged {trace[-1500:]}"
+
+    def figures(self):
+        found = Counter(
+            outcome
+            for mention in self.mentions
+            for outcome in verdict.outcomes(mention, self.comments[mention.comment.topic.number])
+        )
+        texts = [text for texts in self.comments.values() for text in texts]
+        causes = (
+            re.search(r">\)\. (.*)", text) for text in texts if text.startswith("I could not")
+        )
+        return {
+            "mentions": len(self.mentions),
+            **found,
+            "redelivered": sum(entry.get("flagged", False) for entry in self.log()),
+            "runs": sum("forgebot:status:" in text for text in texts),
+            "causes of failure": dict(Counter(cause[1] for cause in causes if cause)),
+            "faults": self.struck.total(),
+            "by kind": dict(sorted(self.struck.items())),
+            **({"gateway MB at each fifth": self.memory} if self.memory else {}),
+        }

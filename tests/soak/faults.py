@@ -1,0 +1,151 @@
+"""Each fault strikes, lasts for a while and is lifted. It returns False if it found no victim."""
+
+import os
+import signal
+import sqlite3
+import threading
+import time
+from contextlib import closing, contextmanager, suppress
+
+from tests.soak import processes
+
+# Faults overlap, unless they need the same thing.
+KINDS = {
+    "kill_gateway": "gateway",
+    "kill_bridge": "bridge",
+    "kill_runner": "session",
+    "kill_agent": "session",
+    "forge_down": "forge",
+    "forge_slow": "forge",
+    "forge_fails_after_acting": "forge",
+    "webhooks_dropped": "webhooks",
+    "webhooks_doubled": "webhooks",
+    "webhooks_reordered": "webhooks",
+    "disk_full": "gateway",
+    "database_locked": "database",
+    "clock_jump": "clock",
+}
+
+
+def _is_runner(command):
+    return "forgebot_agents.runner" in command[:5]
+
+
+def _is_agent(command):
+    return any(word.endswith("soak-agent.py") for word in command[:3])
+
+
+class Faults:
+    def __init__(self, bot, forge, relay, disk, clock):
+        self._bot, self._forge, self._relay = bot, forge, relay
+        self._disk, self._clock = disk, clock
+        self.locks = {name: threading.Lock() for name in KINDS.values()}
+
+    def kill_gateway(self, seconds):
+        self._await_moment(seconds)
+        self.restart_gateway(seconds / 3)
+
+    def restart_gateway(self, seconds):
+        self._bot.stop_gateway(kill=True)
+        time.sleep(seconds)
+        self._bot.start_gateway()
+
+    def kill_bridge(self, seconds):
+        self._await_moment(seconds)
+        self._bot.bridge.kill()
+        time.sleep(seconds / 3)
+        self._bot.bridge.start()
+
+    def kill_runner(self, seconds):
+        self._await_moment(seconds)
+        return self._kill(_is_runner)
+
+    def kill_agent(self, seconds):
+        self._await_moment(seconds)
+        return self._kill(_is_agent)
+
+    def _await_moment(self, seconds):
+        """Mostly just after an agent has started, which is when a kill does most harm."""
+        if seconds < 3.3:
+            self._find(_is_agent)
+        time.sleep(seconds % 0.3)
+
+    def _find(self, is_victim):
+        deadline = time.monotonic() + 20
+        while time.monotonic() < deadline:
+            found = processes.with_home(self._bot.bridge.home)
+            if pids := [pid for pid, command in found.items() if is_victim(command)]:
+                return min(pids)
+            time.sleep(0.05)
+        return None
+
+    def _kill(self, is_victim):
+        while pid := self._find(is_victim):
+            with suppress(ProcessLookupError):
+                return os.kill(pid, signal.SIGKILL)
+        return False
+
+    def forge_down(self, seconds):
+        self._forge_fault(seconds, "", 0)
+
+    def forge_slow(self, seconds):
+        self._forge_fault(seconds, "", None, delay=seconds)
+
+    def forge_fails_after_acting(self, seconds):
+        self._forge_fault(seconds, "POST|PATCH", 502, after_acting=True)
+
+    def _forge_fault(self, seconds, method, status, **options):
+        self._forge.fail(method, "", status, **options)
+        time.sleep(seconds)
+        self._forge.heal()
+
+    def webhooks_dropped(self, seconds):
+        self._webhook_fault(seconds, "drop")
+
+    def webhooks_doubled(self, seconds):
+        self._webhook_fault(seconds, "double")
+
+    def webhooks_reordered(self, seconds):
+        self._webhook_fault(seconds, "reorder")
+
+    def _webhook_fault(self, seconds, mode):
+        self._relay.mode = mode
+        time.sleep(seconds)
+        self._relay.resume()
+
+    def disk_full(self, seconds):
+        """It holds the database and the workspaces."""
+        filler = self._disk / "filler"
+        with self._database() as db, suppress(sqlite3.OperationalError):
+            # Otherwise the log has room to spare, and the database would not notice.
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        deadline = time.monotonic() + seconds
+        with filler.open("wb", buffering=0) as file:
+            while time.monotonic() < deadline:
+                try:
+                    file.write(bytes(1 << 20))
+                except OSError:
+                    time.sleep(0.01)
+        filler.unlink()
+
+    def database_locked(self, seconds):
+        with self._database() as db:
+            try:
+                db.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError:
+                return False
+            time.sleep(seconds * 1.5)
+        return None
+
+    @contextmanager
+    def _database(self):
+        path = self._disk / "data/forgebot.sqlite3"
+        with closing(sqlite3.connect(path, isolation_level=None, timeout=20)) as db:
+            yield db
+
+    def clock_jump(self, seconds):
+        """Of the gateway alone: six hours, which is past a run's timeout, forward or back."""
+        offset = int(self._clock.read_text()) + (21_600 if round(seconds * 1000) % 2 else -21_600)
+        fresh = self._clock.with_suffix(".new")
+        fresh.write_text(f"{offset:+d}\n")
+        fresh.replace(self._clock)

@@ -1,0 +1,52 @@
+"""Carries the forge's webhooks to the gateway, and on request loses, doubles or holds them."""
+
+import http.client
+import threading
+from contextlib import closing, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Relay(ThreadingHTTPServer):
+    def __init__(self, gateway_url):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.mode = "pass"
+        self.held = []
+        self._gateway = gateway_url.removeprefix("http://")
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.05]).start()
+        return self
+
+    def __exit__(self, *error):
+        self.shutdown()
+        self.server_close()
+
+    def deliver(self, path, body, headers):
+        """Once, as a forge does."""
+        link = http.client.HTTPConnection(self._gateway, timeout=5)
+        with suppress(OSError, http.client.HTTPException), closing(link):
+            link.request("POST", path, body, headers)
+            link.getresponse().read()
+
+    def resume(self):
+        """What was held arrives late, and newest first."""
+        self.mode = "pass"
+        while self.held:
+            self.deliver(*self.held.pop())
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        delivery = self.path, self.rfile.read(int(self.headers["content-length"])), {**self.headers}
+        self.send_response(202)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+        relay, mode = self.server, self.server.mode
+        if mode in ("pass", "double"):
+            relay.deliver(*delivery)
+        if mode in ("reorder", "double"):
+            relay.held.append(delivery)
