@@ -1,7 +1,7 @@
 """Records what a thread is owed. `posting` sends it."""
 
 import msgspec
-from sqlmodel import select
+from sqlmodel import col, func, select
 
 from forgebot.runs import effects as fx
 from forgebot.store.database import Transaction
@@ -15,6 +15,8 @@ def owe_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> Non
         post = PostRow(key=say.key, thread_id=thread_id, run_id=say.run_id, place=place)
     elif post.text == say.text:
         return
+    owed = PostRow.thread_id == thread_id, col(PostRow.due_at).is_not(None)
+    post.position = (tx.exec(select(func.max(PostRow.position)).where(*owed)).one() or 0) + 1
     post.text = say.text
     _owe(tx, post, now)
 

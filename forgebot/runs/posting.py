@@ -120,6 +120,7 @@ class Poster:
         def settle(tx: Transaction) -> None:
             row = tx.get_one(PostRow, post.id)
             row.remote_id, row.tries, row.error, row.refused = post.remote_id, 0, "", False
+            row.unanswered_since = None
             # A status may have changed meanwhile, and the change has woken us again.
             if row.text == post.text:
                 row.due_at = None
@@ -155,7 +156,6 @@ class Poster:
 
 def _owed(db: Session, thread_id: str) -> tuple[ThreadRow, list[PostRow]]:
     owed = select(PostRow).where(PostRow.thread_id == thread_id, col(PostRow.due_at).is_not(None))
-    # Reactions come first, being the quickest sign of life. A status comes before the answer
-    # when it is new, and after it when it is edited, so that "done" is never ahead of the facts.
-    posts = sorted(db.exec(owed), key=lambda p: (not p.reacts_to, bool(p.remote_id), p.id))
+    # Reactions have no position, so they come first: they are the quickest sign of life.
+    posts = list(db.exec(owed.order_by(col(PostRow.position), col(PostRow.id))))
     return db.get_one(ThreadRow, thread_id), posts

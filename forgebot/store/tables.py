@@ -258,6 +258,8 @@ class PostRow(Row, table=True):
     maybe_sent: bool = False
     unanswered_since: float | None = _maybe_time()
     refused: bool = False
+    position: int = 0
+    """In its thread's queue. A change of its text sends it to the back."""
     owed_since: float = _time()
     due_at: float | None = _maybe_time(index=True)
     tries: int = 0

@@ -154,6 +154,7 @@ def upgrade() -> None:
         sa.Column("maybe_sent", sa.Boolean(), nullable=False),
         sa.Column("unanswered_since", sa.Double(), nullable=True),
         sa.Column("refused", sa.Boolean(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
         sa.Column("owed_since", sa.Double(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=True),
         sa.Column("tries", sa.Integer(), nullable=False),
