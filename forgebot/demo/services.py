@@ -2,7 +2,9 @@
 
 import os
 import pwd
+import re
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -19,6 +21,9 @@ from forgebot.errors import ForgebotError
 
 STAND_IN = "stand-in"
 START_SECONDS = 120
+# What tells the agents their logins and providers, and how to get through a firewall.
+_FOR_AGENTS = re.compile(r"(ANTHROPIC|CLAUDE_CODE|CODEX|GEMINI|GOOGLE|OPENAI|OPENCODE|PI)_\w+")
+_FOR_NETWORK = re.compile(r"(https?|all|no)_proxy|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ def write_config(
     layout: Layout, forge_url: str, bot: User, person: User, agent: str, *, sandbox: bool
 ) -> None:
     stand_in = {"protocol": "command", "command": [sys.executable, "-m", "forgebot.demo.stand_in"]}
+    real = {"env": {name: {"env": name} for name in _variables(_FOR_AGENTS)}}
     server = {
         "listen": f"{HOST}:{layout.port}",
         "internal_listen": f"{HOST}:{free_port()}",
@@ -66,9 +72,29 @@ def write_config(
         "forges": {"demo": forge},
         "runs": {"sequence": [agent], "sandbox": sandbox},
         "hosts": {"local": {"socket": str(layout.socket)}},
-        "agents": {STAND_IN: stand_in},
+        "agents": {agent: stand_in if agent == STAND_IN else real},
     }
     layout.config.write_text(tomli_w.dumps(document), encoding="utf-8")
+
+
+def _variables(names: re.Pattern[str]) -> dict[str, str]:
+    return {
+        name: text for name, text in os.environ.items() if names.fullmatch(name) and text.strip()
+    }
+
+
+@contextmanager
+def tidying(home: Path) -> Iterator[None]:
+    """Removes the workspaces and caches that appear in this home meanwhile."""
+    root = home / ".local/share/forgebot"
+    before = {*root.glob("*/*")} if root.exists() else None
+    try:
+        yield
+    finally:
+        for path in [root] if before is None else {*root.glob("*/*")} - before:
+            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(
+                missing_ok=True
+            )
 
 
 @contextmanager
@@ -76,7 +102,7 @@ def bridge(layout: Layout, path: str, home: Path) -> Iterator[None]:
     account = pwd.getpwuid(os.geteuid()).pw_name
     command = ["aaau.server_cli", "run", "-u", account, "-s", str(layout.socket)]
     command += ["-l", str(layout.folder / "audit")]
-    env = {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8"}
+    env = {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8", **_variables(_FOR_NETWORK)}
     with _service("bridge", layout, command, env, layout.socket.exists):
         yield
 
@@ -89,7 +115,9 @@ def gateway(layout: Layout) -> Iterator[None]:
         return False
 
     command = ["forgebot", "-c", str(layout.config), "serve"]
-    with _service("gateway", layout, command, {"LANG": "C.UTF-8"}, is_up):
+    with _service(
+        "gateway", layout, command, {"LANG": "C.UTF-8", **_variables(_FOR_AGENTS)}, is_up
+    ):
         yield
 
 

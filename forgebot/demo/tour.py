@@ -63,6 +63,7 @@ def _tour(stack: ExitStack, cache: Path, agent: str | None, once: bool) -> None:
     _say("Starting the bridge and the gateway. Here they share your account: no separation.")
     home = Path.home() if agent else layout.folder / "home"
     home.mkdir(exist_ok=True)
+    stack.enter_context(services.tidying(home))
     stack.enter_context(services.bridge(layout, path or os.environ["PATH"], home))
     stack.enter_context(services.gateway(layout))
     if not agent:

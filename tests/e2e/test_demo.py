@@ -1,0 +1,68 @@
+"""`forgebot demo` at a terminal. tests/install/ runs it with its downloads."""
+
+import re
+
+import httpx
+import pexpect
+import pytest
+
+from forgebot.demo import programs
+from tests.soak import processes
+from tests.support import agent_clis
+from tests.support.scripted_model import ScriptedModel
+from tests.support.waiting import PATIENCE, until
+
+FIX = "git commit -q --allow-empty -m Fix && git push -q && echo | forgebot-agent pr --title Fix"
+
+
+@pytest.fixture
+def demo(installed, public_tmp):
+    cache, home, scratch = (public_tmp / name for name in ("cache", "home", "tmp"))
+    for folder in (cache, home, scratch):
+        folder.mkdir()
+    (cache / "bin").symlink_to(installed.tools)
+    (cache / ".installed").write_text(f"{programs.GITEA} {programs.BUBBLEWRAP}")
+
+    def start(*arguments, **env):
+        env = installed.env(HOME=str(home), TMPDIR=str(scratch), **env)
+        arguments = ["demo", "--cache", str(cache), *arguments]
+        program = str(installed.bin / "forgebot")
+        return pexpect.spawn(program, arguments, env=env, timeout=2 * PATIENCE, encoding="utf-8")
+
+    yield start
+    assert list(scratch.iterdir()) == []
+    assert not (home / ".local/share/forgebot").exists()
+    assert processes.with_home(home) == {}
+
+
+def exit_status(terminal):
+    terminal.expect(pexpect.EOF)
+    return terminal.wait()
+
+
+def test_it_stays_up_for_the_users_own_mentions_until_ctrl_c(demo):
+    with demo() as terminal:
+        terminal.expect(r"stand-in script(?s:.*)Pull request: \S+/demo/shop/pulls/2")
+        terminal.expect(r"Sign in at (\S+)/user/login as (\w+) / (\w+)\s")
+        url, *sign_in = terminal.match.groups()
+        terminal.expect("Ctrl-C ends")
+        with httpx.Client(base_url=f"{url}/api/v1/repos/demo/shop", auth=tuple(sign_in)) as http:
+            http.post("/issues/2/comments", json={"body": "@bot my own words"}).raise_for_status()
+            until(lambda: re.search("wrote yours", http.get("/issues/2/comments").text))
+            assert "my own words" in http.get("/raw/REQUESTS.md?ref=forgebot/1").text
+        terminal.sendintr()
+        assert exit_status(terminal) == 0
+
+
+@pytest.mark.parametrize(("steps", "status"), [([{"shell": FIX}], 0), ([{"say": "No."}], 1)])
+def test_a_real_agent_runs_after_a_warning_and_only_a_pull_request_passes(
+    demo, offline, steps, status
+):
+    with ScriptedModel(steps) as model:
+        env = agent_clis.configure("claude", None, model.url)["env"]
+        with demo("--once", "--agent", "claude", **env) as terminal:
+            terminal.expect(r"approval prompts off(?s:.*)Go on\?")
+            terminal.sendline("y")
+            terminal.expect("Done.*with `claude`")
+            assert exit_status(terminal) == status
+        assert model.saw("fix the failing test")
