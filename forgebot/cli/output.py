@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.table import Table
+from rich.padding import Padding
 from rich.text import Text
 
 # Controls other than tab and newline, line separators, overrides of direction, and surrogates.
 _UNSAFE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNLIMITED = 100_000
+_GAP = 2
 
 Cell = str | Text
 
@@ -32,17 +33,22 @@ def say(*parts: Cell) -> None:
     _console().print(Text.assemble(*map(_as_text, parts)), soft_wrap=True)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, prose: int = 0) -> None:
-    """The last `prose` columns give way in a narrow terminal, so that ids stay whole."""
-    grid = Table(box=None, pad_edge=False, header_style="dim")
-    for index, heading in enumerate(headings):
-        grid.add_column(heading.upper(), no_wrap=index < len(headings) - prose, overflow="fold")
-    for row in rows:
-        grid.add_row(*map(_as_text, row))
+def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, prose: bool = False) -> None:
+    """Nothing is cut. With `prose`, the last column goes below its row if the width is short."""
+    grid = [[styled(heading.upper(), "dim") for heading in headings]]
+    grid += ([*map(_as_text, row)] for row in rows)
+    widths = [max(cell.cell_len for cell in column) + _GAP for column in zip(*grid, strict=True)]
     console = _console()
-    with console.capture() as drawn:
-        console.print(grid)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+    is_stacked = prose and sum(widths) - _GAP > console.width
+    for row in grid:
+        last = row.pop()
+        for cell, width in zip(row, widths, strict=False):
+            cell.pad_right(width - cell.cell_len)
+        line = Text.assemble(*row, "" if is_stacked else last)
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+        if is_stacked and row is not grid[0]:
+            console.print(Padding.indent(last, _GAP), style="dim")
 
 
 @contextmanager

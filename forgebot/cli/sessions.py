@@ -38,8 +38,8 @@ def _live_thread(settings: Settings, gateway: Remote, name: str, *, readonly: bo
     with progress() as report:
         for thread in gateway.watch("/v1/thread", name=name):
             state, phase = thread["state"], thread["phase"]
-            # Until it is held, what is typed in a new shell's session would steer an agent.
-            is_ready = phase == "held" if asked_for_shell else phase != "ending"
+            # What is typed before a new shell has opened would be a message to the agent.
+            is_ready = phase != "ending" and not (asked_for_shell and phase == "starting")
             if state == "running" and is_ready:
                 break
             if not thread["settled"]:

@@ -39,12 +39,12 @@ def status(state: Json, ignored: list[Json]) -> None:
     if threads:
         print()
         headings = ["thread", "state", "agent", "last", "changed", "detail"]
-        table(headings, (_thread(thread, now) for thread in threads), prose=1)
+        table(headings, (_thread(thread, now) for thread in threads), prose=True)
     if (more := sum(counts.values()) - len(threads)) > 0:
         say(styled(f"--all lists {more:,} more.", "dim"))
     print()
     agents = filter(words.worth_showing, state["agents"])
-    table(["agent", "host", "state"], (_agent(agent, now) for agent in agents), prose=1)
+    table(["agent", "host", "state"], (_agent(agent, now) for agent in agents), prose=True)
     print()
     table(["host", "slots", "queued", "state"], map(_host, state["hosts"]))
     print()
@@ -70,7 +70,7 @@ def runs(found: list[Json]) -> None:
         ]
         for run in found
     )
-    table(["run", "state", "agent", "opened", "took", "cost", "thread"], rows, prose=1)
+    table(["run", "state", "agent", "opened", "took", "cost", "thread"], rows)
 
 
 def story(run: Json) -> None:
@@ -164,4 +164,4 @@ def _ignored(mentions: list[Json], now: float) -> None:
         rows = (
             [m["ref"], m["author"], words.relative(m["at"], now), m["reason"]] for m in mentions
         )
-        table(["ignored mention", "by", "when", "why"], rows, prose=1)
+        table(["ignored mention", "by", "when", "why"], rows, prose=True)

@@ -69,7 +69,7 @@ def clock(timestamp: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
 
 def entries(timeline: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
     """Each moment as a `label`, one line to `lead` it, and a `body`."""
-    last_state = None
+    last_state = last_text = None
     for moment in timeline:
         label, text = moment["kind"], moment["text"]
         lead, _, body = text.partition("\n")
@@ -79,10 +79,14 @@ def entries(timeline: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
                 continue
             last_state = text
             label, _, lead = lead.partition(" ")
+            lead = lead and f"· {lead}"
+        elif label == "failure" and text == last_text:
+            body = ""  # The attempt that failed has just said it.
         elif label == "answer":
             lead, body = "", text
         elif label == "message":
             lead = lead.replace("From ", "from ", 1).removesuffix(":")
+        last_text = text
         yield {**moment, "label": label, "lead": lead.rstrip("\r"), "body": body}
 
 

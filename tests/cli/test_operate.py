@@ -111,6 +111,21 @@ def test_text_cannot_command_the_terminal(text, safe):
     assert output.lines(text) == safe
 
 
+def test_a_narrow_terminal_cuts_nothing_from_a_table(capsys, monkeypatch):
+    rows = [["home:alice/widgets#12", "queued", "Every slot is taken."], ["日本", "idle", "Title"]]
+    output.table(["thread", "state", "detail"], rows, prose=True)
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "home:alice/widgets#12  queued  Every slot is taken.",
+        "日本                   idle    Title",
+    ]
+    monkeypatch.setattr(output, "_UNLIMITED", 40)
+    output.table(["thread", "state", "detail"], rows[:1], prose=True)
+    assert capsys.readouterr().out.splitlines()[1:] == [
+        "home:alice/widgets#12  queued",
+        "  Every slot is taken.",
+    ]
+
+
 def test_the_manual_lists_every_command():
     manual = (CHECKOUT / "docs/commands.md").read_text()
     assert [name for name in get_command(app).commands if f"| `{name}" not in manual] == []

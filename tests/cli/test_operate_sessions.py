@@ -106,6 +106,21 @@ def test_stop_returns_when_the_run_has_ended(bot):
     assert bot.thread(issue)["run"] == thread["run"]
 
 
+def test_attach_waits_its_turn_and_opens_a_thread_that_has_no_agent(bot):
+    bot.script("exit 75")
+    bot.start()
+    issue = bot.ask()
+    bot.status(issue, "Waiting")
+    bot.api("POST", "/v1/pause")
+    with typed(bot, "attach", bot.ref(issue)) as terminal:
+        terminal.expect("The operator has paused")
+        bot.api("POST", "/v1/resume")
+        terminal.expect("You have the controls")
+        terminal.send("\x1dd")
+        terminal.expect("detached")
+    assert bot.thread(issue)["reason"].endswith("has the controls.")
+
+
 CONFIG = """
 [forges.home]
 kind = "gitea"
