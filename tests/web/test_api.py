@@ -158,7 +158,7 @@ async def test_what_was_not_reported_is_unknown_not_zero(web, monkeypatch):
 
 async def test_trouble_is_shown_with_secrets_masked(web):
     leak, now = f"said {FORGE_TOKEN}", time.time()
-    post = {"thread_id": "t1", "place": b"", "position": 0, "owed_since": now, "error": leak}
+    post = {"thread_id": "t1", "place": b"", "owed_since": now, "error": leak}
     web.gateway.hosts["local"].shortage = "The disk is nearly full."
     await web.add(
         stage.thread(1, title=leak, reason=leak, run="t1-1"),
