@@ -1,6 +1,7 @@
 """Asks one forge what has happened, alone or as the safety net behind its webhooks."""
 
 import asyncio
+import hashlib
 import time
 from typing import Any
 
@@ -32,6 +33,7 @@ class Poller:
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._identified_at: float | None = None
         self._failures: dict[str | None, int] = {}
+        self._found: dict[str, set[bytes]] = {}
         self._resting: dict[str, float] = {}
 
     async def cycle(self) -> float:
@@ -95,8 +97,13 @@ class Poller:
                 await db.write(lambda tx: self._row(tx, repo).sqlmodel_update({"error": reason}))
             else:
                 self._failures.pop(repo_id, None)
-                if events or cursor != before or row.error:
-                    await db.write(lambda tx: self._keep(tx, repo, events, cursor))
+                # Polls overlap, so most of what one finds was stored by the last.
+                found = {hashlib.sha256(msgspec.json.encode(e)).digest(): e for e in events}
+                known = self._found.get(repo_id, set())
+                new = [event for digest, event in found.items() if digest not in known]
+                if new or cursor != before or row.error:
+                    await db.write(lambda tx: self._keep(tx, repo, new, cursor))
+                self._found[repo_id] = set(found)
 
     def _row(self, tx: Transaction, repo: Repo) -> RepoRow:
         return tx.get_one(RepoRow, (self._name, repo.id))

@@ -115,8 +115,8 @@ class Campaign:
                 strike.result()
         with suppress(AssertionError):
             until(self._is_at_rest, timeout=options.patience)
-        self.comments = self._comments()
-        problems += verdict.broken(self.mentions, self.comments, self.log())
+        self.comments, self.entries = self._comments(), self.log()
+        problems += verdict.broken(self.mentions, self.comments, self.entries)
         return [*problems, *self._leftovers(descriptors)]
 
     def _strike(self, kind, seconds):
@@ -200,7 +200,7 @@ class Campaign:
         return {
             "mentions": len(self.mentions),
             **found,
-            "redelivered": sum(entry.get("flagged", False) for entry in self.log()),
+            "redelivered": sum(entry.get("flagged", False) for entry in self.entries),
             "runs": sum("forgebot:status:" in text for text in texts),
             "causes of failure": dict(Counter(cause[1] for cause in causes if cause)),
             "faults": self.struck.total(),

@@ -3,6 +3,7 @@
 import http.client
 import math
 import re
+import sys
 import threading
 import time
 from contextlib import closing, suppress
@@ -40,6 +41,11 @@ class FaultyForge(ThreadingHTTPServer):
     def __exit__(self, *error):
         self.shutdown()
         self.server_close()
+
+    def handle_error(self, request, address):
+        """A gateway that is killed hangs up in the middle of a request."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, address)
 
     def fail(self, method, path, status, **options):
         """`method` and `path` are regular expressions."""
