@@ -65,6 +65,9 @@ class Gateway:
         repo = db.get(RepoRow, (forge, repo_id))
         return self.settings.policy(forge, *((repo.name, repo.allowed_as) if repo else ()))
 
+    def keep_secret(self, value: str) -> None:
+        self._secrets.append(value)
+
     def mask(self, text: str) -> str:
         held = (secret for forge in self.forges.values() for secret in forge.secrets())
         return mask(text, [*self._secrets, *held])

@@ -48,6 +48,7 @@ class Access:
             admin_token.generate(path := admin_token.generated_path(server))
             log.info("no admin_token is set, so the gateway keeps its own", file=str(path))
         self._tokens: dict[Role, str] = {"admin": admin_token.admin_token(server).value}
+        gateway.keep_secret(self._tokens["admin"])
         if server.viewer_token:
             self._tokens["viewer"] = server.viewer_token.value
 
