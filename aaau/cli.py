@@ -1,27 +1,29 @@
 """`aaau`: runs the stock `ssh` against a server, and puts the terminal back afterwards.
 
-Every import here is paid for on each start, which is why `_signal` and `_socket` stand in for
-their wrappers.
+Every import here is paid for on each start, which is why `_socket` stands in for its wrapper.
 """
 
-import _signal  # type: ignore[import-not-found]
 import _socket
 import os
 import sys
-import termios
 
 from aaau import arguments
 from aaau.errors import BridgeError, BridgeRefused, cannot_connect, check_greeting
-from aaau.terminal.modes import RESET
+from aaau.supervise import supervise
 
 _GREETING_SECONDS = 30
-_SSH_FAILED = 255
-_FORWARDED = (_signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT, _signal.SIGTERM)
-_COMMON = ("EscapeChar=none", "ForwardAgent=no", "ForwardX11=no", "ClearAllForwardings=yes")
-_REMOTE = ("LogLevel=ERROR", "PreferredAuthentications=publickey", "ServerAliveInterval=30")
+_INTERRUPTED = 130
+_COMMON = (
+    "LogLevel=ERROR",
+    "EscapeChar=none",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "ClearAllForwardings=yes",
+    "RemoteCommand=none",
+)
+_REMOTE = ("PreferredAuthentications=publickey", "ServerAliveInterval=30")
 # The path identifies the server, and the kernel tells the server who we are.
 _LOCAL = (
-    "LogLevel=QUIET",
     "ProxyUseFdpass=yes",
     "BatchMode=yes",
     "StrictHostKeyChecking=no",
@@ -44,7 +46,7 @@ def main() -> None:
         print(f"aaau: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BridgeRefused) else 1)
     except KeyboardInterrupt:
-        sys.exit(128 + _signal.SIGINT)
+        sys.exit(_INTERRUPTED)
 
 
 def _run(argv: list[str]) -> int:
@@ -67,7 +69,7 @@ def _run(argv: list[str]) -> int:
         env["SHELL"] = "/bin/sh"  # For the ProxyCommand: a service account's shell runs nothing.
     ssh = ["ssh", "-tt" if interactive else "-T", *(["-n"] if prints_only else [])]
     command = [*ssh, *_as_options(_COMMON), *where, os.fsdecode(b"aaau " + request)]
-    return _supervise(command, env, interactive=interactive)
+    return supervise(command, env, interactive=interactive)
 
 
 def _default_socket() -> str:
@@ -100,36 +102,6 @@ def _remote(address: str) -> list[str]:
         raise BridgeRefused("invalid", "-H takes [USER@]HOST[:PORT], with a port from 1 to 65535")
     host = host.replace("[", "").replace("]", "")
     return [*_as_options(_REMOTE), *(["-p", port] if port else []), "--", host]
-
-
-def _supervise(command: list[str], env: dict[str, str], *, interactive: bool) -> int:
-    settings = termios.tcgetattr(0) if interactive else None
-    received: list[int] = []
-    _signal.pthread_sigmask(_signal.SIG_BLOCK, _FORWARDED)
-    try:
-        pid = os.posix_spawnp("ssh", command, env, setsigmask=(), setsigdef=[_signal.SIGPIPE])
-    except OSError as error:
-        raise BridgeError(f"cannot run ssh ({error.strerror}): install OpenSSH's client") from None
-
-    def forward(number: int, _frame: object) -> None:
-        received.append(number)
-        os.kill(pid, _signal.SIGTERM)
-
-    for number in _FORWARDED:
-        _signal.signal(number, forward)
-    _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _FORWARDED)
-    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # Unreaped, its id cannot pass to another.
-    _signal.pthread_sigmask(_signal.SIG_BLOCK, _FORWARDED)
-    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-
-    # On an orderly end the server has reset the modes, and ssh the line settings.
-    if settings and (received or status < 0 or status == _SSH_FAILED):
-        try:
-            termios.tcsetattr(0, termios.TCSANOW, settings)
-            os.write(1, RESET)
-        except (OSError, termios.error):
-            pass  # The terminal has gone.
-    return 128 + received[0] if received else status if status >= 0 else 128 - status
 
 
 def _as_options(options: tuple[str, ...]) -> list[str]:

@@ -13,7 +13,7 @@ from aaau.terminal.emulator import Size, sane_size
 
 log = logging.getLogger(__name__)
 
-HIGH_WATER_BYTES = 2**20
+HIGH_WATER_BYTES = 512 * 1024
 POLL_SECONDS = 0.005
 
 

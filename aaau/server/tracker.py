@@ -14,9 +14,9 @@ from aaau.server.recording import Recording
 from aaau.terminal.emulator import Emulator, Size
 from aaau.wire import Screen
 
-_BATCH_BYTES = 192 * 1024
+_BATCH_BYTES = 128 * 1024
 _BATCH_SECONDS = 0.05
-_MAX_QUEUED_BYTES = 2**20
+_MAX_QUEUED_BYTES = 512 * 1024
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from aaau.terminal.grid import handle, read_grid
 from aaau.terminal.styles import draw, text_runs
 from aaau.wire import Screen
 
-HISTORY_LINES = 2000
-_HISTORY_BYTES = 4 * 2**20
+HISTORY_LINES = 1000
+_HISTORY_BYTES = 2 * 2**20
 _CELL_PIXELS = (8, 16)
 _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 

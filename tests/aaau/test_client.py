@@ -30,6 +30,7 @@ async def ended(bridge, id):
             for info in await bridge.sessions():
                 if info.id == id and not info.running:
                     return info
+    return None
 
 
 async def shown(bridge, id, text):

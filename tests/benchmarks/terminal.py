@@ -135,7 +135,21 @@ def peak_megabytes(pid):
 def write_log(path, megabytes):
     """Lines of about 100 columns, with a colour on every word."""
     pick = random.Random(0)
-    words = "request worker cache retry commit déjà-vu größe ✓ → 世界 build linked fetch".split()
+    words = [
+        "request",
+        "worker",
+        "cache",
+        "retry",
+        "commit",
+        "déjà-vu",
+        "größe",
+        "✓",
+        "→",
+        "世界",
+        "build",
+        "linked",
+        "fetch",
+    ]
     lines = []
     for number in range(5000):
         coloured = (f"\x1b[{pick.randint(31, 37)}m{pick.choice(words)}\x1b[0m" for _ in range(12))
