@@ -86,7 +86,7 @@ class Shell:
         with theirs:
             self._process = await asyncio.create_subprocess_exec(
                 *self._command,
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=self._stdout.writing,
                 stderr=self._stderr.writing,
                 cwd=self._cwd,
