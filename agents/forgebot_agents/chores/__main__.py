@@ -1,0 +1,46 @@
+"""`python -I -m forgebot_agents.chores`, with a request on descriptor 3.
+
+The answer is the last line of output, as JSON. `forgebot.upkeep.chores` is the other end.
+"""
+
+import asyncio
+import json
+import sys
+
+import msgspec
+
+from forgebot_agents import processes
+from forgebot_agents.chores import disk, probe, tidy
+from forgebot_agents.wire import LAUNCH_DESCRIPTOR
+
+
+class Measure(msgspec.Struct, tag="measure"):
+    pass
+
+
+Request = Measure | probe.Probe | tidy.Tidy
+
+
+async def answer(request: Request) -> object:
+    match request:
+        case Measure():
+            return disk.measure()
+        case probe.Probe():
+            return await probe.examine(request)
+        case tidy.Tidy():
+            return await tidy.tidy(request)
+
+
+def main() -> None:
+    processes.hide_memory()
+    try:
+        with open(LAUNCH_DESCRIPTOR, "rb") as source:
+            request = msgspec.json.decode(source.read(), type=Request)
+    except (OSError, msgspec.DecodeError) as error:
+        sys.exit(f"Chores are started by the gateway. Its request could not be read: {error}")
+    # In ASCII, which no terminal alters.
+    print(json.dumps(asyncio.run(answer(request))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+"""`forgebot doctor`."""
+
+import asyncio
+import json
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forgebot.cli.common import config_path, settings_of
+from forgebot.cli.output import one_line
+from forgebot.cli.setup import _one_off_token
+from forgebot.doctor.findings import Finding
+from forgebot.errors import ForgebotError
+
+if TYPE_CHECKING:
+    from forgebot.doctor.webhook import Trial
+
+app = typer.Typer()
+
+_COLOURS = {"ok": "green", "warning": "yellow", "broken": "red"}
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    hook: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[FORGE:]REPO_OR_ORG",
+            help="Have its webhook send a test. It takes a one-off token, as `hook add` does.",
+        ),
+    ] = None,
+    wait: Annotated[float, typer.Option(min=0, help="Seconds for that test to arrive.")] = 15,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Check each link from the forge to the agents. Exit with 1 if one is broken."""
+    from forgebot.doctor.rounds import examine
+
+    trial = _trial(context, hook, wait) if hook else None
+
+    async def collect() -> list[Finding]:
+        found = []
+        async for finding in examine(config_path(context), trial):
+            found.append(finding)
+            if not as_json:
+                show(finding)
+        return found
+
+    findings = asyncio.run(collect())
+    broken = sum(finding.state == "broken" for finding in findings)
+    if as_json:
+        print(json.dumps({"ok": not broken, "checks": list(map(asdict, findings))}, indent=2))
+    else:
+        print(f"\nBroken links: {broken}." if broken else "\nNo link is broken.")
+    sys.exit(1 if broken else 0)
+
+
+def show(finding: Finding) -> None:
+    state = typer.style(f"{finding.state:<8}", fg=_COLOURS[finding.state])
+    link = f"{finding.check} {finding.subject}".strip()
+    typer.echo(f"{state}{link}: {one_line(finding.text)}")
+    if finding.mend:
+        typer.echo(f"{'':<8}-> {one_line(finding.mend)}")
+
+
+def _trial(context: typer.Context, hook: str, seconds: float) -> "Trial":
+    from forgebot.doctor.webhook import Trial
+
+    forges = list(settings_of(context, with_secrets=False).forges)
+    name, _, target = hook.rpartition(":")
+    if (name := name.lower() or ("" if forges[1:] else forges[0])) not in forges:
+        raise ForgebotError(f"write FORGE:{target}, with one of {', '.join(forges)}")
+    return Trial(name, target.strip("/"), _one_off_token(), seconds)

@@ -1,0 +1,112 @@
+"""`forgebot gc`, `backup` and `restore`."""
+
+import asyncio
+import json
+import os
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forgebot.cli.common import config_path, settings_of
+from forgebot.cli.output import one_line, progress
+from forgebot.errors import ForgebotError
+
+if TYPE_CHECKING:
+    from forgebot.config.settings import Settings
+    from forgebot.upkeep.retention import Round
+
+app = typer.Typer()
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+
+
+@app.command()
+def gc(
+    context: typer.Context,
+    apply: Annotated[bool, typer.Option("--apply", help="Carry the plan out.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+) -> None:
+    """Show what retention would remove now: workspaces of closed threads, and old history."""
+    from forgebot.upkeep.custody import as_owner_of
+
+    settings = settings_of(context)
+    with as_owner_of(settings.server.data_dir), progress() as report:
+        report("Looking at the workspaces of closed threads...")
+        done = asyncio.run(_collect(settings, apply))
+    print(json.dumps(asdict(done), indent=2) if as_json else "\n".join(map(one_line, _told(done))))
+    sys.exit(1 if done.failures else 0)
+
+
+async def _collect(settings: "Settings", apply: bool) -> "Round":
+    from forgebot.gateway import Gateway
+    from forgebot.store import migrate
+    from forgebot.store.database import DATABASE_NAME
+    from forgebot.upkeep import retention
+
+    path = settings.server.data_dir / DATABASE_NAME
+    if not os.access(path, os.W_OK, effective_ids=True):
+        raise ForgebotError(f"cannot use {path}. Start the gateway first, or run this with sudo.")
+    # Only a gateway may migrate it: an older one may be using it.
+    if not migrate.inspect(path).is_current:
+        raise ForgebotError(f"{path} is from an older release. Restart the gateway first.")
+    gateway = Gateway(settings)
+    try:
+        return await retention.collect(gateway, time.time(), apply=apply)
+    finally:
+        await gateway.close()
+
+
+def _told(done: "Round") -> list[str]:
+    from rich.filesize import decimal
+
+    lines, removed = [], "Removed" if done.applied else "Would remove"
+    for each in done.workspaces:
+        what = f"the workspace of {each.thread} ({each.path}, {decimal(each.size)})"
+        kept = each.kept_because
+        lines.append(f"Keeping {what}: {kept}" if kept else f"{removed} {what}")
+    stale = {kind.replace("_", " "): count for kind, count in asdict(done.history).items() if count}
+    lines += [f"{removed} old {kind}: {count}" for kind, count in stale.items()]
+    lines += [f"The host {host} could not be tidied: {why}" for host, why in done.failures.items()]
+    if not (stale or done.failures or any(not each.kept_because for each in done.workspaces)):
+        lines.append("There is nothing to remove.")
+    elif not done.applied:
+        lines.append("Nothing was changed. `forgebot gc --apply` does this.")
+    return lines
+
+
+@app.command()
+def backup(context: typer.Context, folder: Folder) -> None:
+    """Copy the database, the config and its secret files into a new folder, even while running."""
+    from forgebot.upkeep import backups
+
+    settings = settings_of(context, with_secrets=False)
+    with progress() as report:
+        report("Copying the database...")
+        threads = backups.back_up(settings, config_path(context), folder)
+    print(f"Backed up to {folder}. Threads: {threads}. It holds secrets, so keep it private.")
+
+
+@app.command()
+def restore(
+    context: typer.Context,
+    folder: Folder,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Set aside a database that holds data.")
+    ] = False,
+) -> None:
+    """Put a backup's database in place. The gateway must be stopped."""
+    from forgebot.upkeep import backups
+
+    settings = settings_of(context, with_secrets=False)
+    with progress() as report:
+        report("Checking and copying the database...")
+        done = backups.restore(settings, config_path(context), folder, replace=replace)
+    print(f"Restored from {folder}. Threads: {done.threads}.")
+    if done.set_aside:
+        print(f"The database that was there is in {done.set_aside}.")
+    print(f"The config was left alone; the backup's is in {folder / backups.CONFIG_FOLDER}.")
+    print("Once the gateway starts, polling takes up every mention made since the backup.")

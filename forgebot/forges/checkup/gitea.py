@@ -1,0 +1,99 @@
+"""Forgejo and Gitea."""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from forgebot.errors import ConfigError
+from forgebot.forges.checkup.base import Checkup, Hook
+from forgebot.forges.gitea.api import credential, is_name, pages
+from forgebot.forges.gitea.payloads import Row
+from forgebot.forges.model import Repo
+
+# No route lists a token's scopes. But they are checked first, and nothing can be called "-".
+_TRIALS = {
+    "read:user": ("GET", "/user"),
+    "write:issue": ("POST", "/repos/-/-/issues/0/comments"),
+    "write:repository": ("POST", "/repos/-/-/pulls"),
+}
+_EVENTS = ("issues", "issue_comment", "pull_request", "pull_request_comment")
+# What a hook lists, and how it must be asked for. As they are, the first two mean whole families.
+_SPELLINGS = {
+    "issues": "issues_only",
+    "pull_request": "pull_request_only",
+    **{
+        f"pull_request_review_{verdict}": "pull_request_review"
+        for verdict in ("approved", "rejected", "comment")
+    },
+}
+
+
+class _Hook(Row, kw_only=True):
+    active: bool
+    config: dict[str, str]
+    events: list[str] | None = None
+    branch_filter: str = ""
+    authorization_header: str = ""
+
+
+class GiteaCheckup(Checkup):
+    token_advice = (
+        "As the bot's user, under Settings > Applications, make a token with read:user, "
+        "write:issue and write:repository (and read:organization for allowed_teams)."
+    )
+    private_address_advice = (
+        "Forgejo and Gitea send no webhook to a private address until ALLOWED_HOST_LIST under "
+        "[webhook] in their app.ini names it, or says `loopback` or `private`."
+    )
+
+    async def missing_scopes(self) -> list[str]:
+        trials = dict(_TRIALS)
+        if self.forge.settings.allowed_teams:
+            trials["read:organization"] = ("GET", "/orgs/-/teams")
+        missing = []
+        for scope, (method, path) in trials.items():
+            response = await self.client.send(method, path)
+            if response.status_code == 403 and "scope" in response.text:
+                missing.append(scope)
+        return missing
+
+    async def may_push(self, repo: Repo) -> bool | None:
+        found = await self.client.json("GET", f"/repositories/{int(repo.id)}")
+        may: bool | None = found.get("permissions", {}).get("push")
+        return may
+
+    async def hooks(self, target: str, admin_token: str) -> list[Hook]:
+        if not (is_name(target) or is_name(target, parts=2)):
+            raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
+        path = f"/{'repos' if '/' in target else 'orgs'}/{target}/hooks"
+        get = partial(self.client.request, "GET", credential=credential(admin_token))
+        return [
+            Hook(
+                url=hook.config.get("url", ""),
+                is_active=hook.active,
+                missing_events=[event for event in _EVENTS if event not in (hook.events or ())],
+                path=f"{path}/{hook.id}",
+                raw=msgspec.structs.asdict(hook),
+            )
+            for hook in await pages(get, path, _Hook)
+        ]
+
+    async def send_test(self, hook: Hook, admin_token: str) -> bool:
+        if hook.path.startswith("/orgs/"):
+            return False
+        ask = partial(self.client.request, credential=credential(admin_token))
+        events = [_SPELLINGS.get(event, event) for event in hook.raw["events"] or ()]
+        if "push" in events:
+            await ask("POST", f"{hook.path}/tests")
+            return True
+        # The test is a push, and is dropped unless the hook takes those. An edit blanks what it
+        # leaves out.
+        kept: dict[str, Any] = {k: hook.raw[k] for k in ("branch_filter", "authorization_header")}
+        try:
+            widened = {"events": [*events, "push"], "branch_filter": "*"}
+            await ask("PATCH", hook.path, json=kept | widened)
+            await ask("POST", f"{hook.path}/tests")
+        finally:
+            await ask("PATCH", hook.path, json=kept | {"events": events})
+        return True

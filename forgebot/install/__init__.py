@@ -1,0 +1,1 @@
+"""`forgebot init`, and what ties the gateway to systemd."""

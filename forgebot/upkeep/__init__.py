@@ -1,0 +1,1 @@
+"""What keeps an installation healthy over months: retention, free space and backups."""

@@ -1,0 +1,29 @@
+"""One round of retention, for the gateway's own schedule and for `forgebot gc`."""
+
+from dataclasses import dataclass
+
+from forgebot.gateway import Gateway
+from forgebot.upkeep import chores, history, workspaces
+
+
+@dataclass(frozen=True)
+class Round:
+    applied: bool
+    history: history.Stale
+    workspaces: list[workspaces.Verdict]
+    failures: dict[str, str]
+    """By host."""
+
+
+async def collect(gateway: Gateway, now: float, *, apply: bool) -> Round:
+    before = now - gateway.settings.upkeep.history_days * history.DAY
+    stale = await gateway.db.read(lambda db: history.count(db, before))
+    if apply and stale != history.Stale(0, 0, 0):
+        stale = await gateway.db.write(lambda tx: history.forget(tx, before))
+    verdicts, failures = [], {}
+    for host in gateway.hosts:
+        try:
+            verdicts += await workspaces.tidy(gateway, host, now, apply=apply)
+        except chores.ChoreFailed as error:
+            failures[host] = str(error)
+    return Round(apply, stale, verdicts, failures)

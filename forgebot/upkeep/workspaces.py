@@ -1,0 +1,99 @@
+"""Chooses the workspaces whose threads are over, and has their hosts remove them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+from sqlmodel import Session, col, exists, or_, select
+
+from forgebot.gateway import Gateway
+from forgebot.store.database import Transaction
+from forgebot.store.tables import AliasRow, MomentRow, ThreadRow
+from forgebot.upkeep import chores
+from forgebot.upkeep.history import DAY
+
+REMOVED = "tidied"
+"""The kind of moment that records a removal, so that it is not tried again."""
+AT_ONCE = 100
+
+
+class _Spot(msgspec.Struct):
+    workspace: str
+    cache: str
+    sandbox: bool
+
+
+class _Answer(msgspec.Struct):
+    path: str
+    size: int
+    kept_because: str | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    thread: str
+    host: str
+    path: str
+    size: int
+    """In bytes. It is 0 for one that is already gone."""
+    kept_because: str | None
+
+
+async def tidy(gateway: Gateway, host: str, now: float, *, apply: bool) -> list[Verdict]:
+    """No session starts unless a thread is due. Raises `ChoreFailed`."""
+    settings, verdicts = gateway.settings, []
+    before = now - settings.upkeep.workspace_days * DAY
+    due = await gateway.db.read(
+        lambda db: [(row.ref, _spot(gateway, db, row)) for row in _over(db, host, before)]
+    )
+    for start in range(0, len(due), AT_ONCE):
+        refs, spots = zip(*due[start : start + AT_ONCE], strict=True)
+        answers = await chores.run(
+            settings.hosts[host],
+            "tidy",
+            list[_Answer],
+            spots=spots,
+            hidden=[str(path) for path in settings.private_paths()],
+            apply=apply,
+        )
+        gone = [s.workspace for s, a in zip(spots, answers, strict=True) if not a.kept_because]
+        if apply and gone:
+            await gateway.db.write(partial(_record, thread_ids=gone, now=now))
+        verdicts += [
+            Verdict(ref, host, answer.path, answer.size, answer.kept_because)
+            for ref, answer in zip(refs, answers, strict=True)
+        ]
+    return verdicts
+
+
+def _over(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
+    closed_at = col(AliasRow.closed_at)
+    is_recent = exists().where(
+        col(AliasRow.thread_id) == ThreadRow.id, or_(closed_at.is_(None), closed_at > before)
+    )
+    is_removed = exists().where(
+        col(MomentRow.thread_id) == ThreadRow.id,
+        col(MomentRow.kind) == REMOVED,
+        col(MomentRow.at) >= ThreadRow.updated_at,
+    )
+    idle = select(ThreadRow).where(
+        ThreadRow.host == host, ThreadRow.status == "idle", ThreadRow.updated_at <= before
+    )
+    return db.exec(idle.where(~is_recent, ~is_removed).order_by(col(ThreadRow.updated_at))).all()
+
+
+def _spot(gateway: Gateway, db: Session, thread: ThreadRow) -> _Spot:
+    """Named as in `runs.checkout`."""
+    cache = f"{thread.forge}-{hashlib.sha256(thread.repo_id.encode()).hexdigest()[:16]}"
+    return _Spot(thread.id, cache, gateway.policy(db, thread.forge, thread.repo_id).sandbox)
+
+
+def _record(tx: Transaction, thread_ids: list[str], now: float) -> None:
+    text = "The workspace was removed, since the thread is closed and all its work is pushed."
+    tx.add_all(
+        MomentRow(thread_id=thread_id, run_id=None, at=now, kind=REMOVED, text=text)
+        for thread_id in thread_ids
+    )
+    tx.announce("moments")

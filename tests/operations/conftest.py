@@ -1,0 +1,22 @@
+import subprocess
+
+import pytest
+
+from tests.support.waiting import PATIENCE
+
+
+@pytest.fixture
+def sudo(installed):
+    """Runs a deployment's `forgebot` as the tests' own account, which is root where it can be."""
+
+    def run(bot, *arguments, **variables):
+        return subprocess.run(
+            bot.command(*map(str, arguments)),
+            env=installed.env(**variables),
+            input="",
+            capture_output=True,
+            text=True,
+            timeout=3 * PATIENCE,
+        )
+
+    return run

@@ -1,0 +1,44 @@
+from contextlib import closing
+
+from sqlmodel import select
+
+from forgebot.store.database import Database
+from forgebot.store.tables import DeliveryRow, IgnoredRow, MessageRow, PostRow, ThreadRow
+from forgebot.upkeep import history
+
+OLD, CUTOFF, NEW = 1, 2, 3
+
+
+def rows():
+    for status in ("idle", "waiting"):
+        where = {"forge": "home", "repo_id": "1", "kind": "issue", "number": 1, "ref": "r"}
+        yield ThreadRow(id=status, status=status, title="", state=b"", updated_at=OLD, **where)
+    for name, at, due_at in (("stale", OLD, None), ("owed", OLD, 0), ("recent", NEW, None)):
+        yield DeliveryRow(forge="home", kind=name, payload=b"", received_at=at, due_at=due_at)
+        yield PostRow(key=name, thread_id="idle", place=b"", owed_since=at, due_at=due_at)
+    yield PostRow(key="status", thread_id="waiting", place=b"", owed_since=OLD)
+    for key, at in (("stale", OLD), ("recent", NEW)):
+        yield IgnoredRow(key=key, at=at, is_mention=True, ref="r", url="u", author="a", reason="no")
+    yield MessageRow(
+        id="m", key="said", thread_id="idle", author="a", text="t", url="", addressed=True, at=OLD
+    )
+
+
+async def test_only_what_is_old_and_settled_goes_and_every_key_stays(tmp_path):
+    with closing(Database(tmp_path)) as db:
+
+        async def column(*fields):
+            return set(await db.read(lambda session: session.exec(select(*fields)).all()))
+
+        await db.write(lambda tx: tx.add_all(rows()))
+        planned = await db.read(lambda session: history.count(session, CUTOFF))
+        assert planned == history.Stale(deliveries=1, ignored_mentions=1, posts=1)
+        assert await db.write(lambda tx: history.forget(tx, CUTOFF)) == planned
+
+        assert await column(DeliveryRow.kind) == {"owed", "recent"}
+        assert await column(PostRow.key) == {"owed", "recent", "status"}
+        assert await column(IgnoredRow.key, IgnoredRow.reason) == {("stale", ""), ("recent", "no")}
+        assert await column(MessageRow.key) == {"said"}
+        assert await db.read(lambda session: history.count(session, CUTOFF)) == history.Stale(
+            0, 0, 0
+        )

@@ -1,0 +1,93 @@
+"""An upgrade copies the database first, and a downgrade leaves it alone."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from forgebot.errors import ForgebotError
+from forgebot.store import migrate, migrations
+from forgebot.store.database import DATABASE_NAME, Database
+
+NEXT = """
+from alembic import op
+revision, down_revision = "next", "{head}"
+def upgrade():
+    op.execute("UPDATE flags SET value = 'migrated'")
+    op.execute("{statement}")
+"""
+
+
+def value_in(path):
+    with closing(sqlite3.connect(path)) as db:
+        return db.execute("SELECT value FROM flags").fetchone()[0]
+
+
+@pytest.fixture
+def database(tmp_path):
+    Database(tmp_path / "data").close()
+    path = tmp_path / "data" / DATABASE_NAME
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("INSERT INTO flags VALUES ('mine', 'original')")
+    return path
+
+
+@pytest.fixture
+def next_release(database, tmp_path, monkeypatch):
+    """Installs a release with one more migration. Gives the name of the copy that it will make."""
+    head, scripts, usual = (
+        migrate.inspect(database).format,
+        tmp_path / "next",
+        migrate.alembic_config,
+    )
+
+    def config(connection):
+        made = usual(connection)
+        made.set_main_option("script_location", str(scripts))
+        return made
+
+    def install(statement):
+        shutil.copytree(Path(migrations.__file__).parent, scripts)
+        (scripts / "versions/next.py").write_text(NEXT.format(head=head, statement=statement))
+        monkeypatch.setattr(migrate, "alembic_config", config)
+        return database.with_name(f"{DATABASE_NAME}.format-{head}")
+
+    return install
+
+
+def test_a_start_on_the_same_release_makes_no_copy(database):
+    Database(database.parent).close()
+    assert list(database.parent.iterdir()) == [database]
+
+
+def test_an_upgrade_copies_first_and_the_old_release_refuses_the_result(
+    database, next_release, monkeypatch
+):
+    copy = next_release("CREATE TABLE more (id)")
+    assert not migrate.inspect(database).is_current
+    Database(database.parent).close()
+    assert (value_in(copy), value_in(database)) == ("original", "migrated")
+    assert copy.stat().st_mode & 0o077 == 0
+
+    monkeypatch.undo()
+    before = database.read_bytes()
+    with pytest.raises(ForgebotError, match="format next, from a newer release"):
+        Database(database.parent)
+    assert database.read_bytes() == before
+    assert migrate.inspect(copy).is_current
+
+
+def test_a_migration_that_fails_changes_nothing(database, next_release):
+    next_release("DROP TABLE missing")
+    with pytest.raises(ForgebotError, match="no such table"):
+        Database(database.parent)
+    assert value_in(database) == "original"
+
+
+def test_with_no_copy_there_is_no_migration(database, next_release):
+    next_release("CREATE TABLE more (id)").mkdir()
+    with pytest.raises(ForgebotError, match="cannot copy"):
+        Database(database.parent)
+    assert value_in(database) == "original"
