@@ -30,6 +30,8 @@ class SessionInfo:
     viewers: tuple[str, ...] = ()
     columns: int = 80
     rows: int = 24
+    killed_by: str | None = None
+    """Who killed it. None if it ended in any other way."""
 
 
 @dataclass(frozen=True)

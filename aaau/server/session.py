@@ -67,9 +67,11 @@ class Session:
         self.record("ended", exit_status=exit_status, cause=self.cause)
         return screen
 
-    async def kill(self, cause: str) -> None:
-        if self._open:
-            self.cause = self.cause or cause
+    async def kill(self, by: str | None) -> None:
+        """`by` is a person's name, or None when the server is stopping. The first cause counts."""
+        if self._open and not self.cause:
+            self.cause = f"{by} killed it" if by else "the server stopped"
+            self.info = replace(self.info, killed_by=by)
             self._child.end()
         await self.ended.wait()
 

@@ -100,7 +100,7 @@ class Sessions:
         if session := self.running.get(id):
             person.check_may_manage(session.info.owner)
             session.record("killed", who=person.name)
-            await session.kill(f"{person.name} killed it")
+            await session.kill(by=person.name)
 
     def alias(self, person: Person, id: str, aliases: Sequence[str]) -> None:
         info = self._known(id)
@@ -129,7 +129,7 @@ class Sessions:
     async def close(self) -> None:
         self._closing = True
         await asyncio.gather(*self._starting.values(), return_exceptions=True)
-        await asyncio.gather(*(each.kill("the server stopped") for each in self.running.values()))
+        await asyncio.gather(*(each.kill(by=None) for each in self.running.values()))
 
     def _known(self, id: str) -> SessionInfo:
         if not (info := self.get(id)):

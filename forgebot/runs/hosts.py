@@ -86,9 +86,7 @@ async def _ending(bridge: Bridge, session: str, info: SessionInfo | None) -> Ses
         with suppress(BridgeError):
             shown = (await bridge.screen(session)).text.splitlines()
             lines += [line for line in shown if line][-LAST_LINES:]
-    return SessionEnded(
-        session=session, detail="\n".join(lines), killed_by=getattr(info, "killed_by", None)
-    )
+    return SessionEnded(session=session, detail="\n".join(lines), killed_by=info.killed_by)
 
 
 async def kill(gateway: Gateway, session: str) -> SessionEnded:

@@ -61,7 +61,18 @@ def test_the_command_imports_nothing_heavy():
 async def test_a_session_is_listed_until_and_after_it_ends(bridge, id):
     info = await bridge.start(["sh", "-c", "exit 7"], id=id, name="home:alice/widgets#12")
     assert (info.id, info.name, info.owner) == (id, "home:alice/widgets#12", "root")
-    assert (await ended(bridge, id)).exit_status == 7
+    info = await ended(bridge, id)
+    assert (info.exit_status, info.killed_by) == (7, None)
+
+
+def test_a_session_remembers_who_killed_it_but_a_stop_is_no_kill(own_desk, cast):
+    desk = own_desk()
+    killed, stopped = (desk.start("--", *SLEEP) for _ in range(2))
+    desk.output("kill", killed, who=cast.admin)
+    desk.server.stop()
+    desk.server.start()
+    listed = json.loads(desk.output("ls", "--all", "--json"))
+    assert {s["id"]: s["killed_by"] for s in listed} == {killed: cast.admin.name, stopped: None}
 
 
 async def test_start_acts_once_for_racing_calls_and_after_the_end(bridge, id, cast):
