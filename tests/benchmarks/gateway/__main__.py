@@ -1,0 +1,71 @@
+"""Measures the gateway, each time beside a peer. Exits with 1 if a target is missed."""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from tests.benchmarks.gateway import figures, footprint, history, intake, latency, starting
+from tests.benchmarks.gateway.rig import Rig
+from tests.support import network
+from tests.support.forge_site import GiteaSite
+from tests.support.gitea import Gitea
+from tests.support.installed import in_place
+
+BENCHMARKS = {
+    "intake": intake.measure,
+    "eyes": latency.eyes,
+    "steer": latency.steer,
+    "claude": starting.claude,
+    "workspace": starting.workspace,
+    "history": history.measure,
+    "footprint": footprint.measure,
+}
+DEBIAN_PACKAGES = {"intake": ("webhook", "wrk")}
+
+
+def chosen():
+    parser = argparse.ArgumentParser("python -m tests.benchmarks.gateway", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"there is no {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
+    needed = (program for name in names for program in DEBIAN_PACKAGES.get(name, ()))
+    if missing := " ".join(program for program in needed if not shutil.which(program)):
+        parser.error(f"a program is missing. On Debian or Ubuntu: apt-get install {missing}")
+    if not (in_place().tools / "gitea").exists():
+        parser.error("Gitea and the agents are missing: run `make tools`")
+    if not network.isolate() and "claude" in names:
+        parser.error("`claude` needs a network namespace, which this machine refuses")
+    return names
+
+
+def new_rig(stack, site, **repo_options):
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fbt-")))
+    rig = Rig(in_place(), folder, site, **repo_options)
+    stack.callback(rig.stop)
+    stack.push(lambda failure, *_: print(rig.log[-3000:], file=sys.stderr) if failure else None)
+    return rig
+
+
+def main():
+    names, began, load, missed = chosen(), time.monotonic(), os.getloadavg()[0], False
+    print(figures.line("Work | its peer", "forgebot", "peer", "ratio", "target"))
+    with Gitea(in_place().tools / "gitea") as gitea:
+        for name in names:
+            with ExitStack() as stack:
+                for row in BENCHMARKS[name](partial(new_rig, stack, GiteaSite(gitea))):
+                    print(row, flush=True)
+                    missed |= row.missed
+    took = time.monotonic() - began
+    print(f"Medians. {took:.0f} s on {os.cpu_count()} cores, with a load of {load:.1f} before.")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
