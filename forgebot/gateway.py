@@ -11,6 +11,7 @@ from forgebot.config import agents
 from forgebot.config.settings import HostSettings, Policy, Settings
 from forgebot.engine import Engine
 from forgebot.masking import mask
+from forgebot.runs.layer import Layer
 from forgebot.store import flags
 from forgebot.store.database import Database
 from forgebot.store.tables import RepoRow
@@ -38,6 +39,7 @@ class Gateway:
         self.gates = {name: Gate(forge, self.db) for name, forge in self.forges.items()}
         self.hosts = {n: Host(table, Bridge(table.socket)) for n, table in settings.hosts.items()}
         self.profiles = agents.profiles(settings)
+        self.layers: list[Layer] = []
         self.closing = False
         tables = [settings.runs, *settings.repos.values()]
         server = settings.server

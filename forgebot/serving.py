@@ -10,7 +10,7 @@ import structlog
 import uvicorn
 from starlette.applications import Starlette
 
-from forgebot import workers
+from forgebot import layers, workers
 from forgebot.config.settings import Settings
 from forgebot.gateway import Gateway
 from forgebot.install import activation
@@ -63,6 +63,7 @@ async def serve(settings: Settings, *, dry_run: bool = False) -> None:
         gateway = Gateway(settings, dry_run=dry_run)
         stack.push_async_callback(gateway.close)
         await gateway.open()
+        gateway.layers = layers.assemble(gateway)
         await schedule.start(gateway)
         workers.start(gateway)
         # The config may have changed what they wait for.

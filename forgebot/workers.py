@@ -42,6 +42,8 @@ def start(gateway: Gateway) -> None:
         engine.wake(f"forge:{name}")
     for name in gateway.hosts:
         engine.wake(f"bridge:{name}")
+    for layer in gateway.layers:
+        layer.start()
     engine.wake("sweep:")
 
 
@@ -60,7 +62,7 @@ class _Sweeper:
                 log.warning("the clock jumped", seconds=round(epoch.jump_since(self._epoch)))
                 gateway.engine.wake_all()
         self._epoch = epoch
-        for key in await gateway.db.read(_due):
+        for key in await gateway.db.read(partial(_due, gateway)):
             gateway.engine.wake(*key)
         return time.time() + SWEEP_SECONDS
 
@@ -71,14 +73,15 @@ def _make_all_due(tx: Transaction) -> None:
         tx.exec(update(table).where(col(table.due_at) > 0).values(due_at=0))
 
 
-def _due(db: Session) -> list[tuple[str, float]]:
-    found = []
+def _due(gateway: Gateway, db: Session) -> list[tuple[str, float]]:
+    until = time.time() + SWEEP_SECONDS
+    found = [key for layer in gateway.layers for key in layer.due(db, until)]
     for kind, key, due_at in (
         ("thread", ThreadRow.id, ThreadRow.due_at),
         ("checks", ThreadRow.id, ThreadRow.checks_due_at),
         ("posts", PostRow.thread_id, PostRow.due_at),
         ("deliveries", DeliveryRow.forge, DeliveryRow.due_at),
     ):
-        soon = select(key, due_at).where(col(due_at) <= time.time() + SWEEP_SECONDS).distinct()
+        soon = select(key, due_at).where(col(due_at) <= until).distinct()
         found += [(f"{kind}:{name}", at or 0) for name, at in db.exec(soon)]
     return found

@@ -104,6 +104,14 @@ def pull_request(options: argparse.Namespace) -> None:
     _show(ask("pr", proposal | {"base": options.base}))
 
 
+def question(options: argparse.Namespace) -> None:
+    _show(ask("ask", {"text": options.question or _text(None), "options": options.option}))
+
+
+def later(options: argparse.Namespace) -> None:
+    _show(ask("later", {"key": os.urandom(16).hex(), "delay": options.delay, "note": options.note}))
+
+
 def api(options: argparse.Namespace) -> None:
     method = options.method.upper()
     takes_body = options.file or method in ("POST", "PUT", "PATCH")
@@ -164,6 +172,12 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("pr", pull_request, "open a pull request from the pushed branch", "its text")
     sub.add_argument("--title", required=True)
     sub.add_argument("--base", help="the branch to merge into, if not the default one")
+    sub = command("ask", question, "ask a person; then end your turn, and the answer wakes you")
+    sub.add_argument("question", metavar="QUESTION", nargs="?", help="default: standard input")
+    sub.add_argument("--option", action="append", default=[], help="one answer to offer")
+    sub = command("later", later, "be woken later with a note")
+    sub.add_argument("delay", metavar="DELAY", help="such as 30m, 1h30m or 2d")
+    sub.add_argument("note", metavar="NOTE")
     sub = command("api", api, "call the forge's API within this repository", "the JSON body")
     sub.add_argument("method", metavar="METHOD")
     sub.add_argument("path", metavar="PATH", help="such as issues/7/comments")

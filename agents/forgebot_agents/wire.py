@@ -33,6 +33,8 @@ class Checkout(Struct, frozen=True, kw_only=True):
     """The folder's name, the same for every run of a thread."""
     generation: int = 0
     """Goes up at `/reset`. A workspace of an older generation is made afresh."""
+    disposable: bool = False
+    """It is made afresh for each session, and removed after it."""
     cache: str
     """Names the object cache, the same for every thread of a repository."""
     remote: str
@@ -77,6 +79,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     hidden: tuple[str, ...] = ()
     """More paths that the sandbox hides where they exist, such as the bridge's socket."""
     read_only: bool = False
+    """Agents get their read-only mode where they have one, and cannot write the workspace."""
     stall_seconds: float = 1800
     """An agent that is working and silent for this long is ended. 0 is no limit."""
     abandon_seconds: float = 1800
@@ -117,13 +120,21 @@ class OpenShell(Struct, tag="open_shell", frozen=True, kw_only=True):
     conversation: str | None
 
 
+class Execute(Struct, tag="execute", frozen=True, kw_only=True):
+    """Run these in the workspace, with no agent, up to the first that fails."""
+
+    commands: tuple[tuple[str, ...], ...]
+    captures: bool = False
+    """Standard output is reported whole, instead of being shown."""
+
+
 class Finish(Struct, tag="finish", frozen=True, kw_only=True):
     """Interrupt and end the agent, run `teardown`, report what is left, and exit with 0."""
 
     reason: str
 
 
-Command = Start | Deliver | OpenShell | Finish
+Command = Start | Deliver | OpenShell | Execute | Finish
 
 
 class Order(Struct, frozen=True):
@@ -215,6 +226,17 @@ class AttemptEnded(Struct, tag="attempt_ended", frozen=True, kw_only=True):
     """A short record of what the attempt did, for its successor."""
 
 
+class Executed(Struct, tag="executed", frozen=True, kw_only=True):
+    """One command of an `Execute` has ended."""
+
+    status: int
+    seconds: float
+    detail: str
+    """The end of what it printed."""
+    text: str = ""
+    """Its standard output, where that is captured."""
+
+
 class Typed(Struct, tag="typed", frozen=True, kw_only=True):
     """A person typed a line. The gateway makes it a message, which returns as a `Deliver`."""
 
@@ -240,6 +262,7 @@ Event = (
     | Spent
     | TurnCompleted
     | AttemptEnded
+    | Executed
     | Typed
     | TakenOver
     | HandedBack

@@ -124,7 +124,7 @@ class Gate:
         for table in (ThreadRow, AliasRow):
             named = select(table).where(table.forge == forge, table.repo_id == repo.id)
             for item in cast("list[ThreadRow | AliasRow]", tx.exec(named).all()):
-                item.ref = thread_ref(forge, repo.name, item.number)
+                item.ref = f"{forge}:{repo.name}#{item.ref.rpartition('#')[2]}"
 
     async def _is_in_a_team(self, account: Account) -> bool:
         now = time.monotonic()

@@ -54,6 +54,11 @@ class Place(Struct, frozen=True, kw_only=True):
     line: Line | None = None
 
     @property
+    def exists(self) -> bool:
+        """Work that no issue asked for has the number 0, and nothing can be posted there."""
+        return self.number > 0
+
+    @property
     def conversation(self) -> "Place":
         return Place(repo_id=self.repo_id, kind=self.kind, number=self.number)
 

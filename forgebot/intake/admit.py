@@ -32,6 +32,8 @@ async def admit(gateway: Gateway, forge: str, event: Event, *, polled: bool) -> 
         await _Admission(gateway, forge, event, polled).run()
     elif await gateway.db.read(lambda db: inbox.alias_of(db, forge, event.subject.place)):
         await gateway.db.write(lambda tx: _refresh(tx, forge, event.subject))
+    for layer in gateway.layers:
+        await layer.notice(forge, event, polled=polled)
 
 
 def _refresh(tx: Transaction, forge: str, subject: Subject) -> None:

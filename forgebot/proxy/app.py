@@ -34,8 +34,10 @@ _ROUTES = [
 
 
 def create(gateway: Gateway) -> Starlette:
+    more = [route for layer in gateway.layers for route in layer.internal_routes()]
     app = Starlette(
-        routes=_ROUTES, exception_handlers={ForgebotError: _explain, ClientDisconnect: _hung_up}
+        routes=[*_ROUTES, *more],
+        exception_handlers={ForgebotError: _explain, ClientDisconnect: _hung_up},
     )
     app.state.gateway = gateway
     return app

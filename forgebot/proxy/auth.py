@@ -32,6 +32,8 @@ class Caller:
 
     async def count_write(self) -> None:
         """An agent in a loop must not flood the forge."""
+        if self.grant.access == "none":
+            raise Refusal("This run may read, but change nothing on the forge.")
 
         def count(tx: Session) -> None:
             row = live_session(tx, self.session.id)

@@ -43,6 +43,8 @@ async def open_pull(request: Request) -> Response:
 
 
 def require_own_head(grant: Grant, head: object) -> None:
+    if grant.access != "edit":
+        raise Refusal("This run is read-only, so it may not open a pull request.")
     # With a colon it would name a branch of another repository.
     if not isinstance(head, str) or ":" in head or not grant.may_push(head):
         raise Refusal(f"This run may open a pull request only from {', '.join(grant.branches)}.")

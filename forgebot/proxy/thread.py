@@ -50,7 +50,7 @@ async def view(request: Request) -> Response:
         for item in await caller.forge.attachments(place):
             query = {"kind": place.kind, "number": place.number, "url": item.url}
             attachments.append({"name": item.name, "url": item.url, "query": query})
-    text = caller.gateway.mask("\n\n".join(sections))
+    text = caller.gateway.mask("\n\n".join(sections)) or "This run has no issue or pull request."
     return JSONResponse({"text": text, "attachments": attachments})
 
 
@@ -109,6 +109,8 @@ def _is(place: Place, kind: str | None, number: str | None) -> bool:
 
 async def upload(request: Request) -> Response:
     caller = await calling_agent(request)
+    if not caller.grant.place.exists:
+        raise Refusal("This run has no issue or pull request to attach a file to.")
     name = re.sub(r"[^\w.-]+", "_", request.query_params.get("name", ""))[-100:] or "file"
     content = await read_body(request, LARGEST_ATTACHMENT)
     await caller.count_write()

@@ -58,6 +58,8 @@ def find_thread(db: Session, gateway: Gateway, name: str) -> ThreadRow:
         return thread
     ref = ref_of(gateway, name)
     found = _with_alias(db, ref) if ref else []
+    if not found and "#" in name:
+        found = list(db.exec(select(ThreadRow).where(ThreadRow.ref == name.strip())))
     if not found and "://" in name:
         # A forge may call itself by another address than the one we reach it at.
         found = list(db.exec(select(ThreadRow).where(ThreadRow.url == name.partition("#")[0])))

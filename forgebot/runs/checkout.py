@@ -8,6 +8,7 @@ from forgebot.config.settings import Policy
 from forgebot.errors import Refusal
 from forgebot.forges.model import Bot, Head, Place, Repo
 from forgebot.runs.grant import ForkBranch, Grant
+from forgebot.runs.terms import PLAIN, Terms
 from forgebot_agents.wire import Checkout
 
 
@@ -30,22 +31,25 @@ class Source:
     seen_commit: str | None = None
     home_head: Head | None = None
     """Of the pull request that the thread began on."""
+    terms: Terms = PLAIN
+    advice: tuple[str, ...] = ()
 
 
 def plan(
-    source: Source, policy: Policy, workspace: str, generation: int, gateway_url: str
+    source: Source, policy: Policy, thread_id: str, generation: int, gateway_url: str
 ) -> tuple[Grant, Checkout]:
     repo, head, proxy = source.repo, source.head, f"{gateway_url}/git/"
     # A companion pull request holds the stranger's code too, so the thread's origin counts.
     foreign = [h for h in (head, source.home_head) if h and h.repo_id != repo.id]
     if foreign and not policy.sandbox:
         raise Refusal("A pull request from a fork runs only in the sandbox, which is off here.")
-    grant = _grant(source, policy, proxy)
+    grant, apart = _grant(source, policy, thread_id, proxy), source.terms.apart
     read_only_head = head if head and not grant.head_branch else None
-    if not (source.is_open or foreign):
+    if not (source.is_open or foreign or apart):
         read_only_head = None  # Its branch is merged or gone, so new work starts afresh.
     checkout = Checkout(
-        workspace=workspace,
+        workspace=f"{thread_id}-apart" if apart else thread_id,
+        disposable=apart,
         generation=generation,
         cache=f"{source.forge}-{hashlib.sha256(repo.id.encode()).hexdigest()[:16]}",
         remote=_remote(proxy, repo),
@@ -63,8 +67,9 @@ def plan(
     return grant, checkout
 
 
-def _grant(source: Source, policy: Policy, proxy: str) -> Grant:
-    repo, head, holder = source.repo, source.head, source.head_holder
+def _grant(source: Source, policy: Policy, thread_id: str, proxy: str) -> Grant:
+    repo, head, terms = source.repo, source.head, source.terms
+    holder = None if terms.apart else source.head_holder
     branch = head.branch if head and holder and head.branch != holder.default_branch else None
     fork = None
     if branch and holder and holder.id != repo.id:
@@ -81,6 +86,9 @@ def _grant(source: Source, policy: Policy, proxy: str) -> Grant:
         fork=fork,
         companion_base=head.base_branch if head and not branch and source.is_open else None,
         read_repos=tuple(policy.read_repos),
+        job=None if source.number else f"job-{thread_id}",
+        access="none" if terms.commands else terms.access,
+        advice=source.advice,
     )
 
 

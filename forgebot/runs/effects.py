@@ -6,6 +6,7 @@ from typing import Literal
 from forgebot.forges.model import Place, RemarkKind
 from forgebot.runs.facts import Cooldown
 from forgebot.runs.state import Handoff, Result, Run
+from forgebot.runs.terms import PLAIN, Terms
 from forgebot_agents import wire
 
 
@@ -31,6 +32,12 @@ class Settle:
     message_id: str
     state: Result | Literal["open", "ignored"]
     run_id: str | None
+    terms: Terms = PLAIN
+    text: str = ""
+    """The answer, or why there is none."""
+    executed: tuple[wire.Executed, ...] = ()
+    commit: str | None = None
+    """What the run had checked out when it began."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +119,7 @@ class Steer:
 @dataclass(frozen=True)
 class Instruct:
     session: str
-    command: wire.OpenShell | wire.Finish
+    command: wire.OpenShell | wire.Execute | wire.Finish
 
 
 @dataclass(frozen=True)

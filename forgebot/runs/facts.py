@@ -1,6 +1,6 @@
 """What the state machine is told of the world outside its thread."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from forgebot.clock import Epoch
@@ -19,6 +19,18 @@ class Cooldown:
 class Spending:
     runs: int = 0
     usd: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """What a layer has going on in a thread."""
+
+    words: str
+    """One line of plain text."""
+    waits: bool = True
+    """While no run is under way, the thread is waiting, not idle."""
+    details: str = ""
+    """Markdown, for `/status`. Without it, `words` is shown."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,3 +55,8 @@ class Facts:
     cooldowns: Mapping[str, Cooldown] = field(default_factory=dict)
     users_today: Mapping[str, Spending] = field(default_factory=dict)
     repo_today: Spending = field(default_factory=Spending)
+    standings: Sequence[Standing] = ()
+    more_commands: Mapping[str, str] = field(default_factory=dict)
+    """The layers' `/commands`, with what each does."""
+    stopped: int = 0
+    """How many things the layers have just dropped at a `/stop`."""

@@ -1,5 +1,6 @@
 """The only way to affect a thread: append an input, and mark the thread as due."""
 
+import re
 import secrets
 import time
 from typing import cast
@@ -8,11 +9,12 @@ import msgspec
 from sqlmodel import Session, col, select, update
 
 from forgebot.access.gate import thread_ref
-from forgebot.forges.model import Account, Place, Repo, Subject, SubjectKind
+from forgebot.forges.model import Account, Head, Place, Repo, Subject, SubjectKind
 from forgebot.runs.inputs import Input, Message, Origin
 from forgebot.runs.state import ThreadState
+from forgebot.runs.terms import Sequel, Terms
 from forgebot.store.database import Transaction
-from forgebot.store.tables import AliasRow, InboxRow, MessageRow, ThreadRow
+from forgebot.store.tables import AliasRow, InboxRow, MessageRow, RunRow, ThreadRow
 
 # No letter that is easily misread, since people type these ids.
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -74,6 +76,58 @@ def add_local_message(
     add_message(tx, thread_id, f"{origin}/{message.id}", message, text or f"/{directive}")
 
 
+def submit(
+    tx: Transaction,
+    thread_id: str,
+    key: str,
+    author: str,
+    text: str,
+    terms: Terms,
+    *,
+    place: Place | None = None,
+    agent: str | None = None,
+    head: Head | None = None,
+    follows: Sequel | None = None,
+    origin: Origin = "job",
+) -> str | None:
+    """Work that the gateway asks for itself. Returns its message's id, unless the key is used."""
+    message = Message(
+        id=new_id(),
+        author=Account(f"job:{author}", author),
+        origin=origin,
+        place=place or place_of(tx.get_one(ThreadRow, thread_id)),
+        agent=agent,
+        head=head,
+        terms=terms,
+        follows=follows,
+    )
+    return message.id if add_message(tx, thread_id, key, message, text) else None
+
+
+def sequel_of(run: RunRow) -> Sequel:
+    return msgspec.json.decode(run.sequel or b"", type=Sequel)
+
+
+def follow_up(
+    tx: Transaction, run_id: str, key: str, author: str, text: str, origin: Origin = "job"
+) -> str | None:
+    """Carry a run on: with its agent and conversation, and no more than its rights."""
+    run = tx.get_one(RunRow, run_id)
+    sequel = sequel_of(run)
+    return submit(
+        tx,
+        run.thread_id,
+        key,
+        author,
+        text,
+        sequel.terms,
+        place=sequel.place,
+        agent=sequel.agent,
+        follows=sequel,
+        origin=origin,
+    )
+
+
 def alias_of(db: Session, forge: str, place: Place) -> AliasRow | None:
     return db.get(AliasRow, (forge, place.repo_id, place.kind, place.number))
 
@@ -104,6 +158,29 @@ def open_thread(tx: Transaction, forge: str, repo: Repo, subject: Subject) -> Al
     return join_thread(tx, thread.id, forge, repo.name, place, opened_by_bot=False)
 
 
+def job_thread(tx: Transaction, forge: str, repo: Repo, name: str, title: str) -> ThreadRow:
+    """The thread of that name in the repository, for work that no issue asked for."""
+    job = f"{forge}/{repo.id}/{name}"
+    thread = tx.exec(select(ThreadRow).where(ThreadRow.job == job)).first()
+    if thread is None:
+        shown = re.sub(r"[^\w./-]+", "-", name.lower(), flags=re.ASCII)[:60]
+        thread = ThreadRow(
+            id=new_id(8),
+            forge=forge,
+            repo_id=repo.id,
+            kind="issue",
+            number=0,
+            job=job,
+            ref=f"{forge}:{repo.name}#{shown}",
+            url=None,
+            title=title,
+            state=msgspec.json.encode(ThreadState()),
+            updated_at=time.time(),
+        )
+        tx.add(thread)
+    return thread
+
+
 def join_thread(
     tx: Transaction,
     thread_id: str,
@@ -131,5 +208,6 @@ def join_thread(
 
 def session_names(db: Session, thread_id: str) -> list[str]:
     """All that `aaau -n` takes for this thread: each alias, with and without its forge."""
-    refs = db.exec(select(AliasRow.ref).where(AliasRow.thread_id == thread_id).limit(16)).all()
+    aliases = db.exec(select(AliasRow.ref).where(AliasRow.thread_id == thread_id).limit(15))
+    refs = dict.fromkeys([db.get_one(ThreadRow, thread_id).ref, *aliases])
     return [*refs, *(ref.partition(":")[2] for ref in refs)]

@@ -5,9 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from forgebot.forges.model import Account, Head, Place, RemarkKind
+from forgebot.runs.terms import PLAIN, Sequel, Terms
 from forgebot_agents import wire
 
-Origin = Literal["person", "program", "check", "terminal", "operator"]
+Origin = Literal["person", "program", "check", "terminal", "operator", "job"]
+"""A `job` is work that the gateway itself asks for, such as a rule's."""
 
 
 class Message(Struct, tag="message", frozen=True, kw_only=True):
@@ -29,6 +31,15 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     is_open: bool = True
     unproven: bool = False
     """The mention came with an edit, and nobody can tell who made it."""
+    terms: Terms = PLAIN
+    follows: Sequel | None = None
+    taken: str | None = None
+    """A layer has dealt with it. This is the reply, which may be empty."""
+
+    @property
+    def is_own(self) -> bool:
+        """The gateway wrote it."""
+        return self.origin == "job" or self.follows is not None
 
 
 class Reported(Struct, tag="reported", frozen=True, kw_only=True):

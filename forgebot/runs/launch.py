@@ -1,6 +1,7 @@
 """Starts a run's session on its host. Doing it twice starts one."""
 
 import sys
+from dataclasses import replace
 
 import msgspec
 from sqlmodel import Session, col, update
@@ -41,15 +42,19 @@ async def start(
 async def _start(
     gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
 ) -> None:
-    def look(db: Session) -> tuple[SessionRow, Policy, list[str]]:
-        policy = gateway.policy(db, thread.forge, thread.repo_id)
-        return db.get_one(SessionRow, session), policy, inbox.session_names(db, thread.id)
+    def look(db: Session) -> tuple[SessionRow, Policy, list[str], tuple[str, ...]]:
+        return (
+            db.get_one(SessionRow, session),
+            gateway.policy(db, thread.forge, thread.repo_id),
+            inbox.session_names(db, thread.id),
+            tuple(line for layer in gateway.layers for line in layer.advise(db, thread, run.terms)),
+        )
 
-    row, policy, names = await gateway.db.read(look)
+    row, policy, names, advice = await gateway.db.read(look)
     if thread.forge not in gateway.forges or row.host not in gateway.hosts:
         raise Refusal("Its forge or host is no longer configured.")
     settings, host = gateway.settings, gateway.hosts[row.host]
-    source = await _source(gateway, thread, state, run)
+    source = replace(await _source(gateway, thread, state, run), terms=run.terms, advice=advice)
     url = settings.server.internal_listen.local_url
     grant, checkout = plan(source, policy, thread.id, state.generation, url)
     # Where a session was started before, its grant stands.
@@ -72,6 +77,7 @@ async def _start(
         teardown=tuple(policy.teardown),
         sandbox=policy.sandbox,
         hidden=tuple(map(str, settings.private_paths())),
+        read_only=run.terms.access != "edit",
         stall_seconds=policy.stall_minutes * 60,
         abandon_seconds=policy.abandon_minutes * 60,
     )

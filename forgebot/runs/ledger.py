@@ -101,6 +101,8 @@ class Ledger:
                 ended_at=self._now if record.ended else None,
                 result=run.outcome.result if record.ended and run.outcome else None,
                 detail=run.outcome.summary if run.outcome else "",
+                has_agent=not run.terms.commands,
+                sequel=msgspec.json.encode(run.sequel),
             )
         )
 

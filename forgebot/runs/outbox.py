@@ -9,6 +9,8 @@ from forgebot.store.tables import PostRow
 
 
 def owe_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> None:
+    if not say.place.exists:
+        return
     post = _find(tx, say.key)
     if post is None:
         place = msgspec.json.encode(say.place)

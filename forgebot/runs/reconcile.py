@@ -1,25 +1,23 @@
 """Folds a thread's inbox through the state machine, commits the result, and carries it out."""
 
 import time
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import msgspec
 import structlog
-from sqlmodel import col, select, update
+from sqlmodel import col, update
 
 from forgebot.gateway import Gateway
-from forgebot.runs import capacity, hosts, inbox, launch, status
+from forgebot.runs import capacity, hearing, hosts, inbox, launch, status
 from forgebot.runs import effects as fx
 from forgebot.runs.inputs import Input
 from forgebot.runs.ledger import Ledger
 from forgebot.runs.machine import Decision, decide
 from forgebot.runs.survey import survey
 from forgebot.store.database import StoreUnavailable, Transaction
-from forgebot.store.tables import InboxRow, ThreadRow
+from forgebot.store.tables import ThreadRow
 
 log = structlog.get_logger()
-
-_decode_input = msgspec.json.Decoder(Input).decode
 
 
 async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
@@ -45,18 +43,15 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
 def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadRow, Decision]:
     now = time.time()
     thread = tx.get_one(ThreadRow, thread_id)
-    waiting = select(InboxRow).where(InboxRow.thread_id == thread_id).order_by(col(InboxRow.id))
-    rows = tx.exec(waiting).all()
+    inputs, stopped = hearing.empty_inbox(gateway.layers, tx, thread)
     state = inbox.state_of(thread)
-    facts = survey(gateway, tx, thread, state, now)
-    decision = decide(state, [_decode_input(row.input) for row in rows], facts)
+    facts = replace(survey(gateway, tx, thread, state, now), stopped=stopped)
+    decision = decide(state, inputs, facts)
 
     ledger = Ledger(tx, thread, now)
     for effect in decision.effects:
         ledger.enter(effect)
-    for row in rows:
-        tx.delete(row)
-    changes = asdict(status.summary(decision.state, thread_id, thread.agent))
+    changes = asdict(status.summary(decision.state, facts, thread.agent))
     if any(getattr(thread, key) != value for key, value in changes.items()):
         words = " ".join(filter(None, [changes["status"], changes["reason"]]))
         ledger.enter(fx.Note(changes["run"], "state", words))
@@ -84,4 +79,6 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
     for name, host in gateway.hosts.items():
         if name in moved:
             capacity.call_next(tx, name, host.settings.capacity)
+    for layer in gateway.layers if decision.effects else ():
+        layer.decided(tx, thread, decision.effects)
     return thread, decision

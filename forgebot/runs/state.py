@@ -3,9 +3,12 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from forgebot.clock import Epoch
 from forgebot.forges.model import Account, Head, Place
+from forgebot.runs.terms import PLAIN, Sequel, Terms
+from forgebot_agents.wire import Executed
 
 Result = Literal["done", "failed", "cancelled"]
 Phase = Literal[
@@ -29,6 +32,10 @@ class Request(Struct, kw_only=True):
     url: str = ""
     agent: str | None = None
     head: Head | None = None
+    terms: Terms = PLAIN
+    follows: Sequel | None = None
+    typed_in: str | None = None
+    """The run in whose terminal it was typed."""
     joined: bool = False
     """It belongs to the current run, not to the next."""
     prompt: str | None = None
@@ -67,6 +74,10 @@ class Run(Struct, kw_only=True):
     generation: int
     opened_at: float
     seconds_left: float
+    terms: Terms = PLAIN
+    conversations: dict[str, str] = {}
+    """Those that it has used. A run that works apart knows no others."""
+    executed: list[Executed] = []
     epoch: Epoch = Epoch()
     phase: Phase = "queued"
     reason: str | None = None
@@ -98,10 +109,23 @@ class Run(Struct, kw_only=True):
     kill_at: float | None = None
     revoked: bool = False
 
+    @property
+    def sequel(self) -> Sequel:
+        return Sequel(
+            run_id=self.id,
+            place=self.place,
+            terms=replace(self.terms, fresh=False),
+            agent=self.agent,
+            conversation=self.conversations.get(self.agent or ""),
+        )
+
 
 class Repeatable(Struct, frozen=True):
     texts: tuple[str, ...]
     agent: str | None
+    terms: Terms = PLAIN
+    head: Head | None = None
+    place: Place | None = None
 
 
 class ThreadState(Struct, kw_only=True):

@@ -22,7 +22,7 @@ class Summary:
     last_result: str | None
 
 
-def summary(state: ThreadState, thread_id: str, last_agent: str | None) -> Summary:
+def summary(state: ThreadState, facts: Facts, last_agent: str | None) -> Summary:
     run = state.run
     status: Literal["running", "queued", "waiting", "idle"] = "idle"
     reason = None
@@ -30,12 +30,15 @@ def summary(state: ThreadState, thread_id: str, last_agent: str | None) -> Summa
         status, reason = "running", f"{run.holder} has the controls." if run.holder else None
     elif run:
         status, reason = "waiting" if run.phase == "waiting" else "queued", run.reason
+    elif any(standing.waits for standing in facts.standings):
+        status = "waiting"
+    reason = " ".join(filter(None, [reason, *(s.words for s in facts.standings)])) or None
     return Summary(
         status=status,
         reason=reason,
         agent=(run and run.agent) or last_agent,
         host=state.host,
-        run=f"{thread_id}-{state.runs}" if state.runs else None,
+        run=f"{facts.thread_id}-{state.runs}" if state.runs else None,
         session=state.last_session if status == "running" else None,
         last_result=state.last_outcome.result if state.last_outcome else None,
     )
@@ -55,6 +58,13 @@ def final(run: Run, facts: Facts) -> str:
 
 
 def on_request(state: ThreadState, facts: Facts) -> str:
+    more = [standing.details or code(standing.words) for standing in facts.standings]
+    if not state.run and any(standing.waits for standing in facts.standings):
+        return "\n\n".join(["⏸️ **Waiting.**", *more])
+    return "\n\n".join([_of_runs(state, facts), *more])
+
+
+def _of_runs(state: ThreadState, facts: Facts) -> str:
     if state.run:
         count = len(state.requests)
         return f"{_headline(state.run, facts)}\n\nOpen messages: {count}."
@@ -86,8 +96,8 @@ def _headline(run: Run, facts: Facts) -> str:
             )
         case "ending":
             return "🔄 **Closing the session.**"
-    agent = code(run.agent or run.sequence[0])
-    return f"🔄 **Running** with {agent}. Watch it with {_join(run, facts, '-r')}."
+    worker = "commands" if run.terms.commands else f"with {code(run.agent or run.sequence[0])}"
+    return f"🔄 **Running** {worker}. Watch it with {_join(run, facts, '-r')}."
 
 
 def _join(run: Run, facts: Facts, *flags: str) -> str:
@@ -95,7 +105,7 @@ def _join(run: Run, facts: Facts, *flags: str) -> str:
 
 
 def _with_history(headline: str, run: Run) -> str:
-    lines = []
+    lines = [f"- For {code(run.terms.label)}."] if run.terms.label else []
     if run.phase != "waiting":
         lines += [f"- {code(agent)} {reason}." for agent, reason in run.skipped.items()]
     for label, names in (("Steered", run.steered_by), ("Taken over", run.held_by)):

@@ -42,6 +42,8 @@ def survey(
         cooldowns={row.agent: Cooldown(row.until, row.ending, row.strikes) for row in cooldowns},
         users_today=users_today,
         repo_today=repo_today,
+        standings=list(filter(None, (layer.standing(db, thread) for layer in gateway.layers))),
+        more_commands={k: v for layer in gateway.layers for k, v in layer.commands.items()},
     )
 
 
@@ -78,6 +80,7 @@ def _spending(
         select(RunRow.requester_id, RunRow.repo_id, runs, usd)
         .outerjoin(AttemptRow, col(AttemptRow.run_id) == RunRow.id)
         .where(RunRow.forge == thread.forge, col(RunRow.started_at) >= start_of_day(now))
+        .where(RunRow.has_agent)
         .group_by(RunRow.requester_id, RunRow.repo_id)
     )
     users: dict[str, Spending] = defaultdict(Spending)

@@ -33,6 +33,7 @@ NOTHING_TO_RETRY = "There is no earlier request in this thread to repeat."
 STILL_AT_WORK = "The last request is still open, so there is nothing to repeat yet."
 TRYING_NOW = "Trying the agents again now."
 FORGOTTEN = "The conversation and the workspace are forgotten. The next request starts afresh."
+NO_SHELL_NOW = "A run with a checkout of its own has the thread. Ask again when it has ended."
 SHELL_OPENING = "A session is opening. The run's status comment says how to join it."
 
 
@@ -115,7 +116,8 @@ def stop_before_reset(handle: str) -> str:
     return f"A run is using the workspace. End it with `@{handle} /stop`, then reset."
 
 
-def commands(handle: str, unknown: str | None = None) -> str:
+def commands(handle: str, more: Mapping[str, str], unknown: str | None = None) -> str:
+    rows = "".join(f"| `@{handle} /{word}` | {effect} |\n" for word, effect in more.items())
     lead = f"I do not know {code('/' + unknown[:80])}.\n\n" if unknown else ""
     return f"""{lead}| Write | Effect |
 |---|---|
@@ -126,7 +128,7 @@ def commands(handle: str, unknown: str | None = None) -> str:
 | `@{handle} /retry` | Repeats the last request |
 | `@{handle} /reset` | Forgets the conversation and the workspace, unpushed work included |
 | `@{handle} /shell` | Opens the workspace and conversation in a terminal that you can join |
-| `@{handle} /help` | Shows this list |"""
+{rows}| `@{handle} /help` | Shows this list |"""
 
 
 def shortened(text: str, limit: int, where: str) -> str:

@@ -3,36 +3,12 @@
 A row with a `due_at` has work left. Wake-ups only make that work start sooner.
 """
 
-from typing import Any
+from sqlalchemy import BigInteger, Double, Index, UniqueConstraint
+from sqlmodel import Field
 
-from sqlalchemy import BigInteger, Double, Index, Integer, MetaData, UniqueConstraint
-from sqlmodel import Field, SQLModel
+from forgebot.store.columns import Row, maybe_moment, moment, serial
 
-# SQLite numbers rows by itself only for a key that is spelt INTEGER.
-_SERIAL: Any = BigInteger().with_variant(Integer(), "sqlite")
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
-
-
-class Row(SQLModel):
-    metadata = MetaData(
-        naming_convention={
-            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-            "pk": "pk_%(table_name)s",
-        }
-    )
-
-
-def _serial() -> Any:
-    return Field(default=None, primary_key=True, sa_type=_SERIAL)
-
-
-def _time(*, index: bool = False) -> Any:
-    return Field(sa_type=Double, index=index)
-
-
-def _maybe_time(*, index: bool = False) -> Any:
-    return Field(default=None, sa_type=Double, index=index)
 
 
 class FlagRow(Row, table=True):
@@ -46,12 +22,12 @@ class FlagRow(Row, table=True):
 class ForgeRow(Row, table=True):
     __tablename__ = "forges"
     name: str = Field(primary_key=True)
-    first_start: float = _time()
+    first_start: float = moment()
     bot: bytes | None = None
-    delivered_at: float | None = _maybe_time()
+    delivered_at: float | None = maybe_moment()
     """Its last webhook."""
-    polled_at: float | None = _maybe_time()
-    poll_floor: float | None = _maybe_time()
+    polled_at: float | None = maybe_moment()
+    poll_floor: float | None = maybe_moment()
     """On the forge's clock: from when a repository that is found next will be polled."""
     error: str = ""
 
@@ -81,13 +57,13 @@ class DeliveryRow(Row, table=True):
     """A webhook, or an event that polling found. It goes once it has been read."""
 
     __tablename__ = "deliveries"
-    id: int = _serial()
+    id: int = serial()
     forge: str
     kind: str
     polled: bool = False
     payload: bytes
-    received_at: float = _time(index=True)
-    due_at: float | None = _maybe_time(index=True)
+    received_at: float = moment(index=True)
+    due_at: float | None = maybe_moment(index=True)
     tries: int = 0
     error: str = ""
 
@@ -97,7 +73,7 @@ class IgnoredRow(Row, table=True):
 
     __tablename__ = "ignored"
     key: str = Field(primary_key=True)
-    at: float = _time(index=True)
+    at: float = moment(index=True)
     is_mention: bool
     ref: str
     url: str
@@ -117,14 +93,16 @@ class ThreadRow(Row, table=True):
     kind: str
     number: int
     ref: str = Field(index=True)
+    job: str | None = Field(default=None, unique=True)
+    """What finds a thread that began on no issue or pull request. Its `number` is 0."""
     url: str | None
     title: str
     state: bytes
     version: int = 0
-    due_at: float | None = _maybe_time(index=True)
-    checks_due_at: float | None = _maybe_time(index=True)
+    due_at: float | None = maybe_moment(index=True)
+    checks_due_at: float | None = maybe_moment(index=True)
     queue_host: str | None = None
-    queued_at: float | None = _maybe_time()
+    queued_at: float | None = maybe_moment()
     """Set only while a free slot on `queue_host` is all that the thread lacks."""
     # The rest repeats `state`, so that lists need not decode it.
     status: str = "idle"
@@ -134,7 +112,7 @@ class ThreadRow(Row, table=True):
     run: str | None = None
     session: str | None = None
     last_result: str | None = None
-    updated_at: float = _time(index=True)
+    updated_at: float = moment(index=True)
 
 
 class AliasRow(Row, table=True):
@@ -148,7 +126,7 @@ class AliasRow(Row, table=True):
     thread_id: str = Field(index=True)
     ref: str = Field(index=True)
     opened_by_bot: bool = False
-    closed_at: float | None = _maybe_time()
+    closed_at: float | None = maybe_moment()
 
 
 class MessageRow(Row, table=True):
@@ -163,12 +141,12 @@ class MessageRow(Row, table=True):
     state: str = "new"
     """new, then ignored or open, then done, failed or cancelled."""
     run_id: str | None = None
-    at: float = _time()
+    at: float = moment()
 
 
 class InboxRow(Row, table=True):
     __tablename__ = "inbox"
-    id: int = _serial()
+    id: int = serial()
     thread_id: str = Field(index=True)
     input: bytes
 
@@ -183,11 +161,15 @@ class RunRow(Row, table=True):
     requester_id: str
     requester: str
     agent: str | None = None
-    opened_at: float = _time(index=True)
-    started_at: float | None = _maybe_time()
-    ended_at: float | None = _maybe_time()
+    opened_at: float = moment(index=True)
+    started_at: float | None = maybe_moment()
+    ended_at: float | None = maybe_moment()
     result: str | None = None
     detail: str = ""
+    has_agent: bool = True
+    """False where it only runs commands, which no daily cap counts."""
+    sequel: bytes | None = None
+    """How a later message carries it on."""
 
 
 class AttemptRow(Row, table=True):
@@ -195,8 +177,8 @@ class AttemptRow(Row, table=True):
     run_id: str = Field(primary_key=True)
     number: int = Field(primary_key=True)
     agent: str
-    started_at: float = _time(index=True)
-    ended_at: float | None = _maybe_time()
+    started_at: float = moment(index=True)
+    ended_at: float | None = maybe_moment()
     ending: str | None = None
     input_tokens: int | None = Field(default=None, sa_type=BigInteger)
     output_tokens: int | None = Field(default=None, sa_type=BigInteger)
@@ -208,10 +190,10 @@ class MomentRow(Row, table=True):
 
     __tablename__ = "moments"
     __table_args__ = _NEVER_REUSE_IDS
-    id: int = _serial()
+    id: int = serial()
     thread_id: str = Field(index=True)
     run_id: str | None = Field(index=True)
-    at: float = _time()
+    at: float = moment()
     kind: str
     text: str
 
@@ -246,7 +228,7 @@ class PostRow(Row, table=True):
     """A comment or reaction that the thread is owed."""
 
     __tablename__ = "posts"
-    id: int = _serial()
+    id: int = serial()
     key: str = Field(unique=True)
     thread_id: str = Field(index=True)
     run_id: str | None = None
@@ -256,12 +238,12 @@ class PostRow(Row, table=True):
     text: str = ""
     remote_id: str | None = None
     maybe_sent: bool = False
-    unanswered_since: float | None = _maybe_time()
+    unanswered_since: float | None = maybe_moment()
     refused: bool = False
     position: int = 0
     """In its thread's queue. A change of its text sends it to the back."""
-    owed_since: float = _time()
-    due_at: float | None = _maybe_time(index=True)
+    owed_since: float = moment()
+    due_at: float | None = maybe_moment(index=True)
     tries: int = 0
     error: str = ""
 
@@ -270,6 +252,6 @@ class CooldownRow(Row, table=True):
     __tablename__ = "cooldowns"
     host: str = Field(primary_key=True)
     agent: str = Field(primary_key=True)
-    until: float = _time()
+    until: float = moment()
     ending: str
     strikes: int

@@ -40,6 +40,7 @@ def create(gateway: Gateway) -> Starlette:
         Route("/static/{name}", rendering.asset),
         *api.routes(),
         *pages.routes(),
+        *(route for layer in gateway.layers for route in layer.routes()),
     ]
     if prefix := rendering.prefix_of(gateway):
         # Some proxies strip the prefix and some pass it on. Links carry it either way.

@@ -8,20 +8,21 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateTable
 
 from forgebot.store.database import Database, StoreUnavailable
-from forgebot.store.tables import FlagRow, Row
+from forgebot.store.schema import METADATA
+from forgebot.store.tables import FlagRow
 
 
 async def test_the_migrations_make_the_tables_that_the_code_expects(tmp_path):
     with closing(Database(tmp_path / "data")) as db:
         differences = await db.read(
-            lambda s: compare_metadata(MigrationContext.configure(s.connection()), Row.metadata)
+            lambda s: compare_metadata(MigrationContext.configure(s.connection()), METADATA)
         )
         assert differences == []
         assert stat.S_IMODE(db.path.stat().st_mode) == 0o600
 
 
 def test_times_keep_their_precision_on_postgresql():
-    for table in Row.metadata.sorted_tables:
+    for table in METADATA.sorted_tables:
         statement = str(CreateTable(table).compile(dialect=postgresql.dialect()))
         assert " FLOAT" not in statement
 

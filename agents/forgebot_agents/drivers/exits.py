@@ -21,7 +21,3 @@ def describe_refusal(program: str, error: Exception) -> str:
     if isinstance(error, FileNotFoundError):
         return f"{program} was not found on the agent account's path"
     return f"{program} cannot be started: {error}"
-
-
-def no_read_only_mode(program: str) -> str:
-    return f"this run is read-only, and {program} has no read-only mode that forgebot knows"

@@ -25,8 +25,6 @@ class TurnByTurnDriver(Driver):
 
     async def run(self) -> None:
         async with self._running:
-            if self.setting.read_only:
-                self.ledger.end("launch", exits.no_read_only_mode(self.setting.program))
             try:
                 if not self.ledger.over:
                     await self.work()

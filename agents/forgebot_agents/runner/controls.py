@@ -9,12 +9,14 @@ from forgebot_agents import drivers
 from forgebot_agents.runner.attempt import Attempt
 from forgebot_agents.runner.console import Console
 from forgebot_agents.runner.editor import MAX_CHARACTERS, Signal
+from forgebot_agents.runner.execution import execute
 from forgebot_agents.runner.site import Site
 from forgebot_agents.runner.takeover import Takeover
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import (
     Deliver,
     Event,
+    Execute,
     HandedBack,
     Launch,
     OpenShell,
@@ -45,18 +47,21 @@ class Controls:
         self._launch, self._site, self._console = launch, site, console
         self._transcript, self._report = transcript, report
         self.takeover = Takeover(launch, site, console, transcript, report)
-        self._changes: asyncio.Queue[Start | Deliver | OpenShell | TakenOver | Attempt]
+        self._changes: asyncio.Queue[Start | Deliver | OpenShell | Execute | TakenOver | Attempt]
         self._changes = asyncio.Queue()
         self._attempt: Attempt | None = None
         self._last_agent: tuple[str, str | None] = ("", None)
-        self._with_person = self._closed = False
+        self._with_person = self._closed = self._executing = False
         self._remark = ""
 
-    def order(self, command: Start | Deliver | OpenShell) -> None:
+    def order(self, command: Start | Deliver | OpenShell | Execute) -> None:
         if isinstance(command, OpenShell):
             if self._with_person:
                 return
             self._with_person = True
+        elif isinstance(command, Execute):
+            self._executing = True
+            self._console.hint("")
         elif isinstance(command, Start) and (profile := self._launch.agents.get(command.agent)):
             # Importing now overlaps with the checkout. The attempt reports a failure.
             with suppress(LookupError):
@@ -66,6 +71,8 @@ class Controls:
     def typed(self, entry: str | Signal) -> None:
         if self._closed:
             self._transcript.show("help", "The run is ending. Write in the thread instead.")
+        elif self._executing:
+            self._transcript.show("help", "This run has commands and no agent to steer.")
         elif isinstance(entry, Signal):
             self._transcript.show("help", INTERRUPTED if entry is Signal.INTERRUPT else TOO_LONG)
         elif self._with_person:
@@ -93,6 +100,11 @@ class Controls:
                 case Attempt() if change is self._attempt:
                     self._report(await change.conclude())
                     await self._end_attempt()
+                case Execute():
+                    async for result in execute(change, self._site.shell, self._transcript):
+                        self._report(result)
+                case TakenOver() if self._executing:
+                    pass  # Typed before it was known that there would be no agent.
                 case TakenOver():
                     await self._end_attempt()
                     self._report(change)

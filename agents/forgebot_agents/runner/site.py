@@ -31,6 +31,7 @@ class Site:
     # Made by `prepare`.
     places: Places
     sandbox: Sandbox
+    shell: Shell
     _base: dict[str, str]
     _workspace: Workspace
     _git: Git
@@ -55,7 +56,8 @@ class Site:
             self._transcript.show("notice", remark)
         env = self.environment({})
         require = partial(self.sandbox.require, env=env)
-        self._hooks = Hooks(self._shell(env), require, self._transcript)
+        self.shell = self._shell(env)
+        self._hooks = Hooks(self.shell, require, self._transcript)
         if self._launch.setup:
             await self._hooks.run("setup", self._launch.setup)
             self._spared = processes.children()
@@ -74,7 +76,12 @@ class Site:
             env=env,
             conversation=conversation,
             read_only=self._launch.read_only,
-            confine=partial(self.sandbox.confine, env=env, keep_terminal=own_terminal),
+            confine=partial(
+                self.sandbox.confine,
+                env=env,
+                keep_terminal=own_terminal,
+                read_only=self._launch.read_only,
+            ),
         )
 
     async def clear_processes(self) -> None:
@@ -105,6 +112,9 @@ class Site:
         if self._claimed:
             with suppress(OSError):
                 remove(self._claimed.temporary)
+                if self._launch.checkout.disposable:
+                    remove(self._claimed.workspace)
+                    self._claimed.record.unlink()
 
     async def _check_out(self, gateway_present: Callable[[], Awaitable[object]]) -> None:
         launch, say = self._launch, self._transcript.say

@@ -75,13 +75,21 @@ class Sandbox:
         ]
 
     def confine(
-        self, argv: Sequence[str], env: Mapping[str, str], *, keep_terminal: bool = False
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        keep_terminal: bool = False,
+        read_only: bool = False,
     ) -> list[str]:
         """Unless it has one of its own, a command is cut off from the session's terminal."""
         self.require(argv[0], env)
         if not self._prefix:
             return list(argv)
-        return [*self._prefix, *([] if keep_terminal else ["--new-session"]), "--", *argv]
+        options = [] if keep_terminal else ["--new-session"]
+        if read_only:
+            options += ["--remount-ro", str(self._workspace)]
+        return [*self._prefix, *options, "--", *argv]
 
     def require(self, program: str, env: Mapping[str, str]) -> None:
         place = str(self._workspace / program) if "/" in program else program

@@ -32,7 +32,8 @@ class Workspace:
         generation = self._checkout.generation
         # A folder that we know nothing of may hold work.
         found = record.load(self._places.record) or Record(generation=generation, complete=True)
-        if found.complete and found.generation >= generation and self._folder.exists():
+        is_current = found.generation >= generation and not self._checkout.disposable
+        if found.complete and is_current and self._folder.exists():
             if self._has(".git"):
                 self._record = found
                 return

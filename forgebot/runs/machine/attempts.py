@@ -48,7 +48,7 @@ def begin(step: Step, run: Run, session: str) -> None:
         else:
             step.end_session(run, "No agent is available for now.")
         return
-    conversation = step.state.conversations.get(agent)
+    conversation = step.conversations.get(agent)
     requests = step.state.joined
     # After a takeover the conversation goes on, so what it already holds is not said again.
     known = agent if run.handed_back and conversation else None
@@ -59,6 +59,8 @@ def begin(step: Step, run: Run, session: str) -> None:
     run.attempts += 1
     run.attempt = Attempt(number=run.attempts, agent=agent, resumed=conversation is not None)
     run.agent, run.handed_back = agent, False
+    if conversation:
+        run.conversations[agent] = conversation
     run.sequence = list(dict.fromkeys([agent, *run.sequence]))
     step.emit(fx.StartAttempt(session, run.id, run.attempts, agent, conversation, brief))
     step.note("attempt", f"{agent} {'resumes its conversation' if conversation else 'starts'}")
@@ -87,12 +89,14 @@ def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnComple
     requests = [request for request in step.state.in_flight if request.prompt in turn.prompts]
     if not requests:
         return
-    places = [request.place for request in requests if not request.answered]
+    places = [
+        request.place for request in requests if not (request.answered or request.terms.quiet)
+    ]
     answer = turn.answer.strip()
     if answer:
         step.note("answer", answer)
     step.say(f"answer:{requests[0].id}", places, answer or wording.no_answer(attempt.agent))
-    step.settle(requests, "done")
+    step.settle(requests, "done", answer)
     run.handoffs.clear()
     cooldown = step.cooldowns.get(attempt.agent)
     if cooldown and cooldown.until <= step.now:
@@ -116,7 +120,8 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
     elif ending == "crash":
         crashed(step, run, in_flight, agent, end.detail)
     elif ending == "lost_conversation" and attempt.resumed:
-        state.conversations.pop(agent, None)
+        step.conversations.pop(agent, None)
+        run.conversations.pop(agent, None)
     elif in_turn:
         step.fail(run, in_turn, summary, end.detail)
 

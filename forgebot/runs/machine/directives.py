@@ -10,7 +10,7 @@ from forgebot.runs.state import Outcome, Request
 def obey(step: Step, message: Message, request: Request) -> None:
     word = message.directive or ""
     action = _ACTIONS.get(word)
-    reply = action(step, request) if action else wording.commands(step.facts.handle, word)
+    reply = action(step, request) if action else _help(step, request, word)
     step.note("command", f"/{word} from {message.author.login}")
     if reply and message.origin != "operator":
         step.say(f"reply:{message.id}", [request.place], reply)
@@ -20,7 +20,7 @@ def obey(step: Step, message: Message, request: Request) -> None:
 
 def _stop(step: Step, request: Request) -> str | None:
     state, run = step.state, step.state.run
-    dropped = len(state.requests)
+    dropped = len(state.requests) + step.facts.stopped
     state.muted = True
     step.settle(state.requests, "cancelled")
     if run and not run.outcome:
@@ -41,8 +41,11 @@ def _retry(step: Step, request: Request) -> str | None:
         return wording.STILL_AT_WORK
     if state.last_request is None:
         return wording.NOTHING_TO_RETRY
-    request.texts = state.last_request.texts
-    request.agent = request.agent or state.last_request.agent
+    last = state.last_request
+    request.texts, request.terms = last.texts, last.terms
+    request.agent = request.agent or last.agent
+    if last.place:
+        request.place, request.head = last.place, last.head
     state.requests.append(request)
     return None
 
@@ -58,7 +61,9 @@ def _reset(step: Step, request: Request) -> str | None:
 
 def _shell(step: Step, request: Request) -> str | None:
     state = step.state
-    run = state.run or step.open_run(request.id, request.author, request.place, request.agent)
+    run = state.run or step.open_run(request)
+    if (run.terms.apart and not run.session) or run.terms.commands:
+        return wording.NO_SHELL_NOW
     if run.session and (run.phase != "starting" or run.outcome):
         return status.how_to_take_over(run, step.facts)
     run.shell_for = request.author.login
@@ -69,8 +74,8 @@ def _status(step: Step, request: Request) -> str | None:
     return status.on_request(step.state, step.facts)
 
 
-def _help(step: Step, request: Request) -> str | None:
-    return wording.commands(step.facts.handle)
+def _help(step: Step, request: Request, unknown: str | None = None) -> str | None:
+    return wording.commands(step.facts.handle, step.facts.more_commands, unknown)
 
 
 _ACTIONS = {

@@ -6,6 +6,7 @@ from forgebot.runs.inputs import Message
 from forgebot.runs.machine import directives
 from forgebot.runs.machine.step import Step
 from forgebot.runs.state import Request, Run
+from forgebot.runs.terms import PLAIN
 
 MAX_OPEN_REQUESTS = 200
 
@@ -15,7 +16,7 @@ def receive(step: Step, message: Message) -> None:
     if any(request.id == message.id for request in state.requests):
         return
     if not _is_heard(step, message):
-        step.emit(fx.Settle(message.id, "ignored", None))
+        step.emit(fx.Settle(message.id, "ignored", None, message.terms))
         return
     step.emit(fx.Settle(message.id, "open", None))
     place = message.place or (state.run.place if state.run else step.facts.home)
@@ -30,17 +31,25 @@ def receive(step: Step, message: Message) -> None:
         url=message.url,
         agent=message.agent,
         head=message.head,
+        terms=message.terms,
+        follows=message.follows,
+        typed_in=step.run_id if message.origin == "terminal" else None,
     )
+    if message.taken is not None:
+        step.say(f"reply:{message.id}", [place] if message.taken else [], message.taken)
+        step.note("command", f"From {message.author.login}:", quoting=message.id)
+        step.emit(fx.Settle(message.id, "done", None))
+        return
     if refusal := _refusal(step, message):
         step.say(f"reply:{message.id}", [place], refusal)
         step.note("refusal", refusal, quoting=message.id)
-        step.emit(fx.Settle(message.id, "failed", None))
+        step.emit(fx.Settle(message.id, "failed", None, message.terms, refusal))
         return
     if message.directive:
         directives.obey(step, message, request)
     else:
         state.requests.append(request)
-    if message.addressed and message.directive in (None, "retry"):
+    if message.addressed and message.directive in (None, "retry") and not message.is_own:
         state.muted = False
         if message.author.id not in state.addressed_by:
             state.addressed_by.append(message.author.id)
@@ -54,11 +63,12 @@ def _is_heard(step: Step, message: Message) -> bool:
         return not state.muted and state.fix_rounds <= policy.ci_fix_rounds
     if message.origin == "program" and state.unattended > policy.max_unattended_runs:
         return False
-    if message.addressed:
+    if message.addressed or message.taken is not None:
         return True
     if state.muted or policy.replies == "mentions" or message.origin == "program":
         return False
-    if state.run:
+    # A reply cannot steer a run that works apart, and it must not start one in its stead.
+    if any(not work.terms.apart for work in (state.run, *state.requests) if work):
         return True
     follows = policy.replies == "follow" and message.is_open
     return follows and message.author.id in state.addressed_by
@@ -92,8 +102,7 @@ def enlist(step: Step) -> None:
     """Open a run if one is due, and add to it the requests that fit."""
     state = step.state
     if state.run is None and state.requests:
-        first = state.requests[0]
-        step.open_run(first.id, first.author, first.place, first.agent)
+        step.open_run(state.requests[0])
     run = state.run
     # While a person has the controls, messages wait for what that person decides.
     if run is None or run.outcome or run.phase == "held":
@@ -107,7 +116,15 @@ def enlist(step: Step) -> None:
 
 
 def _fits(run: Run, request: Request) -> bool:
-    """A request for another agent goes next, unless no agent is at work to be cut off."""
-    if request.agent is None or request.id == run.opener or run.phase == "waiting":
+    if request.id == run.opener:
+        return True
+    if run.terms.commands:
+        return False
+    if request.typed_in == run.id or (request.follows and request.follows.run_id == run.id):
+        return True
+    if run.terms.apart or request.terms != PLAIN:
+        return False
+    # A request for another agent goes next, unless no agent is at work to be cut off.
+    if request.agent is None or run.phase == "waiting":
         return True
     return request.agent == (run.attempt.agent if run.attempt else run.sequence[0])

@@ -4,7 +4,7 @@ import msgspec
 
 from forgebot.runs import effects as fx
 from forgebot.runs import wording
-from forgebot.runs.machine import attempts, limits, messages, sessions
+from forgebot.runs.machine import attempts, commands, limits, messages, sessions
 from forgebot.runs.machine.step import Step
 from forgebot.runs.state import Outcome, Run
 from forgebot_agents import wire
@@ -39,7 +39,7 @@ def advance(step: Step) -> None:
 
 def _move(step: Step, run: Run) -> None:
     if run.deadline is not None and step.now >= run.deadline:
-        allowed = wording.duration(step.facts.policy.timeout_minutes * 60)
+        allowed = wording.duration(step.seconds_allowed(run.terms))
         step.fail(run, step.state.in_turn or step.state.joined, f"It timed out after {allowed}.")
     elif run.session is None:
         _seek_session(step, run)
@@ -67,7 +67,7 @@ def _seek_session(step: Step, run: Run) -> None:
         return
     if run.phase == "queued" and run.not_before and run.not_before > step.now:
         return
-    if not run.shell_for and _must_wait(step, run):
+    if not (run.shell_for or run.terms.commands) and _must_wait(step, run):
         return
     if run.phase == "waiting":
         run.unlaunchable.clear()
@@ -112,12 +112,14 @@ def _work(step: Step, run: Run, session: str) -> None:
     pending = [request for request in state.joined if not request.prompt]
     if run.shell_for:
         agent = run.sequence[0]
-        conversation = state.conversations.get(agent)
+        conversation = step.conversations.get(agent)
         step.emit(fx.Instruct(session, wire.OpenShell(agent=agent, conversation=conversation)))
         run.agent = agent
         sessions.hold(step, run, run.shell_for)
     elif not state.joined:
         step.end_run(run, Outcome("done"))
+    elif run.terms.commands:
+        commands.begin(step, run, session)
     elif run.attempt is None:
         attempts.begin(step, run, session)
     elif not state.in_flight and step.facts.contended:

@@ -3,7 +3,7 @@
 from forgebot.engine import backoff
 from forgebot.runs import effects as fx
 from forgebot.runs import inputs
-from forgebot.runs.machine import attempts
+from forgebot.runs.machine import attempts, commands
 from forgebot.runs.machine.step import Step
 from forgebot.runs.state import Outcome, Run
 from forgebot_agents import wire
@@ -104,8 +104,9 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
         case wire.Spent():
             step.emit(fx.AddUsage(run.id, event.attempt, event.usage))
         case wire.Conversing() if run.generation == state.generation:
-            state.conversations[event.agent] = event.conversation
-            state.last_agent = event.agent
+            run.conversations[event.agent] = step.conversations[event.agent] = event.conversation
+            if not run.terms.apart:
+                state.last_agent = event.agent
         case _ if run.phase == "ending":
             pass
         case wire.Prepared() if run.phase == "starting":
@@ -114,7 +115,9 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
             _false_start(step, run, _PREPARATION_FAILURES[event.step], event.detail)
         case wire.PreparationFailed():
             step.fail(run, state.joined, _PREPARATION_FAILURES[event.step], event.detail)
-        case wire.TakenOver():
+        case wire.Executed():
+            commands.executed(step, run, event)
+        case wire.TakenOver() if not run.terms.commands:
             step.close_attempt(run, "takeover")
             hold(step, run, news.typist or "a person")
         case wire.HandedBack() if run.phase == "held":

@@ -3,11 +3,12 @@
 import copy
 from collections.abc import Sequence
 
-from forgebot.forges.model import Account, Place
+from forgebot.forges.model import Place
 from forgebot.runs import effects as fx
 from forgebot.runs import status, wording
 from forgebot.runs.facts import Cooldown, Facts
 from forgebot.runs.state import Outcome, Repeatable, Request, Result, Run, ThreadState
+from forgebot.runs.terms import PLAIN, Terms
 from forgebot_agents import wire
 
 EXIT_GRACE_SECONDS = 30
@@ -49,33 +50,53 @@ class Step:
             self.cooldowns.pop(agent, None)
         self.emit(fx.SetCooldown(self.facts.host, agent, cooldown))
 
-    def settle(self, requests: Sequence[Request], result: Result) -> None:
+    @property
+    def conversations(self) -> dict[str, str]:
+        """Those that the current run may resume."""
+        run = self.state.run
+        return run.conversations if run and run.terms.apart else self.state.conversations
+
+    def settle(self, requests: Sequence[Request], result: Result, text: str = "") -> None:
         if not requests:
             return
-        texts = tuple(dict.fromkeys(text for request in requests for text in request.texts))
-        self.state.last_request = Repeatable(texts, requests[0].agent)
+        first, run = requests[0], self.state.run
+        # A retry must not give one request's text the rights of another.
+        alike = [r for r in requests if r.terms in (first.terms, PLAIN)]
+        texts = tuple(dict.fromkeys(text for request in alike for text in request.texts))
+        pinned = (first.head, first.place) if first.terms.apart else (None, None)
+        self.state.last_request = Repeatable(texts, first.agent, first.terms, *pinned)
         settled = {request.id for request in requests}
         self.state.requests = [r for r in self.state.requests if r.id not in settled]
         for request in requests:
-            self.emit(fx.Settle(request.id, result, self.run_id))
+            evidence = (tuple(run.executed), run.commit) if run and request.joined else ((), None)
+            self.emit(fx.Settle(request.id, result, self.run_id, request.terms, text, *evidence))
 
-    def open_run(self, opener: str, requester: Account, place: Place, agent: str | None) -> Run:
-        state, policy = self.state, self.facts.policy
+    def open_run(self, opener: Request) -> Run:
+        state, policy, terms = self.state, self.facts.policy, opener.terms
+        if terms.fresh and not terms.apart:
+            state.conversations.clear()
         # The agent that remembers the thread carries on with it.
-        remembering = state.last_agent if state.last_agent in state.conversations else None
+        remembers = state.last_agent in state.conversations and not terms.apart
+        first = opener.agent or (state.last_agent if remembers else None)
         state.runs += 1
         state.run = Run(
             id=f"{self.facts.thread_id}-{state.runs}",
-            place=place.conversation,
-            opener=opener,
-            requester=requester,
-            sequence=list(dict.fromkeys(filter(None, [agent or remembering, *policy.sequence]))),
+            place=opener.place.conversation,
+            opener=opener.id,
+            requester=opener.author,
+            sequence=list(dict.fromkeys(filter(None, [first, *policy.sequence]))),
             generation=state.generation,
             opened_at=self.now,
             epoch=self.facts.epoch,
-            seconds_left=policy.timeout_minutes * 60,
+            seconds_left=self.seconds_allowed(terms),
+            terms=terms,
         )
+        if (earlier := opener.follows) and earlier.agent and earlier.conversation:
+            self.conversations[earlier.agent] = earlier.conversation
         return state.run
+
+    def seconds_allowed(self, terms: Terms) -> float:
+        return (terms.timeout_minutes or self.facts.policy.timeout_minutes) * 60
 
     def start_clock(self, run: Run) -> None:
         run.deadline = self.now + run.seconds_left
@@ -94,11 +115,11 @@ class Step:
 
     def fail(self, run: Run, requests: Sequence[Request], summary: str, detail: str = "") -> None:
         """An edit of the status notifies nobody, so a failure is also a comment."""
-        places = [request.place for request in requests] or [run.place]
+        places = [r.place for r in requests if not r.terms.quiet] if requests else [run.place]
         text = wording.failure(summary, detail, [r.url for r in requests], self.facts.handle)
         self.say(f"failure:{run.id}", places, text)
         self.note("failure", f"{summary}\n{detail}".strip())
-        self.settle(requests, "failed")
+        self.settle(requests, "failed", f"{summary}\n{detail}".strip())
         self.end_run(run, Outcome("failed", summary))
 
     def end_run(self, run: Run, outcome: Outcome) -> None:

@@ -1,10 +1,10 @@
 from alembic import context
 
-from forgebot.store.tables import Row
+from forgebot.store.schema import METADATA
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=Row.metadata,
+    target_metadata=METADATA,
     render_as_batch=True,
     transactional_ddl=True,
 )

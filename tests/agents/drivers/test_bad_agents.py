@@ -75,16 +75,6 @@ async def test_a_missing_program(bench, protocol):
     assert "no-such-agent was not found" in end.detail
 
 
-@pytest.mark.parametrize("protocol", ["command", "terminal", "acp"])
-async def test_no_read_only_mode(bench, protocol):
-    attempt = bench.fake(protocol, "open('ran', 'w')", read_only=True, ready_pattern=">")
-    attempt.send("go")
-    end = await attempt.end()
-    assert end.ending == "launch"
-    assert "no read-only mode" in end.detail
-    assert not (bench.workspace / "ran").exists()
-
-
 @pytest.mark.parametrize("protocol", [*PIPED, "terminal"])
 async def test_an_exit_before_the_protocol(bench, protocol):
     attempt = bench.fake(protocol, "print('{}'); exit('unknown option')", ready_pattern=">")

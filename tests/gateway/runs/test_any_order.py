@@ -9,10 +9,12 @@ import pytest
 
 from forgebot.runs import effects as fx
 from forgebot.runs import inputs
+from forgebot.runs.terms import PLAIN, Terms
 from forgebot_agents import wire
 from tests.support.thread_world import ALICE, BOB, ISSUE, PULL, World
 
 DIRECTIVES = ["stop", "retry", "reset", "shell", "status"]
+TERMS = [Terms(access="read"), Terms(fresh=True, quiet=True), Terms(commands=(("a",), ("b",)))]
 
 
 def any_message(dice, world):
@@ -22,6 +24,7 @@ def any_message(dice, world):
         addressed=dice.random() < 0.7,
         agent=dice.choice([None, None, None, "second", "plain"]),
         directive=dice.choice(DIRECTIVES) if dice.random() < 0.2 else None,
+        terms=dice.choice(TERMS) if dice.random() < 0.2 else PLAIN,
     )
 
 
@@ -39,6 +42,7 @@ def any_news(dice, world):
         * 4,
         wire.Conversing(agent="first", conversation="talk"),
         wire.PreparationFailed(step=dice.choice(["checkout", "setup"]), detail=""),
+        wire.Executed(status=dice.choice([0, 0, 1]), seconds=1, detail=""),
         wire.TakenOver(),
         wire.HandedBack(choice=dice.choice(["continue", "finish", "abandoned"])),
     ]
@@ -65,6 +69,8 @@ def let_it_finish(world):
                 world.feed(now=max(world.facts.now, world.decision.look_again_at))
             case "starting":
                 world.boot()
+            case "working" if world.run.terms.commands:
+                world.report(wire.Executed(status=0, seconds=1, detail=""))
             case "working":
                 world.complete()
             case "held":

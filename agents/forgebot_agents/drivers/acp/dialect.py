@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from pkgutil import resolve_name
 
-from forgebot_agents.drivers import exits, usage
+from forgebot_agents.drivers import usage
 from forgebot_agents.drivers.arguments import fill
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
@@ -30,9 +30,6 @@ class Dialect:
     def arguments(self) -> list[str]:
         if name := self.setting.profile.dialect:
             raise CannotLaunch(f"the dialect {name!r} is unknown; there are: {', '.join(KNOWN)}")
-        # The protocol has modes, but says nothing of what they forbid.
-        if self.setting.read_only:
-            raise CannotLaunch(exits.no_read_only_mode(self.setting.program))
         return []
 
     def environment(self) -> dict[str, str]:

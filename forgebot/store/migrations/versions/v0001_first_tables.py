@@ -67,6 +67,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name="pk_flags"),
     )
     op.create_table(
+        "follow_ups",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("note", sa.String(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_follow_ups"),
+    )
+    op.create_index("ix_follow_ups_due_at", "follow_ups", ["due_at"])
+    op.create_index("ix_follow_ups_thread_id", "follow_ups", ["thread_id"])
+    op.create_table(
         "forges",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("first_start", sa.Double(), nullable=False),
@@ -165,6 +176,31 @@ def upgrade() -> None:
     op.create_index("ix_posts_due_at", "posts", ["due_at"])
     op.create_index("ix_posts_thread_id", "posts", ["thread_id"])
     op.create_table(
+        "questions",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("asker", sa.String(), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=True),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("place", sa.LargeBinary(), nullable=True),
+        sa.Column("open_key", sa.String(), nullable=True),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("detail", sa.String(), nullable=False),
+        sa.Column("options", sa.LargeBinary(), nullable=False),
+        sa.Column("takes_any_text", sa.Boolean(), nullable=False),
+        sa.Column("channels", sa.LargeBinary(), nullable=True),
+        sa.Column("asked_at", sa.Double(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("answer", sa.String(), nullable=False),
+        sa.Column("remark", sa.String(), nullable=False),
+        sa.Column("ended_by", sa.String(), nullable=True),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name="pk_questions"),
+        sa.UniqueConstraint("open_key", name="uq_questions_open_key"),
+    )
+    op.create_index("ix_questions_asked_at", "questions", ["asked_at"])
+    op.create_index("ix_questions_state", "questions", ["state"])
+    op.create_index("ix_questions_thread_id", "questions", ["thread_id"])
+    op.create_table(
         "repos",
         sa.Column("forge", sa.String(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
@@ -188,6 +224,8 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.Column("result", sa.String(), nullable=True),
         sa.Column("detail", sa.String(), nullable=False),
+        sa.Column("has_agent", sa.Boolean(), nullable=False),
+        sa.Column("sequel", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("id", name="pk_runs"),
     )
     op.create_index("ix_runs_forge_started_at", "runs", ["forge", "started_at"])
@@ -218,6 +256,7 @@ def upgrade() -> None:
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("ref", sa.String(), nullable=False),
+        sa.Column("job", sa.String(), nullable=True),
         sa.Column("url", sa.String(), nullable=True),
         sa.Column("title", sa.String(), nullable=False),
         sa.Column("state", sa.LargeBinary(), nullable=False),
@@ -235,6 +274,7 @@ def upgrade() -> None:
         sa.Column("last_result", sa.String(), nullable=True),
         sa.Column("updated_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_threads"),
+        sa.UniqueConstraint("job", name="uq_threads_job"),
     )
     op.create_index("ix_threads_checks_due_at", "threads", ["checks_due_at"])
     op.create_index("ix_threads_due_at", "threads", ["due_at"])

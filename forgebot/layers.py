@@ -1,0 +1,13 @@
+"""The features that stand on top of runs. An earlier one hears a message first."""
+
+from forgebot.gateway import Gateway
+from forgebot.questions.follow_ups import FollowUps
+from forgebot.questions.layer import Questions
+from forgebot.runs.layer import Layer
+
+
+def assemble(gateway: Gateway) -> list[Layer]:
+    return [
+        Questions(gateway),
+        FollowUps(gateway),
+    ]

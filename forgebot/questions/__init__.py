@@ -1,0 +1,1 @@
+"""Asking people, and coming back later, with no process waiting meanwhile."""

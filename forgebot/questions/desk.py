@@ -1,0 +1,142 @@
+"""Opens, answers and closes questions, for whoever asks and from wherever the answer comes."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+
+import msgspec
+from sqlmodel import Session, col, func, select
+
+from forgebot.access.gate import known_bot
+from forgebot.errors import Refusal
+from forgebot.forges.model import Place
+from forgebot.gateway import Gateway
+from forgebot.questions import choices, wording
+from forgebot.reports import Conflict, NotFound
+from forgebot.runs import effects as fx
+from forgebot.runs import inbox
+from forgebot.runs.ledger import Ledger
+from forgebot.store.database import Transaction
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import ThreadRow
+
+MOST_OPEN_IN_A_THREAD = 20
+MOST_OPEN_ELSEWHERE = 1000
+
+
+def ask(
+    gateway: Gateway,
+    tx: Transaction,
+    asker: str,
+    text: str,
+    options: Sequence[str] = (),
+    *,
+    thread_id: str | None = None,
+    run_id: str | None = None,
+    place: Place | None = None,
+    takes_any_text: bool = True,
+    channels: Sequence[str] | None = None,
+) -> tuple[QuestionRow, bool]:
+    """The open question, and whether it is new. With a `place`, it is posted there."""
+    title, detail = choices.split(gateway.mask(text))
+    options = choices.tidy_options([gateway.mask(option) for option in options])
+    # An agent that asks again rarely repeats its explanation to the letter.
+    same = [asker, thread_id, title.casefold(), sorted(map(str.casefold, options))]
+    key = hashlib.sha256(msgspec.json.encode(same)).hexdigest()
+    if question := tx.exec(select(QuestionRow).where(QuestionRow.open_key == key)).first():
+        return question, False
+    most = MOST_OPEN_IN_A_THREAD if thread_id else MOST_OPEN_ELSEWHERE
+    others = QuestionRow.state == "open", QuestionRow.thread_id == thread_id
+    if tx.exec(select(func.count()).where(*others)).one() >= most:
+        raise Refusal(f"There are already {most} open questions here.")
+    question = QuestionRow(
+        id=inbox.new_id(8),
+        asker=asker,
+        thread_id=thread_id,
+        run_id=run_id,
+        place=msgspec.json.encode(place) if place else None,
+        open_key=key,
+        title=title,
+        detail=detail,
+        options=msgspec.json.encode(options),
+        takes_any_text=takes_any_text or not options,
+        channels=None if channels is None else msgspec.json.encode(channels),
+        asked_at=time.time(),
+    )
+    tx.add(question)
+    _show(gateway, tx, question, f"Asked: {title}")
+    for layer in gateway.layers:
+        layer.asked(tx, question)
+    return question, True
+
+
+def answer(gateway: Gateway, tx: Transaction, name: str, text: str, person: str) -> QuestionRow:
+    """The first answer wins. The caller has made sure that a person gives it."""
+    question = _still_open(tx, name)
+    options = options_of(question)
+    if not 0 < len(text.strip()) <= choices.LONGEST_TEXT:
+        raise Conflict(f"An answer takes 1 to {choices.LONGEST_TEXT:,} characters.")
+    choice = choices.match(text, options)
+    if not (choice or question.takes_any_text):
+        raise Conflict(f"The answer must be one of: {', '.join(options)}.")
+    choice = choice or choices.Choice(text.strip())
+    question.state, question.answer, question.remark = "answered", choice.answer, choice.remark
+    _end(gateway, tx, question, person)
+    return question
+
+
+def close(gateway: Gateway, tx: Transaction, name: str, reason: str, person: str) -> QuestionRow:
+    question = _still_open(tx, name)
+    question.state, question.answer = "closed", reason[: choices.LONGEST_TEXT]
+    _end(gateway, tx, question, person)
+    return question
+
+
+def find(db: Session, name: str) -> QuestionRow:
+    if question := db.get(QuestionRow, name.strip().lower()):
+        return question
+    raise NotFound(f"No question has the id {name}.")
+
+
+def open_in(db: Session, thread_id: str) -> Sequence[QuestionRow]:
+    """The oldest first."""
+    own = select(QuestionRow).where(QuestionRow.thread_id == thread_id, QuestionRow.state == "open")
+    return db.exec(own.order_by(col(QuestionRow.asked_at))).all()
+
+
+def options_of(question: QuestionRow) -> list[str]:
+    return msgspec.json.decode(question.options, type=list[str])
+
+
+def _still_open(db: Session, name: str) -> QuestionRow:
+    question = find(db, name)
+    if question.state != "open":
+        raise Conflict(
+            f"Question {question.id} was already {question.state} by {question.ended_by}."
+        )
+    return question
+
+
+def _end(gateway: Gateway, tx: Transaction, question: QuestionRow, person: str) -> None:
+    question.open_key, question.ended_by, question.ended_at = None, person, time.time()
+    what = f"{question.state.capitalize()} by {person}: {question.title}\n{question.answer}"
+    _show(gateway, tx, question, what.strip())
+    for layer in gateway.layers:
+        layer.answered(tx, question)
+
+
+def _show(gateway: Gateway, tx: Transaction, question: QuestionRow, history: str) -> None:
+    tx.announce("questions")
+    if question.thread_id is None:
+        return
+    thread = tx.get_one(ThreadRow, question.thread_id)
+    ledger = Ledger(tx, thread, time.time())
+    ledger.enter(fx.Note(question.run_id, "question", history))
+    if question.place:
+        bot = known_bot(tx, thread.forge)
+        must_mention = gateway.policy(tx, thread.forge, thread.repo_id).replies == "mentions"
+        handle = bot.handle if bot and must_mention else None
+        text = wording.comment(question, options_of(question), handle)
+        place = msgspec.json.decode(question.place, type=Place)
+        ledger.enter(fx.Say(f"question:{question.id}", place, text, question.run_id))
+    inbox.mark_due(tx, thread.id)

@@ -1,0 +1,116 @@
+"""Questions in a thread: an agent's `ask`, a person's reply, and the run that goes on."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+from sqlmodel import Session
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from forgebot.errors import Refusal
+from forgebot.proxy.auth import calling_agent, live_session
+from forgebot.questions import choices, desk, wording
+from forgebot.runs import inbox
+from forgebot.runs.facts import Standing
+from forgebot.runs.inputs import Message
+from forgebot.runs.layer import Layer
+from forgebot.runs.terms import Terms
+from forgebot.store.database import Transaction
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import MessageRow, RunRow, ThreadRow
+from forgebot.web.bodies import MIB, read_json
+
+AGENT = "agent"
+_HOW_TO_ASK = (
+    'If you need a decision, run `forgebot-agent ask "QUESTION" --option A --option B` and end '
+    "your turn. The answer is your next message."
+)
+
+
+class _Asked(Struct):
+    text: str
+    options: list[str] = []
+
+
+class Questions(Layer):
+    def internal_routes(self) -> Sequence[BaseRoute]:
+        return [Route("/agent/ask", self._ask, methods=["POST"])]
+
+    def advise(self, db: Session, thread: ThreadRow, terms: Terms) -> Iterable[str]:
+        if terms.access == "none":
+            return
+        yield _HOW_TO_ASK
+        if first := self.gateway.policy(db, thread.forge, thread.repo_id).ask_first:
+            yield f"Always ask, and wait for the answer, before any of these: {'; '.join(first)}."
+
+    def standing(self, db: Session, thread: ThreadRow) -> Standing | None:
+        if not (questions := desk.open_in(db, thread.id)):
+            return None
+        more = f" (and {len(questions) - 1} more)" if len(questions) > 1 else ""
+        return Standing(words=f"Question {questions[0].id}{more}: {questions[0].title}")
+
+    def hear(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
+        # Never from a terminal, which an agent's own processes might reach.
+        if message.origin != "person" or message.directive or message.agent:
+            return None
+        policy = self.gateway.policy(tx, thread.forge, thread.repo_id)
+        questions = desk.open_in(tx, thread.id)
+        if not questions or (policy.replies == "mentions" and not message.addressed):
+            return None
+        said = tx.get_one(MessageRow, message.id)
+        text = (
+            re.sub(r"\A\s*@[\w.\[\]-]+[\s,:]*", "", said.text) if message.addressed else said.text
+        )
+        questions = [question for question in questions if question.asked_at <= said.at]
+        chosen = [q for q in questions if choices.match(text, desk.options_of(q))]
+        chosen += [q for q in questions if _takes_own_words(tx, q, message)]
+        if not (chosen and 0 < len(text.strip()) <= choices.LONGEST_TEXT):
+            return None
+        desk.answer(self.gateway, tx, chosen[0].id, text, message.author.login)
+        return ""
+
+    def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
+        questions = desk.open_in(tx, thread.id)
+        for question in questions:
+            if question.state == "open":  # Its asker may close one along with another.
+                desk.close(self.gateway, tx, question.id, "The thread was stopped.", person)
+        return bool(questions)
+
+    def answered(self, tx: Transaction, question: QuestionRow) -> None:
+        if question.asker == AGENT and question.state == "answered" and question.run_id:
+            key, text = f"answer/{question.id}", wording.for_the_agent(question)
+            inbox.follow_up(tx, question.run_id, key, question.ended_by or "", text)
+
+    async def _ask(self, request: Request) -> Response:
+        caller = await calling_agent(request)
+        given = await read_json(request, _Asked, MIB)
+        if caller.grant.access == "none":
+            raise Refusal("This run cannot ask. Say what is open in your final message.")
+
+        def store(tx: Transaction) -> tuple[QuestionRow, bool]:
+            run = tx.get_one(RunRow, live_session(tx, caller.session.id).run_id)
+            return desk.ask(
+                self.gateway,
+                tx,
+                AGENT,
+                given.text,
+                given.options,
+                thread_id=run.thread_id,
+                run_id=run.id,
+                place=caller.grant.place,
+                channels=inbox.sequel_of(run).terms.channels,
+            )
+
+        question, is_new = await self.gateway.db.write(store)
+        lead = "is asked" if is_new else "is still open, so it was not asked again"
+        advice = "End your turn now. The answer will be your next message."
+        return PlainTextResponse(f"Question {question.id} {lead}. {advice}\n")
+
+
+def _takes_own_words(db: Session, question: QuestionRow, message: Message) -> bool:
+    """A mention that names no option is a request, which a read-only run could not carry out."""
+    run = db.get(RunRow, question.run_id or "")
+    is_request = message.addressed and run is not None and inbox.sequel_of(run).terms.apart
+    return question.takes_any_text and not is_request

@@ -1,0 +1,43 @@
+"""Takes a thread's inputs out of its inbox, past the layers, which hear messages first."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import msgspec
+from sqlmodel import col, select
+
+from forgebot.runs.inputs import Input, Message
+from forgebot.runs.layer import Layer
+from forgebot.store.database import Transaction
+from forgebot.store.tables import InboxRow, ThreadRow
+
+_decode = msgspec.json.Decoder(Input).decode
+
+
+def empty_inbox(
+    layers: Sequence[Layer], tx: Transaction, thread: ThreadRow
+) -> tuple[list[Input], int]:
+    """The inputs, and how many layers a `/stop` among them has stopped."""
+    pending, inputs, stopped = _take(tx, thread), [], 0
+    while pending:
+        given = pending.popleft()
+        if isinstance(given, Message) and not (given.unproven or given.is_own):
+            if given.directive == "stop":
+                stopped += sum(layer.stop(tx, thread, given.author.login) for layer in layers)
+            else:
+                replies = (layer.hear(tx, thread, given) for layer in layers)
+                taken = next((reply for reply in replies if reply is not None), None)
+                given = msgspec.structs.replace(given, taken=taken)
+            if given.taken is not None:
+                # What the layer has asked for in turn comes next, ahead of a `/stop` that follows.
+                pending.extendleft(reversed(_take(tx, thread)))
+        inputs.append(given)
+    return inputs, stopped
+
+
+def _take(tx: Transaction, thread: ThreadRow) -> deque[Input]:
+    waiting = select(InboxRow).where(InboxRow.thread_id == thread.id).order_by(col(InboxRow.id))
+    rows = tx.exec(waiting).all()
+    for row in rows:
+        tx.delete(row)
+    return deque(_decode(row.input) for row in rows)

@@ -1,0 +1,77 @@
+"""How a feature stands on top of runs, which never import it.
+
+Methods that take a transaction do no other I/O, and what they write commits with their cause.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from sqlmodel import Session
+from starlette.routing import BaseRoute
+
+from forgebot.forges.model import Event
+from forgebot.runs.effects import Effect
+from forgebot.runs.facts import Standing
+from forgebot.runs.inputs import Message
+from forgebot.runs.terms import Terms
+from forgebot.store.database import Transaction
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import ThreadRow
+
+if TYPE_CHECKING:
+    from forgebot.gateway import Gateway
+
+
+class Layer:
+    commands: ClassVar[Mapping[str, str]] = {}
+    """Its `/commands`, as `/help` lists them."""
+
+    def __init__(self, gateway: "Gateway") -> None:
+        self.gateway = gateway
+
+    # The gateway's life
+
+    def start(self) -> None:
+        """Give the engine its handlers."""
+
+    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        """The engine's keys that have work by then, and when. The sweep asks."""
+        return ()
+
+    def routes(self) -> Sequence[BaseRoute]:
+        return ()
+
+    def internal_routes(self) -> Sequence[BaseRoute]:
+        return ()
+
+    # Threads
+
+    async def notice(self, forge: str, event: Event, *, polled: bool) -> None:
+        """Every event of a forge, from anyone, and perhaps more than once."""
+
+    def hear(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
+        """Before the state machine does. To take the message, return a reply, or an empty one."""
+        return None
+
+    def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
+        """At `/stop`. Whether there was anything to drop."""
+        return False
+
+    def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[Effect]) -> None:
+        """Results are among the effects, as `Settle`."""
+
+    def standing(self, db: Session, thread: ThreadRow) -> Standing | None:
+        """After a change to it, call `inbox.mark_due`."""
+        return None
+
+    def advise(self, db: Session, thread: ThreadRow, terms: Terms) -> Iterable[str]:
+        """More lines for the note that tells an agent its tools."""
+        return ()
+
+    # Questions
+
+    def asked(self, tx: Transaction, question: QuestionRow) -> None:
+        pass
+
+    def answered(self, tx: Transaction, question: QuestionRow) -> None:
+        """Also when it was closed with no answer."""

@@ -1,0 +1,31 @@
+"""What all tables are made of."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Double, Integer, MetaData
+from sqlmodel import Field, SQLModel
+
+# SQLite numbers rows by itself only for a key that is spelt INTEGER.
+_SERIAL: Any = BigInteger().with_variant(Integer(), "sqlite")
+
+
+class Row(SQLModel):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+
+
+def serial() -> Any:
+    return Field(default=None, primary_key=True, sa_type=_SERIAL)
+
+
+def moment(*, index: bool = False) -> Any:
+    return Field(sa_type=Double, index=index)
+
+
+def maybe_moment(*, index: bool = False) -> Any:
+    return Field(default=None, sa_type=Double, index=index)

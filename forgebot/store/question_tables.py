@@ -1,0 +1,44 @@
+"""Questions to people, and follow-ups that agents have scheduled."""
+
+from sqlmodel import Field
+
+from forgebot.store.columns import Row, maybe_moment, moment
+
+
+class QuestionRow(Row, table=True):
+    __tablename__ = "questions"
+    id: str = Field(primary_key=True)
+    asker: str
+    """`agent`, `script`, or the name of a layer, with whatever it needs after a colon."""
+    thread_id: str | None = Field(index=True)
+    run_id: str | None
+    place: bytes | None
+    """Where it is posted."""
+    open_key: str | None = Field(unique=True)
+    """Set while it is open, so that it is not asked twice."""
+    title: str
+    detail: str
+    options: bytes
+    takes_any_text: bool
+    channels: bytes | None
+    """None is all of them."""
+    asked_at: float = moment(index=True)
+    state: str = Field(default="open", index=True)
+    """open, then answered or closed."""
+    answer: str = ""
+    """For a closed one, the reason."""
+    remark: str = ""
+    """What the person wrote after the option."""
+    ended_by: str | None = None
+    ended_at: float | None = maybe_moment()
+
+
+class FollowUpRow(Row, table=True):
+    """It goes once it has become a message."""
+
+    __tablename__ = "follow_ups"
+    key: str = Field(primary_key=True)
+    thread_id: str = Field(index=True)
+    run_id: str
+    note: str
+    due_at: float = moment(index=True)
