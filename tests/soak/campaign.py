@@ -66,14 +66,10 @@ class Campaign:
 
     def _fake_clock(self):
         offset = self.bot.folder / "clock"
-        offset.write_text("+0\n")
+        offset.write_bytes(bytes(8))
         self.bot.gateway_env = {
-            "LD_PRELOAD": str(
-                self.bot.installed.tools / "../conda/lib/faketime/libfaketimeMT.so.1"
-            ),
-            "FAKETIME_TIMESTAMP_FILE": str(offset),
-            "FAKETIME_CACHE_DURATION": "1",
-            "DONT_FAKE_MONOTONIC": "1",
+            "PYTHONPATH": str(Path(__file__).with_name("clock")),
+            "CLOCK_OFFSET_FILE": str(offset),
         }
         return offset
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import sqlite3
+import struct
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -145,7 +146,8 @@ class Faults:
 
     def clock_jump(self, seconds):
         """Of the gateway alone: six hours, which is past a run's timeout, forward or back."""
-        offset = int(self._clock.read_text()) + (21_600 if round(seconds * 1000) % 2 else -21_600)
-        fresh = self._clock.with_suffix(".new")
-        fresh.write_text(f"{offset:+d}\n")
-        fresh.replace(self._clock)
+        [offset] = struct.unpack("d", self._clock.read_bytes())
+        with self._clock.open("r+b") as file:
+            file.write(
+                struct.pack("d", offset + (21_600 if round(seconds * 1000) % 2 else -21_600))
+            )

@@ -14,7 +14,6 @@ CONDA = {
     programs.BUBBLEWRAP: "bwrap",
     "nodejs=24": "node",
     "git-lfs": "git-lfs",
-    "libfaketime": None,
 }
 NPM = {
     "@anthropic-ai/claude-code@2.1.358": "claude",
