@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from forgebot.config import settings as shape
+from forgebot.config.channels import ChannelSettings
 from forgebot.config.settings import Key, Settings
 from forgebot.errors import ConfigError
 from forgebot_agents.profiles import BUILT_IN, PROTOCOLS
@@ -29,6 +30,7 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "runs": shape.Policy,
     "repos": shape.Policy,
     "hosts": shape.HostSettings,
+    "channels": ChannelSettings,
     "upkeep": shape.UpkeepSettings,
     "agents": shape.AgentSettings,
 }
@@ -105,7 +107,7 @@ def _expected(found: re.Match[str]) -> str:
 
 
 def _clashes(document: dict[str, Any]) -> Iterator[Problem]:
-    for section in ("forges", "hosts", "agents", "repos"):
+    for section in ("forges", "hosts", "agents", "repos", "channels"):
         seen: dict[str, str] = {}
         for name in document.get(section, {}):
             if (other := seen.setdefault(name.strip().lower(), name)) != name:

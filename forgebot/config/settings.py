@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
+from forgebot.config.channels import ChannelSettings
 from forgebot.config.values import (
     ANY_CASE,
     Address,
@@ -20,6 +21,7 @@ from forgebot.config.values import (
     RepoGlob,
     RepoSelector,
     Secret,
+    Table,
     Team,
     Url,
     Variable,
@@ -31,10 +33,6 @@ DEFAULT_SOCKET = Path("/run/aaau/server.sock")
 Key = tuple[str | int, ...]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
 Replies = Literal["follow", "live", "mentions"]
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
 class ServerSettings(Table):
@@ -131,6 +129,7 @@ class Settings(Table):
     hosts: Annotated[dict[Name, HostSettings], Field(min_length=1)] = {"local": HostSettings()}
     agents: dict[Name, AgentSettings] = {}
     repos: dict[RepoSelector, Policy] = {}
+    channels: dict[Name, ChannelSettings] = {}
     upkeep: UpkeepSettings = UpkeepSettings()
     _path: Path | None = None
 

@@ -138,6 +138,24 @@ def upgrade() -> None:
     op.create_index("ix_moments_run_id", "moments", ["run_id"])
     op.create_index("ix_moments_thread_id", "moments", ["thread_id"])
     op.create_table(
+        "notifications",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("channel", sa.String(), nullable=False),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("question_id", sa.String(), nullable=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.Column("sent_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name="pk_notifications"),
+        sa.UniqueConstraint("key", "channel", name="uq_notifications_key_channel"),
+    )
+    op.create_index("ix_notifications_at", "notifications", ["at"])
+    op.create_index("ix_notifications_due_at", "notifications", ["due_at"])
+    op.create_table(
         "orders",
         sa.Column("session_id", sa.String(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),

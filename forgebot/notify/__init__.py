@@ -1,0 +1,1 @@
+"""Tells people, on the channels that they read, what needs them."""

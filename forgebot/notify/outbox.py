@@ -1,0 +1,48 @@
+"""Owes a notification, in the transaction that causes it."""
+
+import time
+from collections.abc import Sequence
+
+from sqlmodel import select
+
+from forgebot.gateway import Gateway
+from forgebot.store.database import Transaction
+from forgebot.store.notification_tables import NotificationRow
+
+LONGEST_TITLE, LONGEST_TEXT = 400, 20_000
+
+
+def send(
+    gateway: Gateway,
+    tx: Transaction,
+    key: str,
+    title: str,
+    text: str,
+    channels: Sequence[str] | None = None,
+    *,
+    question_id: str | None = None,
+) -> list[str]:
+    """Plain text, once per key. `None` is every channel. Returns those that will get it."""
+    names = [name for name in gateway.settings.channels if channels is None or name in channels]
+    if not names or tx.exec(select(NotificationRow.id).where(NotificationRow.key == key)).first():
+        return []
+    title = cut(" ".join(gateway.mask(title).split()), LONGEST_TITLE)
+    text, now = cut(gateway.mask(text).strip(), LONGEST_TEXT), time.time()
+    for name in names:
+        tx.add(
+            NotificationRow(
+                key=key,
+                channel=name,
+                title=title,
+                text=text,
+                question_id=question_id,
+                at=now,
+                due_at=0,
+            )
+        )
+        tx.wake(f"channel:{name}")
+    return names
+
+
+def cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"

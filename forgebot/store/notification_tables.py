@@ -1,0 +1,24 @@
+"""Notifications: one row for each channel that is to get one."""
+
+from sqlalchemy import UniqueConstraint
+
+from forgebot.store.columns import Row, maybe_moment, moment, serial
+
+
+class NotificationRow(Row, table=True):
+    __tablename__ = "notifications"
+    __table_args__ = (UniqueConstraint("key", "channel"),)
+    id: int | None = serial()
+    key: str
+    channel: str
+    title: str
+    text: str
+    question_id: str | None = None
+    """Its link is made when it is sent, and never stored."""
+    at: float = moment(index=True)
+    due_at: float | None = maybe_moment(index=True)
+    """Set until it is sent or given up."""
+    failures: int = 0
+    error: str | None = None
+    """Why the last try failed."""
+    sent_at: float | None = maybe_moment()
