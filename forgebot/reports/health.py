@@ -13,8 +13,6 @@ from forgebot.store.tables import CooldownRow, DeliveryRow, ForgeRow, PostRow, R
 
 PROBLEMS_OF_A_KIND = 10
 RECENT_SECONDS = 86_400
-RECENT_POSTS = 5000
-"""No index leads to the posts that were given up, so only the latest are searched."""
 
 
 def overall(db: Session, gateway: Gateway) -> Report:
@@ -123,12 +121,11 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
 
 
 def _failed_posts(db: Session, lately: float) -> list[PostRow]:
-    last = db.exec(select(func.max(PostRow.id))).one() or 0
-    failed = select(PostRow).where(PostRow.error != "").limit(PROBLEMS_OF_A_KIND)
+    # An index serves `>`, but not `!=`.
+    failed = select(PostRow).where(PostRow.error > "").limit(PROBLEMS_OF_A_KIND)
     delayed = failed.where(col(PostRow.due_at) >= 0).order_by(col(PostRow.due_at))
-    given_up = failed.where(col(PostRow.id) > last - RECENT_POSTS, PostRow.owed_since > lately)
-    given_up = given_up.where(col(PostRow.due_at).is_(None)).order_by(col(PostRow.id).desc())
-    return [*db.exec(delayed), *db.exec(given_up)]
+    given_up = failed.where(col(PostRow.due_at).is_(None), PostRow.owed_since > lately)
+    return [*db.exec(delayed), *db.exec(given_up.order_by(col(PostRow.owed_since).desc()))]
 
 
 def _fate(due_at: float | None) -> str:

@@ -47,7 +47,12 @@ def why_no_retry(thread: ThreadRow) -> str | None:
 
 def counts(db: Session, words: str = "") -> dict[str, int]:
     by_state = select(ThreadRow.status, func.count()).group_by(ThreadRow.status)
-    return dict.fromkeys(STATES, 0) | dict(db.exec(by_state.where(*_matching(words))).all())
+    if matching := _matching(words):
+        return dict.fromkeys(STATES, 0) | dict(db.exec(by_state.where(*matching)).all())
+    # Nearly all are idle, and a whole table is counted without visiting its rows.
+    active = dict(db.exec(by_state.where(col(ThreadRow.status).in_(STATES[:-1]))).all())
+    total = db.exec(select(func.count()).select_from(ThreadRow)).one()
+    return dict.fromkeys(STATES, 0) | active | {"idle": total - sum(active.values())}
 
 
 def newest(db: Session, gateway: Gateway, page: Page, state: str | None, words: str) -> Report:

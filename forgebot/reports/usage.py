@@ -12,6 +12,7 @@ from forgebot.runs.machine.limits import DAY, start_of_day
 from forgebot.store.tables import AttemptRow, RepoRow, RunRow
 
 GROUPINGS = ("day", "agent", "user", "repo")
+LATE_COMMIT_SECONDS = 600
 _FIGURES = ("input_tokens", "output_tokens", "cost_usd")
 _GAPS = ("attempts_without_tokens", "attempts_without_cost")
 _NOTHING = dict.fromkeys((*_FIGURES, *_GAPS), 0)
@@ -41,25 +42,51 @@ def of_attempts(attempts: Sequence[AttemptRow]) -> Report:
 
 def summary(db: Session, now: float, days: int, by: str = "day") -> Report:
     """Days are UTC, like the daily caps. Spending counts on the day when its attempt began."""
-    starts = [start_of_day(now) - back * DAY for back in reversed(range(days))]
-    each_day = [_day(db, start) for start in starts]
-    total = _added(each_day) | {"runs": sum(day["runs"] for day in each_day)}
-    rows = each_day if by == "day" else _grouped(db, starts[0], by)
-    return {"since": starts[0], "days": days, "by": by, "rows": rows, "total": total}
+    starts = _starts(now, days)
+    report = _by_day(starts[0], [_day(db, start) for start in starts])
+    return report if by == "day" else report | {"by": by, "rows": _grouped(db, starts[0], by)}
+
+
+class Week:
+    """The last seven days, for a page that asks again and again. A finished day is summed once."""
+
+    def __init__(self) -> None:
+        self._finished: dict[float, Report] = {}
+
+    def summary(self, db: Session, now: float) -> Report:
+        # A run that is still open can change the figures of any day since it was opened.
+        still_open = select(func.min(RunRow.opened_at)).where(col(RunRow.result).is_(None))
+        final_before = min(db.exec(still_open).one() or now, now - LATE_COMMIT_SECONDS)
+        starts = _starts(now, 7)
+        finished = {
+            start: self._finished.get(start) or _day(db, start)
+            for start in starts
+            if start + DAY <= final_before
+        }
+        self._finished = finished
+        return _by_day(starts[0], [finished.get(start) or _day(db, start) for start in starts])
+
+
+def _starts(now: float, days: int) -> list[float]:
+    return [start_of_day(now) - back * DAY for back in reversed(range(days))]
+
+
+def _by_day(since: float, days: list[Report]) -> Report:
+    total = _added(days) | {"runs": sum(day["runs"] for day in days)}
+    return {"since": since, "days": len(days), "by": "day", "rows": days, "total": total}
 
 
 def _day(db: Session, start: float) -> Report:
     def within(column: Any) -> Any:
         return and_(column >= start, column < start + DAY)
 
-    opened = select(RunRow.result, func.count()).where(within(RunRow.opened_at))
-    results = dict(db.exec(opened.group_by(col(RunRow.result))).all())
+    opened = select(func.count()).where(within(RunRow.opened_at))
     spent = sqlalchemy.select(*_TOTALS).where(within(AttemptRow.started_at))
     figures = db.connection().execute(spent).one()._asdict()
     return {
         "name": datetime.fromtimestamp(start, UTC).date().isoformat(),
-        "runs": sum(results.values()),
-        "failed": results.get("failed", 0),
+        "runs": db.exec(opened).one(),
+        "failed": db.exec(opened.where(RunRow.result == "failed")).one(),
         **_added([figures]),
     }
 
@@ -73,14 +100,13 @@ def _grouped(db: Session, since: float, by: str) -> list[Report]:
     }
     name = groups[by].label("name")
     runs = func.count(col(AttemptRow.run_id).distinct()).label("runs")
-    query = (
-        sqlalchemy.select(name, runs, *_TOTALS)
-        .select_from(AttemptRow)
-        .join(RunRow, col(RunRow.id) == AttemptRow.run_id)
-        .outerjoin(RepoRow, and_(RepoRow.forge == RunRow.forge, RepoRow.id == RunRow.repo_id))
-        .where(col(AttemptRow.started_at) >= since)
-        .group_by(name)
-    )
+    query = sqlalchemy.select(name, runs, *_TOTALS).select_from(AttemptRow)
+    if by != "agent":
+        query = query.join(RunRow, col(RunRow.id) == AttemptRow.run_id)
+    if by == "repo":
+        its_repo = and_(RepoRow.forge == RunRow.forge, RepoRow.id == RunRow.repo_id)
+        query = query.outerjoin(RepoRow, its_repo)
+    query = query.where(col(AttemptRow.started_at) >= since).group_by(name)
     rows = [row._asdict() for row in db.connection().execute(query)]
     return sorted(rows, key=lambda row: (-(row["cost_usd"] or 0), -row["runs"], row["name"]))
 

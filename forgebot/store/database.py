@@ -17,6 +17,7 @@ from forgebot.store.migrate import migrate
 T = TypeVar("T")
 DATABASE_NAME = "forgebot.sqlite3"
 BUSY_SECONDS = 4
+KEPT_WAL_BYTES = 16 * 1024 * 1024
 
 
 class StoreUnavailable(ForgebotError):
@@ -37,7 +38,7 @@ class Transaction(Session):
         self.topics.add(topic)
 
 
-def open_sqlite(path: Path, begin: str = "BEGIN") -> sqlalchemy.Engine:
+def open_sqlite(path: Path, *, writes: bool) -> sqlalchemy.Engine:
     url = sqlalchemy.URL.create("sqlite", database=str(path))
     # Parameters hold users' text, which has no place in a log.
     engine = sqlalchemy.create_engine(
@@ -49,11 +50,16 @@ def open_sqlite(path: Path, begin: str = "BEGIN") -> sqlalchemy.Engine:
         # Left alone, the driver begins a transaction only at the first write.
         connection.isolation_level = None
         connection.execute("PRAGMA journal_mode = WAL")
+        # With less, a power cut can undo a commit that we have answered for.
         connection.execute("PRAGMA synchronous = FULL")
+        # The log grows while a long read, such as a backup, lasts. Unasked, it never shrinks.
+        connection.execute(f"PRAGMA journal_size_limit = {KEPT_WAL_BYTES}")
+        connection.execute(f"PRAGMA query_only = {not writes}")
 
     @sqlalchemy.event.listens_for(engine, "begin")
     def start(connection: sqlalchemy.Connection) -> None:
-        connection.exec_driver_sql(begin)
+        # A transaction that takes the lock only at its first write fails there without waiting.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     return engine
 
@@ -67,8 +73,8 @@ class Database:
                 self.path.touch(mode=0o600)
         except OSError as error:
             raise ForgebotError(f"cannot use the data_dir {data_dir}: {error.strerror}") from None
-        self._writer = open_sqlite(self.path, "BEGIN IMMEDIATE")
-        self._reader = open_sqlite(self.path)
+        self._writer = open_sqlite(self.path, writes=True)
+        self._reader = open_sqlite(self.path, writes=False)
         self._write_thread = ThreadPoolExecutor(1, "write")
         self._read_threads = ThreadPoolExecutor(3, "read")
         self._wake = wake

@@ -3,12 +3,13 @@
 A row with a `due_at` has work left. Wake-ups only make that work start sooner.
 """
 
-from sqlalchemy import BigInteger, Double, Index, UniqueConstraint
+from sqlalchemy import BigInteger, Double, Index, UniqueConstraint, text
 from sqlmodel import Field
 
 from forgebot.store.columns import Row, maybe_moment, moment, serial
 
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+_HAS_REASON = text("reason != ''")
 
 
 class FlagRow(Row, table=True):
@@ -61,17 +62,21 @@ class DeliveryRow(Row, table=True):
     forge: str
     kind: str
     polled: bool = False
-    payload: bytes
     received_at: float = moment(index=True)
     due_at: float | None = maybe_moment(index=True)
     tries: int = 0
     error: str = ""
+    payload: bytes
+    """Last, because SQLite reads through a long value to reach the columns after it."""
 
 
 class IgnoredRow(Row, table=True):
     """Text that started nothing, and why."""
 
     __tablename__ = "ignored"
+    __table_args__ = (
+        Index("ix_ignored_listed", "at", sqlite_where=_HAS_REASON, postgresql_where=_HAS_REASON),
+    )
     key: str = Field(primary_key=True)
     at: float = moment(index=True)
     is_mention: bool
@@ -122,7 +127,7 @@ class AliasRow(Row, table=True):
     forge: str = Field(primary_key=True)
     repo_id: str = Field(primary_key=True)
     kind: str = Field(primary_key=True)
-    number: int = Field(primary_key=True)
+    number: int = Field(primary_key=True, index=True)
     thread_id: str = Field(index=True)
     ref: str = Field(index=True)
     opened_by_bot: bool = False
@@ -153,7 +158,7 @@ class InboxRow(Row, table=True):
 
 class RunRow(Row, table=True):
     __tablename__ = "runs"
-    __table_args__ = (Index(None, "forge", "started_at"),)
+    __table_args__ = (Index(None, "forge", "started_at"), Index(None, "result", "opened_at"))
     id: str = Field(primary_key=True)
     thread_id: str = Field(index=True)
     forge: str
@@ -174,10 +179,11 @@ class RunRow(Row, table=True):
 
 class AttemptRow(Row, table=True):
     __tablename__ = "attempts"
+    __table_args__ = (Index(None, "started_at", "input_tokens", "output_tokens", "cost_usd"),)
     run_id: str = Field(primary_key=True)
     number: int = Field(primary_key=True)
     agent: str
-    started_at: float = moment(index=True)
+    started_at: float = moment()
     ended_at: float | None = maybe_moment()
     ending: str | None = None
     input_tokens: int | None = Field(default=None, sa_type=BigInteger)
@@ -228,6 +234,7 @@ class PostRow(Row, table=True):
     """A comment or reaction that the thread is owed."""
 
     __tablename__ = "posts"
+    __table_args__ = (Index(None, "due_at", "error"),)
     id: int = serial()
     key: str = Field(unique=True)
     thread_id: str = Field(index=True)
@@ -243,7 +250,7 @@ class PostRow(Row, table=True):
     position: int = 0
     """In its thread's queue. A change of its text sends it to the back."""
     owed_since: float = moment()
-    due_at: float | None = maybe_moment(index=True)
+    due_at: float | None = maybe_moment()
     tries: int = 0
     error: str = ""
 

@@ -11,6 +11,7 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from forgebot.gateway import Gateway
+from forgebot.reports import usage
 from forgebot.store.database import StoreUnavailable
 from forgebot.web import api, pages, probes, rendering
 from forgebot.web.auth import Access
@@ -54,6 +55,7 @@ def create(gateway: Gateway) -> Starlette:
     # Such a redirect would name the address behind the proxy.
     app.router.redirect_slashes = False
     app.state.gateway, app.state.access = gateway, Access(gateway)
+    app.state.week = usage.Week()
     return app
 
 

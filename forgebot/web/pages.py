@@ -81,6 +81,7 @@ async def _show(visit: Visit, template: str, look: Callable[[Session], Report]) 
 async def _overview(visit: Visit) -> Response:
     gateway, page = visit.gateway, visit.page(THREADS)
     state, words = visit.choice("state", threads.STATES), visit.text("q")
+    week: usage.Week = visit.request.app.state.week
     return await _show(
         visit,
         "overview",
@@ -88,7 +89,7 @@ async def _overview(visit: Visit) -> Response:
             **health.overall(db, gateway),
             "found": threads.busiest(db, gateway, page, state, words),
             "ignored": threads.ignored(db, gateway, Page(size=GLIMPSE))["ignored"],
-            "week": usage.summary(db, time.time(), 7),
+            "week": week.summary(db, time.time()),
         },
     )
 

@@ -73,7 +73,7 @@ def test_status_as_json_has_every_page_even_while_threads_move(bot, monkeypatch)
     bot.script("true")
     bot.start(webhook=False, bridge=False)
     count = remote.PAGE + 5
-    engine = open_sqlite(bot.private / "data" / DATABASE_NAME, "BEGIN IMMEDIATE")
+    engine = open_sqlite(bot.private / "data" / DATABASE_NAME, writes=True)
 
     def write(change):
         with Session(engine) as db, db.begin():

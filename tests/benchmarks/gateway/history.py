@@ -6,7 +6,7 @@ from contextlib import closing
 from functools import partial
 
 from forgebot.store.database import Database
-from forgebot.store.tables import MessageRow, PostRow, SessionRow
+from forgebot.store.tables import IgnoredRow, MessageRow, PostRow, SessionRow
 from tests.benchmarks.gateway.figures import Row, interleaved
 from tests.benchmarks.gateway.rig import ms_since
 from tests.web import stage
@@ -85,7 +85,9 @@ def _fill(path, runs):
     run_row, attempt = stage.run("t0-1", ("claude", 9000, 700, 0.2))
     message = MessageRow(author="alice", text="Fix it.", url="", addressed=True, state="done")
     session = SessionRow(host="local", slot=None, tokens_valid=False, launched=True)
+    [moment] = stage.moment("t0-1", "state", "running")
     post = PostRow(place=b"{}", text="Done.")
+    remark = IgnoredRow(is_mention=False, url="", author="bob", reason="")
     with closing(sqlite3.connect(path)) as db, db:
         db.execute("PRAGMA cache_size = -200000")
         for row, step, own in (
@@ -93,7 +95,7 @@ def _fill(path, runs):
             (alias, RUNS_PER_THREAD, {"number": number}),
             (run_row, 1, {"id": run, "result": "iif(n % 10, 'done', 'failed')"}),
             *((row, 1, {"id": run}) for row in (message, session)),
-            *((row, 1, {}) for row in (attempt, *[post] * 3, *stage.moment("t0", "state", "") * 3)),
+            *((row, 1, {}) for row in (attempt, remark, *[post, moment] * 3)),
         ):
             columns = row.__table__.columns.keys()
             values = ", ".join((varying | own).get(name, f":{name}") for name in columns)
