@@ -10,6 +10,7 @@ from forgebot.access.gate import Gate
 from forgebot.config import agents
 from forgebot.config.settings import HostSettings, Policy, Settings
 from forgebot.engine import Engine
+from forgebot.intake.recorder import Recorder
 from forgebot.masking import mask
 from forgebot.runs.layer import Layer
 from forgebot.store import flags
@@ -35,6 +36,7 @@ class Gateway:
         self.dry_run = dry_run
         self.engine = Engine()
         self.db = Database(settings.server.data_dir, self.engine.wake)
+        self.recorder = Recorder(self.db)
         self.forges = {name: forges.connect(name, table) for name, table in settings.forges.items()}
         self.gates = {name: Gate(forge, self.db) for name, forge in self.forges.items()}
         self.hosts = {n: Host(table, Bridge(table.socket)) for n, table in settings.hosts.items()}

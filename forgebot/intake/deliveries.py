@@ -1,20 +1,17 @@
-"""Stores webhooks before they are answered, and reads them afterwards."""
+"""Reads the stored webhooks, and what polling has found."""
 
-import asyncio
 import time
-from functools import partial
-from typing import Any
 
 import msgspec
 import structlog
-from sqlmodel import Session, col, delete, func, insert, select, update
+from sqlmodel import Session, col, delete, func, select, update
 
 from forgebot.engine import backoff
 from forgebot.errors import GONE, ForgebotError, ForgeError, ForgeUnavailable, MalformedDelivery
 from forgebot.forges.model import Delivery, Event
 from forgebot.gateway import Gateway
 from forgebot.intake.admit import admit
-from forgebot.store.database import Database, StoreUnavailable, Transaction
+from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import DeliveryRow, ForgeRow
 
 log = structlog.get_logger()
@@ -27,41 +24,6 @@ SURPRISES_TRIED = 10
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
-class Recorder:
-    """Commits together whatever arrived during the last commit, so a burst costs few syncs."""
-
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._waiting: list[tuple[dict[str, Any], asyncio.Future[None]]] = []
-        self._writer: asyncio.Task[None] | None = None
-
-    async def store(self, forge: str, delivery: Delivery) -> None:
-        row = {"forge": forge, "kind": delivery.kind, "payload": delivery.payload}
-        stored = asyncio.get_running_loop().create_future()
-        self._waiting.append((row | {"received_at": time.time(), "due_at": 0}, stored))
-        if self._writer is None or self._writer.done():
-            self._writer = asyncio.create_task(self._drain())
-        await stored
-
-    async def _drain(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting, []
-            failure = None
-            try:
-                await self._db.write(partial(_insert, rows=[row for row, _ in batch]))
-            except Exception as error:
-                failure = error
-            for _, stored in batch:
-                if not stored.done():
-                    stored.set_exception(failure) if failure else stored.set_result(None)
-
-
-def _insert(tx: Transaction, rows: list[dict[str, Any]]) -> None:
-    tx.connection().execute(insert(DeliveryRow), rows)
-    for forge in {row["forge"] for row in rows}:
-        tx.wake(f"deliveries:{forge}")
-
-
 async def interpret(gateway: Gateway, forge: str) -> float | None:
     """In the order of arrival. One that must wait lets the others pass."""
     if forge not in gateway.forges:
@@ -71,6 +33,7 @@ async def interpret(gateway: Gateway, forge: str) -> float | None:
         return next_time
     done = []
     for row in rows:
+        await gateway.recorder.give_way()
         try:
             await _read(gateway, row)
         except StoreUnavailable:

@@ -9,7 +9,6 @@ from forgebot.errors import BadSignature, MalformedDelivery
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Delivery
 from forgebot.gateway import Gateway
-from forgebot.intake.deliveries import Recorder
 from forgebot.web.bodies import MIB, Budget, read_body
 
 log = structlog.get_logger()
@@ -21,7 +20,7 @@ IN_FLIGHT = 96 * MIB
 class Webhooks:
     def __init__(self, gateway: Gateway) -> None:
         self._forges = gateway.forges
-        self._recorder = Recorder(gateway.db)
+        self._recorder = gateway.recorder
         self._budget = Budget(IN_FLIGHT)
 
     async def receive(self, request: Request) -> Response:

@@ -20,6 +20,7 @@ def upgrade() -> None:
         sa.Column("closed_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("forge", "repo_id", "kind", "number", name="pk_aliases"),
     )
+    op.create_index("ix_aliases_number", "aliases", ["number"])
     op.create_index("ix_aliases_ref", "aliases", ["ref"])
     op.create_index("ix_aliases_thread_id", "aliases", ["thread_id"])
     op.create_table(
@@ -35,7 +36,11 @@ def upgrade() -> None:
         sa.Column("cost_usd", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("run_id", "number", name="pk_attempts"),
     )
-    op.create_index("ix_attempts_started_at", "attempts", ["started_at"])
+    op.create_index(
+        "ix_attempts_started_at_input_tokens_output_tokens_cost_usd",
+        "attempts",
+        ["started_at", "input_tokens", "output_tokens", "cost_usd"],
+    )
     op.create_table(
         "cooldowns",
         sa.Column("host", sa.String(), nullable=False),
@@ -51,11 +56,11 @@ def upgrade() -> None:
         sa.Column("forge", sa.String(), nullable=False),
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("polled", sa.Boolean(), nullable=False),
-        sa.Column("payload", sa.LargeBinary(), nullable=False),
         sa.Column("received_at", sa.Double(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=True),
         sa.Column("tries", sa.Integer(), nullable=False),
         sa.Column("error", sa.String(), nullable=False),
+        sa.Column("payload", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
     )
     op.create_index("ix_deliveries_due_at", "deliveries", ["due_at"])
@@ -100,6 +105,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name="pk_ignored"),
     )
     op.create_index("ix_ignored_at", "ignored", ["at"])
+    op.create_index(
+        "ix_ignored_listed",
+        "ignored",
+        ["at"],
+        sqlite_where=sa.text("reason != ''"),
+        postgresql_where=sa.text("reason != ''"),
+    )
     op.create_table(
         "inbox",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -191,7 +203,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_posts"),
         sa.UniqueConstraint("key", name="uq_posts_key"),
     )
-    op.create_index("ix_posts_due_at", "posts", ["due_at"])
+    op.create_index("ix_posts_due_at_error", "posts", ["due_at", "error"])
     op.create_index("ix_posts_thread_id", "posts", ["thread_id"])
     op.create_table(
         "questions",
@@ -248,6 +260,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_runs_forge_started_at", "runs", ["forge", "started_at"])
     op.create_index("ix_runs_opened_at", "runs", ["opened_at"])
+    op.create_index("ix_runs_result_opened_at", "runs", ["result", "opened_at"])
     op.create_index("ix_runs_thread_id", "runs", ["thread_id"])
     op.create_table(
         "sessions",
