@@ -1,3 +1,4 @@
+import sqlite3
 import stat
 from contextlib import closing
 
@@ -6,8 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateTable
+from sqlmodel import delete
 
-from forgebot.store.database import Database, StoreUnavailable
+from forgebot.store.database import KEPT_WAL_BYTES, Database, StoreUnavailable
 from forgebot.store.schema import METADATA
 from forgebot.store.tables import FlagRow
 
@@ -49,3 +51,30 @@ def test_a_damaged_file_is_named_and_left_alone(tmp_path):
     with pytest.raises(StoreUnavailable, match=r"forgebot\.sqlite3: file is not a database"):
         Database(tmp_path)
     assert (tmp_path / "forgebot.sqlite3").read_text().startswith("not a database")
+
+
+async def test_a_commit_is_synced_and_a_reader_cannot_write(tmp_path):
+    def settings(session):
+        ask = session.connection().exec_driver_sql
+        return [ask(f"PRAGMA {name}").scalar() for name in ("journal_mode", "synchronous")]
+
+    with closing(Database(tmp_path)) as db:
+        assert await db.write(settings) == ["wal", 2]
+        with pytest.raises(StoreUnavailable, match="readonly"):
+            await db.read(lambda s: s.exec(delete(FlagRow)))
+
+
+async def test_the_log_shrinks_after_a_long_read(tmp_path):
+    def put(name, size=0):
+        return db.write(lambda tx: tx.add(FlagRow(name=name, value="x" * size)))
+
+    with closing(Database(tmp_path)) as db, closing(sqlite3.connect(db.path)) as backup:
+        log = tmp_path / "forgebot.sqlite3-wal"
+        backup.execute("BEGIN").execute("SELECT count(*) FROM flags").fetchall()
+        for name in "abc":
+            await put(name, KEPT_WAL_BYTES // 2)
+        assert log.stat().st_size > KEPT_WAL_BYTES
+        backup.rollback()
+        await put("makes the checkpoint")
+        await put("starts the log again")
+        assert log.stat().st_size <= KEPT_WAL_BYTES
