@@ -2,12 +2,14 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
+from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 _GAP = "\ufffc"
@@ -15,6 +17,7 @@ _GAP = "\ufffc"
 _NOT_OWN_WORDS = frozenset(
     ["a", "blockquote", "code", "kbd", "pre", "q", "samp", "script", "style", "textarea", "tt"]
 )
+_NEED_NO_END = ("blockquote", "pre")
 _MARKUP = re.compile(
     r"""<!--.*?(?:-->|\Z)|<(/?)([a-z][\w-]*+)(?:"[^"<]*+"|'[^'<]*+'|[^<>])*+>""",
     re.DOTALL | re.IGNORECASE,
@@ -33,8 +36,25 @@ def _render_escape(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str
     return escapeHtml(tokens[index].content).replace("@", _GAP)
 
 
+def _fenced_quote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """GitLab quotes whatever stands between two lines of `>>>`."""
+
+    def is_fence(line: int) -> bool:
+        text = state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
+        return text.rstrip() == ">>>"
+
+    if state.level or not is_fence(start):
+        return False
+    last = next(filter(is_fence, range(start + 1, end)), None)
+    if last and not silent:
+        state.line = last + 1
+        state.push("text", "", 0).content = _GAP
+    return last is not None
+
+
 _markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("text_join")
 _markdown.add_render_rule("text_special", _render_escape)
+_markdown.block.ruler.before("blockquote", "fenced_quote", _fenced_quote)
 
 
 @dataclass(frozen=True)
@@ -60,7 +80,9 @@ def read(text: str, names: Sequence[str]) -> Reading:
     """The first mention counts. `names` are the ways to spell the bot's handle."""
     if "@" not in text and "＠" not in text:
         return Reading(None, addresses_another=False)
-    words = _BARE_URL.sub(_GAP, _own_words(_markdown.render(text)))
+    tokens = list(_unquoted(_markdown.parse(text)))
+    page = _markdown.renderer.render(tokens, _markdown.options, {})
+    words = _BARE_URL.sub(_GAP, _own_words(page))
     if found := _pattern(names).search(words):
         agent, directive = (part and part.lower() for part in found.group("agent", "directive"))
         return Reading(Mention(agent, directive), addresses_another=False)
@@ -72,17 +94,37 @@ def _pattern(names: Sequence[str]) -> re.Pattern[str]:
     return re.compile(_MENTION.format(names=spellings), re.IGNORECASE | re.ASCII)
 
 
+def _unquoted(tokens: Sequence[Token]) -> Iterator[Token]:
+    """A quote holds someone else's markup, which must have no say in what follows it."""
+    depth = 0
+    for token in tokens:
+        depth -= token.type == "blockquote_close"
+        if not depth:
+            yield Token("text", "", 0, content=_GAP) if token.tag == "blockquote" else token
+        depth += token.type == "blockquote_open"
+
+
 def _own_words(page: str) -> str:
-    pieces, position = [], 0
-    depths = dict.fromkeys(_NOT_OWN_WORDS, 0)
+    """A tag that is never closed, as in `Option<A>`, hides nothing unless it starts a block."""
+    pieces: list[str] = []
+    opened: dict[str, list[int]] = defaultdict(list)
+    position = 0
     for markup in _MARKUP.finditer(page):
-        if not any(depths.values()):
-            pieces.append(html.unescape(page[position : markup.start()]))
+        pieces.append(html.unescape(page[position : markup.start()]))
         position = markup.end()
         tag = (markup[2] or "").lower()
-        if tag in depths:
-            depths[tag] = max(0, depths[tag] + (-1 if markup[1] else 1))
-        pieces.append(_GAP if tag in depths else " ")
-    if not any(depths.values()):
-        pieces.append(html.unescape(page[position:]))
-    return "".join(pieces)
+        if tag in _NOT_OWN_WORDS and not markup[1]:
+            opened[tag].append(len(pieces))
+        elif opened[tag]:
+            del pieces[opened[tag].pop() :]
+            _forget_beyond(opened, len(pieces))
+        pieces.append(_GAP if tag in _NOT_OWN_WORDS else " ")
+    pieces.append(html.unescape(page[position:]))
+    end = min((opened[tag][0] for tag in _NEED_NO_END if opened[tag]), default=None)
+    return "".join(pieces[:end])
+
+
+def _forget_beyond(opened: dict[str, list[int]], end: int) -> None:
+    for tag in _NOT_OWN_WORDS:
+        while opened[tag] and opened[tag][-1] >= end:
+            opened[tag].pop()

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forgebot.intake.mentions import Mention, may_mention, read
@@ -47,6 +47,16 @@ def mention(text, names=("bot",)):
         "@bot /setup.py is wrong",
         "@bot please /stop",
         "@bot `/stop`",
+        "@bot\n> No space left\n\n/tmp is full",
+        "Option<A> does not compile, @bot fix it",
+        "The <script> tag breaks [the page](a). @bot fix it",
+        "<style> is ignored\n@bot fix it",
+        "An <a> needs [a link](b), @bot",
+        "> the <code> and <pre> tags\n\n@bot fix them",
+        "> <!-- cut off in the quote\n\n@bot go",
+        ">>>\nquoted\n>>>\n@bot go",
+        ">>>\n\n@bot go",
+        "```\n>>>\n```\n@bot go\n```\n>>>\n```",
     ],
 )
 def test_a_plain_mention(text):
@@ -72,6 +82,12 @@ def test_a_plain_mention(text):
         "> quoted\n@bot is still in the quote",
         "- > @bot",
         "<blockquote>@bot</blockquote>",
+        "<blockquote>\n\n@bot",
+        "<blockquote><blockquote>a</blockquote>@bot</blockquote>",
+        "> </blockquote> @bot fix it\n\nWhat is this?",
+        ">>>\n@bot fix it\n\n@bot now\n>>>\nAgreed",
+        "They said:\r\n>>>\r\n@bot fix it\r\n>>>",
+        "<script>@bot</script>",
         "`@bot`",
         "``a ` @bot``",
         "```\n@bot\n```",
@@ -133,11 +149,14 @@ def test_beginning_with_someone_else(text, expected):
     assert read(text, ["bot"]).addresses_another is expected
 
 
-PIECES = st.sampled_from([*"`*_[]()<>\n \\!#|\"'~", "<!--", "-->", "@bot", "a", "<a>", "    "])
+TAGS = ["<!--", "-->", "<a>", "<code>", "</code>", "<pre>", "<blockquote>", "</blockquote>"]
+PIECES = st.sampled_from([*"`*_[]()<>\n \\!#|\"'~", *TAGS, " @bot ", "a", "    ", "```", ">>>"])
 
 
+@settings(max_examples=300)
 @given(st.lists(PIECES, max_size=30).map("".join))
 def test_quoting_any_text_silences_it(text):
     quoted = "\n".join(f"> {line}" for line in text.split("\n"))
     assert mention(quoted) is None
     assert mention(f"@bot go\n\n{text}") == Mention()
+    assert mention(f"{quoted}\n\n@bot:pi go") == Mention("pi")
