@@ -5,6 +5,8 @@ import fcntl
 from collections.abc import Sequence
 from pathlib import Path
 
+from forgebot.errors import ForgebotError
+
 GITEA = "gitea=1.25.5"
 BUBBLEWRAP = "bubblewrap"
 
@@ -25,6 +27,9 @@ def install(packages: Sequence[str], prefix: Path) -> Path:
 async def _download(packages: Sequence[str], prefix: Path) -> None:
     import rattler  # Only the `demo` extra has it.
 
-    machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
-    await rattler.install(records, prefix, show_progress=False)
+    try:
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=machine)
+        await rattler.install(records, prefix, show_progress=False)
+    except Exception as error:  # Its exceptions have no base of their own.
+        raise ForgebotError(f"the download from conda-forge failed: {error}") from None

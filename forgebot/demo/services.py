@@ -26,6 +26,10 @@ _FOR_AGENTS = re.compile(r"(ANTHROPIC|CLAUDE_CODE|CODEX|GEMINI|GOOGLE|OPENAI|OPE
 _FOR_NETWORK = re.compile(r"(https?|all|no)_proxy|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS", re.IGNORECASE)
 
 
+Check = Callable[[], None]
+"""Raises if a service has ended."""
+
+
 @dataclass(frozen=True)
 class Layout:
     folder: Path
@@ -92,33 +96,33 @@ def tidying(home: Path) -> Iterator[None]:
         yield
     finally:
         for path in [root] if before is None else {*root.glob("*/*")} - before:
-            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(
-                missing_ok=True
-            )
+            if path.is_dir():
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                path.unlink(missing_ok=True)
 
 
 @contextmanager
-def bridge(layout: Layout, path: str, home: Path) -> Iterator[None]:
+def bridge(layout: Layout, path: str, home: Path) -> Iterator[Check]:
     account = pwd.getpwuid(os.geteuid()).pw_name
     command = ["aaau.server_cli", "run", "-u", account, "-s", str(layout.socket)]
     command += ["-l", str(layout.folder / "audit")]
     env = {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8", **_variables(_FOR_NETWORK)}
-    with _service("bridge", layout, command, env, layout.socket.exists):
-        yield
+    with _service("bridge", layout, command, env, layout.socket.exists) as check:
+        yield check
 
 
 @contextmanager
-def gateway(layout: Layout) -> Iterator[None]:
+def gateway(layout: Layout) -> Iterator[Check]:
     def is_up() -> bool:
         with suppress(httpx.HTTPError):
             return httpx.get(f"{layout.url}/healthz", trust_env=False).is_success
         return False
 
     command = ["forgebot", "-c", str(layout.config), "serve"]
-    with _service(
-        "gateway", layout, command, {"LANG": "C.UTF-8", **_variables(_FOR_AGENTS)}, is_up
-    ):
-        yield
+    env = {"LANG": "C.UTF-8", **_variables(_FOR_AGENTS)}
+    with _service("gateway", layout, command, env, is_up) as check:
+        yield check
 
 
 @contextmanager
@@ -128,7 +132,7 @@ def _service(
     module: Sequence[str],
     env: Mapping[str, str],
     is_up: Callable[[], bool],
-) -> Iterator[None]:
+) -> Iterator[Check]:
     log = layout.folder / f"{name}.log"
     with log.open("wb") as output:
         # In a session of its own, so that Ctrl-C reaches only us, and we stop things in order.
@@ -141,13 +145,18 @@ def _service(
             stderr=output,
             start_new_session=True,
         )
+
+    def check() -> None:
+        if process.poll() is not None:
+            raise ForgebotError(f"the {name} has ended:\n{log.read_text(errors='replace')[-2000:]}")
+
     try:
         deadline = time.monotonic() + START_SECONDS
         while not is_up():
             if process.poll() is not None or time.monotonic() > deadline:
                 raise ForgebotError(f"the {name} did not start:\n{log.read_text(errors='replace')}")
             time.sleep(0.05)
-        yield
+        yield check
     finally:
         process.terminate()
         try:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from forgebot.demo import programs, sample, services
 from forgebot.demo.gitea import Gitea
-from forgebot.demo.services import STAND_IN, Layout
+from forgebot.demo.services import STAND_IN, Check, Layout
 from forgebot.errors import ForgebotError
 from forgebot.runs.posting import is_status
 from forgebot_agents.profiles import BUILT_IN
@@ -64,14 +64,16 @@ def _tour(stack: ExitStack, cache: Path, agent: str | None, once: bool) -> None:
     home = Path.home() if agent else layout.folder / "home"
     home.mkdir(exist_ok=True)
     stack.enter_context(services.tidying(home))
-    stack.enter_context(services.bridge(layout, path or os.environ["PATH"], home))
-    stack.enter_context(services.gateway(layout))
+    checks = [
+        stack.enter_context(services.bridge(layout, path or os.environ["PATH"], home)),
+        stack.enter_context(services.gateway(layout)),
+    ]
     if not agent:
         _say("The agent is a stand-in script, not a model. `--agent claude` uses your real one.")
 
     issue = gitea.create_issue(made.person, made.repo, "A discount is wrong", sample.MENTION)
     _say(f"Posted on {issue['html_url']}: {sample.MENTION}")
-    _follow(gitea, made, issue["number"])
+    _follow(gitea, made, issue["number"], checks)
     pulls = gitea.api("GET", f"/repos/{made.repo}/pulls")
     if not pulls:
         raise ForgebotError("the run ended without a pull request")
@@ -80,10 +82,17 @@ def _tour(stack: ExitStack, cache: Path, agent: str | None, once: bool) -> None:
         _say(f"Sign in at {gitea.url}/user/login as {made.person.login} / {gitea.password}")
         _say(f"The gateway is at {layout.url}, and its admin token is {layout.admin_token}")
         _say("Mention @bot on any issue there. Ctrl-C ends the demo and removes its data.")
-        signal.pause()
+        while True:
+            _wait(1, checks)
 
 
-def _follow(gitea: Gitea, made: sample.Sample, number: int) -> None:
+def _wait(seconds: float, checks: list[Check]) -> None:
+    time.sleep(seconds)
+    for check in checks:
+        check()
+
+
+def _follow(gitea: Gitea, made: sample.Sample, number: int, checks: list[Check]) -> None:
     """Prints what a person would see in the thread, until the run has ended."""
     shown: set[str] = set()
     while True:
@@ -99,7 +108,7 @@ def _follow(gitea: Gitea, made: sample.Sample, number: int) -> None:
             is_status(b) and re.search(r"\*\*(Done|Failed|Cancelled|Waiting)", b) for b in bodies
         ):
             return
-        time.sleep(0.2)
+        _wait(0.2, checks)
 
 
 def _require_tools(agent: str | None) -> None:

@@ -33,6 +33,11 @@ class Rule:
     head_field: str | None = None
     """The call opens a pull request from the branch in this key."""
 
+    @property
+    def gives_a_file(self) -> bool:
+        """The answer is a file or a log as it is, whatever type it claims."""
+        return not {"raw", "media", "logs", "trace"}.isdisjoint(self.path.split("/"))
+
     def matches(self, method: str, path: str) -> bool:
         pieces = re.split(r"(\{\w+\})", self.path)
         pattern = "".join(_PLACEHOLDERS.get(piece) or re.escape(piece) for piece in pieces)

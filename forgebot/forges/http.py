@@ -2,17 +2,21 @@
 
 import json
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx
+import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from forgebot.errors import ForgeError, ForgeUnavailable
+
+log = structlog.get_logger()
 
 TIMEOUT = httpx.Timeout(30, connect=10)
 LONGEST_PAUSE_SECONDS = 3600
@@ -25,6 +29,8 @@ _CAUSES = {
     404: "it is gone, or the bot may not see it",
     423: "the repository is archived",
 }
+# Reading the certificates is slow, and a GitHub App has a client for each installation.
+_tls = cache(httpx.create_ssl_context)
 
 
 def retry_after(response: httpx.Response) -> float | None:
@@ -64,6 +70,17 @@ def brief_retries() -> AsyncRetrying:
     )
 
 
+@contextmanager
+def unless_barred() -> Iterator[None]:
+    """Around the search of one owner, whose refusal must not hide the others' repositories."""
+    try:
+        yield
+    except ForgeError as error:
+        if isinstance(error, ForgeUnavailable):
+            raise
+        log.warning("repositories left out", error=str(error))
+
+
 class ForgeClient:
     """It follows no redirect: after a rename, that would turn a POST into a GET that succeeds."""
 
@@ -77,6 +94,7 @@ class ForgeClient:
     ) -> None:
         self.api_url = api_url
         self.http = httpx.AsyncClient(
+            verify=_tls(),
             timeout=TIMEOUT,
             headers={"User-Agent": "forgebot", **(headers or {})},
             limits=httpx.Limits(max_connections=None),

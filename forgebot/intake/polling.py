@@ -32,6 +32,7 @@ class Poller:
         self._repos: dict[str, Repo] = {}
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._identified_at: float | None = None
+        self._unresolved = ""
         self._failures: dict[str | None, int] = {}
         self._found: dict[str, set[bytes]] = {}
         self._resting: dict[str, float] = {}
@@ -56,8 +57,15 @@ class Poller:
         now = time.monotonic()
         if self._identified_at is None or now - self._identified_at >= IDENTITY_SECONDS:
             await self._gate.bot(fresh=True)
-            for name in await self._gate.resolve_names():
-                log.warning("no such user or team", forge=self._name, name=name)
+            try:
+                for name in await self._gate.resolve_names():
+                    log.warning("no such user or team", forge=self._name, name=name)
+                self._unresolved = ""
+            except ForgeUnavailable:
+                raise
+            except ForgeError as error:
+                # A team that the bot may not see must not silence the listed users.
+                self._unresolved = self._complain(None, error)
             self._identified_at = now
 
     async def _discover(self) -> None:
@@ -68,7 +76,7 @@ class Poller:
 
         def begin(tx: Transaction) -> None:
             forge = tx.get_one(ForgeRow, self._name)
-            forge.error = ""
+            forge.error = self._unresolved
             if self._seconds:
                 # One that is found late starts from the last look, not from its whole past.
                 floor = forge.poll_floor or clock - (now - forge.first_start)

@@ -1,5 +1,6 @@
 """`forgebot-agent api`: the forge's own API, as far as the adapter's rules allow."""
 
+import asyncio
 import json
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,9 +13,11 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from forgebot.errors import Refusal
+from forgebot.errors import ForgeUnavailable, Refusal
 from forgebot.forges.api_rules import ApiCall, Rule
 from forgebot.forges.http import unreachable
+from forgebot.intake.cleaning import clean
+from forgebot.intake.reading import LONGEST_TEXT
 from forgebot.proxy import pulls
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.runs.posting import is_status
@@ -25,6 +28,7 @@ log = structlog.get_logger()
 LARGEST_ANSWER = 25 * MIB
 DEEPEST_BODY = 20
 _PAGING_HEADERS = ("x-total-count", "x-total", "x-next-page")
+_MARKDOWN_KEYS = ("body", "description", "title")
 
 
 class Asked(Struct):
@@ -54,8 +58,8 @@ async def call(request: Request) -> Response:
     if vetted.rule.head_field and answer.is_success:
         await pulls.adopt(caller, forge.pull_number(msgspec.json.decode(content)))
     media_type = answer.headers.get("content-type", "")
-    if forge.api_rules.hidden_keys and "json" in media_type and content:
-        content = _without(content, forge.api_rules.hidden_keys)
+    if "json" in media_type and content and not vetted.rule.gives_a_file:
+        content = await asyncio.to_thread(_screened, content, forge.api_rules.hidden_keys)
     masked = mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     headers = {name: answer.headers[name] for name in _PAGING_HEADERS if name in answer.headers}
     headers["forge-status"] = str(answer.status_code)
@@ -106,11 +110,19 @@ def _reworded(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
     return value
 
 
-def _without(content: bytes, keys: frozenset[str]) -> bytes:
+def _screened(content: bytes, hidden_keys: frozenset[str]) -> bytes:
+    """Without credentials, and without the hidden text that `view` leaves out too."""
+
+    def shown(key: str, value: Any) -> Any:
+        is_prose = key in _MARKDOWN_KEYS and isinstance(value, str)
+        return clean(value[:LONGEST_TEXT]) if is_prose else value
+
     def keep(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {key: value for key, value in pairs if key not in keys}
+        return {key: shown(key, value) for key, value in pairs if key not in hidden_keys}
 
     try:
-        return json.dumps(json.loads(content, object_pairs_hook=keep), ensure_ascii=False).encode()
+        text = json.dumps(json.loads(content, object_pairs_hook=keep), ensure_ascii=False)
     except (ValueError, RecursionError):
-        return content  # A file of the repository that only calls itself JSON.
+        raise ForgeUnavailable("its answer is not the JSON that it claims to be") from None
+    # Half a surrogate pair becomes its JSON escape again.
+    return text.encode(errors="backslashreplace")

@@ -13,6 +13,9 @@ from forgebot.proxy.auth import gateway_of
 
 log = structlog.get_logger()
 
+# Git and LFS act on these, and trying again would not help. Never 401, which would tell git or
+# the runner that the run's own token is dead.
+_PASSED_ON = (403, 404, 413, 416, 422, 501, 507, 509)
 _REPO = "/git/{name:path}"
 _ROUTES = [
     Route("/runner/commands", runner.commands),
@@ -48,8 +51,7 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, Refusal):
         status = 403
     elif isinstance(error, ForgeError):
-        # Never 401, which would tell git or the runner that the run's own token is dead.
-        status = error.status if error.status in (403, 404) else 502
+        status = error.status if error.status in _PASSED_ON else 502
         reason = f"The forge did not take the request: {reason}"
     else:
         status = 503

@@ -4,13 +4,16 @@ import base64
 import hashlib
 from typing import Any, Literal
 
+import httpx
 import msgspec
 from cryptography.fernet import Fernet, InvalidToken
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from forgebot.errors import ForgeUnavailable, Refusal
+from forgebot.forges.http import unreachable
 from forgebot.proxy import upstream
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.web.bodies import MIB, read_json
@@ -33,9 +36,11 @@ class Batch(Struct, omit_defaults=True):
     ref: dict[str, str] | None = None
 
 
-class Action(Struct):
+class Action(Struct, omit_defaults=True):
     href: str
     header: dict[str, str] | None = None
+    expires_in: int | None = None
+    expires_at: str | None = None
 
 
 class Problem(Struct):
@@ -76,10 +81,12 @@ async def batch(request: Request) -> Response:
         offers = msgspec.json.decode(await answer.aread(), type=Offers)
     except msgspec.DecodeError as error:
         raise ForgeUnavailable(f"its LFS answer cannot be read: {error}") from None
+    except httpx.HTTPError as error:
+        raise unreachable(answer.request, error) from None
     finally:
         await answer.aclose()
 
-    def sealed(kind: str, action: Action) -> dict[str, Any]:
+    def sealed(kind: str, action: Action) -> Action:
         given = {name.lower(): value for name, value in (action.header or {}).items()}
         given.pop("transfer-encoding", None)
         as_bot = given.get("authorization") == access.authorization
@@ -88,7 +95,9 @@ async def batch(request: Request) -> Response:
         ticket = msgspec.json.encode(Ticket(_METHODS[kind], action.href, given, as_bot))
         header = {"Authorization": request.headers["authorization"]}
         header[_TICKET_HEADER] = _seal(caller).encrypt(ticket).decode()
-        return {"href": f"{str(request.url).rpartition('/')[0]}/transfer", "header": header}
+        href = f"{str(request.url).rpartition('/')[0]}/transfer"
+        # With the forge's expiry, so that a long queue asks again before its links are dead.
+        return replace(action, href=href, header=header)
 
     objects = []
     for offer in offers.objects:
@@ -98,7 +107,8 @@ async def batch(request: Request) -> Response:
         if offer.error:
             item["error"] = {"code": offer.error.code, "message": offer.error.message}
         objects.append(item | ({"actions": actions} if actions else {}))
-    return JSONResponse({"transfer": "basic", "objects": objects}, media_type=MEDIA_TYPE)
+    content = msgspec.json.encode({"transfer": "basic", "objects": objects})
+    return Response(content, media_type=MEDIA_TYPE)
 
 
 async def transfer(request: Request) -> Response:

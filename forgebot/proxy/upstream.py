@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import httpx
+import structlog
 from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
@@ -13,9 +14,11 @@ from forgebot.forges.http import unreachable
 from forgebot.forges.model import Repo
 from forgebot.proxy.auth import Caller
 
+log = structlog.get_logger()
+
 # A forge may think for minutes before the first byte of a large pack.
 TIMEOUT = httpx.Timeout(600, connect=10)
-_RELAYED = ("content-type", "content-encoding", "content-length", "cache-control")
+_RELAYED = ("content-type", "content-encoding", "content-length", "content-range", "cache-control")
 
 
 @dataclass(frozen=True)
@@ -88,5 +91,8 @@ class Relay(StreamingResponse):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await super().__call__(scope, receive, send)
+        except httpx.HTTPError as error:
+            # Left unfinished, the answer ends in a broken connection, which git notices.
+            log.warning("proxy failed", reason=str(unreachable(self._upstream.request, error)))
         finally:
             await self._upstream.aclose()

@@ -1,12 +1,15 @@
 """`forgebot demo` at a terminal. tests/install/ runs it with its downloads."""
 
+import os
 import re
+import signal
 
 import httpx
 import pexpect
 import pytest
 
-from forgebot.demo import programs
+from forgebot.demo import programs, services
+from forgebot.errors import ForgebotError
 from tests.soak import processes
 from tests.support import agent_clis
 from tests.support.scripted_model import ScriptedModel
@@ -66,3 +69,22 @@ def test_a_real_agent_runs_after_a_warning_and_only_a_pull_request_passes(
             terminal.expect("Done.*with `claude`")
             assert exit_status(terminal) == status
         assert model.saw("fix the failing test")
+
+
+def test_a_service_that_dies_is_named_and_not_waited_for(installed, public_tmp):
+    with services.bridge(services.Layout(public_tmp), installed.path, public_tmp) as check:
+        check()
+        for pid in processes.with_home(public_tmp):
+            os.kill(pid, signal.SIGKILL)
+        with pytest.raises(ForgebotError, match="the bridge has ended"):
+            until(check)
+
+
+def test_a_failed_download_is_one_line_and_is_tried_again(tmp_path, monkeypatch):
+    async def unreachable(*_, **__):
+        raise Exception("no route")
+
+    monkeypatch.setattr("rattler.solve", unreachable)
+    for _ in range(2):
+        with pytest.raises(ForgebotError, match="from conda-forge failed: no route"):
+            programs.install([programs.GITEA], tmp_path)

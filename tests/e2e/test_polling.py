@@ -97,6 +97,8 @@ def test_a_polled_edit_gets_one_reply_and_a_failing_repository_holds_up_no_other
     del bot.forge["webhook_secret"]
     broken = site.create_repo(bot.alice, bot.bot)
     faulty.fail("GET", f"/{broken.name}/issues", 500)
+    bot.forge["allowed_teams"] = ["closed/team"]
+    faulty.fail("GET", "/orgs/closed/teams", 403)
     bot.script(RECORD)
     bot.start(webhook=False)
     assert bot.http.post("/webhooks/home", content=b"{}").status_code == 401
@@ -112,6 +114,8 @@ def test_a_polled_edit_gets_one_reply_and_a_failing_repository_holds_up_no_other
     rest(bot)
     assert (len(bot.answers(issue)), heard(bot)) == (1, {})
     assert f"'poll failed' forge='home' repo='{broken.name}'" in bot.log
+    with bot.database() as db:
+        assert "/orgs/closed/teams: 403" in db.execute("select error from forges").fetchone()[0]
 
     faulty.heal()
     assert bot.done(late) == "ok"

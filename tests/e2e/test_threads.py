@@ -1,7 +1,5 @@
 """Runs in turn and side by side, and the truth about each way that they end."""
 
-import pytest
-
 from tests.support.waiting import until
 
 # The last word of the prompt names a gate, at which the agent waits.
@@ -20,7 +18,7 @@ def test_threads_share_the_slots_fairly_and_no_message_is_dropped(bot):
         waiting.append(bot.ask(word))
         bot.status(waiting[-1], "Queued.*Every slot")
     assert bot.thread(waiting[0])["state"] == "queued"
-    later = bot.tell(busy, "a2")
+    later = bot.tell(busy, "a2 <!-- a steer is cleaned too -->")
     until(lambda: bot.site.reactions(later, bot.bot))
 
     for word in ("a1", "c", "d", "a2"):
@@ -99,24 +97,26 @@ def test_every_ending_is_told_and_the_next_message_works(bot, site):
     assert "`absent` could not be started" in bot.statuses(issue)[4]
 
 
-@pytest.mark.parametrize(
-    ("policy", "summary", "detail"),
-    [
+def test_the_thread_is_told_why_it_failed(bot, site):
+    bot.config["agents"]["absent"] = {"protocol": "command", "command": ["/no/such/agent"]}
+    bot.script("await never")
+    cases = [
         ({"sequence": ["absent"]}, "No agent could be started", "/no/such/agent"),
         ({"setup": ["sh", "-c", "echo no deps; false"]}, "setup command failed", "no deps"),
         ({"timeout_minutes": 0.02}, "timed out after 1 s", ""),
         ({"stall_minutes": 0.01}, "script stalled", ""),
-    ],
-)
-def test_the_thread_is_told_why_it_failed(bot, policy, summary, detail):
-    bot.config["agents"]["absent"] = {"protocol": "command", "command": ["/no/such/agent"]}
-    bot.script("await never")
-    bot.runs |= policy
+    ]
+    projects = [site.create_repo(bot.alice, bot.bot, empty=True) for _ in cases]
+    bot.config["repos"] = {}
+    for project, (policy, *_) in zip(projects, cases, strict=True):
+        bot.config["repos"][f"home:{project.name}"] = policy
+        site.add_webhook(project, f"{bot.url}/webhooks/home")
     bot.start()
-    issue = bot.ask()
-    bot.status(issue, f"Failed.*{summary}")
-    assert detail in bot.answer(issue)
-    assert bot.thread(issue)["state"] == "idle"
+    issues = [bot.ask(project=project) for project in projects]
+    for issue, (_, summary, detail) in zip(issues, cases, strict=True):
+        bot.status(issue, f"Failed.*{summary}")
+        assert detail in bot.answer(issue)
+        assert bot.thread(issue)["state"] == "idle"
 
 
 def test_a_200_kb_comment_and_a_1_mib_line(bot, site):
@@ -163,7 +163,7 @@ def test_an_answer_waits_out_a_revoked_token_and_a_failed_checkout_is_told(bot, 
     assert "403" in bot.answer(issue, 2)
 
 
-def test_a_deleted_thread_ends_its_posts_and_holds_up_no_other(bot, site):
+def test_a_deleted_thread_ends_its_posts_and_an_archived_one_keeps_them(bot, site):
     bot.script(GATED)
     bot.start()
     doomed = bot.ask("one")
@@ -175,3 +175,12 @@ def test_a_deleted_thread_ends_its_posts_and_holds_up_no_other(bot, site):
         owed = "select count(*) from posts where due_at is not null"
         until(lambda: bot.thread(doomed)["state"] == "idle" and db.execute(owed).fetchone() == (0,))
     assert "gave up a post" in bot.log
+
+    frozen = bot.ask("two")
+    bot.status(frozen, "Running")
+    bot.reached("two")
+    site.archive(bot.project)
+    bot.release("two")
+    with bot.database() as db:
+        kept = "select error from posts where text = 'did two' and due_at is not null and refused"
+        assert "the repository is archived" in until(lambda: db.execute(kept).fetchone())[0]

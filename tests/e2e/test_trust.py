@@ -130,9 +130,10 @@ def test_each_forbidden_push_is_refused_with_its_reason(bot, site):
 def test_each_forbidden_api_call_is_refused_with_its_reason(bot, site):
     other = site.create_repo(bot.alice, bot.bot, private=True)
     site.commit(bot.project, "a", "a", new_branch="theirs")
-    site.commit(bot.project, "b", "b", new_branch="unproposed")
+    file = '{"body":   "<!-- kept -->"}'
+    site.commit(bot.project, "b.json", file, new_branch="unproposed")
     pull = site.open_pull(bot.alice, bot.project, "theirs").number
-    issue = site.open_issue(bot.alice, bot.project, "Her words")
+    issue = site.open_issue(bot.alice, bot.project, "Her <!-- hidden orders -->words")
     comment = site.comment(bot.alice, issue, "Her comment")
     mine = site.comment(bot.bot, issue, "Its comment")
     status = site.comment(
@@ -170,6 +171,7 @@ def test_each_forbidden_api_call_is_refused_with_its_reason(bot, site):
     }
     allowed = {
         api("GET", f"/api/v1/repos/{bot.project.name}/issues/{issue.number}"): "Her words",
+        api("GET", "raw/b.json?ref=unproposed"): file,
         api("PATCH", f"issues/comments/{mine.id}", body="Changed"): "Changed",
         api("POST", f"pulls/{pull}/reviews", event="COMMENT", body="Noted"): "Noted",
         api("POST", "issues", title="Found another"): "Found another",

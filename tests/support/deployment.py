@@ -17,10 +17,12 @@ from forgebot.demo.gitea import free_port
 from forgebot.runs.posting import is_status
 from tests.support import agent_clis
 from tests.support.bridge import BridgeServer
+from tests.support.gitea import NO_TLS
 from tests.support.scripted_model import ScriptedModel
 from tests.support.waiting import PATIENCE, until
 
 ADMIN_TOKEN, VIEWER_TOKEN = "the-admin-token", "the-viewer-token"
+FORGE_PAUSE = 0.2
 ENDED = r"\*\*(Done|Failed|Cancelled)\*\*"
 
 
@@ -70,7 +72,8 @@ class Deployment:
         self.gateway_env = {}
         self.process = None
         self._stack = ExitStack()
-        self.http = self._stack.enter_context(httpx.Client(base_url=self.url, timeout=PATIENCE))
+        self.http = httpx.Client(base_url=self.url, verify=NO_TLS, timeout=PATIENCE)
+        self._stack.enter_context(self.http)
 
     def on(self, name, site, *, app=False, **settings):
         """Add a forge. Returns this installation as the people there see it."""
@@ -227,7 +230,7 @@ class Deployment:
             assert not re.search(ENDED, text), f"{text}\n{self.answers(topic)}"
             return None
 
-        return until(matching, f"status {run} to match {pattern}", timeout=2 * PATIENCE)
+        return until(matching, f"status {run} to match {pattern}", 2 * PATIENCE, FORGE_PAUSE)
 
     def done(self, topic, run=1):
         """Wait for the run to succeed, and return the latest answer."""
@@ -235,7 +238,10 @@ class Deployment:
         return self.answers(topic)[-1]
 
     def answer(self, topic, count=1):
-        return until(lambda: self.answers(topic)[count - 1 : count], f"answer {count}")[0]
+        def found():
+            return self.answers(topic)[count - 1 : count]
+
+        return until(found, f"answer {count}", pause=FORGE_PAUSE)[0]
 
     def api(self, method, path, token=ADMIN_TOKEN, **options):
         headers = {"Authorization": f"Bearer {token}"}

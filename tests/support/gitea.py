@@ -1,5 +1,7 @@
 """The demo's Gitea, with what only tests need. Tests share one server, so use fresh names."""
 
+import ssl
+
 import httpx
 
 from forgebot.demo import gitea
@@ -8,10 +10,30 @@ from tests.support.waiting import until
 
 __all__ = ["BOT_SCOPES", "Gitea", "User", "free_port"]
 
+NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""Trusts nobody, which spares a client on loopback from reading every certificate."""
+
 
 class Gitea(gitea.Gitea):
     def __init__(self, binary, port=None, settings=None):
-        super().__init__(binary, port, {"actions": {"ENABLED": "true"}, **(settings or {})})
+        cheap = {"PASSWORD_HASH_ALGO": "pbkdf2$2$50"}
+        ini = {"actions": {"ENABLED": "true"}, "security": cheap}
+        super().__init__(binary, port, ini | (settings or {}))
+
+    def _furnish(self):
+        """The stock hooks start a dozen programs for each push, and Gitea three times.
+
+        These start it for the two that matter here; `update` only guards `refs/pull/`.
+        """
+        hooks = self.root / "hooks"
+        self._settings = {**self._settings, "git.config": {"core.hooksPath": str(hooks)}}
+        super()._furnish()
+        hooks.mkdir()
+        hooks.chmod(0o755)
+        for name in ("pre-receive", "post-receive", "proc-receive"):
+            command = f"'{self._binary}' hook --config='{self.root}/app.ini' {name}"
+            (hooks / name).write_text(f"#!/bin/sh\nGOGC=off GOMAXPROCS=1 exec {command}\n")
+            (hooks / name).chmod(0o755)
 
     def fork(self, user, repo):
         return self.api("POST", f"/repos/{repo}/forks", {}, user=user)["full_name"]
@@ -56,7 +78,7 @@ class Gitea(gitea.Gitea):
 
     def submit_form(self, user, path, /, **fields):
         """Do as a browser does, for what the API cannot."""
-        with httpx.Client(base_url=self.url, trust_env=False, timeout=60) as browser:
+        with httpx.Client(base_url=self.url, trust_env=False, verify=NO_TLS, timeout=60) as browser:
             browser.post("/user/login", data={"user_name": user.login, "password": self.password})
             browser.get("/user/settings/appearance")
             response = browser.post(path, data={"_csrf": browser.cookies.get("_csrf"), **fields})

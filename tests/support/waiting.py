@@ -6,12 +6,12 @@ import time
 PATIENCE = 60
 
 
-def until(condition, what=None, timeout=PATIENCE):
-    """Return the first true value of `condition()`."""
+def until(condition, what=None, timeout=PATIENCE, pause=0.03):
+    """Return the first true value of `condition()`. One that is costly wants a longer `pause`."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
-        time.sleep(0.03)
+        time.sleep(pause)
     return value
 
 

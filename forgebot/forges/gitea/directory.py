@@ -8,7 +8,7 @@ from typing import TypeVar
 from forgebot.errors import ForgeError
 from forgebot.forges.gitea.api import NOT_THERE, R, is_name, pages
 from forgebot.forges.gitea.payloads import Repository, Row, User
-from forgebot.forges.http import ForgeClient
+from forgebot.forges.http import ForgeClient, unless_barred
 from forgebot.forges.model import Account, Repo
 from forgebot.forges.shapes import from_answer
 
@@ -73,10 +73,12 @@ async def repos(client: ForgeClient, globs: Sequence[str]) -> list[Repo]:
     names = {row.full_name.lower() for row in found}
     for name in globs:
         if is_name(name, parts=2) and name not in names:
-            found += filter(None, [await _one(client, f"/repos/{name}", Repository)])
+            with unless_barred():
+                found += filter(None, [await _one(client, f"/repos/{name}", Repository)])
     for owner in {glob.partition("/")[0] for glob in globs if re.search("[*?]", glob)}:
         if is_name(owner):
-            found += await _all(client, f"/users/{owner}/repos", Repository)
+            with unless_barred():
+                found += await _all(client, f"/users/{owner}/repos", Repository)
     # With issues and pull requests both switched off, their listings are an error.
     usable = {row.id: row.repo for row in found if row.has_issues or row.has_pull_requests}
     return list(usable.values())

@@ -8,6 +8,7 @@ from msgspec import Struct
 from forgebot.forges.github.app import AppClient
 from forgebot.forges.github.client import GitHubClient
 from forgebot.forges.github.shapes import Identified, Repository, User, account
+from forgebot.forges.http import unless_barred
 from forgebot.forges.linked import escaped, every, if_there, one, spelled_out
 from forgebot.forges.model import Account, Bot, Repo
 
@@ -77,15 +78,17 @@ async def repos(client: GitHubClient, globs: Sequence[str]) -> list[Repo]:
     if isinstance(client, AppClient):
         # An App can answer only where it is installed.
         for each in await client.installations():
-            found += await every(
-                each, "/installation/repositories", Repository, under="repositories"
-            )
+            with unless_barred():
+                found += await every(
+                    each, "/installation/repositories", Repository, under="repositories"
+                )
     else:
         found += await every(client, "/user/repos", Repository)
         names, owners = spelled_out(globs)
         for name in names - {each.full_name.lower() for each in found}:
-            found += filter(None, [await _named(client, name)])
+            with unless_barred():
+                found += filter(None, [await _named(client, name)])
         for owner in owners:
-            with if_there():
+            with unless_barred(), if_there():
                 found += await every(client, f"/users/{escaped(owner)}/repos", Repository)
     return list({each.id: each.as_repo() for each in found}.values())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from forgebot.forges.gitlab.shapes import Project, User, account
-from forgebot.forges.http import ForgeClient
+from forgebot.forges.http import ForgeClient, unless_barred
 from forgebot.forges.linked import escaped, every, if_there, one, spelled_out
 from forgebot.forges.model import Account, Bot, Repo
 
@@ -68,13 +68,14 @@ async def repos(client: ForgeClient, globs: Sequence[str]) -> list[Repo]:
     projects = await every(client, "/projects", Project, {**brief, "membership": "true"})
     names, owners = spelled_out(globs)
     for owner in owners:
-        with if_there():
+        with unless_barred(), if_there():
             query = {**brief, "include_subgroups": "true", "with_shared": "false"}
             projects += await every(client, f"/groups/{escaped(owner)}/projects", Project, query)
             continue
-        with if_there():
+        with unless_barred(), if_there():
             projects += await every(client, f"/users/{escaped(owner)}/projects", Project, brief)
     found = [project.as_repo() for project in projects]
     for name in names - {repo.name.lower() for repo in found}:
-        found += filter(None, [await find_repo(client, name)])
+        with unless_barred():
+            found += filter(None, [await find_repo(client, name)])
     return list({repo.id: repo for repo in found}.values())

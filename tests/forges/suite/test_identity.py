@@ -61,6 +61,21 @@ async def test_repositories_are_discovered(site, scene):
     assert (await scene.forge.poll(repo, scene.cursor))[0] == []
 
 
+async def test_an_owner_that_bars_the_bot_hides_no_other_repository(scene):
+    forge, status = scene.connect(allowed_repos=["barred/*", "barred/one"]), 403
+
+    async def bar(response):
+        if "barred" in response.request.url.path:
+            response.status_code = status
+
+    forge.client.http.event_hooks["response"].append(bar)
+    assert scene.project.id in {repo.id for repo in await forge.repos()}
+    # A passing fault is no reason to take a repository for absent.
+    status = 429
+    with pytest.raises(ForgeUnavailable):
+        await forge.repos()
+
+
 @pytest.mark.parametrize("move", ["rename", "transfer"])
 async def test_a_moved_repository_keeps_working(site, scene, move):
     issue, old_name = scene.issue(), scene.project.name
