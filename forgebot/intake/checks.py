@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+import structlog
 from sqlmodel import Session, col, select, update
 
 from forgebot.errors import ForgeError, ForgeUnavailable
@@ -12,6 +13,8 @@ from forgebot.intake.cleaning import clean
 from forgebot.runs import inbox
 from forgebot.runs.inputs import Message
 from forgebot.store.tables import AliasRow, ThreadRow
+
+log = structlog.get_logger()
 
 WATCH_SECONDS = 86_400
 """After a thread's last run. Asking works on every forge, with or without webhooks."""
@@ -48,6 +51,7 @@ async def _check(gateway: Gateway, thread: ThreadRow, place: Place) -> bool:
             return False
         checks = await forge.checks(place.repo_id, pull.head.commit)
     except ForgeError as error:
+        log.warning("checks unreadable", thread=thread.ref, error=gateway.mask(str(error)))
         return isinstance(error, ForgeUnavailable)
     if failed := [check for check in checks if check.state == "failure"]:
         key = f"{thread.forge}/check/{place.repo_id}/{place.number}/{pull.head.commit}"

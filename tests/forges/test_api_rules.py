@@ -3,7 +3,7 @@ from urllib.parse import unquote
 
 import httpx
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forgebot.errors import Refusal
@@ -114,9 +114,13 @@ def test_bodies_pass_unchanged_and_only_where_a_rule_has_fields():
 
 
 PIECES = st.sampled_from(["/", ".", "..", "%2e", "%2F", "%25", "%", "2e", "\\", "?", "#", ";", "a"])
+DOTS = st.sampled_from([".", "%2e", "%252E"])
+SLASHES = st.sampled_from(["/", "%2f", "%252F", "\\", "%5c", "%255c"])
+CLIMBS = st.tuples(SLASHES, DOTS, DOTS, SLASHES).map("".join)
 
 
-@given(st.lists(PIECES | st.text(st.characters(), max_size=2), max_size=8).map("".join))
+@settings(max_examples=300)
+@given(st.lists(PIECES | CLIMBS | st.text(st.characters(), max_size=2), max_size=8).map("".join))
 def test_no_target_leaves_its_rule_even_if_it_is_decoded_twice(tail):
     with suppress(Refusal):
         call = vet(f"raw/a{tail}")

@@ -43,6 +43,14 @@ async def test_retries_are_bounded_and_never_double_a_post(method, tries):
     assert len(asked) == tries
 
 
+@pytest.mark.parametrize(("status", "cause"), [(403, "thread is locked"), (423, "is archived")])
+async def test_a_refusal_names_its_cause_and_is_not_repeated(status, cause):
+    async with client_of((status, {}, b"")) as (client, asked):
+        with pytest.raises(ForgeError, match=cause) as failure:
+            await client.request("PATCH", "/")
+    assert (type(failure.value), len(asked)) == (ForgeError, 1)
+
+
 async def test_a_rate_limit_holds_back_every_request():
     async with client_of((429, {"Retry-After": "900"}, b"")) as (client, asked):
         for path in ("/first", "/second"):

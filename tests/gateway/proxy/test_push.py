@@ -1,7 +1,7 @@
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forgebot.errors import Refusal
@@ -76,10 +76,32 @@ def test_commands_are_whole_only_at_their_flush():
 
 
 @given(st.integers(0, 200), st.binary(min_size=1, max_size=3))
-def test_no_damage_smuggles_a_ref_past_the_check(position, damage):
+def test_damaged_commands_are_refused_or_checked_and_never_crash(position, damage):
     whole = packets(f"{OLD} {NEW} refs/heads/forgebot/1\0x", f"{OLD} {NEW} refs/heads/main")
     damaged = whole[:position] + damage + whole[position + len(damage) :]
     with suppress(Refusal):
         parsed = push.parse(damaged)
         if parsed and not push.objections(parsed, GRANT.may_push, "main", GRANT.branches):
             assert all(update.ref.startswith("refs/heads/forgebot/1") for update in parsed.updates)
+
+
+OWN = ["refs/heads/forgebot/1", "refs/heads/forgebot/1-a/b", "refs/heads/topic/é"]
+OTHERS = ["refs/heads/main", "refs/heads/forgebot/10", "refs/tags/forgebot/1", "topic/é", "HEAD"]
+COMMANDS = st.tuples(
+    st.sampled_from([NEW, ZERO, "b" * 64, "0" * 64]),
+    st.sampled_from(OWN * 4 + OTHERS),
+    st.sampled_from(["", "", "\n", "\0report-status", "\0 side-band-64k push-options\n"]),
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(COMMANDS, min_size=1, max_size=4), st.binary(max_size=8))
+def test_a_push_passes_exactly_if_each_of_its_commands_may(commands, pack):
+    lines = [f"{'a' * len(new)} {new} {ref}{end}" for new, ref, end in commands]
+    parsed = push.parse(packets(*lines) + pack)
+    refused = push.objections(parsed, GRANT.may_push, "main", GRANT.branches)
+    may = [
+        ref in OWN and "options" not in end and ("b" in new or "forgebot" in ref)
+        for new, ref, end in commands
+    ]
+    assert refused.keys() == (set() if all(may) else {ref for _, ref, _ in commands})
