@@ -108,7 +108,7 @@ def _follow(gitea: Gitea, made: sample.Sample, number: int, checks: list[Check])
             is_status(b) and re.search(r"\*\*(Done|Failed|Cancelled|Waiting)", b) for b in bodies
         ):
             return
-        _wait(0.2, checks)
+        _wait(0.5, checks)
 
 
 def _require_tools(agent: str | None) -> None:

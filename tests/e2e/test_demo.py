@@ -51,7 +51,7 @@ def test_it_stays_up_for_the_users_own_mentions_until_ctrl_c(demo):
         terminal.expect("Ctrl-C ends")
         with httpx.Client(base_url=f"{url}/api/v1/repos/demo/shop", auth=tuple(sign_in)) as http:
             http.post("/issues/2/comments", json={"body": "@bot my own words"}).raise_for_status()
-            until(lambda: re.search("wrote yours", http.get("/issues/2/comments").text))
+            until(lambda: re.search("wrote yours", http.get("/issues/2/comments").text), pause=0.5)
             assert "my own words" in http.get("/raw/REQUESTS.md?ref=forgebot/1").text
         terminal.sendintr()
         assert exit_status(terminal) == 0

@@ -21,12 +21,12 @@ def heard(bot):
 def rest(bot):
     """Until a mention that was written after everything else has been answered."""
     bot.settle()
-    until(lambda: all(thread["state"] == "idle" for thread in bot.state()["threads"]), timeout=150)
+    until(lambda: {t["state"] for t in bot.state()["threads"]} == {"idle"}, timeout=150, pause=0.2)
 
 
 @pytest.mark.parametrize("ways", ["webhook", "polling", "both"])
 def test_each_way_to_mention_gives_one_message(bot, site, ways):
-    bot.forge["poll_seconds"] = 0 if ways == "webhook" else 0.3
+    bot.forge["poll_seconds"] = 0 if ways == "webhook" else 1
     if ways == "polling":
         del bot.forge["webhook_secret"]
     bot.script(RECORD)
@@ -70,14 +70,16 @@ def test_each_way_to_mention_gives_one_message(bot, site, ways):
         lambda: (
             {(p.path, p.line) for p in site.posts(pull, bot.bot) if p.path}
             == {("code.py", 2), ("code.py", 3)}
-        )
+        ),
+        pause=0.5,
     )
     assert site.reactions(question, bot.bot) == ["eyes"]
     assert site.posts(old, bot.bot) == []
 
 
+@pytest.mark.timeout(400)
 def test_120_mentions_during_an_outage_all_run_once(bot, site):
-    bot.forge["poll_seconds"] = 0.5
+    bot.forge["poll_seconds"] = 5
     bot.script(RECORD)
     bot.start()
     bot.settle()
@@ -93,7 +95,7 @@ def test_120_mentions_during_an_outage_all_run_once(bot, site):
 
 
 def test_a_polled_edit_gets_one_reply_and_a_failing_repository_holds_up_no_other(bot, site, faulty):
-    bot.forge["poll_seconds"] = 0.2
+    bot.forge["poll_seconds"] = 0.5
     del bot.forge["webhook_secret"]
     broken = site.create_repo(bot.alice, bot.bot)
     faulty.fail("GET", f"/{broken.name}/issues", 500)
