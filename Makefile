@@ -20,6 +20,7 @@ soak: tools
 bench: tools
 	$(BIN)/python -m tests.benchmarks.gateway $(ARGS)
 	$(BIN)/python -m tests.benchmarks.markdown
+	$(BIN)/python -m tests.benchmarks.terminal
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -60,7 +60,8 @@ def _run(argv: list[str]) -> int:
     except UnicodeError:
         raise BridgeRefused("invalid", "arguments must be valid UTF-8") from None
     prints_only = parsed.action in ("ls", "kill") or options.keys() & {"--detach", "--cast"}
-    interactive = not prints_only and os.isatty(0) and os.isatty(1)
+    draws = not prints_only and os.isatty(1)
+    interactive = draws and os.isatty(0)
     env = dict(os.environ)
     if "--host" in options:
         where = _remote(options["--host"])
@@ -69,7 +70,7 @@ def _run(argv: list[str]) -> int:
         env["SHELL"] = "/bin/sh"  # For the ProxyCommand: a service account's shell runs nothing.
     ssh = ["ssh", "-tt" if interactive else "-T", *(["-n"] if prints_only else [])]
     command = [*ssh, *_as_options(_COMMON), *where, os.fsdecode(b"aaau " + request)]
-    return supervise(command, env, interactive=interactive)
+    return supervise(command, env, draws=draws, interactive=interactive)
 
 
 def _default_socket() -> str:

@@ -23,9 +23,11 @@ _ADVICE = {
 }
 
 
-def supervise(command: list[str], env: dict[str, str], *, interactive: bool) -> int:
+def supervise(command: list[str], env: dict[str, str], *, draws: bool, interactive: bool) -> int:
+    """With `draws`, a session's output goes to a terminal; with `interactive`, so do its keys."""
     settings = termios.tcgetattr(0) if interactive else None
     received: list[int] = []
+    heeded = [n for n in _FORWARDED if _signal.getsignal(n) != _signal.SIG_IGN]  # As under nohup.
     _signal.pthread_sigmask(_signal.SIG_BLOCK, _FORWARDED)
     pid, errors = _spawn(command, env)
 
@@ -34,23 +36,25 @@ def supervise(command: list[str], env: dict[str, str], *, interactive: bool) -> 
         os.kill(pid, _signal.SIGKILL if received else _signal.SIGTERM)
         received.append(number)
 
-    for number in _FORWARDED:
+    for number in heeded:
         _signal.signal(number, forward)
     _signal.pthread_sigmask(_signal.SIG_UNBLOCK, _FORWARDED)
     complaint, advice = _relay(errors)
     os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)  # Unreaped, its id cannot pass to another.
-    for number in _FORWARDED:
+    for number in heeded:
         _signal.signal(number, _signal.SIG_DFL)
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
     # On an orderly end the server has reset the modes, and ssh the line settings.
     cut_off = status == _SSH_FAILED and advice in (_LOST, "")
-    if settings and (received or status < 0 or cut_off):
-        try:
+    try:
+        if settings and (received or status < 0 or cut_off):
             termios.tcsetattr(0, termios.TCSANOW, settings)
             os.write(1, RESET + b"\r\n")
-        except (OSError, termios.error):
-            received.append(_signal.SIGHUP)  # The terminal has gone.
+        elif draws and not interactive:  # The server does not know of this terminal.
+            os.write(1, RESET)
+    except (OSError, termios.error):
+        received.append(_signal.SIGHUP)  # The terminal has gone.
     if received:
         return 128 + received[0]
     if status == _SSH_FAILED and advice:

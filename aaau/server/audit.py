@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
+from aaau.server.places import private_file
 from aaau.server.settings import MIB, Retention
 
 _REFUSALS_PER_MINUTE = 60
@@ -14,14 +15,12 @@ _REFUSALS_PER_MINUTE = 60
 
 class Audit:
     def __init__(self, log_dir: Path, retention: Retention) -> None:
-        path = log_dir / "audit.jsonl"
         self._file = RotatingFileHandler(
-            path,
+            private_file(log_dir / "audit.jsonl"),
             maxBytes=retention.audit_mib * MIB,
             backupCount=retention.audit_files - 1,
             encoding="ascii",
         )
-        path.chmod(0o600)
         self._minute = 0
         self._refusals: dict[str, int] = {}
 

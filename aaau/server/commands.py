@@ -95,14 +95,14 @@ async def _join(channel: Channel, sessions: Sessions, wanted: str, readonly: boo
 
 async def _attend(session: Session, viewer: Viewer, *, started_it: bool) -> int:
     """Until the viewer detaches or the session ends."""
-    channel, last_input = viewer.channel, b""
+    channel, last_input = viewer.channel, b"\n"
 
     def on_input(data: bytes) -> None:
         nonlocal last_input
         if data:
             last_input = data[-1:]
             session.receive(viewer, data)
-        elif started_it and last_input and not channel.window:  # As in `aaau -- sort < file`.
+        elif started_it and not channel.window:  # As in `aaau -- sort < file`.
             session.end_input(mid_line=last_input != b"\n")
 
     waits = [asyncio.create_task(event.wait()) for event in (viewer.left, session.ended)]

@@ -15,6 +15,7 @@ from aaau.server.access import Person
 from aaau.server.channel import Channel
 
 MAX_CHANNELS = 256
+MAX_KEYS_OFFERED = 32
 LOGIN_SECONDS = 60
 
 
@@ -37,6 +38,8 @@ def ssh_options(host_key: asyncssh.SSHKey, **more: Any) -> asyncssh.SSHServerCon
             "aes256-ctr",
         ],
         login_timeout=LOGIN_SECONDS,
+        max_auth_tries=MAX_KEYS_OFFERED,
+        max_sessions=None,  # Its default is 10, and its refusal reads like a lost link.
         **more,
     )
 

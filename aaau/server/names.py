@@ -36,10 +36,13 @@ def check_command(command: Sequence[str], env: Mapping[str, str]) -> None:
 
 
 def resolve(wanted: str, sessions: Iterable[SessionInfo]) -> SessionInfo:
-    """An id, else the latest session with that name, else the only one that starts so."""
-    oldest_first = sorted(sessions, key=lambda session: session.started_at)
-    by_word = {name: s for s in oldest_first for name in (s.name, *s.aliases)}
-    by_word |= {session.id: session for session in oldest_first}
+    """An id, else the latest session with that name, else the only one that starts so.
+
+    Running sessions come before ended ones.
+    """
+    best_last = sorted(sessions, key=lambda session: (session.running, session.started_at))
+    by_word = {name: s for s in best_last for name in (s.name, *s.aliases)}
+    by_word |= {session.id: session for session in best_last}
     if wanted in by_word:
         return by_word[wanted]
     matches = {s.id: s for word, s in by_word.items() if wanted and word.startswith(wanted)}

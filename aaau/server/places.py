@@ -35,9 +35,19 @@ def make_folder(path: Path, mode: int, agent: Agent) -> Path:
 
 def private_folder(path: Path) -> Path:
     path.mkdir(0o700, exist_ok=True)
+    return _make_private(path, 0o700)
+
+
+def private_file(path: Path) -> Path:
+    if not os.path.lexists(path):
+        path.touch(0o600, exist_ok=False)
+    return _make_private(path, 0o600)
+
+
+def _make_private(path: Path, mode: int) -> Path:
     if path.lstat().st_uid != os.geteuid():
         raise BridgeError(f"{path} belongs to another account: remove it, or name another place")
-    path.chmod(0o700)
+    path.chmod(mode)
     return path
 
 

@@ -66,7 +66,8 @@ async def _serve(
 
     keys = KeyFile(Path(settings.keys), agent) if settings.listen else None
     door, stopping = Door(settings, agent, audit, keys, serve), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    for number in (signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
     with ExitStack() as stack:

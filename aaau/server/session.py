@@ -145,21 +145,25 @@ class Session:
     def _type(self, viewer: Viewer, data: bytes) -> None:
         if viewer is not self._sizer:
             self._sizer = viewer
-            self._resize_to(viewer)
+            if self._resize_to(viewer):
+                self._viewers.refit(viewer)  # It has wrapped and scrolled at edges of its own.
         if viewer.name != self.info.typist:
             self.info = replace(self.info, typist=viewer.name)
         flags = self._pty.local_flags  # Once it has the last key, a prompt turns echo back on.
         self._pty.write(data)
         self._typing_log.add(viewer.name, data, secret=self._passwords.is_secret(data, flags))
 
-    def _resize_to(self, viewer: Viewer) -> None:
+    def _resize_to(self, viewer: Viewer) -> bool:
+        """Whether the size changed."""
         size = viewer.channel.window
-        if size and size != self._viewers.size:
-            self.info = replace(self.info, columns=size.columns, rows=size.rows)
-            self._tracker.resize(size)
-            self._viewers.resize(size)
-            self._pty.resize(size)
-            self.record("resized", who=viewer.name, columns=size.columns, rows=size.rows)
+        if not size or size == self._viewers.size:
+            return False
+        self.info = replace(self.info, columns=size.columns, rows=size.rows)
+        self._tracker.resize(size)
+        self._viewers.resize(size)
+        self._pty.resize(size)
+        self.record("resized", who=viewer.name, columns=size.columns, rows=size.rows)
+        return True
 
     def _take_input(self) -> None:
         for viewer in list(self._viewers.all):

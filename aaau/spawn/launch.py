@@ -1,7 +1,9 @@
 """Starts one program on a PTY, as the agent account. Runs in a keeper, which has one thread."""
 
 import ctypes
+import errno
 import os
+import shutil
 import signal
 import sys
 import termios
@@ -15,6 +17,8 @@ from aaau.spawn import cgroups
 HANDOVER_FD = 3
 PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
 _IUTF8 = 0o40000
+_INSTALL_IT = "install it for the agent account, or give its full path"
+_CHECK_IT = "check that the agent account can run it"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -52,10 +56,14 @@ def spawn(launch: Launch, *, has_handover: bool) -> PtyProcess:
             _enter(launch, has_handover)
         except OSError as error:
             raise RuntimeError(f"its account or home cannot be entered ({error})") from None
+        program = launch.command[0]
+        # execvpe's own search says "Permission denied" if any folder on the path is closed.
+        if "/" not in program and not shutil.which(program, path=launch.env["PATH"]):
+            raise RuntimeError(f"{os.strerror(errno.ENOENT)}; {_INSTALL_IT}")
         try:
-            os.execvpe(launch.command[0], launch.command, launch.env)
+            os.execvpe(program, launch.command, launch.env)
         except OSError as error:
-            raise RuntimeError(error.strerror) from None
+            raise RuntimeError(f"{error.strerror}; {_CHECK_IT}") from None
 
     # ptyprocess would search for the program as root and on the server's PATH, and after a bad
     # `cwd` its child carries on in this code. So the child does both itself, after the switch.

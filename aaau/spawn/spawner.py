@@ -33,9 +33,7 @@ class Child:
         self._control.close()
         await asyncio.to_thread(markers.clear, self._marker)
         reason = report.get("reason", "the server could not fork")
-        advice = "install it for the agent account, or give its full path"
-        problem = f"cannot run {printable(program[:200])}: {reason}"
-        raise BridgeRefused("program", f"{problem}; {advice}" if "No such" in reason else problem)
+        raise BridgeRefused("program", f"cannot run {printable(program[:200])}: {reason}")
 
     async def hand_over(self, fd: int, data: bytes) -> None:
         """Through a pipe, so that it can be read only once and is never stored."""

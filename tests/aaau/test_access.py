@@ -98,6 +98,7 @@ async def test_the_ssh_user_name_counts_for_nothing_and_nothing_is_forwarded(
     options = {"known_hosts": None, "client_keys": None, "agent_path": None, "config": None}
     with socket.create_server(("127.0.0.1", 0)) as target:
         async with asyncssh.connect("x", sock=link, username=cast.admin.name, **options) as ssh:
+            await ssh.run("ls", check=True)  # The record is written after the login is answered.
             assert desk.server.audit(event="connected")[-1]["who"] == "root"
             for attempt in (
                 lambda: ssh.open_connection(*target.getsockname()),

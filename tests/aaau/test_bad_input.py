@@ -32,7 +32,7 @@ def ssh(server):
         (["kill", "nothing"], "no session nothing"),
         (["replay", "nothing"], "no session nothing"),
         (["--", "no-such-program"], "cannot run no-such-program: No such file"),
-        (["--", "/etc/passwd"], "Permission denied"),
+        (["--", "/etc/passwd"], "Permission denied; check that the agent account can run it"),
         (["--", "echo", "\udcff"], "UTF-8"),
         (["vim"], "use `aaau -- vim`"),
         (["-p", "echo 'open"], "cannot split"),
@@ -45,6 +45,11 @@ def ssh(server):
 )
 def test_a_mistake_gets_one_line(desk, args, words):
     assert words in desk.refusal(*args)
+
+
+def test_a_closed_folder_on_the_path_does_not_disguise_a_missing_program(own_desk, cast):
+    desk = own_desk(f'path = "{cast.admin.home}/bin:/usr/bin"')
+    assert "install it for the agent account" in desk.refusal("--", "no-such-program")
 
 
 def test_an_ended_session_points_to_its_recording(desk):

@@ -13,6 +13,7 @@ import pytest
 
 import aaau
 from aaau.client import Bridge, BridgeRefused, BridgeUnreachable, TextRun
+from aaau.server.connection import MAX_CHANNELS
 from tests.aaau.desk import processes_of
 from tests.support.bridge import BridgeServer
 
@@ -82,6 +83,14 @@ async def test_start_acts_once_for_racing_calls_and_after_the_end(bridge, id, ca
     await ended(bridge, id)
     assert not (await bridge.start(command, id=id, name="n")).running
     assert (cast.agent.home / id).read_text() == "ran\n"
+
+
+async def test_many_calls_may_overlap_and_too_many_are_refused_clearly(bridge):
+    calls = (bridge.sessions() for _ in range(MAX_CHANNELS + 10))
+    results = await asyncio.gather(*calls, return_exceptions=True)
+    failures = [result for result in results if not isinstance(result, list)]
+    assert len(failures) <= 10
+    assert all(failure.code == "limit" for failure in failures)
 
 
 async def test_the_handover_reaches_descriptor_3_and_nothing_else(bridge, desk, id, cast):

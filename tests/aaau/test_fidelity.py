@@ -163,6 +163,22 @@ def test_the_operator_who_typed_last_sets_the_size(desk, cast):
     assert [record["columns"] for record in sizes] == [121, 122, 100]
 
 
+def test_a_larger_window_that_takes_over_agrees_with_the_session_again(desk):
+    script = r"""
+until(b'!')
+out(b''.join(b'line %d\r\n' % number for number in range(30)) + b'x' * 100 + b'\x1b[24;1HEND')
+until(b'.')
+out(b' typed')
+time.sleep(600)
+"""
+    first = desk.open("--name", "grow", *raw(script)).shows("READY")
+    large = desk.open("-n", "grow", size=(120, 40)).shows("READY")
+    first.send(b"!")
+    large.shows("END").send(b".")
+    late = desk.open("-n", "grow", "-r", size=(120, 40)).shows("typed")
+    assert cells(large.shows("typed")) == cells(late)
+
+
 def test_a_window_that_is_too_small_is_told_both_sizes(desk, cast):
     desk.open("--name", "big", *raw(SIZES), size=(200, 50)).shows("READY")
     small = desk.open("-n", "big", who=cast.watcher, size=(80, 24))

@@ -67,6 +67,20 @@ def test_stopping_the_server_ends_its_sessions(own_desk, cast):
     assert desk.server.audit(event="ended", session=id, cause="the server stopped")
 
 
+def test_under_nohup_a_hangup_ends_neither_server_nor_client(own_desk):
+    desk = own_desk()
+    desk.server.stop()
+    desk.server.command.insert(0, "nohup")
+    desk.server.start()
+    script = "trap '' HUP; exec aaau -- sh -c 'echo up; read x; exit 4'"
+    window = desk.open("-c", script, program="sh").shows("up")
+    desk.server.process.send_signal(signal.SIGHUP)
+    window.child.kill(signal.SIGHUP)
+    assert "running" in desk.output("ls")
+    window.send(b"\r")
+    assert window.exit_status() == 4
+
+
 @pytest.mark.parametrize("keeper_too", [False, True])
 def test_a_restarted_server_serves_only_when_the_old_sessions_are_gone(ending, cast, keeper_too):
     id, child = start_stubborn(ending, cast.agent, "env" if keeper_too else "env -i")

@@ -1,5 +1,6 @@
 """`--listen`, with the stock ssh client."""
 
+import os
 import re
 import socket
 import subprocess
@@ -86,6 +87,16 @@ def test_a_change_to_the_key_file_applies_at_once_even_to_those_connected(remote
 async def test_only_public_keys_are_offered(remote):
     methods = await asyncssh.get_server_auth_methods("127.0.0.1", remote.port, "root", config=None)
     assert methods == ["publickey"]
+
+
+def test_the_listed_key_may_come_late_among_many(remote):
+    ssh, offered = remote.who.home / ".ssh", []
+    for number in range(12):
+        asyncssh.generate_private_key("ssh-ed25519").write_private_key(ssh / f"other{number}")
+        (ssh / f"other{number}").chmod(0o600)
+        os.chown(ssh / f"other{number}", remote.who.uid, -1)
+        offered += ["-i", ssh / f"other{number}"]
+    assert remote.ssh("output", *offered, "-i", ssh / "id_ed25519", "127.0.0.1", "ls")[:2] == "ID"
 
 
 def test_agent_and_x11_forwarding_are_refused(remote):

@@ -60,6 +60,14 @@ def test_a_wrong_start_gets_one_line(installed, public_tmp, cast):
         assert "sudo" in complaint(command, server.env, **cast.operator.popen_options())
 
 
+def test_an_audit_log_that_the_agent_put_in_a_shared_folder_is_refused(installed, public_tmp, cast):
+    server = BridgeServer(installed, public_tmp, cast.agent, cast.group)
+    server.log_dir.mkdir()
+    server.log_dir.chmod(0o1777)
+    subprocess.run(cast.agent.command("touch", server.log_dir / "audit.jsonl"), check=True)
+    assert "belongs to another account" in complaint(server.command, server.env)
+
+
 def test_an_unprivileged_server_needs_no_options(installed, public_tmp, cast):
     server = BridgeServer(installed, public_tmp, run_as=cast.colleague)
     server.command = server.command[:2]

@@ -74,6 +74,7 @@ def test_aliases_the_default_program_and_the_environment_are_configurable(own_de
 
 def test_piped_input_reaches_the_program_and_ends(desk):
     assert desk.output("--", "wc", "-l", input=b"a\nb\nc").endswith("2\n")
+    assert desk.output("--", "wc", "-l", input=b"") == "0\n"
 
 
 def test_a_session_outlives_its_client_and_can_be_joined_by_a_prefix(desk):
@@ -87,6 +88,13 @@ def test_a_session_outlives_its_client_and_can_be_joined_by_a_prefix(desk):
     second.child.kill(signal.SIGHUP)
     third.send(b"exit 1$x\r")
     assert third.exit_status() == 14
+
+
+def test_a_name_leads_to_a_running_session_before_a_later_one_that_ended(desk):
+    id = desk.start("--name", "twin", "--", "sleep", "600")
+    desk.output("--name", "twin", "--", "true")
+    desk.output("kill", "twin")
+    assert desk.audited(event="killed", session=id)
 
 
 def test_ls(desk, cast):
@@ -147,6 +155,13 @@ def test_the_terminal_is_restored_when_the_server_goes(own_desk, how, words):
     assert_restored(window)
     assert window.exit_status() != 0
     assert words in window.text
+
+
+def test_the_terminal_is_restored_when_input_comes_from_a_pipe(desk):
+    script = r"echo | aaau -- printf '\033[?1049;1002;2004h\033[?25l'"
+    window = desk.open("-c", script, program="sh")
+    assert_restored(window)
+    assert b"1049;1002;2004h" in window.output
 
 
 def test_bubblewrap_works_in_a_session(desk):

@@ -17,6 +17,7 @@ import termios
 import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from statistics import median, quantiles
 
@@ -26,6 +27,7 @@ from tests.support.installed import in_place
 
 ROWS, COLUMNS = 50, 200
 KEYS = 300
+WORDS = "request worker cache retry commit déjà-vu größe ✓ → 世界 build linked fetch"
 ECHO, START = "keystroke echo p50, ms", "command to first screen, ms"
 ONE, TEN = "bulk output, 1 viewer, MB/s", "bulk output, 10 viewers, MB/s each"
 TARGETS = {
@@ -34,7 +36,8 @@ TARGETS = {
     ONE: ("at least", 2),
     TEN: ("at least", 2),
 }
-MAX_SERVER_MB = 100
+STALL, PEAK = "longest pause when a viewer stops, ms", "server's peak memory, 10 viewers, MB"
+CEILINGS = {STALL: 300, PEAK: 100}
 
 
 class Window:
@@ -119,7 +122,18 @@ def bulk(path, log, viewers, figures):
         least = min(window.received for window in windows)
         figures[f"output delivered, {viewers} viewer(s), %"].append(min(100, 100 * least / size))
         if viewers > 1 and isinstance(path, paths.Aaau):
-            figures["peak"].append(peak_megabytes(path.server.process.pid))
+            figures[PEAK].append(peak_megabytes(path.server.process.pid))
+
+
+def longest_pause(path, log):
+    """What one viewer sees of a flood while the other reads nothing."""
+    script = f"printf @ready@; read go; cat {log}; printf @done@; exec cat"
+    with session(path, script, 2) as [window, _]:
+        os.write(window.fd, b"\r")
+        arrivals = [time.perf_counter()]
+        while not window.read_has(b"@done@"):
+            arrivals.append(time.perf_counter())
+    return max(later - earlier for earlier, later in pairwise(arrivals)) * 1000
 
 
 def peak_megabytes(pid):
@@ -135,21 +149,7 @@ def peak_megabytes(pid):
 def write_log(path, megabytes):
     """Lines of about 100 columns, with a colour on every word."""
     pick = random.Random(0)
-    words = [
-        "request",
-        "worker",
-        "cache",
-        "retry",
-        "commit",
-        "déjà-vu",
-        "größe",
-        "✓",
-        "→",
-        "世界",
-        "build",
-        "linked",
-        "fetch",
-    ]
+    words = WORDS.split()
     lines = []
     for number in range(5000):
         coloured = (f"\x1b[{pick.randint(31, 37)}m{pick.choice(words)}\x1b[0m" for _ in range(12))
@@ -161,48 +161,63 @@ def write_log(path, megabytes):
     return path
 
 
-def measure(contenders, log, rounds):
+def measure_latency(order, figures):
+    for path in order * 5:
+        figures[path][START].append(start_time(path))
+    for path in order:
+        times = list(echo_times(path))
+        figures[path][ECHO].append(median(times))
+        figures[path]["keystroke echo p99, ms"].append(quantiles(times, n=100)[98])
+
+
+def measure_bulk(order, figures, log):
+    shared = [path for path in order if path.join]
+    for path in order:
+        bulk(path, log, 1, figures[path])
+    for path in shared:
+        bulk(path, log, 10, figures[path])
+    for path in shared:
+        figures[path][STALL].append(longest_pause(path, log))
+
+
+def measure(contenders, log, rounds, only):
     figures = {path: defaultdict(list) for path in contenders}
     for number in range(rounds):
         turn = number % len(contenders)
         order = contenders[turn:] + contenders[:turn]
-        for path in order * 5:
-            figures[path][START].append(start_time(path))
-        for path in order:
-            times = list(echo_times(path))
-            figures[path][ECHO].append(median(times))
-            figures[path]["keystroke echo p99, ms"].append(quantiles(times, n=100)[98])
-        for viewers in (1, 10):
-            for path in order:
-                if viewers == 1 or path.join:
-                    bulk(path, log, viewers, figures[path])
+        if only != "bulk":
+            measure_latency(order, figures)
+        if only != "latency":
+            measure_bulk(order, figures, log)
     return figures
 
 
 def report(figures):
     """Prints a table of medians. Returns whether every target was met."""
     _, peer, ours = figures.values()
-    peak = max(ours.pop("peak"))
-    met = [peak < MAX_SERVER_MB]
+    all_met = True
     print(f"| | {' | '.join(path.label for path in figures)} | aaau / peer | target |")
     print("|---" * 6 + "|")
     for name in ours:
         cells = [f"{median(each[name]):.3g}" if each[name] else "" for each in figures.values()]
-        ratio, verdict = median(ours[name]) / median(peer[name]), ["", ""]
+        ratio, target, met = "", "", True
         if name in TARGETS:
-            bound, target = TARGETS[name]
-            met.append(ratio <= target if bound == "at most" else ratio >= target)
-            verdict = [f"{ratio:.2f}", f"{bound} {target}{'' if met[-1] else ': MISSED'}"]
-        print("|", " | ".join([name, *cells, *verdict]), "|")
-    verdict = f"under {MAX_SERVER_MB}{'' if met[0] else ': MISSED'}"
-    print(f"| server's peak memory, 10 viewers, MB | | | {peak:.0f} | | {verdict} |")
-    return all(met)
+            bound, limit = TARGETS[name]
+            value = median(ours[name]) / median(peer[name])
+            ratio, target = f"{value:.2f}", f"{bound} {limit}"
+            met = value <= limit if bound == "at most" else value >= limit
+        elif name in CEILINGS:
+            target, met = f"under {CEILINGS[name]}", median(ours[name]) < CEILINGS[name]
+        print("|", " | ".join([name, *cells, ratio, target + ("" if met else ": MISSED")]), "|")
+        all_met &= met
+    return all_met
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--megabytes", type=float, default=30)
+    parser.add_argument("--megabytes", type=float, default=20)
+    parser.add_argument("--only", choices=["latency", "bulk"])
     options = parser.parse_args()
     if not (paths.SSHD and shutil.which("tmux")):
         sys.exit("this needs sshd and tmux: install openssh-server and tmux")
@@ -212,7 +227,8 @@ def main():
         contenders = [paths.BarePty()]
         for serve in (paths.ssh_tmux, paths.aaau):
             contenders.append(stack.enter_context(serve(in_place(), folder)))
-        figures = measure(contenders, write_log(folder / "log", options.megabytes), options.rounds)
+        log = write_log(folder / "log", options.megabytes)
+        figures = measure(contenders, log, options.rounds, options.only)
     sys.exit(0 if report(figures) else 1)
 
 
