@@ -25,6 +25,7 @@ from forgebot.forges.model import (
     Repo,
     Subject,
 )
+from forgebot.forges.watcher import Watcher
 
 NAME_TRUSTED_SECONDS = 30
 
@@ -74,6 +75,11 @@ class Forge(ABC):
     @abstractmethod
     async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
         """Everything since the cursor, oldest first. Repeats are harmless; gaps are not."""
+
+    @property
+    @abstractmethod
+    def watcher(self) -> Watcher[Any]:
+        """Finds `Happened` events, which `read` and `poll` leave out since they cost requests."""
 
     @abstractmethod
     async def ensure_hook(

@@ -6,7 +6,7 @@ forge's clock. These values are stored, so fields are only ever added, with defa
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 SubjectKind = Literal["issue", "pull"]
 RemarkKind = Literal["body", "comment", "inline", "review"]
@@ -125,7 +125,40 @@ class StateChanged(Struct, tag="state_changed", frozen=True, kw_only=True):
     subject: Subject
 
 
-Event = Written | StateChanged
+class Check(Struct, frozen=True, kw_only=True):
+    name: str
+    state: Literal["pending", "success", "failure"]
+    summary: str = ""
+    url: str = ""
+    log_id: str = ""
+    """Whatever the adapter needs to fetch its log. Empty when the forge has none."""
+    at: float = 0
+    """When it got this result."""
+
+
+class Happened(Struct, tag="happened", frozen=True, kw_only=True):
+    """Something other than text, by the name that it has on every forge."""
+
+    key: str
+    """Unique on this forge, and the same by webhook and by polling."""
+    type: str = field(name="name")
+    """`issue.` or `pull_request.` and opened, labelled, assigned or closed; or `check.failed`."""
+    repo: Repo
+    subject: Subject
+    """It has the number 0 for a check on the default branch."""
+    actor: Account | None
+    """For a check, its pull request's author. None for one on the default branch."""
+    at: float
+    text: str = ""
+    """What it was opened with."""
+    label: str = ""
+    assignee: str = ""
+    merged: bool = False
+    check: Check | None = None
+    commit: str = ""
+
+
+Event = Written | StateChanged | Happened
 
 
 class Delivery(Struct, frozen=True):
@@ -143,15 +176,6 @@ class Cursor(Struct, frozen=True, kw_only=True):
     since: float
     memo: dict[str, str] = {}
     """The adapter's own, such as ETags. It must stay small."""
-
-
-class Check(Struct, frozen=True, kw_only=True):
-    name: str
-    state: Literal["pending", "success", "failure"]
-    summary: str = ""
-    url: str = ""
-    log_id: str = ""
-    """Whatever the adapter needs to fetch its log. Empty when the forge has none."""
 
 
 class Attachment(Struct, frozen=True):

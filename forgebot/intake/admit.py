@@ -9,7 +9,17 @@ import structlog
 from sqlmodel import Session, select
 
 from forgebot.access.gate import thread_ref
-from forgebot.forges.model import Bot, Edit, Event, Head, Place, Subject, SubjectKind, Written
+from forgebot.forges.model import (
+    Bot,
+    Edit,
+    Event,
+    Happened,
+    Head,
+    Place,
+    Subject,
+    SubjectKind,
+    Written,
+)
 from forgebot.gateway import Gateway
 from forgebot.intake import reading
 from forgebot.intake.reading import Ask
@@ -30,6 +40,9 @@ async def admit(gateway: Gateway, forge: str, event: Event, *, polled: bool) -> 
     """Safe to repeat."""
     if isinstance(event, Written):
         await _Admission(gateway, forge, event, polled).run()
+    elif isinstance(event, Happened):
+        if event.actor and event.actor.id == (await gateway.gates[forge].bot()).account.id:
+            return
     elif await gateway.db.read(lambda db: inbox.alias_of(db, forge, event.subject.place)):
         await gateway.db.write(lambda tx: _refresh(tx, forge, event.subject))
     for layer in gateway.layers:

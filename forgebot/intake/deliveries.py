@@ -9,7 +9,9 @@ from sqlmodel import Session, col, delete, func, select, update
 from forgebot.engine import backoff
 from forgebot.errors import GONE, ForgebotError, ForgeError, ForgeUnavailable, MalformedDelivery
 from forgebot.forges.model import Delivery, Event
+from forgebot.forges.watcher import Lead
 from forgebot.gateway import Gateway
+from forgebot.intake import happenings
 from forgebot.intake.admit import admit
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import DeliveryRow, ForgeRow
@@ -21,7 +23,7 @@ BATCH_BYTES = 4_000_000
 PATIENCE_SECONDS = 7 * 86_400
 SURPRISES_TRIED = 10
 
-_decode_event = msgspec.json.Decoder(Event).decode
+_decode_event = msgspec.json.Decoder(Event | Lead).decode
 
 
 async def interpret(gateway: Gateway, forge: str) -> float | None:
@@ -71,9 +73,13 @@ async def _read(gateway: Gateway, row: DeliveryRow) -> None:
     if row.polled:
         events = [_decode_event(row.payload)]
     else:
-        events = await gateway.forges[row.forge].read(Delivery(row.kind, row.payload))
-    for event in events:
-        await admit(gateway, row.forge, event, polled=row.polled)
+        delivery = Delivery(row.kind, row.payload)
+        texts = await gateway.forges[row.forge].read(delivery)
+        events = [*texts, *await happenings.in_delivery(gateway, row.forge, delivery, texts)]
+    for found in events:
+        is_lead = isinstance(found, Lead)
+        for event in await happenings.follow(gateway, row.forge, found) if is_lead else [found]:
+            await admit(gateway, row.forge, event, polled=row.polled)
 
 
 async def _postpone(gateway: Gateway, row: DeliveryRow, error: Exception) -> None:

@@ -12,7 +12,9 @@ from sqlmodel import col, update
 from forgebot.engine import backoff
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.model import Cursor, Event, Repo, Written
+from forgebot.forges.watcher import Lead
 from forgebot.gateway import Gateway
+from forgebot.intake import happenings
 from forgebot.store.database import Transaction
 from forgebot.store.tables import DeliveryRow, ForgeRow, RepoRow
 
@@ -98,7 +100,9 @@ class Poller:
             row = await db.read(lambda db: db.get_one(RepoRow, (self._name, repo_id)))
             try:
                 before = msgspec.json.decode(row.cursor or b"", type=Cursor)
-                events, cursor = await self._forge.poll(repo, before)
+                texts, cursor = await self._forge.poll(repo, before)
+                others = happenings.in_poll(self._gateway, self._name, repo, texts, before, cursor)
+                events: list[Event | Lead] = [*texts, *await others]
             except ForgeError as error:
                 reason = self._complain(repo, error)
                 self._resting[repo_id] = time.monotonic() + self._pause(repo_id, error, 60)
@@ -116,7 +120,9 @@ class Poller:
     def _row(self, tx: Transaction, repo: Repo) -> RepoRow:
         return tx.get_one(RepoRow, (self._name, repo.id))
 
-    def _keep(self, tx: Transaction, repo: Repo, events: list[Event], cursor: Cursor) -> None:
+    def _keep(
+        self, tx: Transaction, repo: Repo, events: list[Event | Lead], cursor: Cursor
+    ) -> None:
         """The cursor moves only together with what it has passed."""
         now = time.time()
         for event in events:

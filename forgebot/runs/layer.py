@@ -3,13 +3,13 @@
 Methods that take a transaction do no other I/O, and what they write commits with their cause.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from sqlmodel import Session
 from starlette.routing import BaseRoute
 
-from forgebot.forges.model import Event
+from forgebot.forges.model import Event, Repo
 from forgebot.runs.effects import Effect
 from forgebot.runs.facts import Standing
 from forgebot.runs.inputs import Message
@@ -46,8 +46,15 @@ class Layer:
 
     # Threads
 
+    async def wants(self, forge: str, repo: Repo) -> Collection[str]:
+        """The types of `Happened` event to look for in this allowed repository."""
+        return ()
+
     async def notice(self, forge: str, event: Event, *, polled: bool) -> None:
-        """Every event of a forge, from anyone, and perhaps more than once."""
+        """Every event of a forge, from anyone, and perhaps more than once.
+
+        A `Happened` is in an allowed repository, and never the bot's own doing.
+        """
 
     def hear(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
         """Before the state machine does. To take the message, return a reply, or an empty one."""

@@ -153,6 +153,13 @@ class ForgeSite(ABC):
     def assign(self, person, topic, assignee): ...
 
     @abstractmethod
+    def label(self, person, topic, name, *, remove=False):
+        """The repository gets that label, if it lacks it."""
+
+    @abstractmethod
+    def labels(self, topic) -> list[str]: ...
+
+    @abstractmethod
     def comment(self, person, topic, text) -> Text: ...
 
     @abstractmethod
@@ -288,6 +295,19 @@ class GiteaSite(ForgeSite):
 
     def assign(self, person, topic, assignee):
         self._change(person, topic, assignees=[assignee.login])
+
+    def label(self, person, topic, name, *, remove=False):
+        project, path = topic.project, f"/issues/{topic.number}/labels"
+        known = [each for each in self._api("GET", project, "/labels") if each["name"] == name]
+        made = known or [self._api("POST", project, "/labels", {"name": name, "color": "#336699"})]
+        if remove:
+            self._api("DELETE", project, f"{path}/{made[0]['id']}", None, person)
+        else:
+            self._api("POST", project, path, {"labels": [made[0]["id"]]}, person)
+
+    def labels(self, topic):
+        found = self._api("GET", topic.project, f"/issues/{topic.number}/labels")
+        return [each["name"] for each in found]
 
     def comment(self, person, topic, text):
         return _text(topic, self.gitea.comment(person, topic.project.name, topic.number, text))

@@ -1,6 +1,7 @@
 """Commit statuses, and the logs of those that the forge's own Actions set."""
 
 import re
+from datetime import datetime
 from typing import Literal
 from urllib.parse import quote
 
@@ -28,6 +29,7 @@ class _Status(Row, kw_only=True):
     status: str
     description: str = ""
     target_url: str = ""
+    created_at: datetime | None = None
 
 
 class _Linked(Row, kw_only=True):
@@ -59,6 +61,7 @@ def _check(status: _Status, commit: str, repo_url: str) -> Check:
         summary=status.description,
         url=repo_url + job[0] if job else status.target_url,
         log_id=commit + job[0] if job else "",
+        at=status.created_at.timestamp() if status.created_at else 0,
     )
 
 

@@ -17,6 +17,7 @@ from forgebot.forges.gitea.api import NOT_THERE, RepoApi, pages
 from forgebot.forges.gitea.payloads import Pull, Repository, Row, Text, User, order
 from forgebot.forges.gitea.reviews import submitted_reviews, whole_reviews, with_comments
 from forgebot.forges.gitea.rules import RULES
+from forgebot.forges.gitea.watcher import GiteaWatcher
 from forgebot.forges.http import ForgeClient, server_time
 from forgebot.forges.model import (
     Account,
@@ -65,6 +66,10 @@ class GiteaForge(Forge):
 
     async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
         return await polling.poll(self._api(repo), cursor)
+
+    @property
+    def watcher(self) -> GiteaWatcher:
+        return GiteaWatcher(self)
 
     async def ensure_hook(
         self, target: str, url: str, admin_token: str

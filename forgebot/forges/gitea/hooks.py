@@ -10,7 +10,7 @@ from forgebot.forges.gitea.payloads import Row
 from forgebot.forges.http import ForgeClient
 
 # `issue_comment` alone would miss comments on pull requests. They are under `pull_request`.
-EVENTS = ("issues", "issue_comment", "pull_request")
+EVENTS = ("issues", "issue_comment", "pull_request", "status")
 
 
 class _Hook(Row, kw_only=True):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from forgebot.config.values import Secret
 from forgebot.errors import ForgeError, MalformedDelivery
+from forgebot.forges.gitea import watcher
 from forgebot.forges.gitea.api import Gone, RepoApi
 from forgebot.forges.gitea.payloads import TICK, Comment, Issue, Pull, Repository, User, written
 from forgebot.forges.gitea.reviews import Review, submitted_reviews, with_comments
@@ -82,7 +83,7 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> De
     require_object(payload)
     # Headers are not signed, so only a name that we know is worth storing.
     kind = header("event-type")
-    return Delivery(kind if kind in _ACTIONS else "other", payload)
+    return Delivery(kind if kind in (*_ACTIONS, *watcher.KINDS) else "other", payload)
 
 
 async def read(delivery: Delivery, open_repo: OpenRepo) -> list[Event]:

@@ -1,5 +1,6 @@
 """Check runs and commit statuses, which are two separate systems."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -27,6 +28,7 @@ class _Status(Struct):
     state: str
     description: str | None = None
     target_url: str | None = None
+    updated_at: datetime | None = None
 
 
 class _App(Struct):
@@ -48,6 +50,7 @@ class _Run(Struct):
     html_url: str | None = None
     output: _Output = _Output()
     app: _App | None = None
+    completed_at: datetime | None = None
 
     @property
     def source(self) -> str:
@@ -62,6 +65,7 @@ class _Run(Struct):
             summary=self.output.title or "",
             url=self.html_url or "",
             log_id=f"{kind}:{self.id}" if kind else "",
+            at=self.completed_at.timestamp() if self.completed_at else 0,
         )
 
 
@@ -74,6 +78,7 @@ async def checks(client: GitHubClient, repo_id: str, commit: str) -> list[Check]
             state=_STATES.get(each.state, "failure"),
             summary=each.description or "",
             url=each.target_url or "",
+            at=each.updated_at.timestamp() if each.updated_at else 0,
         )
         for each in await every(client, path, _Status, under="statuses")
     ]

@@ -20,6 +20,7 @@ from forgebot.forges.github.shapes import (
     account,
 )
 from forgebot.forges.github.threads import issue_path, pull_path
+from forgebot.forges.github.watcher import GitHubWatcher
 from forgebot.forges.http import server_time
 from forgebot.forges.linked import escaped, every, followed, one
 from forgebot.forges.linked_forge import LinkedForge
@@ -50,6 +51,10 @@ class GitHubForge(LinkedForge):
 
     async def scan(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
         return await polling.poll(self.client, repo, cursor)
+
+    @property
+    def watcher(self) -> GitHubWatcher:
+        return GitHubWatcher(self)
 
     async def ensure_hook(
         self, target: str, url: str, admin_token: str

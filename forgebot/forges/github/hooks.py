@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from forgebot.errors import ConfigError
+from forgebot.forges.github.watcher import CHECK_EVENTS
 from forgebot.forges.github.webhooks import ACTIONS
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import bearer, escaped, every
@@ -27,7 +28,7 @@ async def ensure(
     path = f"/{'repos' if '/' in target else 'orgs'}/{escaped(target, slashes=True)}/hooks"
     admin = bearer(admin_token)
     config = {"url": url, "content_type": "json", "secret": secret, "insecure_ssl": "0"}
-    wanted = {"active": True, "events": list(ACTIONS), "config": config}
+    wanted = {"active": True, "events": [*ACTIONS, *CHECK_EVENTS], "config": config}
     for hook in await every(client, path, _Hook, credential=admin):
         if hook.config.url == url:
             await client.request("PATCH", f"{path}/{hook.id}", json=wanted, credential=admin)

@@ -20,6 +20,7 @@ from forgebot.forges.github.shapes import (
     User,
     account,
 )
+from forgebot.forges.github.watcher import CHECK_EVENTS
 from forgebot.forges.linked import one
 from forgebot.forges.model import Delivery, Edit, Event, Remark, StateChanged, Subject, Written
 from forgebot.forges.shapes import from_delivery, require_object
@@ -106,7 +107,7 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> De
     payload = payload_of(headers, body)
     require_object(payload)
     kind = headers.get("x-github-event", "")
-    return Delivery(kind if kind in ACTIONS else "other", payload)
+    return Delivery(kind if kind in (*ACTIONS, *CHECK_EVENTS) else "other", payload)
 
 
 async def read(client: GitHubClient, delivery: Delivery) -> list[Event]:

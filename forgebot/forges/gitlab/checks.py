@@ -1,5 +1,6 @@
 """A commit's statuses: the jobs of its pipelines, and what other systems report."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -25,6 +26,7 @@ class _Status(Struct):
     target_url: str | None = None
     """A job has none."""
     allow_failure: bool = False
+    finished_at: datetime | None = None
 
     def as_check(self, project_id: int, repo: Repo) -> Check:
         state, summary = _STATES.get(self.status, "pending"), self.description or ""
@@ -37,6 +39,7 @@ class _Status(Struct):
             summary=summary,
             url=self.target_url or own_page,
             log_id="" if self.target_url else f"{project_id}/{self.id}",
+            at=self.finished_at.timestamp() if self.finished_at else 0,
         )
 
 

@@ -22,6 +22,7 @@ from forgebot.forges.gitlab import (
 from forgebot.forges.gitlab.history import NoteHistory
 from forgebot.forges.gitlab.rules import RULES
 from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, Project, account, path_of
+from forgebot.forges.gitlab.watcher import GitLabWatcher
 from forgebot.forges.http import server_time
 from forgebot.forges.linked import escaped, every, if_there, one
 from forgebot.forges.linked_forge import LinkedForge
@@ -57,6 +58,10 @@ class GitLabForge(LinkedForge):
 
     async def scan(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
         return await polling.poll(self.client, repo, cursor)
+
+    @property
+    def watcher(self) -> GitLabWatcher:
+        return GitLabWatcher(self)
 
     async def ensure_hook(
         self, target: str, url: str, admin_token: str

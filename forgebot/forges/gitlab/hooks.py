@@ -25,7 +25,7 @@ async def ensure(
     admin = bearer(admin_token)
     path, hooks = await _hooks_of(client, target, admin)
     wanted = {"url": url, "push_events": False, "enable_ssl_verification": True}
-    wanted |= {f"{event}_events": True for event in EVENTS}
+    wanted |= {f"{event}_events": True for event in (*EVENTS, "pipeline")}
 
     async def save(hook: _Hook | None, **proof: str) -> _Hook:
         method, where = ("PUT", f"{path}/{hook.id}") if hook else ("POST", path)

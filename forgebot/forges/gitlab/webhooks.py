@@ -33,12 +33,13 @@ from forgebot.forges.model import (
 )
 from forgebot.forges.shapes import from_answer, from_delivery, require_object
 
-_THREADS: dict[str, SubjectKind] = {
+THREADS: dict[str, SubjectKind] = {
     "Issue Hook": "issue",
     "Confidential Issue Hook": "issue",
     "Merge Request Hook": "pull",
 }
 _NOTES = ("Note Hook", "Confidential Note Hook")
+PIPELINES = "Pipeline Hook"
 MOST_WAITS = 10
 
 FindRepo = Callable[[str], Awaitable[Repo]]
@@ -96,7 +97,7 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> De
     require_proof(secret, headers, body)
     require_object(body)
     kind = headers.get("x-gitlab-event", "")
-    return Delivery(kind if kind in (*_THREADS, *_NOTES) else "other", body)
+    return Delivery(kind if kind in (*THREADS, *_NOTES, PIPELINES) else "other", body)
 
 
 async def read(
@@ -105,7 +106,7 @@ async def read(
     if delivery.kind in _NOTES:
         note_hook = from_delivery(delivery.payload, _NoteHook)
         return await _read_note(client, find_repo, history, note_hook)
-    if kind := _THREADS.get(delivery.kind):
+    if kind := THREADS.get(delivery.kind):
         hook = from_delivery(delivery.payload, _ThreadHook)
         return await _read_thread(client, find_repo, kind, hook)
     return []
@@ -147,7 +148,7 @@ async def _read_thread(
     )
     if is_reviewed:
         # The delivery does not name the review, and may only mean that reviewers were chosen.
-        since = _moment(thread.updated_at) - REVIEW_GAP_SECONDS
+        since = moment(thread.updated_at) - REVIEW_GAP_SECONDS
         found = messages.of_notes(item, await threads.discussions(client, item.place))
         own = [each for each in found if each.remark.author.id == str(hook.user.id)]
         for each in own:
@@ -156,7 +157,7 @@ async def _read_thread(
     return [*events, StateChanged(repo=repo, subject=item.as_subject())] if is_moved else events
 
 
-def _moment(text: str) -> float:
+def moment(text: str) -> float:
     try:
         return datetime.fromisoformat(
             re.sub(" (?=[+-])", "", text.replace(" UTC", "Z"))

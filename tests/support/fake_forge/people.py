@@ -162,8 +162,9 @@ class FakeSite(World, ForgeSite):
     def set_check(self, project, commit, name, state, summary="", *, log=None, optional=False):
         """With a log it is a job of the forge's own CI, and without one an outside status."""
         fields = {"name": name, "state": state, "summary": summary, "optional": optional}
-        result = CheckResult(id=self.new_id(), commit=commit, log=log, **fields)
+        result = CheckResult(id=self.new_id(), commit=commit, log=log, created=self.now(), **fields)
         self.repo_of(project).checks.append(result)
+        self.announce_check(self.repo_of(project), result)
 
     @locked
     def add_webhook(self, project, url, *, secret=WEBHOOK_SECRET, form=False):
@@ -199,9 +200,15 @@ class FakeSite(World, ForgeSite):
 
     @takes_time
     def assign(self, person, topic, assignee):
-        thread = self.thread_of(topic)
-        thread.updated = self.now()
-        self.announce_thread(thread, "assigned", self.user_of(person))
+        thread, actor = self.thread_of(topic), self.user_of(person)
+        self.add_step(thread, "assigned", actor, assignee=self.user_of(assignee))
+
+    @takes_time
+    def label(self, person, topic, name, *, remove=False):
+        self.change_label(self.thread_of(topic), name, self.user_of(person), remove=remove)
+
+    def labels(self, topic):
+        return list(self.thread_of(topic).labels)
 
     @takes_time
     def comment(self, person, topic, text, **fields):

@@ -95,6 +95,21 @@ class Thread(Writing):
     base: str | None = None
     sha: str | None = None
     notes: list = field(default_factory=list)
+    labels: list = field(default_factory=list)
+    steps: list = field(default_factory=list)
+
+
+@record
+class Step:
+    """A line of a thread's history."""
+
+    id: int
+    action: str
+    """labeled, unlabeled, assigned, closed or reopened."""
+    actor: User
+    created: float
+    label: str | None = None
+    assignee: User | None = None
 
 
 @record
@@ -122,6 +137,7 @@ class CheckResult:
     log: str | None
     """Set for a job of the forge's own CI."""
     optional: bool = False
+    created: float = 0
 
 
 @record

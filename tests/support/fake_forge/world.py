@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from tests.support.fake_forge.git import BareRepo
-from tests.support.fake_forge.records import Note, Repo, Thread, User
+from tests.support.fake_forge.records import Note, Repo, Step, Thread, User
 from tests.support.fake_forge.web import Courier, Reply, Server, error, first
 
 GIT_PATH = re.compile(r"/(.+)\.git/(info/refs|git-upload-pack|git-receive-pack)")
@@ -49,7 +49,10 @@ class World(ABC):
 
     @abstractmethod
     def announce_thread(self, thread, action, actor, previous=None):
-        """`action` is opened, edited, retitled, assigned, closed, reopened or pushed."""
+        """`action` is opened, edited, retitled, pushed, or that of the thread's last step."""
+
+    @abstractmethod
+    def announce_check(self, repo, result): ...
 
     @abstractmethod
     def announce_note(self, note, action, actor, previous=None):
@@ -185,7 +188,19 @@ class World(ABC):
     def change_state(self, thread, is_open, actor):
         thread.updated = self.now()
         thread.closed = None if is_open else thread.updated
-        self.announce_thread(thread, "reopened" if is_open else "closed", actor)
+        self.add_step(thread, "reopened" if is_open else "closed", actor)
+
+    def add_step(self, thread, action, actor, **fields):
+        thread.updated = now = self.now()
+        thread.steps.append(
+            Step(id=self.new_id(), action=action, actor=actor, created=now, **fields)
+        )
+        self.announce_thread(thread, action, actor)
+
+    def change_label(self, thread, name, actor, *, remove=False):
+        if (name in thread.labels) == remove:
+            (thread.labels.remove if remove else thread.labels.append)(name)
+            self.add_step(thread, "unlabeled" if remove else "labeled", actor, label=name)
 
     def touch(self, thread):
         thread.updated = self.now()

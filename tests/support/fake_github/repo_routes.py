@@ -3,7 +3,7 @@
 import base64
 from functools import partial
 
-from tests.support.fake_forge.records import moment
+from tests.support.fake_forge.records import moment, stamp
 from tests.support.fake_forge.web import Reply, error, first
 from tests.support.fake_github import shapes
 from tests.support.fake_github.account_routes import route
@@ -116,6 +116,25 @@ def edit_thread(site, request, repo, kind, number):
     return (shapes.pull if kind == "pulls" else shapes.issue)(site, thread)
 
 
+@route("GET", REPO + "/issues/{number}/events")
+def events(site, request, repo, number):
+    return site.page(request, _thread(repo, number).steps, shapes.step)
+
+
+@route("POST", REPO + "/issues/{number}/labels")
+def add_labels(site, request, repo, number):
+    thread = _thread(repo, number)
+    for name in request.json["labels"]:
+        site.change_label(thread, name, site.author(request))
+    return [{"name": name} for name in thread.labels]
+
+
+@route("DELETE", REPO + "/issues/{number}/labels/{name}")
+def remove_label(site, request, repo, number, name):
+    site.change_label(thread := _thread(repo, number), name, site.author(request), remove=True)
+    return [{"name": name} for name in thread.labels]
+
+
 @route("POST", REPO + "/issues/{number}/comments")
 def add_comment(site, request, repo, number):
     thread = _thread(repo, number)
@@ -139,7 +158,9 @@ def pulls(site, request, repo):
     if ":" in (head := request.query.get("head", "")):
         found = [each for each in found if f"{each.head_repo.owner.login}:{each.branch}" == head]
     found = [each for each in found if request.query.get("base") in (None, each.base)]
-    return site.page(request, found[::-1], partial(shapes.pull, site, full=False))
+    return site.page(
+        request, _ordered(request, found, "desc"), partial(shapes.pull, site, full=False)
+    )
 
 
 @route("POST", REPO + "/pulls")
@@ -218,6 +239,7 @@ def _job(result):
     pending = result.state == "pending"
     status = {"status": "in_progress" if pending else "completed"}
     status |= {"conclusion": None if pending else result.state}
+    status |= {"completed_at": None if pending else stamp(result.created)}
     return {"id": result.id, "name": result.name, "head_sha": result.commit, **status}
 
 
@@ -229,6 +251,7 @@ def statuses(site, request, repo, commit):
             "context": each.name,
             "state": each.state,
             "description": each.summary,
+            "updated_at": stamp(each.created),
         }
 
     return site.page(request, _latest(repo, commit, jobs=False), shape, "statuses")

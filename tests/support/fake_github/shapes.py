@@ -113,6 +113,16 @@ def note(site, record):
     }
 
 
+def step(record):
+    shape = {"id": record.id, "event": record.action, "created_at": stamp(record.created)}
+    shape |= {"actor": user(record.assignee or record.actor)}
+    if record.label:
+        return shape | {"label": {"name": record.label, "color": "336699"}}
+    if record.assignee:
+        return shape | {"assignee": user(record.assignee), "assigner": user(record.actor)}
+    return shape
+
+
 def hook(record):
     config = {"url": record.url, "content_type": "form" if record.form else "json"}
     config |= {"secret": "********"} if record.secret else {}

@@ -193,6 +193,9 @@ class GitHubSite(FakeSite):
     def announce_thread(self, thread, action, actor, previous=None):
         webhooks.about_thread(self, thread, action, actor, previous)
 
+    def announce_check(self, repo, result):
+        webhooks.about_check(self, repo, result)
+
     def announce_note(self, note, action, actor, previous=None):
         if action == "edited" and note.kind != "comment":
             self.touch(note.thread)

@@ -12,7 +12,7 @@ NOTE_EVENTS = {
     "review": "pull_request_review",
     "inline": "pull_request_review_comment",
 }
-EVENTS = frozenset({"issues", "pull_request", *NOTE_EVENTS.values()})
+EVENTS = frozenset({"issues", "pull_request", "check_run", "status", *NOTE_EVENTS.values()})
 
 
 def about_thread(site, thread, action, actor, previous):
@@ -40,6 +40,16 @@ def about_note(site, note, action, actor, previous):
         payload["action"] = "submitted" if action == "created" else action
         payload["review"] = shape | {"state": shape["state"].lower(), "body": note.body or None}
     _send(site, note.thread.repo, NOTE_EVENTS[note.kind], actor, payload)
+
+
+def about_check(site, repo, result):
+    if result.log is None:
+        _send(site, repo, "status", repo.owner, {"sha": result.commit, "state": result.state})
+    else:
+        pending = result.state == "pending"
+        run = {"head_sha": result.commit, "conclusion": None if pending else result.state}
+        payload = {"action": "created" if pending else "completed", "check_run": run}
+        _send(site, repo, "check_run", repo.owner, payload)
 
 
 def _send(site, repo, event, actor, payload):

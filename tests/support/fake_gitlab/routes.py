@@ -149,7 +149,18 @@ def edit_thread(site, request, thread):
         site.rewrite(thread, site.run_commands(request.json["description"]), request.user)
     if "state_event" in request.json:
         site.change_state(thread, request.json["state_event"] == "reopen", request.user)
+    for field in ("add_labels", "remove_labels"):
+        for name in filter(None, request.json.get(field, "").split(",")):
+            site.change_label(thread, name, request.user, remove=field == "remove_labels")
     return shapes.thread(site, thread)
+
+
+@route("GET", THREAD + "/resource_(?P<about>label|state)_events")
+def events(site, request, thread, about):
+    actions = ("labeled", "unlabeled") if about == "label" else ("closed", "reopened")
+    return site.page(
+        request, [each for each in thread.steps if each.action in actions], shapes.step
+    )
 
 
 def _notes(request, thread):

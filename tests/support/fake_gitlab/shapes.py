@@ -107,4 +107,13 @@ def status(record):
         "description": record.summary or None,
         "target_url": None if is_job else "https://ci.example.test/1",
         "allow_failure": record.optional,
+        "finished_at": None if record.state == "pending" else time(record.created),
     }
+
+
+def step(record):
+    shape = {"id": record.id, "user": user(record.actor), "created_at": time(record.created)}
+    if record.label:
+        action = "add" if record.action == "labeled" else "remove"
+        return shape | {"action": action, "label": {"id": 1, "name": record.label}}
+    return shape | {"state": record.action}

@@ -14,7 +14,7 @@ _VERDICTS = {
     "approve": "approved this merge request",
     "request_changes": "requested changes",
 }
-_TRACES = {"edited": "changed the description", "retitled": "changed title", "assigned": "assigned"}
+_TRACES = {"edited": "changed the description", "retitled": "changed title"}
 
 
 class GitLabSite(FakeSite):
@@ -86,7 +86,14 @@ class GitLabSite(FakeSite):
     def announce_thread(self, thread, action, actor, previous=None):
         if action in _TRACES:
             self.add_note(thread, "system", actor, _TRACES[action])
+        if action == "assigned":
+            self.add_note(
+                thread, "system", actor, f"assigned to @{thread.steps[-1].assignee.login}"
+            )
         webhooks.about_thread(self, thread, action, actor, previous)
+
+    def announce_check(self, repo, result):
+        webhooks.about_check(self, repo, result)
 
     def announce_note(self, note, action, actor, previous=None):
         if note.kind != "system" and action != "deleted":

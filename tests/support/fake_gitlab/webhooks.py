@@ -14,6 +14,7 @@ EVENTS = {
     "merge_requests_events": "Merge Request Hook",
     "note_events": "Note Hook",
     "confidential_note_events": "Confidential Note Hook",
+    "pipeline_events": "Pipeline Hook",
 }
 _KINDS = {"issue": "issue", "pull": "merge_request"}
 _ACTIONS = {"opened": "open", "closed": "close", "reopened": "reopen"}
@@ -38,6 +39,8 @@ def about_thread(site, thread, action, actor, previous):
         "opened": {"description": {"previous": None, "current": thread.body}},
         "retitled": {"title": {"previous": previous, "current": thread.title}},
         "assigned": {"assignees": {"previous": [], "current": [shapes.user(actor)]}},
+        "labeled": {"labels": {"previous": [], "current": [{"id": 1}]}},
+        "unlabeled": {"labels": {"previous": [{"id": 1}], "current": []}},
         "reviewed": {"reviewers": {"previous": [], "current": [shapes.user(actor)]}},
     }.get(action, {})
     action = "approved" if action == "approved" else _ACTIONS.get(action, "update")
@@ -62,6 +65,12 @@ def about_note(site, note, action):
     flag = f"{'confidential_' * (thread.confidential or note.internal)}note_events"
     # `user` is the author, even when someone else made the edit.
     _send(site, thread.repo, flag, note.author, payload)
+
+
+def about_check(site, repo, result):
+    pipeline = {"sha": result.commit, "status": shapes.status(result)["status"]}
+    payload = {"object_kind": "pipeline", "object_attributes": pipeline, "merge_request": None}
+    _send(site, repo, "pipeline_events", repo.owner, payload)
 
 
 def _send(site, repo, flag, actor, payload):

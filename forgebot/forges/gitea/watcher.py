@@ -1,0 +1,129 @@
+"""Labels, assignees and closings are in the timeline. Their webhooks say neither which nor whom."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from forgebot.errors import MalformedDelivery
+from forgebot.forges.gitea.api import LEAST_PAGE_SIZE, PAGE_SIZE, Gone, RepoApi, timestamp
+from forgebot.forges.gitea.payloads import Issue, Pull, Row, TimelineEntry, User
+from forgebot.forges.model import Delivery, Place, Repo, Subject
+from forgebot.forges.shapes import from_delivery
+from forgebot.forges.watcher import Act, Entry, Lead, Watcher, announced, failed_on
+
+if TYPE_CHECKING:
+    from forgebot.forges.gitea.forge import GiteaForge  # noqa: F401
+
+_TOPICS = (
+    *("issues", "issue_label", "issue_assign"),
+    *("pull_request", "pull_request_label", "pull_request_assign"),
+)
+KINDS = (*_TOPICS, "status")
+_ACTS: dict[str, tuple[Act, ...]] = {
+    "opened": ("labelled", "assigned"),
+    "label_updated": ("labelled",),
+    "assigned": ("assigned",),
+    "closed": ("closed",),
+}
+
+
+class _Changed(Struct):
+    action: str
+    repository: Row
+    issue: Issue | None = None
+    pull_request: Pull | None = None
+
+
+class _Status(Struct):
+    sha: str
+    state: str
+    repository: Row
+
+
+class _Label(Struct):
+    name: str
+
+
+class _Step(TimelineEntry, kw_only=True):
+    label: _Label | None = None
+    assignee: User | None = None
+    removed_assignee: bool = False
+
+    @property
+    def act(self) -> Act | None:
+        # A label's entry has the text "1" when it was added.
+        if self.type == "label" and self.label and self.body:
+            return "labelled"
+        if self.type == "assignees" and self.assignee and not self.removed_assignee:
+            return "assigned"
+        return "closed" if self.type in ("close", "merge_pull") else None
+
+
+class _Commit(Struct):
+    id: str
+
+
+class _Branch(Struct):
+    commit: _Commit
+
+
+class GiteaWatcher(Watcher["GiteaForge"]):
+    def _api(self, repo: Repo) -> RepoApi:
+        return RepoApi(self.forge.client, repo, partial(self.forge.repo, repo.id, fresh=True))
+
+    def lead(self, delivery: Delivery) -> Lead | None:
+        if delivery.kind == "status":
+            status = from_delivery(delivery.payload, _Status)
+            has_failed = status.state in ("failure", "error")
+            return failed_on(status.repository.id, status.sha) if has_failed else None
+        if delivery.kind not in _TOPICS:
+            return None
+        payload = from_delivery(delivery.payload, _Changed)
+        if (topic := payload.pull_request or payload.issue) is None:
+            raise MalformedDelivery("the payload has neither an issue nor a pull request")
+        place, acts = topic.subject(str(payload.repository.id)).place, _ACTS.get(payload.action)
+        return announced(place, acts, topic.updated) if acts else None
+
+    async def history(self, place: Place, acts: Collection[Act], since: float) -> list[Entry]:
+        api = self._api(await self.forge.repo(place.repo_id, fresh=True))
+        path = f"/issues/{place.number}/timeline"
+        window = {"since": timestamp(since)}
+        # Without `page` it is whole, where the server allows that.
+        steps = {step.id: step for step in await api.rows(path, _Step, **window)}
+        for page in count(1) if len(steps) >= LEAST_PAGE_SIZE else ():
+            more = await api.rows(path, _Step, **window, page=str(page), limit=str(PAGE_SIZE))
+            known = len(steps)
+            steps |= {step.id: step for step in more}
+            if page > 1 and len(steps) == known:
+                break
+        return [
+            Entry(
+                id=str(step.id),
+                act=step.act,
+                actor=step.author,
+                at=step.created,
+                label=step.label.name if step.label else "",
+                assignee=step.assignee.login if step.assignee else "",
+                merged=step.type == "merge_pull",
+            )
+            for step in steps.values()
+            if step.act
+        ]
+
+    async def open_pulls(self, repo: Repo) -> list[tuple[Subject, float]]:
+        with suppress(Gone):
+            query = {"state": "open", "sort": "recentupdate", "limit": str(PAGE_SIZE)}
+            pulls = await self._api(repo).rows("/pulls", Pull, **query)
+            return [(pull.subject(repo.id), pull.updated) for pull in pulls]
+        return []
+
+    async def tip(self, repo: Repo) -> str | None:
+        with suppress(Gone):
+            path = f"/branches/{quote(repo.default_branch)}"
+            return (await self._api(repo).one(path, _Branch)).commit.id
+        return None

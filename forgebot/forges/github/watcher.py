@@ -1,0 +1,122 @@
+"""Labels, assignees and closings are among an issue's events, whose ids no webhook has."""
+
+from collections.abc import Collection
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from forgebot.errors import ForgeError, MalformedDelivery
+from forgebot.forges.github.client import repo_path
+from forgebot.forges.github.shapes import Identified, Issue, User, account
+from forgebot.forges.github.threads import issue_path
+from forgebot.forges.linked import PAGE_SIZE, every, if_there, one
+from forgebot.forges.model import Delivery, Place, Repo, Subject
+from forgebot.forges.shapes import from_delivery
+from forgebot.forges.watcher import Act, Entry, Lead, Watcher, announced, failed_on
+
+if TYPE_CHECKING:
+    from forgebot.forges.github.forge import GitHubForge  # noqa: F401
+
+CHECK_EVENTS = ("check_run", "status")
+_ACTS: dict[str, Act] = {"labeled": "labelled", "assigned": "assigned", "closed": "closed"}
+_NO_FAILURE = (None, "pending", "success", "neutral", "skipped", "action_required")
+_EMPTY_REPOSITORY = 409
+
+
+class _Action(Struct):
+    action: str
+
+
+class _Changed(Struct):
+    repository: Identified
+    issue: Issue | None = None
+    pull_request: Issue | None = None
+
+
+class _CheckRun(Struct):
+    head_sha: str
+    conclusion: str | None = None
+
+
+class _Checked(Struct):
+    """A check run, or else a status."""
+
+    repository: Identified
+    check_run: _CheckRun | None = None
+    sha: str = ""
+    state: str | None = None
+
+
+class _Label(Struct):
+    name: str | None = None
+
+
+class _Event(Struct):
+    id: int
+    event: str
+    created_at: datetime
+    actor: User | None = None
+    label: _Label | None = None
+    assignee: User | None = None
+    assigner: User | None = None
+    """Who did it. `actor` may then be the assignee."""
+
+
+class _Object(Struct):
+    sha: str
+
+
+class _Ref(Struct):
+    object: _Object
+
+
+class GitHubWatcher(Watcher["GitHubForge"]):
+    def lead(self, delivery: Delivery) -> Lead | None:
+        if delivery.kind in CHECK_EVENTS:
+            checked = from_delivery(delivery.payload, _Checked)
+            run = checked.check_run or _CheckRun(checked.sha, checked.state)
+            has_failed = run.conclusion not in _NO_FAILURE
+            return failed_on(checked.repository.id, run.head_sha) if has_failed else None
+        if delivery.kind not in ("issues", "pull_request"):
+            return None
+        if (act := _ACTS.get(from_delivery(delivery.payload, _Action).action)) is None:
+            return None
+        payload = from_delivery(delivery.payload, _Changed)
+        if (topic := payload.pull_request or payload.issue) is None:
+            raise MalformedDelivery("the payload has neither an issue nor a pull request")
+        place = topic.as_subject(str(payload.repository.id)).place
+        return announced(place, [act], topic.updated_at.timestamp(), is_promised=True)
+
+    async def history(self, place: Place, acts: Collection[Act], since: float) -> list[Entry]:
+        events = await every(self.forge.client, f"{issue_path(place)}/events", _Event)
+        merged = any(each.event == "merged" for each in events)
+        return [
+            Entry(
+                id=str(each.id),
+                act=_ACTS[each.event],
+                actor=account(each.assigner if each.event == "assigned" else each.actor),
+                at=each.created_at.timestamp(),
+                label=(each.label and each.label.name) or "",
+                assignee=each.assignee.login if each.assignee else "",
+                merged=merged and each.event == "closed",
+            )
+            for each in events
+            if each.event in _ACTS
+        ]
+
+    async def open_pulls(self, repo: Repo) -> list[tuple[Subject, float]]:
+        query = {"sort": "updated", "direction": "desc", "per_page": PAGE_SIZE}
+        path = f"{repo_path(repo.id)}/pulls"
+        pulls = await one(self.forge.client, path, list[Issue], params=query)
+        return [(pull.as_subject(repo.id), pull.updated_at.timestamp()) for pull in pulls]
+
+    async def tip(self, repo: Repo) -> str | None:
+        try:
+            with if_there():
+                path = self.forge.branch_path(repo.id, repo.default_branch)
+                return (await one(self.forge.client, path, _Ref)).object.sha
+        except ForgeError as error:
+            if error.status != _EMPTY_REPOSITORY:
+                raise
+        return None

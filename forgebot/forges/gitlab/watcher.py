@@ -1,0 +1,170 @@
+"""Labels and closings each have a list of events. An assignment leaves only a system note."""
+
+import re
+from collections.abc import Collection
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, User, account, path_of
+from forgebot.forges.gitlab.webhooks import PIPELINES, THREADS, moment
+from forgebot.forges.linked import PAGE_SIZE, every, if_there, one
+from forgebot.forges.model import Delivery, Place, Repo, Subject
+from forgebot.forges.shapes import from_delivery
+from forgebot.forges.watcher import Act, Entry, Lead, Watcher, announced, failed_on
+
+if TYPE_CHECKING:
+    from forgebot.forges.gitlab.forge import GitLabForge  # noqa: F401
+
+# As in "assigned to @a, @b, and @c and unassigned @d".
+_ASSIGNED = re.compile(r"assigned to (.*?)(?: and unassigned .*)?")
+
+
+class _Thread(Struct):
+    iid: int
+    updated_at: str = ""
+    action: str | None = None
+
+
+class _Change(Struct):
+    previous: list[Identified] | None = None
+    current: list[Identified] | None = None
+
+    @property
+    def adds(self) -> bool:
+        return any(each not in (self.previous or ()) for each in self.current or ())
+
+
+class _Changes(Struct):
+    labels: _Change | None = None
+    assignees: _Change | None = None
+
+
+class _ThreadHook(Struct):
+    object_attributes: _Thread
+    project: Identified | None = None
+    changes: _Changes | None = None
+
+
+class _Pipeline(Struct):
+    sha: str
+    status: str
+
+
+class _Request(Struct):
+    iid: int
+    target_project_id: int
+
+
+class _PipelineHook(Struct):
+    object_attributes: _Pipeline
+    project: Identified
+    merge_request: _Request | None = None
+
+
+class _Label(Struct):
+    name: str
+
+
+class _Event(Struct):
+    id: int
+    created_at: datetime
+    user: User | None = None
+    action: str = ""
+    label: _Label | None = None
+    state: str = ""
+
+    def as_entry(self, act: Act) -> Entry:
+        return Entry(
+            id=str(self.id),
+            act=act,
+            actor=account(self.user),
+            at=self.created_at.timestamp(),
+            label=self.label.name if self.label else "",
+            merged=self.state == "merged",
+        )
+
+
+class _Commit(Struct):
+    id: str
+
+
+class _Branch(Struct):
+    commit: _Commit
+
+
+class GitLabWatcher(Watcher["GitLabForge"]):
+    def lead(self, delivery: Delivery) -> Lead | None:
+        if delivery.kind == PIPELINES:
+            return _pipeline_lead(from_delivery(delivery.payload, _PipelineHook))
+        if (kind := THREADS.get(delivery.kind)) is None:
+            return None
+        hook = from_delivery(delivery.payload, _ThreadHook)
+        thread, changes = hook.object_attributes, hook.changes or _Changes()
+        is_new = thread.action == "open"
+        signs: dict[Act, object] = {
+            "labelled": is_new or (changes.labels and changes.labels.adds),
+            "assigned": is_new or (changes.assignees and changes.assignees.adds),
+            "closed": thread.action in ("close", "merge"),
+        }
+        if not (hook.project and (acts := [act for act, sign in signs.items() if sign])):
+            return None
+        place = Place(repo_id=str(hook.project.id), kind=kind, number=thread.iid)
+        return announced(place, acts, moment(thread.updated_at), is_promised=not is_new)
+
+    async def history(self, place: Place, acts: Collection[Act], since: float) -> list[Entry]:
+        client, path, found = self.forge.client, path_of(place), []
+        if "labelled" in acts:
+            events = await every(client, f"{path}/resource_label_events", _Event)
+            found += [e.as_entry("labelled") for e in events if e.action == "add" and e.label]
+        if "closed" in acts:
+            events = await every(client, f"{path}/resource_state_events", _Event)
+            found += [e.as_entry("closed") for e in events if e.state in ("closed", "merged")]
+        if "assigned" in acts:
+            for note in await every(client, f"{path}/notes", Note):
+                found += _assignments(note)
+        return found
+
+    async def open_pulls(self, repo: Repo) -> list[tuple[Subject, float]]:
+        query = {"state": "opened", "order_by": "updated_at", "per_page": PAGE_SIZE}
+        path = f"/projects/{repo.id}/merge_requests"
+        try:
+            pulls = await one(self.forge.client, path, list[Issuable], params=query)
+        except ForgeError as error:
+            # A project may have them switched off.
+            if error.status != 403 or isinstance(error, ForgeUnavailable):
+                raise
+            return []
+        return [(pull.as_subject(), pull.updated_at.timestamp()) for pull in pulls]
+
+    async def tip(self, repo: Repo) -> str | None:
+        with if_there():
+            path = self.forge.branch_path(repo.id, repo.default_branch)
+            return (await one(self.forge.client, path, _Branch)).commit.id
+        return None
+
+
+def _pipeline_lead(hook: _PipelineHook) -> Lead | None:
+    """A merge request's pipeline may run on the result of merging, which is no head."""
+    pipeline, request = hook.object_attributes, hook.merge_request
+    if pipeline.status not in ("failed", "canceled"):
+        return None
+    if request:
+        return failed_on(request.target_project_id, pipeline.sha, request.iid)
+    return failed_on(hook.project.id, pipeline.sha)
+
+
+def _assignments(note: Note) -> list[Entry]:
+    found = _ASSIGNED.fullmatch(note.body or "") if note.system else None
+    return [
+        Entry(
+            id=f"{note.id}:{login}",
+            act="assigned",
+            actor=account(note.author),
+            at=note.created_at.timestamp(),
+            assignee=login,
+        )
+        for login in (re.findall(r"@([\w.-]+)", found[1]) if found else ())
+    ]
