@@ -80,6 +80,13 @@ class Shell:
             for resource in (self._control, self._stdout, self._stderr):
                 resource.close()
 
+    async def aclose(self) -> None:
+        """Also wait for its end. asyncio complains of a child that outlives the loop."""
+        process = self._process
+        self.close()
+        if process:
+            await process.wait()
+
     async def _start(self) -> asyncio.subprocess.Process:
         self._control, theirs = socket.socketpair()
         self._control.setblocking(False)

@@ -38,16 +38,18 @@ async def run(host: HostSettings, kind: str, answer: type[T], **request: Any) ->
     try:
         await bridge.start(command, id=session, name=f"upkeep:{kind}", handover=handover)
         status = await _exit_status(bridge, session)
-        last_line = (await _output(bridge, session)).strip().rpartition("\n")[2]
+        lines = (await _output(bridge, session)).strip().split("\n")
     except BridgeError as error:
         is_program = isinstance(error, BridgeRefused) and error.code == "program"
         raise (CannotExecute if is_program else ChoreFailed)(str(error)) from None
     finally:
         await bridge.close()
-    with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(last_line, type=answer)
+    # The terminal also gets the standard error, on which Python may warn as it exits.
+    for line in reversed(lines):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(line, type=answer)
     failure = CannotExecute if status in (1, 126, 127) else ChoreFailed
-    raise failure(f"the session {session} ended with status {status}: {last_line[:500]}")
+    raise failure(f"the session {session} ended with status {status}: {lines[-1][:500]}")
 
 
 async def _exit_status(bridge: Bridge, session: str) -> int | None:

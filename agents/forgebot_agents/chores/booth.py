@@ -2,8 +2,8 @@
 
 import fcntl
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
 
 from msgspec import Struct
@@ -81,10 +81,10 @@ class Booth:
         )
         self.sandbox = sandbox.Sandbox(launch, where, self.env, git)
 
-    @contextmanager
-    def git(self, env: Mapping[str, str] | None = None) -> Iterator[Git]:
+    @asynccontextmanager
+    async def git(self, env: Mapping[str, str] | None = None) -> AsyncIterator[Git]:
         """Its `other` runs any program. Without `env`, in git's own environment."""
         folder = self._places.workspace
         env = env or own_environment(self.env, folder)
-        with closing(Shell(self.sandbox.confine([SH], env), folder, env)) as shell:
+        async with aclosing(Shell(self.sandbox.confine([SH], env), folder, env)) as shell:
             yield Git(self._git, shell)

@@ -59,7 +59,7 @@ async def examine(request: Probe) -> dict[str, object]:
 
 async def _entered(spot: Spot, request: Probe) -> Booth:
     booth = Booth(spot, request.hidden, request.agents)
-    with booth.git() as git:
+    async with booth.git() as git:
         if not (entry := await git.other(SH, "-c", ":")).ok:
             raise sandbox.unusable(entry.complaint)
     return booth
@@ -73,7 +73,7 @@ async def _examine_agent(booth: Booth, profile: Profile, secrets: Secrets) -> di
         return {"found": False}
     if kind not in logins.KNOWN:
         return {"found": True}  # With any argument, it might begin to work.
-    with booth.git(env) as shell:
+    async with booth.git(env) as shell:
 
         async def ask(*arguments: str) -> Result:
             return await shell.other(*profile.command, *arguments)

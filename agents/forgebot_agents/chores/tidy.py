@@ -54,9 +54,8 @@ async def _reason_to_keep(spot: Spot, hidden: list[str]) -> str | None:
         return None
     try:
         # An agent may have put filters into `.git`, so git runs only where the agent ran.
-        async with asyncio.timeout(LOOK_SECONDS):
-            with Booth(spot, hidden).git() as git:
-                return await _work_in(git, where.workspace)
+        async with asyncio.timeout(LOOK_SECONDS), Booth(spot, hidden).git() as git:
+            return await _work_in(git, where.workspace)
     except (PreparationError, OSError) as error:
         return f"its state could not be read: {str(error) or 'git took too long'}"
     finally:
