@@ -185,6 +185,8 @@ class Bridge:
             agent_path=None,
             gss_host=None,
             x509_trusted_certs=None,
+            # Else it looks into ~/.ssh, and fails where that home is closed to this account.
+            x509_trusted_cert_paths=[],
             keepalive_interval=self._timeout / 2,
         )
 

@@ -19,6 +19,14 @@ for group in (serve, demo, install, setup, operate):
     app.add_typer(group.app)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"forgebot {version('forgebot')}")
+        raise typer.Exit
+
+
 @app.callback()
 def options(
     context: typer.Context,
@@ -31,6 +39,10 @@ def options(
             help="Default: $FORGEBOT_CONFIG, ./forgebot.toml or /etc/forgebot/forgebot.toml.",
         ),
     ] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the release."),
+    ] = False,
 ) -> None:
     context.obj = config
 

@@ -97,6 +97,9 @@ def restore(
     replace: Annotated[
         bool, typer.Option("--replace", help="Set aside a database that holds data.")
     ] = False,
+    paused: Annotated[
+        bool, typer.Option("--paused", help="Start no run until `forgebot resume`.")
+    ] = False,
 ) -> None:
     """Put a backup's database in place. The gateway must be stopped."""
     from forgebot.upkeep import backups
@@ -104,9 +107,15 @@ def restore(
     settings = settings_of(context, with_secrets=False)
     with progress() as report:
         report("Checking and copying the database...")
-        done = backups.restore(settings, config_path(context), folder, replace=replace)
+        done = backups.restore(
+            settings, config_path(context), folder, replace=replace, paused=paused
+        )
     print(f"Restored from {folder}. Threads: {done.threads}.")
     if done.set_aside:
         print(f"The database that was there is in {done.set_aside}.")
     print(f"The config was left alone; the backup's is in {folder / backups.CONFIG_FOLDER}.")
-    print("Once the gateway starts, polling takes up every mention made since the backup.")
+    print("Polling takes up every mention made since the backup, also those that were answered.")
+    if paused:
+        print("They stay queued: `forgebot stop THREAD` drops one, `forgebot resume` runs them.")
+    else:
+        print("To choose which of them run, restore with --paused before the gateway starts.")

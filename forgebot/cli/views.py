@@ -79,7 +79,8 @@ def story(run: Json) -> None:
         say("No run was started.")
         _ignored(run["ignored"], now)
         return
-    say(styled(f"Run {run['id']}", "bold"), " ", _state(run["state"]), f" {run['detail']}".rstrip())
+    detail = f": {run['detail']}" if run["detail"] else ""
+    say(styled(f"Run {run['id']}", "bold"), " ", _state(run["state"]), detail)
     say(f"{run['ref']}: {run['title']}")
     say(f"Asked by {run['requester']} at {words.clock(run['opened_at'])}. {run['url'] or ''}")
     print()

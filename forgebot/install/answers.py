@@ -1,11 +1,10 @@
 """From what the operator answered to a first config."""
 
+import json
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import tomli_w
 from pydantic import TypeAdapter, ValidationError
 
 from forgebot.config.load import load
@@ -13,11 +12,8 @@ from forgebot.config.settings import Settings
 from forgebot.config.values import Secret, Url
 from forgebot.errors import ConfigError
 
-HEADING = """\
-# docs/configuration.md describes every setting. After a change, run `sudo forgebot init`,
-# which checks it and restarts the gateway.
-
-"""
+_PUBLIC_URL = '# public_url = "https://bot.example.org"\n'
+_RUNS = '# [runs]\n# sequence = ["claude", "codex"]  # the agent, then its fallbacks'
 ADMIN_TOKEN, VIEWER_TOKEN = "admin.token", "viewer.token"
 
 
@@ -40,22 +36,29 @@ class Answers:
     def webhook_secret_file(self) -> str:
         return f"{self.name.lower()}.webhook-secret"
 
-    def document(self) -> dict[str, Any]:
-        """Files are named from the config's folder, so that the folder can be moved."""
-        tokens = {"admin_token": {"file": ADMIN_TOKEN}, "viewer_token": {"file": VIEWER_TOKEN}}
-        forge = {
-            "kind": self.kind,
-            "url": self.url,
-            "token": {"file": self.token_file},
-            "webhook_secret": {"file": self.webhook_secret_file},
-            "allowed_users": self.users,
-            "allowed_repos": self.repos,
-        }
-        runs = {"runs": {"sequence": self.agents}} if self.agents else {}
-        return {"server": self.server | tokens, "forges": {self.name.lower(): forge}, **runs}
-
     def text(self) -> str:
-        return HEADING + tomli_w.dumps(self.document())
+        name = self.name.lower()
+        server = "".join(f"{key} = {_toml(value)}\n" for key, value in self.server.items())
+        public_url = "" if "public_url" in self.server else _PUBLIC_URL
+        runs = f"[runs]\nsequence = {_toml(self.agents)}" if self.agents else _RUNS
+        return f"""\
+# forgebot's docs/configuration.md describes every setting. After a change, run
+# `sudo forgebot init`, which checks it and restarts the gateway.
+
+[server]
+{server}{public_url}admin_token = {{ file = {_toml(ADMIN_TOKEN)} }}
+viewer_token = {{ file = {_toml(VIEWER_TOKEN)} }}
+
+[forges.{name if name.isascii() and name.isalnum() else _toml(name)}]
+kind = {_toml(self.kind)}
+url = {_toml(self.url)}
+token = {{ file = {_toml(self.token_file)} }}
+webhook_secret = {{ file = {_toml(self.webhook_secret_file)} }}
+allowed_users = {_toml(self.users)}
+allowed_repos = {_toml(self.repos)}
+
+{runs}
+"""
 
     def settings(self) -> Settings:
         """As the gateway would load them, and with the token, though nothing is installed yet."""
@@ -69,6 +72,11 @@ class Answers:
         [(name, forge)] = settings.forges.items()
         forge = forge.model_copy(update={"token": Secret(text=self.token)})
         return settings.model_copy(update={"forges": {name: forge}})
+
+
+def _toml(value: str | list[str]) -> str:
+    """TOML reads JSON's strings and lists. Its own writers would give each secret a table."""
+    return json.dumps(value, ensure_ascii=False)
 
 
 def forge_url(typed: str) -> str:

@@ -37,6 +37,8 @@ def make(layout: Layout, settings: Settings, given: Answers | None) -> Plan:
         steps.run("systemd-tmpfiles", "--create", str(units.TMPFILES), purpose="make the folders"),
         *(_new_config(layout.config, given) if given else _old_config(layout.config, settings)),
     ]
+    if survey.has_stray_owners(layout.data_dir):
+        plan.steps.append(steps.run("chown", "-R", f"{GATEWAY_ACCOUNT}:", str(layout.data_dir)))
     for name in ("forgebot", "aaau"):
         if not os.path.lexists(COMMANDS / name):
             plan.steps.append(steps.link(COMMANDS / name, layout.programs / name))

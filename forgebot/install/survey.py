@@ -3,6 +3,7 @@
 import grp
 import os
 import pwd
+import shutil
 import stat
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from forgebot.store.database import DATABASE_NAME
 
 # The units hide these, all or in part.
 _HIDDEN = tuple(map(Path, ("/home", "/root", "/tmp", "/var/tmp", "/run/user")))
+_SYSTEMD_TOOLS = ("systemctl", "systemd-sysusers", "systemd-tmpfiles")
 _POWERFUL_GROUPS = ("root", "sudo", "wheel", "admin", "docker", "lxd", "disk", GATEWAY_ACCOUNT)
 
 
@@ -76,7 +78,32 @@ def obstacles(layout: Layout) -> Iterator[str]:
             f"the account {AGENT_ACCOUNT} exists and is in the group {', '.join(powers)}, which "
             "agents must not be. Take it out, or rename that account."
         )
+    if (agent := account(AGENT_ACCOUNT)) and _is_anothers_home(layout.agent_home, agent.pw_uid):
+        yield (
+            f"the account {AGENT_ACCOUNT} exists, but does not own its home, {layout.agent_home}, "
+            f"which would be closed to all others. Run `sudo usermod -d {Layout().agent_home} "
+            f"{AGENT_ACCOUNT}` or give it that folder, or rename that account."
+        )
+    if lacking := [tool for tool in _SYSTEMD_TOOLS if not shutil.which(tool)]:
+        yield (
+            f"{', '.join(lacking)} cannot be found. Without systemd, start `aaau-server run` and "
+            "`forgebot serve` yourself, as docs/install.md shows."
+        )
     yield from _taken_addresses(layout)
+
+
+def _is_anothers_home(home: Path, uid: int) -> bool:
+    """Such as `/`, which system accounts often have."""
+    return os.path.exists(home) and home.stat().st_uid != uid
+
+
+def has_stray_owners(data_dir: Path) -> bool:
+    """As after a `restore` before the first `init`, or a `serve` as root."""
+    gateway = account(GATEWAY_ACCOUNT)
+    with suppress(OSError):
+        owners = {entry.lstat().st_uid for entry in data_dir.iterdir()}
+        return bool(owners - {gateway and gateway.pw_uid})
+    return False
 
 
 def _is_hidden(path: Path) -> bool:

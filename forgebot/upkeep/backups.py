@@ -10,9 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from sqlalchemy import URL
+from sqlmodel import Session, create_engine
+
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
-from forgebot.store import migrate
+from forgebot.store import flags, migrate
 from forgebot.store.database import DATABASE_NAME
 from forgebot.upkeep.custody import InUse, as_owner_of, sole_user_of
 
@@ -65,7 +68,9 @@ def _copy_config(settings: Settings, config: Path, folder: Path) -> None:
         shutil.copyfile(file, copy)
 
 
-def restore(settings: Settings, config: Path, source: Path, *, replace: bool) -> Restored:
+def restore(
+    settings: Settings, config: Path, source: Path, *, replace: bool, paused: bool = False
+) -> Restored:
     data_dir, saved = settings.server.data_dir, source / DATABASE_NAME
     database, draft = data_dir / DATABASE_NAME, data_dir / f"{DATABASE_NAME}.restoring"
     with _explaining("restore"):
@@ -86,6 +91,8 @@ def restore(settings: Settings, config: Path, source: Path, *, replace: bool) ->
                 draft.touch(0o600)
                 with draft.open("wb") as copy:
                     shutil.copyfileobj(original, copy)
+                if paused:
+                    _pause(draft)
                 _sync(draft)
                 aside = _set_aside(database) if in_use else None
                 for suffix in _JOURNALS:
@@ -95,6 +102,15 @@ def restore(settings: Settings, config: Path, source: Path, *, replace: bool) ->
                 draft.unlink(missing_ok=True)
             _sync(data_dir)
     return Restored(found.threads, aside)
+
+
+def _pause(database: Path) -> None:
+    engine = create_engine(URL.create("sqlite", database=str(database)))
+    try:
+        with Session(engine) as session, session.begin():
+            flags.set_paused(session, True)
+    finally:
+        engine.dispose()
 
 
 def _make_for_gateway(data_dir: Path, config: Path) -> None:

@@ -50,7 +50,7 @@ def create(gateway: Gateway) -> Starlette:
     app = Starlette(
         routes=routes,
         middleware=[Middleware(_with_headers)],
-        exception_handlers={StoreUnavailable: _store_unavailable},
+        exception_handlers={StoreUnavailable: _store_unavailable, 404: pages.not_found},
     )
     # Such a redirect would name the address behind the proxy.
     app.router.redirect_slashes = False

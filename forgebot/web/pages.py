@@ -9,7 +9,7 @@ import structlog
 from sqlmodel import Session
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from forgebot.reports import Page, Report, health, names, runs, threads, usage
@@ -53,6 +53,14 @@ def _route(method: str, path: str, needed: Role | None, handler: Handler) -> Rou
             return _refusal(visit, path, error)
 
     return Route(path, endpoint, methods=[method])
+
+
+async def not_found(request: Request, error: Exception) -> Response:
+    """For an address that no page has."""
+    assert isinstance(error, HTTPException)
+    if "text/html" not in request.headers.get("accept", ""):
+        return PlainTextResponse(error.detail, 404)
+    return _refusal(Visit(request), "", HTTPException(404, "There is no page at this address."))
 
 
 def _refusal(visit: Visit, path: str, error: HTTPException) -> Response:

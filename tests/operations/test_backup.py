@@ -9,6 +9,7 @@ import pytest
 
 from forgebot.config.load import load
 from forgebot.errors import ForgebotError
+from forgebot.store import flags
 from forgebot.store.database import DATABASE_NAME, Database
 from forgebot.upkeep import backups
 from tests.support.waiting import until
@@ -69,8 +70,8 @@ class Home:
     def back_up(self):
         return backups.back_up(self.settings, self.config, self.saved)
 
-    def restore(self, *, replace=False):
-        return backups.restore(self.settings, self.config, self.saved, replace=replace)
+    def restore(self, *, replace=False, **options):
+        return backups.restore(self.settings, self.config, self.saved, replace=replace, **options)
 
 
 @pytest.fixture
@@ -95,6 +96,16 @@ def test_a_new_installations_empty_database_gives_way(home):
     sql(home.database, "DELETE FROM deliveries")
     assert home.restore().set_aside is None
     assert sql(home.database, "SELECT kind FROM deliveries") == [("issues",)]
+
+
+async def test_a_restore_can_hold_runs_back_and_leaves_the_backup_as_it_was(home):
+    home.back_up()
+    before = (home.saved / DATABASE_NAME).read_bytes()
+    for paused in (True, False):
+        home.restore(paused=paused)
+        with closing(Database(home.database.parent)) as db:
+            assert await db.read(flags.is_paused) is paused
+    assert (home.saved / DATABASE_NAME).read_bytes() == before
 
 
 @pytest.mark.parametrize("is_damaged", [False, True])

@@ -3,13 +3,15 @@
 import json
 import os
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
+from typer.testing import CliRunner
 
+from forgebot.cli import app
 from forgebot.demo.gitea import free_port
 from tests.support import agent_clis
-from tests.support.deployment import give
 
 
 class Diagnosis:
@@ -34,7 +36,12 @@ class Diagnosis:
 def doctor(sudo):
     def run(bot, *arguments, **variables):
         bot.write_config()
-        return Diagnosis(sudo(bot, "doctor", "--json", *arguments, **variables))
+        if bot.gateway_account:
+            return Diagnosis(sudo(bot, "doctor", "--json", *arguments, **variables))
+        # With no account to change to, it needs no process of its own.
+        command = bot.command("doctor", "--json", *arguments)[1:]
+        done = CliRunner().invoke(app, command, env=variables, catch_exceptions=False)
+        return Diagnosis(subprocess.CompletedProcess([], done.exit_code, done.stdout, done.stderr))
 
     return run
 
@@ -55,7 +62,6 @@ def test_a_whole_installation_is_sound_and_is_left_as_it_was(whole, site, doctor
     own = {"branch_filter": "release", "authorization_header": "Bearer proxy"}
     change = {"events": [*events, "pull_request_review"], **own}
     before = site.gitea.api("PATCH", f"{hooks}/{hook['id']}", change)
-    assert set(doctor(bot).warnings) == {"webhook home"}
 
     found = doctor(bot, "--hook", bot.project.name, FORGEBOT_HOOK_TOKEN=bot.alice.token)
     assert found.broken == found.warnings == {}
@@ -169,6 +175,7 @@ def test_the_webhook(bot, site, doctor):
         found = doctor(bot, "--hook", bot.project.name, "--wait", "1", FORGEBOT_HOOK_TOKEN=token)
         return found.broken["webhook home"]
 
+    assert "none has arrived yet" in doctor(bot).warnings["webhook home"]
     assert "has no active webhook" in trouble()
     assert "may manage the webhooks" in trouble(bot.bot.token)
     site.gitea.create_webhook(bot.project.name, url, events=["issues", "issue_comment"])
@@ -179,13 +186,13 @@ def test_the_webhook(bot, site, doctor):
     assert "secrets differ" in words
 
 
-def test_sandbox_and_workspaces(whole, doctor):
-    bot = whole
+def test_sandbox_and_workspaces(bot, doctor):
+    bot.script("true")
     tools = bot.folder / "tools"
     tools.mkdir()
     bot.bridge.env["PATH"] = str(tools)
     bot.config["agents"]["script"]["command"][0] = "/bin/bash"
-    bot.start()
+    bot.bridge.start()
     assert "`git` is not on" in doctor(bot).broken["workspaces local"]
 
     (tools / "git").symlink_to("/usr/bin/git")
@@ -194,19 +201,19 @@ def test_sandbox_and_workspaces(whole, doctor):
     (tools / "bwrap").write_text("#!/bin/sh\necho 'setting up uid map: denied' >&2; exit 1\n")
     (tools / "bwrap").chmod(0o755)
     found = doctor(bot)
-    assert set(found.broken) == {"sandbox local"}
+    assert set(found.broken) == {"gateway", "sandbox local"}
     assert "uid map: denied" in found.broken["sandbox local"]
 
 
-def test_each_agents_presence_version_and_login(separated, doctor, offline):
-    bot, agents = separated, separated.config["agents"]
+def test_each_agents_presence_version_and_login(bot, doctor, offline):
+    agents = bot.config["agents"]
     bot.runs["sequence"] = ["claude", "codex", "pi", "absent", "damaged"]
     agents["absent"] = {"protocol": "command", "command": ["no-such-agent"]}
     failing = ["sh", "-c", 'echo "no luck with $API_KEY" >&2; exit 3']
     agents["damaged"] = {"protocol": "claude", "command": failing, "env": {"API_KEY": "sesame-12"}}
-    bot.start()
+    bot.bridge.start()
     found = doctor(bot).broken
-    assert set(found) == {f"agent {name}" for name in bot.runs["sequence"]}
+    assert set(found) == {"gateway", *(f"agent {name}" for name in bot.runs["sequence"])}
     assert "finds no program no-such-agent" in found["agent absent"]
     assert "does not start: no luck with [masked]" in found["agent damaged"]
     for name in ("claude", "codex", "pi"):
@@ -216,10 +223,9 @@ def test_each_agents_presence_version_and_login(separated, doctor, offline):
     del bot.runs["sequence"], agents["absent"], agents["damaged"]
     for name in agent_clis.AGENTS:
         agents[name] = agent_clis.configure(name, bot.bridge.home, "http://127.0.0.1:9")
-    give(bot.bridge.home, bot.agent_account)
     agents["uninstalled"] = {"protocol": "pi", "command": ["no-such-agent"]}
     found = doctor(bot)
-    assert found.broken == {}
+    assert set(found.broken) == {"gateway"}
     states = {c["subject"]: c["state"] for c in found.checks if c["check"] == "agent"}
     unsure = dict.fromkeys(("codex", "opencode", "uninstalled"), "warning")
     assert states == dict.fromkeys(("claude", "pi", "gemini"), "ok") | unsure

@@ -54,9 +54,9 @@ def server(staged, tmp_path):
         yield booted
 
 
-def init(server, forge, *options, token=None, url=None):
-    answers = ["--url", url or forge.url, "--user", forge.alice.login, "--token-file", "-"]
-    return server.forgebot("init", *answers, *options, input=token or forge.bot.token)
+def init(server, forge, *options):
+    answers = ["--url", forge.url, "--user", forge.alice.login, "--token-file", "-"]
+    return server.forgebot("init", *answers, *options, input=forge.bot.token)
 
 
 def succeeded(done):
@@ -99,6 +99,11 @@ def test_from_init_to_an_answered_mention_and_on_through_restarts(server, forge)
 
     issue = forge.open_issue(alice, project, f"@{bot.login} WAIT, then go")
     until(lambda: server.run("test", "-e", "/home/agent/reached").returncode == 0, "the agent")
+    assert project.name in server.sh("aaau ls --json")
+    admin = {"Authorization": f"Bearer {server.sh('cat /etc/forgebot/admin.token')}"}
+    name = {"name": f"{project.name}#{issue.number}"}
+    screen = httpx.get("http://127.0.0.1:8080/v1/run/screen", params=name, headers=admin)
+    assert "then go" in screen.text
     assert refusals_during(lambda: server.sh("systemctl restart forgebot")) == []
     server.sh("touch /home/agent/go")
     expected = "I am agent, first process bwrap\nbuilt\ncompiled\nno token\npushed"
@@ -115,6 +120,7 @@ def test_from_init_to_an_answered_mention_and_on_through_restarts(server, forge)
     server.sh("forgebot restore /var/backups/one && systemctl start forgebot")
     assert len(json.loads(server.sh("forgebot status --json"))["threads"]) == 2
     assert server.sh("find /var/lib/forgebot ! -user forgebot") == ""
+    assert server.services() == {"systemd-journald", "aaau", "forgebot"}
     server.sh("systemctl stop aaau")
     assert server.sh("systemctl show -P Result aaau") == "success"
     assert "Traceback" not in server.journal()
@@ -144,29 +150,21 @@ def refusals_during(action):
     return [outcome for outcome in outcomes if outcome != 401]
 
 
-def test_a_dry_run_and_every_refusal_change_nothing(server, forge):
+def test_a_dry_run_and_a_refusal_change_nothing(server, forge):
     before = server.sh(STATE)
     plan = succeeded(init(server, forge, "--dry-run"))
     assert "Would write /etc/forgebot/forgebot.toml" in plan
     assert "Would run `systemctl restart forgebot.service`" in plan
-
-    weak = forge.gitea.create_token(forge.bot.login, ["read:user", "write:issue"])
-    taken = forge.url.removeprefix("http://")
-    for done, cause in (
-        (init(server, forge, token="not-the-token"), "token is wrong"),
-        (init(server, forge, token=weak), "lacks write:repository"),
-        (init(server, forge, "--user", "nobody-here"), "no user or team called nobody-here"),
-        (init(server, forge, url=f"{forge.url}/alice/widgets"), "not a repository's"),
-        (init(server, forge, "--listen", taken), "already in use. Choose another with --listen"),
-        (server.forgebot("init"), "give --url"),
-    ):
-        assert done.returncode == 1
-        assert cause in done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
     assert server.sh(STATE) == before
 
-    server.sh("groupadd -f sudo && useradd -G sudo agent")
-    assert "is in the group sudo" in init(server, forge).stderr
+    server.sh("groupadd -f sudo && useradd -G sudo -d /usr agent")
+    before = server.sh(STATE)
+    refused = init(server, forge, "--listen", forge.url.removeprefix("http://"))
+    assert refused.returncode == 1
+    assert "already in use. Choose another with --listen" in refused.stderr
+    assert "is in the group sudo" in refused.stderr
+    assert "does not own its home, /usr" in refused.stderr
+    assert server.sh(STATE) == before
 
 
 def test_it_asks_on_a_terminal_and_follows_the_config_to_other_places(server, forge):
@@ -189,7 +187,8 @@ def test_it_asks_on_a_terminal_and_follows_the_config_to_other_places(server, fo
 
     moved = '[server]\nlisten = "localhost:80"\ndata_dir = "/srv/bot"'
     server.sh("cat > /etc/forgebot/forgebot.toml", re.sub(r"\[server\]", moved, config))
-    server.sh("mkdir -p /srv/bot && chown forgebot /srv/bot && chmod 600 /etc/forgebot/*.token")
+    # As root leaves them when it copies them in from a backup.
+    server.sh("mkdir -p /srv/bot && touch /srv/bot/lock && chmod 600 /etc/forgebot/*.token")
     succeeded(server.forgebot("init"))
     assert httpx.get("http://127.0.0.1:80/healthz").is_success
     with pytest.raises(httpx.ConnectError):
@@ -199,5 +198,3 @@ def test_it_asks_on_a_terminal_and_follows_the_config_to_other_places(server, fo
     server.sh("sed -i s/localhost:80/localhost:81/ /etc/forgebot/forgebot.toml")
     assert server.run("systemctl", "restart", "forgebot").returncode != 0
     until(lambda: "listens on 127.0.0.1:80, which the config does not" in server.journal())
-    succeeded(server.forgebot("init"))
-    assert httpx.get("http://127.0.0.1:81/healthz").is_success

@@ -48,6 +48,7 @@ for folder in home opt usr/local/bin etc/systemd lib/systemd/system lib/systemd/
 do
     mount -t tmpfs -o mode=755 tmpfs $folder
 done
+[ ! -d usr/local/lib/systemd ] || mount -t tmpfs -o mode=755 tmpfs usr/local/lib/systemd
 for target in sysinit basic sockets network-online; do
     printf '[Unit]\nDefaultDependencies=no\n' > lib/systemd/system/$target.target
 done
@@ -139,6 +140,7 @@ class Server:
         try:
             self._pid = until(first_process, "systemd to start")
             until(lambda: self.is_active("systemd-journald"), "the journal")
+            assert self.services() == {"systemd-journald"}
             # While anything covers a part of /proc, the kernel lets no sandbox mount its own.
             self.sh("umount --lazy /proc/sys")
         except BaseException:
@@ -176,6 +178,10 @@ class Server:
 
     def is_active(self, unit):
         return self.run("systemctl", "is-active", unit).returncode == 0
+
+    def services(self):
+        listed = self.sh("systemctl list-units --type=service --no-legend --plain")
+        return {line.split()[0].removesuffix(".service") for line in listed.splitlines()}
 
     def journal(self):
         return self.run("journalctl", "--no-pager", "--output=cat").stdout

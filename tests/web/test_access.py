@@ -176,3 +176,9 @@ async def test_a_prefix_may_be_stripped_or_passed_on(serve):
             assert all(link.startswith("/tools/bot/") for link in links)
         assert (await web.http.post(f"{start}/webhooks/home")).status_code == 401
     assert (await web.http.get("/tools/bot")).headers["location"] == "/tools/bot/"
+
+
+async def test_a_browser_at_an_unknown_address_is_led_back(web):
+    page = await web.http.get("/nowhere", headers={"Accept": "text/html"})
+    assert (page.status_code, "Back to the overview" in page.text) == (404, True)
+    assert (await web.http.get("/nowhere")).text == "Not Found"
