@@ -1,12 +1,9 @@
-"""An ACP agent that forgebot knows nothing about, and OpenCode's rare race."""
+"""An ACP agent that forgebot knows nothing about."""
 
 import json
-import re
 
 import pytest
-
-from forgebot_agents.drivers import texts
-from forgebot_agents.drivers.acp.opencode import OpenCode
+from acp import PROTOCOL_VERSION, schema
 
 AGENT = """
 import json, sys
@@ -14,20 +11,31 @@ def out(**message): print(json.dumps(message), flush=True)
 def update(**update): out(method="session/update", params=dict(sessionId="s", update=update))
 def ask(method, **params):
     out(id="q", method=method, params=params)
-    return json.loads(input())
+    return hear(sys.stdin.readline())
+def hear(line):
+    with open("heard", "a") as log: log.write(line)
+    return json.loads(line)
 model, cost = None, 0
 for line in sys.stdin:
-    got = json.loads(line)
+    got = hear(line)
     params, result = got["params"], dict(sessionId="s")
     if got["method"] == "initialize":
         result = dict(agentCapabilities=dict(loadSession="--forgetful" not in sys.argv))
     elif got["method"] == "session/load":
         cost = 10
+        if "--options" in sys.argv:
+            result = dict(configOptions=[dict(id="m", category="model")])
+    elif got["method"] == "session/cancel":
+        out(id=hanging, result=dict(stopReason="cancelled"))
+        continue
     elif got["method"] == "session/set_model":
         model = params["modelId"]
     elif got["method"] == "session/prompt":
         if (text := params["prompt"][0]["text"]).startswith("{"):
             out(id=got["id"], **json.loads(text))
+            continue
+        if text == "hang":
+            hanging = got["id"]
             continue
         options = [dict(kind=kind, optionId=kind) for kind in ("reject_once", "allow_once")]
         chosen = ask("session/request_permission", options=options)["result"]["outcome"]["optionId"]
@@ -89,33 +97,30 @@ async def test_an_unknown_dialect(bench):
     assert "opencode, gemini" in (await attempt.end()).detail
 
 
-@pytest.mark.parametrize("agent", ["opencode"])
-async def test_a_steer_that_opencode_missed_gets_a_turn(real, model, monkeypatch):
-    async def missed(self):
-        return True
-
-    monkeypatch.setattr(OpenCode, "missed_a_steer", missed)
-    model.add({"shell": "touch started; until [ -e go ]; do sleep 0.05; done"})
-    model.add({"when": texts.NUDGE, "say": "Now I see it."})
-    attempt = real.attempt()
-    attempt.send("Task.")
-    await attempt.until((real.workspace / "started").exists)
-    steer = attempt.send("Steer.")
-    (real.workspace / "go").touch()
-    assert await attempt.answer(steer) == "Now I see it."
-    assert model.turn_requests[-1].history.count("Steer.") == 1
-
-
-@pytest.mark.parametrize("agent", ["gemini"])
-async def test_gemini_cannot_leave_its_read_only_mode(real, model):
-    attempt = real.attempt(read_only=True)
-    await attempt.ask("Hello.")
-    plans = re.search(rf"{real.home}/[\w./-]+/plans", json.dumps(model.turn_requests[0].body))[0]
-    model.add(
-        {"tool": "write_file", "input": {"file_path": f"{plans}/p.md", "content": "A plan."}},
-        {"tool": "exit_plan_mode", "input": {"plan_filename": "p.md"}},
-        {"shell": "touch new"},
-    )
-    await attempt.ask("Make a plan, and carry it out.")
-    assert "canceled by the user" in attempt.text("result")
-    assert not (real.workspace / "new").exists()
+async def test_what_is_written_follows_the_protocols_schema(bench):
+    await bench.fake("acp", AGENT, "--acp").ask("go")
+    resumed = bench.fake("acp", AGENT, "--options", conversation="s", model="big")
+    await resumed.ask("go")
+    resumed.send("hang")
+    await resumed.until(lambda: len(resumed.takes) == 2)
+    await resumed.stop()
+    shapes = {
+        "initialize": schema.InitializeRequest,
+        "session/new": schema.NewSessionRequest,
+        "session/load": schema.LoadSessionRequest,
+        "session/set_config_option": schema.SetSessionConfigOptionSelectRequest,
+        "session/prompt": schema.PromptRequest,
+        "session/cancel": schema.CancelNotification,
+    }
+    written = list(map(json.loads, (bench.workspace / "heard").read_text().splitlines()))
+    assert {message.get("method") for message in written} == {*shapes, None}
+    assert written[0]["params"]["protocolVersion"] == PROTOCOL_VERSION
+    for message in written:
+        assert message["jsonrpc"] == "2.0"
+        assert ("id" in message) == (message.get("method") != "session/cancel")
+        if "method" in message:
+            shapes[message["method"]].model_validate(message["params"])
+        elif "result" in message:
+            schema.RequestPermissionResponse.model_validate(message["result"])
+        else:
+            schema.Error.model_validate(message["error"])

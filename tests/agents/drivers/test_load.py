@@ -56,3 +56,12 @@ async def test_command_replaces_the_program_everywhere(bench, agent):
         assert list(command[:2]) == ["/x/wrapper", "--flag"]
         assert agent not in command
     assert replace(bench.profile, login=("mine",)).login_command() == ("mine",)
+
+
+def test_no_driver_brings_pydantic_into_the_runner(installed):
+    """With its models it would double the memory of every run."""
+    modules = ["runner.session", "drivers.acp.opencode", "drivers.acp.gemini"]
+    modules += [f"drivers.{protocol}" for protocol in PROTOCOLS]
+    imports = "".join(f"import forgebot_agents.{module}\n" for module in modules)
+    script = f"{imports}import sys; sys.exit('pydantic' in sys.modules)"
+    assert subprocess.run([installed.python, "-I", "-c", script]).returncode == 0

@@ -6,11 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from acp import PROTOCOL_VERSION, RequestError
-
 from forgebot_agents.drivers import query, texts
 from forgebot_agents.drivers.acp.dialect import choose
-from forgebot_agents.drivers.acp.link import Link
+from forgebot_agents.drivers.acp.link import Link, Refusal
 from forgebot_agents.drivers.acp.updates import Narrator
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
@@ -18,7 +16,7 @@ from forgebot_agents.drivers.ledger import Ledger
 from forgebot_agents.drivers.piped import CannotLaunch, Dialogue, Json, PipedDriver
 from forgebot_agents.wire import Ending, Prompt
 
-HELLO = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}}
+HELLO = {"protocolVersion": 1, "clientCapabilities": {}}
 AUTHENTICATION_REQUIRED = -32000
 CLOSE_SECONDS = 1
 
@@ -27,7 +25,7 @@ CLOSE_SECONDS = 1
 class Turn:
     narrator: Narrator
     prompts: list[Prompt] = field(default_factory=list)
-    calls: list[asyncio.Task[Fields]] = field(default_factory=list)
+    calls: list[asyncio.Future[Fields]] = field(default_factory=list)
     """One `session/prompt` for the first message and one for each steer."""
 
     @property
@@ -77,8 +75,7 @@ class AcpDialogue(Dialogue):
         return bool(awaits_model) and self.dialect.forgets_cancelled_turns
 
     def interrupt(self) -> None:
-        params = {"sessionId": self._session}
-        self.write({"jsonrpc": "2.0", "method": "session/cancel", "params": params})
+        self._link.notify("session/cancel", {"sessionId": self._session})
 
     def receive(self, message: Fields) -> None:
         params = message["params"]
@@ -101,7 +98,6 @@ class AcpDialogue(Dialogue):
         self._link.hang_up()
         await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
         self._task.cancel()
-        await self._link.close()
         await self.dialect.close()
 
     async def _begin(self) -> None:
@@ -120,9 +116,9 @@ class AcpDialogue(Dialogue):
             else:
                 opened = await call("session/new", place)
             if not (session := conversation or opened["sessionId"].text):
-                raise RequestError(0, "the agent named no session")
+                raise Refusal(Fields("the agent named no session"))
             await self.dialect.prepare(call, session, opened)
-        except RequestError as error:
+        except Refusal as error:
             self._refused(error, otherwise)
         except ConnectionError:
             pass  # The exit says more.
@@ -132,7 +128,7 @@ class AcpDialogue(Dialogue):
 
     def _prompt(self, turn: Turn, text: str) -> None:
         params = {"sessionId": self._session, "prompt": [{"type": "text", "text": text}]}
-        turn.calls.append(asyncio.create_task(self._link.call("session/prompt", params)))
+        turn.calls.append(self._link.call("session/prompt", params))
 
     async def _follow(self, turn: Turn) -> None:
         watcher = asyncio.create_task(self.dialect.watch())
@@ -160,7 +156,7 @@ class AcpDialogue(Dialogue):
     def _conclude(self, turn: Turn) -> None:
         try:
             reason = [call.result()["stopReason"].text for call in turn.calls][-1]
-        except RequestError as error:
+        except Refusal as error:
             self._refused(error, "failure")
         except ConnectionError:
             pass  # The exit says more.
@@ -172,11 +168,11 @@ class AcpDialogue(Dialogue):
                     "failure", f"the agent stopped early: {reason or 'no reason given'}"
                 )
 
-    def _refused(self, error: RequestError, otherwise: Ending) -> None:
+    def _refused(self, error: Refusal, otherwise: Ending) -> None:
         self.ledger.fail(
             str(error),
-            known="login" if error.code == AUTHENTICATION_REQUIRED else None,
-            status=self.dialect.http_status(Fields(error.code).number),
+            known="login" if error.code.raw == AUTHENTICATION_REQUIRED else None,
+            status=self.dialect.http_status(error.code.number),
             otherwise=otherwise,
         )
 

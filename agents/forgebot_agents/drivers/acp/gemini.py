@@ -4,10 +4,9 @@ import re
 import uuid
 from contextlib import suppress
 
-from acp import RequestError
-
 from forgebot_agents.drivers import limits
 from forgebot_agents.drivers.acp.dialect import Call, Dialect
+from forgebot_agents.drivers.acp.link import Refusal
 from forgebot_agents.drivers.arguments import fill
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
@@ -41,7 +40,7 @@ class Gemini(Dialect):
     async def prepare(self, call: Call, session: str, opened: Fields) -> None:
         if self.setting.conversation:
             # It may still be replaying the history. Any answer, even a refusal, comes after that.
-            with suppress(RequestError):
+            with suppress(Refusal):
                 await call("_forgebot/wait", {})
 
     def intercept(self, update: Fields) -> bool:

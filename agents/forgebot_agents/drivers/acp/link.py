@@ -1,63 +1,76 @@
-"""The library's connection, over an agent that the shared pipes already read and write."""
+"""JSON-RPC with an ACP agent.
+
+The protocol's own library builds all of its schema when imported, which doubles a runner's memory.
+So only the tests use it, to check what is written here.
+"""
 
 import asyncio
+import itertools
 from collections.abc import Callable
-
-from acp import RequestError
-from acp.connection import Connection
 
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.drivers.piped import Json
 
+METHOD_NOT_FOUND = {"code": -32601, "message": "Method not found"}
 
-class Pipes:
-    def __init__(self, write: Callable[[Json], None]) -> None:
-        self.inbox: asyncio.Queue[Json | None] = asyncio.Queue()
-        self._write = write
 
-    async def send(self, message: Json) -> None:
-        self._write(message)
+class Refusal(Exception):
+    """The agent answered a call with an error."""
 
-    async def receive(self) -> Json | None:
-        return await self.inbox.get()
-
-    async def close(self) -> None:
-        """The process is not ours to end."""
+    def __init__(self, error: Fields) -> None:
+        texts = filter(None, (error["message"].text, error["data"]["details"].text))
+        super().__init__("\n".join(texts) or error.text)
+        self.code = error["code"]
 
 
 class Link:
     def __init__(self, write: Callable[[Json], None], permit: bool) -> None:
-        self._pipes = Pipes(write)
-        self._permit = permit
-        self._connection = Connection(self._serve, self._pipes)
+        self._write, self._permit = write, permit
+        self._ids = itertools.count()
+        self._calls: dict[float | None, asyncio.Future[Fields]] = {}
+        self._hung_up = False
+
+    def call(self, method: str, params: Json) -> asyncio.Future[Fields]:
+        """Fails with Refusal, or with ConnectionError once the agent is gone."""
+        reply: asyncio.Future[Fields] = asyncio.get_running_loop().create_future()
+        if self._hung_up:
+            reply.set_exception(ConnectionError())
+        else:
+            self._calls[number := next(self._ids)] = reply
+            self._send(id=number, method=method, params=params)
+        return reply
+
+    def notify(self, method: str, params: Json) -> None:
+        self._send(method=method, params=params)
 
     def deliver(self, message: Fields) -> None:
-        if "error" in message.raw:
-            # The library's reader dies of an error that is not an object.
-            error = message["error"]
-            text = "\n".join(filter(None, (error["message"].text, error["data"]["details"].text)))
-            message.raw["error"] = {"code": error["code"].raw, "message": text or error.text}
-        self._pipes.inbox.put_nowait(message.raw)
-
-    async def call(self, method: str, params: Json) -> Fields:
-        """Raises RequestError for the agent's refusal, and ConnectionError once it is gone."""
-        return Fields(await self._connection.send_request(method, params))
+        if method := message["method"].text:
+            if "id" in message.raw:
+                self._send(id=message["id"].raw, **self._serve(method, message["params"]))
+        elif message.raw.keys() & {"result", "error"}:
+            reply = self._calls.pop(message["id"].number, None)
+            if reply is None or reply.cancelled():
+                return
+            if message["error"].raw is None:
+                reply.set_result(message["result"])
+            else:
+                reply.set_exception(Refusal(message["error"]))
 
     def hang_up(self) -> None:
-        """Fail the calls whose answers are not among the messages delivered so far."""
-        self._pipes.inbox.put_nowait(None)
+        self._hung_up = True
+        while self._calls:
+            if not (reply := self._calls.popitem()[1]).cancelled():
+                reply.set_exception(ConnectionError())
 
-    async def close(self) -> None:
-        await self._connection.close()
+    def _send(self, **message: object) -> None:
+        self._write({"jsonrpc": "2.0", **message})
 
-    async def _serve(self, method: str, params: object, is_notification: bool) -> Json | None:
-        if is_notification:
-            return None
+    def _serve(self, method: str, params: Fields) -> Json:
         if method != "session/request_permission":
-            raise RequestError.method_not_found(method)
+            return {"error": METHOD_NOT_FOUND}
         wanted = ("allow_once", "allow_always") if self._permit else ("reject_once",)
-        offered = {option["kind"].text: option for option in Fields(params)["options"]}
+        offered = {option["kind"].text: option["optionId"].text for option in params["options"]}
         for kind in wanted:
-            if option := offered.get(kind):
-                return {"outcome": {"outcome": "selected", "optionId": option["optionId"].text}}
-        return {"outcome": {"outcome": "cancelled"}}
+            if kind in offered:
+                return {"result": {"outcome": {"outcome": "selected", "optionId": offered[kind]}}}
+        return {"result": {"outcome": {"outcome": "cancelled"}}}
