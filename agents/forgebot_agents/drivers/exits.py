@@ -2,11 +2,18 @@
 
 import signal
 
+from forgebot_agents.wire import Ending
+
 
 def fatal_signal(status: int) -> int | None:
     """The signal behind an exit status. Bubblewrap and shells pass it on as 128 + N."""
     number = -status if status < 0 else status - 128
     return number if 0 < number < signal.NSIG else None
+
+
+def ending(status: int, began: bool) -> Ending:
+    """A program that was killed while it started may well start the next time."""
+    return "crash" if began or fatal_signal(status) else "launch"
 
 
 def describe_exit(program: str, status: int, last_words: str) -> str:

@@ -125,7 +125,7 @@ class PipedDriver(Driver):
             stopper.cancel()
             await self._dialogue.close(str(self._child.errors))
         detail = exits.describe_exit(self.setting.program, status, str(self._child.errors))
-        self._ledger.end("crash" if self._dialogue.spoken else "launch", detail)
+        self._ledger.end(exits.ending(status, self._dialogue.spoken), detail)
 
     async def _wind_down(self) -> None:
         if not await within(START_SECONDS, self._stopped) and not self._dialogue.spoken:

@@ -84,6 +84,21 @@ async def test_an_exit_before_the_protocol(bench, protocol):
     assert "unknown option" in end.detail
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("sandboxed", [False, True])
+async def test_a_kill_before_the_protocol_is_a_crash(bench, protocol, sandboxed):
+    if sandboxed:
+        bench.sandbox()
+    bench.profile = Profile(
+        protocol=protocol, command=("sh", "-c", "kill -9 $$"), ready_pattern=">"
+    )
+    attempt = bench.attempt()
+    attempt.send("go")
+    end = await attempt.end()
+    assert end.ending == "crash"
+    assert "signal 9" in end.detail
+
+
 @pytest.mark.parametrize("protocol", PIPED)
 async def test_a_program_that_never_answers(bench, protocol, monkeypatch):
     monkeypatch.setattr(piped, "START_SECONDS", 0.1)

@@ -69,7 +69,7 @@ class TerminalDriver(TurnByTurnDriver):
                 self.ledger.fail("\n".join(found), known="usage_limit")
         if status is not None:
             detail = exits.describe_exit(self.setting.program, status, screen)
-            self.ledger.end("crash" if self._began else "launch", detail)
+            self.ledger.end(exits.ending(status, self._began), detail)
         return not self.ledger.over
 
     async def _start(self, console: Console) -> None:
