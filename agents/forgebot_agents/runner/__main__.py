@@ -1,20 +1,26 @@
 """`python -I -m forgebot_agents.runner`, on a terminal, with a `Launch` on descriptor 3."""
 
-import asyncio
+import gc
 import sys
-
-import msgspec
-
-from forgebot_agents import processes
-from forgebot_agents.runner.session import Session
-from forgebot_agents.wire import LAUNCH_DESCRIPTOR, Launch
-
-
-async def run(launch: Launch) -> int:
-    return await Session(launch).run()
 
 
 def main() -> None:
+    # Modules are never garbage. Searching them, now and at the exit, is a fifth of their cost.
+    gc.disable()
+    import asyncio
+
+    import msgspec
+
+    from forgebot_agents import processes
+    from forgebot_agents.runner.session import Session
+    from forgebot_agents.wire import LAUNCH_DESCRIPTOR, Launch
+
+    gc.freeze()
+    gc.enable()
+
+    async def run(launch: Launch) -> int:
+        return await Session(launch).run()
+
     processes.hide_memory()
     try:
         with open(LAUNCH_DESCRIPTOR, "rb") as source:
