@@ -3,9 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
-from forgebot_agents import drivers
 from forgebot_agents.runner.attempt import Attempt
 from forgebot_agents.runner.console import Console
 from forgebot_agents.runner.editor import MAX_CHARACTERS, Signal
@@ -51,22 +49,23 @@ class Controls:
         self._changes = asyncio.Queue()
         self._attempt: Attempt | None = None
         self._last_agent: tuple[str, str | None] = ("", None)
-        self._with_person = self._closed = self._executing = False
+        self._with_person = self._ordered = self._closed = self._executing = False
         self._remark = ""
 
     def order(self, command: Start | Deliver | OpenShell | Execute) -> None:
+        # A person who was here before the first order waits for it, since it names the agent.
+        awaited = self._with_person and not self._ordered
+        self._ordered = True
         if isinstance(command, OpenShell):
-            if self._with_person:
+            if self._with_person and not awaited:
                 return
             self._with_person = True
         elif isinstance(command, Execute):
             self._executing = True
             self._console.hint("")
-        elif isinstance(command, Start) and (profile := self._launch.agents.get(command.agent)):
-            # Importing now overlaps with the checkout. The attempt reports a failure.
-            with suppress(LookupError):
-                drivers.load(profile.protocol)
         self._changes.put_nowait(command)
+        if awaited and isinstance(command, Start):
+            self._changes.put_nowait(TakenOver())
 
     def typed(self, entry: str | Signal) -> None:
         if self._closed:
@@ -80,7 +79,8 @@ class Controls:
         elif entry.lower() == "/takeover":
             self._with_person = True
             self._transcript.say("Taking over, as soon as the workspace is free")
-            self._changes.put_nowait(TakenOver())
+            if self._ordered:
+                self._changes.put_nowait(TakenOver())
         elif re.fullmatch(r"/[\w-]*", entry):
             self._transcript.show("help", HELP)
         elif entry:
@@ -103,8 +103,6 @@ class Controls:
                 case Execute():
                     async for result in execute(change, self._site.shell, self._transcript):
                         self._report(result)
-                case TakenOver() if self._executing:
-                    pass  # Typed before it was known that there would be no agent.
                 case TakenOver():
                     await self._end_attempt()
                     self._report(change)

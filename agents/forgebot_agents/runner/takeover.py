@@ -25,6 +25,7 @@ h  hand back to the agent
 f  finish the run
 s  open a shell in the workspace
 r  return to where you were"""
+AFRESH = "n  open the agent on a new conversation, if it has lost this one"
 ANSWERS = {
     "h": "continue",
     "hand back": "continue",
@@ -36,6 +37,8 @@ ANSWERS = {
     "shell": "shell",
     "r": "return",
     "return": "return",
+    "n": "new",
+    "new": "new",
 }
 
 
@@ -89,10 +92,10 @@ class Takeover:
             self._transcript.show("help", f"Not sent, since you are taking over: {line}")
 
     async def _converse(self) -> Choice:
-        await self._open(self._interface())
+        maybe_lost = await self._open_interface()
         while True:
-            self._transcript.show("help", QUESTION)
-            self._console.hint("h, f, s or r")
+            self._transcript.show("help", f"{QUESTION}\n{AFRESH}" if maybe_lost else QUESTION)
+            self._console.hint("h, f, s, r or n" if maybe_lost else "h, f, s or r")
             self._answer = asyncio.get_running_loop().create_future()
             await self.find_conversation()
             match ANSWERS.get((await self._answer).lower().removeprefix("/")):
@@ -103,7 +106,16 @@ class Takeover:
                 case "shell":
                     await self._open(None)
                 case "return":
-                    await self._open(self._interface())
+                    maybe_lost = await self._open_interface()
+                case "new" if maybe_lost:
+                    self.conversation = None
+                    maybe_lost = await self._open_interface()
+
+    async def _open_interface(self) -> bool:
+        """Whether it failed on an earlier conversation. Agents save none that stayed empty."""
+        resumes, interface = bool(self.conversation), self._interface()
+        status = await self._open(interface)
+        return bool(resumes and interface and status)
 
     def _interface(self) -> list[str] | None:
         if not (profile := self._launch.agents.get(self.agent)):
@@ -119,7 +131,7 @@ class Takeover:
             self._transcript.show("notice", f"{self.agent}'s interface cannot be opened: {error}")
             return None
 
-    async def _open(self, interface: list[str] | None) -> None:
+    async def _open(self, interface: list[str] | None) -> int | None:
         site, profile = self._site, self._launch.agents.get(self.agent)
         env = site.environment(profile.env if profile else {})
         command = interface or [shutil.which("bash", path=env["PATH"]) or SH, "-i"]
@@ -132,8 +144,10 @@ class Takeover:
             confined = site.sandbox.confine(claiming, env, keep_terminal=True)
             if status := await inner.run(confined, site.places.workspace, env):
                 self._transcript.say(f"It exited with {status}.")
+            return status
         except OSError as error:
             self._transcript.show("bad", f"It could not be started: {error}")
+            return None
         finally:
             await site.clear_processes()
 

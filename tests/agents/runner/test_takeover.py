@@ -93,6 +93,22 @@ def test_the_agents_own_interface_opens_on_its_conversation_in_the_sandbox(world
     assert run.events[2:] == [wire.HandedBack(choice="finish")]
 
 
+def test_a_lost_conversation_does_not_lock_a_person_out_of_the_interface(world):
+    screen = ("sh", "-c", 'echo "on ${1-a new one}"; [ $# = 0 ]', "sh", "{conversation}")
+    run = world.start(agents={"tui": Profile(protocol="command", command=(), interactive=screen)})
+    run.send(wire.OpenShell(agent="tui", conversation="lost"))
+    run.expect("on lost")
+    run.expect("n  open the agent on a new conversation")
+    run.type("n\r")
+    run.expect("on a new one")
+    run.expect(QUESTION)
+    run.type("n\r")
+    run.expect(QUESTION)
+    run.type("f\r")
+    run.event(wire.HandedBack)
+    assert run.screen.count("on a new one") == run.screen.count("n  open the agent") == 1
+
+
 def test_an_interface_that_is_missing_gives_way_to_a_shell(world):
     broken = Profile(protocol="command", command=("cat",), interactive=("no-such-tui",))
     assert "no-such-tui" in open_shell(world, agents={**AGENTS, "sh": broken}).screen
@@ -115,22 +131,26 @@ def test_secrets_are_masked_but_keys_still_echo(world):
     assert "Zq8x" not in run.screen
 
 
-def test_a_takeover_during_setup_comes_before_the_waiting_start(world):
-    run = world.start(setup=("sh", "-c", "until [ -e go ]; do sleep 0.02; done"))
-    run.begin("touch dropped")
+@pytest.mark.parametrize("order", ["start", "shell"])
+def test_a_takeover_during_setup_opens_the_agent_that_was_to_start(world, order):
+    screen = ("sh", "-c", 'echo "on $0"; read line', "{conversation}")
+    agents = {"tui": Profile(protocol="command", command=("touch", "ran"), interactive=screen)}
+    run = world.start(agents=agents, setup=("sh", "-c", "until [ -e go ]; do sleep 0.02; done"))
     run.expect("Running setup")
     run.type("/takeover\r")
     run.expect("Taking over")
     (world.workspace / "go").touch()
-    await_shell(run)
+    run.event(wire.Prepared)
+    if order == "start":
+        run.begin("go", agent="tui", conversation="c-1")
+    else:
+        run.send(wire.OpenShell(agent="tui", conversation="c-1"))
+    run.expect("on c-1")
     leave(run, "h")
     run.event(wire.HandedBack)
-    assert [type(event) for event in run.events[1:]] == [
-        wire.Prepared,
-        wire.TakenOver,
-        wire.HandedBack,
-    ]
-    assert not (world.workspace / "dropped").exists()
+    told = [wire.TakenOver()] if order == "start" else []
+    assert run.events[2:] == [*told, wire.HandedBack(choice="continue")]
+    assert not (world.workspace / "ran").exists()
 
 
 def test_an_idle_session_is_abandoned(world):
