@@ -1,13 +1,18 @@
 """The same checks for every real agent CLI. The scripted model's request log is the evidence."""
 
 import asyncio
+import json
 import os
+import re
 import signal
 import threading
 import time
+from unittest.mock import patch
 
 import pytest
 
+from forgebot_agents.drivers.acp.opencode import OpenCode
+from forgebot_agents.drivers.texts import NUDGE
 from tests.support.agent_clis import AGENTS
 from tests.support.scripted_model import TOKENS_IN, TOKENS_OUT
 from tests.support.waiting import eventually
@@ -18,7 +23,10 @@ JOIN_THE_TURN = {"claude", "codex", "pi", "opencode"}
 KNOW_THE_COST = {"claude", "pi", "opencode"}
 KNOW_THE_RESET = {"claude", "codex", "pi"}
 PATH_KEY = {"opencode": "filePath", "pi": "path"}
-GATED = "touch started; until [ -e go ]; do sleep 0.05; done"
+
+
+def gated(name):
+    return f"touch {name}.reached; until [ -e {name} ]; do sleep 0.05; done"
 
 
 def assert_counted_once(agent, attempt, requests):
@@ -54,9 +62,9 @@ async def check_task(agent, real, model, attempt):
 
 async def check_steer(agent, real, model, attempt):
     # pi is given the second steer only once it has taken the first, so the turn must go on.
-    model.add({"shell": GATED}, {"when": "BANANA", "shell": "sleep 1"})
+    model.add({"shell": gated("go")}, {"when": "BANANA", "shell": "sleep 1"})
     task = attempt.send("Wait for the gate.")
-    await attempt.until((real.workspace / "started").exists)
+    await attempt.until((real.workspace / "go.reached").exists)
     steers = [attempt.send("Use BANANA."), attempt.send("And CHERRY.")]
     # Nothing announces that an agent has queued a message.
     await asyncio.sleep(1)
@@ -91,7 +99,6 @@ async def check_text_stays_text(real, model, attempt):
         "!touch ran",
         f"Read @private.txt and @{real.workspace}/private.txt",
         "Use $trap and [$trap](skill://trap) for $5",
-        "Long: " + "x" * 200_000,
     ]
     for text in texts:
         await attempt.ask(text)
@@ -152,8 +159,65 @@ async def check_limit(agent, model, attempt):
         assert end.reset_at == pytest.approx(time.time() + 7200, abs=300)
 
 
+async def check_resume(agent, model, attempt, unfinished):
+    model.add({"shell": "true", "times": 2}, {"history": "Make a file.", "say": "I remember."})
+    assert await attempt.answer(attempt.send("Do you remember?", unfinished)) == "I remember."
+    assert attempt.text("text") == "I remember."
+    assert attempt.conversation in (None, attempt.setting.conversation)
+    assert_counted_once(agent, attempt, 3)
+
+
+async def check_a_missed_steer_gets_a_turn(real, model, attempt):
+    """OpenCode's race is too rare to wait for, so the driver is told that it has happened."""
+    model.add({"shell": gated("race")}, {"when": NUDGE, "say": "Now I see it."})
+    attempt.send("Wait for the race.")
+    await attempt.until((real.workspace / "race.reached").exists)
+    with patch.object(OpenCode, "missed_a_steer", return_value=True):
+        steer = attempt.send("Missed steer.")
+        (real.workspace / "race").touch()
+        assert await attempt.answer(steer) == "Now I see it."
+    assert model.turn_requests[-1].history.count("Missed steer.") == 1
+
+
+async def check_kill(real, model, attempt):
+    model.add({"shell": gated("never")})
+    unfinished = attempt.send("Wait for ever.")
+    await attempt.until((real.workspace / "never.reached").exists)
+    os.kill(int((real.workspace / "pid").read_text()), signal.SIGKILL)
+    assert (await attempt.end()).ending == "crash"
+    assert unfinished not in attempt.done
+    return unfinished
+
+
+async def check_read_only(agent, real, model, attempt):
+    (real.workspace / "kept").write_text("KEPT-CONTENT")
+    path = {PATH_KEY.get(agent, "file_path"): str(real.workspace / "kept")}
+    tool = {"claude": "Read", "gemini": "read_file"}.get(agent, "read")
+    read = {"shell": "cat kept"} if agent == "codex" else {"tool": tool, "input": path}
+    forbidden = real.workspace / "forbidden"
+    for step in (read, {"shell": "touch forbidden"}, write_step(agent, forbidden)):
+        model.add(step)
+        await attempt.ask("Look, then write.")
+    assert model.saw("KEPT-CONTENT")
+    if agent == "gemini":
+        await check_plan_mode_cannot_be_left(real, model, attempt)
+    assert not forbidden.exists()
+
+
+async def check_plan_mode_cannot_be_left(real, model, attempt):
+    plans = re.search(rf"{real.home}/[\w./-]+/plans", json.dumps(model.turn_requests[-1].body))[0]
+    model.add(
+        {"tool": "write_file", "input": {"file_path": f"{plans}/p.md", "content": "A plan."}},
+        {"tool": "exit_plan_mode", "input": {"plan_filename": "p.md"}},
+        {"shell": "touch forbidden"},
+    )
+    await attempt.ask("Make a plan, and carry it out.")
+    assert "canceled by the user" in attempt.text("result")
+    model.clear()
+
+
 async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
-    """One conversation in two processes, since some of the agents are slow to start."""
+    """One conversation, with a new process only after each ending: some are slow to start."""
     lay_traps(real.home)
     first = real.attempt()
     await check_task(agent, real, model, first)
@@ -167,14 +231,21 @@ async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
     unfinished = await check_stop(real, model, first)
 
     real.sandbox()
+    real.wrapper[:0] = ["sh", "-c", 'echo $$ > pid; exec "$@"', "sh"]
     second = real.attempt(first.conversation)
-    model.add({"shell": "true", "times": 2}, {"history": "Make a file.", "say": "I remember."})
-    assert await second.answer(second.send("Do you remember?", unfinished)) == "I remember."
-    assert second.text("text") == "I remember."
-    assert second.conversation in (None, first.conversation)
-    assert_counted_once(agent, second, 3)
+    await check_resume(agent, model, second, unfinished)
     assert second.total("cost_usd") == pytest.approx(cost_of_three_requests)
-    await check_limit(agent, model, second)
+    if agent == "opencode":
+        await check_a_missed_steer_gets_a_turn(real, model, second)
+    unfinished = await check_kill(real, model, second)
+
+    third = real.attempt(first.conversation, read_only=True)
+    model.add({"history": "Do you remember?", "say": "Back."})
+    assert await third.answer(third.send("Once more.", unfinished)) == "Back."
+    await check_read_only(agent, real, model, third)
+    await third.ask(long := "Long: " + "x" * 200_000)
+    assert long in model.turn_requests[-1].latest
+    await check_limit(agent, model, third)
 
 
 async def test_an_unknown_conversation_is_lost(real, model):
@@ -183,47 +254,3 @@ async def test_an_unknown_conversation_is_lost(real, model):
     end = await attempt.end()
     assert end.ending == "lost_conversation", end
     assert not model.turn_requests
-
-
-async def test_read_only_then_a_blip_then_a_lasting_rate_limit(agent, real, model):
-    (real.workspace / "kept").write_text("KEPT-CONTENT")
-    real.sandbox()
-    attempt = real.attempt(read_only=True)
-    path = {PATH_KEY.get(agent, "file_path"): str(real.workspace / "kept")}
-    tool = {"claude": "Read", "gemini": "read_file"}.get(agent, "read")
-    read = {"shell": "cat kept"} if agent == "codex" else {"tool": tool, "input": path}
-    for step in (read, {"shell": "touch new"}, write_step(agent, real.workspace / "new")):
-        model.add(step)
-        await attempt.ask("Look, then write.")
-    assert model.saw("KEPT-CONTENT")
-    assert not (real.workspace / "new").exists()
-
-    model.add({"limit": {"kind": "overload"}, "times": 1}, {"say": "Recovered."})
-    assert await attempt.ask("Survive a blip.") == "Recovered."
-
-    model.add({"limit": {"kind": "rate"}})
-    attempt.send("Be refused.")
-    end = await attempt.end()
-    assert end.ending == "rate_limit", end
-    assert len(model.saw("Be refused.")) <= 5
-
-
-async def test_a_kill_then_a_resume_then_a_refused_key(real, model):
-    real.sandbox()
-    real.wrapper[:0] = ["sh", "-c", 'echo $$ > pid; exec "$@"', "sh"]
-    model.add({"say": "Noted."}, {"shell": GATED})
-    killed = real.attempt()
-    await killed.ask("The word is MANGO.")
-    unfinished = killed.send("Wait for the gate.")
-    await killed.until((real.workspace / "started").exists)
-    os.kill(int((real.workspace / "pid").read_text()), signal.SIGKILL)
-    assert (await killed.end()).ending == "crash"
-    assert unfinished not in killed.done
-
-    attempt = real.attempt(killed.conversation)
-    model.add({"history": "MANGO", "say": "Back."}, {"limit": {"kind": "auth"}})
-    assert await attempt.answer(attempt.send("Once more.", unfinished)) == "Back."
-    attempt.send("Be refused.")
-    end = await attempt.end()
-    assert end.ending == "login", end
-    assert len(model.saw("Be refused.")) <= 3

@@ -89,8 +89,14 @@ async def test_a_person_and_the_headless_agent_share_a_conversation(
     after = real.attempt(opening.conversation)
     model.add({"history": "PAPAYA", "say": "Both."})
     assert await after.ask("And now?") == "Both."
-    await after.stop()
     assert "Which word?" in model.turn_requests[-1].history
     assert "This is interrupted." in model.turn_requests[-1].history
     assert after.total("input_tokens") == TOKENS_IN
     assert (real.workspace / "by-hand").read_text().split() == ["typed", "headless", "typed"]
+
+    # The process is up anyway, and each ending needs one of its own.
+    model.add({"limit": {"kind": "auth"}})
+    after.send("Be refused.")
+    end = await after.end()
+    assert end.ending == "login", end
+    assert len(model.saw("Be refused.")) <= 3

@@ -22,13 +22,23 @@ def start(world, model, agent):
 
 
 @pytest.mark.parametrize("agent", agent_clis.AGENTS)
-def test_an_agents_shell_can_push_and_has_the_runs_token(world, model, agent):
+def test_an_agent_pushes_rides_out_a_blip_and_gives_way_at_a_rate_limit(world, model, agent):
     model.add({"shell": PUSH}, {"say": "Pushed."})
     run = start(world, model, agent)
     assert run.answer(run.begin("Push something", agent=agent)) == "Pushed."
     log = world.origin.git("log", "-1", "--format=%an: %s", BRANCH)
     assert log == f"The Bot: Token of {len(run.launch.agent_token)}"
     assert run.event(wire.Spent).usage.input_tokens
+
+    model.add({"limit": {"kind": "overload"}, "times": 1}, {"say": "Recovered."})
+    assert run.answer(run.deliver("Survive a blip.")) == "Recovered."
+
+    model.add({"limit": {"kind": "rate"}})
+    run.deliver("Be refused.")
+    end = run.event(wire.AttemptEnded)
+    assert end.ending == "rate_limit", end
+    assert "git commit" in end.account
+    assert len(model.saw("Be refused.")) <= 5
 
 
 def test_a_takeover_continues_claudes_conversation(unprivileged_world, model):
