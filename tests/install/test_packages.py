@@ -20,7 +20,8 @@ def wheel(folder):
 def git_url(folder):
     if not (CHECKOUT / ".git").exists():
         pytest.skip("this is not a git checkout")
-    return f"git+{CHECKOUT.as_uri()}"
+    # Debian 12's pip takes `name @ git+file://` only with a host.
+    return CHECKOUT.as_uri().replace("file://", "git+file://localhost", 1)
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
