@@ -10,6 +10,7 @@ import httpx
 
 from forgebot.config.settings import ForgeSettings
 from forgebot.forges.api_rules import ApiCall, ApiRules
+from forgebot.forges.code import Code
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.model import (
     Account,
@@ -176,6 +177,16 @@ class Forge(ABC):
     @abstractmethod
     async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
         """Return the open one, if these branches already have one."""
+
+    # Code
+
+    @property
+    @abstractmethod
+    def code(self) -> Code: ...
+
+    async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
+        """None if there is no such file or ref. More than 1 MiB is an error."""
+        return await self.code.file(repo_id, path, ref)
 
     # For the proxy
 

@@ -14,6 +14,7 @@ from forgebot.forges.api_rules import ApiCall
 from forgebot.forges.base import Forge, GitAccess
 from forgebot.forges.gitea import checks, directory, files, hooks, polling, webhooks
 from forgebot.forges.gitea.api import NOT_THERE, RepoApi, pages
+from forgebot.forges.gitea.code import GiteaCode
 from forgebot.forges.gitea.payloads import Pull, Repository, Row, Text, User, order
 from forgebot.forges.gitea.reviews import submitted_reviews, whole_reviews, with_comments
 from forgebot.forges.gitea.rules import RULES
@@ -187,6 +188,10 @@ class GiteaForge(Forge):
                 if (str(pull.head.repo_id), pull.head.ref, pull.base.ref) == (repo_id, head, base):
                     return pull.subject(repo_id)
             raise
+
+    @property
+    def code(self) -> GiteaCode:
+        return GiteaCode(self._open, self._reviewing)
 
     # For the proxy
 

@@ -10,6 +10,7 @@ from forgebot.forges.api_rules import ApiCall
 from forgebot.forges.github import checks, directory, files, hooks, polling, threads, webhooks
 from forgebot.forges.github.app import AppClient
 from forgebot.forges.github.client import GitHubClient, repo_path
+from forgebot.forges.github.code import GitHubCode
 from forgebot.forges.github.rules import RULES
 from forgebot.forges.github.shapes import (
     Identified,
@@ -165,6 +166,10 @@ class GitHubForge(LinkedForge):
                 if pull.head and pull.head.repo and str(pull.head.repo.id) == repo_id:
                     return pull.as_subject(repo_id)
         return from_answer(self.client.checked(response), Issue).as_subject(repo_id)
+
+    @property
+    def code(self) -> GitHubCode:
+        return GitHubCode(self.client)
 
     # For the proxy
 

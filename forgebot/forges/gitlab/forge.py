@@ -19,6 +19,7 @@ from forgebot.forges.gitlab import (
     threads,
     webhooks,
 )
+from forgebot.forges.gitlab.code import GitLabCode
 from forgebot.forges.gitlab.history import NoteHistory
 from forgebot.forges.gitlab.rules import RULES
 from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, Project, account, path_of
@@ -160,6 +161,10 @@ class GitLabForge(LinkedForge):
                 if str(item.source_project_id) == repo_id:
                     return item.as_subject()
         return from_answer(self.client.checked(response), Issuable).as_subject()
+
+    @property
+    def code(self) -> GitLabCode:
+        return GitLabCode(self.client)
 
     # For the proxy
 

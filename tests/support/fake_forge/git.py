@@ -43,6 +43,40 @@ class BareRepo:
     def read(self, ref, path):
         return self.run("cat-file", "blob", f"{ref}:{path}")
 
+    def ask(self, *arguments):
+        """None where git fails."""
+        try:
+            return self.run(*arguments).decode().strip()
+        except subprocess.CalledProcessError:
+            return None
+
+    def blob(self, ref, path):
+        is_file = self.ask("cat-file", "-t", f"{ref}:{path}") == "blob"
+        return self.read(ref, path) if is_file else None
+
+    def tree(self, name):
+        """The mode, type, id and name of each entry."""
+        rows = self.ask("ls-tree", "-z", name).split("\0")[:-1]
+        return [row.replace("\t", " ", 1).split(" ", 3) for row in rows]
+
+    def changes(self, base, head):
+        """The old path, new path and hunks of each file."""
+        names = iter(self.ask("diff", "-z", "--name-status", "-M", f"{base}...{head}").split("\0"))
+        patches = ("\n" + self.ask("diff", "-M", f"{base}...{head}")).split("\ndiff --git ")[1:]
+        for patch in patches:
+            status, old = next(names), next(names)
+            new = next(names) if status.startswith("R") else old
+            yield old, new, "".join(patch.partition("@@")[1:])
+
+    def merge(self, base, head):
+        """None if they conflict."""
+        if not (tree := self.ask("merge-tree", "--write-tree", base, head)):
+            return None
+        who = ("-c", "user.name=Forge", "-c", "user.email=forge@example.test")
+        made = self.ask(*who, "commit-tree", tree, "-p", base, "-p", head, "-m", "Merge")
+        self.run("update-ref", f"refs/heads/{base}", made)
+        return made
+
     def serve(self, request, tail):
         """Returns the status, headers and body of the answer."""
         output = self.run(

@@ -94,6 +94,7 @@ class Thread(Writing):
     branch: str | None = None
     base: str | None = None
     sha: str | None = None
+    merged_as: str | None = None
     notes: list = field(default_factory=list)
     labels: list = field(default_factory=list)
     steps: list = field(default_factory=list)

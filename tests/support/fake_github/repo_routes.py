@@ -1,6 +1,5 @@
 """The API within one repository."""
 
-import base64
 from functools import partial
 
 from tests.support.fake_forge.records import moment, stamp
@@ -177,7 +176,9 @@ def add_pull(site, request, repo):
 
 @route("GET", REPO + "/pulls/{number}")
 def one_pull(site, request, repo, number):
-    return shapes.pull(site, _thread(repo, number, "pull"))
+    pull = _thread(repo, number, "pull")
+    merge = {"merged": bool(pull.merged_as), "merge_commit_sha": pull.merged_as or "f" * 40}
+    return shapes.pull(site, pull) | merge
 
 
 @route("GET", REPO + "/pulls/{number}/(?P<kind>reviews|comments)")
@@ -216,18 +217,6 @@ def reply(site, request, repo, number, comment):
 def branch_ref(site, request, repo, branch):
     sha = first(sha for name, sha in repo.git.branches().items() if name == branch)
     return {"ref": f"refs/heads/{branch}", "object": {"type": "commit", "sha": sha}}
-
-
-@route("GET", REPO + "/contents/{path+}")
-def contents(site, request, repo, path):
-    ref = request.query.get("ref", repo.default_branch)
-    return {
-        "type": "file",
-        "path": path,
-        "encoding": "base64",
-        "content": base64.b64encode(repo.git.read(ref, path)).decode(),
-        "download_url": f"{site.url}/raw/{repo.name}/{ref}/{path}?token={DOWNLOAD_TOKEN}",
-    }
 
 
 def _latest(repo, commit, *, jobs):

@@ -10,7 +10,7 @@ from tests.support.fake_forge.people import FakeSite, locked
 from tests.support.fake_forge.web import Reply, Server, error, first, page_of
 from tests.support.fake_github import apps, graphql, openapi, webhooks
 from tests.support.fake_github.account_routes import app_route
-from tests.support.fake_github.repo_routes import route
+from tests.support.fake_github.code_routes import route
 from tests.support.forge_site import Person, fresh
 
 

@@ -258,12 +258,6 @@ def branch(site, request, repo, name):
     return {"name": name, "commit": {"id": sha}}
 
 
-@route("GET", PROJECT + "/repository/files/{path}/raw")
-def raw_file(site, request, repo, path):
-    content = repo.git.read(request.query.get("ref", "HEAD"), path)
-    return Reply(200, content, {"Content-Type": "text/plain"})
-
-
 @route("GET", PROJECT + "/repository/commits/{commit}/statuses")
 def statuses(site, request, repo, commit):
     latest = {each.name: each for each in repo.checks if each.commit == commit}

@@ -57,6 +57,8 @@ def thread(site, record):
         return shape | {"confidential": record.confidential}
     shape |= {"sha": record.sha, "merged_at": None, "target_project_id": record.repo.id}
     shape |= {"source_branch": record.branch, "target_branch": record.base}
+    shape |= {"diff_refs": {"head_sha": record.sha}, "merge_commit_sha": record.merged_as}
+    shape |= {"state": "merged"} if record.merged_as else {}
     shape |= {"source_project_id": record.head_repo.id}
     return shape | ({} if record.head_repo is record.repo else {"allow_collaboration": False})
 

@@ -6,7 +6,7 @@ import secrets
 from tests.support.fake_forge.people import FakeSite
 from tests.support.fake_forge.web import Reply, error, first, page_of
 from tests.support.fake_gitlab import quick_actions, shapes, webhooks
-from tests.support.fake_gitlab.routes import route
+from tests.support.fake_gitlab.code_routes import route
 
 TOUCH_INTERVAL = 60
 _VERDICTS = {

@@ -1,0 +1,179 @@
+"""Files, trees, statuses and merges."""
+
+import asyncio
+import base64
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from itertools import count
+
+from msgspec import Struct
+
+from forgebot.errors import ForgeError
+from forgebot.forges import code
+from forgebot.forges.code import Changes, Entry, PullState, within
+from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi
+from forgebot.forges.gitea.payloads import Pull
+from forgebot.forges.model import Check, Place
+from forgebot.forges.shapes import from_answer
+
+
+class _Named(Struct):
+    name: str
+
+
+class _Pull(Pull, kw_only=True):
+    labels: list[_Named] | None = None
+    merged: bool = False
+    merge_commit_sha: str | None = None
+
+
+class _Object(Struct):
+    sha: str
+    path: str = ""
+    mode: str = ""
+
+
+class _Ref(Struct):
+    ref: str
+    object: _Object
+
+
+class _Tree(Struct):
+    tree: list[_Object] | None = None
+    total_count: int = 0
+
+
+class _Content(Struct):
+    type: str
+    sha: str
+    size: int
+    content: str | None = None
+
+
+class _File(Struct):
+    filename: str
+    previous_filename: str = ""
+
+
+class _Comparison(Struct):
+    total_commits: int
+
+
+class _Settings(Struct):
+    default_merge_style: str = ""
+
+
+class GiteaCode(code.Code):
+    def __init__(self, open: Callable[[str], Awaitable[RepoApi]], reviewing: asyncio.Lock) -> None:
+        self._open, self._reviewing = open, reviewing
+
+    async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
+        found = await _content(await self._open(repo_id), path, ref)
+        code.require_small(path, found.size if found else 0)
+        return base64.b64decode(found.content or "") if found else None
+
+    async def tip(self, repo_id: str, branch: str) -> str | None:
+        return await _ref(await self._open(repo_id), f"refs/heads/{branch}")
+
+    async def entries(self, repo_id: str, commit: str, path: str = "", id: str = "") -> list[Entry]:
+        api, found = await self._open(repo_id), list[Entry]()
+        for page in count(1):
+            answer = await api.get(f"/git/trees/{within(id or commit)}", params={"page": page})
+            listed = from_answer(answer, _Tree)
+            found += [
+                Entry(each.path, each.mode, each.sha) for each in listed.tree or () if each.path
+            ]
+            if not listed.tree or len(found) >= listed.total_count:
+                break
+        return found
+
+    async def contains(self, repo_id: str, commit: str, ancestor: str) -> bool:
+        api = await self._open(repo_id)
+        with suppress(Gone):
+            brief = {"files": "false", "verification": "false"}
+            whole = await api.get(
+                f"/git/commits/{within(commit)}", params=brief | {"stat": "false"}
+            )
+            path = f"/compare/{from_answer(whole, _Object).sha}...{within(ancestor)}"
+            return not from_answer(await api.get(path, params=brief), _Comparison).total_commits
+        return False
+
+    async def pull(self, place: Place) -> PullState:
+        pull = await (await self._open(place.repo_id)).one(f"/pulls/{place.number}", _Pull)
+        return PullState(
+            subject=pull.subject(place.repo_id),
+            labels=tuple(label.name for label in pull.labels or ()),
+            merged_as=(pull.merge_commit_sha or pull.head.sha) if pull.merged else None,
+        )
+
+    async def changes(self, place: Place, commit: str) -> Changes | None:
+        # A pull request names its branch's tip at once, but its diff is of this ref, which lags.
+        api, ref = await self._open(place.repo_id), f"refs/pull/{place.number}/head"
+        if await _ref(api, ref) != commit:
+            return None
+        paths = await _paths(api, place.number)
+        answer = await api.client.send("GET", api.path(f"/pulls/{place.number}.diff"), stream=True)
+        diff = await code.head_of(api.client.chunks(answer), 4 * code.LONGEST_DIFF)
+        text = diff.decode(errors="replace")[: code.LONGEST_DIFF + 1]
+        return Changes(paths=paths, diff=text) if await _ref(api, ref) == commit else None
+
+    async def write(
+        self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
+    ) -> None:
+        api = await self._open(repo_id)
+        if not await _ref(api, f"refs/heads/{branch}"):
+            cut = {"new_branch_name": branch, "old_branch_name": start}
+            await api.request("POST", "/branches", json=cut)
+        old, content = await _content(api, path, branch), base64.b64encode(text.encode()).decode()
+        if not (old and old.content == content):
+            body = {"branch": branch, "content": content, "message": message}
+            body |= {"sha": old.sha} if old else {}
+            await api.request("PUT" if old else "POST", f"/contents/{within(path)}", json=body)
+
+    async def publish(self, repo_id: str, commit: str, check: Check) -> None:
+        body = {"context": check.name, "state": check.state, "target_url": check.url}
+        body["description"] = check.summary[: code.LONGEST_SUMMARY]
+        await (await self._open(repo_id)).request("POST", f"/statuses/{within(commit)}", json=body)
+
+    async def review(self, place: Place, commit: str, text: str) -> None:
+        api, body = await self._open(place.repo_id), {"event": "COMMENT", "commit_id": commit}
+        async with self._reviewing:
+            await api.request("POST", f"/pulls/{place.number}/reviews", json=body | {"body": text})
+
+    async def merge(self, place: Place, commit: str) -> None:
+        api = await self._open(place.repo_id)
+        style = (await api.one("", _Settings)).default_merge_style or "merge"
+        # GitHub's name for the guard, `sha`, would be ignored here.
+        body = {"Do": style, "head_commit_id": commit}
+        await api.request("POST", f"/pulls/{place.number}/merge", json=body)
+
+
+async def _content(api: RepoApi, path: str, ref: str) -> _Content | None:
+    with suppress(Gone):
+        answer = await api.get(f"/contents/{within(path)}", params={"ref": ref})
+        found: object = from_answer(answer, _Content | list[object])  # type: ignore[arg-type]
+        return found if isinstance(found, _Content) and found.type == "file" else None
+    return None
+
+
+async def _ref(api: RepoApi, name: str) -> str | None:
+    """The answer lists every ref that begins so."""
+    with suppress(Gone):
+        found: _Ref | list[_Ref] = await api.one(f"/git/{within(name)}", _Ref | list[_Ref])  # type: ignore[arg-type]
+        refs = found if isinstance(found, list) else [found]
+        return next((each.object.sha for each in refs if each.ref == name), None)
+    return None
+
+
+async def _paths(api: RepoApi, number: int) -> tuple[str, ...]:
+    files: list[_File] = []
+    for page in count(1):
+        answer = await api.get(f"/pulls/{number}/files", params={"page": page, "limit": PAGE_SIZE})
+        more: list[_File] = from_answer(answer, list[_File] | None) or []  # type: ignore[arg-type]
+        files += more
+        total = int(answer.headers.get("x-total-count", 0))
+        if not more or 0 < total <= len(files):
+            break
+    if len(files) < total:
+        raise ForgeError(f"the forge lists only {len(files)} of the {total} changed files")
+    return tuple(dict.fromkeys(p for f in files for p in (f.previous_filename, f.filename) if p))

@@ -1,0 +1,154 @@
+"""Files, trees, statuses and merges."""
+
+import base64
+
+from msgspec import Struct
+
+from forgebot.errors import ForgeError
+from forgebot.forges import code
+from forgebot.forges.code import Changes, Entry, PullState, within
+from forgebot.forges.github.client import GitHubClient, repo_path
+from forgebot.forges.github.shapes import Issue
+from forgebot.forges.github.threads import pull_path
+from forgebot.forges.linked import every, if_there, one
+from forgebot.forges.model import Check, Place
+from forgebot.forges.shapes import from_answer
+
+
+class _Named(Struct):
+    name: str
+
+
+class _Object(Struct):
+    sha: str
+    path: str = ""
+    mode: str = ""
+
+
+class _Pull(Struct):
+    head: _Object
+    labels: list[_Named] = []
+    merged: bool = False
+    merge_commit_sha: str | None = None
+    """Before the merge, that of a trial."""
+    changed_files: int = 0
+
+
+class _Ref(Struct):
+    object: _Object
+
+
+class _Tree(Struct):
+    tree: list[_Object]
+
+
+class _Content(Struct):
+    type: str
+    sha: str
+    size: int
+    content: str = ""
+
+
+class _File(Struct):
+    filename: str
+    previous_filename: str = ""
+    patch: str | None = None
+
+
+class _Comparison(Struct):
+    status: str
+
+
+class _Settings(Struct):
+    allow_merge_commit: bool = True
+    allow_squash_merge: bool = True
+
+
+class GitHubCode(code.Code):
+    def __init__(self, client: GitHubClient) -> None:
+        self._client = client
+
+    async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
+        found = await self._content(repo_id, path, ref)
+        code.require_small(path, found.size if found else 0)
+        return base64.b64decode(found.content) if found else None
+
+    async def _content(self, repo_id: str, path: str, ref: str) -> _Content | None:
+        url = f"{repo_path(repo_id)}/contents/{within(path)}"
+        with if_there():
+            found: object = await one(
+                self._client, url, _Content | list[object], params={"ref": ref}
+            )  # type: ignore[arg-type]
+            return found if isinstance(found, _Content) and found.type == "file" else None
+        return None
+
+    async def tip(self, repo_id: str, branch: str) -> str | None:
+        with if_there():
+            path = f"{repo_path(repo_id)}/git/ref/heads/{within(branch)}"
+            return (await one(self._client, path, _Ref)).object.sha
+        return None
+
+    async def entries(self, repo_id: str, commit: str, path: str = "", id: str = "") -> list[Entry]:
+        url = f"{repo_path(repo_id)}/git/trees/{within(id or commit)}"
+        return [Entry(e.path, e.mode, e.sha) for e in (await one(self._client, url, _Tree)).tree]
+
+    async def contains(self, repo_id: str, commit: str, ancestor: str) -> bool:
+        path = f"{repo_path(repo_id)}/compare/{within(ancestor)}...{within(commit)}"
+        with if_there():
+            found = await one(self._client, path, _Comparison, params={"per_page": 1})
+            return found.status in ("ahead", "identical")
+        return False
+
+    async def pull(self, place: Place) -> PullState:
+        answer = await self._client.request("GET", pull_path(place))
+        pull = from_answer(answer, _Pull)
+        return PullState(
+            subject=from_answer(answer, Issue).as_subject(place.repo_id),
+            labels=tuple(label.name for label in pull.labels),
+            merged_as=(pull.merge_commit_sha or pull.head.sha) if pull.merged else None,
+        )
+
+    async def changes(self, place: Place, commit: str) -> Changes | None:
+        if (await one(self._client, pull_path(place), _Pull)).head.sha != commit:
+            return None
+        files = await every(self._client, f"{pull_path(place)}/files", _File)
+        if (pull := await one(self._client, pull_path(place), _Pull)).head.sha != commit:
+            return None
+        if len(files) < pull.changed_files:
+            raise ForgeError(
+                f"GitHub lists only {len(files)} of {pull.changed_files} changed files"
+            )
+        return code.joined_diff(
+            [(each.previous_filename or each.filename, each.filename, each.patch) for each in files]
+        )
+
+    async def write(
+        self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
+    ) -> None:
+        root = repo_path(repo_id)
+        if not await self.tip(repo_id, branch):
+            cut = {"ref": f"refs/heads/{branch}", "sha": await self.tip(repo_id, start)}
+            await self._client.request("POST", f"{root}/git/refs", json=cut)
+        old = await self._content(repo_id, path, branch)
+        if not (old and base64.b64decode(old.content) == text.encode()):
+            body = {"branch": branch, "message": message} | ({"sha": old.sha} if old else {})
+            body["content"] = base64.b64encode(text.encode()).decode()
+            await self._client.request("PUT", f"{root}/contents/{within(path)}", json=body)
+
+    async def publish(self, repo_id: str, commit: str, check: Check) -> None:
+        # GitHub refuses a description with a character of four bytes.
+        summary = "".join(each for each in check.summary if each <= "\uffff")
+        body = {"context": check.name, "state": check.state, "target_url": check.url or None}
+        body["description"] = summary[: code.LONGEST_SUMMARY]
+        path = f"{repo_path(repo_id)}/statuses/{within(commit)}"
+        await self._client.request("POST", path, json=body)
+
+    async def review(self, place: Place, commit: str, text: str) -> None:
+        body = {"event": "COMMENT", "commit_id": commit, "body": text}
+        await self._client.request("POST", f"{pull_path(place)}/reviews", json=body)
+
+    async def merge(self, place: Place, commit: str) -> None:
+        allowed = await one(self._client, repo_path(place.repo_id), _Settings)
+        other = "squash" if allowed.allow_squash_merge else "rebase"
+        body = {"sha": commit, "merge_method": "merge" if allowed.allow_merge_commit else other}
+        await self._client.request("PUT", f"{pull_path(place)}/merge", json=body)

@@ -1,0 +1,138 @@
+"""Files, trees, statuses and merges."""
+
+import httpx
+from msgspec import Struct
+
+from forgebot.errors import ForgeError
+from forgebot.forges import code
+from forgebot.forges.code import Changes, Entry, PullState
+from forgebot.forges.gitlab import quick_actions
+from forgebot.forges.gitlab.shapes import Issuable, path_of
+from forgebot.forges.http import ForgeClient
+from forgebot.forges.linked import escaped, every, if_there, one
+from forgebot.forges.model import Check, Place
+from forgebot.forges.shapes import from_answer
+
+
+class _DiffRefs(Struct):
+    head_sha: str | None = None
+
+
+class _Request(Struct):
+    state: str
+    sha: str | None = None
+    labels: list[str] = []
+    merge_commit_sha: str | None = None
+    squash_commit_sha: str | None = None
+    diff_refs: _DiffRefs | None = None
+    changes_count: str | None = None
+    """Like `1000+` where GitLab has kept only a part of the diff."""
+
+    def shows(self, commit: str) -> bool:
+        return self.diff_refs is not None and self.diff_refs.head_sha == commit
+
+
+class _Commit(Struct):
+    id: str
+
+
+class _Branch(Struct):
+    commit: _Commit
+
+
+class _Diff(Struct):
+    old_path: str
+    new_path: str
+    diff: str = ""
+
+
+class GitLabCode(code.Code):
+    def __init__(self, client: ForgeClient) -> None:
+        self._client = client
+
+    async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
+        url = f"{_repository(repo_id)}/files/{escaped(path)}/raw"
+        with if_there():
+            answer = await self._client.send("GET", url, params={"ref": ref}, stream=True)
+            content = await code.head_of(self._client.chunks(answer), code.LARGEST_FILE)
+            code.require_small(path, len(content))
+            return content
+        return None
+
+    async def tip(self, repo_id: str, branch: str) -> str | None:
+        with if_there():
+            path = f"{_repository(repo_id)}/branches/{escaped(branch)}"
+            return (await one(self._client, path, _Branch)).commit.id
+        return None
+
+    async def entries(self, repo_id: str, commit: str, path: str = "", id: str = "") -> list[Entry]:
+        query = {"ref": commit} | ({"path": path} if path else {})
+        return await every(self._client, f"{_repository(repo_id)}/tree", Entry, query)
+
+    async def contains(self, repo_id: str, commit: str, ancestor: str) -> bool:
+        path, refs = f"{_repository(repo_id)}/merge_base", {"refs[]": [commit, ancestor]}
+        answer = await self._client.send("GET", path, params=refs)
+        # An unknown commit gives 400, and unrelated ones 404.
+        if answer.status_code in (400, 404):
+            return False
+        return from_answer(self._client.checked(answer), _Commit).id == ancestor
+
+    async def pull(self, place: Place) -> PullState:
+        answer = await self._client.request("GET", path_of(place))
+        found = from_answer(answer, _Request)
+        # A fast-forward makes no commit of its own.
+        landed = found.merge_commit_sha or found.squash_commit_sha or found.sha
+        return PullState(
+            subject=from_answer(answer, Issuable).as_subject(),
+            labels=tuple(found.labels),
+            merged_as=landed if found.state == "merged" else None,
+        )
+
+    async def changes(self, place: Place, commit: str) -> Changes | None:
+        if not (await one(self._client, path_of(place), _Request)).shows(commit):
+            return None
+        files = await every(self._client, f"{path_of(place)}/diffs", _Diff)
+        if not (found := await one(self._client, path_of(place), _Request)).shows(commit):
+            return None
+        if (found.changes_count or "").endswith("+"):
+            raise ForgeError(f"GitLab lists only some of the {found.changes_count} changed files")
+        return code.joined_diff([(each.old_path, each.new_path, each.diff) for each in files])
+
+    async def write(
+        self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
+    ) -> None:
+        if not await self.tip(repo_id, branch):
+            cut = {"branch": branch, "ref": start}
+            await self._client.request("POST", f"{_repository(repo_id)}/branches", json=cut)
+        if (old := await self.file(repo_id, path, branch)) != text.encode():
+            action = {"action": "create" if old is None else "update"}
+            action |= {"file_path": path, "content": text}
+            body = {"branch": branch, "commit_message": message, "actions": [action]}
+            await self._client.request("POST", f"{_repository(repo_id)}/commits", json=body)
+
+    async def publish(self, repo_id: str, commit: str, check: Check) -> None:
+        body = {"name": check.name, "state": check.state.replace("failure", "failed")}
+        body["description"] = check.summary[: code.LONGEST_SUMMARY]
+        body |= {"target_url": check.url} if check.url else {}
+        path = f"/projects/{int(repo_id)}/statuses/{escaped(commit)}"
+        if not _is_so_already(answer := await self._client.send("POST", path, json=body)):
+            self._client.checked(answer)
+
+    async def review(self, place: Place, commit: str, text: str) -> None:
+        body = {"body": quick_actions.defuse(text)}
+        await self._client.request("POST", f"{path_of(place)}/notes", json=body)
+
+    async def merge(self, place: Place, commit: str) -> None:
+        answer = await self._client.send("PUT", f"{path_of(place)}/merge", json={"sha": commit})
+        if answer.status_code == 401:
+            raise ForgeError("the bot's role may not merge into this branch", status=403)
+        self._client.checked(answer)
+
+
+def _repository(repo_id: str) -> str:
+    return f"/projects/{int(repo_id)}/repository"
+
+
+def _is_so_already(answer: httpx.Response) -> bool:
+    """GitLab refuses to make a pending status pending."""
+    return answer.status_code == 400 and "Cannot transition status" in answer.text

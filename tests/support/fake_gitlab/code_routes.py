@@ -1,0 +1,77 @@
+"""Files, trees, statuses and merges."""
+
+from urllib.parse import parse_qs
+
+from tests.support.fake_forge.records import CheckResult
+from tests.support.fake_forge.web import Reply, error
+from tests.support.fake_gitlab import shapes
+from tests.support.fake_gitlab.routes import PROJECT, THREAD, route
+
+
+@route("GET", PROJECT + "/repository/files/{path}/raw")
+def raw_file(site, request, repo, path):
+    if (content := repo.git.blob(request.query.get("ref", "HEAD"), path)) is None:
+        raise error(404, "404 File Not Found")
+    return Reply(200, content, {"Content-Type": "text/plain"})
+
+
+@route("POST", PROJECT + "/repository/branches")
+def add_branch(site, request, repo):
+    repo.git.run("branch", request.json["branch"], request.json["ref"])
+    return Reply(201, {"name": request.json["branch"]})
+
+
+@route("POST", PROJECT + "/repository/commits")
+def add_commit(site, request, repo):
+    branch, [action] = request.json["branch"], request.json["actions"]
+    if (repo.git.blob(branch, action["file_path"]) is None) != (action["action"] == "create"):
+        raise error(400, "A file with this name already exists, or doesn't exist")
+    sha = repo.git.commit(branch, action["file_path"], action["content"], parent=branch)
+    site.follow_branches(repo, request.user)
+    return Reply(201, {"id": sha})
+
+
+@route("GET", PROJECT + "/repository/tree")
+def tree(site, request, repo):
+    entries = repo.git.tree(f"{request.query['ref']}:{request.query.get('path', '')}")
+    keys = ("mode", "type", "id", "name")
+    return site.page(request, entries, lambda entry: dict(zip(keys, entry, strict=True)))
+
+
+@route("GET", PROJECT + "/repository/merge_base")
+def merge_base(site, request, repo):
+    if not (base := repo.git.ask("merge-base", *parse_qs(request.raw_query)["refs[]"])):
+        raise error(400, "Could not find ref")
+    return {"id": base}
+
+
+@route("GET", THREAD + "/diffs")
+def diffs(site, request, thread):
+    changes, keys = (
+        thread.repo.git.changes(thread.base, thread.sha),
+        ("old_path", "new_path", "diff"),
+    )
+    return site.page(request, list(changes), lambda change: dict(zip(keys, change, strict=True)))
+
+
+@route("POST", PROJECT + "/statuses/{commit}")
+def add_status(site, request, repo, commit):
+    name, state = request.json["name"], request.json["state"]
+    assert state in ("pending", "running", "success", "failed", "canceled", "skipped")
+    earlier = [each.state for each in repo.checks if (each.commit, each.name) == (commit, name)]
+    if earlier[-1:] == [state] == ["pending"]:
+        raise error(400, "Cannot transition status via :enqueue from :pending")
+    fields = {"name": name, "state": state, "summary": request.json["description"]}
+    repo.checks.append(made := CheckResult(id=site.new_id(), commit=commit, log=None, **fields))
+    return Reply(201, shapes.status(made))
+
+
+@route("PUT", THREAD + "/merge")
+def merge(site, request, thread):
+    if request.json.get("sha", thread.sha) != thread.sha:
+        raise error(409, f"SHA does not match HEAD of source branch: {thread.sha}")
+    if thread.closed or not (made := thread.repo.git.merge(thread.base, thread.sha)):
+        raise error(405, "405 Method Not Allowed")
+    thread.merged_as = made
+    site.change_state(thread, False, request.user)
+    return shapes.thread(site, thread)
