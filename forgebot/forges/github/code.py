@@ -76,9 +76,8 @@ class GitHubCode(code.Code):
     async def _content(self, repo_id: str, path: str, ref: str) -> _Content | None:
         url = f"{repo_path(repo_id)}/contents/{within(path)}"
         with if_there():
-            found: object = await one(
-                self._client, url, _Content | list[object], params={"ref": ref}
-            )  # type: ignore[arg-type]
+            answer = await self._client.request("GET", url, params={"ref": ref})
+            found: object = from_answer(answer, _Content | list[object])  # type: ignore[arg-type]
             return found if isinstance(found, _Content) and found.type == "file" else None
         return None
 

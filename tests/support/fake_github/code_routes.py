@@ -41,7 +41,7 @@ def write(site, request, repo, path):
 @route("POST", REPO + "/git/refs")
 def add_ref(site, request, repo):
     repo.git.run("update-ref", request.json["ref"], request.json["sha"], "")
-    return Reply(201, {"ref": request.json["ref"]})
+    return Reply(201, {"ref": request.json["ref"], "object": {"sha": request.json["sha"]}})
 
 
 @route("GET", REPO + "/git/trees/{name}")
