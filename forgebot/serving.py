@@ -1,6 +1,7 @@
 """The life of the gateway's process."""
 
 import asyncio
+import gc
 import signal
 import socket
 from collections.abc import Iterator
@@ -80,6 +81,8 @@ async def serve(settings: Settings, *, dry_run: bool = False) -> None:
 
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop)
+        # A full collection would pause everything to walk through all that was imported.
+        gc.freeze()
         log.info("listening", on=str(server.listen), internal=str(server.internal_listen))
         activation.notify("READY=1")
         await asyncio.gather(*(a.serve([b]) for a, b in zip(listeners, sockets, strict=True)))

@@ -6,7 +6,7 @@ import time
 from typing import get_args
 
 import structlog
-from sqlmodel import Session, select
+from sqlmodel import Session
 
 from forgebot.access.gate import thread_ref
 from forgebot.forges.model import (
@@ -28,6 +28,7 @@ from forgebot.runs.grant import OWN_NAMESPACE
 from forgebot.runs.inputs import Message
 from forgebot.runs.posting import MARKER_START
 from forgebot.store.database import Transaction
+from forgebot.store.lookups import row_with
 from forgebot.store.tables import AliasRow, IgnoredRow, MessageRow, ThreadRow
 
 log = structlog.get_logger()
@@ -91,7 +92,7 @@ class _Admission:
 
     def _store(self, tx: Transaction, ask: Ask, bot: Bot, head: Head | None) -> None:
         event = self._event
-        earlier = tx.exec(select(MessageRow).where(MessageRow.key == self._key)).first()
+        earlier = row_with(tx, MessageRow, key=self._key)
         passed_over = tx.get(IgnoredRow, self._key)
         if earlier and (earlier.addressed or earlier.state not in ("new", "ignored")):
             return

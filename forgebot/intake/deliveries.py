@@ -4,6 +4,7 @@ import time
 
 import msgspec
 import structlog
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, func, select, update
 
 from forgebot.engine import backoff
@@ -24,6 +25,19 @@ PATIENCE_SECONDS = 7 * 86_400
 SURPRISES_TRIED = 10
 
 _decode_event = msgspec.json.Decoder(Event | Lead).decode
+
+# Built once, since every delivery runs them.
+_OWN = col(DeliveryRow.forge) == bindparam("name")
+_DUE = (
+    select(DeliveryRow)
+    .where(_OWN, col(DeliveryRow.due_at) <= bindparam("now"))
+    .order_by(col(DeliveryRow.id))
+    .limit(BATCH)
+    .execution_options(yield_per=1)
+)
+_NEXT = select(func.min(DeliveryRow.due_at)).where(_OWN)
+_FORGET = delete(DeliveryRow).where(col(DeliveryRow.id).in_(bindparam("ids", expanding=True)))
+_STAMP = update(ForgeRow).where(col(ForgeRow.name) == bindparam("forge"))
 
 
 async def interpret(gateway: Gateway, forge: str) -> float | None:
@@ -47,26 +61,22 @@ async def interpret(gateway: Gateway, forge: str) -> float | None:
     delivered = [row.received_at for row in rows if not (row.polled or row.tries)]
 
     def finish(tx: Transaction) -> None:
-        tx.exec(delete(DeliveryRow).where(col(DeliveryRow.id).in_(done)))
+        tx.connection().execute(_FORGET, {"ids": done})
         if delivered:
-            tx.get_one(ForgeRow, forge).delivered_at = max(delivered)
+            tx.connection().execute(_STAMP, {"forge": forge, "delivered_at": max(delivered)})
 
     await gateway.db.write(finish)
     return 0
 
 
 def _due(db: Session, forge: str) -> tuple[list[DeliveryRow], float | None]:
-    own = col(DeliveryRow.forge) == forge
-    due = select(DeliveryRow).where(own, col(DeliveryRow.due_at) <= time.time())
     rows, size = [], 0
-    with db.exec(
-        due.order_by(col(DeliveryRow.id)).limit(BATCH).execution_options(yield_per=1)
-    ) as found:
+    with db.exec(_DUE, params={"name": forge, "now": time.time()}) as found:
         for row in found:
             rows.append(row)
             if (size := size + len(row.payload)) > BATCH_BYTES:
                 break
-    return rows, None if rows else db.exec(select(func.min(DeliveryRow.due_at)).where(own)).one()
+    return rows, None if rows else db.exec(_NEXT, params={"name": forge}).one()
 
 
 async def _read(gateway: Gateway, row: DeliveryRow) -> None:

@@ -1,23 +1,35 @@
 """A host's slots, and the line of threads that wait for one."""
 
-from sqlmodel import Session, col, func, select
+import math
+
+from sqlalchemy import bindparam
+from sqlmodel import Session, col, select
 
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.tables import SessionRow, ThreadRow
 
+# Built once, since every decision runs them.
+_HELD = select(SessionRow.slot).where(
+    SessionRow.host == bindparam("host"), col(SessionRow.slot) >= 0
+)
+_AHEAD = (
+    select(ThreadRow.id)
+    .where(ThreadRow.queue_host == bindparam("host"), ThreadRow.id != bindparam("id"))
+    .where(col(ThreadRow.queued_at) < bindparam("since"))
+    .limit(bindparam("limit"))
+)
+
 
 def taken_slots(db: Session, host: str) -> set[int]:
-    held = select(SessionRow.slot).where(SessionRow.host == host, col(SessionRow.slot) >= 0)
-    return {slot for slot in db.exec(held) if slot is not None}
+    return {slot for slot in db.exec(_HELD, params={"host": host}) if slot is not None}
 
 
 def waiting_before(db: Session, host: str, thread: ThreadRow, limit: int) -> int:
     """How many threads are ahead of this one, counted no further than `limit`."""
-    line = select(ThreadRow.id).where(ThreadRow.queue_host == host, ThreadRow.id != thread.id)
-    if thread.queued_at is not None:
-        line = line.where(col(ThreadRow.queued_at) < thread.queued_at)
-    return db.exec(select(func.count()).select_from(line.limit(limit).subquery())).one()
+    since = math.inf if thread.queued_at is None else thread.queued_at
+    wanted = {"host": host, "id": thread.id, "since": since, "limit": limit}
+    return len(db.exec(_AHEAD, params=wanted).all())
 
 
 def call_next(tx: Transaction, host: str, capacity: int) -> None:

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Sequence
 
 import msgspec
-from sqlmodel import col, select
 
 from forgebot.runs.inputs import Input, Message
 from forgebot.runs.layer import Layer
 from forgebot.store.database import Transaction
+from forgebot.store.lookups import rows_with
 from forgebot.store.tables import InboxRow, ThreadRow
 
 _decode = msgspec.json.Decoder(Input).decode
@@ -36,8 +36,7 @@ def empty_inbox(
 
 
 def _take(tx: Transaction, thread: ThreadRow) -> deque[Input]:
-    waiting = select(InboxRow).where(InboxRow.thread_id == thread.id).order_by(col(InboxRow.id))
-    rows = tx.exec(waiting).all()
+    rows = rows_with(tx, InboxRow, thread_id=thread.id)
     for row in rows:
         tx.delete(row)
     return deque(_decode(row.input) for row in rows)

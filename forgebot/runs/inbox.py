@@ -14,6 +14,7 @@ from forgebot.runs.inputs import Input, Message, Origin
 from forgebot.runs.state import ThreadState
 from forgebot.runs.terms import Sequel, Terms
 from forgebot.store.database import Transaction
+from forgebot.store.lookups import row_with
 from forgebot.store.tables import AliasRow, InboxRow, MessageRow, RunRow, ThreadRow
 
 # No letter that is easily misread, since people type these ids.
@@ -38,7 +39,7 @@ def mark_due(tx: Transaction, thread_id: str) -> None:
 
 def add_message(tx: Transaction, thread_id: str, key: str, message: Message, text: str) -> bool:
     """False if the key has had its turn. A plain reply that came to nothing has not."""
-    row = tx.exec(select(MessageRow).where(MessageRow.key == key)).first()
+    row = row_with(tx, MessageRow, key=key)
     if row is None:
         tx.add(
             MessageRow(

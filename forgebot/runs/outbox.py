@@ -5,6 +5,7 @@ from sqlmodel import col, func, select
 
 from forgebot.runs import effects as fx
 from forgebot.store.database import Transaction
+from forgebot.store.lookups import row_with
 from forgebot.store.tables import PostRow
 
 
@@ -32,7 +33,7 @@ def owe_reaction(tx: Transaction, thread_id: str, react: fx.React, now: float) -
 
 
 def _find(tx: Transaction, key: str) -> PostRow | None:
-    return tx.exec(select(PostRow).where(PostRow.key == key)).first()
+    return row_with(tx, PostRow, key=key)
 
 
 def _owe(tx: Transaction, post: PostRow, now: float) -> None:

@@ -13,6 +13,7 @@ from forgebot.runs.facts import Cooldown, Facts, Spending
 from forgebot.runs.machine.limits import start_of_day
 from forgebot.runs.state import ThreadState
 from forgebot.store import flags
+from forgebot.store.lookups import rows_with
 from forgebot.store.tables import AttemptRow, CooldownRow, RunRow, SessionRow, ThreadRow
 
 
@@ -22,7 +23,7 @@ def survey(
     policy = gateway.policy(db, thread.forge, thread.repo_id)
     host, free = _choose_host(gateway, db, state, policy)
     ahead = capacity.waiting_before(db, host, thread, max(free, 0) + 1)
-    cooldowns = db.exec(select(CooldownRow).where(CooldownRow.host == host))
+    cooldowns = rows_with(db, CooldownRow, host=host)
     users_today, repo_today = _spending(db, thread, policy, now)
     socket = gateway.hosts[host].settings.socket
     bot = known_bot(db, thread.forge)

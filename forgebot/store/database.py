@@ -12,6 +12,7 @@ import sqlalchemy
 from sqlmodel import Session
 
 from forgebot.errors import ForgebotError
+from forgebot.store.lookups import QuickSession
 from forgebot.store.migrate import migrate
 
 T = TypeVar("T")
@@ -24,9 +25,9 @@ class StoreUnavailable(ForgebotError):
     """The database is locked, full or damaged. Nothing of the transaction was kept."""
 
 
-class Transaction(Session):
+class Transaction(QuickSession):
     def __init__(self, engine: sqlalchemy.Engine) -> None:
-        super().__init__(engine, expire_on_commit=False)
+        super().__init__(engine)
         self.wakes: list[tuple[str, float]] = []
         self.topics: set[str] = set()
 
@@ -94,7 +95,7 @@ class Database:
 
     async def read(self, look: Callable[[Session], T]) -> T:
         def work() -> T:
-            with self._translating_errors(), Session(self._reader) as session:
+            with self._translating_errors(), QuickSession(self._reader) as session:
                 return look(session)
 
         return await asyncio.get_running_loop().run_in_executor(self._read_threads, work)

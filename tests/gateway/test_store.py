@@ -7,9 +7,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateTable
-from sqlmodel import delete
+from sqlmodel import delete, update
 
 from forgebot.store.database import KEPT_WAL_BYTES, Database, StoreUnavailable
+from forgebot.store.lookups import row_with
 from forgebot.store.schema import METADATA
 from forgebot.store.tables import FlagRow
 
@@ -78,3 +79,19 @@ async def test_the_log_shrinks_after_a_long_read(tmp_path):
         await put("makes the checkpoint")
         await put("starts the log again")
         assert log.stat().st_size <= KEPT_WAL_BYTES
+
+
+async def test_a_row_that_is_read_again_shows_the_transactions_own_changes(tmp_path):
+    def change(tx):
+        seen = [tx.get(FlagRow, "a")]
+        tx.add(FlagRow(name="a", value="added"))
+        seen.append(tx.get(FlagRow, "a").value)
+        tx.exec(update(FlagRow).values(value=FlagRow.name + " changed"))
+        seen.append(tx.get_one(FlagRow, "a").value)
+        tx.merge(FlagRow(name="a", value="merged"))
+        seen.append(row_with(tx, FlagRow, value="merged").name)
+        tx.exec(delete(FlagRow))
+        return [*seen, tx.get(FlagRow, "a")]
+
+    with closing(Database(tmp_path)) as db:
+        assert await db.write(change) == [None, "added", "a changed", "a", None]

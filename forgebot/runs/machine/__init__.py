@@ -1,8 +1,9 @@
 """The only place that decides what happens in a thread. No I/O, and no clock of its own."""
 
-import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+import msgspec
 
 from forgebot.runs.effects import Effect
 from forgebot.runs.facts import Facts
@@ -21,7 +22,8 @@ class Decision:
 
 
 def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decision:
-    step = Step(copy.deepcopy(state), facts)
+    # A copy, made many times as fast as `deepcopy` makes one.
+    step = Step(msgspec.json.decode(msgspec.json.encode(state), type=ThreadState), facts)
     schedule.follow_clock(step)
     for given in inputs:
         if isinstance(given, Message):

@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -55,6 +56,7 @@ def new_rig(stack, site, **repo_options):
 
 def main():
     names, began, load, missed = chosen(), time.monotonic(), os.getloadavg()[0], False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(figures.line("Work | its peer", "forgebot", "peer", "ratio", "target"))
     with Gitea(in_place().tools / "gitea") as gitea:
         for name in names:

@@ -92,7 +92,7 @@ def workspace(new_rig):
 
 def _git(rig, *arguments, **options):
     env = rig.installed.env(HOME=str(rig.folder))
-    subprocess.run(["git", *arguments], env=env, check=True, **options)
+    subprocess.run(["git", *arguments], env=env, check=True, capture_output=True, **options)
 
 
 def _history():
