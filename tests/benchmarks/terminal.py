@@ -37,6 +37,8 @@ TARGETS = {
     TEN: ("at least", 2),
 }
 STALL, PEAK = "longest pause when a viewer stops, ms", "server's peak memory, 10 viewers, MB"
+DELIVERED = "least output delivered to a viewer, %"
+WORST = {PEAK: max, DELIVERED: min}
 CEILINGS = {STALL: 300, PEAK: 100}
 
 
@@ -120,7 +122,7 @@ def bulk(path, log, viewers, figures):
         rate = size / 1e6 / (wait_for(b"@done@", *windows) - began)
         figures[ONE if viewers == 1 else TEN].append(rate)
         least = min(window.received for window in windows)
-        figures[f"output delivered, {viewers} viewer(s), %"].append(min(100, 100 * least / size))
+        figures[DELIVERED].append(min(100, 100 * least / size))
         if viewers > 1 and isinstance(path, paths.Aaau):
             figures[PEAK].append(peak_megabytes(path.server.process.pid))
 
@@ -193,13 +195,14 @@ def measure(contenders, log, rounds, only):
 
 
 def report(figures):
-    """Prints a table of medians. Returns whether every target was met."""
+    """Prints a table of medians and worst cases. Returns whether every target was met."""
     _, peer, ours = figures.values()
     all_met = True
     print(f"| | {' | '.join(path.label for path in figures)} | aaau / peer | target |")
     print("|---" * 6 + "|")
     for name in ours:
-        cells = [f"{median(each[name]):.3g}" if each[name] else "" for each in figures.values()]
+        summary = WORST.get(name, median)
+        cells = [f"{summary(each[name]):.3g}" if each[name] else "" for each in figures.values()]
         ratio, target, met = "", "", True
         if name in TARGETS:
             bound, limit = TARGETS[name]
@@ -207,7 +210,7 @@ def report(figures):
             ratio, target = f"{value:.2f}", f"{bound} {limit}"
             met = value <= limit if bound == "at most" else value >= limit
         elif name in CEILINGS:
-            target, met = f"under {CEILINGS[name]}", median(ours[name]) < CEILINGS[name]
+            target, met = f"under {CEILINGS[name]}", summary(ours[name]) < CEILINGS[name]
         print("|", " | ".join([name, *cells, ratio, target + ("" if met else ": MISSED")]), "|")
         all_met &= met
     return all_met
