@@ -169,7 +169,9 @@ class GiteaForge(Forge):
     async def react(self, place: Place, kind: RemarkKind, remark_id: str) -> None:
         if kind == "body" or remark_id:
             path = f"/issues/{place.number}" if kind == "body" else f"/issues/comments/{remark_id}"
-            api = await self._open(place.repo_id)
+            # No other repository has this comment, so a name that has been taken gives a 404.
+            known = kind != "body" and self._repos.get(place.repo_id)
+            api = self._api(known[1]) if known else await self._open(place.repo_id)
             await api.request("POST", f"{path}/reactions", json={"content": "eyes"})
 
     async def upload(self, place: Place, name: str, content: bytes) -> str:

@@ -96,19 +96,19 @@ def _git(rig, *arguments, **options):
 
 
 def _history():
-    """For fast-import. The first commit adds every file, and each later one changes three."""
+    """For fast-import. The first commit adds every file, and each later one changes one."""
     chance = random.Random(1)
     words = [chance.randbytes(4).hex() for _ in range(2000)]
 
     def some_line():
         return " ".join(chance.choices(words, k=6))
 
-    files = [[some_line() for _ in range(60)] for _ in range(FILES)]
+    files = [[some_line() for _ in range(30)] for _ in range(FILES)]
     for number in range(COMMITS):
         yield b"commit refs/heads/main\n"
         yield b"committer A <a@example.org> %d +0000\ndata 6\nChange\n" % (1.6e9 + number * 3600)
-        for index in chance.sample(range(FILES), 3) if number else range(FILES):
-            files[index][chance.randrange(60)] = some_line()
+        for index in [chance.randrange(FILES)] if number else range(FILES):
+            files[index][chance.randrange(30)] = some_line()
             text = "\n".join(files[index]).encode()
             yield b"M 644 inline src/%d/%d.txt\n" % (index % 100, index)
             yield b"data %d\n%b\n" % (len(text), text)

@@ -125,6 +125,15 @@ async def test_an_idle_namesake_does_not_move_the_cursor(site, scene):
     assert said(await scene.poll()) == ["@bot ours"]
 
 
+async def test_a_reaction_finds_its_comment_when_the_remembered_name_is_taken(site, scene):
+    comment = site.comment(scene.alice, scene.issue(), "@bot ours")
+    name = (await scene.forge.repo(scene.repo.id)).name.partition("/")[2]
+    site.rename_repo(scene.project)
+    site.open_issue(scene.alice, site.create_repo(scene.alice, name=name, empty=True))
+    await scene.forge.react(comment.topic.place, "comment", comment.id)
+    assert site.reactions(comment, scene.bot) == ["eyes"]
+
+
 async def test_a_rename_between_the_look_up_and_the_post(site, scene):
     carol = site.create_user("carol")
     project = site.create_repo(carol, scene.bot, empty=True)
