@@ -8,7 +8,7 @@ INSTALL := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check -
 .PHONY: demo test soak bench lint tools lock clean
 
 demo: .venv/demo
-	RATTLER_CACHE_DIR="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
+	XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
 
 test: lint tools
 	$(BIN)/pytest -n 3 --dist worksteal
