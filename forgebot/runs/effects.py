@@ -97,6 +97,8 @@ class Brief:
     excerpts: tuple[Excerpt, ...]
     handoffs: tuple[Handoff, ...] = ()
     handed_back: bool = False
+    answered: tuple[str, ...] = ()
+    """Messages that the agent needs only as background."""
 
 
 @dataclass(frozen=True)

@@ -146,6 +146,7 @@ class Ledger:
 
     def _prompt(self, brief: fx.Brief) -> wire.Prompt:
         ids = [message_id for excerpt in brief.excerpts for message_id in excerpt.texts]
+        ids += brief.answered
         rows = self._tx.exec(select(MessageRow).where(col(MessageRow.id).in_(ids)))
         quotes = {row.id: prompts.Quote(row.author, row.url, row.text) for row in rows}
         return prompts.prompt(brief, quotes)

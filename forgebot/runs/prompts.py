@@ -76,6 +76,9 @@ def prompt(brief: Brief, quotes: Mapping[str, Quote]) -> wire.Prompt:
             f"{wording.ENDINGS[handoff.ending]}. The workspace is as it left it. "
             f"A record of its work:\n{handoff.account}"
         )
+    if brief.answered:
+        earlier = _present(Excerpt(brief.answered), quotes)
+        parts += ["These messages are already answered:", *earlier, "This is still open:"]
     for excerpt in brief.excerpts:
         parts += _present(excerpt, quotes)
     return wire.Prompt(brief.prompt_id, "\n\n".join(parts))

@@ -51,6 +51,7 @@ class Attempt(Struct, kw_only=True):
     number: int
     agent: str
     resumed: bool
+    took_a_prompt: bool = False
 
 
 class Handoff(Struct, frozen=True, kw_only=True):
@@ -100,6 +101,11 @@ class Run(Struct, kw_only=True):
     skipped: dict[str, str] = {}
     """Why each agent that came earlier in the sequence is not the one at work."""
     handoffs: list[Handoff] = []
+    answered: dict[str, str] = {}
+    """Its messages that are done, with the agent that did each. A successor is told of them."""
+    died_at_start: list[str] = []
+    forgetful: list[str] = []
+    """The agents that had lost their conversation."""
     steered_by: list[str] = []
     shell_for: str | None = None
     holder: str | None = None

@@ -108,6 +108,7 @@ def _with_history(headline: str, run: Run) -> str:
     lines = [f"- For {code(run.terms.label)}."] if run.terms.label else []
     if run.phase != "waiting":
         lines += [f"- {code(agent)} {reason}." for agent, reason in run.skipped.items()]
+    lines += [f"- {code(a)} had lost its conversation, and began a new one." for a in run.forgetful]
     for label, names in (("Steered", run.steered_by), ("Taken over", run.held_by)):
         if names:
             lines.append(f"- {label} by {', '.join(map(code, names))}.")

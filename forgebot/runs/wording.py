@@ -66,8 +66,15 @@ def moment(timestamp: float) -> str:
     return datetime.fromtimestamp(timestamp, UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
-def resting(cooldown: Cooldown) -> str:
+def resting(agent: str, cooldown: Cooldown) -> str:
+    if cooldown.ending == "login":
+        return f"{ENDINGS['login']} (the operator runs `forgebot login {agent}`)"
     return f"{ENDINGS[cooldown.ending]} (until {moment(cooldown.until)})"
+
+
+def unlaunchable(detail: str) -> str:
+    cause = detail.strip().partition("\n")[0][:200]
+    return f"{ENDINGS['launch']} ({code(cause)})" if cause else ENDINGS["launch"]
 
 
 def no_agent(reasons: Mapping[str, str]) -> str:

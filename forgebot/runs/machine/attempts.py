@@ -11,6 +11,7 @@ from forgebot.runs.state import Attempt, Handoff, Request, Run
 from forgebot_agents import wire
 
 HANDOFFS_KEPT = 3
+ANSWERED_KEPT = 50
 
 
 def choose_agent(step: Step, run: Run) -> str | None:
@@ -20,9 +21,9 @@ def choose_agent(step: Step, run: Run) -> str | None:
         if agent not in step.facts.steers:
             run.unlaunchable[agent] = "It is no longer configured."
         if agent in run.unlaunchable:
-            run.skipped[agent] = wording.ENDINGS["launch"]
+            run.skipped[agent] = wording.unlaunchable(run.unlaunchable[agent])
         elif cooldown and cooldown.until > step.now:
-            run.skipped[agent] = wording.resting(cooldown)
+            run.skipped[agent] = wording.resting(agent, cooldown)
         else:
             run.skipped.pop(agent, None)
             return agent
@@ -53,8 +54,13 @@ def begin(step: Step, run: Run, session: str) -> None:
     # After a takeover the conversation goes on, so what it already holds is not said again.
     known = agent if run.handed_back and conversation else None
     unheard = [request for request in requests if not known or request.heard_by != known]
+    is_successor = run.agent not in (None, agent)
     brief = fx.Brief(
-        _hand_over(run, requests), _excerpts(unheard), tuple(run.handoffs), run.handed_back
+        _hand_over(run, requests),
+        _excerpts(unheard),
+        tuple(run.handoffs),
+        run.handed_back or (is_successor and bool(run.held_by)),
+        tuple(text for text, by in run.answered.items() if by != agent),
     )
     run.attempts += 1
     run.attempt = Attempt(number=run.attempts, agent=agent, resumed=conversation is not None)
@@ -98,6 +104,9 @@ def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnComple
     step.say(f"answer:{requests[0].id}", places, answer or wording.no_answer(attempt.agent))
     step.settle(requests, "done", answer)
     run.handoffs.clear()
+    run.answered |= {text: attempt.agent for request in requests for text in request.texts}
+    for text in list(run.answered)[1:-ANSWERED_KEPT]:
+        del run.answered[text]
     cooldown = step.cooldowns.get(attempt.agent)
     if cooldown and cooldown.until <= step.now:
         step.set_cooldown(attempt.agent, None)
@@ -117,11 +126,15 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
     elif ending in limits.FIRST_BACKOFF:
         before = step.cooldowns.get(agent)
         step.set_cooldown(agent, limits.cooldown(ending, end.reset_at, before, step.now))
+    elif ending == "crash" and not attempt.took_a_prompt and agent in run.died_at_start:
+        run.unlaunchable[agent] = f"It crashed twice as it started.\n{end.detail}".strip()
     elif ending == "crash":
+        run.died_at_start += [] if attempt.took_a_prompt else [agent]
         crashed(step, run, in_flight, agent, end.detail)
     elif ending == "lost_conversation" and attempt.resumed:
         step.conversations.pop(agent, None)
         run.conversations.pop(agent, None)
+        run.forgetful.append(agent)
     elif in_turn:
         step.fail(run, in_turn, summary, end.detail)
 

@@ -98,13 +98,16 @@ def _must_wait(step: Step, run: Run) -> bool:
     if (resumes_at := attempts.resume_time(step, run)) is None:
         attempts.fail_for_want_of_agents(step, run)
     else:
-        _wait(run, wording.no_agent(run.skipped), resumes_at)
+        endings = {step.cooldowns[a].ending for a in run.sequence if a not in run.unlaunchable}
+        # A limit passes by itself. A login does not.
+        promise = "It is tried again" if endings == {"login"} else "Work resumes"
+        _wait(run, wording.no_agent(run.skipped), resumes_at, promise)
     return True
 
 
-def _wait(run: Run, reason: str, until: float) -> None:
+def _wait(run: Run, reason: str, until: float, promise: str = "Work resumes") -> None:
     run.phase, run.not_before = "waiting", until
-    run.reason = f"{reason} Work resumes at {wording.moment(until)}."
+    run.reason = f"{reason} {promise} at {wording.moment(until)}."
 
 
 def _work(step: Step, run: Run, session: str) -> None:

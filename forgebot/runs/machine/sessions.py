@@ -134,6 +134,7 @@ def _progress(
         return
     match event:
         case wire.Taken():
+            attempt.took_a_prompt = True
             for request in step.state.in_flight:
                 if request.prompt == event.prompt:
                     request.taken, request.heard_by = True, attempt.agent

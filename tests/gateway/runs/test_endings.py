@@ -120,6 +120,43 @@ def test_a_lost_conversation_starts_a_new_one():
     world.boot()
     world.end("lost_conversation")
     assert [s.conversation for s in world.all(fx.StartAttempt)] == [None, "first-talk", None]
+    world.finish()
+    assert "`first` had lost its conversation" in world.status(2)
+
+
+def test_the_successor_hears_of_earlier_turns_and_of_a_takeover():
+    world = World()
+    first = world.begin()
+    opening = world.prompts
+    steer = world.write()
+    world.complete(prompts=opening)
+    world.report(wire.TakenOver(), typist="carol")
+    world.report(wire.HandedBack(choice="continue"))
+    assert world.all(fx.StartAttempt)[-1].brief.answered == ()
+    world.end("usage_limit")
+    brief = world.all(fx.StartAttempt)[-1].brief
+    assert (brief.answered, world.handed[-1], brief.handed_back) == ((first,), [steer], True)
+
+
+def test_an_agent_that_dies_at_every_start_gives_way():
+    world = World()
+    message = world.write()
+    world.boot()
+    world.end("crash", "Illegal instruction")
+    world.end("crash", "Illegal instruction")
+    world.finish()
+    assert (world.agents, world.endings[message]) == (["first", "first", "second"], "done")
+
+
+def test_a_wait_for_a_login_says_who_must_act_and_promises_nothing():
+    world = World()
+    world.begin()
+    world.end("login")
+    world.end("launch", "second was not found")
+    world.exit()
+    assert "`forgebot login first`" in world.status()
+    assert "second was not found" in world.status()
+    assert "It is tried again at" in world.status()
 
 
 def test_a_session_that_a_person_kills_is_not_started_again():
