@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.waiting import until
+
 
 @dataclass(frozen=True)
 class Account:
@@ -37,7 +39,15 @@ def administer(*argv, check=True):
     """Run one of the shadow tools. They give up, rather than wait, when another is at work."""
     with open("/run/lock/forgebot-tests", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return subprocess.run(argv, check=check, capture_output=True, text=True)
+
+        def attempt():
+            done = subprocess.run(argv, capture_output=True, text=True, env={"LANG": "C"})
+            # The product's own `init` takes no lock of ours.
+            return None if "cannot lock" in done.stderr else done
+
+        done = until(attempt, "the account files to be free")
+        assert not (check and done.returncode), done.stderr
+        return done
 
 
 class Accounts:
