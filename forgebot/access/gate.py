@@ -11,6 +11,7 @@ from sqlmodel import Session, col, select, update
 
 from forgebot.access import rules
 from forgebot.access.rules import PinKey
+from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Account, Bot, Repo
 from forgebot.store.database import Database, Transaction
@@ -135,13 +136,25 @@ class Gate:
         }
         if known := self._members.get(account.id):
             return known[1]
-        is_member = False
-        for team in self._settings.allowed_teams:
-            team_id = await self._team_id(team)
-            if team_id and (is_member := await self._forge.is_member(team_id, account)):
-                break
+        is_member = await self._ask_teams(account)
         self._members[account.id] = now, is_member
         return is_member
+
+    async def _ask_teams(self, account: Account) -> bool:
+        """A team that cannot be read shuts out no other team's members, and is never a no."""
+        failures = []
+        for team in self._settings.allowed_teams:
+            try:
+                team_id = await self._team_id(team)
+                if team_id and await self._forge.is_member(team_id, account):
+                    return True
+            except ForgeUnavailable:
+                raise
+            except ForgeError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+        return False
 
     async def _team_id(self, team: str) -> str | None:
         if ("team", team) not in self._pins and (team_id := await self._forge.team(team)):

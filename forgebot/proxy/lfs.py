@@ -105,7 +105,8 @@ async def batch(request: Request) -> Response:
         wanted = ("download",) if asked.operation == "download" else ("upload", "verify")
         actions = {k: sealed(k, a) for k, a in (offer.actions or {}).items() if a and k in wanted}
         if offer.error:
-            item["error"] = {"code": offer.error.code, "message": offer.error.message}
+            message = caller.gateway.mask(offer.error.message)
+            item["error"] = {"code": offer.error.code, "message": message}
         objects.append(item | ({"actions": actions} if actions else {}))
     content = msgspec.json.encode({"transfer": "basic", "objects": objects})
     return Response(content, media_type=MEDIA_TYPE)

@@ -11,8 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from forgebot.errors import GONE, ForgeError, Refusal
-from forgebot.forges.model import Place, Remark, Subject
+from forgebot.access.gate import Gate
+from forgebot.errors import GONE, ForgeError, ForgeUnavailable, Refusal
+from forgebot.forges.model import Account, Place, Remark, Subject
 from forgebot.intake import reading
 from forgebot.intake.cleaning import clean
 from forgebot.proxy.auth import Caller, calling_agent, live_session
@@ -65,8 +66,17 @@ async def _labels(caller: Caller, remarks: Sequence[Remark]) -> dict[str, str]:
     labels = {(await gate.bot()).account.id: " (you)"}
     for remark in remarks:
         if remark.author.id not in labels:
-            labels[remark.author.id] = _STRANGER if await gate.user_refusal(remark.author) else ""
+            labels[remark.author.id] = "" if await _is_allowed(gate, remark.author) else _STRANGER
     return labels
+
+
+async def _is_allowed(gate: Gate, author: Account) -> bool:
+    try:
+        return not await gate.user_refusal(author)
+    except ForgeUnavailable:
+        raise
+    except ForgeError:
+        return False  # A team that the bot may not see vouches for nobody.
 
 
 def _render(subject: Subject, remarks: Sequence[Remark], labels: Mapping[str, str]) -> str:
@@ -111,7 +121,8 @@ async def upload(request: Request) -> Response:
     caller = await calling_agent(request)
     if not caller.grant.place.exists:
         raise Refusal("This run has no issue or pull request to attach a file to.")
-    name = re.sub(r"[^\w.-]+", "_", request.query_params.get("name", ""))[-100:] or "file"
+    given = caller.gateway.mask(request.query_params.get("name", ""))
+    name = re.sub(r"[^\w.-]+", "_", given)[-100:] or "file"
     content = await read_body(request, LARGEST_ATTACHMENT)
     await caller.count_write()
     masked = caller.gateway.mask(content.decode(errors="surrogateescape"))

@@ -81,7 +81,18 @@ class Poster:
                     raise
                 post.remote_id = None  # Someone deleted it.
         if not post.remote_id:
-            post.remote_id = await brief_retries()(self._create, thread.forge, place, post, text)
+            post.remote_id = await self._deliver(thread.forge, place, post, text)
+
+    async def _deliver(self, forge_name: str, place: Place, post: PostRow, text: str) -> str:
+        """An inline discussion may be deleted while its pull request still wants the answer."""
+        try:
+            return await brief_retries()(self._create, forge_name, place, post, text)
+        except ForgeError as error:
+            if not (place.line and error.status in GONE):
+                raise
+        place = msgspec.structs.replace(place, line=None)
+        await self._update(post, place=msgspec.json.encode(place))
+        return await self._deliver(forge_name, place, post, text)
 
     async def _create(self, forge_name: str, place: Place, post: PostRow, text: str) -> str:
         forge = self._gateway.forges[forge_name]

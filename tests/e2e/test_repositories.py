@@ -180,3 +180,21 @@ def test_renames_keep_threads_and_rights_and_a_newcomer_gets_none(bot, site):
     assert [thread["ref"] for thread in bot.state()["threads"]] == [bot.ref(issue)]
     assert site.posts(refused, bot.bot) == []
     assert bot.log.count("the name belonged to another") == 2
+
+
+def test_a_pull_request_shows_its_own_change_and_checks_after_its_base_moved(bot, site):
+    head = site.commit(bot.project, "change", "text", new_branch="topic")
+    pull = site.open_pull(bot.alice, bot.project, "topic")
+    for name in ("later", "latest"):
+        site.commit(bot.project, name, "text")
+    site.set_check(bot.project, head, "unit", "failure", "2 of 9 failed")
+    bot.script("""
+        git diff --name-only origin/main...HEAD; git rev-list --count HEAD..origin/main
+        git commit -q --allow-empty -m Unpushed; forgebot-agent checks --logs
+    """)
+    bot.start()
+    bot.tell(pull, "why does it fail?")
+    changed, behind, heading, check, log = bot.done(pull).split("\n")
+    assert (changed, behind, heading) == ("change", "2", f"Checks of {head[:10]}:")
+    assert check.startswith("failure: unit. 2 of 9 failed")
+    assert log == "(The forge holds no log for it.)"

@@ -222,3 +222,17 @@ def test_secret_values_reach_the_agent_but_no_comment_or_recording(bot, site):
         assert "long-part" not in text
         assert "forgebot_agent_" not in text
         assert bot.bot.token not in text
+
+
+def test_an_attachment_shows_a_secret_in_neither_its_name_nor_its_text(bot, site):
+    (bot.private / "db").write_text("s3cret-value")
+    bot.runs["env"]["TEST_DB"] = {"file": "db"}
+    bot.script("""
+        echo "with $TEST_DB" > "$TEST_DB.txt"; echo See | forgebot-agent reply --attach *.txt
+    """)
+    bot.start()
+    issue = bot.ask()
+    answer = bot.done(issue)
+    assert "s3cret" not in answer
+    link = re.search(r"\((http.*)\)", answer)[1]
+    assert httpx.get(link).text == "with ***\n"

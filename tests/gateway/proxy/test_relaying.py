@@ -1,6 +1,7 @@
 """What git and LFS are told of a forge's answers."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import httpx
@@ -8,6 +9,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from forgebot.forges.base import GitAccess
+from forgebot.masking import mask
 from forgebot.proxy import app, git, lfs, upstream
 from tests.forges.scene import adapter, serving
 
@@ -26,7 +28,7 @@ async def proxy(monkeypatch):
 
     with serving(answer) as url:
         forge = adapter({"kind": "gitea", "url": url, "token": "the-token"})
-        gateway = SimpleNamespace(signing_key=b"key", mask=str)
+        gateway = SimpleNamespace(signing_key=b"key", mask=partial(mask, secrets=["the-token"]))
         caller = SimpleNamespace(gateway=gateway, forge=forge, session=SimpleNamespace(id="s"))
 
         def gives(value):
@@ -79,6 +81,13 @@ async def test_a_refusal_keeps_its_status_but_not_its_words(proxy, given, told):
     assert refused.status_code == told
     assert str(given) in refused.json()["message"]
     assert "the-token" not in refused.text
+
+
+async def test_one_objects_error_is_masked(proxy):
+    offer = OBJECT | {"error": {"code": 403, "message": "not with the-token"}}
+    proxy.answers.append((200, {}, json.dumps({"objects": [offer]}).encode()))
+    [told] = (await batch(proxy)).json()["objects"]
+    assert told["error"] == {"code": 403, "message": "not with ***"}
 
 
 async def test_a_forge_that_breaks_off_is_one_line_in_the_log(proxy):
