@@ -90,7 +90,7 @@ class Poster:
         except ForgeError as error:
             if not (place.line and error.status in GONE):
                 raise
-        place = msgspec.structs.replace(place, line=None)
+        place = place.conversation
         await self._update(post, place=msgspec.json.encode(place))
         return await self._deliver(forge_name, place, post, text)
 

@@ -28,7 +28,9 @@ async def proxy(monkeypatch):
 
     with serving(answer) as url:
         forge = adapter({"kind": "gitea", "url": url, "token": "the-token"})
-        gateway = SimpleNamespace(signing_key=b"key", mask=partial(mask, secrets=["the-token"]))
+        gateway = SimpleNamespace(
+            signing_key=b"key", layers=[], mask=partial(mask, secrets=["the-token"])
+        )
         caller = SimpleNamespace(gateway=gateway, forge=forge, session=SimpleNamespace(id="s"))
 
         def gives(value):
