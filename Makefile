@@ -5,7 +5,7 @@ PYTHON ?= $(shell for p in /usr/bin/python3 python3; do \
 BIN := .venv/bin
 INSTALL := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock
 
-.PHONY: demo test soak bench lint tools lock clean
+.PHONY: demo test test-systemd soak bench lint tools lock clean
 
 demo: .venv/demo
 	XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
@@ -13,6 +13,9 @@ demo: .venv/demo
 test: lint tools
 	$(BIN)/pytest -n 3 --dist worksteal
 	$(BIN)/pytest --online tests/install
+
+test-systemd: tools
+	$(BIN)/pytest --systemd tests/operations
 
 soak: tools
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -19,8 +19,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# Tests with one of these marks run only under the option of the same name.
+APART = ("online", "systemd")
+
+
 def pytest_addoption(parser):
-    parser.addoption("--online", action="store_true", help="run only the tests marked online")
+    for mark in APART:
+        parser.addoption(f"--{mark}", action="store_true", help=f"run only the tests marked {mark}")
 
 
 def pytest_configure(config):
@@ -30,8 +35,8 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    online = config.getoption("--online")
-    items[:] = [item for item in items if bool(item.get_closest_marker("online")) == online]
+    asked = {mark for mark in APART if config.getoption(f"--{mark}")}
+    items[:] = [item for item in items if set(filter(item.get_closest_marker, APART)) == asked]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -15,7 +15,7 @@ from tests.support.forge_site import GiteaSite
 from tests.support.gitea import Gitea
 from tests.support.waiting import PATIENCE, until
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.systemd, pytest.mark.timeout(600)]
 
 # It answers with what it could do, in the sandbox and under the bridge's hardening.
 AGENT = r"""#!/bin/sh

@@ -1,7 +1,7 @@
 """A throwaway server: this machine's files under an overlay, with a real systemd as its pid 1.
 
-It has its own mounts, processes and cgroups, so nothing done in it reaches this machine. The
-product is in /opt/forgebot, laid out as its wheel is.
+It has its own mounts, processes and cgroups, but its root is this kernel's root, so boot it only
+on a machine that you can lose. The product is in /opt/forgebot, laid out as its wheel is.
 """
 
 import ctypes
