@@ -54,7 +54,9 @@ def runs(
     thread: Annotated[
         str | None, typer.Argument(metavar="[THREAD]", help="Only this thread's.")
     ] = None,
-    result: Annotated[Result | None, typer.Option(case_sensitive=False)] = None,
+    result: Annotated[
+        Result | None, typer.Option(case_sensitive=False, help="Only those that ended so.")
+    ] = None,
     agent: Annotated[str | None, typer.Option(help="Only those that this agent had last.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many.")] = 20,
     as_json: AsJson = False,
@@ -101,7 +103,9 @@ def why(
 def usage(
     context: typer.Context,
     days: Annotated[int, typer.Option(min=1, max=366, help="Counting today, in UTC.")] = 7,
-    by: Annotated[Grouping, typer.Option(case_sensitive=False)] = Grouping.day,
+    by: Annotated[
+        Grouping, typer.Option(case_sensitive=False, help="What each row sums.")
+    ] = Grouping.day,
     as_json: AsJson = False,
 ) -> None:
     """Show runs, tokens and cost."""

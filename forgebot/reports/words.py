@@ -81,7 +81,7 @@ def entries(timeline: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
             label, _, lead = lead.partition(" ")
             lead = lead and f"· {lead}"
         elif label == "failure" and text == last_text:
-            body = ""  # The attempt that failed has just said it.
+            continue  # The attempt that failed has just said it.
         elif label == "answer":
             lead, body = "", text
         elif label == "message":

@@ -1,6 +1,7 @@
 """The commands that look, and `pause` and `resume`."""
 
 import json
+import re
 import subprocess
 from contextlib import closing
 
@@ -61,6 +62,7 @@ def test_an_operator_with_no_configured_token_looks_into_a_run(bot, site):
     ]
     assert printed(bot, "resume").startswith("Resumed.")
     assert "action='pause' person=" in bot.log
+    assert f"event='result' run='{run['id']}' detail='done' thread='{bot.ref(issue)}'" in bot.log
 
     missing = bot.forgebot("why", "no\x1bsuch")
     assert missing.stderr == "forgebot: No thread or run is called no\\x1bsuch.\n"
@@ -129,3 +131,19 @@ def test_a_narrow_terminal_cuts_nothing_from_a_table(capsys, monkeypatch):
 def test_the_manual_lists_every_command():
     manual = (CHECKOUT / "docs/commands.md").read_text()
     assert [name for name in get_command(app).commands if f"| `{name}" not in manual] == []
+
+
+def test_the_manual_lists_every_option():
+    def lacking(name, command):
+        for below, each in getattr(command, "commands", {}).items():
+            yield from lacking(f"{name} {below}", each)
+        page = "install" if name == "init" else "commands"
+        lines = (CHECKOUT / f"docs/{page}.md").read_text().splitlines()
+        start = "| `--" if name == "init" else f"| `{name}"
+        listed = " ".join(line for line in lines if line.startswith(start))
+        for option in (each.opts for each in command.params if each.opts[0].startswith("-")):
+            if not any(re.search(rf"[`\[]{spelling}\b", listed) for spelling in option):
+                yield name, option[0]
+
+    commands = get_command(app).commands
+    assert [gap for name in commands for gap in lacking(name, commands[name])] == []

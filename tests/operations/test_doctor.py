@@ -186,6 +186,26 @@ def test_the_webhook(bot, site, doctor):
     assert "secrets differ" in words
 
 
+def test_the_runners_listener_a_session_and_guards_that_are_off(bot, doctor):
+    bot.script("true")
+    bot.start(webhook=False)
+    bot.config["server"]["internal_listen"] = f"127.0.0.1:{free_port()}"
+    (dying := bot.folder / "python").write_text("#!/bin/sh\necho no memory; exit 3\n")
+    dying.chmod(0o755)
+    bot.config["hosts"]["dying"] = bot.host | {"python": str(dying)}
+    bot.runs["sandbox"] = False
+    bot.forge["poll_seconds"] = 60
+    del bot.forge["webhook_secret"]
+
+    found = doctor(bot, "--hook", bot.project.name, FORGEBOT_HOOK_TOKEN=bot.alice.token)
+    assert set(found.broken) == {"gateway", "webhook home", "session dying"}
+    assert "runners get no answer" in found.broken["gateway"]
+    assert "with no webhook_secret" in found.broken["webhook home"]
+    assert "status 3: no memory" in found.broken["session dying"]
+    assert "it is off" in found.warnings["sandbox local"]
+    assert "the gateway's own account" in found.warnings["separation local"]
+
+
 def test_sandbox_and_workspaces(bot, doctor):
     bot.script("true")
     tools = bot.folder / "tools"

@@ -185,6 +185,31 @@ async def test_trouble_is_shown_with_secrets_masked(web):
         assert ("said ***" in text, FORGE_TOKEN in text) == (True, False), path
 
 
+async def test_the_overview_shows_agents_hosts_forges_and_the_week(web):
+    now = time.time()
+    rest = CooldownRow(host="local", agent="pi", until=now + 2.5 * DAY, ending="login", strikes=1)
+    await web.add(
+        stage.thread(1, status="running", host="local", agent="codex"),
+        stage.thread(2, status="queued", queue_host="local"),
+        stage.run("t1-1", ("codex", 1000, 500, 2.0), at=now - 2 * DAY),
+        [rest],
+    )
+    heard = {"delivered_at": now - 2.5 * 3600, "polled_at": now - 3.5 * DAY}
+    await web.gateway.db.write(lambda tx: tx.get(ForgeRow, "home").sqlmodel_update(heard))
+    page = (await web.ask("GET", "/")).text
+    text = " ".join(re.sub(r"<[^>]*>", " ", page).split())
+    for part in (
+        "codex 1 running",
+        "pi cooling down It needs a new login, and is tried again in 2 d",
+        "Run forgebot login pi",
+        "local 0 of 4 slots, 1 queued",
+        "Last webhook 2 h ago Last poll 3 d ago",
+        "Today 0 0 $0.00 7 days 1 1.5k $2.00",
+    ):
+        assert part in text
+    assert "Runs per day: 0, 0, 0, 0, 1, 0, 0" in page
+
+
 async def test_a_link_leads_only_to_the_web(web):
     await web.add(stage.thread(1, url="javascript:alert(1)"))
     assert "javascript" not in (await web.ask("GET", "/")).text

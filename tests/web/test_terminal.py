@@ -54,3 +54,15 @@ def test_amounts(number, text):
 )
 def test_times(ahead, text):
     assert words.relative(1000 + ahead, 1000) == text
+
+
+def test_a_timeline_tells_a_failure_once():
+    def told(*moments):
+        entries = words.entries({"kind": kind, "text": text} for kind, text in moments)
+        return [(entry["label"], entry["lead"], entry["body"]) for entry in entries]
+
+    attempt = ("attempt", "pi failed.\nNo model.")
+    assert told(attempt, ("failure", attempt[1])) == [("attempt", "pi failed.", "No model.")]
+    assert told(attempt, ("failure", "No agent is left.\nWhy"))[1:] == [
+        ("failure", "No agent is left.", "Why")
+    ]
