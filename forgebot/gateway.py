@@ -49,6 +49,7 @@ class Gateway:
             *agents.secret_values(*(table.env for table in tables)),
             *agents.secret_values(*(table.env for table in settings.agents.values())),
             *(token.value for token in (server.admin_token, server.viewer_token) if token),
+            *(channel.url.value for channel in settings.channels.values()),
         ]
 
     async def open(self) -> None:

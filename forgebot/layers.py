@@ -1,6 +1,7 @@
 """The features that stand on top of runs. An earlier one hears a message first."""
 
 from forgebot.gateway import Gateway
+from forgebot.notify.layer import Notifications
 from forgebot.questions.follow_ups import FollowUps
 from forgebot.questions.layer import Questions
 from forgebot.runs.layer import Layer
@@ -10,4 +11,5 @@ def assemble(gateway: Gateway) -> list[Layer]:
     return [
         Questions(gateway),
         FollowUps(gateway),
+        Notifications(gateway),
     ]

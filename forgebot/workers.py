@@ -14,6 +14,7 @@ from forgebot.runs import hosts
 from forgebot.runs.posting import Poster
 from forgebot.runs.reconcile import reconcile
 from forgebot.store.database import Transaction
+from forgebot.store.notification_tables import NotificationRow
 from forgebot.store.tables import DeliveryRow, PostRow, ThreadRow
 
 log = structlog.get_logger()
@@ -69,7 +70,7 @@ class _Sweeper:
 
 def _make_all_due(tx: Transaction) -> None:
     """Stored times cannot be trusted, or the config may have mended what was waited for."""
-    for table in (ThreadRow, PostRow, DeliveryRow):
+    for table in (ThreadRow, PostRow, DeliveryRow, NotificationRow):
         tx.exec(update(table).where(col(table.due_at) > 0).values(due_at=0))
 
 

@@ -1,6 +1,7 @@
 """The running gateway, as the operator's commands reach it."""
 
 import itertools
+import json
 import os
 import pwd
 import re
@@ -32,6 +33,10 @@ class OutOfReach(ForgebotError):
     """The gateway is down, or this account has no token for it."""
 
 
+class Away(OutOfReach):
+    """It is down."""
+
+
 class Refused(ForgebotError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(one_line(message))
@@ -59,6 +64,9 @@ class Remote:
 
     def act(self, method: str, path: str, /, **query: Parameter) -> Json:
         return self._ask(method, path, {"person": _person(), **query})
+
+    def post(self, path: str, body: Json) -> Json:
+        return self._ask("POST", path, {"person": _person()}, body)
 
     def watch(self, path: str, /, **query: Parameter) -> Iterator[Json]:
         while True:
@@ -90,15 +98,19 @@ class Remote:
             yield page
             number = page["next_page"]
 
-    def _ask(self, method: str, path: str, query: dict[str, Parameter]) -> Json:
+    def _ask(
+        self, method: str, path: str, query: dict[str, Parameter], body: Json | None = None
+    ) -> Json:
         given = {name: value for name, value in query.items() if value is not None}
+        target = f"{path}?{urlencode(given, errors='replace')}"
+        content = body and json.dumps(body, ensure_ascii=False).encode(errors="replace")
         try:
-            response = self._http.request(method, f"{path}?{urlencode(given, errors='replace')}")
+            response = self._http.request(method, target, content=content or None)
         except httpx.InvalidURL as error:
             raise ForgebotError(f"cannot ask for that: {error}") from None
         except httpx.HTTPError as error:
             advice = "Is `forgebot serve` running with this config?"
-            raise OutOfReach(f"no gateway answers at {self._url} ({error}). {advice}") from None
+            raise Away(f"no gateway answers at {self._url} ({error}). {advice}") from None
         status = response.status_code
         if status == 401:
             advice = "If the token has changed, restart the gateway."

@@ -34,6 +34,8 @@ def status(state: Json, ignored: list[Json]) -> None:
         say(styled("Paused.", "bold yellow"), " No run starts until `forgebot resume`.")
     for problem in state["problems"]:
         say(styled(f"{problem['subject']}:", "bold red"), " ", problem["text"])
+    if asked := state["open_questions"]:
+        say(styled(f"Open questions: {asked:,}.", "bold magenta"), " See `forgebot inbox`.")
     say(styled(", ".join(f"{count:,} {name}" for name, count in counts.items()), "bold"))
     threads = sorted(state["threads"], key=lambda thread: _ORDER.index(thread["state"]))
     if threads:

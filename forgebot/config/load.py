@@ -53,7 +53,7 @@ def load(path: Path, *, with_secrets: bool = True) -> Settings:
     else:
         problems = [*_clashes(document), *_broken_references(settings)]
         if with_secrets:
-            problems += _unusable_secrets(settings)
+            problems += list(_unusable_secrets(settings)) or _unusable_channels(settings)
     if problems:
         raise ConfigError("\n".join(f"{path}: {_spell(key)}: {text}" for key, text in problems))
     return settings
@@ -157,3 +157,13 @@ def _unusable_secrets(settings: Settings) -> Iterator[Problem]:
         else:
             if str(key[-1]).endswith("token") and "env" not in key and not is_one_word:
                 yield key, "expected only the token: one word of ASCII, on one line"
+
+
+def _unusable_channels(settings: Settings) -> Iterator[Problem]:
+    for name, table in settings.channels.items():
+        from forgebot.notify.courier import Courier
+
+        try:
+            Courier(table.url.value)
+        except ConfigError as error:
+            yield ("channels", name, "url"), str(error)

@@ -9,6 +9,7 @@ from forgebot import forges
 from forgebot.config.load import load
 from forgebot.config.settings import Settings
 from forgebot.doctor import machine, webhook
+from forgebot.doctor.channels import check_channels
 from forgebot.doctor.findings import Finding, Link
 from forgebot.doctor.forge import check_forge
 from forgebot.doctor.host import check_host
@@ -70,3 +71,5 @@ async def _examine(
                 settings, name, machine.secret_files(settings, config), db
             ):
                 yield finding
+        async for finding in check_channels(settings, db):
+            yield finding

@@ -24,10 +24,12 @@ def send(
 ) -> list[str]:
     """Plain text, once per key. `None` is every channel. Returns those that will get it."""
     names = [name for name in gateway.settings.channels if channels is None or name in channels]
-    if not names or tx.exec(select(NotificationRow.id).where(NotificationRow.key == key)).first():
+    if gateway.dry_run or not names:
         return []
-    title = cut(" ".join(gateway.mask(title).split()), LONGEST_TITLE)
-    text, now = cut(gateway.mask(text).strip(), LONGEST_TEXT), time.time()
+    if tx.exec(select(NotificationRow.id).where(NotificationRow.key == key)).first():
+        return []
+    title = _cut(" ".join(gateway.mask(title).split()), LONGEST_TITLE)
+    text, now = _cut(gateway.mask(text).strip(), LONGEST_TEXT), time.time()
     for name in names:
         tx.add(
             NotificationRow(
@@ -44,5 +46,5 @@ def send(
     return names
 
 
-def cut(text: str, longest: int) -> str:
+def _cut(text: str, longest: int) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"

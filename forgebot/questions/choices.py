@@ -1,10 +1,12 @@
 """What a question may be, and what counts as its answer. No I/O."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from forgebot.errors import Refusal
+from forgebot.reports import Conflict
 
 LONGEST_TITLE, LONGEST_OPTION, LONGEST_TEXT = 300, 200, 20_000
 MOST_OPTIONS = 20
@@ -41,25 +43,50 @@ def match(text: str, options: Sequence[str]) -> Choice | None:
     """An option by its words or its number. A remark may follow a colon or a line break."""
     text = text.strip()
     first, _, below = text.partition("\n")
-    named, _, after = text.partition(":")
+    named, after = [*re.split("[:：]", text, maxsplit=1), ""][:2]
     for given, remark in ((text, ""), (first, below), (named, after)):
         if option := _option(given, options):
             return Choice(option, remark.strip())
     return None
 
 
+def settle(choice: str, text: str, options: Sequence[str], takes_any_text: bool) -> Choice:
+    """Where the choice is given apart from any words, a slip in it is no answer."""
+    choice, text = choice.strip(), text.strip()
+    if len(choice) + len(text) > LONGEST_TEXT:
+        raise Conflict(f"An answer takes up to {LONGEST_TEXT:,} characters.")
+    if not options and (choice or text):
+        return Choice(choice, text) if choice else Choice(text)
+    if option := _option(choice, options):
+        return Choice(option, text)
+    if text and not choice and takes_any_text:
+        return Choice(text)
+    if not options:
+        raise Conflict("The answer is empty.")
+    listed = ", ".join(f"{number}. {option}" for number, option in enumerate(options, 1))
+    otherwise = " Or give only a text, in your own words." if takes_any_text else ""
+    raise Conflict(f"Choose one of: {listed}.{otherwise}")
+
+
 def _option(given: str, options: Sequence[str]) -> str | None:
-    words = " ".join(given.split()).casefold()
-    # Words first, since an option may itself be a number.
-    for spelling in (words, _bare(words)):
+    if len(given) > 2 * LONGEST_OPTION:
+        return None
+    # Words first, since an option may itself be a number, and the closest spelling first.
+    for spell in (str.strip, _folded, _bare):
         for option in options:
-            if spelling in (option.casefold(), _bare(option.casefold()) or None):
+            if spell(given) == spell(option) != "":
                 return option
-    number = _bare(words)
-    if re.fullmatch(r"[1-9][0-9]?", number) and int(number) <= len(options):
-        return options[int(number) - 1]
+    # A number, alone or with its option as the list shows it.
+    found = re.fullmatch(r"([1-9][0-9]?)(?:[.)] ?(.*))?", _bare(given))
+    if found and int(found[1]) <= len(options):
+        option = options[int(found[1]) - 1]
+        return option if not found[2] or _bare(found[2]) == _bare(option) else None
     return None
 
 
+def _folded(words: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", words).split()).casefold()
+
+
 def _bare(words: str) -> str:
-    return words.strip("`*_\"'“”.!。 ")
+    return _folded(words).strip("`*_\"'“”.!。 ")

@@ -20,6 +20,7 @@ from forgebot.store.database import Transaction
 from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import ThreadRow
 
+AGENT, SCRIPT = "agent", "script"
 MOST_OPEN_IN_A_THREAD = 20
 MOST_OPEN_ELSEWHERE = 1000
 
@@ -40,8 +41,10 @@ def ask(
     """The open question, and whether it is new. With a `place`, it is posted there."""
     title, detail = choices.split(gateway.mask(text))
     options = choices.tidy_options([gateway.mask(option) for option in options])
-    # An agent that asks again rarely repeats its explanation to the letter.
-    same = [asker, thread_id, title.casefold(), sorted(map(str.casefold, options))]
+    # An agent that asks again rarely repeats its explanation to the letter. A script's names
+    # what is at stake, and one answer must not release two of those.
+    said = [title, detail] if asker == SCRIPT else title.casefold()
+    same = [asker, thread_id, said, sorted(map(str.casefold, options))]
     key = hashlib.sha256(msgspec.json.encode(same)).hexdigest()
     if question := tx.exec(select(QuestionRow).where(QuestionRow.open_key == key)).first():
         return question, False
@@ -71,16 +74,19 @@ def ask(
 
 
 def answer(gateway: Gateway, tx: Transaction, name: str, text: str, person: str) -> QuestionRow:
-    """The first answer wins. The caller has made sure that a person gives it."""
+    """With a reply as it was written. The caller has made sure that a person gives it."""
+    choice = choices.match(text, options_of(_still_open(tx, name)))
+    given = (choice.answer, choice.remark) if choice else ("", text)
+    return choose(gateway, tx, name, *given, person)
+
+
+def choose(
+    gateway: Gateway, tx: Transaction, name: str, choice: str, text: str, person: str
+) -> QuestionRow:
+    """The first answer wins. `text` is a remark on the choice, or else the answer itself."""
     question = _still_open(tx, name)
-    options = options_of(question)
-    if not 0 < len(text.strip()) <= choices.LONGEST_TEXT:
-        raise Conflict(f"An answer takes 1 to {choices.LONGEST_TEXT:,} characters.")
-    choice = choices.match(text, options)
-    if not (choice or question.takes_any_text):
-        raise Conflict(f"The answer must be one of: {', '.join(options)}.")
-    choice = choice or choices.Choice(text.strip())
-    question.state, question.answer, question.remark = "answered", choice.answer, choice.remark
+    chosen = choices.settle(choice, text, options_of(question), question.takes_any_text)
+    question.state, question.answer, question.remark = "answered", chosen.answer, chosen.remark
     _end(gateway, tx, question, person)
     return question
 
@@ -119,8 +125,8 @@ def _still_open(db: Session, name: str) -> QuestionRow:
 
 def _end(gateway: Gateway, tx: Transaction, question: QuestionRow, person: str) -> None:
     question.open_key, question.ended_by, question.ended_at = None, person, time.time()
-    what = f"{question.state.capitalize()} by {person}: {question.title}\n{question.answer}"
-    _show(gateway, tx, question, what.strip())
+    what = f"{question.state.capitalize()} by {person}: {question.title}"
+    _show(gateway, tx, question, f"{what}\n{question.answer}\n{question.remark}".strip())
     for layer in gateway.layers:
         layer.answered(tx, question)
 

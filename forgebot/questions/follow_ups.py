@@ -17,6 +17,7 @@ from forgebot.questions.choices import LONGEST_TEXT
 from forgebot.runs import effects as fx
 from forgebot.runs import inbox, wording
 from forgebot.runs.facts import Standing
+from forgebot.runs.inputs import Message
 from forgebot.runs.layer import Layer
 from forgebot.runs.ledger import Ledger
 from forgebot.runs.terms import Terms
@@ -68,6 +69,10 @@ class FollowUps(Layer):
             return None
         words = f"A follow-up is due at {wording.moment(rows[0].due_at)}."
         return Standing(words=words, details=words)
+
+    def hear(self, tx: Transaction, thread: ThreadRow, message: Message) -> None:
+        if inbox.will_reset(thread, message):
+            self.stop(tx, thread, message.author.login)
 
     def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
         rows = _planned(tx, thread.id)

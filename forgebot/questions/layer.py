@@ -1,17 +1,17 @@
 """Questions in a thread: an agent's `ask`, a person's reply, and the run that goes on."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
-from sqlmodel import Session
+from sqlmodel import Session, select
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from forgebot.errors import Refusal
 from forgebot.proxy.auth import calling_agent, live_session
-from forgebot.questions import choices, desk, wording
+from forgebot.questions import api, choices, desk, pages, replies, wording
+from forgebot.questions.desk import AGENT
 from forgebot.runs import inbox
 from forgebot.runs.facts import Standing
 from forgebot.runs.inputs import Message
@@ -19,10 +19,9 @@ from forgebot.runs.layer import Layer
 from forgebot.runs.terms import Terms
 from forgebot.store.database import Transaction
 from forgebot.store.question_tables import QuestionRow
-from forgebot.store.tables import MessageRow, RunRow, ThreadRow
+from forgebot.store.tables import MessageRow, PostRow, RunRow, ThreadRow
 from forgebot.web.bodies import MIB, read_json
 
-AGENT = "agent"
 _HOW_TO_ASK = (
     'If you need a decision, run `forgebot-agent ask "QUESTION" --option A --option B` and end '
     "your turn. The answer is your next message."
@@ -35,6 +34,9 @@ class _Asked(Struct):
 
 
 class Questions(Layer):
+    def routes(self) -> Sequence[BaseRoute]:
+        return [*api.routes(), *pages.routes()]
+
     def internal_routes(self) -> Sequence[BaseRoute]:
         return [Route("/agent/ask", self._ask, methods=["POST"])]
 
@@ -52,21 +54,31 @@ class Questions(Layer):
         return Standing(words=f"Question {questions[0].id}{more}: {questions[0].title}")
 
     def hear(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
+        if inbox.will_reset(thread, message):
+            # An answer would bring back the conversation that is to be forgotten.
+            for question in desk.open_in(tx, thread.id):
+                if question.asker == AGENT:
+                    reason = "The thread was reset."
+                    desk.close(self.gateway, tx, question.id, reason, message.author.login)
         # Never from a terminal, which an agent's own processes might reach.
         if message.origin != "person" or message.directive or message.agent:
             return None
+        if not (questions := desk.open_in(tx, thread.id)):
+            return None
         policy = self.gateway.policy(tx, thread.forge, thread.repo_id)
-        questions = desk.open_in(tx, thread.id)
-        if not questions or (policy.replies == "mentions" and not message.addressed):
+        if policy.replies == "mentions" and not message.addressed:
             return None
         said = tx.get_one(MessageRow, message.id)
-        text = (
-            re.sub(r"\A\s*@[\w.\[\]-]+[\s,:]*", "", said.text) if message.addressed else said.text
-        )
-        questions = [question for question in questions if question.asked_at <= said.at]
+        ids = [question.id for question in questions]
+        text, named = replies.read(said.text, ids, addressed=message.addressed)
+        questions = [
+            question
+            for question in questions
+            if named in (None, question.id) and _came_after(tx, question, message, said.at)
+        ]
         chosen = [q for q in questions if choices.match(text, desk.options_of(q))]
-        chosen += [q for q in questions if _takes_own_words(tx, q, message)]
-        if not (chosen and 0 < len(text.strip()) <= choices.LONGEST_TEXT):
+        chosen += [q for q in questions if _takes_own_words(tx, q, message, bool(named))]
+        if not (chosen and 0 < len(text) <= choices.LONGEST_TEXT):
             return None
         desk.answer(self.gateway, tx, chosen[0].id, text, message.author.login)
         return ""
@@ -109,8 +121,18 @@ class Questions(Layer):
         return PlainTextResponse(f"Question {question.id} {lead}. {advice}\n")
 
 
-def _takes_own_words(db: Session, question: QuestionRow, message: Message) -> bool:
+def _came_after(db: Session, question: QuestionRow, message: Message, stored_at: float) -> bool:
+    """A poll can bring a "yes" that was said to something else, before the question stood there."""
+    own = select(PostRow.remote_id).where(PostRow.key == f"question:{question.id}")
+    posted, (kind, written) = db.exec(own).first() or "", message.remark or ("", "")
+    # Every forge numbers its comments in order, and that needs no two clocks to agree.
+    if kind == "comment" and posted.isdecimal() and written.isdecimal():
+        return int(written) > int(posted)
+    return question.asked_at <= stored_at
+
+
+def _takes_own_words(db: Session, question: QuestionRow, message: Message, named: bool) -> bool:
     """A mention that names no option is a request, which a read-only run could not carry out."""
     run = db.get(RunRow, question.run_id or "")
     is_request = message.addressed and run is not None and inbox.sequel_of(run).terms.apart
-    return question.takes_any_text and not is_request
+    return question.takes_any_text and (named or not is_request)

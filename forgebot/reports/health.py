@@ -6,7 +6,8 @@ from sqlmodel import Session, col, func, or_, select
 
 from forgebot.access.gate import known_bot
 from forgebot.gateway import Gateway
-from forgebot.reports import Report, runs, threads
+from forgebot.notify import standing
+from forgebot.reports import Report, questions, runs, threads
 from forgebot.runs import capacity, wording
 from forgebot.store import flags
 from forgebot.store.tables import CooldownRow, DeliveryRow, ForgeRow, PostRow, RepoRow, ThreadRow
@@ -20,6 +21,7 @@ def overall(db: Session, gateway: Gateway) -> Report:
         "seq": runs.latest_seq(db),
         "paused": flags.is_paused(db),
         "counts": threads.counts(db),
+        "open_questions": questions.count_open(db),
         "agents": _agents(db, gateway),
         "hosts": _hosts(db, gateway),
         "forges": [_forge(db, gateway, name) for name in gateway.forges],
@@ -117,6 +119,9 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
         ref = db.get_one(ThreadRow, post.thread_id).ref
         what = "reaction" if post.reacts_to else "comment"
         add(f"A {what} on {ref} {_fate(post.due_at)}", post.error, post.owed_since, post.run_id)
+    for trouble in standing.troubles(db, gateway.settings.channels):
+        fate = "is delayed" if trouble.owed else "was given up"
+        add(f"A notification to {trouble.channel} {fate}", trouble.error, trouble.since)
     return found
 
 

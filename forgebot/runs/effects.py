@@ -54,6 +54,8 @@ class Note:
 class RecordRun:
     run: Run
     ended: bool
+    host: str = ""
+    """Where it works, or would."""
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,14 @@ def state_of(thread: ThreadRow) -> ThreadState:
     return msgspec.json.decode(thread.state, type=ThreadState)
 
 
+def will_reset(thread: ThreadRow, message: Message) -> bool:
+    """For a layer that hears `/reset`, which is refused while there is work."""
+    if message.directive != "reset":
+        return False
+    state = state_of(thread)
+    return not (state.requests or (state.run and not state.run.outcome))
+
+
 def open_thread(tx: Transaction, forge: str, repo: Repo, subject: Subject) -> AliasRow:
     place = subject.place
     thread = ThreadRow(

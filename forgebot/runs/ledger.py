@@ -6,6 +6,7 @@ from typing import TypeVar, assert_never
 import msgspec
 from sqlmodel import col, delete, select
 
+from forgebot.masking import mask
 from forgebot.runs import capacity, outbox, prompts
 from forgebot.runs import effects as fx
 from forgebot.runs.grant import Grant
@@ -148,7 +149,8 @@ class Ledger:
         ids = [message_id for excerpt in brief.excerpts for message_id in excerpt.texts]
         ids += brief.answered
         rows = self._tx.exec(select(MessageRow).where(col(MessageRow.id).in_(ids)))
-        quotes = {row.id: prompts.Quote(row.author, row.url, row.text) for row in rows}
+        # Someone may paste a link that answers a question, which no agent may hold.
+        quotes = {row.id: prompts.Quote(row.author, row.url, mask(row.text, ())) for row in rows}
         return prompts.prompt(brief, quotes)
 
     def _order(self, session_id: str, command: wire.Command) -> None:

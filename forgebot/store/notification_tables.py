@@ -1,13 +1,13 @@
 """Notifications: one row for each channel that is to get one."""
 
-from sqlalchemy import UniqueConstraint
+from sqlalchemy import Index, UniqueConstraint
 
 from forgebot.store.columns import Row, maybe_moment, moment, serial
 
 
 class NotificationRow(Row, table=True):
     __tablename__ = "notifications"
-    __table_args__ = (UniqueConstraint("key", "channel"),)
+    __table_args__ = (UniqueConstraint("key", "channel"), Index(None, "channel", "at"))
     id: int | None = serial()
     key: str
     channel: str

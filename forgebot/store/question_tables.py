@@ -30,7 +30,7 @@ class QuestionRow(Row, table=True):
     remark: str = ""
     """What the person wrote after the option."""
     ended_by: str | None = None
-    ended_at: float | None = maybe_moment()
+    ended_at: float | None = maybe_moment(index=True)
 
 
 class FollowUpRow(Row, table=True):

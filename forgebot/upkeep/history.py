@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, func, select, update
 
+from forgebot.store.notification_tables import NotificationRow
+from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import DeliveryRow, IgnoredRow, PostRow, ThreadRow
 
 DAY = 86_400
@@ -15,10 +17,12 @@ class Stale:
     deliveries: int
     ignored_mentions: int
     posts: int
+    questions: int = 0
+    notifications: int = 0
 
 
 def count(db: Session, before: float) -> Stale:
-    kinds = (_deliveries(before), _ignored(before), _posts(before))
+    kinds = [kind(before) for kind in (_deliveries, _ignored, _posts, _questions, _notifications)]
     return Stale(*(db.exec(select(func.count()).where(kind)).one() for kind in kinds))
 
 
@@ -29,6 +33,8 @@ def forget(tx: Session, before: float) -> Stale:
         tx.exec(delete(DeliveryRow).where(_deliveries(before))).rowcount,
         tx.exec(blank.where(_ignored(before))).rowcount,
         tx.exec(delete(PostRow).where(_posts(before))).rowcount,
+        tx.exec(delete(QuestionRow).where(_questions(before))).rowcount,
+        tx.exec(delete(NotificationRow).where(_notifications(before))).rowcount,
     )
 
 
@@ -45,3 +51,14 @@ def _posts(before: float) -> ColumnElement[bool]:
     idle = select(ThreadRow.id).where(ThreadRow.status == "idle")
     is_settled = col(PostRow.due_at).is_(None) & (col(PostRow.owed_since) < before)
     return is_settled & col(PostRow.thread_id).in_(idle)
+
+
+def _questions(before: float) -> ColumnElement[bool]:
+    """An open one has no end. Whoever asked may still look at an answer while its thread works."""
+    busy = select(ThreadRow.id).where(col(ThreadRow.status).in_(("running", "queued", "waiting")))
+    thread = col(QuestionRow.thread_id)
+    return (col(QuestionRow.ended_at) < before) & (thread.is_(None) | thread.not_in(busy))
+
+
+def _notifications(before: float) -> ColumnElement[bool]:
+    return col(NotificationRow.due_at).is_(None) & (col(NotificationRow.at) < before)

@@ -21,7 +21,7 @@ DIRECTIVES = ("stop", "retry", "shell")
 
 async def direct(visit: Visit, directive: str, name: str, only_run: str = "") -> Report:
     """Returns the thread as it was. With `only_run`, a later run than that one is left alone."""
-    person = _person(visit)
+    person = person_of(visit)
 
     def change(tx: Transaction) -> Report:
         thread = names.find_thread(tx, visit.gateway, name)
@@ -39,7 +39,7 @@ async def direct(visit: Visit, directive: str, name: str, only_run: str = "") ->
 
 
 async def set_paused(visit: Visit, paused: bool) -> None:
-    person = _person(visit)
+    person = person_of(visit)
 
     def change(tx: Transaction) -> None:
         flags.set_paused(tx, paused)
@@ -51,7 +51,7 @@ async def set_paused(visit: Visit, paused: bool) -> None:
 
 async def clear_cooldown(visit: Visit) -> bool:
     """On every host, unless one is named. False if there was none."""
-    gateway, person = visit.gateway, _person(visit)
+    gateway, person = visit.gateway, person_of(visit)
     agent, host = visit.text("agent").lower(), visit.text("host").lower()
     _check_known(gateway, agent, host)
 
@@ -73,7 +73,7 @@ def _check_known(gateway: Gateway, agent: str, host: str) -> None:
         raise NotFound(f"No host is called {host}.")
 
 
-def _person(visit: Visit) -> str:
+def person_of(visit: Visit) -> str:
     """It goes into comments, where it must mention nobody and mark up nothing."""
     person = visit.text("person") or "operator"
     if not re.fullmatch(r"[\w.-]{1,64}", person):

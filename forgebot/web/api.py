@@ -25,24 +25,24 @@ LONGEST_USAGE_DAYS = 366
 
 def routes() -> list[Route]:
     return [
-        _route("GET", "/v1/state", _state),
-        _route("GET", "/v1/stream", Streams().open),
-        _route("GET", "/v1/thread", _thread),
-        _route("GET", "/v1/runs", _runs),
-        _route("GET", "/v1/run", _run),
-        _route("GET", "/v1/run/screen", _screen),
-        _route("GET", "/v1/run/recording", _recording),
-        _route("GET", "/v1/ignored", _ignored),
-        _route("GET", "/v1/usage", _usage),
-        _route("GET", "/metrics", metrics.scrape),
-        *(_route("POST", f"/v1/thread/{d}", partial(_direct, d)) for d in actions.DIRECTIVES),
-        _route("POST", "/v1/pause", partial(_set_paused, True)),
-        _route("POST", "/v1/resume", partial(_set_paused, False)),
-        _route("DELETE", "/v1/agents/{agent}/cooldown", _clear_cooldown),
+        route("GET", "/v1/state", _state),
+        route("GET", "/v1/stream", Streams().open),
+        route("GET", "/v1/thread", _thread),
+        route("GET", "/v1/runs", _runs),
+        route("GET", "/v1/run", _run),
+        route("GET", "/v1/run/screen", _screen),
+        route("GET", "/v1/run/recording", _recording),
+        route("GET", "/v1/ignored", _ignored),
+        route("GET", "/v1/usage", _usage),
+        route("GET", "/metrics", metrics.scrape),
+        *(route("POST", f"/v1/thread/{d}", partial(_direct, d)) for d in actions.DIRECTIVES),
+        route("POST", "/v1/pause", partial(_set_paused, True)),
+        route("POST", "/v1/resume", partial(_set_paused, False)),
+        route("DELETE", "/v1/agents/{agent}/cooldown", _clear_cooldown),
     ]
 
 
-def _route(method: str, path: str, handler: Handler) -> Route:
+def route(method: str, path: str, handler: Handler) -> Route:
     needed: Role = "viewer" if method == "GET" else "admin"
 
     async def endpoint(request: Request) -> Response:

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from forgebot.reports import Page, Report, health, names, runs, threads, usage
+from forgebot.reports import Page, Report, health, names, questions, runs, threads, usage
 from forgebot.store import flags
 from forgebot.web import actions, api
 from forgebot.web.auth import COOKIE, SESSION_SECONDS, Role
@@ -22,27 +22,27 @@ from forgebot.web.visit import Handler, Visit, as_http_errors
 log = structlog.get_logger()
 
 THREADS, ROWS, MOMENTS, GLIMPSE = 25, 50, 500, 5
-_OUR_PAGE = re.compile(r"/(?:runs(?:/[\w.-]+)?|ignored)?(?:\?[!-~]*)?", re.ASCII)
+_OUR_PAGE = re.compile(r"/(?:runs(?:/[\w.-]+)?|ignored|inbox)?(?:\?[!-~]*)?", re.ASCII)
 
 
 def routes() -> list[Route]:
     return [
-        _route("GET", "/", "viewer", _overview),
-        _route("GET", "/runs", "viewer", _runs),
-        _route("GET", "/runs/{run}", "viewer", _run),
-        _route("GET", "/ignored", "viewer", _ignored),
-        _route("GET", "/login", None, _go_home),
-        _route("POST", "/login", None, _sign_in),
-        _route("POST", "/logout", "viewer", _sign_out),
-        _route("POST", "/runs/{run}/stop", "admin", partial(_direct, "stop")),
-        _route("POST", "/runs/{run}/retry", "admin", partial(_direct, "retry")),
-        _route("POST", "/pause", "admin", partial(_set_paused, True)),
-        _route("POST", "/resume", "admin", partial(_set_paused, False)),
-        _route("POST", "/agents/{agent}/wake", "admin", _clear_cooldown),
+        route("GET", "/", "viewer", _overview),
+        route("GET", "/runs", "viewer", _runs),
+        route("GET", "/runs/{run}", "viewer", _run),
+        route("GET", "/ignored", "viewer", _ignored),
+        route("GET", "/login", None, _go_home),
+        route("POST", "/login", None, _sign_in),
+        route("POST", "/logout", "viewer", _sign_out),
+        route("POST", "/runs/{run}/stop", "admin", partial(_direct, "stop")),
+        route("POST", "/runs/{run}/retry", "admin", partial(_direct, "retry")),
+        route("POST", "/pause", "admin", partial(_set_paused, True)),
+        route("POST", "/resume", "admin", partial(_set_paused, False)),
+        route("POST", "/agents/{agent}/wake", "admin", _clear_cooldown),
     ]
 
 
-def _route(method: str, path: str, needed: Role | None, handler: Handler) -> Route:
+def route(method: str, path: str, needed: Role | None, handler: Handler) -> Route:
     async def endpoint(request: Request) -> Response:
         visit = Visit(request)
         try:
@@ -77,9 +77,10 @@ def _refusal(visit: Visit, path: str, error: HTTPException) -> Response:
     return render(visit, template, {"status": status, **values}, status, error.headers)
 
 
-async def _show(visit: Visit, template: str, look: Callable[[Session], Report]) -> Response:
+async def show(visit: Visit, template: str, look: Callable[[Session], Report]) -> Response:
     def page(db: Session) -> Response:
         shared = {"seq": runs.latest_seq(db), "paused": flags.is_paused(db)}
+        shared["open_questions"] = questions.count_open(db)
         # Here, because a long timeline would hold up the event loop.
         return render(visit, template, shared | {"page": visit.number("page", 1)} | look(db))
 
@@ -90,7 +91,7 @@ async def _overview(visit: Visit) -> Response:
     gateway, page = visit.gateway, visit.page(THREADS)
     state, words = visit.choice("state", threads.STATES), visit.text("q")
     week: usage.Week = visit.request.app.state.week
-    return await _show(
+    return await show(
         visit,
         "overview",
         lambda db: {
@@ -103,7 +104,7 @@ async def _overview(visit: Visit) -> Response:
 
 
 async def _runs(visit: Visit) -> Response:
-    return await _show(visit, "runs", api.chosen_runs(visit, ROWS))
+    return await show(visit, "runs", api.chosen_runs(visit, ROWS))
 
 
 async def _run(visit: Visit) -> Response:
@@ -112,14 +113,15 @@ async def _run(visit: Visit) -> Response:
     def look(db: Session) -> Report:
         run = names.find_run(db, gateway, name)
         others = runs.listing(db, gateway, Page(size=GLIMPSE), run.thread_id)
-        return {"run": runs.story(db, gateway, run, page), "others": others}
+        asked = questions.listing(db, gateway, Page(), thread_id=run.thread_id)["questions"]
+        return {"run": runs.story(db, gateway, run, page), "others": others, "questions": asked}
 
-    return await _show(visit, "run", look)
+    return await show(visit, "run", look)
 
 
 async def _ignored(visit: Visit) -> Response:
     page, words = visit.page(ROWS), visit.text("q")
-    return await _show(visit, "ignored", lambda db: threads.ignored(db, visit.gateway, page, words))
+    return await show(visit, "ignored", lambda db: threads.ignored(db, visit.gateway, page, words))
 
 
 async def _go_home(visit: Visit) -> Response:

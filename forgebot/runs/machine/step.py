@@ -39,7 +39,7 @@ class Step:
             self.emit(fx.Say(f"{key}:{index}", place, text, self.run_id))
 
     def publish(self, run: Run, *, ended: bool = False) -> None:
-        self.emit(fx.RecordRun(copy.copy(run), ended))
+        self.emit(fx.RecordRun(copy.copy(run), ended, self.facts.host))
         text = status.final(run, self.facts) if ended else status.current(run, self.facts)
         self.emit(fx.Say(f"status:{run.id}", run.place, text, run.id))
 

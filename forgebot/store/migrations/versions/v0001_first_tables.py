@@ -166,6 +166,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("key", "channel", name="uq_notifications_key_channel"),
     )
     op.create_index("ix_notifications_at", "notifications", ["at"])
+    op.create_index("ix_notifications_channel_at", "notifications", ["channel", "at"])
     op.create_index("ix_notifications_due_at", "notifications", ["due_at"])
     op.create_table(
         "orders",
@@ -228,6 +229,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("open_key", name="uq_questions_open_key"),
     )
     op.create_index("ix_questions_asked_at", "questions", ["asked_at"])
+    op.create_index("ix_questions_ended_at", "questions", ["ended_at"])
     op.create_index("ix_questions_state", "questions", ["state"])
     op.create_index("ix_questions_thread_id", "questions", ["thread_id"])
     op.create_table(
