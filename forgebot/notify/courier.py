@@ -31,6 +31,7 @@ class Courier:
     def __init__(self, url: str) -> None:
         # With no timeout of its own Apprise stays in our thread, and out of a pool that all
         # channels would share. With no images, no reader's client fetches one from a third party.
+        # A redirect would turn the POST into an empty GET, whose 200 passes for a delivery.
         asset = apprise.AppriseAsset(
             app_id="forgebot",
             app_desc="forgebot",
@@ -38,6 +39,7 @@ class Courier:
             image_url_mask="",
             image_url_logo="",
             async_mode=False,
+            http_redirects=False,
             service_timeout=0,
         )
         # Apprise's reason would quote the token.

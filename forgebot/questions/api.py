@@ -134,6 +134,8 @@ async def _tell(visit: Visit) -> Response:
         raise HTTPException(400, "There is no text to send.")
     if not gateway.settings.channels:
         raise Conflict("No channel is configured. Add a [channels.NAME] table with its url.")
+    if gateway.dry_run:
+        raise Conflict("This gateway is a dry run, which sends nothing.")
     channels, key = _known(gateway, given.channels), f"tell/{given.key or inbox.new_id()}"
     title = given.title.strip() or "forgebot"
     sent = await gateway.db.write(

@@ -64,7 +64,7 @@ def settle(choice: str, text: str, options: Sequence[str], takes_any_text: bool)
     if not options:
         raise Conflict("The answer is empty.")
     listed = ", ".join(f"{number}. {option}" for number, option in enumerate(options, 1))
-    otherwise = " Or give only a text, in your own words." if takes_any_text else ""
+    otherwise = " Or give no choice, and your own words as the text." if takes_any_text else ""
     raise Conflict(f"Choose one of: {listed}.{otherwise}")
 
 

@@ -46,6 +46,12 @@ class Questions(Layer):
         yield _HOW_TO_ASK
         if first := self.gateway.policy(db, thread.forge, thread.repo_id).ask_first:
             yield f"Always ask, and wait for the answer, before any of these: {'; '.join(first)}."
+        # A new conversation would put the same question in other words. What a run with other
+        # rights wrote is left out, since a stranger may have dictated it.
+        for question in desk.open_in(db, thread.id):
+            run = db.get(RunRow, question.run_id or "") if question.asker == AGENT else None
+            if run and inbox.sequel_of(run).terms.access == terms.access:
+                yield f"This question is still open, so do not ask it again: {question.title}"
 
     def standing(self, db: Session, thread: ThreadRow) -> Standing | None:
         if not (questions := desk.open_in(db, thread.id)):

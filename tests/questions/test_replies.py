@@ -1,0 +1,22 @@
+import pytest
+
+from forgebot.questions import replies
+
+IDS = ["k3m9xq2a", "p7r2tt4b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "addressed", "expected"),
+    [
+        (" Yes\r\n", False, ("Yes", None)),
+        ("@bot, 2", True, ("2", None)),
+        ("@my-app[bot]: 2", True, ("2", None)),
+        ("P7R2TT4B: no", False, ("no", "p7r2tt4b")),
+        ("@bot question `p7r2tt4b` 1", True, ("1", "p7r2tt4b")),
+        ("> Deploy?\r\n> Question p7r2tt4b\r\n\r\nYes", False, ("Yes", "p7r2tt4b")),
+        ("> Deploy?\n\n@bot Yes", True, ("Yes", None)),
+        ("unlike p7r2tt4b", False, ("unlike p7r2tt4b", None)),
+    ],
+)
+def test_a_reply_names_its_question_by_id_or_by_quoting(text, addressed, expected):
+    assert replies.read(text, IDS, addressed=addressed) == expected
