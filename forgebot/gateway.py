@@ -51,6 +51,7 @@ class Gateway:
             *(token.value for token in (server.admin_token, server.viewer_token) if token),
             *(channel.url.value for channel in settings.channels.values()),
         ]
+        self.keep_source_tokens()
 
     async def open(self) -> None:
         self.signing_key = await self.db.write(flags.signing_key)
@@ -72,6 +73,10 @@ class Gateway:
 
     def keep_secret(self, value: str) -> None:
         self._secrets.append(value)
+
+    def keep_source_tokens(self) -> None:
+        tokens = {source.token.value for source in self.settings.sources.values() if source.token}
+        self._secrets += tokens.difference(self._secrets)
 
     def mask(self, text: str) -> str:
         held = (secret for forge in self.forges.values() for secret in forge.secrets())

@@ -4,6 +4,8 @@ from forgebot.gateway import Gateway
 from forgebot.notify.layer import Notifications
 from forgebot.questions.follow_ups import FollowUps
 from forgebot.questions.layer import Questions
+from forgebot.rules.layer import Rules
+from forgebot.rules.reloading import Reloading
 from forgebot.runs.layer import Layer
 
 
@@ -12,4 +14,6 @@ def assemble(gateway: Gateway) -> list[Layer]:
         Questions(gateway),
         FollowUps(gateway),
         Notifications(gateway),
+        Rules(gateway),
+        *([Reloading(gateway, path)] if (path := gateway.settings.path) else []),
     ]

@@ -11,6 +11,7 @@ from sqlmodel import Session, col, select, update
 
 from forgebot.access import rules
 from forgebot.access.rules import PinKey
+from forgebot.config.settings import ForgeSettings
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Account, Bot, Repo
@@ -58,6 +59,11 @@ class Gate:
 
         self._pins = await self._db.write(load)
 
+    async def change_lists(self, settings: ForgeSettings) -> None:
+        self._settings = self._forge.settings = settings
+        self._admitted, self._members = {}, {}
+        await self.open()
+
     async def bot(self, *, fresh: bool = False) -> Bot:
         if fresh or self._bot is None:
             bot = await self._forge.me()
@@ -100,7 +106,8 @@ class Gate:
         )
 
     async def repo_refusal(self, repo: Repo) -> str | None:
-        if self._admitted.get(repo.id) == repo:
+        # If the lists change meanwhile, the verdict goes into a memory that has been dropped.
+        if (admitted := self._admitted).get(repo.id) == repo:
             return None
         patterns = self._settings.allowed_repos
         claims = rules.repo_claims(repo, patterns)
@@ -113,7 +120,7 @@ class Gate:
             return "the repository is not in allowed_repos"
         if row is None or (row.name, row.allowed_as) != (repo.name, name):
             await self._db.write(lambda tx: self._remember(tx, repo, name))
-        self._admitted[repo.id] = repo
+        admitted[repo.id] = repo
         return None
 
     def _remember(self, tx: Transaction, repo: Repo, allowed_as: str) -> None:
@@ -129,7 +136,7 @@ class Gate:
 
     async def _is_in_a_team(self, account: Account) -> bool:
         now = time.monotonic()
-        self._members = {
+        members = self._members = {
             user: known
             for user, known in self._members.items()
             if now - known[0] < MEMBERSHIP_TRUSTED_SECONDS
@@ -137,7 +144,7 @@ class Gate:
         if known := self._members.get(account.id):
             return known[1]
         is_member = await self._ask_teams(account)
-        self._members[account.id] = now, is_member
+        members[account.id] = now, is_member
         return is_member
 
     async def _ask_teams(self, account: Account) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,15 +17,25 @@ app.add_typer(hook, name="hook")
 
 
 @app.command()
-def check(context: typer.Context) -> None:
+def check(
+    context: typer.Context,
+    draft: Annotated[
+        Path | None,
+        typer.Argument(metavar="[DRAFT]", help="A new config, or only rules and sources to add."),
+    ] = None,
+) -> None:
     """Check the config and its secrets, without contacting anything."""
-    settings = settings_of(context)
-    print(f"{config_path(context)} is valid.")
+    from forgebot.config.load import load_draft
+
+    settings = load_draft(draft, config_path(context)) if draft else settings_of(context)
+    print(f"{draft or config_path(context)} is valid.")
     for name, forge in settings.forges.items():
         ways = [f"webhooks at /webhooks/{name}"] if forge.webhook_secret else []
         ways += [f"polling every {forge.poll_seconds:g} s"] if forge.poll_seconds else []
         print(f"Forge {name}: {forge.kind} at {forge.url}, {' and '.join(ways)}")
     print(f"Agents: {', then '.join(settings.runs.sequence)}")
+    if settings.rules:
+        print(f"Rules: {', '.join(rule.name for rule in settings.rules)}")
 
 
 @hook.command()

@@ -14,8 +14,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from forgebot.config import rule_checks
 from forgebot.config import settings as shape
 from forgebot.config.channels import ChannelSettings
+from forgebot.config.rules import Rule, SourceSettings, When
 from forgebot.config.settings import Key, Settings
 from forgebot.errors import ConfigError
 from forgebot_agents.profiles import BUILT_IN, PROTOCOLS
@@ -31,6 +33,8 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "repos": shape.Policy,
     "hosts": shape.HostSettings,
     "channels": ChannelSettings,
+    "sources": SourceSettings,
+    "rules": Rule,
     "upkeep": shape.UpkeepSettings,
     "agents": shape.AgentSettings,
 }
@@ -45,14 +49,45 @@ def default_path() -> Path:
 
 def load(path: Path, *, with_secrets: bool = True) -> Settings:
     """Without `with_secrets`, a secret that cannot be read is an error only once it is used."""
-    document = _parse(path)
+    return _checked(_parse(path), path, path, with_secrets=with_secrets)
+
+
+def load_draft(draft: Path, config: Path) -> Settings:
+    """As if it had replaced the config. One of only rules, sources and channels adds to it."""
+    if not draft.exists():
+        raise ConfigError(f"{draft}: no such file")
+    document = _parse(draft)
+    if document and document.keys() <= {"rules", "sources", "channels"}:
+        document = _added(document, _parse(config))
+    return _checked(document, draft, config if config.exists() else draft, with_secrets=True)
+
+
+def _added(draft: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    def name_of(rule: object) -> str:
+        return str(rule.get("name") if isinstance(rule, dict) else "").strip().lower()
+
+    both = config | draft
+    for section in draft.keys() & config.keys():
+        match draft[section], config[section]:
+            case dict(new), dict(old):
+                both[section] = old | new
+            case list(new), list(old):
+                # The draft's come first, so that an error counts them as its author does.
+                names = set(map(name_of, new))
+                both[section] = [*new, *(rule for rule in old if name_of(rule) not in names)]
+    return both
+
+
+def _checked(document: dict[str, Any], path: Path, home: Path, *, with_secrets: bool) -> Settings:
     try:
-        settings = Settings.model_validate(document, context={"path": path.absolute()})
+        settings = Settings.model_validate(document, context={"path": home.absolute()})
     except ValidationError as error:
         problems = [_explain(detail) for detail in error.errors()]
     else:
         problems = [*_clashes(document), *_broken_references(settings)]
+        problems += rule_checks.problems(settings)
         if with_secrets:
+            problems += rule_checks.shared_tokens(settings)
             problems += list(_unusable_secrets(settings)) or _unusable_channels(settings)
     if problems:
         raise ConfigError("\n".join(f"{path}: {_spell(key)}: {text}" for key, text in problems))
@@ -86,7 +121,8 @@ def _explain(detail: ErrorDetails) -> Problem:
     key = detail["loc"]
     match detail["type"]:
         case "extra_forbidden":
-            known = list((_TABLES[key[0]] if len(key) > 1 else Settings).model_fields)
+            table = _TABLES[key[0]] if len(key) > 1 else Settings
+            known = list((When if table is Rule and len(key) > 3 else table).model_fields)
             close = difflib.get_close_matches(str(key[-1]).lower(), known, 1)
             hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
             return key, f"unknown key; {hint}"
@@ -94,6 +130,8 @@ def _explain(detail: ErrorDetails) -> Problem:
             return key, "missing; this key is required"
         case "model_type" | "dict_type":
             return key, "expected a table"
+        case "list_type" if key == ("rules",):
+            return key, "expected [[rules]], with two brackets, above each rule"
         case "list_type":
             return key, 'expected a list, such as ["a", "b"]'
         case "too_short":
@@ -107,7 +145,7 @@ def _expected(found: re.Match[str]) -> str:
 
 
 def _clashes(document: dict[str, Any]) -> Iterator[Problem]:
-    for section in ("forges", "hosts", "agents", "repos", "channels"):
+    for section in ("forges", "hosts", "agents", "repos", "channels", "sources"):
         seen: dict[str, str] = {}
         for name in document.get(section, {}):
             if (other := seen.setdefault(name.strip().lower(), name)) != name:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from forgebot.config.channels import ChannelSettings
+from forgebot.config.rules import Rule, SourceSettings
 from forgebot.config.values import (
     ANY_CASE,
     Address,
@@ -130,8 +131,28 @@ class Settings(Table):
     agents: dict[Name, AgentSettings] = {}
     repos: dict[RepoSelector, Policy] = {}
     channels: dict[Name, ChannelSettings] = {}
+    sources: dict[Name, SourceSettings] = {}
+    rules: list[Rule] = []
     upkeep: UpkeepSettings = UpkeepSettings()
     _path: Path | None = None
+
+    @property
+    def path(self) -> Path | None:
+        return self._path
+
+    def rule(self, name: str) -> Rule | None:
+        return next((rule for rule in self.rules if rule.name == name), None)
+
+    def source_names(self) -> list[str]:
+        return [*self.forges, *self.sources, *(rule.name for rule in self.rules if rule.command)]
+
+    def repo_of(self, rule: Rule) -> tuple[str, str]:
+        """Its forge, which may go unsaid where only one can be meant, and its name or pattern."""
+        forge, _, name = (rule.repo or "*").rpartition(":")
+        source = rule.when.source or ""
+        if source in self.forges and fnmatchcase(source, forge or "*"):
+            return source, name
+        return forge or (next(iter(self.forges)) if len(self.forges) == 1 else ""), name
 
     def secrets(self) -> Iterator[tuple[Key, Secret]]:
         return _secrets_in(self, ())

@@ -34,6 +34,7 @@ class Poller:
         self._repos: dict[str, Repo] = {}
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._identified_at: float | None = None
+        self._lists = self._forge.settings
         self._unresolved = ""
         self._failures: dict[str | None, int] = {}
         self._found: dict[str, set[bytes]] = {}
@@ -57,6 +58,8 @@ class Poller:
 
     async def _identify(self) -> None:
         now = time.monotonic()
+        if self._lists is not self._forge.settings:
+            self._lists, self._identified_at = self._forge.settings, None
         if self._identified_at is None or now - self._identified_at >= IDENTITY_SECONDS:
             await self._gate.bot(fresh=True)
             try:

@@ -99,6 +99,8 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     for name, host in gateway.hosts.items():
         for reason in filter(None, (host.trouble, host.shortage)):
             add(f"Host {name} takes no runs", reason)
+    for problem in (problem for layer in gateway.layers for problem in layer.problems(db)):
+        add(**problem)
     configured = list(gateway.forges)
     failing = select(ForgeRow).where(ForgeRow.error != "", col(ForgeRow.name).in_(configured))
     for forge in db.exec(failing):

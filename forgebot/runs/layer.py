@@ -4,7 +4,7 @@ Methods that take a transaction do no other I/O, and what they write commits wit
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sqlmodel import Session
 from starlette.routing import BaseRoute
@@ -42,6 +42,10 @@ class Layer:
         return ()
 
     def internal_routes(self) -> Sequence[BaseRoute]:
+        return ()
+
+    def problems(self, db: Session) -> Iterable[Mapping[str, Any]]:
+        """For the operator: each a `subject`, a `text` and an `at`."""
         return ()
 
     # Threads

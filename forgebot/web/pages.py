@@ -22,7 +22,7 @@ from forgebot.web.visit import Handler, Visit, as_http_errors
 log = structlog.get_logger()
 
 THREADS, ROWS, MOMENTS, GLIMPSE = 25, 50, 500, 5
-_OUR_PAGE = re.compile(r"/(?:runs(?:/[\w.-]+)?|ignored|inbox)?(?:\?[!-~]*)?", re.ASCII)
+_OUR_PAGE = re.compile(r"/(?:runs(?:/[\w.-]+)?|rules|ignored|inbox)?(?:\?[!-~]*)?", re.ASCII)
 
 
 def routes() -> list[Route]:

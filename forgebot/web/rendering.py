@@ -66,6 +66,7 @@ def render(
         root=prefix_of(visit.gateway),
         role=visitor and visitor.role,
         csrf=visit.access.form_token(visitor) if visitor else "",
+        has_rules=bool(visit.gateway.settings.rules),
         now=time.time(),
         query=query,
         with_query=with_query,

@@ -145,7 +145,7 @@ def test_the_examples_load(name):
 
 def test_the_reference_lists_every_setting():
     page = (CHECKOUT / "docs/configuration.md").read_text()
-    sections = dict(re.findall(r"^## `\[(\w+)[^\n]*\n(.*?)(?=^## |\Z)", page, re.M | re.S))
+    sections = dict(re.findall(r"^## `\[+(\w+)[^\n]*\n(.*?)(?=^## |\Z)", page, re.M | re.S))
     assert set(sections) == set(settings.Settings.model_fields)
     for name, text in sections.items():
         rows = dict(re.findall(r"^\| `(\w+)` \| ([^|]*) \|", text, re.M))

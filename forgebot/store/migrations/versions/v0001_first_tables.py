@@ -66,6 +66,18 @@ def upgrade() -> None:
     op.create_index("ix_deliveries_due_at", "deliveries", ["due_at"])
     op.create_index("ix_deliveries_received_at", "deliveries", ["received_at"])
     op.create_table(
+        "events",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
+        sa.Column("type", sa.String(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("rules", sa.LargeBinary(), nullable=False),
+        sa.Column("note", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name="pk_events"),
+    )
+    op.create_index("ix_events_at", "events", ["at"])
+    op.create_table(
         "flags",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("value", sa.String(), nullable=False),
@@ -241,6 +253,39 @@ def upgrade() -> None:
         sa.Column("cursor", sa.LargeBinary(), nullable=True),
         sa.Column("error", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("forge", "id", name="pk_repos"),
+    )
+    op.create_table(
+        "rule_jobs",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("rule", sa.String(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("event", sa.LargeBinary(), nullable=True),
+        sa.Column("repo", sa.String(), nullable=False),
+        sa.Column("topic", sa.String(), nullable=False),
+        sa.Column("thread_id", sa.String(), nullable=True),
+        sa.Column("by_stranger", sa.Boolean(), nullable=False),
+        sa.Column("forced", sa.Boolean(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("error", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_rule_jobs"),
+    )
+    op.create_index("ix_rule_jobs_state_rule_id", "rule_jobs", ["state", "rule", "id"])
+    op.create_index("ix_rule_jobs_thread_id", "rule_jobs", ["thread_id"])
+    op.create_table(
+        "rules",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=True),
+        sa.Column("schedule", sa.String(), nullable=False),
+        sa.Column("cron_at", sa.Double(), nullable=True),
+        sa.Column("paused_by", sa.String(), nullable=True),
+        sa.Column("paused_until", sa.Double(), nullable=True),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=True),
+        sa.Column("last_run", sa.String(), nullable=True),
+        sa.Column("printed", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_rules"),
     )
     op.create_table(
         "runs",

@@ -1,0 +1,95 @@
+"""Rules in words, and the times that people type."""
+
+import math
+import re
+import shlex
+from datetime import datetime, time, timedelta
+from typing import Any
+
+from forgebot.cli.output import say, styled
+from forgebot.errors import ForgebotError
+
+Json = dict[str, Any]
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SPAN = (
+    r"([0-9]{1,6}(?:\.[0-9]+)?) ?(s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)(?![a-z]) ?"
+)
+_ACCESS = {
+    "edit": "may push and open pull requests",
+    "read": "read-only checkout; may comment, label and open issues",
+    "reply": "read-only; may only reply and label",
+    "none": "changes nothing on the forge; its output lines are events",
+}
+
+
+def moment_in(text: str, now: float) -> int:
+    """A time without a zone is this machine's."""
+    text = text.strip()
+    if re.fullmatch(f"(?:{_SPAN})+", text.lower()):
+        parts = re.findall(_SPAN, text.lower())
+        return math.ceil(now + sum(float(amount) * _SECONDS[unit[0]] for amount, unit in parts))
+    try:
+        if not re.fullmatch(r"\d?\d:\d\d", text):
+            return math.ceil(datetime.fromisoformat(text).timestamp())
+        today = datetime.combine(
+            datetime.fromtimestamp(now).astimezone(), time.fromisoformat(text.zfill(5))
+        )
+        return int((today + timedelta(days=today.timestamp() <= now)).timestamp())
+    except (ValueError, OverflowError):
+        raise ForgebotError("--until takes 90m, 2d, 17:30, or 2031-05-01T09:00+02:00") from None
+
+
+def until(moment: float | None) -> str:
+    return f" until {datetime.fromtimestamp(moment).astimezone():%F %T %Z}" if moment else ""
+
+
+def explained(rules: list[Json]) -> None:
+    if not rules:
+        say("The config has no rules.")
+    for rule in rules:
+        say(styled(rule["name"], "bold"))
+        for label, text in _facts(rule):
+            if text:
+                say(styled(f"  {label:9}", "dim"), text)
+
+
+def _facts(rule: Json) -> list[tuple[str, str]]:
+    times = (datetime.fromisoformat(moment) for moment in rule["next"])
+    room = f"{rule['parallel']} at once" if rule["parallel"] else "all slots but one on each host"
+    told = "questions, failures and successes" if rule["tell"] else "questions and failures"
+    channels = "every channel" if rule["channels"] is None else ", ".join(rule["channels"])
+    pause = rule.get("paused") or {}
+    is_live = "waiting" in rule
+    return [
+        ("when", rule["trigger"]),
+        *(("next", f"{moment:%a} {moment.isoformat(' ')}") for moment in times),
+        ("repo", rule["repo"]),
+        ("command", shlex.join(rule["command"] or ())),
+        ("emits", rule["emits"] or ""),
+        ("prompt", rule["prompt"].strip()),
+        ("skill", rule["skill"] or ""),
+        ("agent", ", then ".join(rule["agents"])),
+        ("access", f"{rule['access']}: {_ACCESS[rule['access']]}"),
+        ("resume", "the conversation on the same subject" * rule["resume"]),
+        ("parallel", room + (f", in the group {rule['group']}" if rule["group"] else "")),
+        ("timeout", f"{rule['timeout_minutes']:g} minutes"),
+        ("tells", f"{told}, on {channels}" if channels else "no channel"),
+        ("paused", f"by {pause['by']}{until(pause['until'])}. {pause['reason']}" if pause else ""),
+        ("now", f"{rule['running']} running, {rule['waiting']} waiting" if is_live else ""),
+        ("held", rule.get("error") or ""),
+    ]
+
+
+def rehearsed(rules: list[Json]) -> None:
+    for rule in rules:
+        worker = shlex.join(rule["command"]) if rule["command"] else rule["agents"][0]
+        say(f"Would run {rule['name']}: {worker} in {rule['repo']}, with access {rule['access']}")
+    say("Nothing was sent." if rules else "No rule takes this event.")
+
+
+def emitted(answer: Json) -> None:
+    if answer["duplicate"]:
+        say(f"The id {answer['id']} has been seen before, so nothing starts.")
+    else:
+        say(f"Stored {answer['id']}. Taken by: {', '.join(answer['rules']) or 'no rule'}")

@@ -1,0 +1,131 @@
+"""`[sources.NAME]` and `[[rules]]`. docs/rules.md describes them."""
+
+import difflib
+import re
+import time
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from forgebot.config import cron
+from forgebot.config.values import ANY_CASE, Command, Credential, Login, Name, Table
+
+_OTHER_SPELLINGS = (
+    (r"^issues\.", "issue."),
+    (r"^(pulls?|pr|pull-request|pull_requests|merge_request)\.", "pull_request."),
+    (r"\.labeled$", ".labelled"),
+)
+
+
+def type_name(text: str) -> str:
+    """The one spelling by which types are compared."""
+    text = text.strip().lower()
+    for other, ours in _OTHER_SPELLINGS:
+        text = re.sub(other, ours, text)
+    return text
+
+
+def _schedule(value: str) -> str:
+    value = " ".join(value.split())
+    try:
+        if cron.next_time(value, "UTC", time.time()):
+            return value
+        reason = "that time never comes"
+    except ValueError as error:
+        reason = str(error).lower()
+    raise ValueError(f'expected "MINUTE HOUR DAY MONTH WEEKDAY", such as "0 9 * * *" ({reason})')
+
+
+def _timezone(value: str) -> str:
+    if (wanted := value.strip().lower()) == "utc":
+        return "UTC"
+    known = {name.lower(): name for name in available_timezones()}
+    if wanted in known:
+        return known[wanted]
+    close = difflib.get_close_matches(wanted, known, 1)
+    example = known[close[0]] if close else "Europe/Oslo"
+    raise ValueError(f'expected a time zone such as "{example}"')
+
+
+def _rule_name(value: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,63}", value := value.strip().lower()):
+        raise ValueError("expected up to 64 letters, digits, spaces and . _ -")
+    return value
+
+
+def _repo(value: str) -> str:
+    if not re.fullmatch(r"([\w*?-]+:)?(\*|[\w.*?-]+(/[\w.*?-]+)+)", value):
+        raise ValueError('expected "forge:owner/name"')
+    return value
+
+
+def _skill(value: str) -> str:
+    value = value.strip().removeprefix("./")
+    if {"", ".", ".."} & set(value.split("/")):
+        raise ValueError('expected a path within the repository, such as "skills/triage.md"')
+    return value
+
+
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+RuleName = Annotated[str, AfterValidator(_rule_name)]
+
+
+class SourceSettings(Table):
+    token: Credential | None = None
+    """Without one, only commands and `emit` feed it."""
+
+
+class When(Table):
+    source: RuleName | None = None
+    """A forge, a source, or a rule that has a command."""
+    types: Annotated[list[Annotated[str, AfterValidator(type_name)]], _ONE_OR_MORE] = []
+    labels: Annotated[list[Annotated[str, ANY_CASE]], _ONE_OR_MORE] = []
+    assignees: Annotated[list[Login], _ONE_OR_MORE] = []
+    cron: Annotated[str, AfterValidator(_schedule)] | None = None
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
+
+    @model_validator(mode="after")
+    def _is_one_thing(self) -> Self:
+        if self.cron and (self.source or self.types or self.labels or self.assignees):
+            raise ValueError("expected either cron, or source and types, and not both")
+        if not (self.cron or self.source or self.types):
+            raise ValueError('expected { source = "NAME", types = [...] } or { cron = "..." }')
+        if "timezone" in self.model_fields_set and not self.cron:
+            raise ValueError("timezone goes only with cron")
+        return self
+
+    def takes(self, kind: str) -> bool:
+        return not self.types or any(fnmatchcase(type_name(kind), each) for each in self.types)
+
+
+class Rule(Table):
+    name: RuleName
+    when: When
+    repo: Annotated[str, ANY_CASE, AfterValidator(_repo)] | None = None
+    prompt: str = ""
+    skill: Annotated[str, AfterValidator(_skill)] | None = None
+    command: Command | None = None
+    emits: Name | None = None
+    agent: Name | None = None
+    access: Annotated[Literal["read", "edit"], ANY_CASE] = "edit"
+    anyone: bool = False
+    resume: bool = False
+    parallel: Annotated[int, Field(gt=0, le=10_000)] | None = None
+    group: RuleName | None = None
+    tell: bool = False
+    channels: Annotated[list[Name], _ONE_OR_MORE] | None = None
+    timeout_minutes: Annotated[float, Field(gt=0, le=525_600)] | None = None
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if self.command and (self.prompt or self.skill or self.agent):
+            raise ValueError("a command takes the place of prompt, skill and agent")
+        if not (self.command or self.prompt.strip() or self.skill):
+            raise ValueError("prompt, skill or command is missing")
+        if self.anyone and self.access == "edit" and "access" in self.model_fields_set:
+            raise ValueError('anyone makes the run read-only, so access cannot be "edit"')
+        if self.emits and not self.command:
+            raise ValueError("emits goes only with command")
+        return self

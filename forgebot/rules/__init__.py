@@ -1,0 +1,1 @@
+"""Rules: events and times of day as one more source of messages."""
