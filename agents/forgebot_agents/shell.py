@@ -45,7 +45,9 @@ class Shell:
         self._command, self._cwd, self._env = command, cwd, env
         self._process: asyncio.subprocess.Process | None = None
 
-    async def run(self, argv: Sequence[str], stdout: Sink, stderr: Sink | None = None) -> int:
+    async def run(
+        self, argv: Sequence[str], stdout: Sink, stderr: Sink | None = None, *, given: str = ""
+    ) -> int:
         """Give the command's exit status. Cancelling kills it, and all that the shell started."""
         if self._process and self._process.returncode is not None:
             self.close()
@@ -54,7 +56,9 @@ class Shell:
         self._stdout.sink, self._stderr.sink = stdout, stderr
         process = self._process or await self._start()
         merge = "" if stderr else "2>&1"
-        line = f"(exec {shlex.join(argv)}) </dev/null {merge}; echo $? >&0\n"
+        # printf is built in, so no limit on the size of arguments applies.
+        feed = f"printf '%s\\n' {shlex.quote(given)} |" if given else ""
+        line = f"({feed} exec {shlex.join(argv)}) </dev/null {merge}; echo $? >&0\n"
         loop = asyncio.get_running_loop()
         try:
             answer = b""

@@ -104,6 +104,10 @@ def pull_request(options: argparse.Namespace) -> None:
     _show(ask("pr", proposal | {"base": options.base}))
 
 
+def label(options: argparse.Namespace) -> None:
+    _show(ask("label", {"names": options.names, "remove": options.remove}))
+
+
 def question(options: argparse.Namespace) -> None:
     _show(ask("ask", {"text": options.question or _text(None), "options": options.option}))
 
@@ -172,6 +176,9 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("pr", pull_request, "open a pull request from the pushed branch", "its text")
     sub.add_argument("--title", required=True)
     sub.add_argument("--base", help="the branch to merge into, if not the default one")
+    sub = command("label", label, "label this thread; with no name, list the labels")
+    sub.add_argument("names", metavar="NAME", nargs="*")
+    sub.add_argument("--remove", action="store_true", help="take them off instead")
     sub = command("ask", question, "ask a person; then end your turn, and the answer wakes you")
     sub.add_argument("question", metavar="QUESTION", nargs="?", help="default: standard input")
     sub.add_argument("--option", action="append", default=[], help="one answer to offer")

@@ -126,6 +126,8 @@ class Execute(Struct, tag="execute", frozen=True, kw_only=True):
     commands: tuple[tuple[str, ...], ...]
     captures: bool = False
     """Standard output is reported whole, instead of being shown."""
+    input: str = ""
+    """A line for the standard input of each."""
 
 
 class Finish(Struct, tag="finish", frozen=True, kw_only=True):

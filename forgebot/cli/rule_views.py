@@ -6,15 +6,12 @@ import shlex
 from datetime import datetime, time, timedelta
 from typing import Any
 
+from forgebot import spans
 from forgebot.cli.output import say, styled
 from forgebot.errors import ForgebotError
 
 Json = dict[str, Any]
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_SPAN = (
-    r"([0-9]{1,6}(?:\.[0-9]+)?) ?(s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)(?![a-z]) ?"
-)
 _ACCESS = {
     "edit": "may push and open pull requests",
     "read": "read-only checkout; may comment, label and open issues",
@@ -26,9 +23,8 @@ _ACCESS = {
 def moment_in(text: str, now: float) -> int:
     """A time without a zone is this machine's."""
     text = text.strip()
-    if re.fullmatch(f"(?:{_SPAN})+", text.lower()):
-        parts = re.findall(_SPAN, text.lower())
-        return math.ceil(now + sum(float(amount) * _SECONDS[unit[0]] for amount, unit in parts))
+    if span := spans.seconds(text):
+        return math.ceil(now + span)
     try:
         if not re.fullmatch(r"\d?\d:\d\d", text):
             return math.ceil(datetime.fromisoformat(text).timestamp())

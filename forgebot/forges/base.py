@@ -20,6 +20,7 @@ from forgebot.forges.model import (
     Cursor,
     Delivery,
     Event,
+    Label,
     Place,
     Remark,
     RemarkKind,
@@ -148,6 +149,10 @@ class Forge(ABC):
     async def check_log(self, repo_id: str, check: Check) -> str:
         """Its end, if it is long."""
 
+    @abstractmethod
+    async def labels(self, repo_id: str) -> list[Label]:
+        """Those that its issues can be given."""
+
     # Writing
 
     def defuse(self, text: str) -> str:
@@ -169,6 +174,9 @@ class Forge(ABC):
     @abstractmethod
     async def react(self, place: Place, kind: RemarkKind, remark_id: str) -> None:
         """Add `eyes`, if the forge can for that kind of remark."""
+
+    @abstractmethod
+    async def label(self, place: Place, label: Label, *, remove: bool = False) -> None: ...
 
     @abstractmethod
     async def upload(self, place: Place, name: str, content: bytes) -> str:

@@ -178,6 +178,12 @@ class Cursor(Struct, frozen=True, kw_only=True):
     """The adapter's own, such as ETags. It must stay small."""
 
 
+class Label(Struct, frozen=True, kw_only=True):
+    id: int
+    name: str
+    description: str | None = None
+
+
 class Attachment(Struct, frozen=True):
     name: str
     url: str

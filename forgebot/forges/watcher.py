@@ -43,12 +43,6 @@ def type_of(kind: SubjectKind, act: str) -> str:
     return f"{'pull_request' if kind == 'pull' else 'issue'}.{act}"
 
 
-EVENT_TYPES = (
-    *(type_of(kind, act) for kind in get_args(SubjectKind) for act in ("opened", *ACTS)),
-    CHECK_FAILED,
-)
-
-
 class Lead(Struct, tag="lead", frozen=True, kw_only=True):
     """Where something may have happened. It is stored."""
 

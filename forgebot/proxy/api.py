@@ -51,7 +51,7 @@ async def call(request: Request) -> Response:
         await _require_own_text(caller, vetted)
     if vetted.rule.method != "GET":
         if grant.access == "reply":
-            raise Refusal("This run may only reply and set labels, where it was asked.")
+            raise Refusal("This run may write only with `forgebot-agent reply` and `label`.")
         await caller.count_write()
         log.info("api write", run=caller.session.run_id, method=asked.method, path=vetted.path)
     answer, content = await _exchange(caller, vetted)

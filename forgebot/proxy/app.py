@@ -8,7 +8,7 @@ from starlette.routing import Route
 
 from forgebot.errors import ForgebotError, ForgeError, Refusal
 from forgebot.gateway import Gateway
-from forgebot.proxy import api, git, lfs, pulls, runner, thread
+from forgebot.proxy import api, git, labels, lfs, pulls, runner, thread
 from forgebot.proxy.auth import gateway_of
 
 log = structlog.get_logger()
@@ -25,6 +25,7 @@ _ROUTES = [
     Route("/agent/attachment", thread.download),
     Route("/agent/attachment", thread.upload, methods=["POST"]),
     Route("/agent/reply", thread.reply, methods=["POST"]),
+    Route("/agent/label", labels.label, methods=["POST"]),
     Route("/agent/pr", pulls.open_pull, methods=["POST"]),
     Route("/agent/api", api.call, methods=["POST"]),
     Route(f"{_REPO}/info/refs", git.advertise),

@@ -1,6 +1,5 @@
 """`forgebot-agent later`: a message from an agent to itself, at a later time."""
 
-import re
 import time
 from collections.abc import Iterable, Sequence
 from typing import Annotated
@@ -11,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from forgebot import spans
 from forgebot.errors import Refusal
 from forgebot.proxy.auth import calling_agent, live_session
 from forgebot.questions.choices import LONGEST_TEXT
@@ -28,9 +28,6 @@ from forgebot.web.bodies import MIB, read_json
 
 MOST_IN_A_THREAD = 10
 LONGEST_DAYS = 90
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_UNIT = r"s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?"
-_PART = rf"([0-9]{{1,9}}(?:\.[0-9]{{1,9}})?) ?({_UNIT})(?![a-z]) ?"
 
 
 class _Planned(Struct):
@@ -41,10 +38,8 @@ class _Planned(Struct):
 
 
 def seconds_in(delay: str) -> float:
-    delay = delay.strip().lower()
-    parts = re.findall(_PART, delay) if re.fullmatch(f"(?:{_PART})+", delay) else []
-    seconds = sum(float(amount) * _UNITS[unit[0]] for amount, unit in parts)
-    if not 0 < seconds <= LONGEST_DAYS * _UNITS["d"]:
+    seconds = spans.seconds(delay) or 0
+    if not 0 < seconds <= LONGEST_DAYS * spans.DAY:
         raise Refusal(f"Give a delay such as 30m, 1h30m or 2d, of at most {LONGEST_DAYS} days.")
     return seconds
 

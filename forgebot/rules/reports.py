@@ -46,7 +46,8 @@ def rules(db: Session, gateway: Gateway) -> list[Report]:
 
 
 def events(db: Session, gateway: Gateway, page: Page) -> Report:
-    rows, next_page = page.of(db, select(EventRow).order_by(col(EventRow.at).desc(), EventRow.key))
+    kept = select(EventRow).where(EventRow.type != "")
+    rows, next_page = page.of(db, kept.order_by(col(EventRow.at).desc(), EventRow.key))
     shown = [
         {
             "source": row.source or "emit",

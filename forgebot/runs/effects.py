@@ -124,6 +124,8 @@ class Steer:
 class Instruct:
     session: str
     command: wire.OpenShell | wire.Execute | wire.Finish
+    feeding: str | None = None
+    """The message whose text is the input of an `Execute`."""
 
 
 @dataclass(frozen=True)

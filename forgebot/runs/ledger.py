@@ -59,6 +59,9 @@ class Ledger:
             case fx.Steer():
                 prompt = self._prompt(effect.brief)
                 self._order(effect.session, wire.Deliver(attempt=effect.attempt, prompt=prompt))
+            case fx.Instruct(command=wire.Execute() as order, feeding=str(message_id)):
+                text = mask(tx.get_one(MessageRow, message_id).text, ())
+                self._order(effect.session, msgspec.structs.replace(order, input=text))
             case fx.Instruct():
                 self._order(effect.session, effect.command)
             case fx.EndAttempt():

@@ -23,7 +23,7 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
     commands: tuple[tuple[str, ...], ...] = ()
     """The runner runs these instead of an agent, up to the first that fails."""
     captures: bool = False
-    """The last command's standard output is the answer."""
+    """The request is the commands' input, and the last one's standard output is the answer."""
     fresh: bool = False
     """It begins a new conversation."""
     quiet: bool = False

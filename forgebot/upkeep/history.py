@@ -7,6 +7,7 @@ from sqlmodel import Session, col, delete, func, select, update
 
 from forgebot.store.notification_tables import NotificationRow
 from forgebot.store.question_tables import QuestionRow
+from forgebot.store.rule_tables import EventRow
 from forgebot.store.tables import DeliveryRow, IgnoredRow, PostRow, ThreadRow
 
 DAY = 86_400
@@ -19,22 +20,25 @@ class Stale:
     posts: int
     questions: int = 0
     notifications: int = 0
+    events: int = 0
 
 
 def count(db: Session, before: float) -> Stale:
-    kinds = [kind(before) for kind in (_deliveries, _ignored, _posts, _questions, _notifications)]
-    return Stale(*(db.exec(select(func.count()).where(kind)).one() for kind in kinds))
+    kinds = (_deliveries, _ignored, _posts, _questions, _notifications, _events)
+    return Stale(*(db.exec(select(func.count()).where(kind(before))).one() for kind in kinds))
 
 
 def forget(tx: Session, before: float) -> Stale:
-    # The key stays. Without it, a poll could take an old mention for a new one.
+    # The keys stay. Without them, an old mention or a feed's old entry could pass for a new one.
     blank = update(IgnoredRow).values(ref="", url="", author="", reason="")
+    bare = update(EventRow).values(type="", subject="", note="")
     return Stale(
         tx.exec(delete(DeliveryRow).where(_deliveries(before))).rowcount,
         tx.exec(blank.where(_ignored(before))).rowcount,
         tx.exec(delete(PostRow).where(_posts(before))).rowcount,
         tx.exec(delete(QuestionRow).where(_questions(before))).rowcount,
         tx.exec(delete(NotificationRow).where(_notifications(before))).rowcount,
+        tx.exec(bare.where(_events(before))).rowcount,
     )
 
 
@@ -62,3 +66,7 @@ def _questions(before: float) -> ColumnElement[bool]:
 
 def _notifications(before: float) -> ColumnElement[bool]:
     return col(NotificationRow.due_at).is_(None) & (col(NotificationRow.at) < before)
+
+
+def _events(before: float) -> ColumnElement[bool]:
+    return (col(EventRow.at) < before) & (col(EventRow.type) != "")

@@ -25,7 +25,9 @@ def test_a_session_runs_as_the_agent_in_its_home_with_a_usable_terminal(desk, ca
     script += "; grep -E 'SigIgn|SigBlk|CapEff|NoNewPrivs' /proc/self/status | cut -f2"
     name, home, umask, err, *rest = desk.output("--", "sh", "-c", script).split()
     assert (name, home, umask, err) == (cast.agent.name, str(cast.agent.home), "0022", "err")
-    assert rest[-4:] == ["0" * 16] * 3 + ["1"]
+    blocked, ignored, capabilities, no_new_rights = (int(mask, 16) for mask in rest[-4:])
+    # glibc keeps signals 32 and 33 to itself, and ignores them in whatever `make` starts.
+    assert (blocked, ignored & ~(0b11 << 31), capabilities, no_new_rights) == (0, 0, 0, 1)
 
 
 def test_a_session_inherits_no_descriptor(desk):

@@ -3,6 +3,7 @@ from contextlib import closing
 from sqlmodel import select
 
 from forgebot.store.database import Database
+from forgebot.store.rule_tables import EventRow
 from forgebot.store.tables import DeliveryRow, IgnoredRow, MessageRow, PostRow, ThreadRow
 from forgebot.upkeep import history
 
@@ -19,6 +20,7 @@ def rows():
     yield PostRow(key="status", thread_id="waiting", place=b"", owed_since=OLD)
     for key, at in (("stale", OLD), ("recent", NEW)):
         yield IgnoredRow(key=key, at=at, is_mention=True, ref="r", url="u", author="a", reason="no")
+        yield EventRow(key=key, at=at, source="s", type="t", subject="s", rules=b"[]")
     yield MessageRow(
         id="m", key="said", thread_id="idle", author="a", text="t", url="", addressed=True, at=OLD
     )
@@ -32,12 +34,13 @@ async def test_only_what_is_old_and_settled_goes_and_every_key_stays(tmp_path):
 
         await db.write(lambda tx: tx.add_all(rows()))
         planned = await db.read(lambda session: history.count(session, CUTOFF))
-        assert planned == history.Stale(deliveries=1, ignored_mentions=1, posts=1)
+        assert planned == history.Stale(deliveries=1, ignored_mentions=1, posts=1, events=1)
         assert await db.write(lambda tx: history.forget(tx, CUTOFF)) == planned
 
         assert await column(DeliveryRow.kind) == {"owed", "recent"}
         assert await column(PostRow.key) == {"owed", "recent", "status"}
         assert await column(IgnoredRow.key, IgnoredRow.reason) == {("stale", ""), ("recent", "no")}
+        assert await column(EventRow.key, EventRow.subject) == {("stale", ""), ("recent", "s")}
         assert await column(MessageRow.key) == {"said"}
         assert await db.read(lambda session: history.count(session, CUTOFF)) == history.Stale(
             0, 0, 0

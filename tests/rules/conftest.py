@@ -1,6 +1,8 @@
 import pytest
 
 from forgebot.config.load import load
+from tests.rules.rig import Ruled
+from tests.support.receiver import Receiver
 
 CONFIG = """
 [forges.home]
@@ -24,3 +26,16 @@ def read(tmp_path):
         return load(tmp_path / "forgebot.toml")
 
     return read
+
+
+@pytest.fixture(scope="module")
+def receiver():
+    with Receiver() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def bot(installed, gitea, receiver):
+    with Ruled.made(installed, gitea) as made:
+        made.config["channels"] = {"ops": {"url": receiver.url}}
+        yield made.start()

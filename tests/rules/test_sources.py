@@ -1,16 +1,8 @@
 """Events over HTTP, with a real Gitea, bridge and gateway."""
 
-import pytest
-
-from tests.rules.rig import TOKEN, Ruled, data_in
+from tests.rules.rig import TOKEN, data_in
 from tests.support.deployment import ADMIN_TOKEN, VIEWER_TOKEN
 from tests.support.waiting import until
-
-
-@pytest.fixture(scope="module")
-def bot(installed, gitea):
-    with Ruled.made(installed, gitea) as made:
-        yield made.start()
 
 
 def test_an_event_runs_once_as_marked_data_in_its_subjects_thread(bot):

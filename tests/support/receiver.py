@@ -58,7 +58,7 @@ class _Hook(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self._answer(200)
+        self._answer(200 if self.path == "/moved" else self.server.status)
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))

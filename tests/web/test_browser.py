@@ -118,3 +118,27 @@ def test_under_a_prefix_it_filters_explains_and_outlasts_a_restart(bot, site, pa
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Admin or viewer token")).to_be_focused()
     assert [url for url in requested if not url.startswith(home)] == []
+
+
+def test_a_question_is_answered_and_a_rule_paused(bot, page):
+    bot.script("true")
+    rule = {"name": "nightly", "when": {"cron": "0 0 29 2 *"}, "prompt": "Tidy."}
+    bot.config["rules"] = [rule | {"repo": bot.project.name}]
+    bot.start()
+    sign_in(page, f"{bot.url}/inbox", ADMIN_TOKEN)
+    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+    asked = {"text": HOSTILE, "options": [HOSTILE, "No"]}
+    name = bot.api("POST", "/v1/questions", json=asked).json()["id"]
+    expect(page.locator(".question h2")).to_have_text(HOSTILE)
+    page.get_by_label("A remark").fill("with care")
+    bot.api("POST", "/v1/questions", json={"text": "Another?"})
+    expect(page.locator(".question")).to_have_count(2)
+    page.get_by_role("button", name=HOSTILE).click()
+    expect(page.locator(".question")).to_have_count(1)
+    question = bot.api("GET", f"/v1/questions/{name}").json()
+    assert (question["answer"], question["remark"]) == (HOSTILE, "with care")
+
+    page.get_by_role("link", name="Rules").click()
+    page.get_by_role("button", name="Pause").click()
+    expect(page.get_by_text("Paused by")).to_be_visible()
+    assert bot.api("GET", "/v1/rules").json()["rules"][0]["paused"]

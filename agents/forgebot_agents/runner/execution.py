@@ -14,22 +14,22 @@ CANNOT_RUN = 126
 async def execute(order: Execute, shell: Shell, transcript: Transcript) -> AsyncIterator[Executed]:
     for command in order.commands:
         transcript.heading(shlex.join(command))
-        result = await _run(command, shell, Relay(transcript), order.captures)
+        result = await _run(command, shell, Relay(transcript), order)
         transcript.say(f"It exited with {result.status}")
         yield result
         if result.status:
             return
 
 
-async def _run(command: Sequence[str], shell: Shell, relay: Relay, captures: bool) -> Executed:
+async def _run(command: Sequence[str], shell: Shell, relay: Relay, order: Execute) -> Executed:
     began, output = time.monotonic(), bytearray()
 
     def capture(data: bytes) -> None:
         output.extend(data[: MAX_ANSWER_CHARACTERS + 1 - len(output)])
 
     try:
-        stdout, stderr = (capture, relay.feed) if captures else (relay.feed, None)
-        status = await shell.run(command, stdout, stderr)
+        stdout, stderr = (capture, relay.feed) if order.captures else (relay.feed, None)
+        status = await shell.run(command, stdout, stderr, given=order.input)
     except (OSError, ValueError) as error:
         status = CANNOT_RUN
         relay.feed(f"It could not be started: {error}\n".encode())

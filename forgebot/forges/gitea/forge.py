@@ -12,7 +12,7 @@ from forgebot.config.settings import ForgeSettings
 from forgebot.errors import ForgeError
 from forgebot.forges.api_rules import ApiCall
 from forgebot.forges.base import Forge, GitAccess
-from forgebot.forges.gitea import checks, directory, files, hooks, polling, webhooks
+from forgebot.forges.gitea import checks, directory, files, hooks, labels, polling, webhooks
 from forgebot.forges.gitea.api import NOT_THERE, RepoApi, pages
 from forgebot.forges.gitea.code import GiteaCode
 from forgebot.forges.gitea.payloads import Pull, Repository, Row, Text, User, order
@@ -28,6 +28,7 @@ from forgebot.forges.model import (
     Cursor,
     Delivery,
     Event,
+    Label,
     Place,
     Remark,
     RemarkKind,
@@ -173,6 +174,16 @@ class GiteaForge(Forge):
             known = kind != "body" and self._repos.get(place.repo_id)
             api = self._api(known[1]) if known else await self._open(place.repo_id)
             await api.request("POST", f"{path}/reactions", json={"content": "eyes"})
+
+    async def labels(self, repo_id: str) -> list[Label]:
+        return await labels.usable(await self._open(repo_id))
+
+    async def label(self, place: Place, label: Label, *, remove: bool = False) -> None:
+        api, path = await self._open(place.repo_id), f"/issues/{place.number}/labels"
+        if remove:
+            await api.request("DELETE", f"{path}/{label.id}")
+        else:
+            await api.request("POST", path, json={"labels": [label.id]})
 
     async def upload(self, place: Place, name: str, content: bytes) -> str:
         return await files.upload(await self._open(place.repo_id), place, name, content)

@@ -23,7 +23,7 @@ from forgebot.forges.github.shapes import (
 from forgebot.forges.github.threads import issue_path, pull_path
 from forgebot.forges.github.watcher import GitHubWatcher
 from forgebot.forges.http import server_time
-from forgebot.forges.linked import escaped, every, followed, one
+from forgebot.forges.linked import escaped, every, followed, if_there, one
 from forgebot.forges.linked_forge import LinkedForge
 from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
 from forgebot.forges.shapes import from_answer
@@ -151,6 +151,17 @@ class GitHubForge(LinkedForge):
         comments = await threads.inline_comments(self.client, place)
         if own := [each.id for each in comments if each.pull_request_review_id == number]:
             await self.react(place, "inline", str(min(own)))
+
+    async def labels(self, repo_id: str) -> list[model.Label]:
+        return await every(self.client, f"{repo_path(repo_id)}/labels", model.Label)
+
+    async def label(self, place: Place, label: model.Label, *, remove: bool = False) -> None:
+        path = f"{issue_path(place)}/labels"
+        if remove:
+            with if_there():
+                await self.client.request("DELETE", f"{path}/{escaped(label.name)}")
+        else:
+            await self.client.request("POST", path, json={"labels": [label.name]})
 
     async def upload(self, place: Place, name: str, content: bytes) -> str:
         return await files.upload(self.client, place, name, content)

@@ -148,6 +148,13 @@ class GitLabForge(LinkedForge):
         with if_there():
             await self.client.request("POST", f"{path}/award_emoji", json={"name": "eyes"})
 
+    async def labels(self, repo_id: str) -> list[model.Label]:
+        return await every(self.client, f"/projects/{repo_id}/labels", model.Label)
+
+    async def label(self, place: Place, label: model.Label, *, remove: bool = False) -> None:
+        change = {"remove_labels" if remove else "add_labels": label.name}
+        await self.client.request("PUT", path_of(place), json=change)
+
     async def upload(self, place: Place, name: str, content: bytes) -> str:
         return await files.upload(self.client, place.repo_id, name, content)
 

@@ -17,7 +17,8 @@ def begin(step: Step, run: Run, session: str) -> None:
     for request in step.state.joined:
         request.prompt, request.taken = session, True
     order = wire.Execute(commands=run.terms.commands, captures=run.terms.captures)
-    step.emit(fx.Instruct(session, order))
+    texts = [text for request in step.state.joined for text in request.texts]
+    step.emit(fx.Instruct(session, order, texts[-1] if texts and order.captures else None))
 
 
 def executed(step: Step, run: Run, result: wire.Executed) -> None:

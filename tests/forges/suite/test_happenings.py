@@ -1,7 +1,8 @@
 """Events other than text have one name, one actor and one key, by webhook and by polling."""
 
+from forgebot.config.rule_checks import FORGE_TYPES
 from forgebot.forges.model import StateChanged
-from forgebot.forges.watcher import ACTS, EVENT_TYPES, Lead, openings
+from forgebot.forges.watcher import ACTS, Lead, openings
 from tests.support.waiting import eventually
 
 
@@ -12,7 +13,7 @@ async def by_webhook(scene, count):
         delivery = forge.verify(*scene.deliveries[read])
         events = [*openings(await forge.read(delivery))]
         if lead := forge.watcher.lead(delivery):
-            events += await forge.watcher.follow(scene.repo, lead, EVENT_TYPES)
+            events += await forge.watcher.follow(scene.repo, lead, FORGE_TYPES)
         found, read = found | {event.key: event for event in events}, read + 1
     return found
 
@@ -23,7 +24,7 @@ async def by_polling(scene):
     events = [*openings(polled, since), *await watcher.failures(scene.repo, since)]
     for change in (event for event in polled if isinstance(event, StateChanged)):
         lead = Lead(place=change.subject.place, acts=ACTS, since=since)
-        events += await watcher.follow(scene.repo, lead, EVENT_TYPES)
+        events += await watcher.follow(scene.repo, lead, FORGE_TYPES)
     return {event.key: event for event in events}
 
 

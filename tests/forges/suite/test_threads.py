@@ -136,3 +136,14 @@ async def test_checks_show_the_latest_result_of_each(site, scene):
     checks = await scene.forge.checks(scene.project.id, scene.commit)
     assert sorted((check.name, check.state) for check in checks) == sorted(dict(results).items())
     assert "tests said failure" in [check.summary for check in checks]
+
+
+async def test_labels_are_listed_set_and_taken_off_any_number_of_times(site, scene):
+    forge, pull = scene.forge, scene.pull()
+    issue = site.open_issue(scene.alice, scene.project)
+    site.label(scene.alice, site.open_issue(scene.alice, scene.project), "kind/bug é?")
+    [label] = await forge.labels(scene.repo.id)
+    for topic in (issue, pull):
+        for remove in (False, False, True, True):
+            await forge.label(topic.place, label, remove=remove)
+            assert site.labels(topic) == ([] if remove else ["kind/bug é?"])

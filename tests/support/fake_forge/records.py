@@ -55,6 +55,7 @@ class Repo:
     archived: bool = False
     old_names: list = field(default_factory=list)
     hooks: list = field(default_factory=list)
+    labels: list = field(default_factory=list)
     threads: list = field(default_factory=list)
     checks: list = field(default_factory=list)
 

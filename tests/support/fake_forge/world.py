@@ -198,6 +198,8 @@ class World(ABC):
         self.announce_thread(thread, action, actor)
 
     def change_label(self, thread, name, actor, *, remove=False):
+        if name not in thread.repo.labels:
+            thread.repo.labels.append(name)
         if (name in thread.labels) == remove:
             (thread.labels.remove if remove else thread.labels.append)(name)
             self.add_step(thread, "unlabeled" if remove else "labeled", actor, label=name)

@@ -120,6 +120,14 @@ def events(site, request, repo, number):
     return site.page(request, _thread(repo, number).steps, shapes.step)
 
 
+@route("GET", REPO + "/labels")
+def labels(site, request, repo):
+    def shape(name):
+        return {"id": repo.labels.index(name) + 1, "name": name, "description": None}
+
+    return site.page(request, repo.labels, shape)
+
+
 @route("POST", REPO + "/issues/{number}/labels")
 def add_labels(site, request, repo, number):
     thread = _thread(repo, number)

@@ -155,6 +155,12 @@ def edit_thread(site, request, thread):
     return shapes.thread(site, thread)
 
 
+@route("GET", PROJECT + "/labels")
+def labels(site, request, repo):
+    shaped = [{"id": n, "name": name, "description": None} for n, name in enumerate(repo.labels, 1)]
+    return site.page(request, shaped, lambda label: label)
+
+
 @route("GET", THREAD + "/resource_(?P<about>label|state)_events")
 def events(site, request, thread, about):
     actions = ("labeled", "unlabeled") if about == "label" else ("closed", "reopened")
