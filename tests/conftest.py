@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -29,6 +30,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores Ctrl-C, and so would every program under test.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Workers inherit the namespace.
     if not config.getoption("--online") and not network.is_isolated():
         network.isolate()

@@ -49,8 +49,9 @@ def _count_places(tx: Transaction, thread: ThreadRow, now: float) -> None:
             tx.wake(jobs.DISPATCH)
     repo = thread.ref.rpartition("#")[0].lower()
     for name in working - {job.rule for job in held}:
-        place = {"repo": repo, "topic": thread.id, "thread_id": thread.id}
-        tx.add(JobRow(rule=name, state="running", event=None, at=now, **place))
+        job = JobRow(rule=name, state="running", event=None, at=now, repo=repo, topic=thread.id)
+        job.thread_id = thread.id
+        tx.add(job)
 
 
 def drop_queued(tx: Transaction, thread: ThreadRow) -> bool:

@@ -1,6 +1,7 @@
 """What only the gateway may do with a repository's code."""
 
 import subprocess
+from functools import partial
 
 import pytest
 import tenacity
@@ -87,7 +88,7 @@ async def test_a_pull_request_is_vouched_for_and_merged_only_at_the_expected_hea
     assert set(await patiently(changed)) == {FILE, "more.py"}
     await patiently(refused)
     assert (await code.pull(place)).merged_as is None
-    await code.merge(place, second)
+    await patiently(partial(code.merge, place, second))
     pull = await code.pull(place)
     assert (pull.merged_as, pull.subject.is_open) == (await code.tip(repo, "main"), False)
 
