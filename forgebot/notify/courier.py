@@ -17,6 +17,8 @@ PATIENCE_SECONDS = 60
 SHORTEST_TOKEN = 8
 # They take 20 messages a minute, and refuse the next with a 200 that Apprise takes for success.
 _SECONDS_BETWEEN = {"NotifyDingTalk": 3.1, "NotifyWeComBot": 3.1}
+# Past 8,000 bytes of JSON, whose escapes can triple a text, it would go as a file to download.
+_ROOM = {"NotifyNtfy": 2500}
 
 # Their warnings can quote a URL. Those that matter come back masked, as the cause of a failure.
 logging.getLogger("apprise").propagate = False
@@ -52,7 +54,7 @@ class Courier:
         if seconds := _SECONDS_BETWEEN.get(type(service).__name__):
             service.request_rate_per_sec = seconds  # Despite its name.
         self.service_name = str(service.service_name)
-        self._room: int = service.body_maxlen
+        self._room: int = _ROOM.get(type(service).__name__, service.body_maxlen)
         self._apprise = apprise.Apprise(service, asset=asset)
         pieces = re.split(r"[/:@?&=]", url)
         tokens = [p for p in pieces if len(p) >= SHORTEST_TOKEN and not _is_host(p, service.host)]

@@ -49,7 +49,7 @@ def test_an_event_asks_and_the_link_resumes_it_after_a_kill(separated, offline):
 
 
 async def test_the_operators_assistant_looks_answers_and_stops(bot):
-    bot.script(f"""case "$PROMPT" in *"The answer"*) await never;; *) {ASK};; esac""")
+    bot.script(f"""case "$PROMPT" in *"The answer: "*) await never;; *) {ASK};; esac""")
     bot.start()
     bot.done(issue := bot.ask())
     program, *arguments = bot.command("mcp")

@@ -12,6 +12,7 @@ from forgebot.config.load import load
 from forgebot.errors import ConfigError
 from forgebot.notify import message
 from forgebot.notify.courier import Courier
+from tests.rules.conftest import CONFIG
 from tests.support.receiver import MailServer
 
 PINGS = (
@@ -92,12 +93,12 @@ def test_any_text_fits_and_is_defused(text, room):
     title, body = message.compose(text, text, LINK, room)
     assert len(f"{title}{body}".encode()) <= room
     assert body.endswith(LINK)
-    assert not re.search("[@<][^\u200b…]|&#|\x1b|\u202e", title + body)
+    assert not re.search("[@<][^\u200b…]|&#|\x1b|\u202e", f"{title} {body}")
 
 
 @pytest.mark.parametrize("url", ["slak://the-secret-part", "discord://the-secret-part", "words"])
 def test_a_bad_url_is_named_but_not_quoted(tmp_path, url):
-    (tmp_path / "f.toml").write_text(f'[channels.ops]\nurl = "{url}"\n')
+    (tmp_path / "f.toml").write_text(f'{CONFIG}[channels.ops]\nurl = "{url}"\n')
     with pytest.raises(ConfigError, match=r"channels\.ops\.url: expected an Apprise URL") as error:
         load(tmp_path / "f.toml")
     assert "the-secret-part" not in str(error.value)

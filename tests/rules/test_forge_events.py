@@ -41,7 +41,7 @@ def test_a_strangers_event_can_only_reply_and_label(bot):
         "touch file": "Read-only file system",
         "git push origin HEAD:refs/heads/forgebot/x": "push",
         'forgebot-agent api POST issues --data \'{"title": "t"}\'': "may write only with",
-        "forgebot-agent later 1m again": "reply",
+        "forgebot-agent later 1m again": "may not schedule",
         "forgebot-agent label invented": "No label is called 'invented'",
     }
     lines = [

@@ -39,6 +39,7 @@ def test_production_alert(bot, receiver):
     for _ in range(2):
         bot.send("alert.fired", "checkout-errors")
     until(lambda: len(receiver.having("checkout-errors")) == 2)
+    bot.drained()
     assert [run["result"] for run in bot.runs_of("event/checkout-errors")] == ["done", "done"]
 
 
