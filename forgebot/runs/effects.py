@@ -25,6 +25,8 @@ class Say:
     place: Place
     text: str
     run_id: str | None
+    delay: float = 0
+    """For a text that may be out of date by then, and so never be sent."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def owe_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> Non
     owed = PostRow.thread_id == thread_id, col(PostRow.due_at).is_not(None)
     post.position = (tx.exec(select(func.max(PostRow.position)).where(*owed)).one() or 0) + 1
     post.text = say.text
-    _owe(tx, post, now)
+    _owe(tx, post, now, say.delay)
 
 
 def owe_reaction(tx: Transaction, thread_id: str, react: fx.React, now: float) -> None:
@@ -36,9 +36,11 @@ def _find(tx: Transaction, key: str) -> PostRow | None:
     return row_with(tx, PostRow, key=key)
 
 
-def _owe(tx: Transaction, post: PostRow, now: float) -> None:
+def _owe(tx: Transaction, post: PostRow, now: float, delay: float = 0) -> None:
     # One that is waiting out a failure keeps waiting, with its new text.
     if post.due_at is None:
-        post.due_at, post.owed_since, post.tries = 0, now, 0
+        post.due_at, post.owed_since, post.tries = delay and now + delay, now, 0
+    elif not (delay or post.tries):
+        post.due_at = 0
     tx.add(post)
     tx.wake(f"posts:{post.thread_id}")

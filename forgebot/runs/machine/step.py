@@ -13,6 +13,8 @@ from forgebot_agents import wire
 
 EXIT_GRACE_SECONDS = 30
 TEARDOWN_GRACE_SECONDS = 600
+QUICK_START_SECONDS = 1
+"""A run that starts within this is first shown as running, which spares the forge a request."""
 
 
 class Step:
@@ -41,7 +43,8 @@ class Step:
     def publish(self, run: Run, *, ended: bool = False) -> None:
         self.emit(fx.RecordRun(copy.copy(run), ended, self.facts.host))
         text = status.final(run, self.facts) if ended else status.current(run, self.facts)
-        self.emit(fx.Say(f"status:{run.id}", run.place, text, run.id))
+        delay = QUICK_START_SECONDS if run.phase == "starting" and not ended else 0
+        self.emit(fx.Say(f"status:{run.id}", run.place, text, run.id, delay))
 
     def set_cooldown(self, agent: str, cooldown: Cooldown | None) -> None:
         if cooldown:

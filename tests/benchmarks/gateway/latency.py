@@ -16,7 +16,7 @@ from tests.benchmarks.gateway.rig import ms_since
 from tests.support.forge_site import fresh
 from tests.support.waiting import PATIENCE
 
-REACTIONS, STEERS = 15, 15
+REACTIONS, STEERS = 15, 41
 
 
 def eyes(new_rig):

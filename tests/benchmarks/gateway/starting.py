@@ -11,7 +11,7 @@ from tests.support import agent_clis
 from tests.support.forge_site import fresh
 from tests.support.waiting import PATIENCE, until
 
-ROUNDS = 5
+ROUNDS, CLONES = 15, 5
 COMMITS, FILES = 10_000, 3000
 BY_HAND = 'git fetch --quiet && exec claude -p "$@"'
 
@@ -85,7 +85,7 @@ def workspace(new_rig):
         _git(rig, "clone", "--quiet", url, rig.folder / fresh("clone"))
         return ms_since(began)
 
-    times = interleaved(ROUNDS, prepare, clone)
+    times = interleaved(CLONES, prepare, clone)
     shutil.rmtree(source)
     yield Row("Workspace for a new thread | git clone", "ms", *times, at_most=0.4)
 
