@@ -53,7 +53,7 @@ def match(text: str, options: Sequence[str]) -> Choice | None:
 def settle(choice: str, text: str, options: Sequence[str], takes_any_text: bool) -> Choice:
     """Where the choice is given apart from any words, a slip in it is no answer."""
     choice, text = choice.strip(), text.strip()
-    if len(choice) + len(text) > LONGEST_TEXT:
+    if max(len(choice), len(text)) > LONGEST_TEXT:
         raise Conflict(f"An answer takes up to {LONGEST_TEXT:,} characters.")
     if not options and (choice or text):
         return Choice(choice, text) if choice else Choice(text)

@@ -86,14 +86,15 @@ def choose(
     """The first answer wins. `text` is a remark on the choice, or else the answer itself."""
     question = _still_open(tx, name)
     chosen = choices.settle(choice, text, options_of(question), question.takes_any_text)
-    question.state, question.answer, question.remark = "answered", chosen.answer, chosen.remark
+    question.state = "answered"
+    question.answer, question.remark = gateway.mask(chosen.answer), gateway.mask(chosen.remark)
     _end(gateway, tx, question, person)
     return question
 
 
 def close(gateway: Gateway, tx: Transaction, name: str, reason: str, person: str) -> QuestionRow:
     question = _still_open(tx, name)
-    question.state, question.answer = "closed", reason[: choices.LONGEST_TEXT]
+    question.state, question.answer = "closed", gateway.mask(reason)[: choices.LONGEST_TEXT]
     _end(gateway, tx, question, person)
     return question
 

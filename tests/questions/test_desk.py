@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from forgebot.questions import desk
+from forgebot.questions import choices, desk, wording
 from forgebot.upkeep import history
 from tests.web import stage
 
@@ -89,3 +89,18 @@ async def test_tidying_keeps_what_is_open_or_owed(open_office, receiver):
     gone = await office.gateway.db.write(lambda tx: history.forget(tx, time.time() + 1))
     assert (gone.questions, gone.notifications) == (1, 0)
     assert (await office.question(kept))["state"] == "open"
+
+
+async def test_the_longest_reply_may_name_a_longer_option_by_its_number(office):
+    name, gateway = await office.ask(options=["Roll it back", "Wait"]), office.gateway
+    reply = "1: ".ljust(choices.LONGEST_TEXT, "x")
+    row = await gateway.db.write(lambda tx: desk.answer(gateway, tx, name, reply, "alice"))
+    assert (row.answer, row.remark) == ("Roll it back", reply[3:])
+
+
+@pytest.mark.parametrize("end", [desk.answer, desk.close])
+async def test_a_secret_in_an_answer_is_masked_before_the_comment_cuts_it(office, end):
+    name, gateway = await office.ask(options=[]), office.gateway
+    text = "x " * 96 + stage.FORGE_TOKEN
+    row = await gateway.db.write(lambda tx: end(gateway, tx, name, text, "alice"))
+    assert "x ***" in wording.comment(row, [], None)
