@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 
 import structlog
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
 
@@ -134,8 +135,9 @@ def _submit(
         alias.closed_at = None if subject.is_open else alias.closed_at or time.time()
         thread, place, head = tx.get_one(ThreadRow, alias.thread_id), subject.place, subject.head
     else:
-        name, title = jobs.thread_name(rule, event), event.subject or rule.name
-        thread = inbox.job_thread(tx, where.forge, where.repo, name, gateway.mask(title))
+        shown = replace(event, subject=gateway.mask(event.subject))
+        name, title = jobs.thread_name(rule, shown), shown.subject or rule.name
+        thread = inbox.job_thread(tx, where.forge, where.repo, name, title)
         place, head = None, None
     terms = work.terms_for(rule, event, by_stranger=job.by_stranger)
     earlier = _last_run(tx, thread, terms) if rule.resume else None

@@ -56,3 +56,12 @@ def test_a_burst_of_200_events_does_not_delay_a_mention(bot):
     assert "dropped: 198" in bot.cli("rules", "resume", "burst", "--drop")
     bot.release("burst")
     bot.drained()
+
+
+def test_a_secret_in_a_subject_stays_out_of_the_threads_name(bot):
+    bot.use(bot.rule("careless"))
+    bot.send("careless", f"key {TOKEN}")
+    bot.drained()
+    threads = bot.state()["threads"]
+    assert any("#event/key" in thread["ref"] for thread in threads)
+    assert TOKEN not in str(threads)
