@@ -1,5 +1,6 @@
 """Questions and notifications, for the operator and for outside scripts."""
 
+import math
 import os
 import sys
 import time
@@ -20,6 +21,13 @@ CLOSED, STILL_OPEN = 3, 4
 """Exit statuses of a wait."""
 POLL_SECONDS = 30
 
+
+def _finite(seconds: float | None) -> float | None:
+    if not math.isfinite(seconds or 0):
+        raise typer.BadParameter("expected a number of seconds; --wait has no limit")
+    return seconds
+
+
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `forgebot inbox` shows it.")]
 Text = Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Default: standard input.")]
 Channels = Annotated[
@@ -27,7 +35,8 @@ Channels = Annotated[
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait for the answer, and print only that.")]
 Timeout = Annotated[
-    float | None, typer.Option(min=0, metavar="SECONDS", help="Wait, but at most this long.")
+    float | None,
+    typer.Option(min=0, callback=_finite, metavar="SECONDS", help="Wait, but at most this long."),
 ]
 
 

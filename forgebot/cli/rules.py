@@ -109,7 +109,9 @@ def emit(
     if source and source not in (known := settings.source_names()):
         raise ForgebotError(f"no source is called {source}; expected {', '.join(known)}")
     given: dict[str, Any] = {"id": event_id or os.urandom(8).hex(), "type": kind}
-    given |= {"subject": subject, "data": sys.stdin.read() if data == "-" else data}
+    if data == "-":
+        data = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    given |= {"subject": subject, "data": data}
     if given["data"] and given["data"].lstrip().startswith(("{", "[")):
         given["data"] = events.parse(given["data"])
     event = events.from_json(given, source)
