@@ -11,6 +11,7 @@ from sqlmodel import Session, col, func, select
 from forgebot.config.rules import Rule
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
+from forgebot.rules import matching
 from forgebot.rules.events import Event
 from forgebot.store.database import Transaction
 from forgebot.store.rule_tables import EventRow, JobRow
@@ -59,7 +60,7 @@ def accept(
     )
     for rule in rules:
         happened = event.happened
-        repo = f"{event.source}:{happened.repo.name}" if happened else repo_for(settings, rule)
+        repo = repo_for(settings, rule, event)
         kind = happened.subject.place.kind if happened else ""
         tx.add(
             JobRow(
@@ -78,8 +79,12 @@ def accept(
     return True
 
 
-def repo_for(settings: Settings, rule: Rule) -> str:
-    return ":".join(settings.repo_of(rule))
+def repo_for(settings: Settings, rule: Rule, event: Event) -> str:
+    if event.happened:
+        return f"{event.source}:{event.happened.repo.name}"
+    forge, name = settings.repo_of(rule)
+    ref = matching.played(settings, rule, event)
+    return f"{forge}:{ref.repo if ref else name}"
 
 
 def thread_name(rule: Rule, event: Event) -> str:

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from forgebot.config.rules import Rule
 from forgebot.config.settings import Settings
+from forgebot.reports import names
 from forgebot.rules.events import Event
 
 DEEPEST_CHAIN = 5
@@ -44,11 +45,21 @@ def _hears(settings: Settings, rule: Rule, event: Event) -> bool:
         return False
     if when.source in settings.forges:
         # Only the operator can play a forge.
-        forge, _, place = event.subject.lower().partition(":")
-        repo = place.rpartition("#")[0] if forge in settings.forges else ""
-        is_there = not repo or rule in watching(settings, forge, [repo])
+        is_there = not is_elsewhere(settings, rule, event)
         return not event.printed and event.source in ("", when.source) and is_there
     return not (when.source and event.source) or when.source == event.source
+
+
+def played(settings: Settings, rule: Rule, event: Event) -> names.Ref | None:
+    """The issue that the operator's event names, for a rule that listens to a forge."""
+    urls = {forge: table.url for forge, table in settings.forges.items()}
+    return names.parse(event.subject, urls) if rule.when.source in urls else None
+
+
+def is_elsewhere(settings: Settings, rule: Rule, event: Event) -> bool:
+    if not (ref := played(settings, rule, event)):
+        return False
+    return rule not in watching(settings, ref.forge or rule.when.source or "", [ref.repo])
 
 
 def group_limit(settings: Settings, rule: Rule) -> int | None:

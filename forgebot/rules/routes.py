@@ -144,6 +144,8 @@ def _run(visit: Visit, tx: Transaction, row: RuleRow, now: float) -> Report:
 
 def _require_repo(visit: Visit, rule: Rule, event: Event) -> None:
     forge, repo = visit.gateway.settings.repo_of(rule)
+    if matching.is_elsewhere(visit.gateway.settings, rule, event):
+        raise Conflict(f"The rule {rule.name} works in {forge}:{repo}. That subject is elsewhere.")
     ref = names.ref_of(visit.gateway, event.subject)
     if any(sign in repo for sign in "*?") and not (ref and ref.forge in (None, forge)):
         example = f"{forge}:OWNER/NAME#NUMBER"

@@ -109,3 +109,27 @@ def test_a_chain_of_events_ends_at_its_depth_limit(bot, receiver):
     receiver.wait_for("depth limit of 5")
     bot.drained()
     assert (bot.shared / "turns").read_text().count("turn") == 6
+
+
+def test_a_mistyped_subject_does_not_hold_up_a_forges_events(bot):
+    bot.use(bot.rule("opened", when={"source": "home", "types": ["issue.opened"]}))
+    for subject in (f"{bot.repo}x#1", f"{bot.project.name}x#1"):
+        refused = bot.api("POST", "/v1/rules/opened/run", params={"subject": subject})
+        assert (refused.status_code, f"works in {bot.repo}" in refused.text) == (409, True)
+        event = {"id": subject, "type": "issue.opened", "subject": subject}
+        assert bot.api("POST", "/v1/emit", json=event).json()["rules"] == []
+    issue = bot.site.open_issue(bot.alice, bot.project)
+    assert bot.done(issue) == "finished"
+    bot.cli("rules", "run", "opened", "--subject", bot.ref(issue).removeprefix("home:"))
+    bot.done(issue, run=2)
+    bot.drained()
+
+
+def test_odd_input_to_emit_and_to_a_wait_gives_no_traceback(bot):
+    strict = bot.installed.env(**bot.gateway_env, PYTHONIOENCODING="utf-8:strict")
+    odd = {"input": "café", "encoding": "latin-1", "env": strict}
+    assert "No rule takes" in bot.cli("emit", "odd", "--dry-run", "--data", "-", **odd)
+    for seconds in ("inf", "nan"):
+        refused = bot.forgebot("ask", "Go?", "--timeout", seconds)
+        assert (refused.returncode, "Traceback" in refused.stderr) == (2, False)
+    assert bot.state()["open_questions"] == 0
