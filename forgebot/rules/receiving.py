@@ -1,20 +1,16 @@
 """`POST /v1/events`: a source's event is stored before it is answered."""
 
-import math
 import time
 
-import structlog
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from forgebot.gateway import Gateway
 from forgebot.rules import events, jobs, matching
-from forgebot.web.auth import UNGUESSABLE, same
+from forgebot.web.auth import same
 from forgebot.web.bodies import read_body
 from forgebot.web.guesses import Guesses
-
-log = structlog.get_logger()
 
 
 class Receiver:
@@ -31,20 +27,13 @@ class Receiver:
 
     def _source(self, gateway: Gateway, request: Request) -> str:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        token, now = token.strip() if scheme.lower() == "bearer" else "", time.monotonic()
+        token = token.strip() if scheme.lower() == "bearer" else ""
         sources = gateway.settings.sources.items()
         name = next(
             (n for n, each in sources if each.token and same(token, each.token.value)), None
         )
-        if name and len(token) >= UNGUESSABLE:
-            return name
-        address = request.client.host if request.client else ""
-        if wait := math.ceil(self._guesses.seconds_to_wait(address, now)):
-            text = f"Too many wrong tokens. Try again in {wait} s."
-            raise HTTPException(429, text, {"Retry-After": str(wait)})
+        self._guesses.vet(request, token, is_right=name is not None)
         if name is None:
-            self._guesses.count(address, now)
-            log.warning("wrong source token", address=address)
             raise HTTPException(401, "This needs a source's token.", {"WWW-Authenticate": "Bearer"})
         return name
 

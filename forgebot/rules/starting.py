@@ -48,6 +48,8 @@ async def start(gateway: Gateway, job_id: str) -> None:
             raise ConfigError("the config no longer has this rule")
         if rule.agent and rule.agent not in gateway.profiles:
             raise ConfigError(f"the agent {rule.agent} is new, so the gateway needs a restart")
+        if new := set(rule.channels or ()) - gateway.settings.channels.keys():
+            raise ConfigError(f"the channel {min(new)} is new, so the gateway needs a restart")
         event = jobs.event_of(job)
         where = await _locate(gateway, rule, event)
         text = gateway.mask(work.text_for(rule, event, await _skill(gateway, rule, where)))

@@ -1,7 +1,6 @@
 """Who is asking: the bearer of a token, or a browser that has signed in with one."""
 
 import hmac
-import math
 import secrets
 import time
 from dataclasses import dataclass
@@ -9,7 +8,6 @@ from typing import Literal
 
 import structlog
 from sqlmodel import col, delete
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from forgebot.gateway import Gateway
@@ -23,8 +21,6 @@ log = structlog.get_logger()
 Role = Literal["admin", "viewer"]
 COOKIE = "forgebot_session"
 SESSION_SECONDS = 7 * 86_400
-UNGUESSABLE = 32
-"""A token this long is never locked out, so a stranger's guesses cannot shut the operator out."""
 _SIGNED_OUT = "signed_out:"
 
 
@@ -66,17 +62,9 @@ class Access:
         return None
 
     def role_of(self, token: str, request: Request) -> Role | None:
-        token, now = token.strip(), time.monotonic()
+        token = token.strip()
         role = next((role for role, known in self._tokens.items() if same(token, known)), None)
-        if role and len(token) >= UNGUESSABLE:
-            return role
-        address = request.client.host if request.client else ""
-        if wait := math.ceil(self._guesses.seconds_to_wait(address, now)):
-            text = f"Too many wrong tokens. Try again in {wait} s."
-            raise HTTPException(429, text, {"Retry-After": str(wait)})
-        if role is None:
-            self._guesses.count(address, now)
-            log.warning("wrong token", address=address)
+        self._guesses.vet(request, token, is_right=role is not None)
         return role
 
     def new_cookie(self, role: Role) -> str:

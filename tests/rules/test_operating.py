@@ -133,3 +133,13 @@ def test_odd_input_to_emit_and_to_a_wait_gives_no_traceback(bot):
         refused = bot.forgebot("ask", "Go?", "--timeout", seconds)
         assert (refused.returncode, "Traceback" in refused.stderr) == (2, False)
     assert bot.state()["open_questions"] == 0
+
+
+def test_a_rule_waits_for_the_restart_that_its_new_channel_needs(bot, receiver):
+    bot.config["channels"]["added"] = {"url": receiver.url}
+    bot.use(bot.rule("told", channels=["added"], tell=True))
+    bot.send("told", "worth-telling")
+    until(lambda: "the channel added is new" in bot.problems())
+    bot.stop_gateway()
+    bot.start_gateway()
+    assert "finished" in receiver.wait_for("worth-telling")

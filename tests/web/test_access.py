@@ -123,7 +123,7 @@ async def test_signing_in_leads_back_to_our_own_pages_only(web):
 
 async def test_guessing_is_limited_but_locks_out_no_long_token(serve, monkeypatch):
     monkeypatch.setattr(guesses, "WINDOW_SECONDS", 3600)
-    long_token = "x" * auth.UNGUESSABLE
+    long_token = "x" * guesses.UNGUESSABLE
     web = await serve(admin_token=long_token)
     for _ in range(guesses.PER_ADDRESS // 2):
         assert (await web.http.post("/login", data={"token": "güess"})).status_code == 401
