@@ -5,10 +5,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from markdown_it import MarkdownIt
+from forgebot.intake import nesting
 
 _PASSES = 8
-_blocks = MarkdownIt("commonmark").disable("inline")
+_blocks = nesting.parser().disable("inline")
 
 # Controls, zero-width and direction marks, and tag characters. The joiners stay: scripts need them.
 _INVISIBLE = re.compile(
@@ -98,5 +98,6 @@ def _clean_inline(text: str) -> str:
 _CLEANERS: dict[str, Callable[[str], str]] = {
     "inline": _clean_inline,
     "html_block": _clean_html,
+    nesting.TOO_DEEP: lambda text: _clean_prose(_COMMENT.sub("", text)),
     "unused": lambda _: "",
 }

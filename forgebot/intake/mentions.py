@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
+
+from forgebot.intake import nesting
 
 _GAP = "\ufffc"
 """Stands where a quote, link or code was left out."""
@@ -52,8 +53,9 @@ def _fenced_quote(state: StateBlock, start: int, end: int, silent: bool) -> bool
     return last is not None
 
 
-_markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("text_join")
+_markdown = nesting.parser().enable(["table", "strikethrough"]).disable("text_join")
 _markdown.add_render_rule("text_special", _render_escape)
+_markdown.add_render_rule(nesting.TOO_DEEP, lambda *_: _GAP)
 _markdown.block.ruler.before("blockquote", "fenced_quote", _fenced_quote)
 
 

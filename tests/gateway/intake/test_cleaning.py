@@ -44,6 +44,13 @@ def test_visible_text_stays(text):
     assert clean(text) == text
 
 
+@pytest.mark.parametrize("depth", [9, 10, 11, 40])
+@pytest.mark.parametrize("mark", ["- ", "> ", "> - "])
+def test_deep_nesting_shelters_no_hidden_text(mark, depth):
+    text = f"{mark * depth}a <!-- hidden -->![hidden](b)\n\nc <!-- hidden -->`<!-- kept -->`"
+    assert clean(text) == f"{mark * depth}a ![](b)\n\nc `<!-- kept -->`"
+
+
 def test_nesting_without_end_is_disarmed():
     cleaned = clean("a " + "<!" * 50 + "-- x -->" * 50)
     assert "<!--" not in cleaned

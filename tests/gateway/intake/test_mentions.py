@@ -132,6 +132,15 @@ def test_agent_and_directive(text, agent, directive):
     assert mention(text) == Mention(agent, directive)
 
 
+@pytest.mark.parametrize("depth", [9, 10, 11, 40])
+@pytest.mark.parametrize("start", ["", "> "])
+def test_a_deep_list_does_not_hide_what_follows_it(start, depth):
+    outline = "".join(f"{start}{'  ' * level}- point\n" for level in range(depth))
+    assert mention(f"{outline}\n@bot go") == Mention()
+    assert mention(f"{outline}- @bot go") == Mention()
+    assert mention(f"{outline}{start}{'  ' * depth}> @bot go\n@bot is still quoted") is None
+
+
 def test_an_app_answers_to_its_slug_and_its_login():
     assert mention("@fixer go", ["fixer", "fixer[bot]"]) == Mention()
     assert mention("@fixer[bot] /stop", ["fixer", "fixer[bot]"]) == Mention(None, "stop")
