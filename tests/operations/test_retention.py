@@ -85,6 +85,31 @@ def test_gc_shows_its_plan_and_spares_all_that_exists_nowhere_else(separated, su
     assert "local could not be tidied: no server is listening" in failed.stdout
 
 
+def test_work_inside_a_submodule_is_spared(bot, site):
+    library = site.create_repo(bot.alice, bot.bot)
+    bot.runs["read_repos"] = [library.name]
+    add = f"git submodule -q add $FORGEBOT_GATEWAY/git/{library.name}.git lib"
+    record = "git add -A; git commit -qm Lib; git push -q origin HEAD"
+    ignore = "git config -f .gitmodules submodule.lib.ignore dirty"
+    issues, folders = worked_on(
+        bot,
+        untouched=f"{add}; {record}",
+        committed=f"{add}; git -C lib commit -q --allow-empty -m Mend; {record}",
+        edited=f"{add}; {ignore}; {record}; echo more >> lib/README.md",
+    )
+    closed(bot, *issues.values())
+    bot.config["upkeep"] = {"workspace_days": 0}
+    bot.write_config()
+
+    done = json.loads(bot.forgebot("gc", "--apply", "--json").stdout)
+    assert {Path(each["path"]): each["kept_because"] for each in done["workspaces"]} == {
+        folders["untouched"]: None,
+        folders["committed"]: "its submodule 'lib' has work that was not pushed",
+        folders["edited"]: "its submodule 'lib' has work that was not pushed",
+    }
+    assert [name for name, folder in folders.items() if not folder.exists()] == ["untouched"]
+
+
 def test_the_gateway_tidies_by_itself_and_the_thread_can_go_on(bot):
     issues, folders = worked_on(bot, only=PUSH)
     issue, folder = issues["only"], folders["only"]

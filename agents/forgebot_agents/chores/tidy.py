@@ -12,7 +12,7 @@ from forgebot_agents.chores.disk import bytes_in
 from forgebot_agents.errors import PreparationError
 from forgebot_agents.workspace import plan, record, status, trusted
 from forgebot_agents.workspace.cache import COMPLETE
-from forgebot_agents.workspace.git import Git
+from forgebot_agents.workspace.git import GITLINK, Git
 
 LOOK_SECONDS = 120
 # The runner's own refs hold what it fetched, and the cache's refs are the forge's.
@@ -77,6 +77,23 @@ async def _work_in(git: Git, folder: Path) -> str | None:
     trees = (await git("worktree", "list", "--porcelain")).strip().split("\n\n")[1:]
     if any("\nprunable" not in tree for tree in trees):
         return "it has another worktree, which may hold work"
+    if path := await _submodule_with_work(git, Path()):
+        return f"its submodule {status.listed([str(path)])} has work that was not pushed"
+    return None
+
+
+async def _submodule_with_work(git: Git, parent: Path) -> Path | None:
+    """A push takes along only the id of a submodule's commit, and `status` may ignore its files."""
+    entries = (await git("-C", str(parent), "ls-files", "--stage", "-z")).split("\0")
+    for path in (parent / each.partition("\t")[2] for each in entries if each.startswith(GITLINK)):
+        if not (await git.other("test", "-e", f"./{path}/.git")).ok:
+            continue
+        edits = await git("-C", str(path), "status", "--porcelain", "-unormal")
+        own = ("rev-list", "-1", "--all", "--not", "--remotes", "--tags", "--")
+        if edits or await git("-C", str(path), *own):
+            return path
+        if found := await _submodule_with_work(git, path):
+            return found
     return None
 
 
