@@ -23,6 +23,8 @@ BATCH = 50
 BATCH_BYTES = 4_000_000
 PATIENCE_SECONDS = 7 * 86_400
 SURPRISES_TRIED = 10
+OUTAGE_TRIES_COUNTED = 7
+"""Enough to reach the longest wait. The rest are kept for a forge that comes back half ready."""
 
 _decode_event = msgspec.json.Decoder(Event | Lead).decode
 
@@ -98,6 +100,7 @@ async def _postpone(gateway: Gateway, row: DeliveryRow, error: Exception) -> Non
     wait = backoff(tries, 1, 60)
     if isinstance(error, ForgeUnavailable):
         wait, give_up = max(wait, error.retry_after), now - row.received_at > PATIENCE_SECONDS
+        tries = min(tries, OUTAGE_TRIES_COUNTED)
     else:
         is_gone = isinstance(error, ForgeError) and error.status in GONE
         give_up = is_gone or isinstance(error, MalformedDelivery) or tries >= SURPRISES_TRIED
