@@ -1,5 +1,7 @@
 """Repositories and people as they really are: forked, renamed, odd and large."""
 
+import base64
+import re
 import subprocess
 
 import pytest
@@ -37,7 +39,9 @@ def test_a_private_repository_with_a_submodule_and_lfs(deploy, accounts, site):
     assert bot.done(issue) == "large\nfrom the library"
     trace = (bot.shared / "trace").read_text(errors="replace")
     assert "Forgebot-Ticket" in trace
-    assert bot.bot.token not in trace
+    sent = [base64.b64decode(each) for each in re.findall(r"Basic ([\w+/=]{20,})", trace)]
+    assert any(b"forgebot_agent_" in each for each in sent)
+    assert not any(bot.bot.token.encode() in each for each in (trace.encode(), *sent))
     branch = f"forgebot/{issue.number}"
     assert "size 3000006" in bot.git("show", f"{branch}:a.bin")
     assert (

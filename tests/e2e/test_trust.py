@@ -1,5 +1,6 @@
 """What an agent can and cannot reach, tried from inside a run."""
 
+import base64
 import json
 import re
 
@@ -44,7 +45,7 @@ def test_the_agent_finds_no_secret_no_other_run_and_no_way_into_the_bridge(separ
         id -u
         cat "$(cat $SHARED/neighbour)/NEIGHBOURS_FILE" 2>/dev/null || echo no workspace
         grep -qa 'neighbou[r].sh' /proc/[0-9]*/cmdline && echo process || echo no process
-        aaau -s {bot.bridge.socket} ls > /dev/null 2>&1 || echo no bridge
+        aaau -s {bot.bridge.socket} ls 2>&1 | grep -q '^aaau: ' && echo no bridge
         """,
         "snoop",
         listed=False,
@@ -59,7 +60,8 @@ def test_the_agent_finds_no_secret_no_other_run_and_no_way_into_the_bridge(separ
     haystack = (bot.shared / "haystack").read_bytes()
     assert b"FORGEBOT_TOKEN=forgebot_agent_" in haystack
     assert b"look around" in haystack
-    for secret in (bot.bot.token, WEBHOOK_SECRET, "the-admin-token"):
+    for_git = base64.b64encode(f"forgebot:{bot.bot.token}".encode()).decode()
+    for secret in (bot.bot.token, for_git, WEBHOOK_SECRET, "the-admin-token"):
         assert secret.encode() not in haystack
     assert not re.search(rb"forgebot_runner_[\w.-]+_[0-9a-f]{64}", haystack)
 
@@ -70,7 +72,7 @@ def test_without_the_sandbox_the_account_still_keeps_the_agent_out(separated):
     bot.script(f"""
         cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline > $SHARED/haystack 2>/dev/null
         cat {bot.config_path} 2>&1 | grep -o 'Permission denied'
-        aaau -s {bot.bridge.socket} ls > /dev/null 2>&1 || echo no bridge
+        aaau -s {bot.bridge.socket} ls 2>&1 | grep -q '^aaau: ' && echo no bridge
         echo "$FORGEBOT_GATEWAY $FORGEBOT_TOKEN" > $SHARED/token
         for path in runner/commands agent/view; do python -c "import httpx; print(httpx.get(
             '$FORGEBOT_GATEWAY/$path', auth=('x', '$FORGEBOT_TOKEN')).status_code)"; done
@@ -156,7 +158,7 @@ def test_each_forbidden_api_call_is_refused_with_its_reason(bot, site):
         api("PATCH", f"issues/{issue.number}", body="x"): "only text that the bot wrote",
         api("PATCH", f"pulls/{pull}", title="x"): "only text that the bot wrote",
         api("PATCH", f"issues/comments/{status.id}", body="x"): "status comment",
-        api("DELETE", f"issues/comments/{comment.id}"): "",
+        api("DELETE", f"issues/comments/{comment.id}"): "is not allowed",
         api("POST", "pulls", head="unproposed", base="main", title="x"): f"only from {own}",
         api("POST", "contents/x", content="eA=="): "is not allowed",
         api("DELETE", "branches/theirs"): "is not allowed",
