@@ -9,6 +9,7 @@ from sqlmodel import Session, col, select, update
 
 from forgebot.engine import backoff
 from forgebot.errors import GONE, ForgeError, ForgeUnavailable
+from forgebot.forges.base import Forge
 from forgebot.forges.http import brief_retries
 from forgebot.forges.model import Place, RemarkKind
 from forgebot.gateway import Gateway
@@ -26,7 +27,10 @@ PATIENCE_SECONDS = 7 * 86_400
 REFUSALS_TRIED = 8
 """A locked thread or an archived repository may be opened again. These span about an hour."""
 SLOW_FORGE_SECONDS = 30
-"""A post whose answer we never saw may still take effect, so it is looked for this long."""
+"""A post whose answer we never saw may still take effect, so it is looked for this long.
+
+An edit may likewise land on top of a later one, which is therefore repeated after this long.
+"""
 
 
 def marker(key: str) -> str:
@@ -59,7 +63,7 @@ class Poster:
             if post.due_at is not None:
                 waits.append(post.due_at)
                 # While the forge is away the rest keep their order. A refusal holds up nothing.
-                if not post.refused:
+                if not (post.refused or _is_repeat(post)):
                     break
         return min(waits, default=None)
 
@@ -75,13 +79,25 @@ class Poster:
         text = f"{wording.shortened(text, room, self._where(post))}\n\n{marker(post.key)}"
         if post.remote_id:
             try:
-                await forge.edit(place, post.remote_id, text)
+                await self._edit(forge, place, post, post.remote_id, text)
             except ForgeError as error:
                 if error.status != 404:
                     raise
                 post.remote_id = None  # Someone deleted it.
         if not post.remote_id:
             post.remote_id = await self._deliver(thread.forge, place, post, text)
+
+    async def _edit(
+        self, forge: Forge, place: Place, post: PostRow, remote_id: str, text: str
+    ) -> None:
+        earlier = post.unanswered_since if _may_yet_land(post) else None
+        await self._update(post, unanswered_since=time.time())
+        try:
+            await forge.edit(place, remote_id, text)
+        except ForgeError as error:
+            await self._update(post, unanswered_since=time.time() if _in_doubt(error) else earlier)
+            raise
+        post.unanswered_since = earlier
 
     async def _deliver(self, forge_name: str, place: Place, post: PostRow, text: str) -> str:
         """An inline discussion may be deleted while its pull request still wants the answer."""
@@ -99,18 +115,21 @@ class Poster:
         if post.maybe_sent:
             bot = await self._gateway.gates[forge_name].bot()
             if found := await forge.find_post(place, marker(post.key), bot.account):
+                if found != post.remote_id:
+                    await self._update(post, remote_id=found, unanswered_since=None)
                 if is_status(text):
-                    await forge.edit(place, found, text)
+                    await self._edit(forge, place, post, found, text)
                 return found
-        if post.unanswered_since and abs(time.time() - post.unanswered_since) < SLOW_FORGE_SECONDS:
+        if _may_yet_land(post):
             raise ForgeUnavailable("an earlier try may still take effect", retry_after=2)
         await self._update(post, maybe_sent=True, unanswered_since=time.time())
         try:
-            return await forge.post(place, text)
+            remote_id = await forge.post(place, text)
         except ForgeError as error:
-            in_doubt = isinstance(error, ForgeUnavailable) and error.may_act_later
-            await self._update(post, unanswered_since=time.time() if in_doubt else None)
+            await self._update(post, unanswered_since=time.time() if _in_doubt(error) else None)
             raise
+        post.unanswered_since = None
+        return remote_id
 
     async def _cause(self, thread: ThreadRow, post: PostRow, error: ForgeError) -> ForgeError:
         """Some forges answer a post to a deleted issue with a server error."""
@@ -128,16 +147,18 @@ class Poster:
         return f"the run's history, which the operator sees with `forgebot why {post.run_id}`"
 
     async def _settle(self, post: PostRow) -> None:
+        repeat_at = post.unanswered_since and post.unanswered_since + SLOW_FORGE_SECONDS
+
         def settle(tx: Transaction) -> None:
             row = tx.get_one(PostRow, post.id)
             row.remote_id, row.tries, row.error, row.refused = post.remote_id, 0, "", False
-            row.unanswered_since = None
+            row.unanswered_since = post.unanswered_since
             # A status may have changed meanwhile, and the change has woken us again.
             if row.text == post.text:
-                row.due_at = None
+                row.due_at = repeat_at
 
         await self._db.write(settle)
-        post.due_at = None
+        post.due_at, post.tries = repeat_at, 0
 
     async def _postpone(self, thread: ThreadRow, post: PostRow, error: ForgeError) -> None:
         now, tries = time.time(), post.tries + 1
@@ -163,6 +184,20 @@ class Poster:
         change = update(PostRow).where(col(PostRow.id) == post.id).values(**values)
         await self._db.write(lambda tx: tx.exec(change))
         post.sqlmodel_update(values)
+
+
+def _in_doubt(error: ForgeError) -> bool:
+    return isinstance(error, ForgeUnavailable) and error.may_act_later
+
+
+def _may_yet_land(post: PostRow) -> bool:
+    since = post.unanswered_since
+    return since is not None and abs(time.time() - since) < SLOW_FORGE_SECONDS
+
+
+def _is_repeat(post: PostRow) -> bool:
+    """It has been sent, and is due only in case an older edit lands on top of it."""
+    return bool(post.remote_id and post.unanswered_since and not post.tries)
 
 
 def _owed(db: Session, thread_id: str) -> tuple[ThreadRow, list[PostRow]]:
