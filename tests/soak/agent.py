@@ -35,7 +35,7 @@ def hear(prompt):
     for found in re.findall(r"possibly half done|\bW\d+W\w*", prompt):
         if found[0] == "W":
             words.append(found)
-            log("heard", word=found, flagged=flagged)
+            log("heard", word=found, flagged=flagged, at=time.monotonic())
         flagged = found[0] != "W"
     return words
 

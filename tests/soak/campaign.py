@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 
 from tests.soak import processes, verdict
-from tests.soak.faults import KINDS, Faults
+from tests.soak.faults import CRASHING, KINDS, Faults
 from tests.soak.relay import Relay
 from tests.support.faulty_forge import FaultyForge
 from tests.support.waiting import until
@@ -32,6 +32,7 @@ class Campaign:
         self.bot, self.options = bot, options
         self.dice = random.Random(options.seed)
         self.mentions, self.struck, self.memory = [], Counter(), []
+        self.crashes = []
         forge = stack.enter_context(FaultyForge(bot.site.url))
         relay = stack.enter_context(Relay(bot.url))
         stack.callback(self._stop)
@@ -112,12 +113,16 @@ class Campaign:
         with suppress(AssertionError):
             until(self._is_at_rest, timeout=options.patience)
         self.comments, self.entries = self._comments(), self.log()
-        problems += verdict.broken(self.mentions, self.comments, self.entries)
+        problems += verdict.broken(self.mentions, self.comments, self.entries, self.crashes)
         return [*problems, *self._leftovers(descriptors)]
 
     def _strike(self, kind, seconds):
+        began = time.monotonic()
         try:
-            self.struck[kind] += getattr(self.faults, kind)(seconds) is not False
+            has_struck = getattr(self.faults, kind)(seconds) is not False
+            self.struck[kind] += has_struck
+            if has_struck and kind in CRASHING:
+                self.crashes.append((began, time.monotonic()))
         finally:
             self.faults.locks[KINDS[kind]].release()
 

@@ -26,6 +26,8 @@ KINDS = {
     "database_locked": "database",
     "clock_jump": "clock",
 }
+CRASHING = ("kill_bridge", "kill_runner", "kill_agent", "disk_full")
+"""Only these may cost an agent its life."""
 
 
 def _is_runner(command):

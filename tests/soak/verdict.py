@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from tests.support.deployment import ENDED
 
+DYING_SECONDS = 5
+"""An agent may still read its input for a moment after its runner or bridge was killed."""
+
 
 @dataclass(frozen=True)
 class Mention:
@@ -32,11 +35,17 @@ def unfinished(mentions, comments):
                 yield f"#{number} has a status that is not final: {text!r}"
 
 
-def broken(mentions, comments, log):
+def broken(mentions, comments, log, crashes):
+    """`crashes` holds the start and end of each fault that may kill an agent."""
     yield from unfinished(mentions, comments)
+    failed = 0
     for mention in mentions:
         if len(found := outcomes(mention, comments[mention.comment.topic.number])) > 1:
             yield f"{mention.word} has more than one outcome: {found}"
+        failed += "failed" in found
+    # A failure is an outcome, but a gateway must not pass by failing what it is given.
+    if failed > (len(mentions) // 4 if crashes else 0):
+        yield f"{failed} of {len(mentions)} mentions failed"
     for number, texts in comments.items():
         markers = Counter(text.rpartition("\n")[2] for text in texts)
         yield from (f"#{number} has {m} {n} times" for m, n in markers.items() if n > 1)
@@ -44,9 +53,19 @@ def broken(mentions, comments, log):
     hearings = defaultdict(list)
     for entry in log:
         if entry["event"] == "heard":
-            hearings[entry["word"]].append(entry["flagged"])
+            hearings[entry["word"]].append(entry)
         elif entry["event"] != "started":
             yield f"an agent {entry['event']}: {entry['thread']}"
-    for word, flags in hearings.items():
-        if flags not in ([False], [True], [False, True]):
+    for word, heard in hearings.items():
+        flags = [entry["flagged"] for entry in heard]
+        agents = {entry["agent"] for entry in heard}
+        if flags not in ([False], [True], [False, True]) or len(agents) < len(heard):
             yield f"{word} was handed to an agent twice: flagged {flags}"
+        elif flags[-1] and not _follows_a_crash(heard, crashes):
+            yield f"{word} was redelivered, though no fault had struck its agent"
+
+
+def _follows_a_crash(heard, crashes):
+    """The first agent may have died before it heard anything."""
+    since = heard[0]["at"] - DYING_SECONDS if len(heard) > 1 else 0
+    return any(began <= heard[-1]["at"] and ended >= since for began, ended in crashes)

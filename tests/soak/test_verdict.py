@@ -1,0 +1,50 @@
+"""The verdict finds each broken promise in evidence that is otherwise clean."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from tests.soak import verdict
+
+COMMENT = SimpleNamespace(topic=SimpleNamespace(number=1))
+MENTIONS = [verdict.Mention(f"W{n}W", COMMENT, f"url{n}") for n in range(4)]
+ANSWER = "did W0W W1W W2W W3W\n<!-- forgebot:answer:a -->"
+FAILURE = "I could not finish [this](<url3>).\n<!-- forgebot:failure:a -->"
+ALL_FAILED = "I could not finish (<url0>) (<url1>) (<url2>) (<url3>).\n<!-- forgebot:failure:a -->"
+ONE_FAILED = [ANSWER.replace(" W3W", ""), FAILURE]
+CRASH = [(101, 102)]
+
+
+def heard(agent, at, flagged=False):
+    return {"event": "heard", "word": "W0W", "agent": agent, "at": at, "flagged": flagged}
+
+
+def judge(comments=(ANSWER,), log=(), crashes=()):
+    return list(verdict.broken(MENTIONS, {1: comments}, log, crashes))
+
+
+def test_a_crash_excuses_a_flagged_redelivery_and_a_rare_failure():
+    assert judge() == []
+    assert judge(ONE_FAILED, [heard("a", 100), heard("b", 103, True)], CRASH) == []
+    assert judge(log=[heard("b", 200, True)], crashes=CRASH) == []
+
+
+@pytest.mark.parametrize(
+    ("evidence", "complaint"),
+    [
+        ({"comments": ONE_FAILED[:1]}, "has no outcome"),
+        ({"comments": [ANSWER, FAILURE]}, "more than one outcome"),
+        ({"comments": [ANSWER, "**Running**\n<!-- forgebot:status:a -->"]}, "not final"),
+        ({"comments": [ANSWER, *["**Done**\n<!-- forgebot:status:a -->"] * 2]}, "2 times"),
+        ({"comments": ONE_FAILED}, "1 of 4 mentions failed"),
+        ({"comments": [ALL_FAILED], "crashes": CRASH}, "4 of 4 mentions failed"),
+        ({"log": [{"event": "shared a thread", "thread": "t"}]}, "shared a thread"),
+        ({"log": [heard("a", 100), heard("b", 103)], "crashes": CRASH}, "twice"),
+        ({"log": [heard("a", 100), heard("a", 103, True)], "crashes": CRASH}, "twice"),
+        ({"log": [heard("a", 100), heard("b", 103, True)]}, "no fault had struck"),
+        ({"log": [heard("a", 200), heard("b", 203, True)], "crashes": CRASH}, "no fault had"),
+        ({"log": [heard("b", 50, True)], "crashes": CRASH}, "no fault had struck"),
+    ],
+)
+def test_a_broken_promise_is_found(evidence, complaint):
+    assert complaint in "\n".join(judge(**evidence))
