@@ -30,8 +30,11 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    # A shell's background job ignores Ctrl-C, and so would every program under test.
+    # What `nohup` or a shell's background job ignores, every program under test would ignore too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
     # Workers inherit the namespace.
     if not config.getoption("--online") and not network.is_isolated():
         network.isolate()
