@@ -21,9 +21,8 @@ soak: tools
 	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: tools
-	$(BIN)/python -m tests.benchmarks.gateway $(ARGS)
-	$(BIN)/python -m tests.benchmarks.markdown
-	$(BIN)/python -m tests.benchmarks.terminal
+	missed=0; for each in 'gateway $(ARGS)' markdown terminal; do \
+		$(BIN)/python -m tests.benchmarks.$$each || missed=1; done; exit $$missed
 
 lint: .venv/dev
 	$(BIN)/ruff check

@@ -1,11 +1,13 @@
 """`python -m tests.benchmarks.markdown`: whether reading hostile Markdown stays linear."""
 
+import sys
 import time
 
 from forgebot.intake.cleaning import clean
 from forgebot.intake.mentions import read
 
 SMALL, LARGE = 16_000, 256_000
+MOST_GROWTH = 4
 PIECES = [
     *("[", "![", "[a](", "[a][", "[[a]]", '](b "', "[a]: b\n", "*a ", "**_", "~~a ", "`a``"),
     *("<!--", "a <!--", '<a alt="', "<b>", "a<?", "a <!A", "&", "\\", "@bot-", "www."),
@@ -28,3 +30,4 @@ if __name__ == "__main__":
         f"Time per character at {LARGE:,} characters against {SMALL:,}, over {len(PIECES)} "
         f"patterns: at most {growth[worst]:.1f}x, for {worst!r}. Quadratic is {LARGE // SMALL}x."
     )
+    sys.exit(growth[worst] > MOST_GROWTH)
