@@ -14,6 +14,8 @@ from alembic.script import ScriptDirectory
 
 from forgebot.errors import ForgebotError
 
+_WORK_TABLES = {"threads", "questions", "follow_ups", "events", "rule_jobs"}
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -21,7 +23,8 @@ class Contents:
     """None for a database that has no tables of ours."""
     is_current: bool = False
     threads: int = 0
-    unread_deliveries: int = 0
+    holds_work: bool = False
+    """Whether it has more than a gateway writes by merely running."""
 
 
 def alembic_config(connection: sqlalchemy.Connection | None) -> Config:
@@ -50,8 +53,13 @@ def inspect(path: Path) -> Contents:
         [found] = db.execute("SELECT max(version_num) FROM alembic_version").fetchone()
         is_current = _is_current(found, path)
         [threads] = db.execute("SELECT count(*) FROM threads").fetchone()
-        [unread] = db.execute("SELECT count(due_at) FROM deliveries").fetchone()
-        return Contents(found, is_current, threads, unread)
+        return Contents(found, is_current, threads, _holds_work(db))
+
+
+def _holds_work(db: sqlite3.Connection) -> bool:
+    names = {name for [name] in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+    places = ["deliveries WHERE due_at IS NOT NULL", *names & _WORK_TABLES]
+    return any(db.execute(f"SELECT 1 FROM {place} LIMIT 1").fetchone() for place in places)
 
 
 def copy_database(source: Path, target: Path) -> None:

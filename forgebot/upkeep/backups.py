@@ -129,10 +129,9 @@ def _holds_data(database: Path) -> bool:
     if not database.exists():
         return False
     try:
-        found = migrate.inspect(database)
+        return migrate.inspect(database).holds_work
     except ForgebotError:
         return True
-    return bool(found.threads or found.unread_deliveries)
 
 
 def _set_aside(database: Path) -> Path:

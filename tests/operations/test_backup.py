@@ -108,10 +108,20 @@ async def test_a_restore_can_hold_runs_back_and_leaves_the_backup_as_it_was(home
     assert (home.saved / DATABASE_NAME).read_bytes() == before
 
 
-@pytest.mark.parametrize("is_damaged", [False, True])
-def test_one_that_may_hold_a_request_is_only_ever_set_aside(home, is_damaged):
+QUESTION = (
+    "INSERT INTO questions (id, asker, title, detail, options, takes_any_text, asked_at, state, "
+    "answer, remark) VALUES ('q', 'script', 'Deploy?', '', '[]', 1, 0, 'open', '', '')"
+)
+JOB = (
+    "INSERT INTO rule_jobs (rule, state, repo, topic, by_stranger, forced, at, tries, error) "
+    "VALUES ('nightly', 'waiting', 'a/b', '', 0, 0, 0, 0, '')"
+)
+
+
+@pytest.mark.parametrize("work", [UNREAD, QUESTION, JOB, None])
+def test_one_that_may_hold_a_request_is_only_ever_set_aside(home, work):
     home.back_up()
-    home.database.write_text("garbage " * 999) if is_damaged else sql(home.database, UNREAD)
+    sql(home.database, work) if work else home.database.write_text("garbage " * 999)
     before = home.database.read_bytes()
     with pytest.raises(ForgebotError, match="already holds data"):
         home.restore()
