@@ -58,12 +58,16 @@ def _http_date(text: str) -> float | None:
     return None
 
 
-def brief_retries() -> AsyncRetrying:
+def brief_retries(*, if_in_doubt: bool = True) -> AsyncRetrying:
     """Rides out a blip. Longer waits belong to the caller, who stores when to come back."""
+
+    def is_blip(error: BaseException) -> bool:
+        if not isinstance(error, ForgeUnavailable) or error.retry_after:
+            return False
+        return if_in_doubt or not error.may_act_later
+
     return AsyncRetrying(
-        retry=retry_if_exception(
-            lambda error: isinstance(error, ForgeUnavailable) and not error.retry_after
-        ),
+        retry=retry_if_exception(is_blip),
         stop=stop_after_attempt(3),
         wait=wait_exponential(multiplier=0.2),
         reraise=True,
@@ -151,9 +155,21 @@ class ForgeClient:
         """Raise unless the status is 2xx or 304. Only what is safe to repeat is retried."""
 
         async def once() -> httpx.Response:
-            return self.checked(await self.send(method, path, **options))
+            response = await self.send(method, path, **options)
+            if await self._is_from_a_proxy(response):
+                cause = "no forge answers there; it may be restarting, or its url may be wrong"
+                raise ForgeUnavailable(f"{describe(response.request)}: 404; {cause}")
+            return self.checked(response)
 
-        return await (brief_retries()(once) if method in _REPEATABLE else once())
+        # An unanswered write may land on top of a later one, so its caller must hear of it.
+        retries = brief_retries(if_in_doubt=method in ("GET", "HEAD"))
+        return await (retries(once) if method in _REPEATABLE else once())
+
+    async def _is_from_a_proxy(self, response: httpx.Response) -> bool:
+        """Some reverse proxies say 404 to everything while the forge is away. Nothing is gone."""
+        if response.status_code != 404 or "json" in response.headers.get("content-type", ""):
+            return False
+        return (await self.send("GET", "/user")).status_code in (404, 502, 503)
 
     async def json(self, method: str, path: str, **options: Any) -> Any:
         return decoded(await self.request(method, path, **options))

@@ -161,7 +161,9 @@ class Poster:
         post.due_at, post.tries = repeat_at, 0
 
     async def _postpone(self, thread: ThreadRow, post: PostRow, error: ForgeError) -> None:
-        now, tries = time.time(), post.tries + 1
+        now, refused = time.time(), not isinstance(error, ForgeUnavailable)
+        # The tries of an outage must not use up those for a refusal.
+        tries = post.tries + 1 if refused == post.refused else 1
         due_at: float | None
         if isinstance(error, ForgeUnavailable):
             due_at = now + max(error.retry_after, backoff(tries, 1, 120))
@@ -175,7 +177,6 @@ class Poster:
             lead = "A comment could not be posted" if give_up else "A comment is delayed"
             note = fx.Note(post.run_id, "post", f"{lead}: {reason}")
             await self._db.write(lambda tx: Ledger(tx, thread, now).enter(note))
-        refused = not isinstance(error, ForgeUnavailable)
         await self._update(
             post, due_at=None if give_up else due_at, tries=tries, error=reason, refused=refused
         )

@@ -1,5 +1,8 @@
 """Runs in turn and side by side, and the truth about each way that they end."""
 
+import sqlite3
+from contextlib import closing
+
 from tests.support.waiting import until
 
 # The last word of the prompt names a gate, at which the agent waits.
@@ -142,6 +145,35 @@ def test_posts_are_never_doubled_by_a_forge_that_fails_after_acting(bot, faulty)
     assert (len(bot.answers(issue)), len(bot.statuses(issue))) == (1, 1)
     assert bot.site.reactions(issue, bot.bot) == ["eyes"]
     assert faulty.spent
+
+
+def test_an_answer_outlasts_a_proxy_that_says_404_and_then_a_refusal(bot, faulty):
+    def as_if_later(change):
+        with closing(sqlite3.connect(bot.private / "data/forgebot.sqlite3")) as db, db:
+            db.execute(f"UPDATE posts SET {change} WHERE due_at IS NOT NULL")
+
+    def answer_row():
+        with bot.database() as db:
+            return db.execute("SELECT tries, due_at FROM posts WHERE refused").fetchone()
+
+    bot.script("await end; echo kept")
+    bot.start()
+    issue = bot.ask()
+    bot.status(issue, "Running")
+    faulty.fail("", "", 404)
+    bot.release("end")
+    until(lambda: "no forge answers there" in bot.log)
+    bot.stop_gateway(kill=True)
+    as_if_later("tries = 50")
+    faulty.heal()
+    faulty.fail("POST", "/comments$", 403, times=1)
+    bot.start_gateway()
+    tries, due_at = until(answer_row, "the refusal")
+    assert (tries, due_at is None) == (1, False)
+    bot.stop_gateway(kill=True)
+    as_if_later("due_at = 0")
+    bot.start_gateway()
+    assert bot.done(issue) == "kept"
 
 
 def test_an_answer_waits_out_a_revoked_token_and_a_failed_checkout_is_told(bot, faulty):

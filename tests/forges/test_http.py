@@ -87,3 +87,27 @@ def test_times_are_on_the_servers_clock():
     assert (server_time(response), retry_after(response)) == (then, 120)
     with pytest.raises(ForgeUnavailable, match="no Date"):
         server_time(httpx.Response(200, request=httpx.Request("GET", "http://forge.test")))
+
+
+@pytest.mark.parametrize(("method", "tries"), [("GET", 3), ("PATCH", 1)])
+async def test_a_write_that_may_still_land_is_not_repeated_in_silence(method, tries):
+    async with client_of((504, {}, b"")) as (client, asked):
+        with pytest.raises(ForgeUnavailable) as failure:
+            await client.request(method, "/")
+    assert (len(asked), failure.value.may_act_later) == (tries, True)
+
+
+@pytest.mark.parametrize(
+    ("answers", "status"),
+    [
+        ([(404, {"Content-Type": "application/json"}, b"{}")], 404),
+        ([(404, {}, b"no such route"), (200, {}, b"{}")], 404),
+        ([(404, {}, b"404 page not found")], None),
+    ],
+)
+async def test_a_404_means_gone_only_if_the_forge_is_there(answers, status):
+    async with client_of(*answers) as (client, _):
+        with pytest.raises(ForgeError) as failure:
+            await client.request("POST", "/")
+    assert failure.value.status == status
+    assert isinstance(failure.value, ForgeUnavailable) == (status is None)

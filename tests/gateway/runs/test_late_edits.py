@@ -13,8 +13,7 @@ def test_an_old_edit_that_lands_last_does_not_leave_the_status_unfinished(bot, f
     issue = bot.ask()
     bot.status(issue, "Running")
     [running] = bot.site.posts(issue, bot.bot)
-    # The HTTP client makes three tries before it tells of a failure.
-    faulty.fail("PATCH", "/comments/", 504, times=1 if killed else 3, delay=3600 * killed)
+    faulty.fail("PATCH", "/comments/", 504, times=1, delay=3600 * killed)
     bot.release("end")
     until(lambda: faulty.spent)
     if killed:
