@@ -12,7 +12,10 @@ import pytest
 
 from forgebot.proxy.auth import MAX_WRITES
 from forgebot.runs import tokens
+from forgebot.runs.machine.messages import MAX_OPEN_REQUESTS
+from forgebot.web import guesses, stream
 from tests.e2e.test_webhooks import deliver
+from tests.support.deployment import ADMIN_TOKEN
 from tests.support.waiting import PATIENCE, until
 
 MIB = 2**20
@@ -84,3 +87,24 @@ def test_a_runner_or_an_agent_that_floods(capped):
         answers = [http.post("/agent/reply", json=reply, auth=agent) for _ in range(MAX_WRITES + 1)]
         assert [answer.status_code for answer in answers] == [200] * MAX_WRITES + [403]
         assert "has made its 500 replies" in answers[-1].text
+
+
+def test_too_many_streams_guesses_and_messages(capped):
+    bot = capped
+    signed = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+    with ExitStack() as stack:
+        unbounded = httpx.Limits(max_connections=None)
+        http = stack.enter_context(httpx.Client(base_url=bot.url, limits=unbounded))
+        streams = [
+            stack.enter_context(http.stream("GET", "/v1/stream", headers=signed)).status_code
+            for _ in range(stream.MOST_CLIENTS + 1)
+        ]
+        assert streams == [200] * stream.MOST_CLIENTS + [429]
+
+    tries = [bot.api("GET", "/v1/state", "guess").status_code for _ in range(100)]
+    assert tries[: guesses.PER_ADDRESS + 1] == [401] * guesses.PER_ADDRESS + [429]
+
+    issue = bot.ask()
+    for number in range(MAX_OPEN_REQUESTS):
+        bot.tell(issue, f"and {number}")
+    assert "already has 200 open messages" in bot.answer(issue)

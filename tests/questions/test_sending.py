@@ -9,6 +9,7 @@ from forgebot.doctor.channels import check_channels
 from forgebot.notify import courier, sending
 from forgebot.store.notification_tables import NotificationRow
 from tests.support.waiting import PATIENCE, eventually
+from tests.web import stage
 
 
 async def rows_once(office, condition):
@@ -97,3 +98,13 @@ async def test_tell_takes_a_key_once_and_only_the_channels_named(open_office, re
     office = await open_office()
     refused = await office.call("POST", "/v1/notifications", {"text": "Hello"})
     assert (refused.status_code, "No channel is configured" in refused.text) == (409, True)
+
+
+async def test_doctor_warns_of_links_that_open_only_on_the_gateways_machine(office, tmp_path):
+    async def states(settings):
+        return {each.check: each.state async for each in check_channels(settings, None)}
+
+    public = office.gateway.settings
+    local = stage.settings(tmp_path).model_copy(update={"channels": public.channels})
+    assert await states(public) == {"channel": "ok"}
+    assert await states(local) == {"channel": "ok", "links": "warning"}
