@@ -17,7 +17,7 @@ REPO = Repo(id="7", name="a/b", owner_id="1", default_branch="main", url="")
 async def asking(kind, answers, **settings):
     def answer(request):
         found = answers.get(f"{request.method} {request.url.raw_path.decode().partition('?')[0]}")
-        return found or httpx.Response(404)
+        return found or httpx.Response(404, json={"message": "404 Not Found"})
 
     table = {"kind": kind, "url": "http://forge.test", "token": "t", "allowed_users": ["a"]}
     forge = forges.connect("home", ForgeSettings(**table, allowed_repos=["a/b"], **settings))
