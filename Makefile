@@ -11,7 +11,7 @@ demo: .venv/demo
 	XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
 
 test: lint tools
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 	$(BIN)/pytest --online tests/install
 
 test-systemd: tools
