@@ -5,14 +5,20 @@ PYTHON ?= $(shell for p in /usr/bin/python3 python3; do \
 BIN := .venv/bin
 INSTALL := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock
 
-.PHONY: demo test test-systemd soak bench lint tools lock clean
+.PHONY: demo test test-offline test-install test-systemd soak bench lint tools lock clean
 
 demo: .venv/demo
 	XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
 
-test: lint tools
+# Linting and installing each keep only one core busy, so they run beside the other steps.
+test:
+	$(MAKE) -j3 lint test-install test-offline
+
+test-offline: tools
 	$(BIN)/pytest -n 4 --dist worksteal
-	$(BIN)/pytest --online tests/install
+
+test-install: .venv/dev
+	$(BIN)/pytest -q --online tests/install
 
 test-systemd: tools
 	$(BIN)/pytest --systemd tests/operations
