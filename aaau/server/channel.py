@@ -82,6 +82,9 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
         self._channel = chan
+        # asyncssh words a log line for each packet, even with its log off, and a key waits for it.
+        for name in ("log_received_packet", "log_sent_packet"):
+            setattr(chan, name, lambda *_: None)
 
     def pty_requested(self, term_type: str, term_size: tuple[int, ...], term_modes: object) -> bool:
         self.window = sane_size(*term_size[:2])

@@ -5,11 +5,14 @@ way to authenticate but a public key.
 """
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, cast
 
 import asyncssh
 from asyncssh.constants import MSG_IGNORE
+from asyncssh.crypto import cipher
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from aaau.server.access import Person
 from aaau.server.channel import Channel
@@ -17,6 +20,11 @@ from aaau.server.channel import Channel
 MAX_CHANNELS = 256
 MAX_KEYS_OFFERED = 32
 LOGIN_SECONDS = 60
+
+# asyncssh sets the cipher up anew for each packet, which slows every echo. An AESGCM holds only
+# its key, and is given the nonce with each call, so it can be used again.
+prepared_cipher = functools.lru_cache(maxsize=64)(AESGCM)
+vars(cipher)["AESGCM"] = prepared_cipher
 
 
 def ssh_options(host_key: asyncssh.SSHKey, **more: Any) -> asyncssh.SSHServerConnectionOptions:
@@ -60,6 +68,10 @@ class Link(asyncssh.SSHServerConnection):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.WriteTransport, transport)
         super().connection_made(transport)
+
+    def connection_lost(self, exc: Exception | None = None) -> None:
+        super().connection_lost(exc)
+        prepared_cipher.cache_clear()  # Keys must not outlive their connection.
 
     def send_packet(self, pkttype: int, *args: bytes, **options: Any) -> None:
         # asyncssh sends an empty packet before each real one. That protects only CBC ciphers,

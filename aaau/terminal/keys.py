@@ -2,6 +2,7 @@
 
 import re
 
+_ESC, _CTRL_BRACKET = 0x1B, 0x1D
 # Ctrl-], also as the kitty and xterm keyboard protocols spell it, with or without lock keys.
 _PREFIX = re.compile(rb"\x1d|\x1b\[93(?::\d*)*;(?:5|69|133|197)(?::[12])?u|\x1b\[27;5;93~")
 _DETACH = re.compile(rb"d|\x1b\[100(?::\d*)*(?:;(?:1|65|129|193)?(?::1)?(?:;100)?)?u")
@@ -20,7 +21,7 @@ _UNFINISHED = re.compile(rb"\x1b\[[\d:;]{1,24}\Z")
 
 def is_passive(data: bytes) -> bool:
     """Whether a terminal sent this without a key being pressed."""
-    return _PASSIVE.fullmatch(data) is not None
+    return _ESC in data and _PASSIVE.fullmatch(data) is not None
 
 
 class DetachKey:
@@ -32,6 +33,8 @@ class DetachKey:
 
     def feed(self, data: bytes) -> tuple[bytes, bool]:
         """The input for the program, and whether the viewer asked to detach."""
+        if not (self._prefix or _ESC in data or _CTRL_BRACKET in data):
+            return data, False
         data, self._held = self._held + data, b""
         passed: list[bytes] = []
         position = 0

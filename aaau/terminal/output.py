@@ -86,6 +86,8 @@ class OutputFilter:
                 return b"", b""
             data = bytes(self._held) + data
             self._held.clear()
+        elif not (self._unfinished or 0x1B in data or 0xC2 in data):
+            return data, data  # Such as the echo of a key, which somebody is waiting for.
         return self._scan(data, last=False)
 
     @property
