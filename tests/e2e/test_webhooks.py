@@ -9,8 +9,8 @@ from tests.support.forge_site import WEBHOOK_SECRET
 from tests.support.waiting import PATIENCE, until
 
 
-def deliver(bot, body, secret=WEBHOOK_SECRET, forge="home"):
-    headers = {"X-Gitea-Event-Type": "issue_comment", "Content-Type": "application/json"}
+def deliver(bot, body, secret=WEBHOOK_SECRET, forge="home", event="issue_comment"):
+    headers = {"X-Gitea-Event-Type": event, "Content-Type": "application/json"}
     if secret:
         headers["X-Gitea-Signature"] = hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
     return bot.http.post(f"/webhooks/{forge}", content=body, headers=headers).status_code
@@ -53,6 +53,33 @@ def test_bad_deliveries_store_nothing_and_repeats_run_once(bot, site):
     assert "Idle" in bot.answer(issue, 2)
     assert (bot.shared / "runs").read_text() == "run\n"
     assert len(bot.statuses(issue)) == 1
+
+
+def test_a_pull_request_not_yet_known_to_be_mergeable_starts_no_run(bot, site):
+    bot.script("""
+        echo run >> $SHARED/runs; git commit -q --allow-empty -m Work
+        git push -q origin HEAD && forgebot-agent pr --title Work < /dev/null
+    """)
+    bot.start()
+    issue = bot.ask()
+    bot.done(issue)
+    [pull] = site.pulls(bot.project).values()
+    api, repo = site.gitea.api, f"/repos/{bot.project.name}"
+    details = api("GET", f"{repo}/pulls/{pull.number}")
+
+    for mergeable in (False, None, True):
+        push = {
+            "action": "synchronized",
+            "repository": api("GET", repo),
+            "pull_request": {**details, "mergeable": mergeable},
+            "sender": api("GET", "/user", user=bot.alice),
+        }
+        assert deliver(bot, json.dumps(push).encode(), event="pull_request_sync") == 202
+    bot.settle()
+
+    assert (bot.shared / "runs").read_text() == "run\n"
+    assert len(bot.statuses(issue)) == 1
+    assert site.posts(pull, bot.bot) == []
 
 
 def test_who_and_what_starts_no_run(bot, site):
