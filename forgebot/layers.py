@@ -1,5 +1,6 @@
 """The features that stand on top of runs. An earlier one hears a message first."""
 
+from forgebot.delivery.layer import Deliveries
 from forgebot.gateway import Gateway
 from forgebot.notify.layer import Notifications
 from forgebot.questions.follow_ups import FollowUps
@@ -11,6 +12,7 @@ from forgebot.runs.layer import Layer
 
 def assemble(gateway: Gateway) -> list[Layer]:
     return [
+        Deliveries(gateway),
         Questions(gateway),
         FollowUps(gateway),
         Notifications(gateway),

@@ -14,6 +14,7 @@ from forgebot.runs import hosts
 from forgebot.runs.posting import Poster
 from forgebot.runs.reconcile import reconcile
 from forgebot.store.database import Transaction
+from forgebot.store.delivery_tables import LoopRow
 from forgebot.store.notification_tables import NotificationRow
 from forgebot.store.tables import DeliveryRow, PostRow, ThreadRow
 
@@ -70,7 +71,7 @@ class _Sweeper:
 
 def _make_all_due(tx: Transaction) -> None:
     """Stored times cannot be trusted, or the config may have mended what was waited for."""
-    for table in (ThreadRow, PostRow, DeliveryRow, NotificationRow):
+    for table in (ThreadRow, PostRow, DeliveryRow, NotificationRow, LoopRow):
         tx.exec(update(table).where(col(table.due_at) > 0).values(due_at=0))
 
 

@@ -44,6 +44,10 @@ def status(state: Json, ignored: list[Json]) -> None:
         table(headings, (_thread(thread, now) for thread in threads), prose=True)
     if (more := sum(counts.values()) - len(threads)) > 0:
         say(styled(f"--all lists {more:,} more.", "dim"))
+    if deliveries := state.get("deliveries"):
+        print()
+        headings = ["delivery", "stage", "next to act", "for", "usually"]
+        table(headings, (_delivery(delivery, now) for delivery in deliveries))
     print()
     agents = filter(words.worth_showing, state["agents"])
     table(["agent", "host", "state"], (_agent(agent, now) for agent in agents), prose=True)
@@ -124,6 +128,17 @@ def _thread(thread: Json, now: float) -> list[str | Text]:
         _state(thread["last_result"]),
         words.relative(thread["updated_at"], now),
         thread["reason"] or thread["title"],
+    ]
+
+
+def _delivery(delivery: Json, now: float) -> list[str | Text]:
+    took, usual = words.span(now - delivery["since"]), delivery["usual_seconds"]
+    return [
+        delivery["ref"],
+        delivery["stage"].replace("_", " "),
+        delivery["actor"],
+        styled(f"{took}, may be stalled", "red") if delivery["stalled"] else took,
+        words.UNKNOWN if usual is None else words.span(usual),
     ]
 
 

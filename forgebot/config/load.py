@@ -1,7 +1,5 @@
 """Reads the file, and says everything that is wrong with it in the file's own terms."""
 
-import difflib
-import json
 import os
 import re
 import tomllib
@@ -12,19 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from forgebot.config import rule_checks
 from forgebot.config import settings as shape
 from forgebot.config.channels import ChannelSettings
+from forgebot.config.problems import Problem, explain, spell
 from forgebot.config.rules import Rule, SourceSettings, When
 from forgebot.config.settings import Key, Settings
 from forgebot.errors import ConfigError
 from forgebot_agents.profiles import BUILT_IN, PROTOCOLS
 
 SYSTEM_CONFIG = Path("/etc/forgebot/forgebot.toml")
-
-Problem = tuple[Key, str]
 
 _TABLES: dict[str | int, type[BaseModel]] = {
     "server": shape.ServerSettings,
@@ -82,7 +78,7 @@ def _checked(document: dict[str, Any], path: Path, home: Path, *, with_secrets: 
     try:
         settings = Settings.model_validate(document, context={"path": home.absolute()})
     except ValidationError as error:
-        problems = [_explain(detail) for detail in error.errors()]
+        problems = [explain(detail, _table_at) for detail in error.errors()]
     else:
         problems = [*_clashes(document), *_broken_references(settings)]
         problems += rule_checks.problems(settings)
@@ -90,7 +86,7 @@ def _checked(document: dict[str, Any], path: Path, home: Path, *, with_secrets: 
             problems += rule_checks.shared_tokens(settings)
             problems += list(_unusable_secrets(settings)) or _unusable_channels(settings)
     if problems:
-        raise ConfigError("\n".join(f"{path}: {_spell(key)}: {text}" for key, text in problems))
+        raise ConfigError("\n".join(f"{path}: {spell(key)}: {text}" for key, text in problems))
     return settings
 
 
@@ -107,41 +103,9 @@ def _parse(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path}: not valid TOML: {error}") from None
 
 
-def _spell(key: Key) -> str:
-    def piece(part: str | int) -> str:
-        if isinstance(part, int):
-            return f"[{part}]"
-        return "." + (part if re.fullmatch(r"[\w-]+", part) else json.dumps(part))
-
-    return "".join(piece(part) for part in key if part != "[key]").removeprefix(".")
-
-
-def _explain(detail: ErrorDetails) -> Problem:
-    """The value is never quoted, since it may be a secret."""
-    key = detail["loc"]
-    match detail["type"]:
-        case "extra_forbidden":
-            table = _TABLES[key[0]] if len(key) > 1 else Settings
-            known = list((When if table is Rule and len(key) > 3 else table).model_fields)
-            close = difflib.get_close_matches(str(key[-1]).lower(), known, 1)
-            hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
-            return key, f"unknown key; {hint}"
-        case "missing":
-            return key, "missing; this key is required"
-        case "model_type" | "dict_type":
-            return key, "expected a table"
-        case "list_type" if key == ("rules",):
-            return key, "expected [[rules]], with two brackets, above each rule"
-        case "list_type":
-            return key, 'expected a list, such as ["a", "b"]'
-        case "too_short":
-            return key, "expected at least one entry"
-    text = detail["msg"].removeprefix("Value error, ")
-    return key, re.sub(r"^Input should be (a valid (?=[bsn]))?", _expected, text)
-
-
-def _expected(found: re.Match[str]) -> str:
-    return "expected a " if found[1] else "expected "
+def _table_at(key: Key) -> type[BaseModel]:
+    table = _TABLES[key[0]] if len(key) > 1 else Settings
+    return When if table is Rule and len(key) > 3 else table
 
 
 def _clashes(document: dict[str, Any]) -> Iterator[Problem]:

@@ -30,7 +30,7 @@ _CAUSES = {
     423: "the repository is archived",
 }
 # Reading the certificates is slow, and a GitHub App has a client for each installation.
-_tls = cache(httpx.create_ssl_context)
+tls = cache(httpx.create_ssl_context)
 
 
 def retry_after(response: httpx.Response) -> float | None:
@@ -98,7 +98,7 @@ class ForgeClient:
     ) -> None:
         self.api_url = api_url
         self.http = httpx.AsyncClient(
-            verify=_tls(),
+            verify=tls(),
             timeout=TIMEOUT,
             headers={"User-Agent": "forgebot", **(headers or {})},
             limits=httpx.Limits(max_connections=None),

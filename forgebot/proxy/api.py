@@ -20,7 +20,7 @@ from forgebot.intake.cleaning import clean
 from forgebot.intake.reading import LONGEST_TEXT
 from forgebot.proxy import pulls
 from forgebot.proxy.auth import Caller, calling_agent
-from forgebot.runs.posting import is_status
+from forgebot.runs.posting import is_marked, is_status
 from forgebot.web.bodies import MIB, read_json
 
 log = structlog.get_logger()
@@ -95,6 +95,8 @@ async def _require_own_text(caller: Caller, vetted: ApiCall) -> None:
         )
     if is_status(str(item.get("body"))):
         raise Refusal("That is a status comment, which only the gateway changes.")
+    if is_marked(str(item.get("body")), "question", "delivery"):
+        raise Refusal("People decide by that comment, so only the gateway changes it.")
 
 
 def _reworded(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:

@@ -15,12 +15,13 @@ from forgebot.questions import choices, wording
 from forgebot.reports import Conflict, NotFound
 from forgebot.runs import effects as fx
 from forgebot.runs import inbox
+from forgebot.runs.inputs import Message
 from forgebot.runs.ledger import Ledger
 from forgebot.store.database import Transaction
 from forgebot.store.question_tables import QuestionRow
-from forgebot.store.tables import ThreadRow
+from forgebot.store.tables import PostRow, ThreadRow
 
-AGENT, SCRIPT = "agent", "script"
+AGENT, SCRIPT, DELIVERY = "agent", "script", "delivery:"
 MOST_OPEN_IN_A_THREAD = 20
 MOST_OPEN_ELSEWHERE = 1000
 
@@ -50,7 +51,7 @@ def ask(
         return question, False
     most = MOST_OPEN_IN_A_THREAD if thread_id else MOST_OPEN_ELSEWHERE
     others = QuestionRow.state == "open", QuestionRow.thread_id == thread_id
-    if tx.exec(select(func.count()).where(*others)).one() >= most:
+    if not is_binding(asker) and tx.exec(select(func.count()).where(*others)).one() >= most:
         raise Refusal(f"There are already {most} open questions here.")
     question = QuestionRow(
         id=inbox.new_id(8),
@@ -113,6 +114,21 @@ def open_in(db: Session, thread_id: str) -> Sequence[QuestionRow]:
 
 def options_of(question: QuestionRow) -> list[str]:
     return msgspec.json.decode(question.options, type=list[str])
+
+
+def came_after(db: Session, question: QuestionRow, message: Message, stored_at: float) -> bool:
+    """A poll can bring a "yes" that was said to something else, before the question stood there."""
+    own = select(PostRow.remote_id).where(PostRow.key == f"question:{question.id}")
+    posted, (kind, written) = db.exec(own).first() or "", message.remark or ("", "")
+    # Every forge numbers its comments in order, and that needs no two clocks to agree.
+    if kind == "comment" and posted.isdecimal() and written.isdecimal():
+        return int(written) > int(posted)
+    return not is_binding(question.asker) and question.asked_at <= stored_at
+
+
+def is_binding(asker: str) -> bool:
+    """The gateway itself acts on the answer, so the order of a reply must be beyond doubt."""
+    return asker.startswith(DELIVERY)
 
 
 def _still_open(db: Session, name: str) -> QuestionRow:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
-from sqlmodel import Session, select
+from sqlmodel import Session
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
@@ -19,7 +19,7 @@ from forgebot.runs.layer import Layer
 from forgebot.runs.terms import Terms
 from forgebot.store.database import Transaction
 from forgebot.store.question_tables import QuestionRow
-from forgebot.store.tables import MessageRow, PostRow, RunRow, ThreadRow
+from forgebot.store.tables import MessageRow, RunRow, ThreadRow
 from forgebot.web.bodies import MIB, read_json
 
 _HOW_TO_ASK = (
@@ -80,7 +80,7 @@ class Questions(Layer):
         questions = [
             question
             for question in questions
-            if named in (None, question.id) and _came_after(tx, question, message, said.at)
+            if named in (None, question.id) and desk.came_after(tx, question, message, said.at)
         ]
         chosen = [q for q in questions if choices.match(text, desk.options_of(q))]
         chosen += [q for q in questions if _takes_own_words(tx, q, message, bool(named))]
@@ -125,16 +125,6 @@ class Questions(Layer):
         lead = "is asked" if is_new else "is still open, so it was not asked again"
         advice = "End your turn now. The answer will be your next message."
         return PlainTextResponse(f"Question {question.id} {lead}. {advice}\n")
-
-
-def _came_after(db: Session, question: QuestionRow, message: Message, stored_at: float) -> bool:
-    """A poll can bring a "yes" that was said to something else, before the question stood there."""
-    own = select(PostRow.remote_id).where(PostRow.key == f"question:{question.id}")
-    posted, (kind, written) = db.exec(own).first() or "", message.remark or ("", "")
-    # Every forge numbers its comments in order, and that needs no two clocks to agree.
-    if kind == "comment" and posted.isdecimal() and written.isdecimal():
-        return int(written) > int(posted)
-    return question.asked_at <= stored_at
 
 
 def _takes_own_words(db: Session, question: QuestionRow, message: Message, named: bool) -> bool:

@@ -26,6 +26,7 @@ def overall(db: Session, gateway: Gateway) -> Report:
         "hosts": _hosts(db, gateway),
         "forges": [_forge(db, gateway, name) for name in gateway.forges],
         "problems": _problems(db, gateway),
+        **{key: value for layer in gateway.layers for key, value in layer.report(db).items()},
     }
 
 

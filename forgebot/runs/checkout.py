@@ -47,6 +47,7 @@ def plan(
     read_only_head = head if head and not grant.head_branch else None
     if not (source.is_open or foreign or apart):
         read_only_head = None  # Its branch is merged or gone, so new work starts afresh.
+    doubted = foreign[0] if foreign else head if source.terms.wary else None
     checkout = Checkout(
         workspace=f"{thread_id}-apart" if apart else thread_id,
         disposable=apart,
@@ -60,7 +61,7 @@ def plan(
         branch=grant.head_branch or grant.own_branch,
         source_ref=read_only_head.ref if read_only_head else None,
         commit=(source.seen_commit or read_only_head.commit) if read_only_head else None,
-        trusted_branch=foreign[0].base_branch if foreign else None,
+        trusted_branch=doubted.base_branch if doubted else None,
         author_name=source.bot.account.login,
         author_email=source.bot.email,
     )

@@ -81,7 +81,7 @@ def submit(
     tx: Transaction,
     thread_id: str,
     key: str,
-    author: str,
+    author: str | Account,
     text: str,
     terms: Terms,
     *,
@@ -94,7 +94,7 @@ def submit(
     """Work that the gateway asks for itself. Returns its message's id, unless the key is used."""
     message = Message(
         id=new_id(),
-        author=Account(f"job:{author}", author),
+        author=Account(f"job:{author}", author) if isinstance(author, str) else author,
         origin=origin,
         place=place or place_of(tx.get_one(ThreadRow, thread_id)),
         agent=agent,

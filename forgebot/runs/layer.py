@@ -48,6 +48,10 @@ class Layer:
         """For the operator: each a `subject`, a `text` and an `at`."""
         return ()
 
+    def report(self, db: Session) -> Mapping[str, Any]:
+        """More keys for `/v1/state` and the overview."""
+        return {}
+
     # Threads
 
     async def wants(self, forge: str, repo: Repo) -> Collection[str]:

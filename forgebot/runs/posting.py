@@ -37,8 +37,13 @@ def marker(key: str) -> str:
     return f"{MARKER_START}{key} -->"
 
 
+def is_marked(text: str, *kinds: str) -> bool:
+    starts = tuple(f"{MARKER_START}{kind}:" for kind in kinds)
+    return text.rstrip().rpartition("\n")[2].startswith(starts)
+
+
 def is_status(text: str) -> bool:
-    return text.rstrip().rpartition("\n")[2].startswith(f"{MARKER_START}status:")
+    return is_marked(text, "status")
 
 
 class Poster:

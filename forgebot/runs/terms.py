@@ -26,6 +26,8 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The request is the commands' input, and the last one's standard output is the answer."""
     fresh: bool = False
     """It begins a new conversation."""
+    wary: bool = False
+    """Agents' project settings come from the pull request's base, as they do for a fork."""
     quiet: bool = False
     """Its owner tells the thread, so neither its answer nor its failure is posted."""
     timeout_minutes: float | None = None

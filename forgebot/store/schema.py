@@ -1,7 +1,13 @@
 """Every table, for whatever handles the database as a whole."""
 
-from forgebot.store import notification_tables, question_tables, rule_tables, tables
+from forgebot.store import (
+    delivery_tables,
+    notification_tables,
+    question_tables,
+    rule_tables,
+    tables,
+)
 from forgebot.store.columns import Row
 
-MODULES = (tables, question_tables, notification_tables, rule_tables)
+MODULES = (tables, question_tables, notification_tables, rule_tables, delivery_tables)
 METADATA = Row.metadata

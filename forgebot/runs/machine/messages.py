@@ -37,6 +37,7 @@ def receive(step: Step, message: Message) -> None:
     )
     if message.taken is not None:
         step.say(f"reply:{message.id}", [place] if message.taken else [], message.taken)
+        state.muted = state.muted and not message.directive
         step.note("command", f"From {message.author.login}:", quoting=message.id)
         step.emit(fx.Settle(message.id, "done", None))
         return

@@ -1,0 +1,49 @@
+"""Says what is wrong with a TOML file in the file's own terms."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable
+
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
+
+from forgebot.config.settings import Key
+
+Problem = tuple[Key, str]
+
+
+def spell(key: Key) -> str:
+    def piece(part: str | int) -> str:
+        if isinstance(part, int):
+            return f"[{part}]"
+        return "." + (part if re.fullmatch(r"[\w-]+", part) else json.dumps(part))
+
+    return "".join(piece(part) for part in key if part != "[key]").removeprefix(".")
+
+
+def explain(detail: ErrorDetails, table_at: Callable[[Key], type[BaseModel]]) -> Problem:
+    """The value is never quoted, since it may be a secret."""
+    key = detail["loc"]
+    match detail["type"]:
+        case "extra_forbidden":
+            known = list(table_at(key).model_fields)
+            close = difflib.get_close_matches(str(key[-1]).lower(), known, 1)
+            hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
+            return key, f"unknown key; {hint}"
+        case "missing":
+            return key, "missing; this key is required"
+        case "model_type" | "dict_type":
+            return key, "expected a table"
+        case "list_type" if key == ("rules",):
+            return key, "expected [[rules]], with two brackets, above each rule"
+        case "list_type":
+            return key, 'expected a list, such as ["a", "b"]'
+        case "too_short":
+            return key, "expected at least one entry"
+    text = detail["msg"].removeprefix("Value error, ")
+    return key, re.sub(r"^Input should be (a valid (?=[bsn]))?", _expected, text)
+
+
+def _expected(found: re.Match[str]) -> str:
+    return "expected a " if found[1] else "expected "

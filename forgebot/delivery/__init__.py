@@ -1,0 +1,1 @@
+"""Verified delivery: plan, build, verify, review and fix, then one decision by a person."""

@@ -1,0 +1,107 @@
+"""Reads a reviewer's answer. No I/O."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from forgebot.errors import ForgebotError
+from forgebot.intake.cleaning import clean
+
+Severity = Literal["blocker", "major", "minor"]
+MOST_FINDINGS = 200
+LONGEST_TITLE, LONGEST_FILE, LONGEST_TEXT = 200, 300, 4000
+
+_OPENING = re.compile(r'\{\s*"')
+_SEVERITIES: dict[str, Severity] = {
+    **dict.fromkeys(("blocker", "critical", "p0"), "blocker"),
+    **dict.fromkeys(("minor", "low", "nit", "info", "suggestion", "p2", "p3"), "minor"),
+}
+
+
+class Unreadable(ForgebotError):
+    pass
+
+
+class Finding(Struct, kw_only=True):
+    """It is stored."""
+
+    id: str = ""
+    severity: Severity
+    file: str = ""
+    line: int | None = None
+    title: str
+    text: str = ""
+    was_fixed: bool = False
+    """An agent has had its turn at it."""
+    dismissed_by: str | None = None
+    reason: str = ""
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """What stays the same from one review to the next. Lines move."""
+        return self.file, *re.findall(r"\w+", self.title.casefold())
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}" if self.file and self.line else self.file
+
+
+def read(answer: str) -> list[Finding]:
+    """Models wrap JSON in prose, and may quote the empty form too, so every list counts."""
+    lists = list(_lists(answer))
+    if not lists:
+        raise Unreadable('It has no {"findings": [...]}.')
+    if not all(isinstance(each, list) for each in lists):
+        raise Unreadable('"findings" is not a list.')
+    if sum(map(len, lists)) > MOST_FINDINGS:
+        raise Unreadable(f"It has more than {MOST_FINDINGS} findings.")
+    found = [_finding(item) for each in lists for item in each]
+    return sorted(found, key=lambda each: ("blocker", "major", "minor").index(each.severity))
+
+
+def _lists(answer: str) -> Iterator[Any]:
+    # A line break within a string is a common slip, and its meaning is plain.
+    decoder, position, misses = json.JSONDecoder(strict=False), 0, 0
+    while opening := _OPENING.search(answer, position):
+        try:
+            value, end = decoder.raw_decode(answer, opening.start())
+        except (ValueError, RecursionError):
+            if (misses := misses + 1) > MOST_FINDINGS:
+                raise Unreadable("Its JSON is broken.") from None
+            value, end = {}, opening.start() + 1
+        _require_no_list(answer[position : opening.start()])
+        position = end
+        if "findings" in value:
+            yield value["findings"]
+    _require_no_list(answer[position:])
+
+
+def _require_no_list(prose: str) -> None:
+    """A broken list beside a quoted empty one must not pass for a clean review."""
+    if re.search(r'"findings"\s*:', prose):
+        raise Unreadable("Its JSON is broken.")
+
+
+def _finding(item: Any) -> Finding:
+    given = item if isinstance(item, dict) else {}
+    text = _text(given.get("text"))
+    title = " ".join((_text(given.get("title")) or text).split())
+    if not title:
+        raise Unreadable("A finding has neither a title nor a text.")
+    line = re.match(r"[1-9][0-9]{0,8}\b", str(given.get("line")))
+    return Finding(
+        # What cannot be ranked is not waved through.
+        severity=_SEVERITIES.get(_text(given.get("severity")).lower(), "major"),
+        file=" ".join(_text(given.get("file")).split()).removeprefix("./")[:LONGEST_FILE],
+        line=int(line[0]) if line else None,
+        title=title[:LONGEST_TITLE],
+        text=clean(text[:LONGEST_TEXT]).strip(),
+    )
+
+
+def _text(value: object) -> str:
+    """JSON can spell half a surrogate pair, which could not be stored."""
+    return value.encode(errors="replace").decode().strip() if isinstance(value, str) else ""

@@ -1,0 +1,104 @@
+"""Deliveries on top of runs."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from sqlmodel import Session, col, select
+from starlette.routing import BaseRoute
+
+from forgebot.delivery import commands, labels, ledger, progress, records, reports, wording, worker
+from forgebot.delivery.inputs import Answered, RunEnded, Stopped
+from forgebot.delivery.state import OWNER
+from forgebot.forges.model import Event, Happened, Repo, StateChanged
+from forgebot.reports import Report
+from forgebot.runs import effects as fx
+from forgebot.runs import inbox
+from forgebot.runs.facts import Standing
+from forgebot.runs.inputs import Message
+from forgebot.runs.layer import Layer
+from forgebot.runs.terms import Terms
+from forgebot.store.database import Transaction
+from forgebot.store.delivery_tables import LoopRow
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import MessageRow, RunRow, ThreadRow
+
+
+class Deliveries(Layer):
+    commands = commands.HELP
+
+    def start(self) -> None:
+        if not self.gateway.dry_run:
+            self.gateway.engine.handle(ledger.ENGINE_KIND, partial(worker.advance, self.gateway))
+
+    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        soon = select(LoopRow.id, LoopRow.due_at).where(col(LoopRow.due_at) <= until)
+        return [(f"{ledger.ENGINE_KIND}:{name}", at or 0) for name, at in db.exec(soon)]
+
+    def routes(self) -> Sequence[BaseRoute]:
+        return reports.routes()
+
+    def report(self, db: Session) -> Report:
+        return {"deliveries": reports.under_way(db, self.gateway)}
+
+    async def wants(self, forge: str, repo: Repo) -> Collection[str]:
+        return (labels.LABELLED,)
+
+    async def notice(self, forge: str, event: Event, *, polled: bool) -> None:
+        def find(db: Session) -> LoopRow | None:
+            alias = inbox.alias_of(db, forge, event.subject.place)
+            return records.open_in(db, alias.thread_id) if alias else None
+
+        if isinstance(event, Happened):
+            await labels.notice(self.gateway, forge, event)
+        elif isinstance(event, StateChanged) and (row := await self.gateway.db.read(find)):
+            self.gateway.engine.wake(f"{ledger.ENGINE_KIND}:{row.id}")
+
+    def hear(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
+        if message.directive not in (*commands.HELP, "retry"):
+            return None
+        return commands.Hearing(self.gateway, tx, thread, message).reply()
+
+    def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
+        if row := records.open_in(tx, thread.id):
+            ledger.apply(self.gateway, tx, row, Stopped(person))
+        return row is not None
+
+    def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect]) -> None:
+        settled = [effect for effect in effects if isinstance(effect, fx.Settle)]
+        has_ended = any(isinstance(effect, fx.RecordRun) and effect.ended for effect in effects)
+        if not (settled or has_ended) or not (row := records.open_in(tx, thread.id)):
+            return
+        for result in settled:
+            if result.terms.owner == OWNER + row.id:
+                run = tx.get(RunRow, result.run_id or "")
+                awaited = records.job_key(records.state_of(row))
+                is_awaited = tx.get_one(MessageRow, result.message_id).key == awaited
+                end = RunEnded(result, run.agent if run else None, is_awaited)
+                ledger.apply(self.gateway, tx, row, end)
+        # Whatever ran may have pushed, or may have held the delivery up.
+        ledger.wake(tx, row)
+
+    def answered(self, tx: Transaction, question: QuestionRow) -> None:
+        row = records.open_in(tx, question.thread_id or "")
+        if row is None or row.question_id != question.id:
+            return
+        row.question_id, person = None, question.ended_by or ""
+        if question.state == "answered":
+            ledger.apply(self.gateway, tx, row, Answered(person, question.answer, question.remark))
+        else:
+            ledger.apply(self.gateway, tx, row, Stopped(person))
+
+    def standing(self, db: Session, thread: ThreadRow) -> Standing | None:
+        if not (row := records.open_in(db, thread.id)):
+            return None
+        state = records.state_of(row)
+        facts = records.facts(self.gateway, db, thread, state)
+        words = f"Delivery: {progress.doing(state)}." + " It may be stalled." * state.is_stalled
+        return Standing(words=words, details=wording.status(state, facts, facts.now))
+
+    def advise(self, db: Session, thread: ThreadRow, terms: Terms) -> Iterable[str]:
+        if terms.owner or terms.apart or not (row := records.open_in(db, thread.id)):
+            return
+        state = records.state_of(row)
+        plan = f" Its plan is {state.plan_path}." if state.plan else ""
+        yield f"A verified delivery is under way here, and checks whatever you push.{plan}"

@@ -1,0 +1,87 @@
+"""What a person's word does to a delivery."""
+
+from forgebot.delivery import plans, wording
+from forgebot.delivery.inputs import Answered, Dismissed
+from forgebot.delivery.machine import results
+from forgebot.delivery.machine.step import OPTIONS, REVISE, Step
+from forgebot.delivery.state import ASK_STAGES
+from forgebot.runs.wording import code
+
+LONGEST_REASON = 1000
+
+
+def answered(step: Step, answer: Answered) -> None:
+    state = step.state
+    stage = next((each for each in ASK_STAGES if each == state.stage), None)
+    if stage is None or answer.option not in OPTIONS[stage]:
+        return
+    step.complete()
+    if answer.option == OPTIONS[stage][-1]:
+        _give_up(step, answer)
+        return
+    if answer.option == REVISE:
+        state.revision = answer.remark or "It was not accepted. Read the thread for the reasons."
+    elif stage == "plan_approval":
+        assert state.plan
+        state.approved_plan, state.is_built = plans.digest(state.plan), False
+    elif stage == "adoption":
+        state.trusted_commit = state.commit
+    elif stage == "decision":
+        state.approved_by = answer.person
+    elif stage in ("halted", "triage"):
+        _grant_a_round(step, answer.person)
+    state.merge_tries = 0
+    step.enter("readback" if state.merged_as else "inspecting")
+
+
+def _give_up(step: Step, answer: Answered) -> None:
+    if merged := wording.short(step.state.merged_as):
+        step.end("merged", f"{merged} is not confirmed live.")
+    else:
+        reason = f": {code(answer.remark[:LONGEST_REASON])}" if answer.remark else "."
+        step.end("rejected", f"By {code(answer.person)}{reason} Nothing was merged.")
+
+
+def _grant_a_round(step: Step, person: str) -> None:
+    """One word covers a fix, its verification and its review."""
+    state, budget = step.state, step.state.budget
+    if step.is_overdue:
+        budget.seconds_forgiven = budget.seconds
+    if state.remark in (results.NOTHING_BUILT, results.NOTHING_CHANGED):
+        state.is_built = False
+    budget.reviews_granted = max(budget.reviews_granted, budget.reviews + 1)
+    budget.failures_granted = max(budget.failures_granted, budget.failures)
+    state.cleared_by = person
+    verification = state.verification
+    has_no_fix = state.fixed_commit == state.commit or state.is_foreign
+    if has_no_fix and verification and not verification.passed:
+        state.verification = None  # The test may be flaky.
+
+
+def dismissed(step: Step, dismissal: Dismissed) -> None:
+    state = step.state
+    for finding in (state.findings[name] for name in dismissal.ids):
+        finding.dismissed_by, finding.reason = dismissal.person, dismissal.reason[:LONGEST_REASON]
+    if state.review:
+        step.vouch_for_review()
+    if state.stage in ("triage", "halted"):
+        step.inspect(f"{dismissal.person} dismissed {', '.join(dismissal.ids)}.")
+
+
+def stopped(step: Step, person: str) -> None:
+    state = step.state
+    if state.merged_as:
+        step.end("merged", f"{wording.short(state.merged_as)} is not confirmed live.")
+    elif state.merge_tries:
+        step.end(
+            "stopped", f"By {code(person)}. The forge was already asked to merge, and may have."
+        )
+    else:
+        step.end("stopped", f"By {code(person)}. Nothing was merged.")
+
+
+def review_only(step: Step) -> None:
+    state = step.state
+    state.review_only = True
+    if not state.merged_as and state.stage in (*ASK_STAGES, "checks"):
+        step.inspect("Only a review is wanted now.")

@@ -1,0 +1,193 @@
+"""What a repository asks of a delivery, in `.forgebot.toml`. No I/O."""
+
+import tomllib
+from collections.abc import Collection, Iterable
+from typing import Annotated, Any, Literal
+
+import httpx
+import msgspec
+import pathspec
+from msgspec import Struct
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+
+from forgebot.config.problems import explain, spell
+from forgebot.config.values import ANY_CASE, Name, Table
+from forgebot.errors import ForgebotError
+
+FILE = ".forgebot.toml"
+EXAMPLE = """\
+[delivery]
+verify = [["make", "test"]]   # commands that must pass, each a list of words
+plan = true                   # false goes straight to building
+review_rounds = 6
+allowed_paths = ["src/**", "tests/**"]   # leave out to allow all"""
+PROBLEMS_SHOWN = 10
+
+Risk = Literal["fast", "standard", "controlled"]
+_PRESETS: dict[Risk, dict[str, object]] = {
+    "fast": {"plan": False, "review_rounds": 3},
+    "standard": {},
+    "controlled": {"triage": True},
+}
+
+
+class BadPolicy(ForgebotError):
+    pass
+
+
+class Probe(Struct, frozen=True):
+    probe: tuple[str, ...]
+    expect: str = ""
+    name: str = ""
+
+
+class Readback(Struct, frozen=True):
+    url: str
+    field: str = "commit"
+    require: dict[str, Any] = {}
+    minutes: float = 30
+
+
+class Policy(Struct, frozen=True, kw_only=True):
+    """It is stored."""
+
+    verify: tuple[tuple[str, ...], ...]
+    risk: Risk = "standard"
+    plan: bool = True
+    reviewer: str | None = None
+    review_rounds: int = 6
+    review_points: str | None = None
+    allowed_paths: tuple[str, ...] | None = None
+    requires: tuple[Probe, ...] = ()
+    triage: bool = False
+    max_hours: float | None = None
+    readback: Readback | None = None
+
+    def guarded(self, paths: Iterable[str]) -> list[str]:
+        """Those that set the rules, which no delivery may change for the ones after it."""
+        return [path for path in paths if path in (FILE, self.review_points)]
+
+    def outside(self, paths: Iterable[str]) -> list[str]:
+        if self.allowed_paths is None:
+            return []
+        allowed = _matcher(self.allowed_paths)
+        return [path for path in paths if not allowed.match_file(path)]
+
+
+def _matcher(patterns: Iterable[str]) -> pathspec.GitIgnoreSpec:
+    """Each starts at the top, or `README.md` would allow one in every folder."""
+    return pathspec.GitIgnoreSpec.from_lines(
+        f"!/{_from_top(each[1:])}" if each.startswith("!") else f"/{_from_top(each)}"
+        for each in patterns
+    )
+
+
+def _from_top(path: str) -> str:
+    return path.strip().removeprefix("./").lstrip("/")
+
+
+def _pattern(value: str) -> str:
+    if _from_top(value) in ("", ".") or "\\" in value:
+        raise ValueError('expected a pattern with forward slashes, such as "src/**"')
+    _matcher([value])
+    return value.strip()
+
+
+def _command(value: object) -> object:
+    if isinstance(value, str):
+        raise ValueError('expected each command as a list of words, as in [["make", "test"]]')
+    if isinstance(value, list) and len(value) == 1 and " " in str(value[0]):
+        raise ValueError('expected separate words, as in ["make", "test"] or ["sh", "-c", "..."]')
+    return value
+
+
+def _address(value: str) -> str:
+    try:
+        url = httpx.URL(value.strip())
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
+        raise ValueError('expected a URL with no password, such as "https://example.org/health"')
+    return str(url)
+
+
+def _expected(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML reads `db.ok = true` as a table within a table."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": each for inner, each in _expected(value).items()}
+        elif isinstance(value, str | int | float):
+            flat[key] = value
+        else:
+            raise ValueError("expected text, a number, true or false for each field")
+    return flat
+
+
+_Command = Annotated[list[str], Field(min_length=1), BeforeValidator(_command)]
+
+
+class _Probe(Table):
+    probe: _Command
+    expect: str = ""
+    name: str = ""
+
+
+class _Readback(Table):
+    url: Annotated[str, AfterValidator(_address)]
+    field: Annotated[str, Field(min_length=1)] | None = None
+    require: Annotated[dict[str, Any], AfterValidator(_expected)] | None = None
+    minutes: Annotated[float, Field(gt=0, le=10_080)] | None = None
+
+
+_AnyProbe = Annotated[
+    _Probe, BeforeValidator(lambda given: given if isinstance(given, dict) else {"probe": given})
+]
+
+
+class _Delivery(Table):
+    """`Policy` has the defaults."""
+
+    verify: Annotated[list[_Command], Field(min_length=1, max_length=50)]
+    risk: Annotated[Risk, ANY_CASE] = "standard"
+    plan: bool | None = None
+    reviewer: Name | None = None
+    review_rounds: Annotated[int, Field(ge=1, le=100)] | None = None
+    review_points: Annotated[str, AfterValidator(_from_top)] | None = None
+    allowed_paths: (
+        Annotated[
+            list[Annotated[str, AfterValidator(_pattern)]], Field(min_length=1, max_length=1000)
+        ]
+        | None
+    ) = None
+    requires: Annotated[list[_AnyProbe], Field(max_length=50)] | None = None
+    triage: bool | None = None
+    max_hours: Annotated[float, Field(gt=0, le=8760)] | None = None
+    readback: _Readback | None = None
+
+
+class _File(Table):
+    delivery: _Delivery
+
+
+def parse(content: bytes | None, agents: Collection[str]) -> Policy:
+    if content is None:
+        raise BadPolicy("There is no such file.")
+    try:
+        table = _File.model_validate(tomllib.loads(content.decode("utf-8-sig"))).delivery
+    except UnicodeDecodeError:
+        raise BadPolicy("It is not UTF-8 text. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadPolicy(f"It is not valid TOML: {error}") from None
+    except ValidationError as error:
+        problems = (explain(each, _table_at) for each in error.errors()[:PROBLEMS_SHOWN])
+        raise BadPolicy("\n".join(f"{spell(key)}: {text}" for key, text in problems)) from None
+    if table.reviewer and table.reviewer not in agents:
+        raise BadPolicy(f"delivery.reviewer: unknown agent; expected {', '.join(agents)}")
+    return msgspec.convert(_PRESETS[table.risk] | table.model_dump(exclude_none=True), Policy)
+
+
+def _table_at(key: tuple[str | int, ...]) -> type[BaseModel]:
+    if len(key) > 2:
+        return _Readback if key[1] == "readback" else _Probe
+    return _Delivery if len(key) == 2 else _File

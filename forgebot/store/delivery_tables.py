@@ -1,0 +1,41 @@
+"""Verified deliveries, their evidence, and how long their stages took."""
+
+from sqlalchemy import Double, Index
+from sqlmodel import Field
+
+from forgebot.store.columns import Row, maybe_moment, moment, serial
+
+
+class LoopRow(Row, table=True):
+    """One `/deliver`. The table `deliveries` is about webhooks."""
+
+    __tablename__ = "delivery_loops"
+    id: str = Field(primary_key=True)
+    thread_id: str = Field(index=True)
+    open_in: str | None = Field(unique=True)
+    """Its thread, until it has ended: a thread has one at a time."""
+    question_id: str | None = None
+    began_at: float = moment(index=True)
+    due_at: float | None = maybe_moment(index=True)
+    state: bytes
+
+
+class EvidenceRow(Row, table=True):
+    __tablename__ = "delivery_evidence"
+    id: int = serial()
+    loop_id: str = Field(index=True)
+    key: str = Field(index=True)
+    """A digest of the repository, the tree and the commands."""
+    passed: bool
+    at: float = moment()
+    verification: bytes
+
+
+class StageTimeRow(Row, table=True):
+    __tablename__ = "delivery_times"
+    __table_args__ = (Index(None, "forge", "repo_id", "id"),)
+    id: int = serial()
+    forge: str
+    repo_id: str
+    stage: str
+    seconds: float = Field(sa_type=Double)
