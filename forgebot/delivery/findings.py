@@ -81,7 +81,7 @@ def _lists(answer: str) -> Iterator[Any]:
 
 def _require_no_list(prose: str) -> None:
     """A broken list beside a quoted empty one must not pass for a clean review."""
-    if re.search(r'"findings"\s*:', prose):
+    if re.search(r"""\bfindings\\?["']?\s*:\s*\[\s*\{|"findings"\s*:""", prose):
         raise Unreadable("Its JSON is broken.")
 
 

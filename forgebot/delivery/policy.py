@@ -106,7 +106,8 @@ def _address(value: str) -> str:
         url = httpx.URL(value.strip())
     except httpx.InvalidURL:
         url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
+    is_reachable = url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 65536
+    if url.userinfo or not is_reachable:
         raise ValueError('expected a URL with no password, such as "https://example.org/health"')
     return str(url)
 

@@ -42,6 +42,9 @@ class Delivering(Deployment):
         self.site.add_webhook(self.project, f"{self.url}/webhooks/home")
         if policy:
             self.put(FILE, policy)
+        self.steps(**steps)
+
+    def steps(self, **steps):
         usual = {
             "planning": f"echo '{PLAN}'",
             "building": f"{push('good')}; echo Built.",
@@ -64,8 +67,10 @@ class Delivering(Deployment):
 
     def put(self, path, text, branch="main"):
         """Alice commits a file, new or not."""
-        url = f"/repos/{self.project.name}/contents/{path}?ref={branch}"
-        old = self.site.gitea.request("GET", url)
+        url = f"/repos/{self.project.name}/contents/{path}"
+        old = self.site.gitea.request(
+            "GET", f"/api/v1{url}", params={"ref": branch}, user=self.alice
+        )
         body = {"content": base64.b64encode(text.encode()).decode(), "branch": branch}
         body |= {"sha": old.json()["sha"]} if old.is_success else {}
         method = "PUT" if old.is_success else "POST"

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from forgebot.delivery import plans
 from forgebot.delivery.policy import EXAMPLE, FILE
 from tests.conftest import public_folder
 from tests.delivery.rig import AGENT, PLAN, POLICY, Delivering, push
@@ -104,7 +105,7 @@ def test_a_loop_that_gets_nowhere_stops_and_a_person_settles_it_from_the_inbox(b
 
     bot.tell(issue, "/status")
     assert "Next to act: a person. For " in bot.said(issue, "Delivery: halted")
-    assert "a person" in bot.forgebot("status").stdout.partition("next to act")[2]
+    assert "a person" in bot.forgebot("status").stdout.lower().partition("next to act")[2]
     bot.tell(issue, "/dismiss f1, it is meant so")
     waiting = bot.at(issue, "decision")
     assert bot.vouched(waiting["commit"])["forgebot/review"] == "success"
@@ -125,12 +126,13 @@ def test_a_missing_or_wrong_policy_is_explained_and_a_changed_plan_is_asked_agai
     assert EXAMPLE in bot.said(issue, r"delivery.verfy: unknown key; did you mean verify\?")
 
     bot.put(FILE, POLICY.replace("false", "true"))
-    bot.tell(issue, "/retry")
+    bot.at(issue, "fault")
+    bot.say(issue, "Retry")
     first = bot.at(issue, "plan_approval")
     assert "the TASK" in bot.prompts("planning")[0]
     changed = PLAN.replace("Two", "Nine")
     bot.put(f"delivery/{issue.number}/plan.md", changed, f"forgebot/{issue.number}")
-    bot.say(issue, "Approve")
+    bot.tell(issue, f"/approve {plans.digest(first['plan'])[:10]}")
     second = bot.at(issue, "plan_approval", plan=f"{changed}\n")
     assert first["question"] != second["question"]
     assert not bot.prompts("building")

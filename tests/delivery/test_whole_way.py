@@ -141,7 +141,7 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
     assert (bot.shared / "verified").read_text() == "ran\n" * 3
     [first, *_] = evidence = [made["evidence"][0] for made in delivery["verifications"]]
     assert [each["status"] for each in evidence] == [1, 0, 0]
-    assert first["output"] == "it says bad, with ***"
+    assert first["output"] == "it says bad, with [masked]"
     assert bot.vouched(delivery["verifications"][0]["commit"]) == {"forgebot/verify": "failure"}
     assert set(bot.vouched(commit).values()) == {"success"}
     assert len(bot.vouched(commit)) == 3
@@ -151,4 +151,4 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
     ]
     assert not codex.saw("The tests pass.")
     comments = [*bot.answers(issue), *bot.answers(pull)]
-    assert len(comments) == len(set(comments)) == 8
+    assert len(comments) == len(set(comments)) == 7

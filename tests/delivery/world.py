@@ -1,0 +1,157 @@
+"""A forge, runs and people in memory, around the state machine alone."""
+
+import json
+
+from forgebot.delivery import effects as fx
+from forgebot.delivery import inputs, policy
+from forgebot.delivery.machine import decide
+from forgebot.delivery.state import ASK_STAGES, Delivery
+from forgebot.forges.code import Changes
+from forgebot.forges.model import Account, Head, Place, Subject
+from forgebot.runs.effects import Say, Settle
+from forgebot_agents.wire import Executed
+from tests.delivery.rig import PLAN
+
+ALICE = Account("1", "alice")
+ISSUE, PULL = Place(repo_id="7", kind="issue", number=1), Place(repo_id="7", kind="pull", number=2)
+
+
+class World:
+    def __init__(self, rules="", task="Do it."):
+        self.now, self.commits, self.base = 1000.0, 0 if task else 1, "main"
+        self.paths, self.labels, self.checks = ["src/app"], [], []
+        self.plan = self.merged = self.refusal = self.job = self.question = None
+        self.deployment = inputs.Deployment(False, "It runs an old one.")
+        self.facts, self.effects, self.sent = {"sequence": ["claude", "codex"]}, [], []
+        self.set_rules(rules)
+        self.state = Delivery(
+            id="d",
+            asker=ALICE,
+            place=ISSUE if task else PULL,
+            pull=None if task else PULL,
+            title="A task",
+            number=1,
+            task=task,
+            began_at=self.now,
+            since=self.now,
+        )
+        self.look()
+
+    def set_rules(self, rules):
+        text = f'[delivery]\nverify = [["make", "test"]]\n{rules}'
+        self.policy = policy.parse(text.encode(), ["claude", "codex"])
+
+    @property
+    def commit(self):
+        return f"{self.commits:02x}" * 20 if self.commits else None
+
+    @property
+    def stage(self):
+        return self.state.outcome or self.state.stage
+
+    def of(self, kind):
+        return [effect for effect in self.effects if isinstance(effect, kind)]
+
+    def said(self, words):
+        return any(words in each.text for each in self.of(Say | fx.Ask))
+
+    def tell(self, given):
+        decision = decide(self.state, given, inputs.Facts(now=self.now, **self.facts))
+        self.state, self.look_at = decision.state, decision.look_at
+        self.effects += decision.effects
+        for effect in decision.effects:
+            if isinstance(effect, fx.Submit):
+                self.job = effect
+            elif isinstance(effect, fx.Ask | fx.Withdraw):
+                self.question = effect if isinstance(effect, fx.Ask) else None
+        if decision.act:
+            self.tell(inputs.Found(self.state.turn, self.act(decision.act)))
+
+    def act(self, act):
+        if isinstance(act, fx.FilePlan):
+            self.plan, self.commits = act.text, self.commits + 1
+            return inputs.PlanFiled()
+        if isinstance(act, fx.OpenPull):
+            return inputs.PullOpened(
+                Subject(place=PULL, title="", url="", author=ALICE, is_open=True)
+            )
+        if not self.refusal:
+            self.merged = act.commit
+        return inputs.MergeTried(self.refusal)
+
+    def look(self):
+        """As the worker does, for as long as there is something to do now."""
+        for _ in range(50):
+            owed = self.state.owed[:1]
+            self.sent += owed
+            self.tell(inputs.Sent(*owed) if owed else self._news())
+            if self.look_at is None or self.look_at > self.now:
+                return self
+        raise AssertionError(f"it spins in {self.stage}")
+
+    def _news(self):
+        state = self.state
+        head = Head(commit=self.commit, ref="", base_branch=self.base, branch="topic", repo_id="7")
+        glimpse = inputs.Glimpse(
+            commit=self.commit,
+            head=state.pull and head,
+            is_open=not self.merged,
+            merged_as=self.merged,
+            labels=tuple(self.labels),
+        )
+        changes = Changes(paths=tuple(self.paths), diff="+new")
+        seen = {"glimpse": glimpse, "policy": self.policy}
+        news = {
+            "inspecting": inputs.Inspection(**seen, plan=self.plan, changes=changes),
+            "checks": inputs.Readiness(**seen, checks=self.checks),
+            "readback": self.deployment,
+            **dict.fromkeys(ASK_STAGES, glimpse),
+        }.get(state.stage)
+        return inputs.Found(state.turn, news) if news else inputs.Tick()
+
+    def wait(self, seconds):
+        self.now += seconds
+        return self.look()
+
+    # Runs
+
+    def end(self, text="", state="done", exits=(), took=60, agent=None):
+        job, self.job, self.now = self.job, None, self.now + took
+        executed = tuple(Executed(status=status, seconds=1, detail="PONG") for status in exits)
+        commit = job.head and job.head.commit
+        result = Settle("m", state, f"run-{self.state.turn}", job.terms, text, executed, commit)
+        self.tell(inputs.RunEnded(result, agent or job.agent or "claude"))
+        return self.look()
+
+    def push(self):
+        self.commits += 1
+        return self
+
+    def built(self):
+        if self.stage == "planning":
+            self.end(PLAN).answer("Approve")
+        return self.push().end("Built.")
+
+    def verify(self, *exits):
+        assert self.stage == "verifying"
+        return self.end(state="failed" if any(exits) else "done", exits=exits or (0,))
+
+    def review(self, *titles, severity="major"):
+        assert self.stage == "reviewing"
+        found = [{"severity": severity, "file": "src/app", "title": title} for title in titles]
+        return self.end(json.dumps({"findings": found}))
+
+    def fix(self):
+        assert self.stage == "fixing"
+        return self.push().end("Fixed.")
+
+    # People
+
+    def answer(self, option, remark=""):
+        assert option in self.question.options
+        self.tell(inputs.Answered("alice", option, remark))
+        return self.look()
+
+    def dismiss(self, *ids):
+        self.tell(inputs.Dismissed("alice", ids, "It is meant so."))
+        return self.look()
