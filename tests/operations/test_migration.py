@@ -6,10 +6,11 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from alembic import command
 
 from forgebot.errors import ForgebotError
 from forgebot.store import migrate, migrations
-from forgebot.store.database import DATABASE_NAME, Database
+from forgebot.store.database import DATABASE_NAME, Database, open_sqlite
 
 NEXT = """
 from alembic import op
@@ -55,6 +56,24 @@ def next_release(database, tmp_path, monkeypatch):
         return database.with_name(f"{DATABASE_NAME}.format-{head}")
 
     return install
+
+
+def test_a_database_of_the_first_format_opens_whole(tmp_path):
+    path = tmp_path / DATABASE_NAME
+    engine = open_sqlite(path, writes=True)
+    with engine.begin() as connection:
+        command.upgrade(migrate.alembic_config(connection), "0001")
+        connection.exec_driver_sql("INSERT INTO flags VALUES ('mine', 'original')")
+    engine.dispose()
+    Database(tmp_path).close()
+    with (
+        closing(sqlite3.connect(f"{path}.format-0001")) as old,
+        closing(sqlite3.connect(path)) as new,
+    ):
+        rows = {line for line in old.iterdump() if line.startswith("INSERT")}
+        assert rows - set(new.iterdump()) == {"""INSERT INTO "alembic_version" VALUES('0001');"""}
+    assert value_in(path) == "original"
+    assert migrate.inspect(path).is_current
 
 
 def test_a_start_on_the_same_release_makes_no_copy(database):

@@ -51,3 +51,17 @@ def test_site_watch_starts_one_run_for_each_outage(bot):
             bot.api("POST", "/v1/rules/site probe/run").raise_for_status()
             bot.drained()
             assert len(bot.prompts("has stopped answering")) == runs
+
+
+def test_deployment_watch_opens_one_issue_when_the_health_turns_bad(bot):
+    opening = """\n$ forgebot-agent api POST issues --data '{"title": "Unhealthy"}'\n"""
+    with Receiver() as site:
+        cook(bot, "deployment-watch", f"http://{site.address}")
+        bot.config["rules"][1]["prompt"] += opening
+        bot.reload()
+        for reply, count in ((b'{"ok": true}', 0), (b'{"ok": false}', 1), (b"", 1)):
+            site.reply = reply
+            bot.api("POST", "/v1/rules/deployment probe/run").raise_for_status()
+            bot.drained()
+            issues = bot.site.gitea.api("GET", f"/repos/{bot.project.name}/issues")
+            assert [issue["title"] for issue in issues].count("Unhealthy") == count
