@@ -89,6 +89,7 @@ class Policy(Table):
     abandon_minutes: Minutes = 30
     max_unattended_runs: Annotated[int, Field(ge=0)] = 5
     ask_first: list[str] = []
+    delivery_labels: bool = True
     ci_fix_rounds: Annotated[int, Field(ge=0)] = 0
     daily_runs_per_user: Annotated[int, Field(gt=0)] | None = None
     daily_runs_per_repo: Annotated[int, Field(gt=0)] | None = None

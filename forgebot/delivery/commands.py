@@ -5,18 +5,15 @@ import time
 
 from sqlmodel import col, select
 
-from forgebot.delivery import ledger, plans, progress, records, wording
+from forgebot.delivery import ledger, records, wording
 from forgebot.delivery.inputs import Dismissed, ReviewOnly, Stopped
 from forgebot.delivery.machine.landing import LABEL, REVIEW_ONLY_LABEL
-from forgebot.delivery.machine.step import OPTIONS
-from forgebot.delivery.state import ASK_STAGES, OWNER, Delivery
+from forgebot.delivery.state import OWNER, Delivery
+from forgebot.delivery.verdicts import Verdict
 from forgebot.gateway import Gateway
 from forgebot.intake.cleaning import clean
-from forgebot.questions import desk
-from forgebot.questions.choices import LONGEST_TEXT
 from forgebot.runs import inbox
 from forgebot.runs.inputs import Message
-from forgebot.runs.wording import code
 from forgebot.store.database import Transaction
 from forgebot.store.delivery_tables import LoopRow
 from forgebot.store.tables import MessageRow, ThreadRow
@@ -62,7 +59,10 @@ class Hearing:
             return "No delivery is under way here."
         if message.origin not in ("person", "operator"):
             return "Only a person can decide on a delivery."
-        return self._dismiss(row, state) if self._word == "dismiss" else self._answer(row, state)
+        if self._word == "dismiss":
+            return self._dismiss(row, state)
+        verdict = Verdict(self._gateway, self._tx, row, message)
+        return verdict.by_command(self._word, self._argument)
 
     def _deliver(self, row: LoopRow | None) -> str:
         message, thread = self._message, self._thread
@@ -80,7 +80,7 @@ class Hearing:
                 ledger.apply(self._gateway, self._tx, row, ReviewOnly())
                 return ""
             if current.policy or current.stage != "fault":
-                return f"{_stands(current)} A thread has one at a time, and `/stop` ends it."
+                return f"{wording.stands(current)} A thread has one at a time, and `/stop` ends it."
             # It never got past its policy.
             ledger.apply(self._gateway, self._tx, row, Stopped(self._person))
             self._tx.flush()
@@ -92,6 +92,7 @@ class Hearing:
             title=" ".join(clean(thread.title).split()) or f"Delivery for #{thread.number}",
             number=thread.number,
             task=self._said.text if has_task else "",
+            closes=not (is_pull or self._argument),
             agent=message.agent,
             review_only=is_review,
             began_at=now,
@@ -121,39 +122,8 @@ class Hearing:
         ):
             return None
         if state:
-            return f"{_stands(state)} There is nothing to try again."
-        return "That delivery has ended. `/deliver` on its pull request takes it up again."
-
-    def _answer(self, row: LoopRow, state: Delivery) -> str:
-        stage = next((each for each in ASK_STAGES if each == state.stage), None)
-        if not (stage and row.question_id):
-            advice = " `/stop` ends it." if self._word == "reject" else ""
-            return f"Nothing awaits a decision. {_stands(state)}{advice}"
-        if self._word == "approve" and stage in ("fault", "unconfirmed"):
-            return f"There is nothing to approve. {_stands(state)} `/retry` tries again."
-        if self._word == "approve" and (doubt := self._doubt(row.question_id, state)):
-            return doubt
-        option = OPTIONS[stage][-1 if self._word == "reject" else 0]
-        remark = self._argument[:LONGEST_TEXT]
-        desk.choose(self._gateway, self._tx, row.question_id, option, remark, self._person)
-        return ""
-
-    def _doubt(self, question_id: str, state: Delivery) -> str | None:
-        """An approval counts only for what its author can have seen."""
-        is_plan = state.stage == "plan_approval"
-        current = plans.digest(state.plan or "") if is_plan else state.commit or ""
-        name = wording.short(current)
-        if named := re.match(r"`?([0-9a-f]{7,64})\b", self._argument.lower()):
-            if current.startswith(named[1]):
-                return None
-            return f"Nothing was approved: {name} awaits a decision, and not {named[1][:10]}."
-        question = desk.find(self._tx, question_id)
-        if desk.came_after(self._tx, question, self._message, self._said.at):
-            return None
-        return (
-            f"Nothing was approved, since this may be older than question {question_id}. "
-            f"Read that, and then write {code(f'/approve {name}'.strip())} in a new comment."
-        )
+            return f"{wording.stands(state)} There is nothing to try again."
+        return "That delivery has ended. `/deliver` on its pull request verifies that anew."
 
     def _dismiss(self, row: LoopRow, state: Delivery) -> str:
         found = _IDS.match(self._argument)
@@ -167,7 +137,3 @@ class Hearing:
         dismissal = Dismissed(self._person, ids, self._gateway.mask(reason))
         ledger.apply(self._gateway, self._tx, row, dismissal)
         return f"Dismissed: {', '.join(ids)}."
-
-
-def _stands(state: Delivery) -> str:
-    return f"A delivery is under way ({progress.doing(state)})."

@@ -57,7 +57,8 @@ class Errands:
         tree, commit = "", glimpse.commit
         if commit and state.plan:
             content = await self._code.file(self._repo_id, state.plan_path, commit)
-            plan = None if content is None else plans.tidy(content.decode("utf-8-sig", "replace"))
+            if content is not None:
+                plan = plans.tidy(self._gateway.mask(content.decode("utf-8-sig", "replace")))
         if commit and state.pull:
             changes = await self._code.changes(state.pull, commit)
             entries = await self._code.entries(self._repo_id, commit)

@@ -15,6 +15,7 @@ MOST_FINDINGS = 200
 LONGEST_TITLE, LONGEST_FILE, LONGEST_TEXT = 200, 300, 4000
 
 _OPENING = re.compile(r'\{\s*"')
+_LINE_END = re.compile(r"[`.\r \t]*$", re.MULTILINE)
 _SEVERITIES: dict[str, Severity] = {
     **dict.fromkeys(("blocker", "critical", "p0"), "blocker"),
     **dict.fromkeys(("minor", "low", "nit", "info", "suggestion", "p2", "p3"), "minor"),
@@ -51,18 +52,22 @@ class Finding(Struct, kw_only=True):
 
 def read(answer: str) -> list[Finding]:
     """Models wrap JSON in prose, and may quote the empty form too, so every list counts."""
-    lists = list(_lists(answer))
+    given = list(_lists(answer))
+    lists = [each for each, _ in given]
     if not lists:
         raise Unreadable('It has no {"findings": [...]}.')
     if not all(isinstance(each, list) for each in lists):
         raise Unreadable('"findings" is not a list.')
+    if not any(lists) and not any(stands_alone for _, stands_alone in given):
+        raise Unreadable("It mentions an empty list, but does not give one as its answer.")
     if sum(map(len, lists)) > MOST_FINDINGS:
         raise Unreadable(f"It has more than {MOST_FINDINGS} findings.")
     found = [_finding(item) for each in lists for item in each]
     return sorted(found, key=lambda each: ("blocker", "major", "minor").index(each.severity))
 
 
-def _lists(answer: str) -> Iterator[Any]:
+def _lists(answer: str) -> Iterator[tuple[Any, bool]]:
+    """Each with whether it ends its line, as an answer does and a quotation in prose does not."""
     # A line break within a string is a common slip, and its meaning is plain.
     decoder, position, misses = json.JSONDecoder(strict=False), 0, 0
     while opening := _OPENING.search(answer, position):
@@ -75,14 +80,16 @@ def _lists(answer: str) -> Iterator[Any]:
         _require_no_list(answer[position : opening.start()])
         position = end
         if "findings" in value:
-            yield value["findings"]
+            yield value["findings"], _LINE_END.match(answer, end) is not None
+        else:
+            _require_no_list(answer[opening.start() : end])
     _require_no_list(answer[position:])
 
 
 def _require_no_list(prose: str) -> None:
     """A broken list beside a quoted empty one must not pass for a clean review."""
     if re.search(r"""\bfindings\\?["']?\s*:\s*\[\s*\{|"findings"\s*:""", prose):
-        raise Unreadable("Its JSON is broken.")
+        raise Unreadable("Its JSON is broken, or has the findings within something else.")
 
 
 def _finding(item: Any) -> Finding:

@@ -17,6 +17,7 @@ class Facts:
     sequence: Sequence[str] = ()
     is_busy: bool = False
     """The thread has other work, which may yet push."""
+    agent_asks: bool = False
     has_unread: bool = False
     """A message is yet to be heard, and it may be a `/stop`."""
     usual: Mapping[str, float] = field(default_factory=dict)
@@ -152,6 +153,12 @@ class Dismissed:
 
 
 @dataclass(frozen=True)
+class Rejected:
+    person: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Stopped:
     person: str
 
@@ -166,4 +173,4 @@ class Tick:
     pass
 
 
-Input = Found | Sent | RunEnded | Answered | Dismissed | Stopped | ReviewOnly | Tick
+Input = Found | Sent | RunEnded | Answered | Dismissed | Rejected | Stopped | ReviewOnly | Tick

@@ -6,7 +6,7 @@ import structlog
 
 from forgebot.access.gate import thread_ref
 from forgebot.delivery.machine.landing import LABEL, REVIEW_ONLY_LABEL
-from forgebot.forges.model import Happened
+from forgebot.forges.model import Happened, Repo
 from forgebot.gateway import Gateway
 from forgebot.runs import inbox
 from forgebot.runs.inputs import Message
@@ -18,9 +18,15 @@ log = structlog.get_logger()
 LABELLED = "pull_request.labelled"
 
 
+def count(gateway: Gateway, forge: str, repo: Repo) -> bool:
+    return gateway.settings.policy(forge, repo.name).delivery_labels
+
+
 async def notice(gateway: Gateway, forge: str, event: Happened) -> None:
     label, actor, subject = event.label.lower(), event.actor, event.subject
     if not (event.type == LABELLED and label in (LABEL, REVIEW_ONLY_LABEL) and actor):
+        return
+    if not count(gateway, forge, event.repo):
         return
     gate, key = gateway.gates[forge], f"{forge}/{event.key}"
     ref = thread_ref(forge, event.repo.name, subject.place.number)

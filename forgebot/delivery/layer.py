@@ -1,6 +1,7 @@
 """Deliveries on top of runs."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from sqlmodel import Session, col, select
@@ -9,7 +10,9 @@ from starlette.routing import BaseRoute
 from forgebot.delivery import commands, labels, ledger, progress, records, reports, wording, worker
 from forgebot.delivery.inputs import Answered, RunEnded, Stopped
 from forgebot.delivery.state import OWNER
+from forgebot.delivery.verdicts import Verdict
 from forgebot.forges.model import Event, Happened, Repo, StateChanged
+from forgebot.questions.desk import AGENT
 from forgebot.reports import Report
 from forgebot.runs import effects as fx
 from forgebot.runs import inbox
@@ -41,7 +44,7 @@ class Deliveries(Layer):
         return {"deliveries": reports.under_way(db, self.gateway)}
 
     async def wants(self, forge: str, repo: Repo) -> Collection[str]:
-        return (labels.LABELLED,)
+        return (labels.LABELLED,) if labels.count(self.gateway, forge, repo) else ()
 
     async def notice(self, forge: str, event: Event, *, polled: bool) -> None:
         def find(db: Session) -> LoopRow | None:
@@ -54,9 +57,11 @@ class Deliveries(Layer):
             self.gateway.engine.wake(f"{ledger.ENGINE_KIND}:{row.id}")
 
     def hear(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
-        if message.directive not in (*commands.HELP, "retry"):
-            return None
-        return commands.Hearing(self.gateway, tx, thread, message).reply()
+        if message.directive in (*commands.HELP, "retry"):
+            return commands.Hearing(self.gateway, tx, thread, message).reply()
+        is_reply = message.origin == "person" and not (message.directive or message.agent)
+        row = records.open_in(tx, thread.id) if is_reply else None
+        return Verdict(self.gateway, tx, row, message).by_reply() if row else None
 
     def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
         if row := records.open_in(tx, thread.id):
@@ -73,14 +78,21 @@ class Deliveries(Layer):
                 run = tx.get(RunRow, result.run_id or "")
                 awaited = records.job_key(records.state_of(row))
                 is_awaited = tx.get_one(MessageRow, result.message_id).key == awaited
-                end = RunEnded(result, run.agent if run else None, is_awaited)
+                masked = replace(result, text=self.gateway.mask(result.text))
+                end = RunEnded(masked, run.agent if run else None, is_awaited)
                 ledger.apply(self.gateway, tx, row, end)
         # Whatever ran may have pushed, or may have held the delivery up.
         ledger.wake(tx, row)
 
+    def asked(self, tx: Transaction, question: QuestionRow) -> None:
+        """An agent's question pauses the delivery, and its answer ends that."""
+        if question.asker == AGENT and (row := records.open_in(tx, question.thread_id or "")):
+            ledger.wake(tx, row)
+
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
         row = records.open_in(tx, question.thread_id or "")
         if row is None or row.question_id != question.id:
+            self.asked(tx, question)
             return
         row.question_id, person = None, question.ended_by or ""
         if question.state == "answered":
@@ -100,5 +112,9 @@ class Deliveries(Layer):
         if terms.owner or terms.apart or not (row := records.open_in(db, thread.id)):
             return
         state = records.state_of(row)
-        plan = f" Its plan is {state.plan_path}." if state.plan else ""
-        yield f"A verified delivery is under way here, and checks whatever you push.{plan}"
+        yield "A verified delivery is under way here, and checks whatever you push."
+        if state.stage == "plan_approval":
+            yield (
+                f"Its plan, {state.plan_path}, is not approved yet, so build nothing. To change "
+                "the plan, edit that file and push. Only `/approve` from a person accepts it."
+            )

@@ -53,9 +53,14 @@ def apply(gateway: Gateway, tx: Transaction, row: LoopRow, given: Input) -> Deci
         _enter(gateway, tx, thread, row, state, effect)
     if decision.look_at is not None:
         tx.wake(f"{ENGINE_KIND}:{row.id}", decision.look_at)
-    if (state.turn, state.is_stalled) != (before.turn, before.is_stalled):
+    if _shown(state) != _shown(before):
         inbox.mark_due(tx, thread.id)
     return decision
+
+
+def _shown(state: Delivery) -> tuple[object, ...]:
+    """What the thread's own state and the page repeat."""
+    return state.turn, state.is_stalled, state.paused_at
 
 
 def _enter(
@@ -71,7 +76,18 @@ def _enter(
             Ledger(tx, thread, time.time()).enter(effect)
         case fx.Submit(text, terms, place, agent, head):
             key, who = records.job_key(state), state.asker
-            inbox.submit(tx, thread.id, key, who, text, terms, place=place, agent=agent, head=head)
+            inbox.submit(
+                tx,
+                thread.id,
+                key,
+                who,
+                text,
+                terms,
+                place=place,
+                agent=agent,
+                head=head,
+                origin="step",
+            )
         case fx.Ask(text, options, place):
             question, _ = desk.ask(
                 gateway,

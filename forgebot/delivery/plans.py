@@ -3,7 +3,9 @@
 import hashlib
 import re
 
-LONGEST = 15_000
+from forgebot.intake.cleaning import clean
+
+LONGEST, MOST_LINES = 15_000, 1000
 _PARTS = {"intent": "intent", "plan": "plan", "stop-loss": r"stop\W?loss"}
 
 
@@ -17,7 +19,10 @@ def digest(text: str) -> str:
 
 
 def flaw(text: str) -> str | None:
-    if len(text) > LONGEST:
-        return f"It is longer than {LONGEST:,} characters."
+    """A person must be shown all that they approve."""
+    if len(text) > LONGEST or text.count("\n") > MOST_LINES:
+        return f"It is longer than {LONGEST:,} characters or {MOST_LINES:,} lines."
+    if tidy(clean(text)) != text:
+        return "It has text that a page would not show, such as an HTML comment."
     missing = [name for name, word in _PARTS.items() if not re.search(word, text, re.IGNORECASE)]
     return f"It has no {' and no '.join(missing)}." if missing else None

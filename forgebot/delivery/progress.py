@@ -21,7 +21,7 @@ _STAGES: dict[Stage, tuple[str, str]] = {
     "triage": ("the findings await triage", PERSON),
     "fixing": ("fixing", "the agent"),
     "halted": ("halted", PERSON),
-    "fault": ("held up by its environment", PERSON),
+    "fault": ("held up", PERSON),
     "decision": ("awaiting the decision to merge", PERSON),
     "checks": ("approved, and about to merge", "the forge"),
     "readback": ("merged, and not yet seen live", "the deployment"),
@@ -31,16 +31,16 @@ _STAGES: dict[Stage, tuple[str, str]] = {
 
 
 def doing(state: Delivery) -> str:
-    return _STAGES[state.stage][0]
+    return _STAGES[state.stage][0] + (", and an agent has a question" if state.paused_at else "")
 
 
 def actor(state: Delivery) -> str:
-    return _STAGES[state.stage][1]
+    return PERSON if state.paused_at else _STAGES[state.stage][1]
 
 
 def stalls_at(state: Delivery, usual: Mapping[str, float]) -> float | None:
     """People take the time that they need."""
-    if state.stage in (*ASK_STAGES, "ended"):
+    if state.paused_at or state.stage in (*ASK_STAGES, "ended"):
         return None
     if state.stage not in usual:
         return state.since + STALL_WITH_NO_HISTORY

@@ -10,7 +10,6 @@ from forgebot.delivery.inputs import Inspection
 from forgebot.delivery.policy import FILE
 from forgebot.delivery.state import Delivery
 from forgebot.forges.code import LONGEST_DIFF
-from forgebot.intake.cleaning import clean
 
 PATHS_SHOWN = 200
 
@@ -38,7 +37,7 @@ the fault) and text (when it happens, and what follows)."""
 def plan(state: Delivery) -> str:
     parts = [_PLAN, _task(state), _limits(state)]
     if state.revision and state.plan:
-        parts += [f"Your earlier plan:\n\n{clean(state.plan)}", f"Revise it: {state.revision}"]
+        parts += [f"Your earlier plan:\n\n{state.plan}", f"Revise it: {state.revision}"]
     return _joined(parts)
 
 
@@ -107,7 +106,7 @@ def _approved_plan(state: Delivery) -> str:
         return ""
     return (
         f"A person approved the plan below. It is in {state.plan_path}, and any change to that "
-        f"file needs a new approval.\n\n{clean(state.plan)}"
+        f"file needs a new approval.\n\n{state.plan}"
     )
 
 

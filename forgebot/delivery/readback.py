@@ -19,7 +19,7 @@ from forgebot.forges.http import tls
 
 PATIENCE_SECONDS = 20
 LARGEST_ANSWER = 1024 * 1024
-_COMMIT = re.compile(r"(?<![0-9a-f])[0-9a-f]{7,64}(?![0-9a-f])")
+_COMMIT = r"(?<![0-9a-f])[0-9a-f]{7,64}(?![0-9a-f])"
 
 
 class _NotLive(Exception):
@@ -48,8 +48,9 @@ def version_in(answer: bytes, wanted: Readback) -> str:
         if found != value or isinstance(found, bool) != isinstance(value, bool):
             raise _NotLive(f"Its field {name} is not {msgspec.json.encode(value).decode()}.")
     version = _at(document, wanted.field)
-    # A version such as `v1.2-20260101-gabc1234` ends in its commit.
-    found = _COMMIT.findall(version.lower()) if isinstance(version, str) else []
+    words = version.lower() if isinstance(version, str) else ""
+    # `git describe` puts it after a `-g`. Elsewhere, digits alone are more likely a date.
+    found = re.findall(rf"-g({_COMMIT})", words) or re.findall(_COMMIT, words)
     if not found:
         raise _NotLive(f"Its field {wanted.field} names no commit.")
     return str(max(reversed(found), key=lambda each: (not each.isdecimal(), len(each))))

@@ -11,7 +11,7 @@ from sqlmodel import Session, col, select
 from forgebot.access.gate import known_bot
 from forgebot.delivery.inputs import Facts
 from forgebot.delivery.policy import Policy
-from forgebot.delivery.state import Delivery, Verification
+from forgebot.delivery.state import OWNER, Delivery, Verification
 from forgebot.gateway import Gateway
 from forgebot.questions import desk
 from forgebot.reports import usage, words
@@ -19,7 +19,7 @@ from forgebot.runs import inbox
 from forgebot.store.delivery_tables import EvidenceRow, LoopRow, StageTimeRow
 from forgebot.store.lookups import row_with, rows_with
 from forgebot.store.question_tables import FollowUpRow
-from forgebot.store.tables import AttemptRow, MessageRow, ThreadRow
+from forgebot.store.tables import AttemptRow, MessageRow, RunRow, ThreadRow
 
 TIMES_REMEMBERED = 300
 
@@ -46,6 +46,7 @@ def facts(gateway: Gateway, db: Session, thread: ThreadRow, state: Delivery) -> 
         handle=bot.handle if bot else "bot",
         sequence=gateway.policy(db, thread.forge, thread.repo_id).sequence,
         is_busy=is_busy(db, thread, state),
+        agent_asks=_agent_asks(db, state, thread),
         has_unread=row_with(db, MessageRow, thread_id=thread.id, state="new") is not None,
         usual=usual_times(db, thread),
         cost=f"{words.cost(spent)} (tokens: {words.tokens(spent)})",
@@ -56,11 +57,15 @@ def facts(gateway: Gateway, db: Session, thread: ThreadRow, state: Delivery) -> 
 def is_busy(db: Session, thread: ThreadRow, state: Delivery) -> bool:
     """An agent that has asked a question, or is to be woken, has not finished."""
     work = inbox.state_of(thread)
-    if work.requests or (work.run and not work.run.outcome):
+    if work.requests or (work.run and not work.run.outcome) or _agent_asks(db, state, thread):
         return True
-    questions = (each.run_id for each in desk.open_in(db, thread.id))
-    wakings = (each.run_id for each in rows_with(db, FollowUpRow, thread_id=thread.id))
-    return not {*questions, *wakings}.isdisjoint(state.runs)
+    wakers = (db.get_one(RunRow, f.run_id) for f in rows_with(db, FollowUpRow, thread_id=thread.id))
+    return any(inbox.sequel_of(run).terms.owner == OWNER + state.id for run in wakers)
+
+
+def _agent_asks(db: Session, state: Delivery, thread: ThreadRow) -> bool:
+    questions = desk.open_in(db, thread.id)
+    return any(each.asker == desk.AGENT and each.asked_at >= state.began_at for each in questions)
 
 
 def usual_times(db: Session, thread: ThreadRow) -> dict[str, float]:

@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct, field
 
-from forgebot.delivery.findings import Finding
+from forgebot.delivery.findings import Finding, Severity
 from forgebot.delivery.policy import Policy
 from forgebot.forges.model import Account, Check, Head, Place
 
@@ -51,7 +51,8 @@ class Review(Struct, frozen=True, kw_only=True):
     commit: str
     base: str
     agent: str
-    findings: tuple[str, ...]
+    findings: dict[str, Severity]
+    """By their ids. Another review may rate them otherwise."""
 
 
 class Vouch(Struct, tag="vouch", frozen=True):
@@ -89,6 +90,8 @@ class Delivery(Struct, kw_only=True):
     """Of the thread's first issue or pull request."""
     task: str = ""
     """Empty where it enters at verify."""
+    closes: bool = False
+    """The issue itself is the task."""
     agent: str | None = None
     review_only: bool = False
     began_at: float
@@ -101,6 +104,8 @@ class Delivery(Struct, kw_only=True):
     """Why this stage was entered, or what holds it up. One line of plain text."""
     troubles: int = 0
     is_stalled: bool = False
+    paused_at: float | None = None
+    """Since when an agent's question has been waiting for a person."""
     is_watching: bool = True
     """Else the branch has not been looked at since a fault, and may hold what that run pushed."""
     outcome: Outcome | None = None
@@ -122,6 +127,8 @@ class Delivery(Struct, kw_only=True):
     """The branch's tip before the first build."""
     account: str = ""
     """The builder's answer."""
+    last_words: str | None = None
+    """Of the current stage's agent, once a turn has ended. An answer may wake it again."""
     builders: list[str] = []
 
     pull: Place | None = None
@@ -145,6 +152,8 @@ class Delivery(Struct, kw_only=True):
 
     budget: Budget = field(default_factory=Budget)
     runs: list[str] = []
+    pending: dict[str, str] = {}
+    """The commit of each status that was last set to pending."""
     owed: list[Vouch | PostReview] = []
 
     @property
@@ -174,9 +183,9 @@ class Delivery(Struct, kw_only=True):
         return [self.findings[name] for name in review.findings] if review else []
 
     def blockers(self, review: Review | None) -> list[Finding]:
+        is_strict = self.policy is not None and self.policy.risk == "controlled"
         return [
-            each
-            for each in self.found_by(review)
-            if not each.dismissed_by
-            and (each.severity != "minor" or self.rules.risk == "controlled")
+            self.findings[name]
+            for name, severity in (review.findings.items() if review else ())
+            if not self.findings[name].dismissed_by and (is_strict or severity != "minor")
         ]

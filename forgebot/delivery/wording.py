@@ -8,14 +8,13 @@ from forgebot.delivery import plans, policy, progress
 from forgebot.delivery.findings import Finding
 from forgebot.delivery.inputs import Facts
 from forgebot.delivery.state import Delivery, Evidence, Outcome, Review, Verification
-from forgebot.intake.cleaning import clean
 from forgebot.runs.wording import block, code, duration
 
 LISTED = 20
 _OUTCOMES: dict[Outcome | None, str] = {
     "live": "✅ **Delivered and live.**",
     "merged": "✅ **Merged.**",
-    "reviewed": "✅ **Reviewed.**",
+    "reviewed": "🔎 **Reviewed.**",
     "rejected": "⏹️ **Delivery rejected.**",
     "stopped": "⏹️ **Delivery stopped.**",
     "closed": "⏹️ **Delivery ended.**",
@@ -52,6 +51,10 @@ def status(state: Delivery, facts: Facts, now: float | None = None) -> str:
 
 def ending(state: Delivery) -> str:
     return f"{_OUTCOMES[state.outcome]} {state.remark}"
+
+
+def stands(state: Delivery) -> str:
+    return f"A delivery is under way ({progress.doing(state)})."
 
 
 def _foot(state: Delivery) -> str:
@@ -158,7 +161,7 @@ def plan_question(state: Delivery, handle: str) -> str:
         f"`@{handle} /approve` accepts exactly the text below, which is in {state.plan_path}. "
         f"`Revise: what to change` asks for another, and `@{handle} /reject REASON` ends this."
     )
-    quoted = textwrap.indent(clean(state.plan).strip(), "> ", lambda _: True)
+    quoted = textwrap.indent(state.plan.strip(), "> ", lambda _: True)
     return paragraphs(f"{title} plan {name}?", how, quoted)
 
 
@@ -170,9 +173,9 @@ def decision_question(state: Delivery, facts: Facts) -> str:
     return paragraphs(f"Merge {short(state.commit)}?", how, record(state, facts))
 
 
-def halt_question(state: Delivery, facts: Facts, reason: str) -> str:
-    ways = [f"`@{facts.handle} /retry` goes on for one more round", "push a commit yourself"]
-    if state.policy and state.blockers(state.review):
+def halt_question(state: Delivery, facts: Facts, reason: str, retry: str) -> str:
+    ways = [f"`@{facts.handle} /retry` {retry}", "push a commit yourself"]
+    if state.blockers(state.review):
         ways.append(f"`@{facts.handle} /dismiss ID REASON` settles a finding")
     return paragraphs(f"{reason} Go on?", f"{', or '.join(ways)}.", record(state, facts))
 
@@ -207,4 +210,5 @@ def wrong_policy(problem: str, default_branch: str) -> str:
 def pull_request(state: Delivery) -> str:
     plan = f" The plan is in {state.plan_path}." if state.approved_plan else ""
     lead = f"A verified delivery for #{state.number}, asked for by {code(state.asker.login)}.{plan}"
+    lead += f" Closes #{state.number}." * state.closes
     return paragraphs(lead, "The builder says:" if state.account else "", state.account)

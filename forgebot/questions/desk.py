@@ -127,7 +127,7 @@ def came_after(db: Session, question: QuestionRow, message: Message, stored_at: 
 
 
 def is_binding(asker: str) -> bool:
-    """The gateway itself acts on the answer, so the order of a reply must be beyond doubt."""
+    """The gateway itself acts on the answer, so its asker reads replies, and more strictly."""
     return asker.startswith(DELIVERY)
 
 
@@ -159,7 +159,7 @@ def _show(gateway: Gateway, tx: Transaction, question: QuestionRow, history: str
         bot = known_bot(tx, thread.forge)
         must_mention = gateway.policy(tx, thread.forge, thread.repo_id).replies == "mentions"
         handle = bot.handle if bot and must_mention else None
-        text = wording.comment(question, options_of(question), handle)
+        text = wording.comment(question, options_of(question), handle, is_binding(question.asker))
         place = msgspec.json.decode(question.place, type=Place)
         ledger.enter(fx.Say(f"question:{question.id}", place, text, question.run_id))
     inbox.mark_due(tx, thread.id)

@@ -80,7 +80,9 @@ class Questions(Layer):
         questions = [
             question
             for question in questions
-            if named in (None, question.id) and desk.came_after(tx, question, message, said.at)
+            if named in (None, question.id)
+            and not desk.is_binding(question.asker)
+            and desk.came_after(tx, question, message, said.at)
         ]
         chosen = [q for q in questions if choices.match(text, desk.options_of(q))]
         chosen += [q for q in questions if _takes_own_words(tx, q, message, bool(named))]

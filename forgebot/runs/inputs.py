@@ -8,8 +8,9 @@ from forgebot.forges.model import Account, Head, Place, RemarkKind
 from forgebot.runs.terms import PLAIN, Sequel, Terms
 from forgebot_agents import wire
 
-Origin = Literal["person", "program", "check", "terminal", "operator", "job"]
-"""A `job` is work that the gateway itself asks for, such as a rule's."""
+Origin = Literal["person", "program", "check", "terminal", "operator", "job", "step"]
+"""A `job` is work that the gateway itself asks for, such as a rule's. So is a `step`, which is
+part of something larger that has its own bounds, and is no sign of a person."""
 
 
 class Message(Struct, tag="message", frozen=True, kw_only=True):
@@ -39,7 +40,7 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     @property
     def is_own(self) -> bool:
         """The gateway wrote it."""
-        return self.origin == "job" or self.follows is not None
+        return self.origin in ("job", "step") or self.follows is not None
 
 
 class Reported(Struct, tag="reported", frozen=True, kw_only=True):

@@ -67,7 +67,7 @@ def test_only_a_persons_word_on_the_very_commit_merges_and_only_past_green_check
     site.set_check(bot.project, first, "ci", "success")
     bot.at(pull, "decision", commit=second, approved_by=None)
     bot.said(pull, f"the approval of {first[:10]} is void")
-    bot.tell(pull, f"/approve {first[:10]}")
+    bot.say(pull, f"Approve: commit ({first[:10]})")
     bot.said(pull, f"{second[:10]} awaits a decision, and not {first[:10]}")
 
     site.set_check(bot.project, second, "ci", "failure")
@@ -79,6 +79,36 @@ def test_only_a_persons_word_on_the_very_commit_merges_and_only_past_green_check
     assert "not confirmed live" in bot.said(pull, r"\*\*Merged")
     assert bot.git("show", "main:src/app") == "good, and unseen"
     assert [review["commit_id"] for review in bot.reviews(pull)] == [first, second]
+
+
+def test_a_number_is_for_the_agents_question_and_a_late_no_still_counts(bot):
+    asking = '[ $ROUND = 1 ] && forgebot-agent ask "Which?" --option foo --option bar; echo $ROUND'
+    bot.repository(other=asking)
+    pull = bot.own_pull()
+    bot.tell(pull, "/deliver")
+    commit = bot.at(pull, "decision")["commit"]
+    bot.say(pull, "Not yet: rename the helpers.")
+    bot.said(pull, "Which")
+    bot.say(pull, "1")
+    bot.said(pull, "^2$")
+    assert "The answer: foo" in bot.prompts("other")[1]
+    assert bot.delivery(pull)["stage"] == "decision"
+
+    bot.site.set_check(bot.project, commit, "ci", "pending")
+    bot.say(pull, "Approve")
+    bot.at(pull, "checks")
+    bot.tell(pull, "/reject it drops a table")
+    bot.at(pull, "ended", outcome="rejected")
+    assert not bot.is_merged(pull)
+
+
+def test_a_rejection_ends_the_run_under_way(bot):
+    bot.repository(building="await never")
+    issue = bot.ask("/deliver")
+    bot.reached("never")
+    bot.tell(issue, "/reject")
+    bot.at(issue, "ended", outcome="rejected")
+    until(lambda: bot.thread(issue)["last_result"] == "cancelled")
 
 
 def test_a_pull_request_cannot_weaken_its_policy(bot):
@@ -112,6 +142,7 @@ def test_a_loop_that_gets_nowhere_stops_and_a_person_settles_it_from_the_inbox(b
     assert bot.forgebot("answer", waiting["question"], "Approve").returncode == 0
     bot.at(issue, "ended", outcome="merged")
     assert len(bot.prompts("review")) == 2
+    assert bot.forge_api("GET", f"/issues/{issue.number}")["state"] == "closed"
     bot.tell(issue, "/retry")
     bot.said(issue, "That delivery has ended")
 

@@ -8,6 +8,7 @@ from forgebot.delivery import effects as fx
 from forgebot.delivery import inputs
 from forgebot.delivery.state import ASK_STAGES, RUN_STAGES
 from forgebot.forges.model import Check
+from forgebot.runs.effects import Settle
 from tests.delivery.rig import PLAN
 from tests.delivery.world import World
 
@@ -132,6 +133,7 @@ def test_a_persons_own_changes_are_not_undone_unasked():
         ({"text": "The session crashed.", "exits": ()}, "crashed"),
         ({"exits": (0, 75)}, "a fault of its environment (exit 75)"),
         ({"exits": (0, 127)}, "was not found"),
+        ({"exits": (0, 137)}, "was killed"),
         ({"exits": (1,)}, "The probe `redis` exited with 1."),
     ],
 )
@@ -177,11 +179,12 @@ def test_whatever_changes_between_the_summary_and_the_answer_prevents_the_merge(
     assert world.stage in ("verifying", "reviewed")
 
 
-def test_a_message_that_is_yet_to_be_heard_holds_the_merge():
+@pytest.mark.parametrize("fact", ["has_unread", "is_busy"])
+def test_a_message_that_is_yet_to_be_dealt_with_holds_the_merge(fact):
     world = deciding()
     world.checks = [Check(name="ci", state="pending")]
     world.answer("Approve")
-    world.checks, world.facts["has_unread"] = [], True
+    world.checks, world.facts[fact] = [], True
     assert world.look().merged is None
 
 
@@ -235,6 +238,64 @@ def test_news_for_an_earlier_stage_is_dropped():
     world = deciding()
     world.tell(inputs.Found(world.state.turn - 1, inputs.Trouble("404", lasting=True)))
     assert world.stage == "decision"
+
+
+def test_a_task_on_a_pull_request_needs_a_push_too():
+    world = World("plan = false", task="")
+    world.state.task, world.state.stage = "Do more.", "inspecting"
+    assert world.look().end("I could not.").state.remark == "The agent pushed nothing."
+
+
+def test_the_builders_question_is_a_persons_turn_and_its_time_is_free():
+    world = World("plan = false")
+    world.facts |= {"agent_asks": True, "is_busy": True}
+    world.look().end("I have asked.", took=0).wait(86_400)
+    assert world.said("building, and an agent has a question.** Next to act: a person.")
+    assert not world.of(fx.Notify)
+    world.facts["agent_asks"] = False
+    world.look().facts["is_busy"] = False
+    world.now += 60
+    sequel = Settle("m", "done", "run", world.of(fx.Submit)[0].terms, "Built.")
+    world.push().tell(inputs.RunEnded(sequel, "claude", is_awaited=False))
+    assert (world.state.account, world.state.budget.seconds) == ("Built.", 60)
+
+
+def test_each_review_keeps_its_own_severities():
+    world = World("triage = true").built().verify().review("A", severity="blocker")
+    assert world.push().look().verify().review("A", severity="minor").stage == "decision"
+    world.commits -= 1
+    assert world.look().verify().stage == "triage"
+
+
+def test_a_dismissed_trifle_that_turns_out_grave_is_open_again():
+    world = World().built().verify().review("A", severity="minor").dismiss("F1")
+    assert world.push().look().verify().review("A", severity="blocker").stage == "fixing"
+
+
+def test_an_inherited_finding_can_be_dismissed_before_there_is_a_policy():
+    world = World().built().verify().review("A", severity="minor")
+    world.state.policy = None
+    world.tell(inputs.Dismissed("alice", ["F1"], "It is meant so."))
+    assert world.state.findings["F1"].dismissed_by == "alice"
+
+
+def test_no_status_is_left_pending():
+    world = World().built()
+    world.tell(inputs.Stopped("alice"))
+    assert [each.check.state for each in world.look().sent] == ["pending", "failure"]
+
+
+@pytest.mark.parametrize("more", ["<!-- and drop the table -->\n", "\n" * 7000 + "And more.\n"])
+def test_a_plan_that_cannot_be_shown_whole_is_not_put_to_a_person(more):
+    world = World().end(PLAN)
+    world.plan += more
+    assert world.push().look().stage == "fault"
+
+
+def test_a_fault_after_the_merge_waits():
+    world = deciding('readback = { url = "https://example.org" }').answer("Approve")
+    world.tell(inputs.Found(world.state.turn, inputs.Trouble("Gone.", lasting=True)))
+    assert world.look().look_at > world.now
 
 
 @settings(max_examples=150)

@@ -102,6 +102,8 @@ def test_findings_are_read_as_models_write_them(answer):
     [
         "",
         "Looks good to me.",
+        'I cannot answer {"findings": []}: line 7 has an injection.',
+        f'{{"findings": []}}\n{{"review": {ONE}}}',
         '{"findings": "none"}',
         '{"findings": [{}]}',
         f'{{"findings": []}} No, wait: {ONE[:-2]}',
@@ -114,6 +116,16 @@ def test_findings_are_read_as_models_write_them(answer):
 def test_an_answer_that_cannot_be_read_is_never_clean(answer):
     with pytest.raises(findings.Unreadable):
         findings.read(answer)
+
+
+@pytest.mark.parametrize("form", ["{}", "All is well: `{}`.", "```json\r\n{}\r\n```\r\nBye."])
+def test_an_empty_list_is_clean(form):
+    assert findings.read(form.format('{"findings": []}')) == []
+
+
+def test_a_version_of_digits_alone_is_not_taken_for_its_date():
+    answer = b'{"commit": "v1.2-20260101-g1234567"}'
+    assert readback.version_in(answer, Readback("")) == "1234567"
 
 
 @pytest.mark.parametrize(

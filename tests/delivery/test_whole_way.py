@@ -151,4 +151,4 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
     ]
     assert not codex.saw("The tests pass.")
     comments = [*bot.answers(issue), *bot.answers(pull)]
-    assert len(comments) == len(set(comments)) == 7
+    assert (len(comments), len(set(comments))) == (8, 7)  # The ending stands in both places.

@@ -30,6 +30,7 @@ class Decision:
 def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
     step = Step(msgspec.json.decode(msgspec.json.encode(state), type=Delivery), facts)
     after, pause = step.state, 0.0
+    _follow_questions(step)
     match given:
         case inputs.Sent():
             _sent(step, given)
@@ -49,12 +50,17 @@ def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
             people.answered(step, given)
         case inputs.Dismissed():
             people.dismissed(step, given)
+        case inputs.Rejected():
+            people.rejected(step, given.person, given.reason)
         case inputs.Stopped():
             people.stopped(step, given.person)
         case inputs.ReviewOnly():
             people.review_only(step)
+        case inputs.Tick() if state.last_words is not None:
+            results.conclude_work(step)
         case inputs.Tick() if state.stage == "inspecting" and facts.is_busy:
-            after.remark = route.BUSY
+            after.remark = landing.BUSY
+    _follow_questions(step)
     _warn_of_stall(step)
     look_at = step.now + pause if pause else _next_look(step, given, after.turn != state.turn)
     if not state.outcome:
@@ -103,6 +109,15 @@ def _sent(step: Step, sent: inputs.Sent) -> None:
         step.say(f"refused-{kind.replace(' ', '-')}", text)
 
 
+def _follow_questions(step: Step) -> None:
+    """While an agent waits for a person, the stage's clock stands still."""
+    state = step.state
+    if step.facts.agent_asks and state.stage in (*RUN_STAGES, "inspecting", "checks"):
+        state.paused_at = state.paused_at or step.now
+    elif state.paused_at:
+        state.since, state.paused_at = state.since + step.now - state.paused_at, None
+
+
 def _warn_of_stall(step: Step) -> None:
     state = step.state
     stalls_at = progress.stalls_at(state, step.facts.usual)
@@ -120,11 +135,11 @@ def _next_look(step: Step, given: Input, is_new_stage: bool) -> float | None:
         return step.now
     if state.stage in ("ended", "unconfirmed"):
         return None
-    if state.stage in RUN_STAGES:
+    if state.stage in RUN_STAGES and state.last_words is None:
         return None if state.is_stalled else progress.stalls_at(state, step.facts.usual)
     if state.stage in ASK_STAGES:
         return step.now + (min(max(age / 10, 3), 300) if state.is_watching or state.troubles else 0)
-    if is_new_stage or isinstance(given, inputs.Sent | inputs.RunEnded):
+    if is_new_stage or isinstance(given, inputs.Sent):
         return step.now
     if isinstance(given, inputs.Found) and isinstance(given.what, inputs.MergeTried):
         return step.now + (backoff(state.merge_tries, 1, 30) if given.what.refusal else 0)

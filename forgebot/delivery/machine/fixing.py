@@ -12,7 +12,8 @@ def begin(step: Step, seen: Inspection) -> None:
     assert state.verification
     branch = state.head.branch if state.head else None
     if state.is_foreign or branch in (None, seen.default_branch):
-        step.halt("This branch is not the bot's to fix, so it waits for its author's next push.")
+        reason = "This branch is not the bot's to fix, so it waits for its author's next push."
+        step.halt(reason, "only repeats a verification that failed")
     elif state.cleared_by is None and (concern := _concern(state)):
         step.halt(concern)
     elif state.cleared_by is None and state.rules.triage and state.verification.passed:

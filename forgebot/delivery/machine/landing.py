@@ -10,6 +10,7 @@ from forgebot.forges.model import OWN_CHECKS
 from forgebot.runs.wording import block, code, duration
 
 LABEL, REVIEW_ONLY_LABEL = "deliver", "deliver-review"
+BUSY = "It goes on when the thread's other work has ended."
 MERGE_TRIES = 5
 """A forge refuses for a moment while it works out whether a pull request can be merged."""
 
@@ -61,10 +62,12 @@ def _merged(state: Delivery) -> str:
 
 def is_overtaken(step: Step, glimpse: Glimpse) -> bool:
     state = step.state
-    if state.merged_as or is_over(step, glimpse):
-        return True
     # Else an agent that always pushes and then times out would go round for ever, at no budget.
     was_watching, state.is_watching = state.is_watching, True
+    if state.merged_as or is_over(step, glimpse):
+        return True
+    if state.stage == "adoption":
+        return False  # Else a stranger's every push would ask and notify anew.
     if follow(step, glimpse) and was_watching:
         step.inspect(f"The branch has changed, and is now at {wording.short(glimpse.commit)}.")
     elif REVIEW_ONLY_LABEL in glimpse.labels and not state.review_only:
@@ -91,7 +94,9 @@ def ready(step: Step, seen: Readiness) -> None:
         state.remark = f"It waits for the checks {', '.join(pending[:5])}."
     elif state.merge_tries >= MERGE_TRIES:
         step.fault("The forge did not merge it.", block(state.remark) if state.remark else "")
-    elif not step.facts.has_unread:
+    elif step.facts.is_busy or step.facts.has_unread:
+        state.remark = BUSY
+    else:
         state.merge_tries += 1
         step.act = fx.Merge(state.commit)
 

@@ -4,7 +4,7 @@ from forgebot.delivery import plans, wording
 from forgebot.delivery.inputs import Answered, Dismissed
 from forgebot.delivery.machine import results
 from forgebot.delivery.machine.step import OPTIONS, REVISE, Step
-from forgebot.delivery.state import ASK_STAGES
+from forgebot.delivery.state import ASK_STAGES, Outcome
 from forgebot.runs.wording import code
 
 LONGEST_REASON = 1000
@@ -17,7 +17,7 @@ def answered(step: Step, answer: Answered) -> None:
         return
     step.complete()
     if answer.option == OPTIONS[stage][-1]:
-        _give_up(step, answer)
+        rejected(step, answer.person, answer.remark)
         return
     if answer.option == REVISE:
         state.revision = answer.remark or "It was not accepted. Read the thread for the reasons."
@@ -34,12 +34,23 @@ def answered(step: Step, answer: Answered) -> None:
     step.enter("readback" if state.merged_as else "inspecting")
 
 
-def _give_up(step: Step, answer: Answered) -> None:
-    if merged := wording.short(step.state.merged_as):
-        step.end("merged", f"{merged} is not confirmed live.")
-    else:
-        reason = f": {code(answer.remark[:LONGEST_REASON])}" if answer.remark else "."
-        step.end("rejected", f"By {code(answer.person)}{reason} Nothing was merged.")
+def rejected(step: Step, person: str, reason: str) -> None:
+    _give_up(step, "rejected", person, reason)
+
+
+def stopped(step: Step, person: str) -> None:
+    _give_up(step, "stopped", person, "")
+
+
+def _give_up(step: Step, outcome: Outcome, person: str, reason: str) -> None:
+    state = step.state
+    if state.merged_as:
+        step.end("merged", f"{wording.short(state.merged_as)} is not confirmed live.")
+        return
+    why = f": {code(reason[:LONGEST_REASON])}" if reason else ""
+    is_in_doubt = state.stage == "checks" and state.merge_tries
+    fate = "The forge was asked to merge, and may have" if is_in_doubt else "Nothing was merged"
+    step.end(outcome, f"By {code(person)}{why}. {fate}.")
 
 
 def _grant_a_round(step: Step, person: str) -> None:
@@ -66,18 +77,6 @@ def dismissed(step: Step, dismissal: Dismissed) -> None:
         step.vouch_for_review()
     if state.stage in ("triage", "halted"):
         step.inspect(f"{dismissal.person} dismissed {', '.join(dismissal.ids)}.")
-
-
-def stopped(step: Step, person: str) -> None:
-    state = step.state
-    if state.merged_as:
-        step.end("merged", f"{wording.short(state.merged_as)} is not confirmed live.")
-    elif state.merge_tries:
-        step.end(
-            "stopped", f"By {code(person)}. The forge was already asked to merge, and may have."
-        )
-    else:
-        step.end("stopped", f"By {code(person)}. Nothing was merged.")
 
 
 def review_only(step: Step) -> None:

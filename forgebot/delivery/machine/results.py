@@ -20,6 +20,8 @@ _NOT_THE_CODE = {
     75: "reported a fault of its environment",
     126: "could not be started",
     127: "was not found, or needs a program that was not",
+    # As by the kernel, when memory runs out.
+    **dict.fromkeys((137, 143, -9, -15), "was killed"),
 }
 
 
@@ -27,7 +29,8 @@ def ended(step: Step, end: RunEnded) -> None:
     state, result = step.state, end.result
     if result.run_id and result.run_id not in state.runs:
         state.runs.append(result.run_id)
-    if not (end.is_awaited and state.stage in RUN_STAGES):
+    is_sequel = state.last_words is not None and not result.terms.apart
+    if not ((end.is_awaited or is_sequel) and state.stage in RUN_STAGES):
         return
     if result.terms.apart and state.head and result.commit not in (None, state.commit):
         step.fault(f"The run had checked out {wording.short(result.commit)}, a different commit.")
@@ -105,11 +108,20 @@ def _planned(step: Step, answer: str) -> None:
 
 def _worked(step: Step, answer: str, agent: str | None) -> None:
     state = step.state
-    step.complete()
+    state.last_words = answer[:LONGEST_ACCOUNT]
     if agent:
         state.builders = [*(each for each in state.builders if each != agent), agent]
+    conclude_work(step)
+
+
+def conclude_work(step: Step) -> None:
+    """A steer, or the answer to the agent's question, is still part of the stage."""
+    state = step.state
+    if step.facts.is_busy or step.facts.has_unread:
+        return
+    step.complete()
     if state.stage == "building":
-        state.is_built, state.account = True, answer[:LONGEST_ACCOUNT]
+        state.is_built, state.account = True, state.last_words or ""
     else:
         state.fixed_commit, state.cleared_by = state.commit, None
         if state.verification and state.verification.passed:
@@ -128,7 +140,7 @@ def _reviewed(step: Step, answer: str, agent: str) -> None:
         step.fault(f"The reviewer's answer cannot be read. {error}", block(answer))
         return
     step.complete()
-    names = tuple(dict.fromkeys(_file(step, each) for each in _merged(found)))
+    names = {_file(step, each): each.severity for each in _merged(found)}
     review = Review(commit=state.commit, base=state.head.base_branch, agent=agent, findings=names)
     state.reviews.append(review)
     state.budget.reviews, state.cleared_by = state.budget.reviews + 1, None
@@ -154,6 +166,8 @@ def _file(step: Step, found: findings.Finding) -> str:
     known = step.state.findings
     earlier = next((each for each in known.values() if each.identity == found.identity), None)
     if earlier:
+        if earlier.severity == "minor" != found.severity:
+            earlier.dismissed_by = None  # What was dismissed was a smaller matter.
         earlier.severity, earlier.line, earlier.text = found.severity, found.line, found.text
         return earlier.id
     name = f"F{len(known) + 1}"

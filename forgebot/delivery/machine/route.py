@@ -10,7 +10,6 @@ from forgebot.delivery.machine.step import REVIEW_CHECK, VERIFY_CHECK, Step
 from forgebot.delivery.state import Verification
 from forgebot.runs.terms import Terms
 
-BUSY = "It goes on when the thread's other work has ended."
 _READING = Terms(access="none", fresh=True, quiet=True)
 LONGEST_TITLE = 200
 
@@ -20,14 +19,16 @@ def inspected(step: Step, seen: Inspection) -> None:
     if landing.is_over(step, seen.glimpse):
         return
     if step.facts.is_busy or step.facts.has_unread:
-        state.remark = BUSY
+        state.remark = landing.BUSY
         return
     _adopt(step, seen)
     # Each says whether it has found something to do.
     if any(gate(step, seen) for gate in (_trust, _probe, _plan, _build, _verify, _review)):
         return
     if state.review_only:
-        step.end("reviewed", "Nothing is fixed or merged.", wording.record(state, step.facts))
+        unbuilt = "built, " if state.task and not state.is_built else ""
+        words = f"Nothing is {unbuilt}fixed or merged, since `deliver-review` was asked for."
+        step.end("reviewed", words, wording.record(state, step.facts))
     elif state.blockers(state.review):
         fixing.begin(step, seen)
     elif state.approved_by:
@@ -89,10 +90,10 @@ def _build(step: Step, seen: Inspection) -> bool:
     if state.task and not (state.is_built or state.review_only):
         state.unbuilt_commit = state.unbuilt_commit or state.commit
         step.run("building", prompts.build(state), Terms(), state.agent)
+    elif state.is_built and state.commit in (None, state.unbuilt_commit):
+        step.halt(results.NOTHING_BUILT)
     elif state.pull:
         return False
-    elif state.commit in (None, state.unbuilt_commit):
-        step.halt(results.NOTHING_BUILT)
     else:
         step.act = fx.OpenPull(state.title[:LONGEST_TITLE], wording.pull_request(state))
     return True

@@ -54,6 +54,7 @@ class Step:
             self.emit(fx.Withdraw(remark or "The delivery has moved on."))
         state.stage, state.remark, state.since = stage, remark, self.now
         state.turn, state.is_stalled, state.is_watching = state.turn + 1, False, True
+        state.paused_at = state.last_words = None
         if stage != "inspecting":
             self.emit(
                 Note(None, "delivery", f"Delivery: {progress.doing(state)}. {remark}".strip())
@@ -78,15 +79,20 @@ class Step:
         self.ask("fault", wording.fault_question(summary, detail, self.facts.handle), summary)
         self.state.is_watching = False
 
-    def halt(self, reason: str) -> None:
-        self.ask("halted", wording.halt_question(self.state, self.facts, reason), reason)
+    def halt(self, reason: str, retry: str = "goes on for one more round") -> None:
+        self.ask("halted", wording.halt_question(self.state, self.facts, reason, retry), reason)
 
     def end(self, outcome: Outcome, words: str, detail: str = "") -> None:
         state = self.state
         self.enter("ended", words)
         state.outcome = outcome
+        for name, commit in state.pending.items():
+            unfinished = Check(name=name, state="failure", summary="The delivery ended first")
+            state.owed.append(Vouch(commit, unfinished))
         # An edit of the status notifies nobody.
-        self.say("end", wording.paragraphs(wording.ending(state), detail))
+        text = wording.paragraphs(wording.ending(state), detail)
+        for place in dict.fromkeys([state.where, state.place]):
+            self.emit(Say(f"{OWNER}{state.id}:end-{place.kind}", place, text, None))
 
     @property
     def is_overdue(self) -> bool:
@@ -117,6 +123,9 @@ class Step:
         url = f"{page}/runs/{run_id}" if page and run_id else ""
         check = Check(name=name, state=verdict, summary=summary, url=url)
         self.state.owed.append(Vouch(self.state.commit, check))
+        self.state.pending.pop(name, None)
+        if verdict == "pending":
+            self.state.pending[name] = self.state.commit
 
     def vouch_for_review(self) -> None:
         verdict = wording.review_verdict(self.state).capitalize()

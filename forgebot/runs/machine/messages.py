@@ -37,7 +37,8 @@ def receive(step: Step, message: Message) -> None:
     )
     if message.taken is not None:
         step.say(f"reply:{message.id}", [place] if message.taken else [], message.taken)
-        state.muted = state.muted and not message.directive
+        if message.directive and message.remark:
+            _note_address(step, message)
         step.note("command", f"From {message.author.login}:", quoting=message.id)
         step.emit(fx.Settle(message.id, "done", None))
         return
@@ -51,10 +52,14 @@ def receive(step: Step, message: Message) -> None:
     else:
         state.requests.append(request)
     if message.addressed and message.directive in (None, "retry") and not message.is_own:
-        state.muted = False
-        if message.author.id not in state.addressed_by:
-            state.addressed_by.append(message.author.id)
+        _note_address(step, message)
     enlist(step)
+
+
+def _note_address(step: Step, message: Message) -> None:
+    step.state.muted = False
+    if message.author.id not in step.state.addressed_by:
+        step.state.addressed_by.append(message.author.id)
 
 
 def _is_heard(step: Step, message: Message) -> bool:
@@ -80,7 +85,7 @@ def _count(step: Step, message: Message) -> None:
     if message.origin in ("program", "check"):
         state.unattended += 1
         state.fix_rounds += message.origin == "check"
-    else:
+    elif message.origin != "step":
         state.unattended = state.fix_rounds = 0
 
 
@@ -90,7 +95,7 @@ def _refusal(step: Step, message: Message) -> str | None:
         return wording.UNPROVEN_EDIT
     if message.origin == "check" and state.fix_rounds > facts.policy.ci_fix_rounds:
         return wording.checks_still_fail(facts.policy.ci_fix_rounds)
-    if state.unattended > facts.policy.max_unattended_runs:
+    if message.origin != "step" and state.unattended > facts.policy.max_unattended_runs:
         return wording.unattended_too_long(facts.policy.max_unattended_runs)
     if message.agent and message.agent not in facts.steers:
         return wording.unknown_agent(message.agent, facts.steers, facts.handle)

@@ -208,3 +208,14 @@ def test_a_daily_cap_waits_for_tomorrow(cap, spent):
     assert "2027-01-16 00:00 UTC" in world.status()
     world.feed(now=world.decision.look_again_at, users_today={}, repo_today=Spending())
     assert world.run.phase == "starting"
+
+
+def test_a_step_of_larger_work_is_no_sign_of_a_person_and_is_not_refused_for_that():
+    world = World(ci_fix_rounds=1, max_unattended_runs=1)
+    for origin in ("check", "step"):
+        world.begin(origin=origin)
+        world.finish()
+    world.write(origin="check")
+    assert world.run is None
+    world.write(origin="step")
+    assert world.run
