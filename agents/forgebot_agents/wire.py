@@ -84,6 +84,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """An agent that is working and silent for this long is ended. 0 is no limit."""
     abandon_seconds: float = 1800
     """A person's session with no input or output for this long ends by itself."""
+    tool_servers: tuple[str, ...] = ()
+    """MCP servers for the agent. `forgebot-agent NAME --mcp` serves each over pipes."""
 
 
 class Prompt(Struct, frozen=True):

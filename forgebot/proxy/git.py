@@ -1,20 +1,23 @@
 """Git's smart HTTP, streamed to the forge with the bot's credential added."""
 
 from collections.abc import AsyncIterator
+from contextlib import closing
 
 import httpx
 import structlog
 from starlette.requests import Request
 from starlette.responses import Response
 
-from forgebot.errors import ForgeError, Refusal
+from forgebot.errors import ForgebotError, ForgeError, Refusal
 from forgebot.forges.model import Repo
 from forgebot.proxy import push, upstream
+from forgebot.proxy.arrival import Arrival
 from forgebot.proxy.auth import Caller, calling_agent
 
 log = structlog.get_logger()
 
 FETCH, PUSH = "git-upload-pack", "git-receive-pack"
+LONGEST_REASON = 2000
 _FORWARDED = ("accept", "accept-encoding", "content-type", "git-protocol", "user-agent")
 
 
@@ -59,23 +62,32 @@ async def receive(request: Request) -> Response:
         start += chunk
         asked = push.parse(start)
     reasons = push.objections(asked, target.may_push, target.repo.default_branch, target.branches)
-    if reasons or not asked.updates:
-        async for _ in rest:  # Git reads no answer until it has sent its pack.
-            pass
-        if reasons:
-            log.warning("push refused", run=caller.session.run_id, reasons=reasons)
-        # With no commands, it is the probe that precedes a large push.
-        answer = push.report(asked, reasons) if reasons else b""
-        return Response(answer, media_type=f"application/x-{PUSH}-result")
+    with closing(Arrival(caller, target.repo, asked, start, rest)) as arrival:
+        if asked.updates and not reasons and (reason := await _objection(arrival)):
+            reasons = {update.ref: reason for update in asked.updates}
+        if reasons or not asked.updates:
+            async for _ in rest:  # Git reads no answer until it has sent its pack.
+                pass
+            if reasons:
+                log.warning("push refused", run=caller.session.run_id, reasons=reasons)
+            # With no commands, it is the probe that precedes a large push.
+            answer = push.report(asked, reasons) if reasons else b""
+            return Response(answer, media_type=f"application/x-{PUSH}-result")
+        log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
+        body, more = arrival.whole(), ("content-length",)
+        return upstream.Relay(await _forward(caller, request, target.repo, PUSH, body, more))
 
-    async def whole() -> AsyncIterator[bytes]:
-        yield start
-        async for chunk in rest:
-            yield chunk
 
-    log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
-    more = ("content-length",)
-    return upstream.Relay(await _forward(caller, request, target.repo, PUSH, whole(), more))
+async def _objection(arrival: Arrival) -> str | None:
+    gateway = arrival.caller.gateway
+    for layer in gateway.layers:
+        try:
+            reason = await layer.object_to(arrival)
+        except ForgebotError as error:
+            reason = f"the push could not be checked, so try it again: {error}"
+        if reason:
+            return " ".join(gateway.mask(reason).split())[:LONGEST_REASON]
+    return None
 
 
 async def _forward(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from forgebot.errors import Refusal
 from forgebot.runs.grant import OWN_NAMESPACE
@@ -12,7 +12,7 @@ _FLUSH = b"0000"
 _LONGEST_BAND = 990
 _OID = rb"(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _SHALLOW = re.compile(rb"shallow %s\n?" % _OID)
-_COMMAND = re.compile(rb"%s (%s) ([^\x00-\x20\x7f]+)(?:\x00([ -~]*))?\n?" % (_OID, _OID))
+_COMMAND = re.compile(rb"(%s) (%s) ([^\x00-\x20\x7f]+)(?:\x00([ -~]*))?\n?" % (_OID, _OID))
 _FUNNY = re.compile(r"\.\.|//|/\.|\.lock(/|$)|[/.]$|@\{|[~^:?*\[\\]")
 
 
@@ -20,12 +20,16 @@ _FUNNY = re.compile(r"\.\.|//|/\.|\.lock(/|$)|[/.]$|@\{|[~^:?*\[\\]")
 class Update:
     ref: str
     deletes: bool
+    old: str = field(default="", compare=False)
+    new: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
 class Push:
     updates: tuple[Update, ...]
     capabilities: frozenset[str]
+    length: int = field(default=0, compare=False)
+    """Of the commands, in bytes. The pack follows them."""
 
 
 def parse(start: bytes) -> Push | None:
@@ -35,7 +39,7 @@ def parse(start: bytes) -> Push | None:
     position = 0
     while len(header := start[position : position + 4]) == 4:
         if header == _FLUSH:
-            return Push(tuple(updates), frozenset(capabilities))
+            return Push(tuple(updates), frozenset(capabilities), position + len(_FLUSH))
         length = int(header, 16) if re.fullmatch(rb"[0-9a-f]{4}", header) else 0
         if length <= 4 or position + length > MAX_COMMAND_BYTES:
             raise Refusal(
@@ -46,9 +50,9 @@ def parse(start: bytes) -> Push | None:
             break
         position += length
         if command := _COMMAND.fullmatch(line):
-            ref = command[2].decode(errors="surrogateescape")
-            updates.append(Update(ref, deletes=not command[1].strip(b"0")))
-            capabilities += (command[3] or b"").decode().split()
+            old, new, ref = (part.decode(errors="surrogateescape") for part in command.groups()[:3])
+            updates.append(Update(ref, not new.strip("0"), old, new))
+            capabilities += (command[4] or b"").decode().split()
         elif not _SHALLOW.fullmatch(line):
             raise Refusal("Only plain pushes are allowed; signed ones are not.")
     return None

@@ -43,6 +43,10 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
         return self.origin in ("job", "step") or self.follows is not None
 
 
+class CaughtUp(Struct, tag="caught_up", frozen=True):
+    """The agent has learnt elsewhere what the passing messages before this one say."""
+
+
 class Reported(Struct, tag="reported", frozen=True, kw_only=True):
     session: str
     event: wire.Event
@@ -77,4 +81,4 @@ class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):
 
 
 SessionInput = Reported | Replied | Launched | LaunchFailed | SessionEnded
-Input = Message | SessionInput
+Input = Message | CaughtUp | SessionInput

@@ -50,7 +50,12 @@ async def _start(
             tuple(line for layer in gateway.layers for line in layer.advise(db, thread, run.terms)),
         )
 
-    row, policy, names, advice = await gateway.db.read(look)
+    def tool_servers(db: Session) -> tuple[str, ...]:
+        return tuple(name for layer in gateway.layers for name in layer.tool_servers(db, thread))
+
+    (row, policy, names, advice), servers = await gateway.db.read(
+        lambda db: (look(db), tool_servers(db))
+    )
     if thread.forge not in gateway.forges or row.host not in gateway.hosts:
         raise Refusal("Its forge or host is no longer configured.")
     settings, host = gateway.settings, gateway.hosts[row.host]
@@ -80,6 +85,7 @@ async def _start(
         read_only=run.terms.access != "edit",
         stall_seconds=policy.stall_minutes * 60,
         abandon_seconds=policy.abandon_minutes * 60,
+        tool_servers=servers,
     )
     await host.bridge.start(
         [str(host.settings.python or sys.executable), "-I", "-m", "forgebot_agents.runner"],

@@ -20,6 +20,7 @@ from forgebot.store.tables import ThreadRow
 
 if TYPE_CHECKING:
     from forgebot.gateway import Gateway
+    from forgebot.proxy.arrival import Arrival
 
 
 class Layer:
@@ -82,6 +83,14 @@ class Layer:
     def advise(self, db: Session, thread: ThreadRow, terms: Terms) -> Iterable[str]:
         """More lines for the note that tells an agent its tools."""
         return ()
+
+    def tool_servers(self, db: Session, thread: ThreadRow) -> Iterable[str]:
+        """For the run that is being launched. `forgebot-agent NAME --mcp` serves each."""
+        return ()
+
+    async def object_to(self, push: "Arrival") -> str | None:
+        """Why a push that its grant allows is refused after all, in one line."""
+        return None
 
     # Questions
 

@@ -36,6 +36,8 @@ class Terms(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """None is all of them."""
     depth: int = 0
     """How many events led up to it."""
+    passing: bool = False
+    """It is only for the run that it follows: it starts none, and ends with that one."""
 
     @property
     def apart(self) -> bool:

@@ -1,8 +1,8 @@
 """The interface between the runner and one agent protocol."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, Protocol
 
@@ -10,6 +10,7 @@ from forgebot_agents.profiles import Profile
 from forgebot_agents.wire import Ending, Prompt, Usage
 
 Activity = Literal["text", "thought", "tool", "result", "notice"]
+TOOL_VARIABLES = ("FORGEBOT_GATEWAY", "FORGEBOT_TOKEN")
 
 
 class Listener(Protocol):
@@ -53,6 +54,8 @@ class Setting:
 
     It raises FileNotFoundError when the program is not on the agent's path.
     """
+    tool_servers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """MCP servers to give the agent, each a command. They need `TOOL_VARIABLES` from `env`."""
 
     @property
     def program(self) -> str:

@@ -1,5 +1,6 @@
 """Claude Code, through stream-json."""
 
+import json
 import os
 import time
 import uuid
@@ -37,7 +38,8 @@ def options(setting: Setting, conversation: str) -> list[str]:
         mode.append("--setting-sources=user")  # A project's hooks could write.
     elif os.geteuid() == 0:
         # Claude Code refuses its bypass mode to root, so the tools are allowed by name.
-        mode = ["acceptEdits", f"--allowedTools={ASKING_TOOLS}"]
+        allowed = [ASKING_TOOLS, *(f"mcp__{name}" for name in setting.tool_servers)]
+        mode = ["acceptEdits", f"--allowedTools={','.join(allowed)}"]
     else:
         mode = ["bypassPermissions"]
     which = "--resume" if setting.conversation else "--session-id"
@@ -46,7 +48,17 @@ def options(setting: Setting, conversation: str) -> list[str]:
         *mode,
         f"{which}={conversation}",
         *fill(["--model={model}"], setting),
+        *_tool_servers(setting),
     ]
+
+
+def _tool_servers(setting: Setting) -> list[str]:
+    # Without `alwaysLoad`, the model would have to search for the tools first.
+    servers = {
+        name: {"command": program, "args": arguments, "alwaysLoad": True}
+        for name, (program, *arguments) in setting.tool_servers.items()
+    }
+    return [f"--mcp-config={json.dumps({'mcpServers': servers})}"] if servers else []
 
 
 class ClaudeDialogue(Dialogue):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from forgebot_agents.drivers import codex_reports, limits, query, resets, texts
 from forgebot_agents.drivers.arguments import fill
-from forgebot_agents.drivers.base import Setting
+from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.drivers.ledger import Ledger
 from forgebot_agents.drivers.piped import Dialogue, Json, PipedDriver
@@ -24,6 +24,18 @@ MODEL_ITEMS = ("agentMessage", "reasoning", "commandExecution", "fileChange", "m
 def sandbox(setting: Setting) -> str:
     # Its `workspace-write` would keep the agent from committing.
     return "read-only" if setting.read_only else "danger-full-access"
+
+
+def overrides(setting: Setting) -> Json:
+    """Dotted keys of its config."""
+    # Debian's /etc/profile would take `forgebot-agent` off a login shell's PATH.
+    config: Json = {"allow_login_shell": False}
+    for name, (program, *arguments) in setting.tool_servers.items():
+        server: Json = {"command": program, "args": arguments, "env_vars": TOOL_VARIABLES}
+        # Unless it is required, the first turn does not wait for it.
+        server |= {"required": True, "default_tools_approval_mode": "approve"}
+        config |= {f"mcp_servers.{name}.{key}": value for key, value in server.items()}
+    return config
 
 
 @dataclass
@@ -106,6 +118,7 @@ class CodexDialogue(Dialogue):
         self._call("skills/list", {"cwds": [cwd]}, self._listed_skills)
         params: Json = {"cwd": cwd, "approvalPolicy": "never", "sandbox": sandbox(setting)}
         params["model"] = setting.profile.model
+        params["config"] = overrides(setting)
         if setting.conversation:
             params |= {"threadId": setting.conversation, "excludeTurns": True}
         self._call("thread/resume" if setting.conversation else "thread/start", params, self._began)
@@ -229,6 +242,10 @@ class CodexDriver(PipedDriver):
             *("--no-daemon", "--ask-for-approval=never", f"--sandbox={sandbox(setting)}"),
             *("--config", f'projects={{{folder}={{trust_level="trusted"}}}}'),
             *("--config", "check_for_update_on_startup=false"),
+            *(
+                f"--config={key}={json.dumps(value, ensure_ascii=False)}"
+                for key, value in overrides(setting).items()
+            ),
             *fill(["--model={model}"], setting),
         ]
 

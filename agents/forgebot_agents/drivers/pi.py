@@ -1,11 +1,12 @@
 """pi, through its RPC mode."""
 
+import json
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from forgebot_agents.drivers import limits, texts, usage
-from forgebot_agents.drivers.base import Setting
+from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields, describe_call
 from forgebot_agents.drivers.ledger import Ledger
 from forgebot_agents.drivers.piped import Dialogue, Json, PipedDriver
@@ -18,7 +19,24 @@ def options(setting: Setting, conversation: str) -> list[str]:
     # `--session-id` would quietly make a lost conversation anew.
     which = "--session" if setting.conversation else "--session-id"
     model = ["--model", setting.profile.model] if setting.profile.model else []
-    return [which, conversation, *model, *(READ_ONLY if setting.read_only else ["--approve"])]
+    rights = READ_ONLY if setting.read_only else ["--approve"]
+    return [which, conversation, *model, *rights, *_tool_servers(setting)]
+
+
+def _tool_servers(setting: Setting) -> list[str]:
+    """For one process alone, pi takes them only from an extension."""
+    if not setting.tool_servers:
+        return []
+    env = ", ".join(f"{name}: process.env.{name}" for name in TOOL_VARIABLES)
+    lines = ["export default (pi) => {"]
+    for name, (program, *arguments) in setting.tool_servers.items():
+        server = json.dumps({"command": program, "args": arguments, "exposure": "direct"})
+        lines.append(f"pi.registerMcpServer({json.dumps(name)}, {{...{server}, env: {{{env}}}}});")
+    extension = setting.scratch / f".tools-{uuid.uuid4().hex}.js"
+    # A new file, since the agent could have put a link in the place of a known one.
+    with extension.open("x") as file:
+        file.write("\n".join([*lines, "};"]))
+    return ["--extension", str(extension)]
 
 
 @dataclass

@@ -69,6 +69,7 @@ class Site:
     def setting(self, profile: Profile, conversation: str | None) -> Setting:
         env = self.environment(profile.env)
         own_terminal = profile.protocol == "terminal"
+        tool = str(environment.tools_folder(self.places.scratch) / "forgebot-agent")
         return Setting(
             profile=profile,
             workspace=self.places.workspace,
@@ -82,6 +83,7 @@ class Site:
                 keep_terminal=own_terminal,
                 read_only=self._launch.read_only,
             ),
+            tool_servers={name: (tool, name, "--mcp") for name in self._launch.tool_servers},
         )
 
     async def clear_processes(self) -> None:

@@ -7,7 +7,7 @@ import msgspec
 
 from forgebot.runs.effects import Effect
 from forgebot.runs.facts import Facts
-from forgebot.runs.inputs import Input, Message
+from forgebot.runs.inputs import CaughtUp, Input, Message
 from forgebot.runs.machine import messages, schedule, sessions
 from forgebot.runs.machine.step import Step
 from forgebot.runs.state import ThreadState
@@ -28,6 +28,8 @@ def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decisio
     for given in inputs:
         if isinstance(given, Message):
             messages.receive(step, given)
+        elif isinstance(given, CaughtUp):
+            step.drop_passing()
         else:
             sessions.hear(step, given)
     schedule.advance(step)

@@ -64,6 +64,11 @@ def _note_address(step: Step, message: Message) -> None:
 
 def _is_heard(step: Step, message: Message) -> bool:
     state, policy = step.state, step.facts.policy
+    if message.terms.passing:
+        run, earlier = state.run, message.follows
+        is_live = run and earlier and run.id == earlier.run_id and not run.outcome
+        # They must leave room in the queue for people.
+        return bool(is_live) and len(state.requests) < MAX_OPEN_REQUESTS // 2
     if message.origin == "check":
         # One past the cap is heard, so that the thread is told. The rest would only feed a loop.
         return not state.muted and state.fix_rounds <= policy.ci_fix_rounds
@@ -85,12 +90,14 @@ def _count(step: Step, message: Message) -> None:
     if message.origin in ("program", "check"):
         state.unattended += 1
         state.fix_rounds += message.origin == "check"
-    elif message.origin != "step":
+    elif message.origin != "step" and not message.terms.passing:
         state.unattended = state.fix_rounds = 0
 
 
 def _refusal(step: Step, message: Message) -> str | None:
     state, facts = step.state, step.facts
+    if message.terms.passing:
+        return None
     if message.unproven:
         return wording.UNPROVEN_EDIT
     if message.origin == "check" and state.fix_rounds > facts.policy.ci_fix_rounds:

@@ -60,19 +60,23 @@ class Step:
         return run.conversations if run and run.terms.apart else self.state.conversations
 
     def settle(self, requests: Sequence[Request], result: Result, text: str = "") -> None:
-        if not requests:
-            return
-        first, run = requests[0], self.state.run
-        # A retry must not give one request's text the rights of another.
-        alike = [r for r in requests if r.terms in (first.terms, PLAIN)]
-        texts = tuple(dict.fromkeys(text for request in alike for text in request.texts))
-        pinned = (first.head, first.place) if first.terms.apart else (None, None)
-        self.state.last_request = Repeatable(texts, first.agent, first.terms, *pinned)
+        run = self.state.run
+        if first := next((r for r in requests if not r.terms.passing), None):
+            # A retry must not give one request's text the rights of another.
+            alike = [r for r in requests if r.terms in (first.terms, PLAIN)]
+            texts = tuple(dict.fromkeys(text for request in alike for text in request.texts))
+            pinned = (first.head, first.place) if first.terms.apart else (None, None)
+            self.state.last_request = Repeatable(texts, first.agent, first.terms, *pinned)
         settled = {request.id for request in requests}
         self.state.requests = [r for r in self.state.requests if r.id not in settled]
         for request in requests:
             evidence = (tuple(run.executed), run.commit) if run and request.joined else ((), None)
             self.emit(fx.Settle(request.id, result, self.run_id, request.terms, text, *evidence))
+
+    def drop_passing(self) -> None:
+        """Those that no agent has been given."""
+        idle = [r for r in self.state.requests if r.terms.passing and not r.prompt]
+        self.settle(idle, "cancelled")
 
     def open_run(self, opener: Request) -> Run:
         state, policy, terms = self.state, self.facts.policy, opener.terms
@@ -129,6 +133,7 @@ class Step:
         """Requests that are still open go to the next run."""
         run.outcome = outcome
         self.close_attempt(run, outcome.result)
+        self.drop_passing()
         for request in self.state.requests:
             request.joined = False
         self.end_session(run, outcome.summary or outcome.result)

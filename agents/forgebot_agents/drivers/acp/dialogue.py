@@ -10,7 +10,7 @@ from forgebot_agents.drivers import query, texts
 from forgebot_agents.drivers.acp.dialect import choose
 from forgebot_agents.drivers.acp.link import Link, Refusal
 from forgebot_agents.drivers.acp.updates import Narrator
-from forgebot_agents.drivers.base import Setting
+from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.drivers.ledger import Ledger
 from forgebot_agents.drivers.piped import CannotLaunch, Dialogue, Json, PipedDriver
@@ -31,6 +31,14 @@ class Turn:
     @property
     def running(self) -> bool:
         return any(not call.done() for call in self.calls)
+
+
+def _tool_servers(setting: Setting) -> list[Json]:
+    env = [{"name": name, "value": setting.env.get(name, "")} for name in TOOL_VARIABLES]
+    return [
+        {"name": name, "command": program, "args": arguments, "env": env}
+        for name, (program, *arguments) in setting.tool_servers.items()
+    ]
 
 
 class AcpDialogue(Dialogue):
@@ -102,7 +110,7 @@ class AcpDialogue(Dialogue):
 
     async def _begin(self) -> None:
         conversation, call = self.setting.conversation, self._link.call
-        place = {"cwd": str(self.setting.workspace), "mcpServers": []}
+        place = {"cwd": str(self.setting.workspace), "mcpServers": _tool_servers(self.setting)}
         otherwise: Ending = "launch"
         try:
             agent = await call("initialize", HELLO)
