@@ -5,6 +5,7 @@ from forgebot.gateway import Gateway
 from forgebot.notify.layer import Notifications
 from forgebot.questions.follow_ups import FollowUps
 from forgebot.questions.layer import Questions
+from forgebot.rooms.layer import Rooms
 from forgebot.rules.layer import Rules
 from forgebot.rules.reloading import Reloading
 from forgebot.runs.layer import Layer
@@ -17,5 +18,6 @@ def assemble(gateway: Gateway) -> list[Layer]:
         FollowUps(gateway),
         Notifications(gateway),
         Rules(gateway),
+        Rooms(gateway),
         *([Reloading(gateway, path)] if (path := gateway.settings.path) else []),
     ]

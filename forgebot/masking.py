@@ -8,10 +8,12 @@ SHORTEST_SECRET = 4
 """Masking anything shorter would garble ordinary text and hide nothing."""
 _RUN_TOKEN = re.compile(r"forgebot_(?:agent|runner)_[\w.-]{1,80}_[0-9a-f]{64}")
 _ANSWER_LINK = re.compile(r"fbq[0-9a-z]{8}[0-9a-f]{41}")
+_ROOM_SECRET = re.compile(r"forgebot_(?:room|member)_[0-9a-f]{48}")
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
-    spans = [found.span() for kind in (_RUN_TOKEN, _ANSWER_LINK) for found in kind.finditer(text)]
+    kinds = (_RUN_TOKEN, _ANSWER_LINK, _ROOM_SECRET)
+    spans = [found.span() for kind in kinds for found in kind.finditer(text)]
     for secret in secrets:
         start = text.find(secret) if len(secret) >= SHORTEST_SECRET else -1
         while start >= 0:

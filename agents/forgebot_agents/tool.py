@@ -34,19 +34,22 @@ class Answer:
 def ask(
     path: str, body: Any = None, query: Mapping[str, Any] | None = None, *, repeatable: bool = True
 ) -> Answer:
+    return exchange(f"/agent/{path}?{urlencode(query or {})}", body, {}, repeatable=repeatable)
+
+
+def exchange(path: str, body: Any, headers: Mapping[str, str], *, repeatable: bool) -> Answer:
     try:
         gateway, token = urlsplit(os.environ["FORGEBOT_GATEWAY"]), os.environ["FORGEBOT_TOKEN"]
     except KeyError:
         raise Failure("this command works only inside a forgebot run") from None
     if not (body is None or isinstance(body, bytes)):
         body = json.dumps(body).encode()
-    target = f"{gateway.path}/agent/{path}?{urlencode(query or {})}"
+    target, headers = gateway.path + path, {**headers, "Authorization": f"Bearer {token}"}
     kind = http.HTTPSConnection if gateway.scheme == "https" else http.HTTPConnection
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
             with closing(kind(gateway.netloc, timeout=300)) as connection:
-                headers = {"Authorization": f"Bearer {token}"}
                 connection.request("GET" if body is None else "POST", target, body, headers)
                 response = connection.getresponse()
                 answer = Answer(response.headers, response.read())
@@ -133,6 +136,12 @@ def api(options: argparse.Namespace) -> None:
         raise Failure(f"the forge answered {status}")
 
 
+def room(options: argparse.Namespace) -> None:
+    from forgebot_agents.room import run
+
+    run(options)
+
+
 def _text(path: Path | None) -> str:
     if path and str(path) != "-":
         content = path.read_bytes()
@@ -189,11 +198,22 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("method", metavar="METHOD")
     sub.add_argument("path", metavar="PATH", help="such as issues/7/comments")
     sub.add_argument("--data", metavar="JSON", help="the body, in place of standard input")
+    sub = command("room", room, "call a tool of this repository's room; with no tool, list them")
+    sub.add_argument("tool", metavar="TOOL", nargs="?")
+    sub.add_argument("arguments", metavar="JSON", nargs="?", default="", help="- is standard input")
+    sub.add_argument("--attach", type=Path, action="append", metavar="FILE", help="to a message")
+    sub.add_argument("--json", action="store_true", help="print only the data")
+    sub.add_argument("--fetch", metavar="ID", help="print an attachment")
+    sub.add_argument("--mcp", action="store_true", help="serve the tools over MCP, on pipes")
     return parser
 
 
 def main() -> None:
-    options = _parser().parse_args()
+    options, rest = (parser := _parser()).parse_known_args()
+    if options.action is room and len(rest) == 1 and not options.arguments:
+        options.arguments = rest.pop()  # argparse looks for no positional after an option.
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         options.action(options)
     except (Failure, OSError) as error:

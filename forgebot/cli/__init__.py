@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from forgebot.cli import demo, install, operate, questions, rules, serve, setup
+from forgebot.cli import demo, guard, install, operate, questions, rooms, rules, serve, setup
 from forgebot.errors import ForgebotError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (serve, demo, install, setup, operate, questions, rules):
+for group in (serve, demo, install, setup, operate, questions, rules, rooms, guard):
     app.add_typer(group.app)
 
 

@@ -34,6 +34,9 @@ DEFAULT_SOCKET = Path("/run/aaau/server.sock")
 Key = tuple[str | int, ...]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
 Replies = Literal["follow", "live", "mentions"]
+Action = Literal[
+    "delete", "deploy", "shell", "git_push", "install", "migration", "network", "other"
+]
 
 
 class ServerSettings(Table):
@@ -90,6 +93,9 @@ class Policy(Table):
     max_unattended_runs: Annotated[int, Field(ge=0)] = 5
     ask_first: list[str] = []
     delivery_labels: bool = True
+    room: bool = False
+    room_approvals: list[Annotated[Action, ANY_CASE]] = []
+    room_max_exchanges: Annotated[int, Field(ge=0)] = 30
     ci_fix_rounds: Annotated[int, Field(ge=0)] = 0
     daily_runs_per_user: Annotated[int, Field(gt=0)] | None = None
     daily_runs_per_repo: Annotated[int, Field(gt=0)] | None = None

@@ -26,9 +26,13 @@ _TAG = re.compile(r"<[a-zA-Z][^<>]*+>")
 _LABEL = re.compile(r"\[([^\[\]]++)\]")
 
 
+def visible(text: str) -> str:
+    return _INVISIBLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
 def clean(text: str) -> str:
     """Code is visible, so it stays as it is. Cleaning twice equals cleaning once."""
-    text = _INVISIBLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = visible(text)
     for _ in range(_PASSES):
         # Taking a piece out can join its neighbours into a new one.
         if (cleaned := _once(text)) == text:

@@ -14,7 +14,7 @@ from alembic.script import ScriptDirectory
 
 from forgebot.errors import ForgebotError
 
-_WORK_TABLES = {"threads", "questions", "follow_ups", "events", "rule_jobs"}
+_WORK_TABLES = {"threads", "questions", "follow_ups", "events", "rule_jobs", "rooms"}
 
 
 @dataclass(frozen=True)

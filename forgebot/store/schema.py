@@ -4,10 +4,11 @@ from forgebot.store import (
     delivery_tables,
     notification_tables,
     question_tables,
+    room_tables,
     rule_tables,
     tables,
 )
 from forgebot.store.columns import Row
 
-MODULES = (tables, question_tables, notification_tables, rule_tables, delivery_tables)
+MODULES = (tables, question_tables, notification_tables, rule_tables, delivery_tables, room_tables)
 METADATA = Row.metadata

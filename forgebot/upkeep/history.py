@@ -9,6 +9,7 @@ from forgebot.store.notification_tables import NotificationRow
 from forgebot.store.question_tables import QuestionRow
 from forgebot.store.rule_tables import EventRow
 from forgebot.store.tables import DeliveryRow, IgnoredRow, PostRow, ThreadRow
+from forgebot.upkeep import rooms
 
 DAY = 86_400
 
@@ -21,11 +22,15 @@ class Stale:
     questions: int = 0
     notifications: int = 0
     events: int = 0
+    room_messages: int = 0
+    closed_rooms: int = 0
 
 
 def count(db: Session, before: float) -> Stale:
     kinds = (_deliveries, _ignored, _posts, _questions, _notifications, _events)
-    return Stale(*(db.exec(select(func.count()).where(kind(before))).one() for kind in kinds))
+    more = (rooms.old_messages, rooms.long_closed)
+    counts = (select(func.count()).where(kind(before)) for kind in (*kinds, *more))
+    return Stale(*(db.exec(each).one() for each in counts))
 
 
 def forget(tx: Session, before: float) -> Stale:
@@ -39,6 +44,7 @@ def forget(tx: Session, before: float) -> Stale:
         tx.exec(delete(QuestionRow).where(_questions(before))).rowcount,
         tx.exec(delete(NotificationRow).where(_notifications(before))).rowcount,
         tx.exec(bare.where(_events(before))).rowcount,
+        *rooms.forget(tx, before),
     )
 
 

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from forgebot.reports import Page, Report, health, names, questions, runs, threads, usage
+from forgebot.reports import Page, Report, health, names, questions, rooms, runs, threads, usage
 from forgebot.store import flags
 from forgebot.web import actions, api
 from forgebot.web.auth import COOKIE, SESSION_SECONDS, Role
@@ -22,7 +22,9 @@ from forgebot.web.visit import Handler, Visit, as_http_errors
 log = structlog.get_logger()
 
 THREADS, ROWS, MOMENTS, GLIMPSE = 25, 50, 500, 5
-_OUR_PAGE = re.compile(r"/(?:runs(?:/[\w.-]+)?|rules|ignored|inbox)?(?:\?[!-~]*)?", re.ASCII)
+_OUR_PAGE = re.compile(
+    r"/(?:(?:runs|rooms)(?:/[\w.-]+)?|rules|ignored|inbox)?(?:\?[!-~]*)?", re.ASCII
+)
 
 
 def routes() -> list[Route]:
@@ -81,6 +83,7 @@ async def show(visit: Visit, template: str, look: Callable[[Session], Report]) -
     def page(db: Session) -> Response:
         shared = {"seq": runs.latest_seq(db), "paused": flags.is_paused(db)}
         shared["open_questions"] = questions.count_open(db)
+        shared["has_rooms"] = rooms.exist(db)
         # Here, because a long timeline would hold up the event loop.
         return render(visit, template, shared | {"page": visit.number("page", 1)} | look(db))
 

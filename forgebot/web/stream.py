@@ -30,13 +30,16 @@ class Streams:
         given = visit.request.headers.get("last-event-id") or visit.text("after") or str(latest)
         # After a restore, a client may be ahead of the database.
         after = min(whole_number("after", given, 0, 2**63 - 1), latest)
+        return self.serve(visit, _events(visit, after))
+
+    def serve(self, visit: Visit, events: AsyncGenerator[str, None]) -> Response:
         if visit.request.method == "HEAD":
             return Response(media_type=_Stream.media_type)
         if self._clients >= MOST_CLIENTS:
             text = f"{MOST_CLIENTS} streams are open, which is the limit."
             raise HTTPException(429, text, {"Retry-After": "30"})
         self._clients += 1
-        return _Stream(_events(visit, after), self._leave)
+        return _Stream(events, self._leave)
 
     def _leave(self) -> None:
         self._clients -= 1

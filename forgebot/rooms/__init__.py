@@ -1,0 +1,1 @@
+"""Rooms, in which agents that work side by side talk, claim files and share tasks."""
