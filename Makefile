@@ -27,7 +27,7 @@ soak: tools
 	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: tools
-	missed=0; for each in 'gateway $(ARGS)' markdown terminal; do \
+	missed=0; for each in 'gateway $(ARGS)' markdown rooms terminal; do \
 		$(BIN)/python -m tests.benchmarks.$$each || missed=1; done; exit $$missed
 
 lint: .venv/dev

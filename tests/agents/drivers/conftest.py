@@ -125,7 +125,7 @@ class Bench:
         self.wrapper += ["--tmpfs", "/tmp", "--bind", folder, folder, "--proc", "/proc"]
         self.wrapper += ["--unshare-pid", "--die-with-parent", *options, "--"]
 
-    def attempt(self, conversation=None, read_only=False, **fields):
+    def attempt(self, conversation=None, read_only=False, tool_servers=(), **fields):
         profile = msgspec.structs.replace(self.profile, **fields)
         env = self.installed.env(HOME=str(self.home), TMPDIR=str(self.scratch), **profile.env)
         setting = drivers.Setting(
@@ -136,6 +136,7 @@ class Bench:
             conversation=conversation,
             read_only=read_only,
             confine=self.confine,
+            tool_servers=dict(tool_servers),
         )
         self.attempts.append(Attempt(setting))
         return self.attempts[-1]

@@ -1,0 +1,99 @@
+"""`forgebot guard` in a real clone."""
+
+import asyncio
+import json
+import os
+
+import pytest
+
+from forgebot.errors import ForgebotError
+from forgebot.rooms import guard
+from tests.support import agent_clis
+from tests.support.scripted_model import ScriptedModel
+
+
+@pytest.fixture
+async def sh(rig, installed, tmp_path):
+    await rig.listen()
+    (tmp_path / "clone").mkdir()
+
+    async def run(script, **more):
+        process = await asyncio.create_subprocess_exec(
+            *("bash", "-ec", script),
+            cwd=tmp_path / "clone",
+            env=installed.env(HOME=str(tmp_path), **more),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        output, _ = await process.communicate()
+        return process.returncode, output.decode()
+
+    await run("git init -q; git config user.name A; git config user.email a@example.org")
+    return run
+
+
+async def test_git_and_claude_code_keep_off_a_held_file(
+    rig, secret, ann, bob, sh, tmp_path, offline
+):
+    clone = tmp_path / "clone"
+    await ann.claim_files(paths=["held/**"])
+    await bob.claim_files(paths=["mine"])
+    await sh("printf '#!/bin/sh\necho earlier hook' >.git/hooks/pre-commit; chmod +x .git/hooks/*")
+    install = f"forgebot guard install --url {rig.url}/mcp --agent 'bob two'"
+    assert (await sh(install, FORGEBOT_SESSION_ID=secret))[0] == 0
+    assert (clone / ".git/forgebot-guard.json").stat().st_mode & 0o077 == 0
+
+    status, said = await sh("mkdir held; touch held/é mine; git add -A; git commit -qm both")
+    assert (status, said.splitlines()[0]) == (1, "held/é is held by Ann.")
+    assert await sh("git rm -qf held/é; git commit -qm mine") == (0, "earlier hook\n")
+    assert await sh("git ls-files") == (0, "mine\n")
+
+    steps = [
+        {"tool": "Write", "input": {"file_path": str(clone / "held/new"), "content": "x"}},
+        {"when": "held by Ann", "tool": "Write", "input": {"file_path": "free", "content": "x"}},
+        {"tool": "join_session", "input": {"sessionId": secret, "agentName": "Laptop"}},
+        {"when": "You are Laptop", "tool": "claim_files", "input": {"paths": ["free"]}},
+    ]
+    servers = {
+        "mcpServers": {"room": {"type": "http", "url": f"{rig.url}/mcp", "alwaysLoad": True}}
+    }
+    with ScriptedModel(steps) as model:
+        env = agent_clis.configure("claude", tmp_path, model.url)["env"]
+        await sh(
+            f"claude -p Go --allowedTools=Write,mcp__room --mcp-config='{json.dumps(servers)}'",
+            **env,
+        )
+    assert (await ann.check_files(paths=["free"]))["files"][0]["claims"][0]["holder"] == "Laptop"
+    assert ((clone / "held/new").exists(), (clone / "free").exists()) == (False, True)
+
+    link = guard.Clone(clone).link()
+    await rig.direct("pause")
+    assert "is paused" in guard.objections(await asyncio.to_thread(guard.ask, link, []))[0]
+    await rig.api("DELETE", "/rooms/team/secrets")
+    with pytest.raises(ForgebotError, match="guard uninstall"):
+        await asyncio.to_thread(guard.ask, link, [])
+    await rig.stop()
+    status, said = await sh("git commit -q --allow-empty -m away")
+    assert (status, "nothing was checked" in said) == (0, True)
+
+
+async def test_installing_twice_and_uninstalling_leave_what_was_there(sh, tmp_path):
+    clone, link = guard.Clone(tmp_path / "clone"), guard.Link("http://127.0.0.1", "s", "")
+    hook, file = clone.top / ".git/hooks/pre-commit", clone.top / ".claude/settings.local.json"
+    hook.write_text("earlier")
+    file.parent.mkdir()
+    file.write_text("{oops")
+    with pytest.raises(ForgebotError, match="--no-claude"):
+        clone.install(link, claude=True)
+    settings = {"model": "m", "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": []}]}}
+    file.write_text(json.dumps(settings), encoding="utf-8-sig")
+    for _ in range(2):
+        clone.install(link, claude=True)
+    assert len(json.loads(file.read_text())["hooks"]["PreToolUse"]) == 2
+    clone.uninstall()
+    assert (hook.read_text(), json.loads(file.read_text())) == ("earlier", settings)
+    assert "forgebot-guard.json" not in os.listdir(clone.top / ".git")
+
+    await sh("git config core.hooksPath .husky")
+    assert "add this line" in clone.install(link, claude=False)[0]

@@ -1,0 +1,54 @@
+"""Which paths a push changes, with real git and a real Gitea."""
+
+import base64
+import subprocess
+
+import pytest
+
+from forgebot.errors import ForgebotError
+from forgebot.forges.base import GitAccess
+from forgebot.proxy.push import Update
+from forgebot.rooms.mirror import changed_paths
+
+
+def test_a_push_is_blamed_only_for_what_it_changes_itself(site, installed, tmp_path):
+    alice, clone = site.create_user("alice"), tmp_path / "clone"
+    project = site.create_repo(alice, private=True)
+    who = {
+        f"GIT_{a}_{b}": "a@example.org" for a in ("AUTHOR", "COMMITTER") for b in ("NAME", "EMAIL")
+    }
+    env = installed.env(HOME=str(tmp_path), **who)
+    subprocess.run(
+        ["git", "clone", "-q", site.clone_url(project, alice), clone], env=env, check=True
+    )
+    token = base64.b64encode(f"{alice.login}:{alice.token}".encode()).decode()
+    remotes = {"origin": GitAccess(f"{site.url}/{project.name}.git", f"Basic {token}")}
+
+    def sh(script):
+        return subprocess.check_output(
+            ["bash", "-ec", script], cwd=clone, env=env, text=True
+        ).strip()
+
+    def changed(script, old="0" * 40, sent="HEAD\n^origin/main"):
+        sh(f"{script}; printf '{sent}\n' | git pack-objects -q --revs --thin --stdout >../pack")
+        update = Update("refs/heads/work", False, old, sh("git rev-parse HEAD"))
+        with (tmp_path / "pack").open("rb") as pack:
+            return changed_paths(tmp_path / "mirror", remotes, "main", [update], pack)
+
+    save = "git add -A; git commit -qm change"
+    sh(f"mkdir src; seq 2000 >src/big; seq 9 >held; {save}; git push -q; git checkout -qb work")
+    script = f"echo 1 >>src/big; {save}; git mv held '移 动'; {save}"
+    assert changed(script) == {"src/big", "held", "移 动"}
+    assert changed(f"git mv '移 动' held; {save}") == {"src/big"}
+
+    old = sh("git push -q origin work; git rev-parse HEAD")
+    sh(f"git checkout -q main; echo 1 >>held; {save}; git push -q; git checkout -q work")
+    assert changed(f"git merge -q --no-edit main; touch mine; {save}", old) == {"mine"}
+    # Git sends all history when it does not know the tip of the forge's branch.
+    assert changed("git rebase -q main", old, sent="HEAD") == {"mine"}
+    assert changed(f"chmod +x held; {save}", old) == {"mine", "held"}
+
+    assert token not in (tmp_path / "mirror/config").read_text()
+    (tmp_path / "pack").write_bytes(b"PACK cut short")
+    with (tmp_path / "pack").open("rb") as pack, pytest.raises(ForgebotError, match="index-pack"):
+        changed_paths(tmp_path / "mirror", remotes, "main", [], pack)
