@@ -2,7 +2,8 @@ import os
 import signal
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from tests.support import installed as installs
 from tests.support import network
 from tests.support.accounts import Accounts
 from tests.support.gitea import Gitea
+from tests.support.launcher import ForkingLauncher
 from tests.support.tools import CHECKOUT
 
 pytest_plugins = ["tests.support.fixtures"]
@@ -72,11 +74,12 @@ def public_tmp():
 def installed():
     if not (installs.in_place().tools / "gitea").exists():
         pytest.fail("the tests' programs are missing: run `make tools`")
-    if os.geteuid() != 0 or installs.is_public(CHECKOUT):
-        yield installs.in_place()
-    else:
-        with public_folder("/var/tmp") as folder:
-            yield installs.copy_to(folder)
+    with ExitStack() as stack:
+        if os.geteuid() != 0 or installs.is_public(CHECKOUT):
+            found = installs.in_place()
+        else:
+            found = installs.copy_to(stack.enter_context(public_folder("/var/tmp")))
+        yield replace(found, launcher=stack.enter_context(closing(ForkingLauncher(found))))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from tests.support.waiting import PATIENCE
@@ -10,9 +8,10 @@ def sudo(installed):
     """Runs a deployment's `forgebot` as the tests' own account, which is root where it can be."""
 
     def run(bot, *arguments, **variables):
-        return subprocess.run(
+        return installed.launcher.run(
             bot.command(*map(str, arguments)),
             env=installed.env(**variables),
+            cwd="/",
             input="",
             capture_output=True,
             text=True,

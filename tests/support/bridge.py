@@ -9,7 +9,6 @@ Its files go in `folder`, which must be open to the accounts that connect.
 import json
 import os
 import pwd
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -37,6 +36,7 @@ class BridgeServer:
         self.config = self.folder / "server.toml"
         self.config.write_text(config)
         self.process = None
+        self._launcher = installed.launcher
         self._output = self.folder / "server.out"
         self._options = run_as.popen_options() if run_as else {}
         if run_as:
@@ -61,12 +61,12 @@ class BridgeServer:
     def start(self):
         """Return when it serves. It may be started again after `stop` or `kill`."""
         starts = self.output.count("listening at")
-        with self._output.open("ab") as output:
-            self.process = subprocess.Popen(
+        with self._output.open("ab") as output, open(os.devnull) as nothing:
+            self.process = self._launcher.start(
                 self.command,
                 env=self.env,
                 cwd="/",
-                stdin=subprocess.DEVNULL,
+                stdin=nothing,
                 stdout=output,
                 stderr=output,
                 **self._options,

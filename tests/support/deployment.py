@@ -137,7 +137,7 @@ class Deployment:
     def start_gateway(self, *arguments):
         self.write_config()
         with (self.folder / "gateway.log").open("ab") as log:
-            self.process = subprocess.Popen(
+            self.process = self.installed.launcher.start(
                 self.command("serve", *arguments), stdout=log, stderr=log, **self._as_gateway()
             )
 
@@ -170,7 +170,7 @@ class Deployment:
 
     def forgebot(self, *arguments, **options):
         options = {"capture_output": True, "text": True, **self._as_gateway(), **options}
-        return subprocess.run(self.command(*arguments), timeout=PATIENCE, **options)
+        return self.installed.launcher.run(self.command(*arguments), timeout=PATIENCE, **options)
 
     def _as_gateway(self):
         identity = self.gateway_account.popen_options() if self.gateway_account else {}

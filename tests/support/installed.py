@@ -6,9 +6,10 @@ import stat
 import subprocess
 import sys
 import sysconfig
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.support.launcher import Launcher
 from tests.support.tools import CHECKOUT, TOOLS
 
 SCRIPTS = ("aaau", "aaau-server", "forgebot", "forgebot-agent")
@@ -20,6 +21,7 @@ class Installed:
     """`python` and the product's commands."""
     tools: Path
     """Gitea, bubblewrap, Node and the pinned agents."""
+    launcher: Launcher = field(default_factory=Launcher)
 
     @property
     def python(self):
