@@ -1,7 +1,6 @@
 """The life of the gateway's process."""
 
 import asyncio
-import gc
 import signal
 import socket
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ import structlog
 import uvicorn
 from starlette.applications import Starlette
 
-from forgebot import layers, workers
+from forgebot import collector, layers, workers
 from forgebot.config.settings import Settings
 from forgebot.gateway import Gateway
 from forgebot.install import activation
@@ -81,8 +80,7 @@ async def serve(settings: Settings, *, dry_run: bool = False) -> None:
 
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop)
-        # A full collection would pause everything to walk through all that was imported.
-        gc.freeze()
+        collector.resume()
         log.info("listening", on=str(server.listen), internal=str(server.internal_listen))
         activation.notify("READY=1")
         await asyncio.gather(*(a.serve([b]) for a, b in zip(listeners, sockets, strict=True)))

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from forgebot import collector
 from forgebot.cli import demo, guard, install, operate, questions, rooms, rules, serve, setup
 from forgebot.errors import ForgebotError
 
@@ -48,6 +49,7 @@ def options(
 
 
 def main() -> None:
+    collector.hold_back()
     try:
         app(prog_name="forgebot")
     except ForgebotError as error:
