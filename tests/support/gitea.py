@@ -13,9 +13,24 @@ __all__ = ["BOT_SCOPES", "Gitea", "User", "free_port"]
 NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 """Trusts nobody, which spares a client on loopback from reading every certificate."""
 
+# For an internal push, Gitea would start only to do nothing.
+_INTERNAL = '[ "$GITEA_INTERNAL_PUSH" = true ]'
+# When the owner adds a file, the API has already made the checks.
+_OWNERS_FILE = (
+    '[ "$SSH_ORIGINAL_COMMAND $GITEA_PR_ID $GITEA_PUSHER_NAME"'
+    ' = "gitea-internal 0 $GITEA_REPO_USER_NAME" ]'
+)
+_NEEDLESS = {
+    "pre-receive": f"{_INTERNAL} || {_OWNERS_FILE}",
+    "post-receive": _INTERNAL,
+    "proc-receive": "false",
+}
+
 
 class Gitea(gitea.Gitea):
-    def __init__(self, binary, port=None, settings=None):
+    def __init__(self, binary, port=None, settings=None, *, frugal=True):
+        """A frugal server costs a quarter less CPU, but uses one core and more memory."""
+        self._frugal = frugal
         cheap = {"PASSWORD_HASH_ALGO": "pbkdf2$2$50"}
         ini = {"actions": {"ENABLED": "true"}, "security": cheap}
         super().__init__(binary, port, ini | (settings or {}))
@@ -30,10 +45,13 @@ class Gitea(gitea.Gitea):
         super()._furnish()
         hooks.mkdir()
         hooks.chmod(0o755)
-        for name in ("pre-receive", "post-receive", "proc-receive"):
+        for name, is_needless in _NEEDLESS.items():
             command = f"'{self._binary}' hook --config='{self.root}/app.ini' {name}"
-            (hooks / name).write_text(f"#!/bin/sh\nGOGC=off GOMAXPROCS=1 exec {command}\n")
-            (hooks / name).chmod(0o755)
+            skip = f"{is_needless} && exec cat >/dev/null"
+            _script(hooks / name, skip, f"GOGC=off GOMAXPROCS=1 exec {command}")
+        if self._frugal:
+            command = f"GOGC=400 GOMAXPROCS=1 exec '{self._binary}' \"$@\""
+            self._binary = _script(self.root / "frugal-gitea", command)
 
     def fork(self, user, repo):
         return self.api("POST", f"/repos/{repo}/forks", {}, user=user)["full_name"]
@@ -115,3 +133,9 @@ class Gitea(gitea.Gitea):
         rows = [{"time": "2026-01-01T00:00:00Z", "content": line} for line in log_lines]
         ask("UpdateLog", taskId=task, rows=rows, noMore=True)
         ask("UpdateTask", state={"id": task, "result": "RESULT_FAILURE"})
+
+
+def _script(path, *lines):
+    path.write_text("\n".join(["#!/bin/sh", *lines, ""]))
+    path.chmod(0o755)
+    return path

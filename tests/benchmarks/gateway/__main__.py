@@ -39,7 +39,7 @@ def chosen():
     needed = (program for name in names for program in DEBIAN_PACKAGES.get(name, ()))
     if missing := " ".join(program for program in needed if not shutil.which(program)):
         parser.error(f"a program is missing. On Debian or Ubuntu: apt-get install {missing}")
-    if not (in_place().tools / "gitea").exists():
+    if not (in_place().tools / "gitea", frugal=False).exists():
         parser.error("Gitea and the agents are missing: run `make tools`")
     if not network.isolate() and "claude" in names:
         parser.error("`claude` needs a network namespace, which this machine refuses")
