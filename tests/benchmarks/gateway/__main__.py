@@ -39,7 +39,7 @@ def chosen():
     needed = (program for name in names for program in DEBIAN_PACKAGES.get(name, ()))
     if missing := " ".join(program for program in needed if not shutil.which(program)):
         parser.error(f"a program is missing. On Debian or Ubuntu: apt-get install {missing}")
-    if not (in_place().tools / "gitea", frugal=False).exists():
+    if not (in_place().tools / "gitea").exists():
         parser.error("Gitea and the agents are missing: run `make tools`")
     if not network.isolate() and "claude" in names:
         parser.error("`claude` needs a network namespace, which this machine refuses")
@@ -58,7 +58,7 @@ def main():
     names, began, load, missed = chosen(), time.monotonic(), os.getloadavg()[0], False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(figures.line("Work | its peer", "forgebot", "peer", "ratio", "target"))
-    with Gitea(in_place().tools / "gitea") as gitea:
+    with Gitea(in_place().tools / "gitea", frugal=False) as gitea:
         for name in names:
             with ExitStack() as stack:
                 for row in BENCHMARKS[name](partial(new_rig, stack, GiteaSite(gitea))):
