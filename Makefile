@@ -4,6 +4,7 @@ PYTHON ?= $(shell for p in /usr/bin/python3 python3; do \
 	&& echo $$p && break; done)
 BIN := .venv/bin
 INSTALL := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock
+UV := uv==0.13.15
 
 .PHONY: demo test test-offline test-install test-systemd soak bench lint tools lock clean
 
@@ -36,11 +37,13 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Other accounts and sandboxes cannot store bytecode, and would compile it at each start.
 tools: .venv/dev
+	umask 022 && $(BIN)/python -m compileall -q forgebot aaau agents
 	$(BIN)/python -m tests.support.tools
 
 lock: .venv/dev
-	$(BIN)/pip install --quiet uv
+	$(INSTALL) $(UV)
 	$(BIN)/uv pip compile --quiet --system-certs --extra dev --python-version 3.11 \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
 
@@ -51,6 +54,13 @@ $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "forgebot needs Python 3.11 or later, with venv." >&2; exit 1; }
 	umask 022 && $(PYTHON) -m venv .venv
 
-.venv/demo .venv/dev: .venv/%: pyproject.toml requirements.lock | $(BIN)/pip
-	$(INSTALL) -e '.[$*]'
+.venv/demo: pyproject.toml requirements.lock | $(BIN)/pip
+	$(INSTALL) -e '.[demo]'
+	touch $@
+
+# uv takes half of pip's CPU time. Files from its cache could be closed to other accounts.
+.venv/dev: pyproject.toml requirements.lock | $(BIN)/pip
+	$(INSTALL) $(UV)
+	umask 022 && $(BIN)/uv pip install --quiet --system-certs --no-cache --compile-bytecode \
+		--python $(BIN)/python -c requirements.lock -e '.[dev]'
 	touch $@
