@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.conftest import public_folder
 from tests.support.tools import CHECKOUT
 
 pytestmark = [pytest.mark.online, pytest.mark.timeout(900)]
@@ -24,16 +25,30 @@ def git_url(folder):
     return CHECKOUT.as_uri().replace("file://", "git+file://localhost", 1)
 
 
+@pytest.fixture(scope="module")
+def machine():
+    """The first test downloads the libraries and programs, and the second finds them there."""
+    with public_folder() as folder:
+        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+        yield folder
+
+
+@pytest.fixture
+def venv(machine):
+    yield machine / "venv"
+    subprocess.run([machine / "venv/bin/pip", "uninstall", "--quiet", "-y", "forgebot"], check=True)
+    assert not list(machine.glob("venv/lib/*/site-packages/forgebot/**/*.py"))
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_passes(source, public_tmp):
-    venv, scratch = public_tmp / "venv", public_tmp / "tmp"
-    scratch.mkdir()
-    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+def test_the_demo_passes(source, machine, venv, public_tmp, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    (scratch := public_tmp / "tmp").mkdir()
     wanted = ["-c", CHECKOUT / "requirements.lock", f"forgebot[demo] @ {source(public_tmp)}"]
     subprocess.run([venv / "bin/pip", "install", "--quiet", "--no-compile", *wanted], check=True)
 
     demo = subprocess.run(
-        [venv / "bin/forgebot", "demo", "--once", "--cache", public_tmp / "cache"],
+        [venv / "bin/forgebot", "demo", "--once", "--cache", machine / "cache"],
         cwd=public_tmp,
         env={**os.environ, "TMPDIR": str(scratch)},
         capture_output=True,
