@@ -230,7 +230,7 @@ class Deployment:
             assert not re.search(ENDED, text), f"{text}\n{self.answers(topic)}"
             return None
 
-        return until(matching, f"status {run} to match {pattern}", 2 * PATIENCE, FORGE_PAUSE)
+        return self._until_posted(matching, f"status {run} to match {pattern}", 2 * PATIENCE)
 
     def done(self, topic, run=1):
         """Wait for the run to succeed, and return the latest answer."""
@@ -241,7 +241,18 @@ class Deployment:
         def found():
             return self.answers(topic)[count - 1 : count]
 
-        return until(found, f"answer {count}", pause=FORGE_PAUSE)[0]
+        return self._until_posted(found, f"answer {count}", PATIENCE)[0]
+
+    def _until_posted(self, condition, what, timeout):
+        """Asks the forge only once a post has changed, since each call is costly."""
+        seen = None
+
+        def on_news():
+            nonlocal seen
+            before, seen = seen, self.site.posts_version()
+            return seen != before and condition()
+
+        return until(on_news, what, timeout, FORGE_PAUSE)
 
     def api(self, method, path, token=ADMIN_TOKEN, **options):
         headers = {"Authorization": f"Bearer {token}"}

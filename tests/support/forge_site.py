@@ -193,6 +193,10 @@ class ForgeSite(ABC):
     def posts(self, topic, person) -> list[Text]:
         """That person's conversation and inline comments, oldest first."""
 
+    def posts_version(self):
+        """A cheap value that changes with any post. Where a site has none, it always changes."""
+        return object()
+
     @abstractmethod
     def reactions(self, written, person) -> list[str]:
         """`written` is a `Text`, or a `Topic` for its body."""
@@ -359,6 +363,9 @@ class GiteaSite(ForgeSite):
         found += self._inline(topic) if topic.kind == "pull" else []
         own = [text for text in found if str(text.extra["user"]["id"]) == person.id]
         return sorted(own, key=lambda text: int(text.id))
+
+    def posts_version(self):
+        return self.gitea.comments_version()
 
     def reactions(self, written, person):
         is_body = isinstance(written, Topic)

@@ -1,6 +1,8 @@
 """The demo's Gitea, with what only tests need. Tests share one server, so use fresh names."""
 
+import sqlite3
 import ssl
+from contextlib import closing
 
 import httpx
 
@@ -34,6 +36,18 @@ class Gitea(gitea.Gitea):
         cheap = {"PASSWORD_HASH_ALGO": "pbkdf2$2$50"}
         ini = {"actions": {"ENABLED": "true"}, "security": cheap}
         super().__init__(binary, port, ini | (settings or {}))
+
+    def __enter__(self):
+        super().__enter__()
+        place = f"file:{self.root}/data/gitea.db?mode=ro"
+        database = sqlite3.connect(place, uri=True, timeout=30, check_same_thread=False)
+        self._database = self._cleanup.enter_context(closing(database))
+        return self
+
+    def comments_version(self):
+        """Changes when a comment does. It costs a small part of a call to the API."""
+        query = "SELECT count(*), max(id), total(content_version) FROM comment"
+        return self._database.execute(query).fetchall()
 
     def _furnish(self):
         """The stock hooks start a dozen programs for each push, and Gitea three times.

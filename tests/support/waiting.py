@@ -4,14 +4,17 @@ import asyncio
 import time
 
 PATIENCE = 60
+REST_PER_WORK, LONGEST_REST = 15, 0.3
 
 
 def until(condition, what=None, timeout=PATIENCE, pause=0.03):
-    """Return the first true value of `condition()`. One that is costly wants a longer `pause`."""
-    deadline = time.monotonic() + timeout
+    """Return the first true value of `condition()`. A costly one is asked less often."""
+    deadline = (asked := time.monotonic()) + timeout
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
-        time.sleep(pause)
+        now = time.monotonic()
+        assert now < deadline, f"gave up waiting for {what or condition}"
+        time.sleep(max(pause, min(REST_PER_WORK * (now - asked), LONGEST_REST)))
+        asked = time.monotonic()
     return value
 
 
