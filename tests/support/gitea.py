@@ -15,6 +15,8 @@ __all__ = ["BOT_SCOPES", "Gitea", "User", "free_port"]
 NO_TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 """Trusts nobody, which spares a client on loopback from reading every certificate."""
 
+# The search for workflows is two thirds of a comment's cost.
+_UNITS_BUT_ACTIONS = "repo.code,repo.releases,repo.issues,repo.pulls,repo.wiki,repo.projects"
 # For an internal push, Gitea would start only to do nothing.
 _INTERNAL = '[ "$GITEA_INTERNAL_PUSH" = true ]'
 # When the owner adds a file, the API has already made the checks.
@@ -31,10 +33,12 @@ _NEEDLESS = {
 
 class Gitea(gitea.Gitea):
     def __init__(self, binary, port=None, settings=None, *, frugal=True):
-        """A frugal server costs a quarter less CPU, but uses one core and more memory."""
+        """A frugal server uses one core, more memory, and Actions only where they are needed."""
         self._frugal = frugal
         cheap = {"PASSWORD_HASH_ALGO": "pbkdf2$2$50"}
         ini = {"actions": {"ENABLED": "true"}, "security": cheap}
+        if frugal:
+            ini["repository"] = {"DEFAULT_REPO_UNITS": _UNITS_BUT_ACTIONS}
         super().__init__(binary, port, ini | (settings or {}))
 
     def __enter__(self):
@@ -66,6 +70,12 @@ class Gitea(gitea.Gitea):
         if self._frugal:
             command = f"GOGC=400 GOMAXPROCS=1 exec '{self._binary}' \"$@\""
             self._binary = _script(self.root / "frugal-gitea", command)
+
+    def commit_file(self, user, repo, path, text, **options):
+        """A workflow also switches Actions on."""
+        if "/workflows/" in path:
+            self.api("PATCH", f"/repos/{repo}", {"has_actions": True})
+        return super().commit_file(user, repo, path, text, **options)
 
     def fork(self, user, repo):
         return self.api("POST", f"/repos/{repo}/forks", {}, user=user)["full_name"]
