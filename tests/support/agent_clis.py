@@ -60,6 +60,13 @@ def _opencode(home, url):
     config = {"model": "scripted/other", "share": "disabled", "provider": {"scripted": provider}}
     _write(home / ".config/opencode/opencode.json", json.dumps(config))
     env = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_MODELS_FETCH": "1"}
+    # Half of a start goes to its catalogue of vendors' models, which no test uses.
+    _write(catalogue := home / ".config/opencode/catalogue.json", "{}")
+    env["OPENCODE_MODELS_PATH"] = str(catalogue)
+    # Otherwise each start tries to download the library for plugins.
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    _write(home / ".config/opencode/package-lock.json", json.dumps(lock))
+    (home / ".config/opencode/node_modules").mkdir(exist_ok=True)
     return {"model": "scripted/scripted", "env": env}
 
 
