@@ -45,6 +45,8 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     asked = {mark for mark in APART if config.getoption(f"--{mark}")}
     items[:] = [item for item in items if set(filter(item.get_closest_marker, APART)) == asked]
+    # The longest tests go first, or they would end the run with the other workers idle.
+    items.sort(key=lambda item: item.path.name != "test_short_campaign.py")
 
 
 @pytest.hookimpl(wrapper=True)
