@@ -11,7 +11,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from forgebot.cli.questions import path_of
-from forgebot.cli.remote import Json, Remote
+from forgebot.cli.remote import Json, Remote, has_stopped
 from forgebot.config.settings import ServerSettings
 from forgebot.errors import ForgebotError
 
@@ -74,6 +74,6 @@ def server(settings: ServerSettings) -> MCPServer:
         with connected() as gateway:
             before = gateway.act("POST", "/v1/thread/stop", name=thread)
             looks = gateway.watch("/v1/thread", name=before["id"])
-            return next(now for now in looks if now["settled"])
+            return next(now for now in looks if has_stopped(before, now))
 
     return tools

@@ -125,7 +125,7 @@ def stop(context: typer.Context, thread: Thread) -> None:
     with remote.connect(context) as gateway, progress() as report:
         before = gateway.act("POST", "/v1/thread/stop", name=thread)
         for now in gateway.watch("/v1/thread", name=before["id"]):
-            if now["settled"] and (now["state"] == "idle" or now["run"] != before["run"]):
+            if remote.has_stopped(before, now):
                 break
             report(f"Waiting for run {now['run']} to close")
     if before["state"] == "idle" and now["run"] == before["run"]:

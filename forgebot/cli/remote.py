@@ -47,6 +47,11 @@ def connect(context: typer.Context) -> "closing[Remote]":
     return closing(Remote(settings_of(context, with_secrets=False).server))
 
 
+def has_stopped(before: Json, now: Json) -> bool:
+    """Whether a thread has read a stop, and closed the run that it had `before`."""
+    return bool(now["settled"] and (now["state"] == "idle" or now["run"] != before["run"]))
+
+
 class Remote:
     def __init__(self, server: ServerSettings) -> None:
         self._url = server.listen.local_url
