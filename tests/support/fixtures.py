@@ -42,3 +42,5 @@ def faulty(bot):
     with FaultyForge(bot.site.url) as forge:
         bot.forge["url"] = forge.url
         yield forge
+        if bot.process:  # Or it would log what becomes of its calls as this forge closes.
+            bot.stop_gateway(kill=True)
