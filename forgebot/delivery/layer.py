@@ -12,7 +12,7 @@ from forgebot.delivery.inputs import Answered, RunEnded, Stopped
 from forgebot.delivery.state import OWNER
 from forgebot.delivery.verdicts import Verdict
 from forgebot.forges.model import Event, Happened, Repo, StateChanged
-from forgebot.questions.desk import AGENT
+from forgebot.questions.desk import is_an_agents
 from forgebot.reports import Report
 from forgebot.runs import effects as fx
 from forgebot.runs import inbox
@@ -86,7 +86,7 @@ class Deliveries(Layer):
 
     def asked(self, tx: Transaction, question: QuestionRow) -> None:
         """An agent's question pauses the delivery, and its answer ends that."""
-        if question.asker == AGENT and (row := records.open_in(tx, question.thread_id or "")):
+        if is_an_agents(question.asker) and (row := records.open_in(tx, question.thread_id or "")):
             ledger.wake(tx, row)
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:

@@ -65,7 +65,7 @@ def is_busy(db: Session, thread: ThreadRow, state: Delivery) -> bool:
 
 def _agent_asks(db: Session, state: Delivery, thread: ThreadRow) -> bool:
     questions = desk.open_in(db, thread.id)
-    return any(each.asker == desk.AGENT and each.asked_at >= state.began_at for each in questions)
+    return any(desk.is_an_agents(q.asker) and q.asked_at >= state.began_at for q in questions)
 
 
 def usual_times(db: Session, thread: ThreadRow) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """A push on its way through. It is streamed, unless a layer asks to see its pack."""
 
 import asyncio
+import shutil
 import tempfile
 from collections.abc import AsyncIterator
 from typing import IO
@@ -28,11 +29,12 @@ class Arrival:
             if self._file is None:
                 # Not in /tmp, which may be memory.
                 folder = self.caller.gateway.settings.server.data_dir
+                largest = min(LARGEST_PACK, shutil.disk_usage(folder).free // 2)
                 self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
                 self._file.write(self._pack_start)
                 async for chunk in self._rest:
-                    if self._file.tell() + len(chunk) > LARGEST_PACK:
-                        raise Refusal(f"it is larger than {LARGEST_PACK // MIB:,} MiB")
+                    if self._file.tell() + len(chunk) > largest:
+                        raise Refusal(f"it is larger than {largest // MIB:,} MiB")
                     await asyncio.to_thread(self._file.write, chunk)
             self._file.seek(0)
         except OSError as error:

@@ -21,7 +21,7 @@ from forgebot.store.database import Transaction
 from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import PostRow, ThreadRow
 
-AGENT, SCRIPT, DELIVERY = "agent", "script", "delivery:"
+AGENT, SCRIPT, DELIVERY, ROOM = "agent", "script", "delivery:", "room:"
 MOST_OPEN_IN_A_THREAD = 20
 MOST_OPEN_ELSEWHERE = 1000
 
@@ -129,6 +129,11 @@ def came_after(db: Session, question: QuestionRow, message: Message, stored_at: 
 def is_binding(asker: str) -> bool:
     """The gateway itself acts on the answer, so its asker reads replies, and more strictly."""
     return asker.startswith(DELIVERY)
+
+
+def is_an_agents(asker: str) -> bool:
+    """In a thread, its answer carries on the run that asked."""
+    return asker == AGENT or asker.startswith(ROOM)
 
 
 def _still_open(db: Session, name: str) -> QuestionRow:

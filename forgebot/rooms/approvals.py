@@ -1,11 +1,14 @@
 """A member's request to take an action, put to people as a question."""
 
+import re
+
+import msgspec
 from msgspec import UNSET
 
 from forgebot.errors import Refusal
 from forgebot.questions import desk
 from forgebot.rooms import globs, steering
-from forgebot.rooms.arguments import RequestApproval
+from forgebot.rooms.arguments import LONGEST_TEXT, RequestApproval
 from forgebot.rooms.results import Json, Result, RoomError, brief, listed
 from forgebot.rooms.room import Room, Scene, new_id
 from forgebot.runs import inbox
@@ -13,9 +16,9 @@ from forgebot.store.question_tables import QuestionRow
 from forgebot.store.room_tables import ApprovalRow, MemberRow
 from forgebot.store.tables import RunRow
 
-ASKER = "room:"
 MOST_PENDING = 10
 VALID_SECONDS = 86_400
+_SCOPE = re.compile(r"The push may change only `(\[[^`]+\])`\.\n")
 _OUTCOMES = {"Approve": "approved", "Reject": "rejected", "Edit": "edited"}
 _NEXT = {
     "pending": "Do not act yet. Call request_approval with this approvalId, or do other work.",
@@ -63,8 +66,11 @@ def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
     if given.action is UNSET or not (details := room.plain(given.details)):
         problem = "A new request takes action and details."
         raise RoomError("bad_input", problem, "Give both, or the approvalId of an earlier one.")
-    if given.files:
-        details += f"\n\nFiles: {listed([room.line(globs.tidy(f)) for f in given.files], 64)}"
+    files = [globs.tidy(room.plain(each)) for each in given.files]
+    if given.action == "git_push" and me.run_id:
+        details = f"{_scope_line(files)}\n\n{details}"
+    elif files:
+        details += f"\n\nFiles: {listed(files, 64)}"
     pending = room.rows(ApprovalRow, member_id=me.id, status="pending")
     for row in pending:
         if (row.action, row.details) == (given.action, details):
@@ -78,7 +84,7 @@ def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
         question, _ = desk.ask(
             room.gateway,
             room.tx,
-            f"{ASKER}{room.id}:{approval_id}",
+            f"{desk.ROOM}{room.id}:{approval_id}",
             f"{me.name}, in room {room.row.name}, asks to approve: {given.action}\n{details}\n\n"
             "With Edit, say in a remark what to do instead.",
             list(_OUTCOMES),
@@ -105,6 +111,23 @@ def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
     return row
 
 
+def _scope_line(files: list[str]) -> str:
+    """It comes first, where the agent's own text can neither hide it nor pass for it."""
+    if not files:
+        return "No files are named, so the push may change any."
+    named = msgspec.json.encode(files).decode().replace("`", "\\u0060")
+    if len(named) > LONGEST_TEXT:
+        problem = f"The files take more than {LONGEST_TEXT:,} characters."
+        raise RoomError("too_long", problem, "Name folders or globs instead.")
+    return f"The push may change only `{named}`."
+
+
+def scope(row: ApprovalRow) -> list[str]:
+    """The patterns that a push is held to, read from what the person was shown. Empty is all."""
+    found = _SCOPE.match(row.details)
+    return msgspec.json.decode(found[1], type=list[str]) if found else []
+
+
 def decide(room: Room, approval_id: str, question: QuestionRow) -> None:
     row = room.db.get_one(ApprovalRow, approval_id)
     asker, is_answered = room.member(row.member_id), question.state == "answered"
@@ -115,7 +138,7 @@ def decide(room: Room, approval_id: str, question: QuestionRow) -> None:
     text = f"{asker.name}: {_outcome(row)} {_NEXT[row.status]}"
     row.told_seq = room.tell(text, to=to, importance="steering").seq
     if asker.status == "left" and is_answered:
-        _wake(room, asker, row)
+        _wake(room, row)
 
 
 def wake_for_unheard(room: Room, member: MemberRow) -> None:
@@ -123,13 +146,14 @@ def wake_for_unheard(room: Room, member: MemberRow) -> None:
     for row in room.rows(ApprovalRow, member_id=member.id):
         is_news = row.status != "cancelled" and (row.decided_at or 0) > member.joined_at
         if is_news and not (row.used_for or steering.has_heard(room.db, member, row.told_seq)):
-            _wake(room, member, row)
+            _wake(room, row)
 
 
-def _wake(room: Room, member: MemberRow, row: ApprovalRow) -> None:
-    if member.run_id:
+def _wake(room: Room, row: ApprovalRow) -> None:
+    """The run that asked, since a later one of its thread may have had other terms."""
+    if run_id := desk.find(room.db, row.question_id).run_id:
         text = f"You asked for approval: {row.details}\n\n{_outcome(row)} {_NEXT[row.status]}"
-        inbox.follow_up(room.tx, member.run_id, f"room/{row.id}", row.decided_by or "", text)
+        inbox.follow_up(room.tx, run_id, f"room/{row.id}", row.decided_by or "", text)
 
 
 def withdraw(room: Room, member: MemberRow | None, reason: str, person: str) -> None:
@@ -139,12 +163,9 @@ def withdraw(room: Room, member: MemberRow | None, reason: str, person: str) -> 
             desk.close(room.gateway, room.tx, row.question_id, reason, person)
 
 
-def spend_on_push(room: Room, member: MemberRow, push: str) -> bool:
-    """One approval lets one push through, however often that push is tried."""
-    rows = room.rows(ApprovalRow, member_id=member.id, action="git_push", status="approved")
-    valid = [row for row in rows if room.now - (row.decided_at or 0) < VALID_SECONDS]
-    if any(row.used_for == push for row in valid):
-        return True
-    if unused := [row for row in valid if row.used_for is None]:
-        min(unused, key=lambda row: row.at).used_for = push
-    return bool(unused)
+def for_push(scene: Scene, member: MemberRow, push: str) -> list[ApprovalRow]:
+    """One approval lets one push through, however often it is tried. The best to use come first."""
+    rows = scene.rows(ApprovalRow, member_id=member.id, action="git_push", status="approved")
+    valid = (row for row in rows if scene.now - (row.decided_at or 0) < VALID_SECONDS)
+    usable = (row for row in valid if row.used_for in (None, push))
+    return sorted(usable, key=lambda row: (row.used_for is None, not scope(row), row.at))

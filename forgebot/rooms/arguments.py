@@ -153,7 +153,7 @@ class RequestApproval(Arguments, kw_only=True):
 
     action: Action | UnsetType = UNSET
     details: Annotated[Remark, Meta(description="What you mean to do, and why.")] = ""
-    files: Paths = []
+    files: Annotated[Paths, Meta(description="For git_push, all that it changes.")] = []
     approval_id: Id = ""
     max_wait_ms: Wait = USUAL_WAIT_MS
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta, Struct
 from sqlmodel import Session
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
@@ -161,7 +162,7 @@ class Doors:
         row, held = await self._gateway.db.read(look)
         blocked = [
             {"path": path, "holder": claim.holder, "pattern": claim.pattern}
-            for path, claim in await asyncio.to_thread(pushes.blocked, given.paths, held)
+            for path, claim in await run_in_threadpool(pushes.blocked, given.paths, held)
         ]
         return JSONResponse({"room": row.name, "status": row.status, "blocked": blocked})
 

@@ -10,6 +10,7 @@ from starlette.routing import BaseRoute
 from forgebot.errors import GONE, ForgeError
 from forgebot.forges.model import Event, StateChanged
 from forgebot.proxy.arrival import Arrival
+from forgebot.questions import desk
 from forgebot.rooms import api, approvals, claims, guide, membership, mirror, pages, pushes
 from forgebot.rooms.doors import Doors
 from forgebot.rooms.room import Room, Scene, of_repo
@@ -29,6 +30,10 @@ class Rooms(Layer):
     @cached_property
     def _doors(self) -> Doors:
         return Doors(self.gateway)
+
+    @cached_property
+    def _checker(self) -> pushes.Checker:
+        return pushes.Checker()
 
     def start(self) -> None:
         self.gateway.engine.handle("room", self._keep)
@@ -69,7 +74,7 @@ class Rooms(Layer):
         return ["room"] if membership.of_run(db, thread.run) else []
 
     async def object_to(self, push: Arrival) -> str | None:
-        return await pushes.objection(push)
+        return await self._checker.objection(push)
 
     def hear(self, tx: Transaction, thread: ThreadRow, message: Message) -> None:
         if inbox.will_reset(thread, message):
@@ -79,7 +84,7 @@ class Rooms(Layer):
                 approvals.withdraw(room, me, "The thread was reset.", message.author.login)
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
-        if question.asker.startswith(approvals.ASKER):
+        if question.asker.startswith(desk.ROOM):
             _, room_id, approval_id = question.asker.split(":")
             approvals.decide(Room(self.gateway, tx, room_id), approval_id, question)
 

@@ -6,21 +6,30 @@ The copy is bare: nothing is checked out, and no hook runs.
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from forgebot.errors import ForgebotError
 from forgebot.forges.base import GitAccess
 from forgebot.proxy.push import Update
+from forgebot.web.bodies import MIB
 
 PATIENCE_SECONDS = 600
+"""For the whole of a check."""
+MOST_MEMORY, LONGEST_LISTING = 2048 * MIB, 64 * MIB
+# A small pack can unfold into terabytes. The units are KiB, and blocks of 512 bytes.
+_WITHIN_LIMITS = '{{ ulimit -c 0; ulimit -d {}; ulimit -f {}; }} 2>/dev/null; exec git "$@"'
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "gc.autoDetach": "false",
     "http.followRedirects": "false",
+    "pack.threads": "2",
     "protocol.allow": "never",
     "protocol.http.allow": "always",
     "protocol.https.allow": "always",
@@ -50,15 +59,24 @@ def changed_paths(
             fcntl.flock(turn, fcntl.LOCK_EX)
             git = _Git(folder, remotes)
             git.refresh("sha256" if any(len(each.new) == 64 for each in updates) else "sha1")
-            # The pushed objects stay apart, so that no later check takes them for the forge's.
-            with tempfile.TemporaryDirectory(dir=folder, prefix="pushed-") as apart:
-                git.env["GIT_OBJECT_DIRECTORY"] = apart
-                git.env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = str(folder / "objects")
-                git("index-pack", "--stdin", "--fix-thin", stdin=pack)
-                base = f"refs/remotes/origin/{default_branch}"
-                return {path for update in updates for path in _changes(git, update, base)}
-    except (OSError, subprocess.TimeoutExpired) as error:
+            try:
+                return _inspect(git, default_branch, updates, pack)
+            except _Failed:
+                # A pack leaves out what the forge has, if only under a tag or a pull request.
+                git.fetch("refs", "refs/others")
+                return _inspect(git, default_branch, updates, pack)
+    except OSError as error:
         raise ForgebotError(f"git does not work on the gateway: {error}") from None
+
+
+def _inspect(
+    git: "_Git", default_branch: str, updates: Sequence[Update], pack: IO[bytes]
+) -> set[str]:
+    with git.objects_apart():
+        pack.seek(0)
+        git("index-pack", "--stdin", "--fix-thin", stdin=pack, stores=True)
+        base = f"refs/remotes/origin/{default_branch}"
+        return {path for update in updates for path in _changes(git, update, base)}
 
 
 def _changes(git: "_Git", update: Update, base: str) -> set[str]:
@@ -67,7 +85,8 @@ def _changes(git: "_Git", update: Update, base: str) -> set[str]:
     So a merge or a rebase is not blamed for what it brings along, nor an edit that was undone.
     """
     names = ("--name-only", "--no-renames", "--ignore-submodules=none", "-z")
-    found = git.paths("log", "--format=", "--root", "-c", *names, update.new, "--not", "--all")
+    known = (f"--remotes={name}" for name in git.remotes)
+    found = git.paths("log", "--format=", "--root", "-c", *names, update.new, "--not", *known)
     fork_point = git("merge-base", update.new, base, may_fail=True).strip()
     for earlier in (fork_point, update.old):
         if earlier.strip("0") and git("cat-file", "-t", earlier, may_fail=True):
@@ -75,9 +94,14 @@ def _changes(git: "_Git", update: Update, base: str) -> set[str]:
     return found
 
 
+class _Failed(ForgebotError):
+    """Git ended by itself, within its limits."""
+
+
 class _Git:
     def __init__(self, folder: Path, remotes: Mapping[str, GitAccess]) -> None:
-        self._folder, self._remotes = folder, remotes
+        self._folder, self.remotes = folder, remotes
+        self._deadline = time.monotonic() + PATIENCE_SECONDS
         settings = dict(_SETTINGS)
         for name, access in remotes.items():
             settings[f"remote.{name}.url"] = access.url
@@ -96,32 +120,67 @@ class _Git:
             self.env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
 
     def __call__(
-        self, *arguments: str, stdin: IO[bytes] | None = None, may_fail: bool = False
+        self,
+        *arguments: str,
+        stdin: IO[bytes] | None = None,
+        stores: bool = False,
+        may_fail: bool = False,
     ) -> str:
-        done = subprocess.run(
-            ["git", *arguments],
-            stdin=stdin or subprocess.DEVNULL,
-            capture_output=True,
-            env=self.env,
-            cwd=self._folder,
-            timeout=PATIENCE_SECONDS,
-        )
-        if done.returncode and not may_fail:
-            raise ForgebotError(
-                f"git {arguments[0]}: {done.stderr.decode(errors='replace')[-300:]}"
+        # The database is on the same disk.
+        largest = shutil.disk_usage(self._folder).free // 2 if stores else LONGEST_LISTING
+        script, name = _WITHIN_LIMITS.format(MOST_MEMORY // 1024, largest // 512), arguments[0]
+        with (
+            tempfile.TemporaryFile(dir=self._folder) as output,
+            tempfile.TemporaryFile(dir=self._folder) as errors,
+        ):
+            process = subprocess.Popen(
+                ["sh", "-c", script, "git", *arguments],
+                stdin=stdin or subprocess.DEVNULL,
+                stdout=output,
+                stderr=errors,
+                env=self.env,
+                cwd=self._folder,
+                start_new_session=True,
             )
-        return done.stdout.decode(errors="replace")
+            try:
+                status = process.wait(self._deadline - time.monotonic())
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)  # With the helpers that it has started.
+                process.wait()
+                raise ForgebotError(f"git {name} took over {PATIENCE_SECONDS} seconds") from None
+            if status == -signal.SIGXFSZ:
+                raise ForgebotError(f"git {name} wrote over {largest // MIB:,} MiB")
+            if status and not may_fail:
+                errors.seek(max(os.fstat(errors.fileno()).st_size - 300, 0))
+                raise _Failed(f"git {name}: {errors.read().decode(errors='replace')}")
+            output.seek(0)
+            return output.read().decode(errors="replace")
+
+    @contextmanager
+    def objects_apart(self) -> Iterator[None]:
+        """So that no later check takes pushed objects for the forge's."""
+        usual = self.env
+        with tempfile.TemporaryDirectory(dir=self._folder, prefix="pushed-") as apart:
+            others = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(self._folder / "objects")}
+            self.env = usual | others | {"GIT_OBJECT_DIRECTORY": apart}
+            try:
+                yield
+            finally:
+                self.env = usual
 
     def paths(self, *arguments: str) -> set[str]:
         return set(filter(None, self(*arguments).split("\0")))
 
     def refresh(self, hash_name: str) -> None:
-        # We hold the turn, so these are from a gateway that was killed.
+        # We hold the turn, so these are from a gateway or a git that was killed.
         for stale in self._folder.glob("pushed-*"):
             shutil.rmtree(stale)
-        for stale in self._folder.rglob("*.lock"):
+        for stale in (*self._folder.rglob("*.lock"), *self._folder.glob("objects/pack/tmp_*")):
             stale.unlink()
         self("init", "--quiet", "--bare", "--template=", f"--object-format={hash_name}")
-        for name in self._remotes:
-            wanted = f"+refs/heads/*:refs/remotes/{name}/*"
-            self("fetch", "--quiet", "--prune", "--no-tags", name, wanted)
+        self.fetch("refs/heads", "refs/remotes")
+
+    def fetch(self, theirs: str, ours: str) -> None:
+        for name in self.remotes:
+            wanted = f"+{theirs}/*:{ours}/{name}/*"
+            self("fetch", "--quiet", "--prune", "--no-tags", name, wanted, stores=True)

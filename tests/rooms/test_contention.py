@@ -78,19 +78,21 @@ def test_claude_and_codex_contend_for_a_file_and_both_pull_requests_arrive(bot, 
 
 def test_a_command_agents_push_is_held_to_the_pause_and_to_approval(bot):
     bot.script(r"""
-        attempt() { git push -q 2>&1 | grep -o 'paused\|needs a person' || echo pushed; }
+        attempt() { git push -q 2>&1 | grep -Eo 'paused|cover \w+|needs a person' || echo pushed; }
         case "$PROMPT" in
         *"You asked for approval"*)
+            touch other; git add other; git commit -qm more; attempt; git reset -q --hard HEAD~
             attempt; git commit -q --allow-empty -m unseen; attempt;;
         *)
-            echo log > "$TMPDIR/a.log"; git commit -q --allow-empty -m work
+            echo log > "$TMPDIR/a.log"; touch mine; git add mine; git commit -qm work
             forgebot-agent room | grep -c '^claim_files {paths: array'
             forgebot-agent room send_message '{"text": "hi"}' --attach "$TMPDIR/a.log" >/dev/null
             file=$(forgebot-agent room read_messages | grep -o 'att_\w*' | head -1)
             forgebot-agent room --fetch "$file"
             await paused; attempt; await resumed; attempt
             forgebot-agent room request_approval --json \
-                '{"action": "git_push", "details": "my work", "maxWaitMs": 0}' | grep -o pending;;
+                '{"action": "git_push", "details": "my work", "files": ["mine"], "maxWaitMs": 0}' |
+                grep -o pending;;
         esac
     """)
     bot.start()
@@ -108,5 +110,5 @@ def test_a_command_agents_push_is_held_to_the_pause_and_to_approval(bot):
     assert answer.splitlines() == ["1", "log", "paused", "needs a person", "pending"]
     assert "my work" in bot.forgebot("room", "show", "team").stdout
     bot.say(issue, "approve")
-    assert bot.done(issue, run=2) == "pushed\nneeds a person"
+    assert bot.done(issue, run=2) == "cover other\nneeds a person\npushed\nneeds a person"
     assert bot.git("log", "-1", "--format=%s", f"forgebot/{issue.number}") == "work"

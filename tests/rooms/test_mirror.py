@@ -1,13 +1,19 @@
 """Which paths a push changes, with real git and a real Gitea."""
 
 import base64
+import os
+import socket
 import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from forgebot.errors import ForgebotError
 from forgebot.forges.base import GitAccess
 from forgebot.proxy.push import Update
+from forgebot.rooms import mirror
 from forgebot.rooms.mirror import changed_paths
 
 
@@ -52,3 +58,50 @@ def test_a_push_is_blamed_only_for_what_it_changes_itself(site, installed, tmp_p
     (tmp_path / "pack").write_bytes(b"PACK cut short")
     with (tmp_path / "pack").open("rb") as pack, pytest.raises(ForgebotError, match="index-pack"):
         changed_paths(tmp_path / "mirror", remotes, "main", [], pack)
+
+
+@pytest.fixture
+def hotfix(tmp_path):
+    """Checks a push that builds on a commit which the forge has, but on none of its branches."""
+    script = """
+        git init -qb main clone; cd clone; git config user.name A; git config user.email a@b.org
+        save() { git add -A; git commit -qm change; }
+        touch base; save; git checkout -q --detach; seq 2000 >theirs; save
+        git update-ref refs/pull/1/head HEAD; git update-server-info
+        echo 1 >>theirs; touch mine; save; git rev-parse HEAD
+        printf 'HEAD\\n^HEAD~\\n' | git pack-objects -q --revs --thin --stdout >../pack
+    """
+    env = {"PATH": os.environ["PATH"]}
+    new = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=env, text=True)
+    update = Update("refs/heads/work", False, "0" * 40, new.strip())
+    files = partial(SimpleHTTPRequestHandler, directory=tmp_path / "clone")
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+
+        def check(port=server.server_port):
+            remotes = {"origin": GitAccess(f"http://127.0.0.1:{port}/.git", "Basic x")}
+            with (tmp_path / "pack").open("rb") as pack:
+                return changed_paths(tmp_path / "mirror", remotes, "main", [update], pack)
+
+        yield check
+        server.shutdown()
+
+
+def test_a_push_may_build_on_a_tag_or_a_pull_requests_commits(hotfix):
+    assert hotfix() == {"theirs", "mine"}
+
+
+def test_git_is_held_to_its_memory_its_output_and_its_time(hotfix, monkeypatch):
+    hotfix()
+    for limit, most, words in (("MOST_MEMORY", 1024, "git "), ("LONGEST_LISTING", 0, "wrote over")):
+        with monkeypatch.context() as patch:
+            patch.setattr(mirror, limit, most)
+            with pytest.raises(ForgebotError, match=words):
+                hotfix()
+    assert hotfix() == {"theirs", "mine"}
+    monkeypatch.setattr(mirror, "PATIENCE_SECONDS", 0.5)
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        pytest.raises(ForgebotError, match="took over"),
+    ):
+        hotfix(silent.getsockname()[1])
