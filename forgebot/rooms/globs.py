@@ -19,6 +19,7 @@ _ANY: Characters = ((0, sys.maxunicode),)
 _OUTSIDE = re.compile(r"/|~(?:/|$)|[A-Za-z]:/")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _TOKEN = re.compile(r"\[[!^]?+[^\]]+\]|\*+|.", re.DOTALL)
+_BARE_NAME = re.compile(r"(?:[^*?]*/)?\.?[^*?./]+")
 _WILD = re.compile(r"[*?\[]")
 
 
@@ -93,6 +94,14 @@ def _is_under(folder: str, other: str) -> bool:
     return other.startswith(f"{folder}/") and "*" not in folder and "?" not in folder
 
 
+@lru_cache(maxsize=4096)
+def _meanings(pattern: str) -> tuple[str, ...]:
+    """A plain name with no extension may be a folder, and then it holds all that is in it."""
+    found = _alternatives(pattern)
+    folders = (each for each in found if _BARE_NAME.fullmatch(each))
+    return (*found, *(f"{each}/**" for each in folders))
+
+
 class Matcher:
     """Its comparisons share a bound on their work, since the database waits for them."""
 
@@ -104,8 +113,8 @@ class Matcher:
             _is_under(a, b)
             or _is_under(b, a)
             or self._meet(_segments(a), _segments(b), self._names_meet)
-            for a in _alternatives(first)
-            for b in _alternatives(second)
+            for a in _meanings(first)
+            for b in _meanings(second)
         )
 
     def covers(self, pattern: str, path: str) -> bool:
