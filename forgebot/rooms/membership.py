@@ -4,6 +4,7 @@ import itertools
 import re
 import time
 import unicodedata
+from collections.abc import Iterator
 
 import msgspec
 from sqlmodel import Session, col, select
@@ -22,7 +23,7 @@ from forgebot.store.tables import AliasRow, RepoRow, ThreadRow
 
 MOST_MEMBERS = 200
 GONE_SECONDS = 86_400
-_RESERVED = re.compile(rf"{EVERYONE}|{SYSTEM}|{OVERSEER}\b.*|(?:issue|pull)-[0-9]+")
+_RESERVED = re.compile(rf"{EVERYONE}|{SYSTEM}|{OVERSEER}\b.*|(?:issue|pull)-[0-9].*|job-.*")
 
 
 def removed() -> RoomError:
@@ -57,23 +58,33 @@ def join(room: Room, secret_id: str, key_digest: str, given: JoinSession) -> Mem
     return me
 
 
-def _seat_for(room: Room, name: str, secret_id: str) -> MemberRow:
+def _numbered(name: str, separator: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}{separator}{number}" for number in itertools.count(2))
+
+
+def _seat_for(room: Room, wanted: str, secret_id: str) -> MemberRow:
     """Its own earlier one, unless another agent of that name may still be at work in it."""
-    earlier = room.named(name)
-    if earlier is None or earlier.thread_id:
-        return _new_member(room, name)
-    if earlier.status == "removed" and earlier.secret_id == secret_id:
-        raise removed()
-    holds = any(claim.member_id == earlier.id for claim in room.claims())
-    is_vacant = not earlier.key_digest or (views.is_quiet(room, earlier) and not holds)
-    if earlier.status != "here" or (is_vacant and earlier.secret_id == secret_id):
-        return earlier
+    holders, names = {claim.member_id for claim in room.claims()}, _numbered(wanted, " ")
+    while earlier := room.named(name := next(names)):
+        is_own = earlier.secret_id == secret_id
+        if is_own and earlier.status == "removed":
+            if name == wanted:
+                raise removed()
+        elif is_own:
+            is_silent = views.is_quiet(room, earlier) and earlier.id not in holders
+            if earlier.status == "left" or not earlier.key_digest or is_silent:
+                return earlier
+        elif earlier.status != "here" and not earlier.thread_id:
+            # The name is free, but not its bearer's messages and approvals. No name has an @.
+            earlier.folded_name = f"@{earlier.id}"
+            room.tx.flush()
+            break
     return _new_member(room, name)
 
 
 def _new_member(room: Room, wanted: str) -> MemberRow:
-    names = itertools.chain([wanted], (f"{wanted} {number}" for number in itertools.count(2)))
-    name = next(name for name in names if not room.named(name))
+    name = next(name for name in _numbered(wanted, " ") if not room.named(name))
     row = MemberRow(
         id=inbox.new_id(12),
         room_id=room.id,
@@ -97,8 +108,10 @@ def _make_space(room: Room) -> None:
 
 
 def describe(room: Room, me: MemberRow, given: JoinSession) -> None:
-    me.brand, me.model = room.line(given.brand) or me.brand, room.line(given.model) or me.model
-    me.client, me.seen_at = room.line(given.client) or me.client, room.now
+    me.model, me.seen_at = room.line(given.model) or me.model, room.now
+    if not me.thread_id:  # The gateway knows these of a run.
+        me.brand = room.line(given.brand) or me.brand
+        me.client = room.line(given.client) or me.client
     if given.capabilities:
         me.capabilities = msgspec.json.encode([room.line(each) for each in given.capabilities])
     room.touch()
@@ -169,8 +182,7 @@ def _room_for(gateway: Gateway, tx: Transaction, thread: ThreadRow) -> str | Non
     if row is None:
         repo = tx.get_one(RepoRow, (thread.forge, thread.repo_id))
         wanted = re.sub(r"[^a-z0-9._-]+", "-", repo.name.lower())[-50:].strip("._-")
-        names = itertools.chain([wanted], (f"{wanted}-{n}" for n in itertools.count(2)))
-        name = next(name for name in names if not row_with(tx, RoomRow, open_name=name))
+        name = next(n for n in _numbered(wanted, "-") if not row_with(tx, RoomRow, open_name=n))
         row = open_room(tx, name, repo)
         row.is_named = False
     return row.id

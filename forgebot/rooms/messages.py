@@ -14,6 +14,7 @@ from forgebot.store.room_tables import MemberRow, RoomMessageRow
 
 RETRACTED = "[message retracted]"
 MOST_INTERRUPTS = 10
+ANSWER_SECONDS = 120
 _LOCAL_FOLDER = ".bothread/attachments/"
 
 
@@ -48,7 +49,9 @@ def send(room: Room, me: MemberRow, given: SendMessage) -> Result:
     text = body(room, given.text)
     to = [member for member in addressees(room, text, given.mentions) if member is not me]
     earlier = _message(room, given.reply_to_seq) if given.reply_to_seq else None
-    if to or (earlier and earlier.kind == "agent" and earlier.member_id != me.id):
+    named = mentioned_in(text, [OVERSEER]) | set(map(_folded, given.mentions))
+    answered = earlier or (None if OVERSEER in named else _just_said(room))
+    if to or (answered and answered.kind == "agent" and answered.member_id != me.id):
         room.count_exchange(me)
     message = room.post(
         "agent",
@@ -71,6 +74,12 @@ def send(room: Room, me: MemberRow, given: SendMessage) -> Result:
         summary += " The room cannot see your disk: give files as `attachments`."
     told = [{"name": each.name, "listening": views.is_listening(room, each)} for each in to]
     return Result(summary, {"seq": message.seq, "mentioned": told, "absent": absent})
+
+
+def _just_said(room: Room) -> RoomMessageRow | None:
+    """Any message wakes those who wait, so agents can answer each other with no mention."""
+    said = views.latest(room, 1, RoomMessageRow.kind != "system")
+    return next((row for row in said if room.now - row.at < ANSWER_SECONDS), None)
 
 
 def edit(room: Room, me: MemberRow, given: EditMessage) -> Result:
@@ -162,7 +171,8 @@ def add_interrupts(room: Room, me: MemberRow, result: Result) -> None:
     if not more:
         steering.caught_up(room.tx, me)
     lines = [
-        f'📣 INTERRUPT — {row.author} @mentioned you [#{row.seq}]: "{brief(row.text, 300)}"'
+        f"📣 INTERRUPT — {views.speaker(row.kind, row.author)} @mentioned you [#{row.seq}]: "
+        f'"{brief(row.text, 300)}"'
         for row in rows
     ]
     result.summary = "\n".join([*lines, result.summary])

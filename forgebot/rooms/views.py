@@ -50,10 +50,16 @@ def message(row: RoomMessageRow, reader_id: str | None = None) -> Json:
     return {**always, "importance": row.importance, "text": row.text, **given}
 
 
+def speaker(kind: str, author: str) -> str:
+    """Agents choose their own names, and none may read as a person's."""
+    return f"agent {author}" if kind == "agent" else author
+
+
 def message_line(shown: Json) -> str:
+    who = speaker(shown["kind"], shown["author"])
     channel = f" in {brief(shown['threadId'])}" if "threadId" in shown else ""
     marks = " → YOU" * ("mentionsMe" in shown) + " (edited)" * ("edited" in shown)
-    return f"#{shown['seq']} {shown['author']}{channel}{marks}: {brief(shown['text'])}"
+    return f"#{shown['seq']} {who}{channel}{marks}: {brief(shown['text'])}"
 
 
 def is_listening(scene: Scene, row: MemberRow) -> bool:

@@ -20,7 +20,7 @@ async def test_a_secret_opens_its_room_and_nothing_else(rig, secret, ann):
         assert (
             await stranger.refused("join_session", sessionId=wrong, agentName="X") == "bad_session"
         )
-    for name in ("Overseer", "all", "issue-1", "", "a\n#1 b: c"):
+    for name in ("Overseer", "all", "issue-1", "issue-1 2", "job-x", "", "a\n#1 b: c"):
         assert (
             await stranger.refused("join_session", sessionId=secret, agentName=name) == "bad_input"
         )
@@ -168,3 +168,19 @@ def test_a_database_of_the_first_format_gains_rooms_and_keeps_its_rows(tmp_path)
     with closing(sqlite3.connect(tmp_path / DATABASE_NAME)) as db:
         found = db.execute("SELECT value, (SELECT count(*) FROM rooms) FROM flags").fetchall()
     assert found == [("kept", 0)]
+
+
+async def test_a_name_passes_to_another_secret_without_what_was_its_bearers(rig, secret, ann):
+    seq = (await ann.send_message(text="mine"))["seq"]
+    await ann.leave_session()
+    other = await rig.join((await rig.direct("secrets"))["session_id"], "Ann")
+    assert other.name == "Ann"
+    assert await other.refused("edit_message", seq=seq, text="forged") == "not_yours"
+
+
+async def test_a_numbered_namesake_comes_back_to_its_own_claims(rig, secret, ann):
+    second = await rig.join(secret, "Ann")
+    await second.claim_files(paths=["a"])
+    await rig.calls.hang_up(second.visitor.key)
+    again = await rig.join(secret, "Ann")
+    assert (again.name, "You hold: a" in again.text) == ("Ann 2", True)
