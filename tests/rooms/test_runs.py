@@ -1,10 +1,17 @@
 """Runs as members, and the messages that reach them in passing."""
 
+from types import SimpleNamespace
+
+import msgspec
 import pytest
 
+from forgebot.delivery import records
+from forgebot.rooms.calls import member_for_run
 from forgebot.runs import effects as fx
-from forgebot.runs.inputs import CaughtUp
+from forgebot.runs.inputs import CaughtUp, Message
 from forgebot.runs.terms import Terms
+from forgebot.store.lookups import rows_with
+from forgebot.store.tables import InboxRow, ThreadRow
 from tests.support.thread_world import World
 
 ROOM = "alice-widgets"
@@ -58,6 +65,51 @@ async def test_a_decision_wakes_a_thread_whose_run_did_not_hear_it(rig):
     assert woken == [True, True, False]
 
 
+@in_a_room
+async def test_a_decision_carries_on_the_run_that_asked_with_its_terms(rig):
+    run = await rig.begin_run(1, terms=Terms(wary=True))
+    asked = await run.request_approval(action="deploy", details="v2", maxWaitMs=0)
+    await rig.end_run(1)
+    await rig.begin_run(1, turn=2)
+    await rig.end_run(1)
+    await rig.api("POST", f"/questions/{asked['question']}/answer", {"choice": 1})
+    rows = await rig.gateway.db.read(lambda db: rows_with(db, InboxRow, thread_id="t1"))
+    [woken] = [msgspec.json.decode(row.input, type=Message) for row in rows]
+    assert (woken.follows.run_id, woken.terms.wary) == ("t1-1", True)
+
+
+@in_a_room
+async def test_a_delivery_waits_while_its_builder_waits_for_approval(rig):
+    def is_busy(db):
+        return records.is_busy(db, db.get_one(ThreadRow, "t1"), SimpleNamespace(began_at=0))
+
+    run = await rig.begin_run(1)
+    await run.request_approval(action="git_push", details="built", maxWaitMs=0)
+    await rig.end_run(1)
+    assert await rig.gateway.db.read(is_busy)
+
+
+@in_a_room
+async def test_a_members_words_in_the_rooms_news_reach_a_run_only_as_a_quotation(rig):
+    run = await rig.begin_run(1)
+    ann = await rig.join((await rig.direct("secrets", room=ROOM))["session_id"], "Ann")
+    task = (await run.create_task(title="mine", claim=True))["task"]["id"]
+    first = (await ann.create_task(title="first"))["task"]["id"]
+    await ann.update_task(taskId=task, blockedBy=[first])
+    await ann.update_task(taskId=first, status="done")
+    [news] = await rig.told(1)
+    assert f"\n> {task} is unblocked: mine\n" in news
+    assert "not a person's" in news
+
+
+@in_a_room
+async def test_a_run_keeps_the_model_that_it_names(rig):
+    run = await rig.begin_run(1)
+    await run.join_session(model="exact", client="Claude Code 2.1")
+    await rig.gateway.db.write(lambda tx: member_for_run(rig.gateway, tx, "t1-1"))
+    assert (await run.get_room_state())["participants"][0]["model"] == "exact"
+
+
 def passing(world, run=None):
     terms = Terms(owner="room", quiet=True, passing=True)
     return world.write(terms=terms, origin="job", follows=run or world.run.sequel)
@@ -96,3 +148,14 @@ def test_an_agent_that_cannot_be_steered_gets_a_turn_only_for_what_it_missed(has
     world.feed(*[CaughtUp()] * has_read_it)
     world.complete()
     assert len(world.handed) == turns
+
+
+@pytest.mark.parametrize("ending", ["usage_limit", "crash", "failure"])
+def test_trouble_over_a_passing_message_neither_prolongs_nor_fails_a_finished_run(ending):
+    world = World()
+    world.begin()
+    passing(world)
+    world.complete("Fixed.", world.prompts[:1])
+    world.take()
+    world.end(ending)
+    assert (world.agents, world.run.outcome and world.run.outcome.result) == (["first"], "done")

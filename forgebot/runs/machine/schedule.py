@@ -38,6 +38,9 @@ def advance(step: Step) -> None:
 
 
 def _move(step: Step, run: Run) -> None:
+    is_between_agents = run.attempt is None and run.phase != "held"
+    if is_between_agents and all(request.terms.passing for request in step.state.joined):
+        step.drop_passing()  # No agent is started, or waited for, for these alone.
     if run.deadline is not None and step.now >= run.deadline:
         allowed = wording.duration(step.seconds_allowed(run.terms))
         step.fail(run, step.state.in_turn or step.state.joined, f"It timed out after {allowed}.")
@@ -86,7 +89,7 @@ def _seek_session(step: Step, run: Run) -> None:
 
 def _must_wait(step: Step, run: Run) -> bool:
     if run.started_at is None:
-        authors = [request.author for request in step.state.joined]
+        authors = [r.author for r in step.state.joined if not r.terms.passing]
         caps = [limits.spent_cap(step.facts, author.id) for author in authors]
         if None not in caps:
             tomorrow = limits.start_of_day(step.now) + limits.DAY

@@ -122,6 +122,10 @@ class Step:
 
     def fail(self, run: Run, requests: Sequence[Request], summary: str, detail: str = "") -> None:
         """An edit of the status notifies nobody, so a failure is also a comment."""
+        if requests and all(r.terms.passing for r in requests):
+            self.note("attempt", f"{summary}\n{detail}".strip())
+            self.end_run(run, Outcome("done"))  # Nothing that was asked for has failed.
+            return
         places = [r.place for r in requests if not r.terms.quiet] if requests else [run.place]
         text = wording.failure(summary, detail, [r.url for r in requests], self.facts.handle)
         self.say(f"failure:{run.id}", places, text)
