@@ -147,6 +147,11 @@ class ForgeClient:
             response = await self.http.send(request, stream=stream)
         except httpx.HTTPError as error:
             raise unreachable(request, error) from None
+        except AttributeError as error:
+            # anyio asks for the peer of a socket that uvloop has just dropped.
+            if error.name != "getpeername":
+                raise
+            raise unreachable(request, httpx.ReadError("the connection was closed")) from None
         if pause := self._pause_for(response):
             self._paused_until = time.monotonic() + min(pause, LONGEST_PAUSE_SECONDS)
         return response

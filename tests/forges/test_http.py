@@ -111,3 +111,11 @@ async def test_a_404_means_gone_only_if_the_forge_is_there(answers, status):
             await client.request("POST", "/")
     assert failure.value.status == status
     assert isinstance(failure.value, ForgeUnavailable) == (status is None)
+
+
+async def test_a_socket_that_is_dropped_under_the_client_is_an_outage():
+    async with client_of() as (client, _):
+        await client.close()
+        client.http = httpx.AsyncClient(transport=httpx.MockTransport(lambda _: None.getpeername()))
+        with pytest.raises(ForgeUnavailable, match="the connection was closed"):
+            await client.send("GET", "/")
