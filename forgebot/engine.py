@@ -22,25 +22,30 @@ def backoff(failures: int, first: float, longest: float) -> float:
 class Engine:
     def __init__(self) -> None:
         self._handlers: dict[str, Handler] = {}
+        self._local_kinds: set[str] = set()
         self._running: dict[str, asyncio.Task[None]] = {}
         self._again: set[str] = set()
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
         self._closed = False
 
-    def handle(self, kind: str, handler: Handler) -> None:
-        """Keys look like `kind:name`."""
+    def handle(self, kind: str, handler: Handler, *, local: bool = False) -> None:
+        """Keys look like `kind:name`.
+
+        Among several gateways, any one may take a key, so its work needs a `due_at` for the sweep
+        to find. A `local` kind is instead each gateway's own business.
+        """
         self._handlers[kind] = handler
+        if local:
+            self._local_kinds.add(kind)
 
     def wake(self, key: str, at: float = 0) -> None:
         if self._closed or key.partition(":")[0] not in self._handlers:
             return
         if (delay := at - time.time()) > 0:
             self._set_timer(key, delay)
-        elif key in self._running:
-            self._again.add(key)
         else:
-            self._running[key] = asyncio.create_task(self._work(key))
+            self._begin(key)
 
     def wake_all(self) -> None:
         """Every timer rings now."""
@@ -56,6 +61,12 @@ class Engine:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
+    def _begin(self, key: str) -> None:
+        if key in self._running:
+            self._again.add(key)
+        else:
+            self._running[key] = asyncio.create_task(self._work(key))
+
     def _set_timer(self, key: str, delay: float) -> None:
         loop = asyncio.get_running_loop()
         if timer := self._timers.get(key):
@@ -69,11 +80,7 @@ class Engine:
         self.wake(key)
 
     async def _work(self, key: str) -> None:
-        # The handler is about to name its next time, which replaces the old one.
-        if timer := self._timers.pop(key, None):
-            timer.cancel()
         self._again.discard(key)
-        structlog.contextvars.clear_contextvars()
         try:
             next_time = await self._call(key)
         finally:
@@ -84,6 +91,10 @@ class Engine:
             self.wake(key, next_time)
 
     async def _call(self, key: str) -> float | None:
+        # The handler is about to name its next time, which replaces the old one.
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        structlog.contextvars.clear_contextvars()
         kind, _, name = key.partition(":")
         try:
             next_time = await self._handlers[kind](name)

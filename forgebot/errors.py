@@ -40,3 +40,12 @@ class MalformedDelivery(ForgebotError):
 
 class Refusal(ForgebotError):
     """For the agent: something that its run may not do, and why."""
+
+
+class StoreUnavailable(ForgebotError):
+    """The database is locked, full, damaged or out of reach."""
+
+    @classmethod
+    def at(cls, name: object, cause: BaseException | None) -> "StoreUnavailable":
+        # The lines after the first may quote a row, and so users' text.
+        return cls(f"{name}: " + str(cause).strip().partition("\n")[0])

@@ -1,6 +1,7 @@
 """What the parts of a running gateway share."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sqlmodel import Session
 
@@ -14,8 +15,11 @@ from forgebot.intake.recorder import Recorder
 from forgebot.masking import mask
 from forgebot.runs.layer import Layer
 from forgebot.store import flags
-from forgebot.store.database import Database
+from forgebot.store.database import Database, postgres_at
 from forgebot.store.tables import RepoRow
+
+if TYPE_CHECKING:
+    from forgebot.store.postgres import Server
 
 
 @dataclass
@@ -28,14 +32,26 @@ class Host:
     """What the host lacks for a new run, such as disk space."""
 
 
+def postgres_of(settings: Settings) -> "Server | None":
+    url = settings.server.database_url
+    return postgres_at(url.value) if url else None
+
+
+def _shared_engine(postgres: "Server") -> Engine:
+    from forgebot.shared_engine import SharedEngine
+
+    return SharedEngine(postgres)
+
+
 class Gateway:
     signing_key: bytes
 
     def __init__(self, settings: Settings, *, dry_run: bool = False) -> None:
         self.settings = settings
         self.dry_run = dry_run
-        self.engine = Engine()
-        self.db = Database(settings.server.data_dir, self.engine.wake)
+        postgres = postgres_of(settings)
+        self.engine = _shared_engine(postgres) if postgres else Engine()
+        self.db = Database(settings.server.data_dir, self.engine.wake, postgres)
         self.recorder = Recorder(self.db)
         self.forges = {name: forges.connect(name, table) for name, table in settings.forges.items()}
         self.gates = {name: Gate(forge, self.db) for name, forge in self.forges.items()}
@@ -45,11 +61,13 @@ class Gateway:
         self.closing = False
         tables = [settings.runs, *settings.repos.values()]
         server = settings.server
+        held = server.admin_token, server.viewer_token, server.database_url
         self._secrets = [
             *agents.secret_values(*(table.env for table in tables)),
             *agents.secret_values(*(table.env for table in settings.agents.values())),
-            *(token.value for token in (server.admin_token, server.viewer_token) if token),
+            *(token.value for token in held if token),
             *(channel.url.value for channel in settings.channels.values()),
+            *(postgres.passwords if postgres else ()),
         ]
         self.keep_source_tokens()
 

@@ -28,3 +28,5 @@ def configure() -> None:
         structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=shared)
     )
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    # It would repeat every failure to connect, of which the engine says the first.
+    logging.getLogger("psycopg.pool").setLevel(logging.ERROR)

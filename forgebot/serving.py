@@ -10,7 +10,7 @@ import structlog
 import uvicorn
 from starlette.applications import Starlette
 
-from forgebot import collector, layers, workers
+from forgebot import clock, collector, layers, workers
 from forgebot.config.settings import Settings
 from forgebot.gateway import Gateway
 from forgebot.install import activation
@@ -18,6 +18,7 @@ from forgebot.proxy import app as proxy
 from forgebot.runs import capacity
 from forgebot.upkeep import schedule
 from forgebot.upkeep.custody import sole_user_of
+from forgebot.web import admin_token
 from forgebot.web import app as web
 
 log = structlog.get_logger()
@@ -62,6 +63,12 @@ async def serve(settings: Settings, *, dry_run: bool = False) -> None:
         sockets = stack.enter_context(activation.listeners([server.listen, server.internal_listen]))
         gateway = Gateway(settings, dry_run=dry_run)
         stack.push_async_callback(gateway.close)
+        if postgres := gateway.db.server:
+            from forgebot.store.presence import present
+
+            machine = clock.epoch().boot if settings.sockets() else None
+            await stack.enter_async_context(present(postgres, gateway.db, machine))
+            await admin_token.share(server, gateway.db)
         await gateway.open()
         gateway.layers = layers.assemble(gateway)
         await schedule.start(gateway)

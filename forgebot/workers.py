@@ -31,15 +31,15 @@ def start(gateway: Gateway) -> None:
         forge, _, repo_id = key.partition("/")
         await pollers[forge].poll(repo_id)
 
-    engine.handle("sweep", _Sweeper(gateway).sweep)
-    engine.handle("forge", lambda name: pollers[name].cycle())
-    engine.handle("repo", poll)
+    engine.handle("sweep", _Sweeper(gateway).sweep, local=True)
+    engine.handle("forge", lambda name: pollers[name].cycle(), local=True)
+    engine.handle("repo", poll, local=True)
     engine.handle("deliveries", partial(deliveries.interpret, gateway))
     engine.handle("thread", partial(reconcile, gateway))
     engine.handle("posts", Poster(gateway).flush)
     engine.handle("checks", partial(checks.watch, gateway))
-    engine.handle("bridge", partial(hosts.watch, gateway))
-    engine.handle("host", partial(hosts.compare, gateway))
+    engine.handle("bridge", partial(hosts.watch, gateway), local=True)
+    engine.handle("host", partial(hosts.compare, gateway), local=True)
     for name in gateway.forges:
         engine.wake(f"forge:{name}")
     for name in gateway.hosts:

@@ -30,5 +30,6 @@ def serve(
         uvloop.run(serving.serve(settings))
         return
     with tempfile.TemporaryDirectory(prefix="forgebot-") as scratch:
-        server = settings.server.model_copy(update={"data_dir": Path(scratch)})
+        throwaway = {"data_dir": Path(scratch), "database_url": None}
+        server = settings.server.model_copy(update=throwaway)
         uvloop.run(serving.serve(settings.model_copy(update={"server": server}), dry_run=True))

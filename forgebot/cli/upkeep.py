@@ -1,4 +1,4 @@
-"""`forgebot gc`, `backup` and `restore`."""
+"""`forgebot gc`, `backup`, `restore` and `db copy`."""
 
 import asyncio
 import json
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from forgebot.upkeep.retention import Round
 
 app = typer.Typer()
+app.add_typer(db := typer.Typer(no_args_is_help=True), name="db", help="Move the database.")
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+Replace = Annotated[bool, typer.Option("--replace", help="Set aside a database that holds data.")]
 
 
 @app.command()
@@ -42,17 +44,18 @@ def gc(
 
 
 async def _collect(settings: "Settings", apply: bool) -> "Round":
-    from forgebot.gateway import Gateway
+    from forgebot.gateway import Gateway, postgres_of
     from forgebot.store import migrate
     from forgebot.store.database import DATABASE_NAME
     from forgebot.upkeep import retention
 
-    path = settings.server.data_dir / DATABASE_NAME
-    if not os.access(path, os.W_OK, effective_ids=True):
+    path, postgres = settings.server.data_dir / DATABASE_NAME, postgres_of(settings)
+    if not (postgres or os.access(path, os.W_OK, effective_ids=True)):
         raise ForgebotError(f"cannot use {path}. Start the gateway first, or run this with sudo.")
     # Only a gateway may migrate it: an older one may be using it.
-    if not migrate.inspect(path).is_current:
-        raise ForgebotError(f"{path} is from an older release. Restart the gateway first.")
+    if not (postgres.inspect() if postgres else migrate.inspect(path)).is_current:
+        name = postgres.name if postgres else path
+        raise ForgebotError(f"{name} is from an older release. Restart the gateway first.")
     gateway = Gateway(settings)
     try:
         return await retention.collect(gateway, time.time(), apply=apply)
@@ -94,9 +97,7 @@ def backup(context: typer.Context, folder: Folder) -> None:
 def restore(
     context: typer.Context,
     folder: Folder,
-    replace: Annotated[
-        bool, typer.Option("--replace", help="Set aside a database that holds data.")
-    ] = False,
+    replace: Replace = False,
     paused: Annotated[
         bool, typer.Option("--paused", help="Start no run until `forgebot resume`.")
     ] = False,
@@ -119,3 +120,29 @@ def restore(
         print("They stay queued: `forgebot stop THREAD` drops one, `forgebot resume` runs them.")
     else:
         print("To choose which of them run, restore with --paused before the gateway starts.")
+
+
+@db.command()
+def copy(
+    context: typer.Context,
+    url: Annotated[
+        str | None, typer.Argument(help="postgresql://... Default: the config's database_url.")
+    ] = None,
+    replace: Replace = False,
+) -> None:
+    """Copy the SQLite database to PostgreSQL, and verify it. The gateway must be stopped."""
+    from forgebot.gateway import postgres_of
+    from forgebot.store.database import postgres_at
+    from forgebot.upkeep import backups
+
+    settings = settings_of(context, with_secrets=False)
+    if not (postgres := postgres_at(url) if url else postgres_of(settings)):
+        raise ForgebotError("name the database: `forgebot db copy postgresql://USER@HOST/DATABASE`")
+    with progress() as report:
+        report("Copying and checking every table...")
+        done = backups.copy_to(postgres, settings.server.data_dir, replace=replace)
+    print(f"Copied {done.rows:,} rows to {postgres.name}, and read each back.")
+    if done.set_aside:
+        print(f"The data that was there is in {done.set_aside}.")
+    step = "Set server.database_url to that URL, and start" if url else "Start"
+    print(f"{step} the gateway. The SQLite file was left as it is.")

@@ -17,7 +17,7 @@ from forgebot.config.channels import ChannelSettings
 from forgebot.config.problems import Problem, explain, spell
 from forgebot.config.rules import Rule, SourceSettings, When
 from forgebot.config.settings import Key, Settings
-from forgebot.errors import ConfigError
+from forgebot.errors import ConfigError, ForgebotError
 from forgebot_agents.profiles import BUILT_IN, PROTOCOLS
 
 SYSTEM_CONFIG = Path("/etc/forgebot/forgebot.toml")
@@ -84,7 +84,7 @@ def _checked(document: dict[str, Any], path: Path, home: Path, *, with_secrets: 
         problems += rule_checks.problems(settings)
         if with_secrets:
             problems += rule_checks.shared_tokens(settings)
-            problems += list(_unusable_secrets(settings)) or _unusable_channels(settings)
+            problems += list(_unusable_secrets(settings)) or _unusable_addresses(settings)
     if problems:
         raise ConfigError("\n".join(f"{path}: {spell(key)}: {text}" for key, text in problems))
     return settings
@@ -161,7 +161,14 @@ def _unusable_secrets(settings: Settings) -> Iterator[Problem]:
                 yield key, "expected only the token: one word of ASCII, on one line"
 
 
-def _unusable_channels(settings: Settings) -> Iterator[Problem]:
+def _unusable_addresses(settings: Settings) -> Iterator[Problem]:
+    if url := settings.server.database_url:
+        from forgebot.store.database import postgres_at
+
+        try:
+            postgres_at(url.value)
+        except ForgebotError as error:
+            yield ("server", "database_url"), str(error)
     for name, table in settings.channels.items():
         from forgebot.notify.courier import Courier
 

@@ -44,6 +44,7 @@ class ServerSettings(Table):
     internal_listen: Listen = Address("127.0.0.1", 8081)
     public_url: Url | None = None
     data_dir: FilePath = Path("/var/lib/forgebot")
+    database_url: Credential | None = None
     admin_token: Credential | None = None
     viewer_token: Credential | None = None
 
@@ -164,11 +165,14 @@ class Settings(Table):
     def secrets(self) -> Iterator[tuple[Key, Secret]]:
         return _secrets_in(self, ())
 
+    def sockets(self) -> list[Path]:
+        """Of the bridges on this machine."""
+        return [host.socket for host in self.hosts.values()]
+
     def private_paths(self) -> list[Path]:
         """What no run should see, even where it shares the gateway's account."""
         files = [secret.file for _, secret in self.secrets()]
-        sockets = [host.socket for host in self.hosts.values()]
-        paths = [self._path, self.server.data_dir, *files, *sockets]
+        paths = [self._path, self.server.data_dir, *files, *self.sockets()]
         return list(dict.fromkeys(path for path in paths if path))
 
     def model_post_init(self, context: Any) -> None:

@@ -15,7 +15,7 @@ from forgebot.config.settings import Settings
 from forgebot.doctor.findings import Finding, Link
 from forgebot.errors import ForgebotError
 from forgebot.store import migrate
-from forgebot.store.database import DATABASE_NAME
+from forgebot.store.database import DATABASE_NAME, postgres_at
 from forgebot.upkeep.custody import owner_of
 from forgebot.upkeep.space import GB
 
@@ -83,12 +83,27 @@ def check_database(data_dir: Path) -> Finding:
         found = migrate.inspect(path)
     except ForgebotError as error:
         return link.broken(str(error), "`forgebot restore --replace DIR` puts a backup back.")
+    return _judge(found, str(path))
+
+
+def check_postgres(url: str) -> Finding:
+    try:
+        postgres = postgres_at(url)
+        return _judge(postgres.inspect(), postgres.name)
+    except ForgebotError as error:
+        return Link("database").broken(str(error), "Check the server, and server.database_url.")
+
+
+def _judge(found: migrate.Contents, name: str) -> Finding:
+    link = Link("database")
+    if found.format is None:
+        return link.warning(f"{name} is empty", "The gateway makes its tables when it starts.")
     if not found.is_current:
         return link.warning(
-            f"{path} is from an older release",
+            f"{name} is from an older release",
             "Restart the gateway, which copies it and brings it up to date.",
         )
-    return link.ok(f"{path} is sound. Threads: {found.threads}")
+    return link.ok(f"{name} is sound. Threads: {found.threads}")
 
 
 def check_room(subject: str, place: str, free: int, floor_gb: float) -> Finding:

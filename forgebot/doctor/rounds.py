@@ -14,6 +14,7 @@ from forgebot.doctor.findings import Finding, Link
 from forgebot.doctor.forge import check_forge
 from forgebot.doctor.host import check_host
 from forgebot.errors import ConfigError
+from forgebot.gateway import postgres_of
 from forgebot.masking import mask
 from forgebot.store import flags
 from forgebot.store.database import Database
@@ -42,12 +43,14 @@ async def _examine(
 ) -> AsyncIterator[Finding]:
     for finding in machine.check_secrets(settings, config):
         yield finding
-    yield (database := machine.check_database(settings.server.data_dir))
+    url, data_dir = settings.server.database_url, settings.server.data_dir
+    database = machine.check_postgres(url.value) if url else machine.check_database(data_dir)
+    yield database
     yield machine.check_data_room(settings)
     async with AsyncExitStack() as stack:
         db = None
         if database.state == "ok":
-            db = Database(settings.server.data_dir)
+            db = Database(data_dir, server=postgres_of(settings))
             stack.callback(db.close)
             if await db.read(flags.is_paused):
                 yield Link("pause").warning("no run starts", "Run `forgebot resume`.")

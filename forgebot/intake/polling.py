@@ -35,6 +35,7 @@ class Poller:
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._identified_at: float | None = None
         self._lists = self._forge.settings
+        self._own_next_poll: float | None = None
         self._unresolved = ""
         self._failures: dict[str | None, int] = {}
         self._found: dict[str, set[bytes]] = {}
@@ -45,6 +46,8 @@ class Poller:
         began = time.time()
         try:
             await self._identify()
+            if due_at := await self._gateway.db.write(self._claim_round):
+                return due_at
             await self._discover()
         except ForgeError as error:
             await self._record(error=self._complain(None, error))
@@ -56,10 +59,22 @@ class Poller:
             self._gateway.engine.wake(f"repo:{self._name}/{repo_id}")
         return began + wait
 
+    def _claim_round(self, tx: Transaction) -> float | None:
+        """If another gateway has made this round, gives the time of the next."""
+        forge, now = tx.get_one(ForgeRow, self._name), time.time()
+        following = now + (self._seconds or IDENTITY_SECONDS)
+        # After a start or a change of the lists, there may be news that no other has looked for.
+        is_others = self._own_next_poll not in (None, forge.next_poll_at)
+        if is_others and now < (forge.next_poll_at or 0) <= following:
+            return forge.next_poll_at
+        forge.next_poll_at = self._own_next_poll = following
+        return None
+
     async def _identify(self) -> None:
         now = time.monotonic()
         if self._lists is not self._forge.settings:
             self._lists, self._identified_at = self._forge.settings, None
+            self._own_next_poll = None
         if self._identified_at is None or now - self._identified_at >= IDENTITY_SECONDS:
             await self._gate.bot(fresh=True)
             try:

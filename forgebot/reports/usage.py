@@ -17,8 +17,9 @@ _FIGURES = ("input_tokens", "output_tokens", "cost_usd")
 _GAPS = ("attempts_without_tokens", "attempts_without_cost")
 _NOTHING = dict.fromkeys((*_FIGURES, *_GAPS), 0)
 _TOTALS = (
-    func.sum(AttemptRow.input_tokens).label("input_tokens"),
-    func.sum(AttemptRow.output_tokens).label("output_tokens"),
+    # Left alone, PostgreSQL sums them as decimals.
+    func.sum(AttemptRow.input_tokens).cast(sqlalchemy.BigInteger).label("input_tokens"),
+    func.sum(AttemptRow.output_tokens).cast(sqlalchemy.BigInteger).label("output_tokens"),
     func.sum(AttemptRow.cost_usd).label("cost_usd"),
     (func.count() - func.count(col(AttemptRow.input_tokens) + col(AttemptRow.output_tokens))).label(
         "attempts_without_tokens"

@@ -25,7 +25,8 @@ CLOCK_DOUBT_SECONDS = 2
 class Rules(Layer):
     def start(self) -> None:
         gateway, engine = self.gateway, self.gateway.engine
-        engine.handle("cron", self._tick)
+        # By each gateway's own rules, which it has just read. An event's key makes it count once.
+        engine.handle("cron", self._tick, local=True)
         engine.wake("cron:")
         if not gateway.dry_run:
             engine.handle("rules", self._dispatch)

@@ -70,7 +70,7 @@ class Reloading(Layer):
         self._problem: Report | None = None
 
     def start(self) -> None:
-        self.gateway.engine.handle("config", self._look)
+        self.gateway.engine.handle("config", self._look, local=True)
         self.gateway.engine.wake("config:")
 
     def problems(self, db: Session) -> list[Report]:

@@ -16,7 +16,7 @@ from forgebot.gateway import Gateway
 from forgebot.runs import effects as fx
 from forgebot.runs import wording
 from forgebot.runs.ledger import Ledger
-from forgebot.store.database import Transaction
+from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import PostRow, ThreadRow
 
 log = structlog.get_logger()
@@ -127,7 +127,7 @@ class Poster:
                 return found
         if _may_yet_land(post):
             raise ForgeUnavailable("an earlier try may still take effect", retry_after=2)
-        await self._update(post, maybe_sent=True, unanswered_since=time.time())
+        await self._begin_try(post)
         try:
             remote_id = await forge.post(place, text)
         except ForgeError as error:
@@ -135,6 +135,23 @@ class Poster:
             raise
         post.unanswered_since = None
         return remote_id
+
+    async def _begin_try(self, post: PostRow) -> None:
+        """A gateway that was frozen may wake up to find that another has taken its work over."""
+        now = time.time()
+
+        def begin(tx: Transaction) -> None:
+            row = tx.get_one(PostRow, post.id)
+            is_as_read = (row.maybe_sent, row.unanswered_since) == (
+                post.maybe_sent,
+                post.unanswered_since,
+            )
+            if row.due_at is None or not is_as_read:
+                raise StoreUnavailable(f"the post {post.key} changed while it was being sent")
+            row.maybe_sent, row.unanswered_since = True, now
+
+        await self._db.write(begin)
+        post.maybe_sent, post.unanswered_since = True, now
 
     async def _cause(self, thread: ThreadRow, post: PostRow, error: ForgeError) -> ForgeError:
         """Some forges answer a post to a deleted issue with a server error."""

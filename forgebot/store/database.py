@@ -5,24 +5,25 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy
 from sqlmodel import Session
 
 from forgebot.errors import ForgebotError
+from forgebot.errors import StoreUnavailable as StoreUnavailable
+from forgebot.store import migrate
 from forgebot.store.lookups import QuickSession
-from forgebot.store.migrate import migrate
+from forgebot.store.migrate import DATABASE_NAME as DATABASE_NAME
+
+if TYPE_CHECKING:
+    from forgebot.store.postgres import Server
 
 T = TypeVar("T")
-DATABASE_NAME = "forgebot.sqlite3"
 BUSY_SECONDS = 4
 KEPT_WAL_BYTES = 16 * 1024 * 1024
-
-
-class StoreUnavailable(ForgebotError):
-    """The database is locked, full or damaged. Nothing of the transaction was kept."""
 
 
 class Transaction(QuickSession):
@@ -65,27 +66,56 @@ def open_sqlite(path: Path, *, writes: bool) -> sqlalchemy.Engine:
     return engine
 
 
+def postgres_at(url: str) -> "Server":
+    try:
+        from forgebot.store.postgres import Server
+    except ImportError as error:
+        raise ForgebotError(
+            f"PostgreSQL needs forgebot's `postgres` extra, which is not installed ({error})"
+        ) from None
+    return Server(url)
+
+
 class Database:
-    def __init__(self, data_dir: Path, wake: Callable[[str, float], None] | None = None) -> None:
-        self.path = data_dir / DATABASE_NAME
+    """The SQLite file in `data_dir`, unless a PostgreSQL `server` is given."""
+
+    def __init__(
+        self,
+        data_dir: Path,
+        wake: Callable[[str, float], None] | None = None,
+        server: "Server | None" = None,
+    ) -> None:
+        self.path, self.server = data_dir / DATABASE_NAME, server
         try:
             data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not self.path.exists():
+            if not (server or self.path.exists()):
                 self.path.touch(mode=0o600)
         except OSError as error:
             raise ForgebotError(f"cannot use the data_dir {data_dir}: {error.strerror}") from None
-        self._writer = open_sqlite(self.path, writes=True)
-        self._reader = open_sqlite(self.path, writes=False)
+        connect = server.open if server else partial(open_sqlite, self.path)
+        self._writer, self._reader = connect(writes=True), connect(writes=False)
         self._write_thread = ThreadPoolExecutor(1, "write")
         self._read_threads = ThreadPoolExecutor(3, "read")
         self._wake = wake
         self._listeners: dict[str, set[asyncio.Event]] = {}
         try:
-            with self._translating_errors():
-                migrate(self._writer, self.path)
+            self._migrate()
         except ForgebotError:
             self.close()
             raise
+
+    def _migrate(self) -> None:
+        if self.server is None:
+            with self._translating_errors():
+                return migrate.migrate(self._writer, self.path)
+        with self.server.transaction(writes=True) as connection:
+            is_new = self.server.contents(connection).format is None
+            if is_new and self.path.exists() and migrate.inspect(self.path).holds_work:
+                raise ForgebotError(
+                    f"{self.server.name} is empty, but {self.path} holds data. "
+                    "Run `forgebot db copy` first, or move that file away to start afresh."
+                )
+            return self.server.migrate(connection, self.path.parent)
 
     def close(self) -> None:
         self._write_thread.shutdown()
@@ -106,6 +136,8 @@ class Database:
         def work() -> T:
             with self._translating_errors(), Transaction(self._writer) as tx:
                 result = change(tx)
+                if self.server and tx.topics:
+                    self.server.broadcast(tx.connection(), tx.topics)
                 tx.commit()
             # From this thread, so that it happens even if the caller has been cancelled.
             loop.call_soon_threadsafe(self._committed, tx)
@@ -126,15 +158,17 @@ class Database:
             if not listeners:
                 del self._listeners[topic]
 
+    def rouse(self, topic: str) -> None:
+        for event in self._listeners.get(topic, ()):
+            event.set()
+
     def rouse_all(self) -> None:
-        for listeners in self._listeners.values():
-            for event in listeners:
-                event.set()
+        for topic in self._listeners:
+            self.rouse(topic)
 
     def _committed(self, tx: Transaction) -> None:
         for topic in tx.topics:
-            for event in self._listeners.get(topic, ()):
-                event.set()
+            self.rouse(topic)
         if self._wake:
             for key, at in tx.wakes:
                 self._wake(key, at)
@@ -145,5 +179,6 @@ class Database:
             yield
         except (sqlalchemy.exc.IntegrityError, sqlalchemy.exc.ProgrammingError):
             raise
-        except sqlalchemy.exc.DatabaseError as error:
-            raise StoreUnavailable(f"{self.path}: {error.orig}") from None
+        except sqlalchemy.exc.DBAPIError as error:
+            name = self.server.name if self.server else self.path
+            raise StoreUnavailable.at(name, error.orig) from None

@@ -7,11 +7,14 @@ from sqlmodel import Session
 from forgebot.store.tables import FlagRow
 
 
+def first_value(tx: Session, name: str, offered: str) -> str:
+    if (row := tx.get(FlagRow, name)) is None:
+        tx.add(row := FlagRow(name=name, value=offered))
+    return row.value
+
+
 def signing_key(tx: Session) -> bytes:
-    row = tx.get(FlagRow, "signing_key")
-    if row is None:
-        tx.add(row := FlagRow(name="signing_key", value=secrets.token_hex(32)))
-    return bytes.fromhex(row.value)
+    return bytes.fromhex(first_value(tx, "signing_key", secrets.token_hex(32)))
 
 
 def is_paused(db: Session) -> bool:

@@ -1,10 +1,11 @@
 """Brings a database to this release's format."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy
 from alembic import command
@@ -14,6 +15,7 @@ from alembic.script import ScriptDirectory
 
 from forgebot.errors import ForgebotError
 
+DATABASE_NAME = "forgebot.sqlite3"
 _WORK_TABLES = {"threads", "questions", "follow_ups", "events", "rule_jobs", "rooms"}
 
 
@@ -33,14 +35,23 @@ def alembic_config(connection: sqlalchemy.Connection | None) -> Config:
     return config
 
 
+def upgrade(connection: sqlalchemy.Connection, format: str = "head") -> None:
+    command.upgrade(alembic_config(connection), format)
+
+
+def copy_name(data_dir: Path, format: str) -> Path:
+    """Where a database is saved before it leaves this format."""
+    return data_dir / f"{DATABASE_NAME}.format-{format}"
+
+
 def migrate(engine: sqlalchemy.Engine, path: Path) -> None:
     with engine.begin() as connection:
         found = MigrationContext.configure(connection).get_current_revision()
         if found is not None:
             if _is_current(found, path):
                 return
-            copy_database(path, path.with_name(f"{path.name}.format-{found}"))
-        command.upgrade(alembic_config(connection), "head")
+            copy_database(path, copy_name(path.parent, found))
+        upgrade(connection)
 
 
 def inspect(path: Path) -> Contents:
@@ -48,44 +59,55 @@ def inspect(path: Path) -> Contents:
     with _opened(path) as db:
         if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise ForgebotError(f"{path} is damaged: {' '.join(verdict.split())}")
-        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchone():
-            return Contents(None)
-        [found] = db.execute("SELECT max(version_num) FROM alembic_version").fetchone()
-        is_current = _is_current(found, path)
-        [threads] = db.execute("SELECT count(*) FROM threads").fetchone()
-        return Contents(found, is_current, threads, _holds_work(db))
+        tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        return contents(db.execute, [name for [name] in tables], path)
 
 
-def _holds_work(db: sqlite3.Connection) -> bool:
-    names = {name for [name] in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-    places = ["deliveries WHERE due_at IS NOT NULL", *names & _WORK_TABLES]
-    return any(db.execute(f"SELECT 1 FROM {place} LIMIT 1").fetchone() for place in places)
+def contents(ask: Callable[[str], Any], tables: Collection[str], name: Path | str) -> Contents:
+    if "alembic_version" not in tables:
+        return Contents(None)
+    [found] = ask("SELECT max(version_num) FROM alembic_version").fetchone()
+    is_current = _is_current(found, name)
+    [threads] = ask("SELECT count(*) FROM threads").fetchone()
+    places = ["deliveries WHERE due_at IS NOT NULL", *_WORK_TABLES.intersection(tables)]
+    holds_work = any(ask(f"SELECT 1 FROM {place} LIMIT 1").fetchone() for place in places)
+    return Contents(found, is_current, threads, holds_work)
 
 
 def copy_database(source: Path, target: Path) -> None:
     """A consistent copy in one file, even while the gateway writes."""
+    with (
+        drafting(target) as draft,
+        _opened(source) as original,
+        closing(sqlite3.connect(draft)) as copy,
+    ):
+        try:
+            original.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")
+        except sqlite3.Error as error:
+            raise ForgebotError(f"cannot copy {source} to {target}: {error}") from None
+
+
+@contextmanager
+def drafting(target: Path) -> Iterator[Path]:
+    """A private file that becomes `target` only once it is whole."""
     draft = target.with_name(f"{target.name}.draft")
     try:
         draft.unlink(missing_ok=True)
         draft.touch(mode=0o600)
-        with _opened(source) as original, closing(sqlite3.connect(draft)) as copy:
-            try:
-                original.backup(copy)
-                copy.execute("PRAGMA journal_mode = DELETE")
-            except sqlite3.Error as error:
-                raise ForgebotError(f"cannot copy {source} to {target}: {error}") from None
+        yield draft
         draft.replace(target)
     except OSError as error:
-        raise ForgebotError(f"cannot copy {source} to {target}: {error.strerror}") from None
+        raise ForgebotError(f"cannot copy the database to {target}: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _is_current(found: str, path: Path) -> bool:
+def _is_current(found: str, name: Path | str) -> bool:
     scripts = ScriptDirectory.from_config(alembic_config(None))
     if found not in {script.revision for script in scripts.walk_revisions()}:
         raise ForgebotError(
-            f"{path} has format {found}, from a newer release. "
+            f"{name} has format {found}, from a newer release. "
             "Upgrade forgebot, or restore a backup."
         )
     return found == scripts.get_current_head()

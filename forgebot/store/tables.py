@@ -30,6 +30,8 @@ class ForgeRow(Row, table=True):
     polled_at: float | None = maybe_moment()
     poll_floor: float | None = maybe_moment()
     """On the forge's clock: from when a repository that is found next will be polled."""
+    next_poll_at: float | None = maybe_moment()
+    """The gateway that first finds it due moves it on, and makes that round of polls."""
     error: str = ""
 
 

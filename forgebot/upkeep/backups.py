@@ -1,23 +1,27 @@
-"""`backup` and `restore`. A backup is a folder with the database, the config and its secrets."""
+"""`backup`, `restore` and `db copy`. A backup holds a SQLite file, the config and its secrets."""
 
 import os
 import pwd
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sqlalchemy import URL
-from sqlmodel import Session, create_engine
+from sqlmodel import Session
 
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
-from forgebot.store import flags, migrate
+from forgebot.gateway import postgres_of
+from forgebot.store import flags, migrate, transfer
 from forgebot.store.database import DATABASE_NAME
+from forgebot.upkeep import moving
 from forgebot.upkeep.custody import InUse, as_owner_of, sole_user_of
+
+if TYPE_CHECKING:
+    from forgebot.store.postgres import Server
 
 CONFIG_FOLDER = "config"
 _JOURNALS = ("-wal", "-shm")
@@ -32,8 +36,9 @@ class Restored:
 def back_up(settings: Settings, config: Path, target: Path) -> int:
     """The database arrives last, so a folder that has one is complete. Counts its threads."""
     database = settings.server.data_dir / DATABASE_NAME
+    postgres = postgres_of(settings)
     with _explaining("back up"):
-        if not database.exists():
+        if not (postgres or database.exists()):
             raise ForgebotError(f"there is no database at {database} yet")
         if target.exists() and any(target.iterdir()):
             raise ForgebotError(f"{target} is not empty. Name a new folder for each backup.")
@@ -42,8 +47,11 @@ def back_up(settings: Settings, config: Path, target: Path) -> int:
         try:
             with tempfile.TemporaryDirectory(prefix=".draft-", dir=target) as name:
                 draft = Path(name)
-                # As root, SQLite gives any journal that it makes to the database's owner.
-                migrate.copy_database(database, draft / DATABASE_NAME)
+                if postgres:
+                    _export(postgres, draft / DATABASE_NAME, settings.server.data_dir)
+                else:
+                    # As root, SQLite gives any journal that it makes to the database's owner.
+                    migrate.copy_database(database, draft / DATABASE_NAME)
                 threads = migrate.inspect(draft / DATABASE_NAME).threads
                 _copy_config(settings, config.absolute(), draft / CONFIG_FOLDER)
                 for part in (CONFIG_FOLDER, DATABASE_NAME):
@@ -54,6 +62,16 @@ def back_up(settings: Settings, config: Path, target: Path) -> int:
             raise
         _sync(target, *target.rglob("*"))
     return threads
+
+
+def _export(postgres: "Server", target: Path, data_dir: Path) -> None:
+    with ExitStack() as stack:
+        # The server may know the gateway by its account, which may have no right to the backup.
+        with as_owner_of(data_dir):
+            snapshot = stack.enter_context(postgres.transaction(writes=False))
+        if (format := postgres.contents(snapshot).format) is None:
+            raise ForgebotError(f"there is no database at {postgres.name} yet")
+        transfer.export(snapshot, format, target)
 
 
 def _copy_config(settings: Settings, config: Path, folder: Path) -> None:
@@ -73,6 +91,7 @@ def restore(
 ) -> Restored:
     data_dir, saved = settings.server.data_dir, source / DATABASE_NAME
     database, draft = data_dir / DATABASE_NAME, data_dir / f"{DATABASE_NAME}.restoring"
+    postgres = postgres_of(settings)
     with _explaining("restore"):
         if not saved.is_file():
             raise ForgebotError(f"{source} is not a backup: it has no {DATABASE_NAME}")
@@ -82,7 +101,7 @@ def restore(
             _make_for_gateway(data_dir, config)
         # Opened first, since the gateway's account may have no right to the backup.
         with saved.open("rb") as original, as_owner_of(data_dir), _idle(data_dir):
-            in_use = _holds_data(database)
+            in_use = not postgres and _holds_data(database)
             if in_use and not replace:
                 raise ForgebotError(
                     f"{database} already holds data. With --replace, it is set aside, not lost."
@@ -93,6 +112,9 @@ def restore(
                     shutil.copyfileobj(original, copy)
                 if paused:
                     _pause(draft)
+                if postgres:
+                    moved = moving.fill(postgres, draft, data_dir, replace=replace)
+                    return Restored(found.threads, moved.set_aside)
                 _sync(draft)
                 aside = _set_aside(database) if in_use else None
                 for suffix in _JOURNALS:
@@ -104,13 +126,20 @@ def restore(
     return Restored(found.threads, aside)
 
 
+def copy_to(postgres: "Server", data_dir: Path, *, replace: bool) -> moving.Moved:
+    """The SQLite file stays as it is."""
+    database = data_dir / DATABASE_NAME
+    with _explaining("copy the database"), as_owner_of(data_dir):
+        if not database.exists() or migrate.inspect(database).format is None:
+            raise ForgebotError(f"there is no database at {database}")
+        with _idle(data_dir):
+            return moving.fill(postgres, database, data_dir, replace=replace)
+
+
 def _pause(database: Path) -> None:
-    engine = create_engine(URL.create("sqlite", database=str(database)))
-    try:
-        with Session(engine) as session, session.begin():
-            flags.set_paused(session, True)
-    finally:
-        engine.dispose()
+    with transfer.sqlite_file(database) as file, Session(file) as session:
+        flags.set_paused(session, True)
+        session.commit()
 
 
 def _make_for_gateway(data_dir: Path, config: Path) -> None:
@@ -125,18 +154,15 @@ def _make_for_gateway(data_dir: Path, config: Path) -> None:
 
 
 def _holds_data(database: Path) -> bool:
-    """The one that a first start makes does not. One that cannot be read may."""
-    if not database.exists():
-        return False
+    """One that cannot be read may."""
     try:
-        return migrate.inspect(database).holds_work
+        return database.exists() and migrate.inspect(database).holds_work
     except ForgebotError:
         return True
 
 
 def _set_aside(database: Path) -> Path:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    folder = Path(tempfile.mkdtemp(prefix=f"replaced-{stamp}-", dir=database.parent))
+    folder = moving.aside_folder(database.parent)
     for path in (Path(f"{database}{suffix}") for suffix in ("", *_JOURNALS)):
         if path.exists():
             path.rename(folder / path.name)

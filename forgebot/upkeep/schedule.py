@@ -22,11 +22,11 @@ async def start(gateway: Gateway) -> None:
     engine = gateway.engine
     if gateway.settings.upkeep.min_free_gb:
         floors = {name: Floor(gateway, name) for name in gateway.hosts}
-        engine.handle("space", lambda name: floors[name].watch(time.time()))
+        engine.handle("space", lambda name: floors[name].watch(time.time()), local=True)
         for name, floor in floors.items():
             await floor.enforce()
             engine.wake(f"space:{name}")
-    engine.handle("retention", lambda _: _retain(gateway))
+    engine.handle("retention", lambda _: _retain(gateway), local=True)
     engine.wake("retention:")
 
 

@@ -3,10 +3,14 @@
 import secrets
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from forgebot.config.settings import ServerSettings
 from forgebot.config.values import Secret
 from forgebot.errors import ForgebotError
+
+if TYPE_CHECKING:
+    from forgebot.store.database import Database
 
 
 def admin_token(server: ServerSettings) -> Secret:
@@ -17,12 +21,22 @@ def generated_path(server: ServerSettings) -> Path:
     return server.data_dir / "admin.token"
 
 
-def generate(path: Path) -> None:
-    """Keeps one that exists. A new one appears whole, with mode 0600, or not at all."""
+async def share(server: ServerSettings, db: "Database") -> None:
+    """Gateways on one database all use the first one's, so that a sign-in holds at each."""
+    from forgebot.store import flags
+
+    if server.admin_token is None:
+        generate(path := generated_path(server))
+        own = admin_token(server).value
+        generate(path, await db.write(lambda tx: flags.first_value(tx, "admin_token", own)))
+
+
+def generate(path: Path, token: str | None = None) -> None:
+    """Without `token`, keeps one that exists. It appears whole, with mode 0600, or not at all."""
     try:
-        if not (path.exists() and path.stat().st_size):
+        if token or not (path.exists() and path.stat().st_size):
             with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-                draft.write(secrets.token_hex(32) + "\n")
+                draft.write((token or secrets.token_hex(32)) + "\n")
             Path(draft.name).replace(path)
         path.chmod(0o600)
     except OSError as error:

@@ -14,6 +14,7 @@ CONDA = {
     programs.BUBBLEWRAP: "bwrap",
     "nodejs=24": "node",
     "git-lfs": "git-lfs",
+    "postgresql=18": "postgres",
 }
 NPM = {
     "@anthropic-ai/claude-code@2.1.358": "claude",

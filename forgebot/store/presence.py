@@ -1,0 +1,77 @@
+"""A running gateway's standing connection to PostgreSQL. Only the `postgres` extra can import this.
+
+It hears what other gateways broadcast, and its locks show a migration or a restore that we run.
+"""
+
+import asyncio
+import zlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import psycopg
+
+from forgebot.errors import ForgebotError, StoreUnavailable
+from forgebot.store.database import Database
+from forgebot.store.postgres import CHANNEL, PRESENCE_LOCK, Server
+
+MACHINE_LOCKS = 0x666F7267
+RECONNECT_SECONDS = 0.5
+_OTHER_MACHINES = f"""
+    SELECT 1 FROM pg_locks JOIN pg_database ON pg_database.oid = database
+    WHERE datname = current_database() AND locktype = 'advisory' AND objsubid = 2
+    AND classid = {MACHINE_LOCKS} AND objid != %s
+"""
+
+Link = psycopg.AsyncConnection[Any]
+
+
+@asynccontextmanager
+async def present(server: Server, db: Database, machine: str | None) -> AsyncIterator[None]:
+    """`machine` names this one, if the config has a host that means "the bridge here"."""
+    number = None if machine is None else zlib.crc32(machine.encode()) >> 1
+    try:
+        link = await _connect(server, number)
+        async with link:
+            if number is not None and await (await link.execute(_OTHER_MACHINES, [number])).fetchone():
+                # Each would take the sessions on the other's bridge for dead.
+                raise ForgebotError(
+                    f"a gateway on another machine is using {server.name}, so a host cannot be "
+                    "a local socket. Give every host a url."
+                )
+            relaying = asyncio.create_task(_relay(server, db, number, link))
+            try:
+                yield
+            finally:
+                relaying.cancel()
+                await asyncio.gather(relaying, return_exceptions=True)
+    except psycopg.Error as error:
+        raise StoreUnavailable.at(server.name, error) from None
+
+
+async def _connect(server: Server, machine: int | None) -> Link:
+    link = await psycopg.AsyncConnection.connect(**server.parameters, autocommit=True)
+    try:
+        await link.execute(f"SELECT pg_advisory_lock_shared({PRESENCE_LOCK}); LISTEN {CHANNEL}")
+        if machine is not None:
+            await link.execute(f"SELECT pg_advisory_lock_shared({MACHINE_LOCKS}, {machine})")
+    except BaseException:
+        await link.close()
+        raise
+    return link
+
+
+async def _relay(server: Server, db: Database, machine: int | None, link: Link) -> None:
+    while True:
+        with suppress(psycopg.Error):
+            if link.closed:
+                link = await _connect(server, machine)
+                db.rouse_all()  # For what was missed while nobody listened.
+            try:
+                async for notice in link.notifies():
+                    origin, _, topic = notice.payload.partition(" ")
+                    if origin != server.origin:
+                        db.rouse(topic)
+            finally:
+                await link.close()
+        await asyncio.sleep(RECONNECT_SECONDS)
