@@ -14,6 +14,7 @@ from tests.support import network
 from tests.support.accounts import Accounts
 from tests.support.gitea import Gitea
 from tests.support.launcher import ForkingLauncher
+from tests.support.postgres import Postgres
 from tests.support.tools import CHECKOUT
 
 pytest_plugins = ["tests.support.fixtures"]
@@ -29,6 +30,7 @@ APART = ("online", "systemd")
 def pytest_addoption(parser):
     for mark in APART:
         parser.addoption(f"--{mark}", action="store_true", help=f"run only the tests marked {mark}")
+    parser.addoption("--postgres", action="store_true", help="use PostgreSQL wherever possible")
 
 
 def pytest_configure(config):
@@ -40,6 +42,14 @@ def pytest_configure(config):
     # Workers inherit the namespace.
     if not config.getoption("--online") and not network.is_isolated():
         network.isolate()
+
+
+def pytest_generate_tests(metafunc):
+    if "database_url" in metafunc.fixturenames:
+        if metafunc.config.getoption("--postgres"):
+            metafunc.parametrize("database_url", ["postgres"], indirect=True)
+        elif metafunc.definition.get_closest_marker("both_databases"):
+            metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -110,3 +120,17 @@ def gitea(installed):
     """Shared, so tests use fresh names."""
     with Gitea(installed.tools / "gitea") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres(installed):
+    with Postgres(installed.tools) as server:
+        yield server
+
+
+@pytest.fixture
+def database_url(request):
+    """None is SQLite. A test that is marked `both_databases` runs again with a URL."""
+    if getattr(request, "param", None) == "postgres":
+        return request.getfixturevalue("postgres").create()
+    return None

@@ -1,6 +1,7 @@
 """From a mention to a pull request, with every part real but the model."""
 
 import pexpect
+import pytest
 
 from tests.support.waiting import until
 
@@ -11,6 +12,7 @@ echo 'It does the first thing.' | forgebot-agent pr --title 'First change'
 SECOND = "git commit -q --allow-empty -m 'Second change' && git push -q"
 
 
+@pytest.mark.both_databases
 def test_claude_opens_a_pull_request_and_resumes_on_it(separated, site, offline):
     bot = separated
     model = bot.real_agent("claude", [{"shell": FIRST}, {"say": "I opened it."}])

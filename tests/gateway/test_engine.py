@@ -4,12 +4,15 @@ import time
 import pytest
 
 from forgebot.engine import Engine
+from forgebot.shared_engine import SharedEngine
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.both_databases
 
 
 @pytest.fixture
-async def engine():
-    yield (engine := Engine())
+async def engine(database_url, open_database):
+    yield (engine := SharedEngine(open_database().server) if database_url else Engine())
     await engine.close()
 
 

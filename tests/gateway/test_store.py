@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 import stat
 from contextlib import closing
@@ -7,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateTable
-from sqlmodel import delete, update
+from sqlmodel import delete, select, update
 
 from forgebot.store.database import KEPT_WAL_BYTES, Database, StoreUnavailable
 from forgebot.store.lookups import row_with
@@ -15,12 +16,16 @@ from forgebot.store.schema import METADATA
 from forgebot.store.tables import FlagRow
 
 
-async def test_the_migrations_make_the_tables_that_the_code_expects(tmp_path):
+@pytest.mark.both_databases
+async def test_the_migrations_make_the_tables_that_the_code_expects(open_database):
+    def differences(session):
+        return compare_metadata(MigrationContext.configure(session.connection()), METADATA)
+
+    assert await open_database().read(differences) == []
+
+
+def test_the_file_is_private(tmp_path):
     with closing(Database(tmp_path / "data")) as db:
-        differences = await db.read(
-            lambda s: compare_metadata(MigrationContext.configure(s.connection()), METADATA)
-        )
-        assert differences == []
         assert stat.S_IMODE(db.path.stat().st_mode) == 0o600
 
 
@@ -30,7 +35,8 @@ def test_times_keep_their_precision_on_postgresql():
         assert " FLOAT" not in statement
 
 
-async def test_only_a_commit_wakes(tmp_path):
+@pytest.mark.both_databases
+async def test_only_a_commit_wakes(open_database):
     woken = []
 
     def change(tx, fail):
@@ -39,12 +45,30 @@ async def test_only_a_commit_wakes(tmp_path):
         tx.wake(f"failed: {fail}")
         assert not fail
 
-    with closing(Database(tmp_path, lambda key, at: woken.append(key))) as db:
-        with pytest.raises(AssertionError):
-            await db.write(lambda tx: change(tx, True))
-        await db.write(lambda tx: change(tx, False))
-        assert woken == ["failed: False"]
-        assert await db.read(lambda s: s.get(FlagRow, "failed: True")) is None
+    db = open_database(lambda key, at: woken.append(key))
+    with pytest.raises(AssertionError):
+        await db.write(lambda tx: change(tx, True))
+    await db.write(lambda tx: change(tx, False))
+    assert woken == ["failed: False"]
+    assert await db.read(lambda s: s.get(FlagRow, "failed: True")) is None
+
+
+@pytest.mark.both_databases
+async def test_writers_take_turns_and_a_reader_sees_one_moment(open_database):
+    def count_up(tx):
+        row = tx.get_one(FlagRow, "count")
+        row.value = str(int(row.value) + 1)
+
+    def twice(session):
+        return [session.exec(select(FlagRow.value)).one() for _ in range(2)]
+
+    first, second = open_database(), open_database()
+    await first.write(lambda tx: tx.add(FlagRow(name="count", value="0")))
+    writing = asyncio.gather(*(db.write(count_up) for db in [first, second] * 50))
+    while not writing.done():
+        assert len(set(await first.read(twice))) == 1
+    await writing
+    assert await second.read(twice) == ["100", "100"]
 
 
 def test_a_damaged_file_is_named_and_left_alone(tmp_path):
@@ -81,7 +105,8 @@ async def test_the_log_shrinks_after_a_long_read(tmp_path):
         assert log.stat().st_size <= KEPT_WAL_BYTES
 
 
-async def test_a_row_that_is_read_again_shows_the_transactions_own_changes(tmp_path):
+@pytest.mark.both_databases
+async def test_a_row_that_is_read_again_shows_the_transactions_own_changes(open_database):
     def change(tx):
         seen = [tx.get(FlagRow, "a")]
         tx.add(FlagRow(name="a", value="added"))
@@ -93,5 +118,4 @@ async def test_a_row_that_is_read_again_shows_the_transactions_own_changes(tmp_p
         tx.exec(delete(FlagRow))
         return [*seen, tx.get(FlagRow, "a")]
 
-    with closing(Database(tmp_path)) as db:
-        assert await db.write(change) == [None, "added", "a changed", "a", None]
+    assert await open_database().write(change) == [None, "added", "a changed", "a", None]

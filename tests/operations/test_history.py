@@ -1,8 +1,8 @@
 from contextlib import closing
 
+import pytest
 from sqlmodel import select
 
-from forgebot.store.database import Database
 from forgebot.store.rule_tables import EventRow
 from forgebot.store.tables import DeliveryRow, IgnoredRow, MessageRow, PostRow, ThreadRow
 from forgebot.upkeep import history
@@ -26,8 +26,9 @@ def rows():
     )
 
 
-async def test_only_what_is_old_and_settled_goes_and_every_key_stays(tmp_path):
-    with closing(Database(tmp_path)) as db:
+@pytest.mark.both_databases
+async def test_only_what_is_old_and_settled_goes_and_every_key_stays(open_database):
+    with closing(open_database()) as db:
 
         async def column(*fields):
             return set(await db.read(lambda session: session.exec(select(*fields)).all()))

@@ -7,10 +7,13 @@ from pathlib import Path
 
 import pytest
 from alembic import command
+from sqlalchemy import insert
 
 from forgebot.errors import ForgebotError
-from forgebot.store import migrate, migrations
-from forgebot.store.database import DATABASE_NAME, Database, open_sqlite
+from forgebot.store import migrate, migrations, transfer
+from forgebot.store.database import DATABASE_NAME, Database, open_sqlite, postgres_at
+from forgebot.store.tables import ForgeRow, ThreadRow
+from tests.web import stage
 
 NEXT = """
 from alembic import op
@@ -110,3 +113,30 @@ def test_with_no_copy_there_is_no_migration(database, next_release):
     with pytest.raises(ForgebotError, match="cannot copy"):
         Database(database.parent)
     assert value_in(database) == "original"
+
+
+def test_on_postgresql_too_an_upgrade_copies_first(database, next_release, postgres):
+    url = postgres.create()
+    Database(database.parent, server=postgres_at(url)).close()
+    postgres.sql("INSERT INTO flags VALUES ('mine', 'on the server')", url)
+    copy = next_release("CREATE TABLE more (id integer)")
+    Database(database.parent, server=postgres_at(url)).close()
+    assert value_in(copy) == "on the server"
+    assert postgres.sql("SELECT value FROM flags", url) == [("migrated",)]
+
+
+@pytest.mark.both_databases
+async def test_the_first_releases_data_opens_whole(tmp_path, database_url, open_database):
+    (data_dir := tmp_path / "data").mkdir()
+    with (
+        postgres_at(database_url).transaction(writes=True)
+        if database_url
+        else transfer.sqlite_file(data_dir / DATABASE_NAME)
+    ) as old:
+        migrate.upgrade(old, "0001")
+        old.exec_driver_sql("INSERT INTO forges (name, first_start, error) VALUES ('a', 1.5, '')")
+        old.execute(insert(ThreadRow), [(thread := stage.thread(1)[0]).model_dump()])
+    db = open_database()
+    assert await db.read(lambda s: s.get_one(ForgeRow, "a").first_start) == 1.5
+    assert await db.read(lambda s: s.get_one(ThreadRow, "t1").model_dump()) == thread.model_dump()
+    assert migrate.inspect(migrate.copy_name(data_dir, "0001")).threads == 1

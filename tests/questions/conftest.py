@@ -55,14 +55,14 @@ def receiver(receivers):
 
 
 @pytest.fixture
-async def open_office(tmp_path):
+async def open_office(tmp_path, database_url):
     """Each call is a restart, on the same database."""
     async with AsyncExitStack() as stack:
 
         async def start(**channels):
             await stack.aclose()
             tables = {name: ChannelSettings.model_validate(t) for name, t in channels.items()}
-            settings = stage.settings(tmp_path, public_url=URL)
+            settings = stage.settings(tmp_path, public_url=URL, database_url=database_url)
             gateway = Gateway(settings.model_copy(update={"channels": tables}))
             stack.push_async_callback(gateway.close)
             await gateway.open()

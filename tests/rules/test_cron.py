@@ -1,6 +1,5 @@
 """The clock is passed in."""
 
-from contextlib import closing
 from datetime import datetime
 from itertools import islice
 
@@ -11,7 +10,6 @@ from forgebot.cli.rule_views import moment_in
 from forgebot.config import cron
 from forgebot.errors import ForgebotError
 from forgebot.rules import jobs, timetable
-from forgebot.store.database import Database
 from forgebot.store.rule_tables import JobRow, RuleRow
 
 NIGHTLY = """
@@ -45,9 +43,8 @@ def test_daylight_saving_neither_skips_nor_doubles(expression, start, expected):
 
 
 @pytest.fixture
-def db(tmp_path):
-    with closing(Database(tmp_path)) as opened:
-        yield opened
+def db(open_database):
+    return open_database()
 
 
 @pytest.fixture

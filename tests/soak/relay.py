@@ -4,15 +4,20 @@ import http.client
 import threading
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import cycle
 
 
 class Relay(ThreadingHTTPServer):
-    def __init__(self, gateway_url):
+    def __init__(self, *gateway_urls):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.mode = "pass"
         self.held = []
-        self._gateway = gateway_url.removeprefix("http://")
+        self.aim_at(*gateway_urls)
+
+    def aim_at(self, *gateway_urls):
+        """They take turns."""
+        self._gateways = cycle([url.removeprefix("http://") for url in gateway_urls])
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.05]).start()
@@ -24,7 +29,7 @@ class Relay(ThreadingHTTPServer):
 
     def deliver(self, path, body, headers):
         """Once, as a forge does."""
-        link = http.client.HTTPConnection(self._gateway, timeout=5)
+        link = http.client.HTTPConnection(next(self._gateways), timeout=5)
         with suppress(OSError, http.client.HTTPException), closing(link):
             link.request("POST", path, body, headers)
             link.getresponse().read()

@@ -11,6 +11,7 @@ from contextlib import ExitStack, closing, suppress
 
 import httpx
 import pexpect
+import psycopg
 import tomli_w
 
 from forgebot.demo.gitea import free_port
@@ -89,6 +90,24 @@ class Deployment:
         settings = {"poll_seconds": 0, **({"token": None} if app else {}), **credential, **settings}
         self.config["forges"][name] = site.config(there.bot, **allowed, **settings)
         return there
+
+    def another_gateway(self):
+        """On the same database and hosts, which needs PostgreSQL. Not started yet."""
+        other = copy.copy(self)
+        other.private = self.folder / f"gateway-{secrets.token_hex(2)}"
+        other.private.mkdir(mode=0o700)
+        other.config_path, other.process = other.private / "forgebot.toml", None
+        other.url = f"http://127.0.0.1:{free_port()}"
+        own = {
+            "listen": other.url.removeprefix("http://"),
+            "internal_listen": f"127.0.0.1:{free_port()}",
+            "data_dir": str(other.private / "data"),
+        }
+        other.config = self.config | {"server": self.config["server"] | own}
+        other.http = httpx.Client(base_url=other.url, verify=NO_TLS, timeout=PATIENCE)
+        self._stack.enter_context(other.http)
+        self._stack.callback(lambda: other.process and other.stop_gateway(kill=True))
+        return other
 
     # Agents
 
@@ -183,6 +202,8 @@ class Deployment:
 
     def database(self):
         """Read-only, so that root leaves no file of its own there."""
+        if url := self.config["server"].get("database_url"):
+            return closing(psycopg.connect(url, autocommit=True))
         path = self.private / "data/forgebot.sqlite3"
         return closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True))
 

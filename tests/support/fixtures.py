@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from forgebot.store.database import Database, postgres_at
 from tests.support.deployment import Deployment
 from tests.support.faulty_forge import FaultyForge
 from tests.support.forge_site import GiteaSite
@@ -15,11 +16,13 @@ def site(gitea):
 
 
 @pytest.fixture
-def deploy(installed, public_tmp, site):
+def deploy(installed, public_tmp, site, database_url):
     with ExitStack() as stack:
 
         def make(accounts=None, **repo_options):
             made = Deployment(installed, public_tmp, site, accounts, **repo_options)
+            if database_url:
+                made.config["server"]["database_url"] = database_url
             return stack.enter_context(closing(made))
 
         yield make
@@ -44,3 +47,14 @@ def faulty(bot):
         yield forge
         if bot.process:  # Or it would log what becomes of its calls as this forge closes.
             bot.stop_gateway(kill=True)
+
+
+@pytest.fixture
+def open_database(tmp_path, database_url):
+    with ExitStack() as stack:
+
+        def make(wake=None):
+            server = postgres_at(database_url) if database_url else None
+            return stack.enter_context(closing(Database(tmp_path / "data", wake, server)))
+
+        yield make

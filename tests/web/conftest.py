@@ -45,11 +45,11 @@ class Web:
 
 
 @pytest.fixture
-async def serve(tmp_path):
+async def serve(tmp_path, database_url):
     async with AsyncExitStack() as stack:
 
         async def start(**server):
-            gateway = Gateway(stage.settings(tmp_path, **server))
+            gateway = Gateway(stage.settings(tmp_path, database_url=database_url, **server))
             stack.push_async_callback(gateway.close)
             await gateway.open()
             application = app.create(gateway)

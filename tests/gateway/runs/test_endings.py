@@ -10,6 +10,8 @@ from forgebot.runs.machine.limits import cooldown
 from forgebot_agents import wire
 from tests.support.thread_world import NOON, World
 
+pytestmark = pytest.mark.usefixtures("stored")
+
 
 @pytest.mark.parametrize(
     "ending", ["usage_limit", "rate_limit", "quota", "overload", "login", "unavailable", "launch"]

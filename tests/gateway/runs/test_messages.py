@@ -9,6 +9,8 @@ from forgebot.runs.machine.messages import MAX_OPEN_REQUESTS
 from forgebot_agents import wire
 from tests.support.thread_world import ALICE, BOB, ISSUE, PULL, World
 
+pytestmark = pytest.mark.usefixtures("stored")
+
 
 def test_a_run_from_first_to_last():
     world = World()

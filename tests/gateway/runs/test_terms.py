@@ -1,5 +1,7 @@
 """Work that the gateway asks for itself, on terms other than a mention's."""
 
+import pytest
+
 from forgebot.forges.model import Account
 from forgebot.runs import effects as fx
 from forgebot.runs import status
@@ -7,6 +9,8 @@ from forgebot.runs.facts import Standing
 from forgebot.runs.terms import PLAIN, Terms
 from forgebot_agents import wire
 from tests.support.thread_world import PULL, World
+
+pytestmark = pytest.mark.usefixtures("stored")
 
 JOB = {"origin": "job", "author": Account("job:nightly", "nightly")}
 TRIAGE = Terms(owner="rule:triage", label="triage", access="reply")
