@@ -33,10 +33,7 @@ async def present(server: Server, db: Database, machine: str | None) -> AsyncIte
     try:
         link = await _connect(server, number)
         async with link:
-            if (
-                number is not None
-                and await (await link.execute(_OTHER_MACHINES, [number])).fetchone()
-            ):
+            if number is not None and (await link.execute(_OTHER_MACHINES, [number])).rowcount:
                 # Each would take the sessions on the other's bridge for dead.
                 raise ForgebotError(
                     f"a gateway on another machine is using {server.name}, so a host cannot be "
