@@ -22,6 +22,7 @@ _COMMON = (
     "RemoteCommand=none",
 )
 _REMOTE = ("PreferredAuthentications=publickey", "ServerAliveInterval=30")
+_PINNED = ("GlobalKnownHostsFile=/dev/null", "StrictHostKeyChecking=yes", "UpdateHostKeys=no")
 # The path identifies the server, and the kernel tells the server who we are.
 _LOCAL = (
     "ProxyUseFdpass=yes",
@@ -102,7 +103,12 @@ def _remote(address: str) -> list[str]:
     elif not (port.isascii() and port.isdigit() and 0 < int(port) < 2**16):
         raise BridgeRefused("invalid", "-H takes [USER@]HOST[:PORT], with a port from 1 to 65535")
     host = host.replace("[", "").replace("]", "")
-    return [*_as_options(_REMOTE), *(["-p", port] if port else []), "--", host]
+    options = [*_as_options(_REMOTE), *(["-p", port] if port else [])]
+    if identity := os.environ.get("AAAU_IDENTITY"):
+        options += ["-i", identity]
+    if known := os.environ.get("AAAU_KNOWN_HOSTS"):
+        options += _as_options((f'UserKnownHostsFile="{known}"', *_PINNED))
+    return [*options, "--", host]
 
 
 def _as_options(options: tuple[str, ...]) -> list[str]:

@@ -19,6 +19,7 @@ from aaau.errors import (
     cannot_connect,
     check_greeting,
 )
+from aaau.remote import NOTHING_FROM_HOME, Remote
 from aaau.wire import Screen, SessionInfo, TextRun
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ __all__ = [
     "BridgeError",
     "BridgeRefused",
     "BridgeUnreachable",
+    "Remote",
     "Screen",
     "SessionInfo",
     "TextRun",
@@ -40,11 +42,19 @@ T = TypeVar("T")
 class Bridge:
     """One server. Calls may overlap; they share a connection that is made again when lost."""
 
-    def __init__(self, socket: Path, *, timeout: float = 30) -> None:
+    def __init__(self, socket: Path | Remote, *, timeout: float = 30) -> None:
         self.socket = socket
         self._timeout = timeout
         self._connection: asyncssh.SSHClientConnection | None = None
         self._connecting = asyncio.Lock()
+        self._tunnel: tuple[asyncssh.SSHClientConnection, int] | None = None
+        self._tunnelling = asyncio.Lock()
+
+    async def __aenter__(self) -> "Bridge":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
     async def start(
         self,
@@ -91,6 +101,20 @@ class Bridge:
             async for _ in pieces:
                 yield
         raise self._lost()
+
+    async def tunnel_port(self) -> int:
+        """The loopback port that the server's `tunnels` give to our name."""
+        return await self._call(wire.GetTunnel(), int)
+
+    async def tunnel(self, host: str, port: int) -> int:
+        """Have that port lead to this address, until the link is lost. Returns the port."""
+        async with self._translating(self._timeout), self._tunnelling:
+            connection = await self._connect()
+            if self._tunnel is None or self._tunnel[0] is not connection:
+                far = await self.tunnel_port()
+                await connection.forward_remote_port("127.0.0.1", far, host, port)
+                self._tunnel = connection, far
+            return self._tunnel[1]
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -150,14 +174,18 @@ class Bridge:
     async def _connect(self) -> asyncssh.SSHClientConnection:
         async with self._connecting:
             if self._connection is None or self._connection.is_closed():
-                link = sockets.socket(sockets.AF_UNIX)
-                try:
-                    await self._dial(link)
-                    self._connection = await self._shake_hands(link)
-                except BaseException:
-                    link.close()
-                    raise
+                connect = self.socket.connect if isinstance(self.socket, Remote) else self._open
+                self._connection = await connect()
             return self._connection
+
+    async def _open(self) -> asyncssh.SSHClientConnection:
+        link = sockets.socket(sockets.AF_UNIX)
+        try:
+            await self._dial(link)
+            return await self._shake_hands(link)
+        except BaseException:
+            link.close()
+            raise
 
     async def _dial(self, link: sockets.socket) -> None:
         link.setblocking(False)
@@ -178,16 +206,10 @@ class Bridge:
         return await asyncssh.connect(
             "aaau",
             sock=link,
-            username="aaau",
-            config=None,
             known_hosts=None,
             client_keys=None,
-            agent_path=None,
-            gss_host=None,
-            x509_trusted_certs=None,
-            # Else it looks into ~/.ssh, and fails where that home is closed to this account.
-            x509_trusted_cert_paths=[],
             keepalive_interval=self._timeout / 2,
+            **NOTHING_FROM_HOME,
         )
 
     @asynccontextmanager
@@ -201,7 +223,7 @@ class Bridge:
             if error.code == asyncssh.OPEN_RESOURCE_SHORTAGE:
                 raise BridgeRefused("limit", error.reason) from None
             raise self._lost() from error
-        except (OSError, asyncssh.Error, msgspec.DecodeError) as error:
+        except (OSError, asyncssh.Error, asyncssh.ChannelListenError, msgspec.DecodeError) as error:
             raise self._lost() from error
 
     def _lost(self) -> BridgeUnreachable:

@@ -98,7 +98,11 @@ class WatchChanges(Struct, tag=True):
     pass
 
 
-Request = Start | ListSessions | Kill | Alias | GetScreen | GetRecording | WatchChanges
+class GetTunnel(Struct, tag=True):
+    pass
+
+
+Request = Start | ListSessions | Kill | Alias | GetScreen | GetRecording | WatchChanges | GetTunnel
 
 
 class Reply(Struct):

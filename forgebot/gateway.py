@@ -1,16 +1,15 @@
 """What the parts of a running gateway share."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from sqlmodel import Session
 
-from aaau.client import Bridge
 from forgebot import forges
 from forgebot.access.gate import Gate
 from forgebot.config import agents
-from forgebot.config.settings import HostSettings, Policy, Settings
+from forgebot.config.settings import Policy, Settings
 from forgebot.engine import Engine
+from forgebot.host import Host
 from forgebot.intake.recorder import Recorder
 from forgebot.masking import mask
 from forgebot.runs.layer import Layer
@@ -20,16 +19,6 @@ from forgebot.store.tables import RepoRow
 
 if TYPE_CHECKING:
     from forgebot.store.postgres import Server
-
-
-@dataclass
-class Host:
-    settings: HostSettings
-    bridge: Bridge
-    trouble: str | None = None
-    """Why the bridge cannot be reached, while it cannot."""
-    shortage: str | None = None
-    """What the host lacks for a new run, such as disk space."""
 
 
 def postgres_of(settings: Settings) -> "Server | None":
@@ -55,7 +44,9 @@ class Gateway:
         self.recorder = Recorder(self.db)
         self.forges = {name: forges.connect(name, table) for name, table in settings.forges.items()}
         self.gates = {name: Gate(forge, self.db) for name, forge in self.forges.items()}
-        self.hosts = {n: Host(table, Bridge(table.socket)) for n, table in settings.hosts.items()}
+        self.hosts = {
+            n: Host(t, settings.server.internal_listen) for n, t in settings.hosts.items()
+        }
         self.profiles = agents.profiles(settings)
         self.layers: list[Layer] = []
         self.closing = False

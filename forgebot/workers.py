@@ -11,6 +11,7 @@ from forgebot.gateway import Gateway
 from forgebot.intake import checks, deliveries
 from forgebot.intake.polling import Poller
 from forgebot.runs import hosts
+from forgebot.runs.absence import RollCall
 from forgebot.runs.posting import Poster
 from forgebot.runs.reconcile import reconcile
 from forgebot.store.database import Transaction
@@ -42,8 +43,11 @@ def start(gateway: Gateway) -> None:
     engine.handle("host", partial(hosts.compare, gateway), local=True)
     for name in gateway.forges:
         engine.wake(f"forge:{name}")
+    calls = {name: RollCall(gateway, name) for name in gateway.hosts}
+    engine.handle("roll_call", lambda name: calls[name].take(), local=True)
     for name in gateway.hosts:
         engine.wake(f"bridge:{name}")
+        engine.wake(f"roll_call:{name}")
     for layer in gateway.layers:
         layer.start()
     engine.wake("sweep:")

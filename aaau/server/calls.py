@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Mapping
 
 import msgspec
 
@@ -13,7 +14,7 @@ from aaau.server.sessions import Sessions
 _REQUEST_SECONDS = 60
 
 
-async def serve(channel: Channel, sessions: Sessions) -> int:
+async def serve(channel: Channel, sessions: Sessions, tunnels: Mapping[str, int]) -> int:
     request, handover = await _read(channel)
     person = channel.person
     match request:
@@ -31,6 +32,12 @@ async def serve(channel: Channel, sessions: Sessions) -> int:
             _reply(channel, await sessions.screen(id))
         case wire.GetRecording(id):
             await send_recording(channel, sessions, id, first=_encode(None))
+        case wire.GetTunnel():
+            person.check_may_start()
+            if person.name not in tunnels:
+                advice = f"set `tunnels = {{ {person.name} = PORT }}` in the server's settings"
+                raise BridgeRefused("forbidden", f"{person.name} has no tunnel: {advice}")
+            _reply(channel, tunnels[person.name])
         case wire.WatchChanges():
             _reply(channel)
             async for _ in sessions.changes():

@@ -1,6 +1,6 @@
 """One SSH connection: who is on it, and its channels.
 
-Whatever is not granted here, asyncssh refuses: forwarding of ports, sockets and tunnels, and every
+Whatever is not granted here, asyncssh refuses: all forwarding but a person's own tunnel, and every
 way to authenticate but a public key.
 """
 
@@ -56,14 +56,17 @@ class Doorkeeper(Protocol):
     def owner_of(self, key: bytes) -> Person | None: ...
     def authenticated(self, client: "Client") -> None: ...
     def lost(self, client: "Client") -> None: ...
+    def tunnel(self, client: "Client", host: str, port: int) -> asyncssh.SSHListener | None: ...
 
 
 class Link(asyncssh.SSHServerConnection):
     transport: asyncio.WriteTransport
+    tunnelled = 0
+    """Sessions open these channels, so they must not use up those for calls."""
 
     @property
     def channel_count(self) -> int:
-        return len(self._channels)
+        return len(self._channels) - self.tunnelled
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.WriteTransport, transport)
@@ -120,6 +123,9 @@ class Client(asyncssh.SSHServer):
 
     def auth_completed(self) -> None:
         self._doorkeeper.authenticated(self)
+
+    def server_requested(self, listen_host: str, listen_port: int) -> asyncssh.SSHListener | bool:
+        return self._doorkeeper.tunnel(self, listen_host, listen_port) or False
 
     def session_requested(self) -> Channel:
         assert self.person

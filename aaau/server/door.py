@@ -4,7 +4,7 @@ import asyncio
 import copy
 import logging
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 import asyncssh
@@ -18,6 +18,7 @@ from aaau.server.channel import Channel
 from aaau.server.connection import Client, Link, ssh_options
 from aaau.server.keyfile import KeyFile
 from aaau.server.settings import Settings
+from aaau.server.tunnel import HOST, Tunnel
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,9 @@ class Door:
         audit: Audit,
         keys: KeyFile | None,
         serve: Callable[[Channel], Awaitable[int]],
+        tunnels: Mapping[str, Tunnel],
     ) -> None:
+        self._tunnels = tunnels
         self._settings = settings
         self._agent = agent
         self._audit = audit
@@ -106,6 +109,15 @@ class Door:
         origin = self._unproved.pop(client, None)
         if origin and client.key and not client.refusal:
             self._audit.record_stranger(origin, reason="no listed key", **_whence(client))
+
+    def tunnel(self, client: Client, host: str, port: int) -> asyncssh.SSHListener | None:
+        person = client.person
+        if person and person.may_start and client in self._admitted:
+            tunnel = self._tunnels.get(person.name)
+            if tunnel and (host, port) == (HOST, tunnel.port):
+                self._audit.record("tunnel", who=person.name, port=port)
+                return tunnel.join(client.link)
+        return None
 
     def _meet_local(self, link: socket.socket) -> Client | None:
         peer = access.identify(link)

@@ -24,6 +24,7 @@ from aaau.server.host import Host
 from aaau.server.keyfile import KeyFile
 from aaau.server.sessions import Sessions
 from aaau.server.settings import Settings
+from aaau.server.tunnel import HOST, Tunnel
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +62,15 @@ async def _serve(
 
     async def serve(channel: Channel) -> int:
         if channel.is_call:
-            return await calls.serve(channel, sessions)
+            return await calls.serve(channel, sessions, settings.tunnels)
         return await commands.serve(channel, sessions, settings, agent)
 
     keys = KeyFile(Path(settings.keys), agent) if settings.listen else None
-    door, stopping = Door(settings, agent, audit, keys, serve), asyncio.Event()
+    tunnels = {
+        name: Tunnel(places.remote_listener(f"{HOST}:{port}"))
+        for name, port in settings.tunnels.items()
+    }
+    door, stopping = Door(settings, agent, audit, keys, serve, tunnels), asyncio.Event()
     under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
     for number in (signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -81,6 +86,7 @@ async def _serve(
         listeners.append((local, places.new_key()))
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(door.accept(*listener)) for listener in listeners]
+            tasks += [group.create_task(tunnel.serve()) for tunnel in tunnels.values()]
             tasks.append(group.create_task(_keep_house(door, archive, audit)))
             gc.freeze()  # Collections then skip all that was imported.
             _announce(settings, agent, host)

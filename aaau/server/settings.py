@@ -62,6 +62,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
     listen: str = ""
     keys: str = "/etc/aaau/keys"
     host_key: str = ""
+    tunnels: dict[str, Annotated[int, Meta(ge=1024, le=65535)]] = {}
     limits: Limits = Limits()
     retention: Retention = Retention()
 

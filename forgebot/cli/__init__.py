@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from forgebot import collector
-from forgebot.cli import demo, guard, install, operate, questions, rooms, rules, serve, setup
+from forgebot.cli import demo, guard, hosts, install, operate, questions, rooms, rules, serve, setup
 from forgebot.errors import ForgebotError
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (serve, demo, install, setup, operate, questions, rules, rooms, guard):
+for group in (serve, demo, install, setup, operate, hosts, questions, rules, rooms, guard):
     app.add_typer(group.app)
 
 

@@ -4,32 +4,37 @@ import asyncio
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from aaau.client import Bridge, BridgeError, SessionInfo
+from aaau.client import BridgeError, SessionInfo
 from forgebot.cli.output import one_line, progress, say
 from forgebot.cli.remote import Json, OutOfReach, Refused, Remote
 from forgebot.config import agents
+from forgebot.config.hosts import HostSettings
 from forgebot.config.settings import Settings
 from forgebot.config.values import Secret
-from forgebot.errors import ForgebotError
+from forgebot.errors import ConfigError, ForgebotError
+from forgebot.host import bridge_to
 
 
 def attach(settings: Settings, name: str, *, readonly: bool) -> NoReturn:
     try:
         with closing(Remote(settings.server)) as gateway:
             thread = _live_thread(settings, gateway, name, readonly=readonly)
-        socket, session = _socket(settings, thread["host"]), thread["session"]
+        host, session = _host(settings, thread["host"]), thread["session"]
     except OutOfReach as error:
         # Runs outlive the gateway, and the bridge lets its whole group join them.
         if not (found := _ask_the_bridges(settings, name)):
             raise OutOfReach(f"no live session has that name, and {error}") from None
-        socket, session = found
-    command = _aaau(socket, "-n", session, *(["-r"] if readonly else []))
-    os.execv(command[0], command)
+        host, session = found
+    arguments = ["-n", session, *(["-r"] if readonly else [])]
+    if host.url:
+        sys.exit(_run_aaau(host, *arguments))
+    os.execv(sys.executable, _aaau(host, *arguments))
 
 
 def _live_thread(settings: Settings, gateway: Remote, name: str, *, readonly: bool) -> Json:
@@ -60,38 +65,36 @@ def _check_can_join(settings: Settings, host: str | None) -> None:
     """A session that nobody can join would hold a slot until it is given up."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ForgebotError("nothing is running there, and opening a session needs a terminal")
-    if host in settings.hosts or len(settings.hosts) == 1:
+    [table, *others] = settings.hosts.values()
+    table = settings.hosts.get(host or "", table)
+    if not table.url and (host in settings.hosts or not others):
         try:
-            _sessions(_socket(settings, host if host in settings.hosts else None))
+            _sessions(table)
         except BridgeError as error:
             raise ForgebotError(str(error)) from None
 
 
-def _ask_the_bridges(settings: Settings, name: str) -> tuple[Path, str] | None:
+def _ask_the_bridges(settings: Settings, name: str) -> tuple[HostSettings, str] | None:
     for host in settings.hosts.values():
-        with suppress(BridgeError):
-            for info in _sessions(host.socket):
+        with suppress(BridgeError, ConfigError):
+            for info in _sessions(host):
                 known = (info.id, info.id.partition("-")[0], info.name, *info.aliases)
                 if info.running and name.strip().lower() in map(str.lower, known):
-                    return host.socket, info.id
+                    return host, info.id
     return None
 
 
-def _sessions(socket: Path) -> list[SessionInfo]:
+def _sessions(host: HostSettings) -> list[SessionInfo]:
     async def ask() -> list[SessionInfo]:
-        bridge = Bridge(socket)
-        try:
+        async with bridge_to(host) as bridge:
             return await bridge.sessions()
-        finally:
-            await bridge.close()
 
     return asyncio.run(ask())
 
 
 def login(settings: Settings, agent: str, host: str | None) -> int:
-    socket = _socket(settings, host)
-    command = _aaau(socket, "--name", f"login:{agent}", "--", *login_command(settings, agent))
-    if status := subprocess.run(command, check=False).returncode:
+    table, command = _host(settings, host), login_command(settings, agent)
+    if status := _run_aaau(table, "--name", f"login:{agent}", "--", *command):
         print(f"forgebot: the login of {agent} ended with status {status}", file=sys.stderr)
         return status if status > 0 else 128 - status
     try:
@@ -133,19 +136,35 @@ def _plain(env: dict[str, Secret]) -> dict[str, Secret]:
     }
 
 
-def _socket(settings: Settings, host: str | None) -> Path:
+def _host(settings: Settings, host: str | None) -> HostSettings:
     if host is None and len(settings.hosts) > 1:
         raise ForgebotError(f"name a host with --host: {', '.join(settings.hosts)}")
     host = host or next(iter(settings.hosts))
     if host not in settings.hosts:
         raise ForgebotError(_unknown("host", host, settings.hosts))
-    return settings.hosts[host].socket
+    return settings.hosts[host]
 
 
 def _unknown(kind: str, name: str, known: Iterable[str]) -> str:
     return f"no {kind} is called {one_line(name)}: expected one of {', '.join(known)}"
 
 
-def _aaau(socket: Path, *arguments: str) -> list[str]:
+def _aaau(host: HostSettings, *arguments: str) -> list[str]:
     """The one that is installed beside us, whatever the PATH."""
-    return [sys.executable, "-I", "-m", "aaau.cli", "-s", str(socket), *arguments]
+    where = host.join_options or ("-s", str(host.socket))
+    return [sys.executable, "-I", "-m", "aaau.cli", *where, *arguments]
+
+
+def _run_aaau(host: HostSettings, *arguments: str) -> int:
+    """On a remote host, with the gateway's key if we may read it, and else with our own."""
+    with tempfile.TemporaryDirectory(prefix="forgebot-") as folder:
+        files = {"AAAU_KNOWN_HOSTS": f"* {host.host_key}"} if host.url else {}
+        with suppress(ConfigError):
+            # A copy, since `ssh` refuses a key that a group can read.
+            files |= {"AAAU_IDENTITY": host.key.value} if host.key else {}
+        env = dict(os.environ)
+        for variable, text in files.items():
+            (path := Path(folder, variable)).touch(0o600)
+            path.write_text(f"{text}\n")
+            env[variable] = str(path)
+        return subprocess.run(_aaau(host, *arguments), env=env, check=False).returncode

@@ -151,6 +151,8 @@ def _agent(agent: Json, now: float) -> list[str | Text]:
 
 def _host(host: Json) -> list[str | Text]:
     state = styled("takes no runs", "red") if host["trouble"] or host["shortage"] else "ok"
+    if host.get("lost") or host.get("draining"):
+        state = styled("lost", "red") if host["lost"] else styled("drained", "yellow")
     return [host["name"], f"{host['used']} of {host['capacity']}", str(host["queued"]), state]
 
 

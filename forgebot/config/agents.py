@@ -17,6 +17,12 @@ def profiles(settings: Settings) -> dict[str, Profile]:
     return BUILT_IN | {name: _profile(name, table) for name, table in settings.agents.items()}
 
 
+def on_host(settings: Settings, host: str) -> Settings:
+    """Without the tables of the agents that it lacks, whose secrets it must not be sent."""
+    tables = {name: t for name, t in settings.agents.items() if settings.hosts[host].has(name)}
+    return settings.model_copy(update={"agents": tables})
+
+
 def _profile(name: str, table: AgentSettings) -> Profile:
     base = BUILT_IN.get(name)
     if base is None or table.protocol not in (None, base.protocol):

@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 from forgebot.config import rule_checks
 from forgebot.config import settings as shape
 from forgebot.config.channels import ChannelSettings
+from forgebot.config.hosts import HostSettings
 from forgebot.config.problems import Problem, explain, spell
 from forgebot.config.rules import Rule, SourceSettings, When
 from forgebot.config.settings import Key, Settings
@@ -27,7 +28,7 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "forges": shape.ForgeSettings,
     "runs": shape.Policy,
     "repos": shape.Policy,
-    "hosts": shape.HostSettings,
+    "hosts": HostSettings,
     "channels": ChannelSettings,
     "sources": SourceSettings,
     "rules": Rule,
@@ -56,6 +57,11 @@ def load_draft(draft: Path, config: Path) -> Settings:
     if document and document.keys() <= {"rules", "sources", "channels"}:
         document = _added(document, _parse(config))
     return _checked(document, draft, config if config.exists() else draft, with_secrets=True)
+
+
+def load_extended(config: Path, more: str) -> Settings:
+    """As if this text had been appended."""
+    return _checked(_parse(config, more), config, config, with_secrets=True)
 
 
 def _added(draft: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
@@ -90,9 +96,9 @@ def _checked(document: dict[str, Any], path: Path, home: Path, *, with_secrets: 
     return settings
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def _parse(path: Path, more: str = "") -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.read_text("utf-8-sig") + more)
     except FileNotFoundError:
         raise ConfigError(f"{path}: no such file. Name your config with -c FILE.") from None
     except OSError as error:
@@ -125,14 +131,18 @@ def _broken_references(settings: Settings) -> Iterator[Problem]:
         policies.append((("repos", selector), policy))
         if not any(fnmatchcase(forge, selector.partition(":")[0]) for forge in settings.forges):
             yield ("repos", selector), f"unknown forge; expected {' or '.join(settings.forges)}"
+    agents = BUILT_IN | settings.agents
     for key, policy in policies:
-        for field, kind, known in (
-            ("sequence", "agent", [*(BUILT_IN | settings.agents)]),
-            ("hosts", "host", [*settings.hosts]),
-        ):
-            for name in getattr(policy, field):
-                if name not in known:
-                    yield (*key, field), f"unknown {kind} {name!r}; expected {', '.join(known)}"
+        yield from _unknown((*key, "sequence"), "agent", policy.sequence, agents)
+        yield from _unknown((*key, "hosts"), "host", policy.hosts, settings.hosts)
+    for name, host in settings.hosts.items():
+        yield from _unknown(("hosts", name, "agents"), "agent", host.agents, agents)
+
+
+def _unknown(key: Key, kind: str, names: list[str], known: Collection[str]) -> Iterator[Problem]:
+    for name in names:
+        if name not in known:
+            yield key, f"unknown {kind} {name!r}; expected {', '.join(known)}"
 
 
 def _incomplete_agents(settings: Settings) -> Iterator[Problem]:
@@ -169,6 +179,14 @@ def _unusable_addresses(settings: Settings) -> Iterator[Problem]:
             postgres_at(url.value)
         except ForgebotError as error:
             yield ("server", "database_url"), str(error)
+    for name, host in settings.hosts.items():
+        if host.key:
+            import asyncssh
+
+            try:
+                asyncssh.import_private_key(host.key.value)
+            except ValueError:
+                yield ("hosts", name, "key"), "expected a private SSH key with no passphrase"
     for name, table in settings.channels.items():
         from forgebot.notify.courier import Courier
 

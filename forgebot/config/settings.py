@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 from forgebot.config.channels import ChannelSettings
+from forgebot.config.hosts import HostSettings
 from forgebot.config.rules import Rule, SourceSettings
 from forgebot.config.values import (
     ANY_CASE,
@@ -28,8 +29,6 @@ from forgebot.config.values import (
     Variable,
     VariableName,
 )
-
-DEFAULT_SOCKET = Path("/run/aaau/server.sock")
 
 Key = tuple[str | int, ...]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
@@ -104,12 +103,6 @@ class Policy(Table):
     daily_usd_per_repo: Annotated[float, Field(gt=0)] | None = None
 
 
-class HostSettings(Table):
-    socket: FilePath = DEFAULT_SOCKET
-    capacity: Annotated[int, Field(gt=0)] = 4
-    python: FilePath | None = None
-
-
 class AgentSettings(Table):
     """What is set here overrides the built-in profile of the same name."""
 
@@ -167,7 +160,7 @@ class Settings(Table):
 
     def sockets(self) -> list[Path]:
         """Of the bridges on this machine."""
-        return [host.socket for host in self.hosts.values()]
+        return [host.socket for host in self.hosts.values() if not host.url]
 
     def private_paths(self) -> list[Path]:
         """What no run should see, even where it shares the gateway's account."""

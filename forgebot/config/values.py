@@ -63,10 +63,13 @@ class Address(NamedTuple):
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
     @property
-    def local_url(self) -> str:
+    def local(self) -> "Address":
         """How a program on this machine reaches the listener."""
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"http://{Address(host, self.port)}"
+        return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port)
+
+    @property
+    def local_url(self) -> str:
+        return f"http://{self.local}"
 
 
 def _path(value: Any, info: ValidationInfo) -> Path:

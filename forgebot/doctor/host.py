@@ -9,9 +9,9 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from aaau.client import Bridge, BridgeError
 from forgebot.config import agents
 from forgebot.config.settings import Policy, Settings
+from forgebot.doctor.bridge import check_bridge, check_way_back
 from forgebot.doctor.findings import Finding, Link
 from forgebot.doctor.machine import check_room
 from forgebot.store.database import DATABASE_NAME, Database
@@ -42,7 +42,7 @@ async def check_host(
     settings: Settings, name: str, private: list[Path], db: Database | None
 ) -> AsyncIterator[Finding]:
     host = settings.hosts[name]
-    yield (bridge := await _check_bridge(name, host.socket))
+    yield (bridge := await check_bridge(name, host))
     if bridge.state == "broken":
         return
     policies = _policies_on(settings, name)
@@ -63,7 +63,10 @@ async def check_host(
         yield link.ok(f"{report.account} can run {python}")
     else:
         yield link.warning(f"{python} has forgebot {report.release}", "Upgrade it to this release.")
-    yield _check_separation(name, report)
+    if host.url or host.gateway_url:
+        yield await check_way_back(name, host)
+    if not host.url:
+        yield _check_separation(name, report)
     if db:
         await db.write(partial(space.remember, host=name, disk=report.disk))
     yield check_room(name, report.disk.top, report.disk.free, settings.upkeep.min_free_gb)
@@ -86,26 +89,13 @@ def _policies_on(settings: Settings, host: str) -> list[Policy]:
     return [policy for policy in policies if host in (policy.hosts or [host])]
 
 
-async def _check_bridge(name: str, socket: Path) -> Finding:
-    link, bridge = Link("bridge", name), Bridge(socket)
-    try:
-        running = sum(info.running for info in await bridge.sessions())
-    except BridgeError as error:
-        return link.broken(
-            str(error),
-            "Run `sudo systemctl start aaau`, and see that the gateway's account is in the "
-            "bridge's group. `journalctl -u aaau` says more.",
-        )
-    finally:
-        await bridge.close()
-    return link.ok(f"it admits the gateway at {socket}. Sessions running: {running}")
-
-
 async def _probe(
     settings: Settings, name: str, policies: list[Policy], private: list[Path]
 ) -> _Report:
+    settings = agents.on_host(settings, name)
     profiles, shared = agents.profiles(settings), agents.revealed(settings.runs.env)
     wanted = [*(agent for policy in policies for agent in policy.sequence), *settings.agents]
+    wanted = settings.hosts[name].agents or wanted
     envs = [settings.runs.env, *(table.env for table in settings.agents.values())]
     return await chores.run(
         settings.hosts[name],
@@ -159,6 +149,7 @@ def _check_agents(
     chosen = {n for p in policies if "sequence" in p.model_fields_set for n in p.sequence}
     # The default sequence names more agents than most people have. One of them is enough.
     defaults = [] if "sequence" in settings.runs.model_fields_set else settings.runs.sequence
+    chosen.update(settings.hosts[host].agents)
     if not any(findings[name].state != "broken" for name in defaults if name in findings):
         chosen.update(defaults)
     for name, finding in findings.items():

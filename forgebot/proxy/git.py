@@ -74,8 +74,19 @@ async def receive(request: Request) -> Response:
             answer = push.report(asked, reasons) if reasons else b""
             return Response(answer, media_type=f"application/x-{PUSH}-result")
         log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
-        body, more = arrival.whole(), ("content-length",)
+        body, more = _while_admitted(request, arrival.whole()), ("content-length",)
         return upstream.Relay(await _forward(caller, request, target.repo, PUSH, body, more))
+
+
+async def _while_admitted(request: Request, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """A push from a host that was cut off may end long after its run has been replaced."""
+    last = await anext(body)
+    async for chunk in body:
+        if chunk:
+            yield last
+            last = chunk
+    await calling_agent(request)
+    yield last
 
 
 async def _objection(arrival: Arrival) -> str | None:

@@ -10,6 +10,7 @@ from forgebot.notify import standing
 from forgebot.reports import Report, questions, runs, threads
 from forgebot.runs import capacity, wording
 from forgebot.store import flags
+from forgebot.store.host_tables import host_row
 from forgebot.store.tables import CooldownRow, DeliveryRow, ForgeRow, PostRow, RepoRow, ThreadRow
 
 PROBLEMS_OF_A_KIND = 10
@@ -60,15 +61,16 @@ def _agents(db: Session, gateway: Gateway) -> list[Report]:
 
 
 def _hosts(db: Session, gateway: Gateway) -> list[Report]:
-    in_line = select(func.count()).select_from(ThreadRow)
     return [
         {
             "name": name,
             "capacity": host.settings.capacity,
             "used": len(capacity.taken_slots(db, name)),
-            "queued": db.exec(in_line.where(ThreadRow.queue_host == name)).one(),
+            "queued": capacity.waiting(db, name),
             "trouble": host.trouble and gateway.mask(host.trouble),
             "shortage": host.shortage and gateway.mask(host.shortage),
+            "draining": (row := host_row(db, name)).draining,
+            "lost": row.absence == "lost",
         }
         for name, host in gateway.hosts.items()
     ]
@@ -99,7 +101,8 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
 
     for name, host in gateway.hosts.items():
         for reason in filter(None, (host.trouble, host.shortage)):
-            add(f"Host {name} takes no runs", reason)
+            is_lost = host_row(db, name).absence == "lost"
+            add(f"Host {name} {'is lost' if is_lost else 'takes no runs'}", reason)
     for problem in (problem for layer in gateway.layers for problem in layer.problems(db)):
         add(**problem)
     configured = list(gateway.forges)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from sqlmodel import Session, col, func, select
 
-from forgebot.config.settings import DEFAULT_SOCKET
 from forgebot.gateway import Gateway
 from forgebot.reports import NotFound, Page, Report, threads, usage
 from forgebot.store.tables import AttemptRow, MomentRow, RunRow, SessionRow, ThreadRow
@@ -112,8 +111,7 @@ def _sessions(db: Session, run_id: str) -> list[SessionRow]:
 
 def _session(gateway: Gateway, session: SessionRow) -> Report:
     host = gateway.hosts.get(session.host)
-    socket = host.settings.socket if host else DEFAULT_SOCKET
-    where = [] if socket == DEFAULT_SOCKET else ["-s", str(socket)]
+    where = host.settings.join_options if host else ()
     live = session.slot is not None
     return {
         "id": session.id,

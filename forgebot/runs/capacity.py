@@ -1,9 +1,13 @@
-"""A host's slots, and the line of threads that wait for one."""
+"""A host's slots, and the line of threads that wait for one.
+
+A thread that could start on several hosts stands in the line of each.
+"""
 
 import math
+from collections.abc import Iterable
 
-from sqlalchemy import bindparam
-from sqlmodel import Session, col, select
+from sqlalchemy import String, bindparam, literal
+from sqlmodel import Session, col, func, select
 
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
@@ -13,30 +17,54 @@ from forgebot.store.tables import SessionRow, ThreadRow
 _HELD = select(SessionRow.slot).where(
     SessionRow.host == bindparam("host"), col(SessionRow.slot) >= 0
 )
+_USED = (
+    select(SessionRow.host, func.count())
+    .where(col(SessionRow.host).in_(bindparam("hosts", expanding=True)), col(SessionRow.slot) >= 0)
+    .group_by(SessionRow.host)
+)
+_LINE = select(ThreadRow.id).where(
+    col(ThreadRow.queue_host) > "",  # The index then leaves out all that do not wait.
+    (literal(",") + col(ThreadRow.queue_host) + ",").like(bindparam("host", type_=String), "/"),
+)
 _AHEAD = (
-    select(ThreadRow.id)
-    .where(ThreadRow.queue_host == bindparam("host"), ThreadRow.id != bindparam("id"))
+    _LINE.where(ThreadRow.id != bindparam("id"))
     .where(col(ThreadRow.queued_at) < bindparam("since"))
     .limit(bindparam("limit"))
 )
+_FIRST = _LINE.order_by(col(ThreadRow.queued_at)).limit(bindparam("limit"))
+
+
+def queue_host(hosts: Iterable[str]) -> str:
+    return ",".join(sorted(hosts))
+
+
+def lines_of(queue_host: str | None) -> set[str]:
+    return set(queue_host.split(",")) if queue_host else set()
 
 
 def taken_slots(db: Session, host: str) -> set[int]:
     return {slot for slot in db.exec(_HELD, params={"host": host}) if slot is not None}
 
 
+def used(db: Session, hosts: list[str]) -> dict[str, int]:
+    return dict.fromkeys(hosts, 0) | dict(db.exec(_USED, params={"hosts": hosts}).all())
+
+
+def waiting(db: Session, host: str) -> int:
+    return len(db.exec(_LINE, params={"host": _pattern(host)}).all())
+
+
 def waiting_before(db: Session, host: str, thread: ThreadRow, limit: int) -> int:
     """How many threads are ahead of this one, counted no further than `limit`."""
     since = math.inf if thread.queued_at is None else thread.queued_at
-    wanted = {"host": host, "id": thread.id, "since": since, "limit": limit}
+    wanted = {"host": _pattern(host), "id": thread.id, "since": since, "limit": limit}
     return len(db.exec(_AHEAD, params=wanted).all())
 
 
 def call_next(tx: Transaction, host: str, capacity: int) -> None:
-    free = capacity - len(taken_slots(tx, host))
-    line = select(ThreadRow.id).where(ThreadRow.queue_host == host)
-    for thread_id in tx.exec(line.order_by(col(ThreadRow.queued_at)).limit(max(free, 0))).all():
-        inbox.mark_due(tx, thread_id)
+    if (free := capacity - len(taken_slots(tx, host))) > 0:
+        for thread_id in tx.exec(_FIRST, params={"host": _pattern(host), "limit": free}).all():
+            inbox.mark_due(tx, thread_id)
 
 
 def wake_all_queued(tx: Transaction, status: str = "queued") -> None:
@@ -44,3 +72,7 @@ def wake_all_queued(tx: Transaction, status: str = "queued") -> None:
     queued = select(ThreadRow.id).where(ThreadRow.status == status)
     for thread_id in tx.exec(queued.order_by(col(ThreadRow.updated_at))).all():
         inbox.mark_due(tx, thread_id)
+
+
+def _pattern(host: str) -> str:
+    return f"%,{host.replace('_', '/_')},%"

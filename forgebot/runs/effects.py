@@ -103,6 +103,7 @@ class Brief:
     handed_back: bool = False
     answered: tuple[str, ...] = ()
     """Messages that the agent needs only as background."""
+    has_moved: bool = False
 
 
 @dataclass(frozen=True)

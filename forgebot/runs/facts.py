@@ -1,6 +1,6 @@
 """What the state machine is told of the world outside its thread."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from forgebot.clock import Epoch
@@ -46,6 +46,14 @@ class Facts:
     host: str
     join_options: tuple[str, ...] = ()
     """What `aaau` needs to reach that host."""
+    lacking: Collection[str] = ()
+    """The agents that it does not have."""
+    silence: str | None = None
+    """While it does not answer: how long it is waited for."""
+    departure: str = "can no longer take it"
+    """Why the thread would leave the host that has its workspace."""
+    lines: Sequence[str] = ()
+    """Every host on which a free slot would do."""
     has_slot: bool = True
     """One is free, and no thread has waited longer for it."""
     contended: bool = False

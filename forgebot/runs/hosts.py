@@ -9,10 +9,11 @@ from sqlmodel import Session, col, select
 
 from aaau.client import Bridge, BridgeError, SessionInfo
 from forgebot.engine import backoff
-from forgebot.gateway import Gateway, Host
+from forgebot.gateway import Gateway
+from forgebot.host import Host
 from forgebot.runs import capacity, inbox
 from forgebot.runs.inputs import SessionEnded
-from forgebot.store.database import Transaction
+from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import SessionRow
 
 log = structlog.get_logger()
@@ -31,20 +32,34 @@ async def watch(gateway: Gateway, name: str) -> float:
     while True:
         try:
             async for _ in host.bridge.changes():
+                if not host.is_linked:
+                    await _link(gateway, name, host)
                 failures = 0
-                await _set_trouble(gateway, name, host, None)
                 gateway.engine.wake(f"host:{name}")
         except BridgeError as error:
             await _set_trouble(gateway, name, host, trouble(error))
+        host.is_linked = False
         failures += 1
         await asyncio.sleep(backoff(failures, 0.1, 2))
+
+
+async def _link(gateway: Gateway, name: str, host: Host) -> None:
+    if not gateway.dry_run:  # It would turn the real gateway's runners away.
+        await host.way_back()
+    # Sessions that were replaced meanwhile must end before new ones take their slots.
+    with suppress(StoreUnavailable):
+        await compare(gateway, name)
+    host.is_linked = True
+    gateway.engine.wake(f"roll_call:{name}")
+    await _set_trouble(gateway, name, host, None)
 
 
 async def _set_trouble(gateway: Gateway, name: str, host: Host, reason: str | None) -> None:
     if host.trouble != reason:
         host.trouble = reason
         log.warning("bridge lost" if reason else "bridge is back", host=name, reason=reason)
-        await gateway.db.write(capacity.wake_all_queued)
+        with suppress(StoreUnavailable):  # They look again by themselves, within a minute.
+            await gateway.db.write(capacity.wake_all_queued)
 
 
 async def compare(gateway: Gateway, name: str) -> float:
@@ -92,7 +107,7 @@ async def _ending(bridge: Bridge, session: str, info: SessionInfo | None) -> Ses
 async def kill(gateway: Gateway, session: str) -> SessionEnded:
     """Its tokens are already revoked, so it is harmless even where the bridge does not answer."""
     row = await gateway.db.read(lambda db: db.get_one(SessionRow, session))
-    if host := gateway.hosts.get(row.host):
+    if (host := gateway.hosts.get(row.host)) and not host.trouble:
         with suppress(BridgeError):
             await host.bridge.kill(session)
     return SessionEnded(session=session)

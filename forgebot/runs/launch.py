@@ -58,9 +58,9 @@ async def _start(
     )
     if thread.forge not in gateway.forges or row.host not in gateway.hosts:
         raise Refusal("Its forge or host is no longer configured.")
-    settings, host = gateway.settings, gateway.hosts[row.host]
+    settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
     source = replace(await _source(gateway, thread, state, run), terms=run.terms, advice=advice)
-    url = settings.server.internal_listen.local_url
+    url = await host.way_back()
     grant, checkout = plan(source, policy, thread.id, state.generation, url)
     # Where a session was started before, its grant stands.
     first = update(SessionRow).where(col(SessionRow.id) == session, col(SessionRow.grant).is_(None))
@@ -75,7 +75,7 @@ async def _start(
         runner_token=tokens.issue(gateway.signing_key, "runner", session),
         agent_token=tokens.issue(gateway.signing_key, "agent", session),
         checkout=checkout,
-        agents=gateway.profiles,
+        agents={n: profile for n, profile in gateway.profiles.items() if host.settings.has(n)},
         env=agents.revealed(policy.env),
         secrets=tuple(agents.secret_values(*envs)),
         setup=tuple(policy.setup),

@@ -23,6 +23,10 @@ _READ_ONLY = {
     "reply": "The checkout is read-only. You may only reply and set labels, here and nowhere else.",
     "none": "The checkout is read-only, and you can change nothing on the forge.",
 }
+_MOVED = (
+    "This thread has moved to another machine. Earlier work is here only if it was pushed, and the "
+    "earlier conversation is not. Read the thread and the branch before you go on."
+)
 _HANDED_BACK = (
     "A person took over this session and has handed it back. Their changes and instructions "
     "stand. Finish whatever is still open."
@@ -73,6 +77,7 @@ def _how_to_push(grant: Grant) -> Iterator[str]:
 
 def prompt(brief: Brief, quotes: Mapping[str, Quote]) -> wire.Prompt:
     parts = [_HANDED_BACK] if brief.handed_back else []
+    parts += [_MOVED] if brief.has_moved else []
     for handoff in brief.handoffs:
         parts.append(
             f"The agent {handoff.agent} worked on this before you, and "

@@ -45,7 +45,7 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
     thread = tx.get_one(ThreadRow, thread_id)
     inputs, stopped = hearing.empty_inbox(gateway.layers, tx, thread)
     state = inbox.state_of(thread)
-    facts = replace(survey(gateway, tx, thread, state, now), stopped=stopped)
+    facts = replace(survey(gateway, tx, thread, state, inputs, now), stopped=stopped)
     decision = decide(state, inputs, facts)
 
     ledger = Ledger(tx, thread, now)
@@ -59,8 +59,9 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
     if facts.policy.ci_fix_rounds and decision.state.ended_at != state.ended_at:
         changes["checks_due_at"] = now
         tx.wake(f"checks:{thread_id}")
-    queue_host = facts.host if decision.wants_slot else None
-    moved = ledger.freed_hosts | ({thread.queue_host} - {queue_host})
+    queue_host = capacity.queue_host(facts.lines) if decision.wants_slot else None
+    left = capacity.lines_of(thread.queue_host) - capacity.lines_of(queue_host)
+    moved = ledger.freed_hosts | left
     commit = update(ThreadRow).where(
         col(ThreadRow.id) == thread_id, col(ThreadRow.version) == thread.version
     )
@@ -79,6 +80,10 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
     for name, host in gateway.hosts.items():
         if name in moved:
             capacity.call_next(tx, name, host.settings.capacity)
+    run = decision.state.run
+    if ledger.freed_hosts and run and not run.session and len(gateway.hosts) > 1:
+        # The facts were those of the session's host, which may no longer be the place for it.
+        inbox.mark_due(tx, thread_id)
     for layer in gateway.layers if decision.effects else ():
         layer.decided(tx, thread, decision.effects)
     return thread, decision

@@ -114,6 +114,8 @@ class Run(Struct, kw_only=True):
     outcome: Outcome | None = None
     kill_at: float | None = None
     revoked: bool = False
+    silence: str | None = None
+    """While its session's host does not answer."""
 
     @property
     def sequel(self) -> Sequel:
@@ -139,6 +141,8 @@ class ThreadState(Struct, kw_only=True):
     run: Run | None = None
     runs: int = 0
     host: str | None = None
+    has_moved: bool = False
+    """To another host, and no agent has been told yet."""
     generation: int = 0
     conversations: dict[str, str] = {}
     last_agent: str | None = None

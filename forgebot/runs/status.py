@@ -28,6 +28,7 @@ def summary(state: ThreadState, facts: Facts, last_agent: str | None) -> Summary
     reason = None
     if run and run.launched:
         status, reason = "running", f"{run.holder} has the controls." if run.holder else None
+        reason = run.silence or reason
     elif run:
         status, reason = "waiting" if run.phase == "waiting" else "queued", run.reason
     elif any(standing.waits for standing in facts.standings):
@@ -82,6 +83,8 @@ def how_to_take_over(run: Run, facts: Facts) -> str:
 
 
 def _headline(run: Run, facts: Facts) -> str:
+    if run.silence:
+        return f"⚠️ **Out of reach.** {run.silence}"
     match run.phase:
         case "queued":
             return f"⏳ **Queued.** {run.reason or ''}".strip()

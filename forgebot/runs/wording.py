@@ -23,6 +23,8 @@ ENDINGS = {
 }
 
 NO_SLOT = "Every slot on the host is taken; it starts when one is free."
+PAUSED = "The operator has paused the gateway; it starts when that ends."
+NOT_ON_HOST = "This host does not have it."
 UNPROVEN_EDIT = (
     "That request is in text that was edited, and I cannot tell who made the edit. "
     "Please mention me in a new comment."
@@ -80,6 +82,20 @@ def unlaunchable(detail: str) -> str:
 def no_agent(reasons: Mapping[str, str]) -> str:
     each = "; ".join(f"{agent} {reason}" for agent, reason in reasons.items())
     return f"No agent is available: {each}."
+
+
+def host_silent(host: str, patience: float) -> str:
+    return (
+        f"The host {host} does not answer. After {duration(patience)} of that it is given up, "
+        "and the work goes on from what was pushed, on another host if there is one."
+    )
+
+
+def moved(old: str, why: str, new: str) -> str:
+    return (
+        f"The host {code(old)} {why}, so this thread goes on from what was pushed, on {code(new)}. "
+        "Work that was not pushed, and the agent's conversation, stay behind."
+    )
 
 
 def no_answer(agent: str) -> str:

@@ -2,6 +2,7 @@
 
 from forgebot.store import (
     delivery_tables,
+    host_tables,
     notification_tables,
     question_tables,
     room_tables,
@@ -10,5 +11,13 @@ from forgebot.store import (
 )
 from forgebot.store.columns import Row
 
-MODULES = (tables, question_tables, notification_tables, rule_tables, delivery_tables, room_tables)
+MODULES = (
+    tables,
+    question_tables,
+    notification_tables,
+    rule_tables,
+    delivery_tables,
+    room_tables,
+    host_tables,
+)
 METADATA = Row.metadata

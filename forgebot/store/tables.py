@@ -110,7 +110,7 @@ class ThreadRow(Row, table=True):
     checks_due_at: float | None = maybe_moment(index=True)
     queue_host: str | None = None
     queued_at: float | None = maybe_moment()
-    """Set only while a free slot on `queue_host` is all that the thread lacks."""
+    """Set while the thread lacks only a slot, on any of the comma-separated `queue_host`."""
     # The rest repeats `state`, so that lists need not decode it.
     status: str = "idle"
     reason: str | None = None

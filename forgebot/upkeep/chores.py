@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from aaau.client import Bridge, BridgeError, BridgeRefused
-from forgebot.config.settings import HostSettings
+from forgebot.config.hosts import HostSettings
 from forgebot.errors import ForgebotError
+from forgebot.host import bridge_to
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ def python_of(host: HostSettings) -> Path:
 
 
 async def run(host: HostSettings, kind: str, answer: type[T], **request: Any) -> T:
-    bridge, session = Bridge(host.socket), f"upkeep-{secrets.token_hex(6)}"
+    bridge, session = bridge_to(host), f"upkeep-{secrets.token_hex(6)}"
     command = [str(python_of(host)), "-I", "-m", "forgebot_agents.chores"]
     handover = msgspec.json.encode({"type": kind, **request})
     try:

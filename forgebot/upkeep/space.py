@@ -9,6 +9,7 @@ import msgspec
 import structlog
 from sqlmodel import Session, col, select
 
+from forgebot.config.hosts import HostSettings
 from forgebot.gateway import Gateway
 from forgebot.runs import capacity
 from forgebot.store.tables import FlagRow, ThreadRow
@@ -39,10 +40,10 @@ def _recall(db: Session, host: str) -> Disk | None:
     return msgspec.json.decode(row.value, type=Disk) if row else None
 
 
-def _free_now(disk: Disk | None) -> int | None:
-    """None unless this account sees the same disk at that place."""
+def _free_now(host: HostSettings, disk: Disk | None) -> int | None:
+    """None unless this account sees the same disk. Another machine's may have the same number."""
     with suppress(OSError):
-        if disk and Path(disk.top).stat().st_dev == disk.device:
+        if disk and not host.url and Path(disk.top).stat().st_dev == disk.device:
             return shutil.disk_usage(disk.top).free
     return None
 
@@ -69,7 +70,7 @@ class Floor:
         """Go by what is known without a session."""
         settings = self._gateway.settings
         disk = await self._gateway.db.read(lambda db: _recall(db, self._name))
-        if (free := _free_now(disk)) is None and disk:
+        if (free := _free_now(self._host.settings, disk)) is None and disk:
             free = disk.free
         own = shutil.disk_usage(settings.server.data_dir).free
         reason = shortage(settings.upkeep.min_free_gb, own, free)
@@ -80,7 +81,8 @@ class Floor:
         return disk
 
     async def watch(self, now: float) -> float:
-        if _free_now(await self.enforce()) is None and await self._is_worth_asking(now):
+        is_unseen = _free_now(self._host.settings, await self.enforce()) is None
+        if is_unseen and await self._is_worth_asking(now):
             self._asked_at = now
             try:
                 disk = await chores.run(self._host.settings, "measure", Disk)

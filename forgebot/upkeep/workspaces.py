@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 
 import msgspec
-from sqlmodel import Session, col, exists, or_, select
+from sqlmodel import Session, and_, col, exists, or_, select
 
 from forgebot.gateway import Gateway
 from forgebot.store.database import Transaction
-from forgebot.store.tables import AliasRow, MomentRow, ThreadRow
+from forgebot.store.tables import AliasRow, MomentRow, SessionRow, ThreadRow
 from forgebot.upkeep import chores
 from forgebot.upkeep.history import DAY
 
 REMOVED = "tidied"
 """The kind of moment that records a removal, so that it is not tried again."""
+_REMOVAL = "The workspace was removed, since the thread is closed and all its work is pushed."
 AT_ONCE = 100
 
 
@@ -60,7 +61,7 @@ async def tidy(gateway: Gateway, host: str, now: float, *, apply: bool) -> list[
         )
         gone = [s.workspace for s, a in zip(spots, answers, strict=True) if not a.kept_because]
         if apply and gone:
-            await gateway.db.write(partial(_record, thread_ids=gone, now=now))
+            await gateway.db.write(partial(_record, host=host, thread_ids=gone, now=now))
         verdicts += [
             Verdict(ref, host, answer.path, answer.size, answer.kept_because)
             for ref, answer in zip(refs, answers, strict=True)
@@ -77,9 +78,16 @@ def _over(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
         col(MomentRow.thread_id) == ThreadRow.id,
         col(MomentRow.kind) == REMOVED,
         col(MomentRow.at) >= ThreadRow.updated_at,
+        or_(
+            col(MomentRow.text) == _left_behind(host),
+            and_(ThreadRow.host == host, MomentRow.text == _REMOVAL),
+        ),
     )
+    worked_here = select(SessionRow.thread_id).where(SessionRow.host == host, SessionRow.launched)
     idle = select(ThreadRow).where(
-        ThreadRow.host == host, ThreadRow.status == "idle", ThreadRow.updated_at <= before
+        or_(ThreadRow.host == host, col(ThreadRow.id).in_(worked_here)),
+        ThreadRow.status == "idle",
+        ThreadRow.updated_at <= before,
     )
     return db.exec(idle.where(~is_recent, ~is_removed).order_by(col(ThreadRow.updated_at))).all()
 
@@ -90,10 +98,12 @@ def _spot(gateway: Gateway, db: Session, thread: ThreadRow) -> _Spot:
     return _Spot(thread.id, cache, gateway.policy(db, thread.forge, thread.repo_id).sandbox)
 
 
-def _record(tx: Transaction, thread_ids: list[str], now: float) -> None:
-    text = "The workspace was removed, since the thread is closed and all its work is pushed."
-    tx.add_all(
-        MomentRow(thread_id=thread_id, run_id=None, at=now, kind=REMOVED, text=text)
-        for thread_id in thread_ids
-    )
+def _left_behind(host: str) -> str:
+    return f"The workspace that was left on {host} was removed, since it held no work."
+
+
+def _record(tx: Transaction, host: str, thread_ids: list[str], now: float) -> None:
+    for thread_id in thread_ids:
+        text = _REMOVAL if tx.get_one(ThreadRow, thread_id).host == host else _left_behind(host)
+        tx.add(MomentRow(thread_id=thread_id, run_id=None, at=now, kind=REMOVED, text=text))
     tx.announce("moments")

@@ -11,6 +11,7 @@ from forgebot.reports import Conflict, NotFound, Report, names, threads
 from forgebot.runs import capacity, inbox
 from forgebot.store import flags
 from forgebot.store.database import Transaction
+from forgebot.store.host_tables import host_row
 from forgebot.store.tables import CooldownRow
 from forgebot.web.visit import Visit
 
@@ -47,6 +48,22 @@ async def set_paused(visit: Visit, paused: bool) -> None:
 
     await visit.gateway.db.write(change)
     log.info("operator", action="pause" if paused else "resume", person=person)
+
+
+async def set_draining(visit: Visit, draining: bool) -> str:
+    host, person = visit.text("host").lower(), person_of(visit)
+    if host not in visit.gateway.hosts:
+        raise NotFound(f"No host is called {host}.")
+
+    def change(tx: Transaction) -> None:
+        tx.add(row := host_row(tx, host))
+        row.draining = draining
+        capacity.wake_all_queued(tx)
+        capacity.wake_all_queued(tx, "waiting")
+
+    await visit.gateway.db.write(change)
+    log.info("operator", action="drain" if draining else "resume", person=person, host=host)
+    return host
 
 
 async def clear_cooldown(visit: Visit) -> bool:

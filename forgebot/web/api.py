@@ -38,6 +38,8 @@ def routes() -> list[Route]:
         *(route("POST", f"/v1/thread/{d}", partial(_direct, d)) for d in actions.DIRECTIVES),
         route("POST", "/v1/pause", partial(_set_paused, True)),
         route("POST", "/v1/resume", partial(_set_paused, False)),
+        route("POST", "/v1/hosts/{host}/drain", partial(_set_draining, True)),
+        route("POST", "/v1/hosts/{host}/resume", partial(_set_draining, False)),
         route("DELETE", "/v1/agents/{agent}/cooldown", _clear_cooldown),
     ]
 
@@ -159,6 +161,10 @@ async def _direct(directive: str, visit: Visit) -> Response:
 async def _set_paused(paused: bool, visit: Visit) -> Response:
     await actions.set_paused(visit, paused)
     return JSONResponse({"paused": paused})
+
+
+async def _set_draining(draining: bool, visit: Visit) -> Response:
+    return JSONResponse({"host": await actions.set_draining(visit, draining), "draining": draining})
 
 
 async def _clear_cooldown(visit: Visit) -> Response:

@@ -40,6 +40,8 @@ def routes() -> list[Route]:
         route("POST", "/runs/{run}/retry", "admin", partial(_direct, "retry")),
         route("POST", "/pause", "admin", partial(_set_paused, True)),
         route("POST", "/resume", "admin", partial(_set_paused, False)),
+        route("POST", "/hosts/{host}/drain", "admin", partial(_set_draining, True)),
+        route("POST", "/hosts/{host}/resume", "admin", partial(_set_draining, False)),
         route("POST", "/agents/{agent}/wake", "admin", _clear_cooldown),
     ]
 
@@ -176,6 +178,11 @@ async def _direct(directive: str, visit: Visit) -> Response:
 
 async def _set_paused(paused: bool, visit: Visit) -> Response:
     await actions.set_paused(visit, paused)
+    return redirect(visit, "/")
+
+
+async def _set_draining(draining: bool, visit: Visit) -> Response:
+    await actions.set_draining(visit, draining)
     return redirect(visit, "/")
 
 

@@ -18,7 +18,7 @@ OPEN = {"/webhooks/{forge}", "/healthz", "/readyz", "/static/{name}", "/login"}
 def guarded(web):
     for route in web.app.routes:
         if route.path not in OPEN:
-            path = route.path.format(run="t1-1", agent="codex") + "?name=t1"
+            path = route.path.format(run="t1-1", agent="codex", host="local") + "?name=t1"
             yield from ((method, path) for method in route.methods)
 
 
@@ -43,7 +43,7 @@ async def test_the_viewer_cannot_act(web):
     await web.add(stage.thread(1, run="t1-1", status="running"), stage.run("t1-1", ended_at=None))
     acting = [(m, p) for m, p in guarded(web) if m not in ("GET", "HEAD") and "logout" not in p]
     csrf = await web.sign_in(VIEWER)
-    assert len(acting) == 11
+    assert len(acting) == 15
     for method, path in acting:
         assert (await web.ask(method, path, VIEWER)).status_code == 403
         assert (await web.http.request(method, path, data={"csrf": csrf})).status_code == 403

@@ -10,7 +10,7 @@ import sys
 import msgspec
 
 from forgebot_agents import processes
-from forgebot_agents.chores import disk, probe, tidy
+from forgebot_agents.chores import disk, probe, reach, tidy
 from forgebot_agents.wire import LAUNCH_DESCRIPTOR
 
 
@@ -18,7 +18,7 @@ class Measure(msgspec.Struct, tag="measure"):
     pass
 
 
-Request = Measure | probe.Probe | tidy.Tidy
+Request = Measure | probe.Probe | reach.Reach | tidy.Tidy
 
 
 async def answer(request: Request) -> object:
@@ -27,6 +27,8 @@ async def answer(request: Request) -> object:
             return disk.measure()
         case probe.Probe():
             return await probe.examine(request)
+        case reach.Reach():
+            return reach.trouble(request)
         case tidy.Tidy():
             return await tidy.tidy(request)
 

@@ -33,6 +33,8 @@ def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decisio
         else:
             sessions.hear(step, given)
     schedule.advance(step)
-    if (run := step.state.run) and run != state.run:
-        step.publish(run)
+    if run := step.state.run:
+        run.silence = facts.silence if run.launched and not run.outcome else None
+        if run != state.run:
+            step.publish(run)
     return Decision(step.state, step.effects, schedule.next_look(step), step.wants_slot)

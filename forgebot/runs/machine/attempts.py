@@ -20,6 +20,10 @@ def choose_agent(step: Step, run: Run) -> str | None:
         cooldown = step.cooldowns.get(agent)
         if agent not in step.facts.steers:
             run.unlaunchable[agent] = "It is no longer configured."
+        elif agent in step.facts.lacking:
+            run.unlaunchable[agent] = wording.NOT_ON_HOST
+        elif run.unlaunchable.get(agent) == wording.NOT_ON_HOST:
+            del run.unlaunchable[agent]
         if agent in run.unlaunchable:
             run.skipped[agent] = wording.unlaunchable(run.unlaunchable[agent])
         elif cooldown and cooldown.until > step.now:
@@ -61,7 +65,9 @@ def begin(step: Step, run: Run, session: str) -> None:
         tuple(run.handoffs),
         run.handed_back or (is_successor and bool(run.held_by)),
         tuple(text for text, by in run.answered.items() if by != agent),
+        step.state.has_moved and not run.terms.apart,
     )
+    step.state.has_moved &= run.terms.apart
     run.attempts += 1
     run.attempt = Attempt(number=run.attempts, agent=agent, resumed=conversation is not None)
     run.agent, run.handed_back = agent, False

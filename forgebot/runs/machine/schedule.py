@@ -117,7 +117,7 @@ def _work(step: Step, run: Run, session: str) -> None:
     state = step.state
     pending = [request for request in state.joined if not request.prompt]
     if run.shell_for:
-        agent = run.sequence[0]
+        agent = min(run.sequence, key=lambda name: name in step.facts.lacking)
         conversation = step.conversations.get(agent)
         step.emit(fx.Instruct(session, wire.OpenShell(agent=agent, conversation=conversation)))
         run.agent = agent

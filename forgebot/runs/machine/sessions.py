@@ -2,7 +2,7 @@
 
 from forgebot.engine import backoff
 from forgebot.runs import effects as fx
-from forgebot.runs import inputs
+from forgebot.runs import inputs, wording
 from forgebot.runs.machine import attempts, commands
 from forgebot.runs.machine.step import Step
 from forgebot.runs.state import Outcome, Run
@@ -29,6 +29,8 @@ def hear(step: Step, news: inputs.SessionInput) -> None:
             if not run.launched:
                 run.launched, run.launch_delays = True, 0
                 run.started_at = run.started_at or step.now
+                if step.state.host not in (None, step.facts.host):
+                    _moved(step, run, news.session)
                 step.state.host, step.state.last_session = step.facts.host, news.session
                 step.emit(fx.MarkLaunched(news.session))
         case inputs.LaunchFailed() if not run.launched:
@@ -37,6 +39,19 @@ def hear(step: Step, news: inputs.SessionInput) -> None:
             _session_ended(step, run, news)
         case inputs.Reported():
             _reported(step, run, news)
+
+
+def _moved(step: Step, run: Run, session: str) -> None:
+    """Conversations are files on the old host, so every agent starts as a successor does."""
+    state = step.state
+    state.conversations.clear()
+    run.conversations.clear()
+    run.handoffs.clear()
+    run.answered = dict.fromkeys(run.answered, "")
+    state.has_moved = True
+    text = wording.moved(state.host or "", step.facts.departure, step.facts.host)
+    step.note("session", text)
+    step.say(f"moved:{session}", [] if run.terms.quiet else [run.place], text)
 
 
 def _replied(step: Step, reply: inputs.Replied) -> None:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
+from starlette.exceptions import HTTPException
 from structlog.testing import capture_logs
 
 from forgebot.forges.base import GitAccess
@@ -99,3 +100,31 @@ async def test_a_forge_that_breaks_off_is_one_line_in_the_log(proxy):
     with capture_logs() as logged, pytest.raises(AssertionError):
         await proxy.http.post("/git/a/b.git/git-upload-pack", content=b"0000")
     assert [line["event"] for line in logged] == ["proxy failed"]
+
+
+async def test_a_push_whose_token_dies_on_the_way_never_arrives_whole(proxy, monkeypatch):
+    caller, arrived = await git.calling_agent(None), []
+    caller.session.run_id = "r"
+    target = upstream.Target(SimpleNamespace(default_branch="main"), ["b"], "b".__eq__)
+    command = f"{'0' * 40} {'a' * 40} refs/heads/b".encode()
+    commands = b"%04x%s0000" % (len(command) + 4, command)
+
+    async def revoked(_):
+        raise HTTPException(401)
+
+    async def writable(*_):
+        return target
+
+    async def forge(caller, method, url, headers, content):
+        async for chunk in content:
+            arrived.append(chunk)
+
+    async def body():
+        yield commands
+        monkeypatch.setattr(git, "calling_agent", revoked)
+        yield b"the end of the pack"
+
+    monkeypatch.setattr(upstream, "target", writable)
+    monkeypatch.setattr(upstream, "send", forge)
+    answer = await proxy.http.post(f"/git/a/b.git/{git.PUSH}", content=body())
+    assert (answer.status_code, arrived) == (401, [commands])

@@ -34,6 +34,7 @@ def stored(writer, monkeypatch):
     def begin_stored(world, **policy):
         begin(world, **policy)
         tx.rollback()
+        tx.expunge_all()
         tx.add(stage.thread(1, id="t")[0])
 
     def feed_stored(world, *given, **facts):

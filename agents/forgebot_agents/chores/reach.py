@@ -1,0 +1,26 @@
+"""Whether a runner here would find a gateway at a URL."""
+
+import http.client
+from contextlib import closing
+from urllib.parse import urlsplit
+
+import msgspec
+
+ANSWER_SECONDS = 10
+
+
+class Reach(msgspec.Struct, tag="reach"):
+    url: str
+
+
+def trouble(request: Reach) -> str:
+    parts = urlsplit(request.url)
+    kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+    try:
+        with closing(kind(parts.netloc, timeout=ANSWER_SECONDS)) as connection:
+            connection.request("GET", f"{parts.path}/runner/commands")
+            response = connection.getresponse()
+    except (OSError, http.client.HTTPException) as error:
+        return str(error)
+    is_ours = "forgebot" in response.getheader("WWW-Authenticate", "")
+    return "" if is_ours else f"it answers {response.status}, unlike the internal listener"

@@ -1,0 +1,74 @@
+"""Gives a host up when no gateway has reached it for `lost_after_minutes`."""
+
+import time
+from contextlib import suppress
+
+import structlog
+from sqlmodel import col, select
+
+from forgebot.gateway import Gateway
+from forgebot.runs import capacity, inbox
+from forgebot.runs.inputs import SessionEnded
+from forgebot.store.database import StoreUnavailable, Transaction
+from forgebot.store.host_tables import host_row
+from forgebot.store.tables import SessionRow
+
+log = structlog.get_logger()
+
+LONGEST_PAUSE_SECONDS = 10
+
+
+class RollCall:
+    """One host's. Time counts only while this gateway is there to look."""
+
+    def __init__(self, gateway: Gateway, name: str) -> None:
+        self._db, self._name, self._host = gateway.db, name, gateway.hosts[name]
+        self._patience = self._host.settings.lost_after_minutes * 60
+        self._pause = min(self._patience / 6, LONGEST_PAUSE_SECONDS)
+        self._is_alone = len(gateway.hosts) == 1 and not self._host.settings.url
+        """A lone bridge on this machine is never given up: its sessions end when it does."""
+        self._seen_at: float | None = None
+        self._unseen_since = time.monotonic()
+
+    async def take(self) -> float | None:
+        if self._is_alone and not self._host.is_linked:
+            return None
+        # The engine's own backoff could be long enough for another gateway to give the host up.
+        with suppress(StoreUnavailable):
+            await self._db.write(self._mark)
+        return None if self._is_alone else time.time() + self._pause
+
+    def _mark(self, tx: Transaction) -> None:
+        tx.add(row := host_row(tx, self._name))
+        before = row.absence
+        if self._host.is_linked:
+            row.seen_at, row.absence = time.time(), ""
+        if row.seen_at != self._seen_at:
+            self._seen_at, self._unseen_since = row.seen_at, time.monotonic()
+        unseen = time.monotonic() - self._unseen_since
+        if unseen >= self._patience:
+            row.absence = "lost"
+        elif unseen >= 2.5 * self._pause:  # Another gateway would have answered for it by now.
+            row.absence = row.absence or "silent"
+        if row.absence == "lost":
+            self._give_up(tx)
+        if row.absence != before:
+            log.warning(f"host is {row.absence or 'back'}", host=self._name)
+            for session in self._sessions(tx):
+                inbox.mark_due(tx, session.thread_id)
+            capacity.wake_all_queued(tx)
+            capacity.wake_all_queued(tx, "waiting")
+
+    def _give_up(self, tx: Transaction) -> None:
+        """Its agents may be alive, so their tokens die before anything replaces them."""
+        detail = f"The host {self._name} was lost."
+        for session in self._sessions(tx):
+            if session.tokens_valid:
+                session.tokens_valid = False
+                tx.announce(f"session:{session.id}")
+                news = SessionEnded(session=session.id, detail=detail, with_bridge=True)
+                inbox.append(tx, session.thread_id, news)
+
+    def _sessions(self, tx: Transaction) -> list[SessionRow]:
+        held = select(SessionRow).where(SessionRow.host == self._name, col(SessionRow.slot) >= 0)
+        return list(tx.exec(held))
