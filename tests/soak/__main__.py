@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.soak.campaign import Campaign
+from tests.soak.cluster import Cluster
 from tests.support import installed as installs
 from tests.support import network
 from tests.support.deployment import Deployment
@@ -27,6 +28,11 @@ def parse():
     parser.add_argument("--faults", type=int, default=104)
     parser.add_argument("--rate", type=float, default=3, help="mentions a second, at most")
     parser.add_argument("--patience", type=float, default=400, help="seconds for the backlog")
+    parser.add_argument(
+        "--cluster",
+        action="store_true",
+        help="two gateways on PostgreSQL, and three hosts in network namespaces; needs `ip`",
+    )
     parser.add_argument("--log", type=Path, help="keep the gateway's log here")
     parser.add_argument(
         "--forget-keys",
@@ -49,7 +55,7 @@ def main():
         stack.callback(bot.stop)
         if options.log:
             stack.callback(shutil.copy, folder / "gateway.log", options.log)
-        campaign = Campaign(stack, bot, options)
+        campaign = (Cluster if options.cluster else Campaign)(stack, bot, options)
         problems = campaign.play()
     figures = {"seed": options.seed, "seconds": round(time.monotonic() - began)}
     print(json.dumps(figures | campaign.figures(), indent=2))

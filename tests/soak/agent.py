@@ -9,7 +9,8 @@ import sys
 import time
 from pathlib import Path
 
-SHARED = Path(os.environ["SHARED"])
+HOME = Path.home()
+SHARED = HOME / "shared"
 SELF = os.urandom(6).hex()
 THREAD = os.environ["FORGEBOT_LOCATION"]
 
@@ -22,7 +23,7 @@ def log(event, **fields):
 
 def hold(name):
     """The kernel frees the lock when we die, however we die."""
-    descriptor = os.open(SHARED / f"{name}.lock", os.O_CREAT | os.O_RDWR)
+    descriptor = os.open(HOME / f"{name}.lock", os.O_CREAT | os.O_RDWR)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -30,7 +31,24 @@ def hold(name):
     return True
 
 
+def has_a_rival(name):
+    """One on a host that is cut off may still be alive, but its token must be dead."""
+    record = SHARED / f"{name}.last"
+    home, _, token = (record.read_text() if record.exists() else "").partition("\n")
+    record.write_text(f"{HOME}\n{os.environ['FORGEBOT_TOKEN']}")
+    if home in ("", str(HOME)):
+        return False
+    import subprocess
+
+    asked = subprocess.run(
+        ["forgebot-agent", "view"], env=os.environ | {"FORGEBOT_TOKEN": token}, capture_output=True
+    )
+    return asked.returncode == 0
+
+
 def hear(prompt):
+    # A successor is told its predecessor's last words, and what is already answered.
+    prompt = re.sub(r"(?m)^did .*", "", prompt).rpartition("This is still open:")[2]
     words, flagged = [], False
     for found in re.findall(r"possibly half done|\bW\d+W\w*", prompt):
         if found[0] == "W":
@@ -69,8 +87,8 @@ def converse():
 
 
 if __name__ == "__main__":
-    log("started", token=os.environ["FORGEBOT_TOKEN"])
-    if not hold(re.sub(r"\W", "_", THREAD)):
+    log("started", host=str(HOME), token=os.environ["FORGEBOT_TOKEN"])
+    if not hold(thread := re.sub(r"\W", "_", THREAD)) or has_a_rival(thread):
         log("shared a thread")
     if not any(hold(f"slot-{slot}") for slot in range(int(os.environ["CAPACITY"]))):
         log("exceeded capacity")

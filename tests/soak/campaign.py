@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 
 from tests.soak import processes, verdict
-from tests.soak.faults import CRASHING, KINDS, Faults
+from tests.soak.faults import CRASHING, Faults
 from tests.soak.relay import Relay
 from tests.support.faulty_forge import FaultyForge
 from tests.support.waiting import until
@@ -34,22 +34,27 @@ class Campaign:
         self.mentions, self.struck, self.memory = [], Counter(), []
         self.crashes = []
         forge = stack.enter_context(FaultyForge(bot.site.url))
-        relay = stack.enter_context(Relay(bot.url))
-        stack.callback(self._stop)
-        self.disk = self._small_disk(stack)
-        self.faults = Faults(bot, forge, relay, self.disk, self._fake_clock())
+        self.relay = stack.enter_context(Relay(bot.url))
+        self.gateways, self.bridges = [bot], [bot.bridge]
         bot.forge |= {"url": forge.url, "poll_seconds": 2}
-        bot.host["capacity"] = CAPACITY
         bot.config["upkeep"] = {"min_free_gb": 0}
-        bot.config["server"]["data_dir"] = str(self.disk / "data")
         self._add_agents()
-        bot.site.add_webhook(bot.project, f"{relay.url}/webhooks/home")
-        bot.start(webhook=False)
+        bot.site.add_webhook(bot.project, f"{self.relay.url}/webhooks/home")
+        self._build(stack, forge, self._fake_clock())
+        stack.callback(self._stop)
         self.topics = [bot.site.open_issue(bot.alice, bot.project) for _ in range(options.threads)]
 
+    def _build(self, stack, forge, clock):
+        bot, self.disk = self.bot, self._small_disk(stack)
+        self.faults = Faults(bot, forge, self.relay, self.disk, clock)
+        bot.host["capacity"] = CAPACITY
+        bot.runs["env"]["CAPACITY"] = str(CAPACITY)
+        bot.config["server"]["data_dir"] = str(self.disk / "data")
+        bot.start(webhook=False)
+
     def _stop(self):
-        if self.bot.process:
-            self.bot.stop_gateway(kill=True)
+        for gateway in self.gateways:
+            gateway.stop_gateway(kill=True)
 
     def _small_disk(self, stack):
         disk, workspaces = self.bot.folder / "disk", self.bot.bridge.home / ".local/share/forgebot"
@@ -85,23 +90,22 @@ class Campaign:
             "plain": {"protocol": "command", "command": command},
         }
         bot.runs["sequence"] = ["steered"]
-        bot.runs["env"]["CAPACITY"] = str(CAPACITY)
 
     def play(self):
         """Returns the promises that were broken."""
         options = self.options
         problems = list(self._steer_across_a_kill())
-        pids = self.bot.process.pid, self.bot.bridge.process.pid
-        descriptors = [processes.descriptors(pid) for pid in pids]
-        kinds = [list(KINDS)[n % len(KINDS)] for n in range(options.faults)]
+        servers, locks = [*self.gateways, *self.bridges], self.faults.kinds
+        descriptors = {each: processes.descriptors(each.process.pid) for each in servers}
+        kinds = [list(locks)[n % len(locks)] for n in range(options.faults)]
         self.dice.shuffle(kinds)
         moments = sorted(self.dice.sample(range(options.mentions - 10), options.faults))
         plan = dict(zip(moments, kinds, strict=True))
-        with ThreadPoolExecutor(len(KINDS)) as pool:
+        with ThreadPoolExecutor(len(locks)) as pool:
             strikes = []
             for number in range(options.mentions):
                 if kind := plan.get(number):
-                    self.faults.locks[KINDS[kind]].acquire()
+                    self.faults.locks[locks[kind]].acquire()
                     strikes.append(pool.submit(self._strike, kind, self.dice.uniform(1, 4)))
                 # Some threads are much busier than others, so that there is steering.
                 topic = self.topics[int(self.dice.random() ** 2 * len(self.topics))]
@@ -110,8 +114,10 @@ class Campaign:
                 time.sleep(self.dice.uniform(0, 2 / options.rate))
             for strike in strikes:
                 strike.result()
-        with suppress(AssertionError):
-            until(self._is_at_rest, timeout=options.patience)
+        try:
+            until(self._is_at_rest, "the backlog, within --patience", options.patience)
+        except AssertionError as error:
+            problems.append(str(error))
         self.comments, self.entries = self._comments(), self.log()
         problems += verdict.broken(self.mentions, self.comments, self.entries, self.crashes)
         return [*problems, *self._leftovers(descriptors)]
@@ -124,7 +130,7 @@ class Campaign:
             if has_struck and kind in CRASHING:
                 self.crashes.append((began, time.monotonic()))
         finally:
-            self.faults.locks[KINDS[kind]].release()
+            self.faults.locks[self.faults.kinds[kind]].release()
 
     def _attend(self, number):
         if not self.options.faults and (number + 1) % (self.options.mentions // 5) == 0:
@@ -139,13 +145,13 @@ class Campaign:
         self.mentions.append(verdict.Mention(word, comment, comment.extra["html_url"]))
         return word
 
-    def _steer_across_a_kill(self):
-        def hearer(word):
-            return until(lambda: [e["agent"] for e in self.log() if e.get("word") == word], word)
+    def _hearer(self, word):
+        return until(lambda: [e["agent"] for e in self.log() if e.get("word") == word], word, 100)
 
-        before = hearer(self._mention(self.topics[0], suffix="hold"))
+    def _steer_across_a_kill(self):
+        before = self._hearer(self._mention(self.topics[0], suffix="hold"))
         self.faults.restart_gateway(0)
-        if hearer(self._mention(self.topics[0])) != before:
+        if self._hearer(self._mention(self.topics[0])) != before:
             yield "the run did not live through the gateway's death"
 
     def log(self):
@@ -166,18 +172,21 @@ class Campaign:
         bot = self.bot
 
         def strays():
-            found = processes.with_home(bot.bridge.home)
-            found.pop(bot.bridge.process.pid)
+            found = processes.with_home(*(bridge.home for bridge in self.bridges))
+            for bridge in self.bridges:
+                found.pop(bridge.process.pid)
             return [command for command in found.values() if "aaau.spawn.forker" not in command]
 
         with suppress(AssertionError):
             until(lambda: not strays(), timeout=10)
         yield from (f"a process is left: {command}" for command in strays())
-        listed = subprocess.check_output(bot.aaau("ls", "--json"), env=bot.installed.env())
-        yield from (f"a session is left: {session['id']}" for session in json.loads(listed))
-        for process, before in zip((bot.process, bot.bridge.process), descriptors, strict=True):
-            if (now := processes.descriptors(process.pid)) > before + SPARE_DESCRIPTORS:
-                yield f"{process.args[0]} went from {before} to {now} descriptors"
+        for bridge in self.bridges:
+            ls = [bot.installed.bin / "aaau", "-s", bridge.socket, "ls", "--json"]
+            listed = subprocess.check_output(ls, env=bot.installed.env())
+            yield from (f"a session is left: {session['id']}" for session in json.loads(listed))
+        for server, before in descriptors.items():
+            if (now := processes.descriptors(server.process.pid)) > before + SPARE_DESCRIPTORS:
+                yield f"{server.process.args[0]} went from {before} to {now} descriptors"
         with httpx.Client(base_url=f"http://{bot.config['server']['internal_listen']}") as http:
             for token in {entry["token"] for entry in self.log() if "token" in entry}:
                 if http.get("/agent/view", auth=("x", token)).status_code != 401:

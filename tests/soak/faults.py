@@ -26,7 +26,7 @@ KINDS = {
     "database_locked": "database",
     "clock_jump": "clock",
 }
-CRASHING = ("kill_bridge", "kill_runner", "kill_agent", "disk_full")
+CRASHING = ("kill_bridge", "kill_runner", "kill_agent", "disk_full", "lose_host")
 """Only these may cost an agent its life."""
 
 
@@ -39,9 +39,12 @@ def _is_agent(command):
 
 
 class Faults:
+    kinds = KINDS
+
     def __init__(self, bot, forge, relay, disk, clock):
         self._bot, self._forge, self._relay = bot, forge, relay
         self._disk, self._clock = disk, clock
+        self.bridges = [bot.bridge]
         self.locks = {name: threading.Lock() for name in KINDS.values()}
 
     def kill_gateway(self, seconds):
@@ -54,10 +57,17 @@ class Faults:
         self._bot.start_gateway()
 
     def kill_bridge(self, seconds):
-        self._await_moment(seconds)
-        self._bot.bridge.kill()
+        (bridge := self._busy_bridge(seconds)).kill()
         time.sleep(seconds / 3)
-        self._bot.bridge.start()
+        bridge.start()
+
+    def _busy_bridge(self, seconds):
+        def is_busy(bridge):
+            return any(map(_is_agent, processes.with_home(bridge.home).values()))
+
+        self._await_moment(seconds)
+        first = round(seconds * 1000) % len(self.bridges)
+        return max(self.bridges[first:] + self.bridges[:first], key=is_busy)
 
     def kill_runner(self, seconds):
         self._await_moment(seconds)
@@ -76,7 +86,7 @@ class Faults:
     def _find(self, is_victim):
         deadline = time.monotonic() + 20
         while time.monotonic() < deadline:
-            found = processes.with_home(self._bot.bridge.home)
+            found = processes.with_home(*(bridge.home for bridge in self.bridges))
             if pids := [pid for pid, command in found.items() if is_victim(command)]:
                 return min(pids)
             time.sleep(0.05)

@@ -1,16 +1,17 @@
 """The processes of one installation, as the kernel shows them."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
 
 
-def with_home(home):
-    """Command lines by pid. Every process of a session has this home, orphans too."""
-    found = {}
+def with_home(*homes):
+    """Command lines by pid. Every process of a session has its host's home, orphans too."""
+    found, wanted = {}, {f"HOME={home}".encode() for home in homes}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if f"HOME={home}".encode() in (folder / "environ").read_bytes().split(b"\0"):
+            if wanted.intersection((folder / "environ").read_bytes().split(b"\0")):
                 found[int(folder.name)] = (folder / "cmdline").read_text().split("\0")
     return found
 
@@ -21,3 +22,8 @@ def descriptors(pid):
 
 def resident_mb(pid):
     return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def cpu_seconds(pid):
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks.gateway import figures, footprint, history, intake, latency, starting
+from tests.benchmarks.gateway import figures, footprint, history, intake, latency, scaling, starting
 from tests.benchmarks.gateway.rig import Rig
 from tests.support import network
 from tests.support.forge_site import GiteaSite
@@ -26,8 +26,10 @@ BENCHMARKS = {
     "workspace": starting.workspace,
     "history": history.measure,
     "footprint": footprint.measure,
+    "hosts": scaling.hosts,
+    "postgres": scaling.postgres,
 }
-DEBIAN_PACKAGES = {"intake": ("webhook", "wrk")}
+DEBIAN_PACKAGES = {"intake": {"webhook": "webhook", "wrk": "wrk"}, "hosts": {"ip": "iproute2"}}
 
 
 def chosen():
@@ -36,13 +38,13 @@ def chosen():
     names = parser.parse_args().names or list(BENCHMARKS)
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"there is no {unknown[0]}; choose from {', '.join(BENCHMARKS)}")
-    needed = (program for name in names for program in DEBIAN_PACKAGES.get(name, ()))
-    if missing := " ".join(program for program in needed if not shutil.which(program)):
+    needed = (each for name in names for each in DEBIAN_PACKAGES.get(name, {}).items())
+    if missing := " ".join(package for program, package in needed if not shutil.which(program)):
         parser.error(f"a program is missing. On Debian or Ubuntu: apt-get install {missing}")
     if not (in_place().tools / "gitea").exists():
         parser.error("Gitea and the agents are missing: run `make tools`")
-    if not network.isolate() and "claude" in names:
-        parser.error("`claude` needs a network namespace, which this machine refuses")
+    if not network.isolate() and {"claude", "hosts"} & set(names):
+        parser.error("`claude` and `hosts` need a network namespace, which this machine refuses")
     return names
 
 

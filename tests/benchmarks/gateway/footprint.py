@@ -1,12 +1,11 @@
 """Memory with many live runs, and processor time with nothing to do."""
 
-import os
 import re
 import time
 from pathlib import Path
 
 from tests.benchmarks.gateway.figures import Row
-from tests.soak.processes import resident_mb, with_home
+from tests.soak.processes import cpu_seconds, resident_mb, with_home
 from tests.support.waiting import PATIENCE, until
 
 LIVE_RUNS = 50
@@ -44,10 +43,6 @@ def _peak_mb(pid):
 
 
 def _busy(pids):
-    def ticks():
-        stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids)
-        return sum(int(fields[11]) + int(fields[12]) for fields in stats)
-
-    before = ticks()
+    before = sum(map(cpu_seconds, pids))
     time.sleep(IDLE_SECONDS)
-    return 100 * (ticks() - before) / os.sysconf("SC_CLK_TCK") / IDLE_SECONDS
+    return 100 * (sum(map(cpu_seconds, pids)) - before) / IDLE_SECONDS

@@ -58,7 +58,7 @@ class Rig(Deployment):
     def rest(self, live=0):
         """Waits until the gateway owes nothing, so that its work slows no other measurement."""
         owed = ("deliveries", "inbox", "posts WHERE due_at >= 0")
-        slots = "sessions WHERE host = 'local' AND slot >= 0"
+        slots = "sessions WHERE host IN ('local', 'a', 'b', 'c') AND slot >= 0"
         until(lambda: not any(map(self.count, owed)) and self.count(slots) == live, "rest")
 
     def pipe(self, name):
