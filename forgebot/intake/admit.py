@@ -79,6 +79,9 @@ class _Admission:
             if reading.may_mention(event, bot):
                 await db.write(lambda tx: self._ignore(tx, refusal, is_mention=True))
             return
+        # Polls mostly find what is known, and a writer's turn is shared by all gateways.
+        if self._polled and await db.read(lambda db: _is_taken(self._earlier(db))):
+            return
         if reading.size(event) <= PARSED_ON_THE_LOOP and not event.edit:
             ask = reading.understand(event, bot)
         else:
@@ -90,11 +93,14 @@ class _Admission:
             head = (await self._gateway.forges[self._forge].subject(event.subject.place)).head
         await db.write(lambda tx: self._store(tx, ask, bot, head))
 
+    def _earlier(self, db: Session) -> MessageRow | None:
+        return row_with(db, MessageRow, key=self._key)
+
     def _store(self, tx: Transaction, ask: Ask, bot: Bot, head: Head | None) -> None:
         event = self._event
-        earlier = row_with(tx, MessageRow, key=self._key)
+        earlier = self._earlier(tx)
         passed_over = tx.get(IgnoredRow, self._key)
-        if earlier and (earlier.addressed or earlier.state not in ("new", "ignored")):
+        if _is_taken(earlier):
             return
         if passed_over and (not ask.mention or (self._polled and passed_over.is_mention)):
             return
@@ -172,6 +178,10 @@ class _Admission:
                 reason=reason,
             )
         )
+
+
+def _is_taken(row: MessageRow | None) -> bool:
+    return row is not None and (row.addressed or row.state not in ("new", "ignored"))
 
 
 def _numbered(db: Session, forge: str, repo_id: str, number: int) -> AliasRow | None:
