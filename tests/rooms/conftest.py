@@ -20,9 +20,9 @@ def policy():
 
 
 @pytest.fixture
-async def rig(tmp_path, migrated, policy):
+async def rig(tmp_path, migrated, policy, database_url):
     shutil.copytree(migrated, tmp_path, dirs_exist_ok=True)
-    async with running(tmp_path, **policy) as started:
+    async with running(tmp_path, database_url=database_url, **policy) as started:
         yield started
 
 

@@ -70,14 +70,16 @@ class Agent:
 
 
 class Rig:
-    def __init__(self, folder, **policy):
+    def __init__(self, folder, database_url=None, **policy):
+        self.database_url = database_url
         self.folder, self.policy, self.ports = folder, policy, [0, 0]
         self._stack = AsyncExitStack()
 
     async def start(self):
         """Again, it is a restart."""
         await self.stop()
-        settings = stage.settings(self.folder).model_copy(update={"runs": Policy(**self.policy)})
+        settings = stage.settings(self.folder, database_url=self.database_url)
+        settings = settings.model_copy(update={"runs": Policy(**self.policy)})
         self.gateway = gateway = Gateway(settings)
         self._stack.push_async_callback(gateway.close)
         await gateway.open()

@@ -121,7 +121,7 @@ async def test_fifty_clients_race_for_one_file_and_one_task(rig, http, secret, a
 
 async def test_two_gateways_on_one_database_grant_a_file_once(rig, secret):
     agents = [await rig.join(secret, f"racer {number}") for number in range(10)]
-    second = await Rig(rig.folder).start()
+    second = await Rig(rig.folder, rig.database_url).start()
     try:
         for agent in agents[::2]:
             agent.rig = second

@@ -1,9 +1,12 @@
 """Two gateways on one database."""
 
+import asyncio
 import time
 
 import pytest
 
+from forgebot.store.presence import present
+from tests.rooms.rig import running
 from tests.soak.relay import Relay
 from tests.support.faulty_forge import FaultyForge
 from tests.support.waiting import until
@@ -70,3 +73,18 @@ def test_a_dry_run_leaves_the_shared_database_alone(bot, postgres, database_url)
     bot.script("true")
     bot.start_gateway("--dry-run")
     assert postgres.sql("SELECT to_regclass('threads')", database_url) == [(None,)]
+
+
+async def test_a_wait_in_a_room_is_woken_from_another_gateway(tmp_path, database_url):
+    async with (
+        running(tmp_path, database_url=database_url) as here,
+        running(tmp_path, database_url=database_url) as there,
+        present(there.gateway.db.server, there.gateway.db, None),
+    ):
+        ann = await here.join(secret := await here.create(), "Ann")
+        await (bob := await there.join(secret, "Bob")).news()
+        waiting = asyncio.create_task(bob.wait_for_update())
+        await there.until_listening()
+        await ann.send_message(text="Hello")
+        woken = await waiting
+        assert (woken["timedOut"], woken["messages"][0]["text"]) == (False, "Hello")
