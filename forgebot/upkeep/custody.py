@@ -46,4 +46,7 @@ def as_owner_of(data_dir: Path) -> Iterator[None]:
             os.setegid(owner.pw_gid)
             stack.callback(os.seteuid, 0)
             os.seteuid(owner.pw_uid)
+            # libpq looks there for certificates, and gives up on TLS if it may not.
+            stack.callback(os.environ.update, HOME=os.path.expanduser("~"))
+            os.environ["HOME"] = owner.pw_dir
         yield
