@@ -37,7 +37,8 @@ def create(gateway: Gateway) -> Starlette:
     routes: list[BaseRoute] = [
         Route("/webhooks/{forge}", Webhooks(gateway).receive, methods=["POST"]),
         Route("/healthz", probes.alive),
-        Route("/readyz", probes.Readiness(gateway).answer),
+        Route("/readyz", (readiness := probes.Readiness(gateway)).answer),
+        Route("/readyz/gateway", readiness.for_balancer),
         Route("/static/{name}", rendering.asset),
         *api.routes(),
         *pages.routes(),

@@ -17,6 +17,10 @@ async def alive(request: Request) -> Response:
     return PlainTextResponse("ok")
 
 
+def _not_ready() -> Response:
+    return PlainTextResponse("not ready", 503)
+
+
 class Readiness:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -25,9 +29,13 @@ class Readiness:
 
     async def answer(self, request: Request) -> Response:
         has_bridge = any(not host.trouble for host in self._gateway.hosts.values())
-        if has_bridge and await self._has_database() and not self._gateway.closing:
+        return await self.for_balancer(request) if has_bridge else _not_ready()
+
+    async def for_balancer(self, request: Request) -> Response:
+        """With every host away, requests can still be taken and queued."""
+        if await self._has_database() and not self._gateway.closing:
             return PlainTextResponse("ok")
-        return PlainTextResponse("not ready", 503)
+        return _not_ready()
 
     async def _has_database(self) -> bool:
         async with self._asking:

@@ -12,7 +12,7 @@ from forgebot.web import auth, guesses
 from tests.web import stage
 from tests.web.stage import ADMIN, VIEWER
 
-OPEN = {"/webhooks/{forge}", "/healthz", "/readyz", "/static/{name}", "/login"}
+OPEN = {"/webhooks/{forge}", "/healthz", "/readyz", "/readyz/gateway", "/static/{name}", "/login"}
 
 
 def guarded(web):

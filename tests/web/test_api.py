@@ -248,6 +248,7 @@ async def test_ready_means_a_bridge_and_a_database_that_takes_writes(serve, monk
     web.gateway.hosts["local"].trouble = "Gone."
     assert await answers() == [200, 503]
     assert (await web.http.get("/readyz")).text == "not ready"
+    assert (await web.http.get("/readyz/gateway")).status_code == 200
 
 
 @pytest.mark.parametrize("path", ["/runs", "/v1/runs", "/runs/t1-1", "/v1/usage", "/", "/metrics"])
