@@ -1,6 +1,7 @@
 """Where rooms meet runs, questions and the forge."""
 
 import asyncio
+import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -25,6 +26,8 @@ from forgebot.store.question_tables import QuestionRow
 from forgebot.store.room_tables import MemberRow, RoomMessageRow, RoomRow
 from forgebot.store.tables import ThreadRow
 
+MIRROR_SWEEP_SECONDS = 3600
+
 
 class Rooms(Layer):
     @cached_property
@@ -37,6 +40,17 @@ class Rooms(Layer):
 
     def start(self) -> None:
         self.gateway.engine.handle("room", self._keep)
+        self.gateway.engine.handle("mirrors", self._drop_mirrors, local=True)
+        self.gateway.engine.wake("mirrors:")
+
+    async def _drop_mirrors(self, _: str) -> float:
+        """Each gateway has its own, and only one of them sees a room close."""
+        data_dir = self.gateway.settings.server.data_dir
+        kept = await asyncio.to_thread(mirror.rooms_in, data_dir)
+        in_use = select(RoomRow.id).where(RoomRow.status != "closed")
+        for room_id in kept - await self.gateway.db.read(lambda db: set(db.exec(in_use))):
+            await asyncio.to_thread(mirror.remove, data_dir, room_id)
+        return time.time() + MIRROR_SWEEP_SECONDS
 
     def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
         soon = select(RoomRow.id, RoomRow.due_at).where(col(RoomRow.due_at) <= until)

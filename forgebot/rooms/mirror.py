@@ -41,6 +41,10 @@ def folder_of(data_dir: Path, room_id: str) -> Path:
     return data_dir / "mirrors" / room_id
 
 
+def rooms_in(data_dir: Path) -> set[str]:
+    return {folder.name for folder in folder_of(data_dir, "").glob("*")}
+
+
 def remove(data_dir: Path, room_id: str) -> None:
     shutil.rmtree(folder_of(data_dir, room_id), ignore_errors=True)
 

@@ -5,10 +5,14 @@ from contextlib import closing
 
 import sqlalchemy
 from alembic import command
+from sqlmodel import select
 
+from forgebot.rooms import mirror
 from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, Database
+from forgebot.store.room_tables import RoomRow
 from forgebot.upkeep import history
+from tests.support.waiting import eventually
 from tests.web import stage
 
 
@@ -184,3 +188,12 @@ async def test_a_numbered_namesake_comes_back_to_its_own_claims(rig, secret, ann
     await rig.calls.hang_up(second.visitor.key)
     again = await rig.join(secret, "Ann")
     assert (again.name, "You hold: a" in again.text) == ("Ann 2", True)
+
+
+async def test_a_gateway_drops_the_mirror_of_a_room_that_another_has_closed(rig, secret):
+    data_dir = rig.gateway.settings.server.data_dir
+    [room] = await rig.gateway.db.read(lambda db: db.exec(select(RoomRow.id)).all())
+    for name in (room, "gone"):
+        mirror.folder_of(data_dir, name).mkdir(parents=True)
+    rig.gateway.engine.wake("mirrors:")
+    await eventually(lambda: mirror.rooms_in(data_dir) == {room})
