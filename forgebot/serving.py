@@ -66,7 +66,9 @@ async def serve(settings: Settings, *, dry_run: bool = False) -> None:
         if postgres := gateway.db.server:
             from forgebot.store.presence import present
 
-            machine = clock.epoch().boot if settings.sockets() else None
+            # Containers share their kernel's boot, but not their name or their bridge.
+            here = f"{clock.epoch().boot} {socket.gethostname()}"
+            machine = here if settings.sockets() else None
             await stack.enter_async_context(present(postgres, gateway.db, machine))
             await admin_token.share(server, gateway.db)
         await gateway.open()

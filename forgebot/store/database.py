@@ -109,11 +109,11 @@ class Database:
             with self._translating_errors():
                 return migrate.migrate(self._writer, self.path)
         with self.server.transaction(writes=True) as connection:
-            is_new = self.server.contents(connection).format is None
-            if is_new and self.path.exists() and migrate.inspect(self.path).holds_work:
+            has_work = self.path.exists() and migrate.inspect(self.path).holds_work
+            if has_work and not self.server.continues(connection, self.path):
                 raise ForgebotError(
-                    f"{self.server.name} is empty, but {self.path} holds data. "
-                    "Run `forgebot db copy` first, or move that file away to start afresh."
+                    f"{self.path} holds data that {self.server.name} lacks. "
+                    "Run `forgebot db copy` first, or move that file away to do without it."
                 )
             return self.server.migrate(connection, self.path.parent)
 
@@ -180,5 +180,8 @@ class Database:
         except (sqlalchemy.exc.IntegrityError, sqlalchemy.exc.ProgrammingError):
             raise
         except sqlalchemy.exc.DBAPIError as error:
+            # PostgreSQL refuses this very value, and waiting would not help.
+            if (getattr(error.orig, "sqlstate", None) or "").startswith(("22", "54")):
+                raise
             name = self.server.name if self.server else self.path
             raise StoreUnavailable.at(name, error.orig) from None

@@ -63,6 +63,12 @@ def inspect(path: Path) -> Contents:
         return contents(db.execute, [name for [name] in tables], path)
 
 
+def last_moment(path: Path) -> tuple[int, str, float] | None:
+    with _opened(path) as db:
+        latest = "SELECT id, thread_id, at FROM moments ORDER BY id DESC LIMIT 1"
+        return next(db.execute(latest), None)
+
+
 def contents(ask: Callable[[str], Any], tables: Collection[str], name: Path | str) -> Contents:
     if "alembic_version" not in tables:
         return Contents(None)

@@ -33,6 +33,11 @@ _CONNECTING = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
 }
+NOTICING_DEATH = (
+    "SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;"
+    "SET tcp_user_timeout = 10000;"
+)
+"""The same for the server, which would else keep a dead gateway's locks for two hours."""
 _WRITING = (
     "SET default_transaction_isolation = 'read committed'; SET lock_timeout = '4s';"
     # A gateway that freezes during its turn must not hold up the others for long.
@@ -81,7 +86,7 @@ class Server:
         @sqlalchemy.event.listens_for(engine, "connect")
         def configure(connection: psycopg.Connection[Any], _: Any) -> None:
             connection.adapters.register_dumper(str, _Text)
-            connection.execute(_WRITING if writes else _READING)
+            connection.execute(NOTICING_DEATH + (_WRITING if writes else _READING))
             connection.commit()
 
         def take_turn(connection: sqlalchemy.Connection) -> None:
@@ -116,6 +121,14 @@ class Server:
     def contents(self, connection: sqlalchemy.Connection) -> migrate.Contents:
         tables = sqlalchemy.inspect(connection).get_table_names()
         return migrate.contents(connection.exec_driver_sql, tables, self.name)
+
+    def continues(self, connection: sqlalchemy.Connection, file: Path) -> bool:
+        """Whether all of that SQLite file's work is here. Timelines are never deleted."""
+        if not self.contents(connection).holds_work:
+            return False
+        last = migrate.last_moment(file)
+        same = "SELECT 1 FROM moments WHERE id = %s AND thread_id = %s AND at = %s"
+        return last is None or connection.exec_driver_sql(same, last).first() is not None
 
     def migrate(self, connection: sqlalchemy.Connection, copies: Path) -> None:
         """In a writer's turn, so the second of two gateways finds it done."""

@@ -13,7 +13,7 @@ import psycopg
 
 from forgebot.errors import ForgebotError, StoreUnavailable
 from forgebot.store.database import Database
-from forgebot.store.postgres import CHANNEL, PRESENCE_LOCK, Server
+from forgebot.store.postgres import CHANNEL, NOTICING_DEATH, PRESENCE_LOCK, Server
 
 MACHINE_LOCKS = 0x666F7267
 RECONNECT_SECONDS = 0.5
@@ -52,6 +52,7 @@ async def present(server: Server, db: Database, machine: str | None) -> AsyncIte
 async def _connect(server: Server, machine: int | None) -> Link:
     link = await psycopg.AsyncConnection.connect(**server.parameters, autocommit=True)
     try:
+        await link.execute(NOTICING_DEATH)
         await link.execute(f"SELECT pg_advisory_lock_shared({PRESENCE_LOCK}); LISTEN {CHANNEL}")
         if machine is not None:
             await link.execute(f"SELECT pg_advisory_lock_shared({MACHINE_LOCKS}, {machine})")

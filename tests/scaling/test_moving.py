@@ -1,16 +1,22 @@
 """`db copy`, and backup and restore on PostgreSQL."""
 
+import os
+import pwd
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
+from sqlalchemy.exc import DataError
 
 from forgebot.config.load import load
 from forgebot.doctor import machine
 from forgebot.errors import ForgebotError
 from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, Database, postgres_at
+from forgebot.store.tables import MomentRow
 from forgebot.upkeep import backups
+from forgebot.upkeep.custody import as_owner_of
 from tests.support.postgres import PASSWORD
 from tests.web import stage
 
@@ -102,3 +108,37 @@ def test_a_table_that_is_new_comes_along_and_ids_go_on(data_dir, postgres, tmp_p
     backups.copy_to(server, data_dir, replace=False)
     postgres.sql("INSERT INTO more (yes) VALUES (false)", url)
     assert postgres.sql("SELECT * FROM more ORDER BY id", url) == [(7, True), (8, False)]
+
+
+async def test_no_gateway_leaves_work_behind_in_its_sqlite_file(data_dir, postgres, tmp_path):
+    server = postgres_at(postgres.create())
+    Database(tmp_path / "quicker", server=server).close()
+    with pytest.raises(ForgebotError, match="holds data that postgresql"):
+        Database(data_dir, server=server)
+    for _ in range(2):
+        with closing(Database(data_dir)) as db:
+            later = MomentRow(thread_id="t", run_id=None, at=time.time(), kind="state", text="")
+            await db.write(lambda tx, row=later: tx.add(row))
+        with pytest.raises(ForgebotError, match="holds data that postgresql"):
+            Database(data_dir, server=server)
+        backups.copy_to(server, data_dir, replace=True)
+        Database(data_dir, server=server).close()
+
+
+def test_root_acts_with_the_owners_home_where_libpq_looks_for_certificates(accounts, public_tmp):
+    owner, before = accounts.user("owner"), os.path.expanduser("~")
+    os.chown(public_tmp, owner.uid, owner.gid)
+    with as_owner_of(public_tmp):
+        assert os.environ["HOME"] == pwd.getpwuid(owner.uid).pw_dir
+    assert os.environ["HOME"] == before
+
+
+async def test_the_server_notices_a_dead_gateway_and_a_bad_value_is_no_outage(postgres, tmp_path):
+    with closing(Database(tmp_path, server=postgres_at(postgres.create()))) as db:
+
+        async def ask(sql):
+            return await db.write(lambda tx: tx.connection().exec_driver_sql(sql).scalar())
+
+        assert await ask("SHOW tcp_keepalives_idle") == "4"
+        with pytest.raises(DataError):
+            await ask("SELECT 3000000000::integer")
