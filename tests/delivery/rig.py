@@ -106,9 +106,8 @@ class Delivering(Deployment):
 
     def _is_posted(self, delivery):
         with self.database() as db:
-            posted = "SELECT 1 FROM posts WHERE key = ? AND remote_id IS NOT NULL"
-            key = f"question:{delivery['question']}"
-            return not delivery["question"] or db.execute(posted, [key]).fetchone()
+            posted = db.execute("SELECT key FROM posts WHERE remote_id IS NOT NULL").fetchall()
+        return not delivery["question"] or (f"question:{delivery['question']}",) in posted
 
     def said(self, topic, pattern):
         def matching():

@@ -33,8 +33,10 @@ BUILD = f"{push('bad')} && echo litter >> .git/info/exclude && touch litter"
 
 
 @pytest.fixture
-def bot(installed, public_tmp, site, accounts):
+def bot(installed, public_tmp, site, accounts, database_url):
     with closing(Delivering(installed, public_tmp, site, accounts, private=True)) as made:
+        if database_url:
+            made.config["server"]["database_url"] = database_url
         yield made
 
 
