@@ -52,6 +52,8 @@ class Facts:
     """While it does not answer: how long it is waited for."""
     departure: str = "can no longer take it"
     """Why the thread would leave the host that has its workspace."""
+    is_renamed: bool = False
+    """The host that has its workspace is taken to be this one, under an earlier name."""
     lines: Sequence[str] = ()
     """Every host on which a free slot would do."""
     has_slot: bool = True

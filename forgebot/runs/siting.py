@@ -24,6 +24,7 @@ class Site:
     lines: tuple[str, ...]
     silence: str | None
     departure: str
+    is_renamed: bool = False
 
 
 def find(
@@ -53,6 +54,7 @@ def find(
         lines=tuple(host.name for host in hosts),
         silence=host.hold if is_silent else None,
         departure=_leaving(rows.get(state.host or "")) or "can no longer take it",
+        is_renamed=state.host not in gateway.hosts and not host.settings.url,
     )
 
 

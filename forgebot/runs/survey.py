@@ -46,6 +46,7 @@ def survey(
         lacking=[name for name in gateway.profiles if not host.settings.has(name)],
         silence=site.silence,
         departure=site.departure,
+        is_renamed=site.is_renamed,
         lines=site.lines,
         has_slot=site.ahead < host.free,
         contended=site.ahead > host.free,

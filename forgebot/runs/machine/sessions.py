@@ -29,7 +29,7 @@ def hear(step: Step, news: inputs.SessionInput) -> None:
             if not run.launched:
                 run.launched, run.launch_delays = True, 0
                 run.started_at = run.started_at or step.now
-                if step.state.host not in (None, step.facts.host):
+                if step.state.host not in (None, step.facts.host) and not step.facts.is_renamed:
                     _moved(step, run, news.session)
                 step.state.host, step.state.last_session = step.facts.host, news.session
                 step.emit(fx.MarkLaunched(news.session))

@@ -1,0 +1,57 @@
+"""Threads whose host this gateway's config does not name."""
+
+import time
+from contextlib import AsyncExitStack
+
+import pytest
+
+from forgebot.config.hosts import HostSettings
+from forgebot.config.values import Address
+from forgebot.gateway import Gateway
+from forgebot.runs import effects as fx
+from forgebot.runs.survey import survey
+from tests.support.thread_world import World
+from tests.web import stage
+
+FAR = HostSettings().model_copy(update={"url": Address("127.0.0.1", 1)})
+
+
+@pytest.fixture
+async def gateway_with(tmp_path, database_url):
+    async with AsyncExitStack() as stack:
+
+        def make(**hosts):
+            settings = stage.settings(tmp_path, database_url=database_url)
+            hosts = {n: h.model_copy(update={"socket": tmp_path / n}) for n, h in hosts.items()}
+            gateway = Gateway(settings.model_copy(update={"hosts": hosts}))
+            stack.push_async_callback(gateway.close)
+            return gateway
+
+        yield make
+
+
+async def sited(gateway, world):
+    """The facts about hosts, as that gateway finds them."""
+    thread = stage.thread(1, id="t")[0]
+    facts = await gateway.db.read(
+        lambda db: survey(gateway, db, thread, world.state, [], time.time())
+    )
+    return {name: getattr(facts, name) for name in ("host", "hold", "departure", "is_renamed")}
+
+
+def at_home_on(host):
+    world = World()
+    world.feed(host=host)
+    world.begin()
+    world.finish()
+    return world
+
+
+@pytest.mark.parametrize(("main", "is_kept"), [(HostSettings(), True), (FAR, False)])
+async def test_a_renamed_local_host_keeps_its_conversations(gateway_with, main, is_kept):
+    world = at_home_on("local")
+    world.feed(**await sited(gateway_with(main=main), world))
+    world.begin()
+    assert world.state.host == "main"
+    assert world.all(fx.StartAttempt)[-1].conversation == ("first-talk" if is_kept else None)
+    assert ("can no longer take it" not in world.said[-1]) == is_kept
