@@ -61,5 +61,6 @@ async def adopt(caller: Caller, number: int) -> None:
         return inbox.session_names(tx, session.thread_id)
 
     names = await caller.gateway.db.write(join)
-    with suppress(BridgeError):
-        await caller.gateway.hosts[session.host].bridge.alias(session.id, names)
+    if host := caller.gateway.hosts.get(session.host):
+        with suppress(BridgeError):
+            await host.bridge.alias(session.id, names)

@@ -115,7 +115,8 @@ async def kill(gateway: Gateway, session: str) -> SessionEnded:
 
 async def typist(gateway: Gateway, session: SessionRow) -> str | None:
     """Who typed last in the session. Only the bridge knows."""
-    with suppress(BridgeError):
-        sessions = await gateway.hosts[session.host].bridge.sessions()
-        return next((info.typist for info in sessions if info.id == session.id), None)
+    if host := gateway.hosts.get(session.host):
+        with suppress(BridgeError):
+            sessions = await host.bridge.sessions()
+            return next((info.typist for info in sessions if info.id == session.id), None)
     return None

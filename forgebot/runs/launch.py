@@ -13,7 +13,7 @@ from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Head, Place
 from forgebot.gateway import Gateway
-from forgebot.runs import hosts, inbox, tokens
+from forgebot.runs import hosts, inbox, tokens, wording
 from forgebot.runs.checkout import Source, plan
 from forgebot.runs.inputs import Launched, LaunchFailed
 from forgebot.runs.state import Run, ThreadState
@@ -21,11 +21,17 @@ from forgebot.store.tables import SessionRow, ThreadRow
 from forgebot_agents import wire
 
 
+class _UnknownHost(Exception):
+    """Another gateway may know it. If none does, the thread is placed anew."""
+
+
 async def start(
     gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
 ) -> Launched | LaunchFailed:
     try:
         await _start(gateway, thread, state, run, session)
+    except _UnknownHost as error:
+        reason, lasting = str(error), False
     except ForgeUnavailable as error:
         reason, lasting = f"The forge does not answer ({error}); it starts when it does.", False
     except (ForgeError, Refusal) as error:
@@ -56,8 +62,10 @@ async def _start(
     (row, policy, names, advice), servers = await gateway.db.read(
         lambda db: (look(db), tool_servers(db))
     )
-    if thread.forge not in gateway.forges or row.host not in gateway.hosts:
-        raise Refusal("Its forge or host is no longer configured.")
+    if thread.forge not in gateway.forges:
+        raise Refusal("Its forge is no longer configured.")
+    if row.host not in gateway.hosts:
+        raise _UnknownHost(wording.host_unknown(row.host))
     settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
     source = replace(await _source(gateway, thread, state, run), terms=run.terms, advice=advice)
     url = await host.way_back()

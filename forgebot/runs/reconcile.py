@@ -81,7 +81,8 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
         if name in moved:
             capacity.call_next(tx, name, host.settings.capacity)
     run = decision.state.run
-    if ledger.freed_hosts and run and not run.session and len(gateway.hosts) > 1:
+    has_others = set(gateway.hosts) != {facts.host}
+    if ledger.freed_hosts and run and not run.session and has_others:
         # The facts were those of the session's host, which may no longer be the place for it.
         inbox.mark_due(tx, thread_id)
     for layer in gateway.layers if decision.effects else ():

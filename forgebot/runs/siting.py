@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlmodel import Session, col, select
 
+from forgebot.config.hosts import HostSettings
 from forgebot.config.settings import Policy
 from forgebot.gateway import Gateway
 from forgebot.runs import capacity, placement, wording
@@ -14,6 +15,9 @@ from forgebot.runs.state import ThreadState
 from forgebot.store.host_tables import HostRow
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import CooldownRow, SessionRow, ThreadRow
+
+LATELY_SECONDS = 120
+"""Many roll calls, with room for a gateway's restart and for clocks that differ."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,14 @@ def find(
     rows = {row.name: row for row in rows_with(db, HostRow)}
     names = policy.hosts or list(gateway.hosts)
     session = db.get(SessionRow, state.run.session) if state.run and state.run.session else None
+    home = rows.get(state.host or "")
+    # While gateways restart in turn, another may know a host that this one does not yet.
+    is_shared = gateway.db.server is not None
+    is_in_use = is_shared and home is not None and now - (home.seen_at or 0) < LATELY_SECONDS
+    if session and is_shared and session.host not in gateway.hosts:
+        return _unknown(session.host, home)
+    if home and is_in_use and not (session or home.name in gateway.hosts or _leaving(home)):
+        return _unknown(home.name, home)
     if session and session.host in gateway.hosts:
         names = [session.host]
     used, resting = capacity.used(db, names), _resting(db, now) if names[1:] else set()
@@ -53,9 +65,18 @@ def find(
         ahead=ahead,
         lines=tuple(host.name for host in hosts),
         silence=host.hold if is_silent else None,
-        departure=_leaving(rows.get(state.host or "")) or "can no longer take it",
-        is_renamed=state.host not in gateway.hosts and not host.settings.url,
+        departure=_departure(home),
+        is_renamed=not (state.host in gateway.hosts or is_in_use or host.settings.url),
     )
+
+
+def _unknown(name: str, home: HostRow | None) -> Site:
+    host = Candidate(name=name, settings=HostSettings(), hold=wording.host_unknown(name))
+    return Site(host=host, ahead=0, lines=(), silence=None, departure=_departure(home))
+
+
+def _departure(home: HostRow | None) -> str:
+    return _leaving(home) or "can no longer take it"
 
 
 def _candidate(

@@ -91,6 +91,10 @@ def host_silent(host: str, patience: float) -> str:
     )
 
 
+def host_unknown(host: str) -> str:
+    return f"The host {host} is not in this gateway's config; it starts when a host can take it."
+
+
 def moved(old: str, why: str, new: str) -> str:
     return (
         f"The host {code(old)} {why}, so this thread goes on from what was pushed, on {code(new)}. "

@@ -9,7 +9,10 @@ from forgebot.config.hosts import HostSettings
 from forgebot.config.values import Address
 from forgebot.gateway import Gateway
 from forgebot.runs import effects as fx
+from forgebot.runs import launch
+from forgebot.runs.ledger import Ledger
 from forgebot.runs.survey import survey
+from forgebot.store.host_tables import HostRow
 from tests.support.thread_world import World
 from tests.web import stage
 
@@ -55,3 +58,43 @@ async def test_a_renamed_local_host_keeps_its_conversations(gateway_with, main, 
     assert world.state.host == "main"
     assert world.all(fx.StartAttempt)[-1].conversation == ("first-talk" if is_kept else None)
     assert ("can no longer take it" not in world.said[-1]) == is_kept
+
+
+@pytest.mark.both_databases
+async def test_a_thread_waits_for_a_host_that_another_gateway_has_seen(gateway_with, database_url):
+    gateway, world = gateway_with(local=HostSettings()), at_home_on("box")
+
+    async def site_after(**row):
+        await gateway.db.write(lambda tx: tx.merge(HostRow(name="box", **row)))
+        facts = await sited(gateway, world)
+        return facts["host"], bool(facts["hold"]), facts["is_renamed"]
+
+    if database_url is None:  # There is no other gateway.
+        assert await site_after(seen_at=time.time()) == ("local", False, True)
+        return
+    assert await site_after(seen_at=time.time()) == ("box", True, False)
+    assert await site_after(seen_at=time.time(), draining=True) == ("local", False, False)
+    assert await site_after(seen_at=time.time() - 3600) == ("local", False, True)
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+async def test_a_session_on_a_host_unknown_here_is_neither_failed_nor_rehomed(gateway_with):
+    gateway, world = gateway_with(local=HostSettings()), World()
+    world.feed(host="box")
+    world.write()
+    run, thread = world.run, stage.thread(1, id="t")[0]
+
+    def claim(tx):
+        tx.add(row := stage.thread(1, id="t")[0])
+        ledger = Ledger(tx, row, world.facts.now)
+        for effect in world.all(fx.RecordRun) + world.all(fx.ClaimSlot):
+            tx.flush()
+            ledger.enter(effect)
+
+    await gateway.db.write(claim)
+    failure = await launch.start(gateway, thread, world.state, run, run.session)
+    assert (failure.lasting, "box is not in this gateway's" in failure.reason) == (False, True)
+
+    world.feed(**await sited(gateway, world))
+    world.boot()
+    assert (world.state.host, world.agents) == ("box", ["first"])
