@@ -1,7 +1,6 @@
 """Gives a host up when no gateway has reached it for `lost_after_minutes`."""
 
 import time
-from contextlib import suppress
 
 import structlog
 from sqlmodel import col, select
@@ -19,7 +18,7 @@ LONGEST_PAUSE_SECONDS = 10
 
 
 class RollCall:
-    """One host's. Time counts only while this gateway is there to look."""
+    """One host's. Time counts only while this gateway is there to look, and has the database."""
 
     def __init__(self, gateway: Gateway, name: str) -> None:
         self._db, self._name, self._host = gateway.db, name, gateway.hosts[name]
@@ -28,24 +27,29 @@ class RollCall:
         self._is_alone = len(gateway.hosts) == 1 and not self._host.settings.url
         """A lone bridge on this machine is never given up: its sessions end when it does."""
         self._seen_at: float | None = None
-        self._unseen_since = time.monotonic()
+        self._unseen = 0.0
+        self._marked_at: float | None = None
 
     async def take(self) -> float | None:
         if self._is_alone and not self._host.is_linked:
             return None
-        # The engine's own backoff could be long enough for another gateway to give the host up.
-        with suppress(StoreUnavailable):
-            await self._db.write(self._mark)
+        try:
+            self._seen_at, self._unseen, self._marked_at = await self._db.write(self._mark)
+        except StoreUnavailable:
+            # The engine's own backoff could be long enough for another gateway to give the host up.
+            self._marked_at = None
         return None if self._is_alone else time.time() + self._pause
 
-    def _mark(self, tx: Transaction) -> None:
+    def _mark(self, tx: Transaction) -> tuple[float | None, float, float]:
+        """Returns what to remember if it commits."""
         tx.add(row := host_row(tx, self._name))
         before = row.absence
         if self._host.is_linked:
             row.seen_at, row.absence = time.time(), ""
-        if row.seen_at != self._seen_at:
-            self._seen_at, self._unseen_since = row.seen_at, time.monotonic()
-        unseen = time.monotonic() - self._unseen_since
+        now = time.monotonic()
+        # In a longer gap, the gateways that reach the host may have been unable to say so.
+        watched = 0 if self._marked_at is None else min(now - self._marked_at, 2 * self._pause)
+        unseen = self._unseen + watched if row.seen_at == self._seen_at else 0
         if unseen >= self._patience:
             row.absence = "lost"
         elif unseen >= 2.5 * self._pause:  # Another gateway would have answered for it by now.
@@ -58,6 +62,7 @@ class RollCall:
                 inbox.mark_due(tx, session.thread_id)
             capacity.wake_all_queued(tx)
             capacity.wake_all_queued(tx, "waiting")
+        return row.seen_at, unseen, now
 
     def _give_up(self, tx: Transaction) -> None:
         """Its agents may be alive, so their tokens die before anything replaces them."""
