@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
@@ -157,7 +158,7 @@ def _aaau(host: HostSettings, *arguments: str) -> list[str]:
 
 def _run_aaau(host: HostSettings, *arguments: str) -> int:
     """On a remote host, with the gateway's key if we may read it, and else with our own."""
-    with tempfile.TemporaryDirectory(prefix="forgebot-") as folder:
+    with _unwinding_on_signals(), tempfile.TemporaryDirectory(prefix="forgebot-") as folder:
         files = {"AAAU_KNOWN_HOSTS": f"* {host.host_key}"} if host.url else {}
         with suppress(ConfigError):
             # A copy, since `ssh` refuses a key that a group can read.
@@ -167,4 +168,28 @@ def _run_aaau(host: HostSettings, *arguments: str) -> int:
             (path := Path(folder, variable)).touch(0o600)
             path.write_text(f"{text}\n")
             env[variable] = str(path)
-        return subprocess.run(_aaau(host, *arguments), env=env, check=False).returncode
+        child = subprocess.Popen(_aaau(host, *arguments), env=env)
+        try:
+            return child.wait()
+        finally:
+            child.terminate()  # Not killed, so that it can put the terminal back.
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """By default they end the process on the spot, which would leave the key's copy behind."""
+    endings = (signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT)
+    fatal = [each for each in endings if signal.getsignal(each) == signal.SIG_DFL]
+
+    def leave(number: int, _: object) -> None:
+        for each in fatal:  # A terminal that closes can send a second.
+            signal.signal(each, lambda *_: None)
+        sys.exit(128 + number)
+
+    try:
+        for each in fatal:
+            signal.signal(each, leave)
+        yield
+    finally:
+        for each in fatal:
+            signal.signal(each, signal.SIG_DFL)
