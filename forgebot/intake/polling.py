@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import time
-from typing import Any
 
 import msgspec
 import structlog
@@ -50,7 +49,8 @@ class Poller:
                 return due_at
             await self._discover()
         except ForgeError as error:
-            await self._record(error=self._complain(None, error))
+            reason = self._complain(None, error)
+            await self._gateway.db.write(lambda tx: self._give_up_round(tx, reason))
             wait = self._pause(None, error, self._seconds or 60)
         else:
             self._failures.pop(None, None)
@@ -69,6 +69,13 @@ class Poller:
             return forge.next_poll_at
         forge.next_poll_at = self._own_next_poll = following
         return None
+
+    def _give_up_round(self, tx: Transaction, reason: str) -> None:
+        """The trouble may be this gateway's alone, so the next to look makes the round."""
+        forge = tx.get_one(ForgeRow, self._name)
+        forge.error = reason
+        if forge.next_poll_at == self._own_next_poll:
+            forge.next_poll_at = None
 
     async def _identify(self) -> None:
         now = time.monotonic()
@@ -170,7 +177,3 @@ class Poller:
         reason = self._gateway.mask(str(error))
         log.warning("poll failed", forge=self._name, repo=repo and repo.name, error=reason)
         return reason
-
-    async def _record(self, **values: Any) -> None:
-        change = update(ForgeRow).where(col(ForgeRow.name) == self._name).values(**values)
-        await self._gateway.db.write(lambda tx: tx.exec(change))
