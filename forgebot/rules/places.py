@@ -1,6 +1,6 @@
 """How many of the rules' jobs may be at work, and which goes next."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlmodel import Session, col, func, select
 
@@ -9,16 +9,19 @@ from forgebot.config.settings import Settings
 from forgebot.rules import timetable
 from forgebot.rules.matching import group_limit
 from forgebot.store.database import Transaction
+from forgebot.store.host_tables import HostRow
 from forgebot.store.rule_tables import JobRow
 
 
-def has_room(settings: Settings, rule: Rule, repo: str, busy: Sequence[JobRow]) -> bool:
+def has_room(
+    settings: Settings, rule: Rule, repo: str, busy: Sequence[JobRow], closed: Collection[str]
+) -> bool:
     """Unless `parallel` asks for more, rules leave a slot of each host free for mentions."""
     fellows = [other.name for other in settings.rules if rule.group and other.group == rule.group]
     limit = group_limit(settings, rule)
     if limit and sum(job.rule in (rule.name, *fellows) for job in busy) >= limit:
         return False
-    hosts = _hosts(settings, repo)
+    hosts = _hosts(settings, repo).difference(closed)
     capacities = [settings.hosts[name].capacity for name in hosts]
     share = sum(max(capacity - 1, 1) for capacity in capacities)
     there = sum(bool(hosts & _hosts(settings, job.repo)) for job in busy)
@@ -30,13 +33,18 @@ def _hosts(settings: Settings, repo: str) -> set[str]:
     return set(settings.policy(forge, name).hosts or settings.hosts)
 
 
+def _closed_hosts(db: Session) -> set[str]:
+    is_closed = col(HostRow.draining) | (col(HostRow.absence) == "lost")
+    return set(db.exec(select(HostRow.name).where(is_closed)))
+
+
 def at_work(db: Session) -> list[JobRow]:
     return list(db.exec(select(JobRow).where(col(JobRow.state).in_(["starting", "running"]))))
 
 
 def dispatch(settings: Settings, tx: Transaction, now: float) -> float | None:
     """The rule with the fewest at work goes first, so that one's backlog starves no other."""
-    busy, rows = at_work(tx), timetable.rows(tx)
+    busy, rows, closed = at_work(tx), timetable.rows(tx), _closed_hosts(tx)
     waiting = select(JobRow.rule, JobRow.repo).where(JobRow.state == "waiting").distinct()
     rules = {rule.name: rule for rule in settings.rules if rule.name in rows}
     lines = [(name, repo) for name, repo in tx.exec(waiting) if name in rules]
@@ -47,7 +55,7 @@ def dispatch(settings: Settings, tx: Transaction, now: float) -> float | None:
     while lines:
         name, repo = line = min(lines, key=turn)
         job = None
-        if has_room(settings, rules[name], repo, busy):
+        if has_room(settings, rules[name], repo, busy, closed):
             job = _next(tx, line, busy, now, is_paused=timetable.is_paused(rows[name], now))
         if job is None:
             lines.remove(line)
