@@ -24,8 +24,10 @@ _READ_ONLY = {
     "none": "The checkout is read-only, and you can change nothing on the forge.",
 }
 _MOVED = (
-    "This thread has moved to another machine. Earlier work is here only if it was pushed, and the "
-    "earlier conversation is not. Read the thread and the branch before you go on."
+    "This thread has moved to another machine. Work from the last one is here only if it was "
+    "pushed, and the earlier conversation is not. If the thread has been here before, the "
+    "workspace may hold older work that was never pushed. "
+    "Read the thread and the branch before you go on."
 )
 _HANDED_BACK = (
     "A person took over this session and has handed it back. Their changes and instructions "

@@ -143,6 +143,8 @@ class ThreadState(Struct, kw_only=True):
     host: str | None = None
     has_moved: bool = False
     """To another host, and no agent has been told yet."""
+    hosts_left: list[str] = []
+    """Each may still have a workspace of this thread."""
     generation: int = 0
     conversations: dict[str, str] = {}
     last_agent: str | None = None

@@ -95,10 +95,16 @@ def host_unknown(host: str) -> str:
     return f"The host {host} is not in this gateway's config; it starts when a host can take it."
 
 
-def moved(old: str, why: str, new: str) -> str:
+def moved(old: str, why: str, new: str, *, is_return: bool) -> str:
+    way = f"goes on from what was pushed, on {code(new)}"
+    if is_return:
+        way = (
+            f"goes back to {code(new)}. If its earlier workspace is still there, it goes on in "
+            "that, with any work left in it, and fetches what was pushed since"
+        )
     return (
-        f"The host {code(old)} {why}, so this thread goes on from what was pushed, on {code(new)}. "
-        "Work that was not pushed, and the agent's conversation, stay behind."
+        f"The host {code(old)} {why}, so this thread {way}. Work that was not pushed from "
+        f"{code(old)}, and the agent's conversation, stay behind."
     )
 
 

@@ -49,7 +49,9 @@ def _moved(step: Step, run: Run, session: str) -> None:
     run.handoffs.clear()
     run.answered = dict.fromkeys(run.answered, "")
     state.has_moved = True
-    text = wording.moved(state.host or "", step.facts.departure, step.facts.host)
+    old, new = state.host or "", step.facts.host
+    text = wording.moved(old, step.facts.departure, new, is_return=new in state.hosts_left)
+    state.hosts_left = sorted({*state.hosts_left, old} - {new})
     step.note("session", text)
     step.say(f"moved:{session}", [] if run.terms.quiet else [run.place], text)
 

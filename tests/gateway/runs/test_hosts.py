@@ -64,6 +64,17 @@ def test_a_run_that_moves_says_so_and_its_agent_is_told_all_again():
     assert (start.conversation, start.brief.has_moved) == ("first-talk", False)
 
 
+def test_a_thread_that_comes_back_to_a_host_says_that_its_workspace_is_reused():
+    world = World()
+    for host in "aba":
+        world.feed(host=host, departure="is drained")
+        world.begin()
+        world.finish()
+    there, back = (text for text in world.said if "is drained" in text)
+    assert "goes on from what was pushed, on `b`" in there
+    assert "goes back to `a`. If its earlier workspace is still there" in back
+
+
 def test_an_agent_that_a_host_lacks_is_skipped_only_there():
     world = World()
     world.feed(lacking=["first"], has_slot=False)
