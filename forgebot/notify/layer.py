@@ -30,6 +30,10 @@ class Notifications(Layer):
         owed = owed.where(col(NotificationRow.due_at) <= until).group_by(NotificationRow.channel)
         return [(f"channel:{channel}", at or 0) for channel, at in db.exec(owed)]
 
+    def host_changed(self, tx: Transaction, host: str, *, is_lost: bool) -> None:
+        title, text = wording.host(host, is_lost)
+        outbox.send(self.gateway, tx, f"host/{host}/{time.time()}", title, text)
+
     def asked(self, tx: Transaction, question: QuestionRow) -> None:
         thread = tx.get(ThreadRow, question.thread_id or "")
         title, text = wording.question(question, desk.options_of(question), thread)

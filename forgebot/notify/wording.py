@@ -51,6 +51,13 @@ def no_agent(
     return f"No agent is available{_on(host)}", text
 
 
+def host(name: str, is_lost: bool) -> tuple[str, str]:
+    if is_lost:
+        fate = "Its threads go on at another host from what was pushed, or wait if they have none."
+        return f"Host {name} is lost", f"No gateway reaches it. {fate}"
+    return f"Host {name} is back", "Its old sessions are ended, and it takes runs again."
+
+
 def _on(host: str | None) -> str:
     return f" on {host}" if host else ""
 

@@ -22,6 +22,7 @@ class RollCall:
 
     def __init__(self, gateway: Gateway, name: str) -> None:
         self._db, self._name, self._host = gateway.db, name, gateway.hosts[name]
+        self._layers = gateway.layers
         self._patience = self._host.settings.lost_after_minutes * 60
         self._pause = min(self._patience / 6, LONGEST_PAUSE_SECONDS)
         self._is_alone = len(gateway.hosts) == 1 and not self._host.settings.url
@@ -58,11 +59,17 @@ class RollCall:
             self._give_up(tx)
         if row.absence != before:
             log.warning(f"host is {row.absence or 'back'}", host=self._name)
+            if "lost" in (row.absence, before):
+                self._tell(tx, is_lost=row.absence == "lost")
             for session in self._sessions(tx):
                 inbox.mark_due(tx, session.thread_id)
             capacity.wake_all_queued(tx)
             capacity.wake_all_queued(tx, "waiting")
         return row.seen_at, unseen, now
+
+    def _tell(self, tx: Transaction, *, is_lost: bool) -> None:
+        for layer in self._layers:
+            layer.host_changed(tx, self._name, is_lost=is_lost)
 
     def _give_up(self, tx: Transaction) -> None:
         """Its agents may be alive, so their tokens die before anything replaces them."""

@@ -53,6 +53,9 @@ class Layer:
         """More keys for `/v1/state` and the overview."""
         return {}
 
+    def host_changed(self, tx: Transaction, host: str, *, is_lost: bool) -> None:
+        """It has been given up, or is back after that."""
+
     # Threads
 
     async def wants(self, forge: str, repo: Repo) -> Collection[str]:

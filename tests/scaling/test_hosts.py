@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from forgebot.cli import app
 from tests.support.balancer import Balancer
 from tests.support.hosts import RemoteHost, add_host
+from tests.support.receiver import Receiver
 from tests.support.waiting import until
 
 PUSH_AND_WAIT = """
@@ -27,7 +28,8 @@ def reach(host, name):
 
 def test_a_lost_hosts_thread_goes_on_from_what_was_pushed_and_its_run_is_shut_out(bot):
     bot.script('echo "$FORGEBOT_TOKEN" >$HOME/token; ' + PUSH_AND_WAIT)
-    with closing(Balancer(bot.folder, "127.0.0.1", bot)) as balancer:
+    with closing(Balancer(bot.folder, "127.0.0.1", bot)) as balancer, Receiver() as channel:
+        bot.config["channels"] = {"ops": {"url": channel.url}}
         one = add_host(bot, "one", lost_after_minutes=0.1)
         two = add_host(bot, "two", env=balancer.trust, gateway_url=balancer.url, capacity=1)
         bot.start(bridge=False)
@@ -47,6 +49,8 @@ def test_a_lost_hosts_thread_goes_on_from_what_was_pushed_and_its_run_is_shut_ou
         finally:
             one.process.send_signal(signal.SIGCONT)
         until(lambda: not bot.state()["hosts"][0]["lost"] and one.audit(event="ended"))
+        channel.wait_for("Host one is back")
+        assert len(channel.having("Host one is lost")) == 1
 
     assert "`one` was lost, so this thread goes on from what was pushed" in bot.answers(issue)[0]
     assert len(bot.answers(issue)) == 2
