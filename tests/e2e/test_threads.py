@@ -173,7 +173,8 @@ def test_an_answer_outlasts_a_proxy_that_says_404_and_then_a_refusal(bot, faulty
     bot.stop_gateway(kill=True)
     as_if_later("due_at = 0")
     bot.start_gateway()
-    assert bot.done(issue) == "kept"
+    # A refusal holds up no status, so that may have come first.
+    assert bot.answer(issue) == bot.done(issue) == "kept"
 
 
 def test_an_answer_waits_out_a_revoked_token_and_a_failed_checkout_is_told(bot, faulty):
