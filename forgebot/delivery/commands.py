@@ -22,7 +22,7 @@ HELP = {
     LABEL: "With a task: plans, builds, verifies and reviews it, and merges on your word",
     REVIEW_ONLY_LABEL: "Verifies and reviews a pull request, and never merges it",
     "approve": "Accepts a delivery's plan, or has its commit merged",
-    "reject": "Ends a delivery that awaits your word. A reason may follow",
+    "reject": "Ends a delivery before its merge. A reason may follow",
     "dismiss": "With an id and a reason: settles a reviewer's finding",
 }
 _RETRIED = ("fault", "halted", "unconfirmed")

@@ -45,6 +45,8 @@ def _agents(db: Session, gateway: Gateway) -> list[Report]:
     found = []
     for host in gateway.hosts:
         for name in dict.fromkeys([*chosen, *gateway.profiles]):
+            if not gateway.hosts[host].settings.has(name):
+                continue
             cooldown = cooldowns.get((host, name))
             found.append(
                 {

@@ -17,9 +17,10 @@ class Round:
 
 async def collect(gateway: Gateway, now: float, *, apply: bool) -> Round:
     before = now - gateway.settings.upkeep.history_days * history.DAY
-    stale = await gateway.db.read(lambda db: history.count(db, before))
-    if apply and stale != history.Stale(0, 0, 0):
+    if apply:
         stale = await gateway.db.write(lambda tx: history.forget(tx, before))
+    else:
+        stale = await gateway.db.read(lambda db: history.count(db, before))
     verdicts, failures = [], {}
     for host in gateway.hosts:
         try:

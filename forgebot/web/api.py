@@ -124,6 +124,8 @@ async def _session(visit: Visit) -> tuple[Bridge, str]:
     session = await gateway.db.read(
         lambda db: runs.session_of(db, gateway, names.find_run(db, gateway, name), wanted)
     )
+    if session.host not in gateway.hosts:
+        raise HTTPException(404, f"Its host, {session.host}, is not in this gateway's config.")
     return gateway.hosts[session.host].bridge, session.id
 
 
