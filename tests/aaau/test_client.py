@@ -48,7 +48,7 @@ async def refusal(call):
 
 
 def test_public_names():
-    names = "Bridge BridgeError BridgeRefused BridgeUnreachable Screen SessionInfo TextRun"
+    names = "Bridge BridgeError BridgeRefused BridgeUnreachable Remote Screen SessionInfo TextRun"
     assert aaau.__all__ == names.split()
     assert all(getattr(aaau, name).__name__ == name for name in aaau.__all__)
 

@@ -28,7 +28,9 @@ async def test_time_without_the_database_does_not_count(tmp_path, monkeypatch, i
         return await db.read(lambda db: host_row(db, "box").absence)
 
     with closing(Database(tmp_path)) as db:
-        call = absence.RollCall(SimpleNamespace(db=db, hosts={"box": host, "other": host}), "box")
+        call = absence.RollCall(
+            SimpleNamespace(db=db, layers=[], hosts={"box": host, "other": host}), "box"
+        )
         assert await after(0) == ""
         if is_refused:
             with monkeypatch.context() as outage:
