@@ -21,7 +21,13 @@ class Epoch(Struct, frozen=True):
 
 
 def epoch() -> Epoch:
-    return Epoch(_boot(), time.time() - time.monotonic())
+    return reading()[1]
+
+
+def reading() -> tuple[float, Epoch]:
+    """The time and its epoch from one look, so that no step can fall between them."""
+    now = time.time()
+    return now, Epoch(_boot(), now - time.monotonic())
 
 
 @cache

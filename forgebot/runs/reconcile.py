@@ -1,12 +1,12 @@
 """Folds a thread's inbox through the state machine, commits the result, and carries it out."""
 
-import time
 from dataclasses import asdict, replace
 
 import msgspec
 import structlog
 from sqlmodel import col, update
 
+from forgebot import clock
 from forgebot.gateway import Gateway
 from forgebot.runs import capacity, hearing, hosts, inbox, launch, status
 from forgebot.runs import effects as fx
@@ -41,11 +41,11 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
 
 
 def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadRow, Decision]:
-    now = time.time()
+    now, epoch = clock.reading()
     thread = tx.get_one(ThreadRow, thread_id)
     inputs, stopped = hearing.empty_inbox(gateway.layers, tx, thread)
     state = inbox.state_of(thread)
-    facts = replace(survey(gateway, tx, thread, state, inputs, now), stopped=stopped)
+    facts = replace(survey(gateway, tx, thread, state, inputs, now), epoch=epoch, stopped=stopped)
     decision = decide(state, inputs, facts)
 
     ledger = Ledger(tx, thread, now)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from sqlmodel import Session, col, func, select
 
-from forgebot import clock
 from forgebot.access.gate import known_bot
 from forgebot.config.settings import Policy
 from forgebot.gateway import Gateway
@@ -35,7 +34,6 @@ def survey(
     bot = known_bot(db, thread.forge)
     return Facts(
         now=now,
-        epoch=clock.epoch(),
         thread_id=thread.id,
         home=inbox.place_of(thread),
         handle=bot.handle if bot else "bot",
