@@ -9,7 +9,7 @@ from forgebot.delivery import effects as fx
 from forgebot.delivery import records
 from forgebot.delivery.inputs import Input, Tick
 from forgebot.delivery.machine import Decision, decide
-from forgebot.delivery.state import OWNER, Delivery
+from forgebot.delivery.state import Delivery
 from forgebot.gateway import Gateway
 from forgebot.notify import outbox
 from forgebot.questions import desk
@@ -92,7 +92,7 @@ def _enter(
             question, _ = desk.ask(
                 gateway,
                 tx,
-                OWNER + state.id,
+                desk.DELIVERY + state.id,
                 gateway.mask(text)[:LONGEST_TEXT],
                 options,
                 thread_id=thread.id,

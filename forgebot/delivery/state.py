@@ -24,7 +24,7 @@ Outcome = Literal["live", "merged", "reviewed", "rejected", "stopped", "closed"]
 RUN_STAGES: tuple[RunStage, ...] = get_args(RunStage)
 ASK_STAGES: tuple[AskStage, ...] = get_args(AskStage)
 OWNER = "delivery:"
-"""With the delivery's id, it marks its runs and its questions."""
+"""With the delivery's id, it marks its runs and its comments."""
 
 
 class Evidence(Struct, frozen=True):
