@@ -48,20 +48,16 @@ async def start(
 async def _start(
     gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
 ) -> None:
-    def look(db: Session) -> tuple[SessionRow, Policy, list[str], tuple[str, ...]]:
+    def look(db: Session) -> tuple[SessionRow, Policy, list[str], tuple[str, ...], tuple[str, ...]]:
         return (
             db.get_one(SessionRow, session),
             gateway.policy(db, thread.forge, thread.repo_id),
             inbox.session_names(db, thread.id),
             tuple(line for layer in gateway.layers for line in layer.advise(db, thread, run.terms)),
+            tuple(name for layer in gateway.layers for name in layer.tool_servers(db, thread)),
         )
 
-    def tool_servers(db: Session) -> tuple[str, ...]:
-        return tuple(name for layer in gateway.layers for name in layer.tool_servers(db, thread))
-
-    (row, policy, names, advice), servers = await gateway.db.read(
-        lambda db: (look(db), tool_servers(db))
-    )
+    row, policy, names, advice, servers = await gateway.db.read(look)
     if thread.forge not in gateway.forges:
         raise Refusal("Its forge is no longer configured.")
     if row.host not in gateway.hosts:
