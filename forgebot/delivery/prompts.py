@@ -1,6 +1,5 @@
 """What a delivery asks of its agents."""
 
-import hashlib
 import shlex
 from collections.abc import Sequence
 
@@ -10,6 +9,8 @@ from forgebot.delivery.inputs import Inspection
 from forgebot.delivery.policy import FILE
 from forgebot.delivery.state import Delivery
 from forgebot.forges.code import LONGEST_DIFF
+from forgebot.runs.prompts import as_data
+from forgebot.runs.wording import paragraphs
 
 PATHS_SHOWN = 200
 
@@ -38,7 +39,7 @@ def plan(state: Delivery) -> str:
     parts = [_PLAN, _task(state), _limits(state)]
     if state.revision and state.plan:
         parts += [f"Your earlier plan:\n\n{state.plan}", f"Revise it: {state.revision}"]
-    return _joined(parts)
+    return paragraphs(*parts)
 
 
 def build(state: Delivery) -> str:
@@ -47,7 +48,7 @@ def build(state: Delivery) -> str:
         "pull request: the gateway does, then runs the checks itself and has your work reviewed. "
         "Your final message says what you changed."
     )
-    return _joined([lead, _task(state), _approved_plan(state), _limits(state)])
+    return paragraphs(lead, _task(state), _approved_plan(state), _limits(state))
 
 
 def fix(state: Delivery) -> str:
@@ -56,19 +57,19 @@ def fix(state: Delivery) -> str:
     parts = [f"This is a fixing step of a verified delivery, at commit {state.commit}."]
     if verification.forbidden:
         paths = "\n".join(verification.forbidden[:PATHS_SHOWN])
-        parts += ["It changes paths that it may not. Undo those changes:", _data("paths", paths)]
+        parts += ["It changes paths that it may not. Undo those changes:", as_data("paths", paths)]
     elif not verification.passed:
         failed = verification.evidence[-1]
         what = f"`{shlex.join(failed.command)}` exited with {failed.status} on a clean checkout."
-        parts += [f"{what} The end of its output:", _data("output", failed.output)]
+        parts += [f"{what} The end of its output:", as_data("output", failed.output)]
     else:
         listed = "\n\n".join(map(_whole, state.blockers(state.review)))
-        parts += ["A reviewer found these faults:", _data("findings", listed)]
+        parts += ["A reviewer found these faults:", as_data("findings", listed)]
     closing = (
         "Fix the cause without weakening a test, commit and push. If you hold a complaint to be "
         "wrong, say why in your final message, and a person will settle it."
     )
-    return _joined([*parts, closing, _task(state), _approved_plan(state), _limits(state)])
+    return paragraphs(*parts, closing, _task(state), _approved_plan(state), _limits(state))
 
 
 def review(state: Delivery, seen: Inspection) -> str:
@@ -88,11 +89,11 @@ def review(state: Delivery, seen: Inspection) -> str:
     )
     diff = seen.changes.diff
     parts.append(f"Commit {state.commit} is checked out. Against {state.head.base_branch}:")
-    parts.append(_data("diff", diff[:LONGEST_DIFF]))
+    parts.append(as_data("diff", diff[:LONGEST_DIFF]))
     if len(diff) > LONGEST_DIFF:
-        paths = _data("paths", "\n".join(seen.changes.paths))
+        paths = as_data("paths", "\n".join(seen.changes.paths))
         parts += ["That diff is cut short. Read the rest of these files yourself:", paths]
-    return _joined(parts)
+    return paragraphs(*parts)
 
 
 def _task(state: Delivery) -> str:
@@ -119,7 +120,7 @@ def _limits(state: Delivery) -> str:
 
 
 def _earlier(lead: str, lines: Sequence[str]) -> list[str]:
-    return [lead, _data("findings", "\n".join(lines))] if lines else []
+    return [lead, as_data("findings", "\n".join(lines))] if lines else []
 
 
 def _brief(finding: Finding) -> str:
@@ -128,13 +129,3 @@ def _brief(finding: Finding) -> str:
 
 def _whole(finding: Finding) -> str:
     return f"{finding.id} ({finding.severity}) {finding.where}: {finding.title}\n{finding.text}"
-
-
-def _data(kind: str, text: str) -> str:
-    """The markers hold a digest of what is between them, which that text cannot contain."""
-    name = f"{kind}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-    return f"<{name}>\n{text.rstrip()}\n</{name}>"
-
-
-def _joined(parts: Sequence[str]) -> str:
-    return "\n\n".join(filter(None, parts))

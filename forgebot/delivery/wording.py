@@ -8,7 +8,7 @@ from forgebot.delivery import plans, policy, progress
 from forgebot.delivery.findings import Finding
 from forgebot.delivery.inputs import Facts
 from forgebot.delivery.state import Delivery, Evidence, Outcome, Review, Verification
-from forgebot.runs.wording import block, code, duration
+from forgebot.runs.wording import block, code, duration, paragraphs
 
 LISTED = 20
 _OUTCOMES: dict[Outcome | None, str] = {
@@ -27,10 +27,6 @@ def short(commit: str | None) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount} {noun}{'s' * (amount != 1)}"
-
-
-def paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
 
 
 def listed(lines: Sequence[str], indent: str = "") -> str:

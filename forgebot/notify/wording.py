@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from forgebot.runs import effects as fx
-from forgebot.runs.wording import ENDINGS, moment
+from forgebot.runs.wording import ENDINGS, moment, paragraphs
 from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import CooldownRow, ThreadRow
 
@@ -15,7 +15,7 @@ def question(
 ) -> tuple[str, str]:
     listed = "\n".join(f"{number}. {option}" for number, option in enumerate(options, 1))
     title = f"Question {asked.id}" + (f" in {thread.ref}" if thread else "")
-    return title, _paragraphs(asked.title, listed, asked.detail)
+    return title, paragraphs(asked.title, listed, asked.detail)
 
 
 def result(thread: ThreadRow, end: fx.Settle, public_url: str | None) -> tuple[str, str]:
@@ -23,11 +23,11 @@ def result(thread: ThreadRow, end: fx.Settle, public_url: str | None) -> tuple[s
     where = thread.url or page or f"forgebot why {end.run_id or thread.id}"
     about = "\n".join(filter(None, [end.terms.label, thread.title, where]))
     if end.state == "done":
-        return f"Done: {thread.ref}", _paragraphs(about, end.text)
+        return f"Done: {thread.ref}", paragraphs(about, end.text)
     summary, _, detail = end.text.partition("\n")
     # The cause of a failure is at the end of its output.
     detail = f"…{detail[-LONGEST_DETAIL:]}" if len(detail) > LONGEST_DETAIL else detail
-    return f"Failed: {thread.ref}", _paragraphs(summary, about, detail)
+    return f"Failed: {thread.ref}", paragraphs(summary, about, detail)
 
 
 def outage(
@@ -39,7 +39,7 @@ def outage(
     else:
         advice = f"It is tried again at {moment(cooldown.until)}."
     fate = f"goes on with {others[0]}" if others else "waits, since no agent is available"
-    return title, _paragraphs(advice, f"{thread.ref} {fate}.")
+    return title, paragraphs(advice, f"{thread.ref} {fate}.")
 
 
 def no_agent(
@@ -47,7 +47,7 @@ def no_agent(
 ) -> tuple[str, str]:
     each = "\n".join(f"{row.agent} {ENDINGS[row.ending]}." for row in cooldowns)
     until = moment(min(row.until for row in cooldowns))
-    text = _paragraphs(each, f"{thread.ref} waits. The next try is at {until}.")
+    text = paragraphs(each, f"{thread.ref} waits. The next try is at {until}.")
     return f"No agent is available{_on(host)}", text
 
 
@@ -60,7 +60,3 @@ def host(name: str, is_lost: bool) -> tuple[str, str]:
 
 def _on(host: str | None) -> str:
     return f" on {host}" if host else ""
-
-
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))

@@ -1,5 +1,6 @@
 """What an agent is told: where it is, the whole message, and a short note on its tools."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -92,6 +93,12 @@ def prompt(brief: Brief, quotes: Mapping[str, Quote]) -> wire.Prompt:
     for excerpt in brief.excerpts:
         parts += _present(excerpt, quotes)
     return wire.Prompt(brief.prompt_id, "\n\n".join(parts))
+
+
+def as_data(kind: str, text: str) -> str:
+    """The markers hold a digest of what is between them, which that text cannot contain."""
+    name = f"{kind}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    return f"<{name}>\n{text.rstrip()}\n</{name}>"
 
 
 def _present(excerpt: Excerpt, quotes: Mapping[str, Quote]) -> list[str]:

@@ -13,7 +13,7 @@ from forgebot.delivery.policy import FILE
 from forgebot.delivery.state import ASK_STAGES, RUN_STAGES, Delivery, Vouch
 from forgebot.engine import backoff
 from forgebot.runs.effects import Say
-from forgebot.runs.wording import block
+from forgebot.runs.wording import block, paragraphs
 
 BRIEF_SECONDS = 2
 """A stage that is over within this never reaches the status comment."""
@@ -105,7 +105,7 @@ def _sent(step: Step, sent: inputs.Sent) -> None:
     step.state.troubles = 0
     if sent.refusal:
         kind = "commit status" if isinstance(sent.what, Vouch) else "review"
-        text = wording.paragraphs(f"The forge refused a {kind}.", block(sent.refusal))
+        text = paragraphs(f"The forge refused a {kind}.", block(sent.refusal))
         step.say(f"refused-{kind.replace(' ', '-')}", text)
 
 

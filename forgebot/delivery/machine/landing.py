@@ -7,7 +7,7 @@ from forgebot.delivery.machine import people
 from forgebot.delivery.machine.step import Step
 from forgebot.delivery.state import Delivery
 from forgebot.forges.model import OWN_CHECKS
-from forgebot.runs.wording import block, code, duration
+from forgebot.runs.wording import block, code, duration, paragraphs
 
 LABEL, REVIEW_ONLY_LABEL = "deliver", "deliver-review"
 BUSY = "It goes on when the thread's other work has ended."
@@ -115,6 +115,6 @@ def read_back(step: Step, seen: Deployment) -> None:
             f"{wording.short(state.merged_as)} is not live after {duration(waited)}. Look again?"
         )
         how = f"`@{step.facts.handle} /retry` goes on looking at {code(readback.url)}."
-        step.ask("unconfirmed", wording.paragraphs(title, block(seen.words), how), seen.words)
+        step.ask("unconfirmed", paragraphs(title, block(seen.words), how), seen.words)
     else:
         state.remark = seen.words

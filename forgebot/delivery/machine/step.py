@@ -21,6 +21,7 @@ from forgebot.delivery.state import (
 from forgebot.forges.model import OWN_CHECKS, Check
 from forgebot.runs.effects import Note, Say
 from forgebot.runs.terms import Terms
+from forgebot.runs.wording import paragraphs
 
 VERIFY_CHECK, REVIEW_CHECK = OWN_CHECKS
 REJECT, REVISE = "Reject", "Revise"
@@ -90,7 +91,7 @@ class Step:
             unfinished = Check(name=name, state="failure", summary="The delivery ended first")
             state.owed.append(Vouch(commit, unfinished))
         # An edit of the status notifies nobody.
-        text = wording.paragraphs(wording.ending(state), detail)
+        text = paragraphs(wording.ending(state), detail)
         for place in dict.fromkeys([state.where, state.place]):
             self.emit(Say(f"{OWNER}{state.id}:end-{place.kind}", place, text, None))
 
