@@ -30,11 +30,19 @@ class ForgeUnavailable(ForgeError):
         """The forge may still be working on the request."""
 
 
+class NotFound(ForgebotError):
+    """No thread, run or other record has the name that was given."""
+
+
+class Conflict(ForgebotError):
+    """The question or the action does not fit the way things stand."""
+
+
 class BadSignature(ForgebotError):
     pass
 
 
-class MalformedDelivery(ForgebotError):
+class MalformedWebhook(ForgebotError):
     pass
 
 

@@ -1,6 +1,6 @@
 """What the parts of a running gateway share."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlmodel import Session
 
@@ -10,15 +10,17 @@ from forgebot.config import agents
 from forgebot.config.settings import Policy, Settings
 from forgebot.engine import Engine
 from forgebot.host import Host
-from forgebot.intake.recorder import Recorder
 from forgebot.masking import mask
-from forgebot.runs.layer import Layer
+from forgebot.plugin import Plugin
 from forgebot.store import flags
 from forgebot.store.database import Database, postgres_at
 from forgebot.store.tables import RepoRow
+from forgebot.webhook_recorder import Recorder
 
 if TYPE_CHECKING:
     from forgebot.store.postgres import Server
+
+T = TypeVar("T")
 
 
 def postgres_of(settings: Settings) -> "Server | None":
@@ -27,7 +29,7 @@ def postgres_of(settings: Settings) -> "Server | None":
 
 
 def _shared_engine(postgres: "Server") -> Engine:
-    from forgebot.shared_engine import SharedEngine
+    from forgebot.engine.shared import SharedEngine
 
     return SharedEngine(postgres)
 
@@ -48,7 +50,7 @@ class Gateway:
             n: Host(t, settings.server.internal_listen) for n, t in settings.hosts.items()
         }
         self.profiles = agents.profiles(settings)
-        self.layers: list[Layer] = []
+        self.plugins: list[Plugin] = []
         self.closing = False
         tables = [settings.runs, *settings.repos.values()]
         server = settings.server
@@ -80,6 +82,10 @@ class Gateway:
         repo = db.get(RepoRow, (forge, repo_id))
         return self.settings.policy(forge, *((repo.name, repo.allowed_as) if repo else ()))
 
+    def plugins_of(self, kind: type[T]) -> list[T]:
+        """List the plugins that also implement the hooks of `kind`, in order."""
+        return [plugin for plugin in self.plugins if isinstance(plugin, kind)]
+
     def keep_secret(self, value: str) -> None:
         self._secrets.append(value)
 
@@ -90,3 +96,10 @@ class Gateway:
     def mask(self, text: str) -> str:
         held = (secret for forge in self.forges.values() for secret in forge.secrets())
         return mask(text, [*self._secrets, *held])
+
+
+class GatewayPlugin(Plugin):
+    """A plugin that holds the gateway which it extends. Features subclass this."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self.gateway = gateway

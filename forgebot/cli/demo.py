@@ -23,7 +23,7 @@ def demo(
     ] = None,
 ) -> None:
     """Try the product: a real Gitea, bridge and gateway on loopback, and one mention."""
-    from forgebot.demo.tour import run
+    from forgebot.ops.demo.tour import run
 
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     run((cache or caches / "forgebot").absolute(), agent, once=once, confirmed=yes)

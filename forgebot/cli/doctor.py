@@ -11,11 +11,11 @@ import typer
 from forgebot.cli.common import config_path, settings_of
 from forgebot.cli.output import one_line
 from forgebot.cli.setup import _one_off_token
-from forgebot.doctor.findings import Finding
 from forgebot.errors import ForgebotError
+from forgebot.ops.doctor.findings import Finding
 
 if TYPE_CHECKING:
-    from forgebot.doctor.webhook import Trial
+    from forgebot.ops.doctor.webhook import Trial
 
 app = typer.Typer()
 
@@ -36,7 +36,7 @@ def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Check each link from the forge to the agents. Exit with 1 if one is broken."""
-    from forgebot.doctor.rounds import examine
+    from forgebot.ops.doctor.rounds import examine
 
     trial = _trial(context, hook, wait) if hook else None
 
@@ -66,7 +66,7 @@ def show(finding: Finding) -> None:
 
 
 def _trial(context: typer.Context, hook: str, seconds: float) -> "Trial":
-    from forgebot.doctor.webhook import Trial
+    from forgebot.ops.doctor.webhook import Trial
 
     forges = list(settings_of(context, with_secrets=False).forges)
     name, _, target = hook.rpartition(":")

@@ -49,7 +49,7 @@ def install(
     """Refuse commits, and Claude Code's edits, to files that another member holds."""
     from forgebot.cli.common import config_path, settings_of
     from forgebot.cli.output import say
-    from forgebot.rooms import guard
+    from forgebot.features.rooms import guard
 
     if not url:
         if not config_path(context).exists():
@@ -70,7 +70,7 @@ def install(
 @group.command()
 def uninstall() -> None:
     """Remove the hooks and the stored secret."""
-    from forgebot.rooms import guard
+    from forgebot.features.rooms import guard
 
     with _file_errors():
         guard.Clone(Path.cwd()).uninstall()
@@ -85,7 +85,7 @@ def check(
 ) -> None:
     """Exit with 1 if another member holds any of these files, or the room is paused."""
     from forgebot.cli.output import one_line
-    from forgebot.rooms import guard
+    from forgebot.features.rooms import guard
 
     with _file_errors():
         clone = guard.Clone(Path.cwd())
@@ -107,7 +107,7 @@ def check(
 
 @group.command(hidden=True)
 def claude_hook() -> None:
-    from forgebot.rooms import guard
+    from forgebot.features.rooms import guard
 
     try:
         event = json.load(sys.stdin.buffer)

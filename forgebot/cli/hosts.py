@@ -13,7 +13,7 @@ from forgebot.errors import ForgebotError
 
 if TYPE_CHECKING:
     from forgebot.config.settings import Settings
-    from forgebot.doctor.findings import Finding
+    from forgebot.ops.doctor.findings import Finding
 
 app = typer.Typer()
 host = typer.Typer(help="Manage the machines on which agents run.", no_args_is_help=True)
@@ -47,7 +47,7 @@ def add(
     """Pin a remote host's key, check the host, and add it to the config."""
     from forgebot.config.hosts import ssh_address
     from forgebot.config.load import load_extended
-    from forgebot.install import enrolment
+    from forgebot.ops.install import enrolment
 
     config, name = config_path(context), name.strip().lower()
     if name in settings_of(context).hosts:
@@ -99,7 +99,7 @@ def _confirm(found: str, expected: str | None) -> None:
 
 async def _check(settings: "Settings", name: str) -> list["Finding"]:
     from forgebot.cli.doctor import show
-    from forgebot.doctor.host import check_host
+    from forgebot.ops.doctor.host import check_host
 
     findings = []
     async for finding in check_host(settings, name, [], None):

@@ -52,7 +52,7 @@ def init(
     """
     from forgebot.config.load import SYSTEM_CONFIG
     from forgebot.forges import checkup
-    from forgebot.install import answers, procedure
+    from forgebot.ops.install import answers, procedure
 
     if os.geteuid() != 0 and not dry_run:
         raise ForgebotError("init makes accounts and services. Run it with sudo, or --dry-run.")

@@ -18,7 +18,7 @@ from forgebot.cli.common import settings_of
 from forgebot.cli.output import one_line
 from forgebot.config.settings import ServerSettings
 from forgebot.errors import ConfigError, ForgebotError
-from forgebot.web.admin_token import admin_token
+from forgebot.http.admin_token import admin_token
 
 Json = dict[str, Any]
 Parameter = str | int | None

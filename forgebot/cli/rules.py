@@ -31,7 +31,7 @@ def explain(
 ) -> None:
     """Show each rule of the config as it takes effect, with its next times."""
     from forgebot.cli import remote, rule_views, views
-    from forgebot.rules import explaining
+    from forgebot.features.rules import explaining
 
     settings, live = settings_of(context, with_secrets=False), {}
     chosen = [rule for rule in settings.rules if name is None or rule.name == name.strip().lower()]
@@ -103,7 +103,7 @@ def emit(
 ) -> None:
     """Send an event to the rules."""
     from forgebot.cli import remote, rule_views
-    from forgebot.rules import events, explaining, matching
+    from forgebot.features.rules import events, explaining, matching
 
     settings, source = settings_of(context, with_secrets=False), source.strip().lower()
     if source and source not in (known := settings.source_names()):

@@ -23,7 +23,8 @@ def serve(
 
     import uvloop
 
-    from forgebot import logs, serving
+    from forgebot import logs
+    from forgebot.app import serving
 
     logs.configure()
     if not dry_run:

@@ -16,8 +16,8 @@ from forgebot.cli.output import one_line, progress
 from forgebot.errors import ForgebotError
 
 if TYPE_CHECKING:
+    from forgebot.app.upkeep.retention import Round
     from forgebot.config.settings import Settings
-    from forgebot.upkeep.retention import Round
 
 app = typer.Typer()
 app.add_typer(db := typer.Typer(no_args_is_help=True), name="db", help="Move the database.")
@@ -33,7 +33,7 @@ def gc(
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
 ) -> None:
     """Show what retention would remove now: workspaces of closed threads, and old history."""
-    from forgebot.upkeep.custody import as_owner_of
+    from forgebot.app.upkeep.custody import as_owner_of
 
     settings = settings_of(context)
     with as_owner_of(settings.server.data_dir), progress() as report:
@@ -44,10 +44,10 @@ def gc(
 
 
 async def _collect(settings: "Settings", apply: bool) -> "Round":
+    from forgebot.app.upkeep import retention
     from forgebot.gateway import Gateway, postgres_of
     from forgebot.store import migrate
     from forgebot.store.database import DATABASE_NAME
-    from forgebot.upkeep import retention
 
     path, postgres = settings.server.data_dir / DATABASE_NAME, postgres_of(settings)
     if not (postgres or os.access(path, os.W_OK, effective_ids=True)):
@@ -84,7 +84,7 @@ def _told(done: "Round") -> list[str]:
 @app.command()
 def backup(context: typer.Context, folder: Folder) -> None:
     """Copy the database, the config and its secret files into a new folder, even while running."""
-    from forgebot.upkeep import backups
+    from forgebot.app.upkeep import backups
 
     settings = settings_of(context, with_secrets=False)
     with progress() as report:
@@ -103,7 +103,7 @@ def restore(
     ] = False,
 ) -> None:
     """Put a backup's database in place. The gateway must be stopped."""
-    from forgebot.upkeep import backups
+    from forgebot.app.upkeep import backups
 
     settings = settings_of(context, with_secrets=False)
     with progress() as report:
@@ -131,9 +131,9 @@ def copy(
     replace: Replace = False,
 ) -> None:
     """Copy the SQLite database to PostgreSQL, and verify it. The gateway must be stopped."""
+    from forgebot.app.upkeep import backups
     from forgebot.gateway import postgres_of
     from forgebot.store.database import postgres_at
-    from forgebot.upkeep import backups
 
     settings = settings_of(context, with_secrets=False)
     if not (postgres := postgres_at(url) if url else postgres_of(settings)):

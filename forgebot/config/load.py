@@ -188,7 +188,7 @@ def _unusable_addresses(settings: Settings) -> Iterator[Problem]:
             except ValueError:
                 yield ("hosts", name, "key"), "expected a private SSH key with no passphrase"
     for name, table in settings.channels.items():
-        from forgebot.notify.courier import Courier
+        from forgebot.channels.courier import Courier
 
         try:
             Courier(table.url.value)

@@ -18,7 +18,6 @@ from forgebot.forges.model import (
     Bot,
     Check,
     Cursor,
-    Delivery,
     Event,
     Label,
     Place,
@@ -26,6 +25,7 @@ from forgebot.forges.model import (
     RemarkKind,
     Repo,
     Subject,
+    Webhook,
 )
 from forgebot.forges.watcher import Watcher
 
@@ -61,14 +61,14 @@ class Forge(ABC):
     # Hearing
 
     @abstractmethod
-    def verify(self, headers: Mapping[str, str], body: bytes) -> Delivery:
+    def verify(self, headers: Mapping[str, str], body: bytes) -> Webhook:
         """Raise `BadSignature`, else `MalformedDelivery`, or return what to store. No I/O.
 
         Header names are in lower case.
         """
 
     @abstractmethod
-    async def read(self, delivery: Delivery) -> list[Event]:
+    async def read(self, webhook: Webhook) -> list[Event]:
         """Unknown events give nothing. A known one of the wrong shape is `MalformedDelivery`."""
 
     @abstractmethod

@@ -138,7 +138,7 @@ class Check(Struct, frozen=True, kw_only=True):
     """When it got this result."""
 
 
-class Happened(Struct, tag="happened", frozen=True, kw_only=True):
+class RepoEvent(Struct, tag="happened", frozen=True, kw_only=True):
     """Something other than text, by the name that it has on every forge."""
 
     key: str
@@ -160,10 +160,10 @@ class Happened(Struct, tag="happened", frozen=True, kw_only=True):
     commit: str = ""
 
 
-Event = Written | StateChanged | Happened
+Event = Written | StateChanged | RepoEvent
 
 
-class Delivery(Struct, frozen=True):
+class Webhook(Struct, frozen=True):
     """A verified webhook, as it is stored: the event's type and its JSON."""
 
     kind: str

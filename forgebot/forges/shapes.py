@@ -5,7 +5,7 @@ from typing import TypeVar
 import httpx
 import msgspec
 
-from forgebot.errors import ForgeUnavailable, MalformedDelivery
+from forgebot.errors import ForgeUnavailable, MalformedWebhook
 from forgebot.forges.http import describe
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ def from_delivery(payload: bytes, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(payload, type=shape)
     except _UNREADABLE as error:
-        raise MalformedDelivery(f"the payload is not the expected JSON: {error}") from None
+        raise MalformedWebhook(f"the payload is not the expected JSON: {error}") from None
 
 
 def from_answer(response: httpx.Response, shape: type[T]) -> T:

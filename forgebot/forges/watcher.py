@@ -13,13 +13,13 @@ from msgspec import Struct
 from forgebot.errors import ForgeUnavailable
 from forgebot.forges.model import (
     Account,
-    Delivery,
     Event,
-    Happened,
     Place,
     Repo,
+    RepoEvent,
     Subject,
     SubjectKind,
+    Webhook,
     Written,
 )
 
@@ -43,7 +43,7 @@ def type_of(kind: SubjectKind, act: str) -> str:
     return f"{'pull_request' if kind == 'pull' else 'issue'}.{act}"
 
 
-class Lead(Struct, tag="lead", frozen=True, kw_only=True):
+class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
     """Where something may have happened. It is stored."""
 
     place: Place
@@ -73,24 +73,26 @@ class Entry(Struct, frozen=True, kw_only=True):
     merged: bool = False
 
 
-def announced(place: Place, acts: Iterable[Act], at: float, *, is_promised: bool = False) -> Lead:
+def announced(
+    place: Place, acts: Iterable[Act], at: float, *, is_promised: bool = False
+) -> PollHint:
     """From a webhook, which shows the subject's time of change as the action left it."""
     since = at - STAMPING_SECONDS
-    return Lead(place=place, acts=tuple(acts), since=since, is_promised=is_promised)
+    return PollHint(place=place, acts=tuple(acts), since=since, is_promised=is_promised)
 
 
-def failed_on(repo_id: int, commit: str, pull: int = 0) -> Lead:
-    return Lead(place=Place(repo_id=str(repo_id), kind="pull", number=pull), commit=commit)
+def failed_on(repo_id: int, commit: str, pull: int = 0) -> PollHint:
+    return PollHint(place=Place(repo_id=str(repo_id), kind="pull", number=pull), commit=commit)
 
 
-def openings(events: Iterable[Event], since: float | None = None) -> Iterator[Happened]:
+def openings(events: Iterable[Event], since: float | None = None) -> Iterator[RepoEvent]:
     """Among a webhook's events, or with `since` among a poll's."""
     for event in events:
         if not (isinstance(event, Written) and (body := event.remark).kind == "body"):
             continue
         if event.edit is None if since is None else body.created_at >= since:
             place = event.subject.place
-            yield Happened(
+            yield RepoEvent(
                 key=f"opened:{place.repo_id}:{place.kind}:{place.number}",
                 type=type_of(place.kind, "opened"),
                 repo=event.repo,
@@ -106,7 +108,7 @@ class Watcher(ABC, Generic[F]):
         self.forge = forge
 
     @abstractmethod
-    def lead(self, delivery: Delivery) -> Lead | None:
+    def lead(self, webhook: Webhook) -> PollHint | None:
         """No I/O."""
 
     @abstractmethod
@@ -121,7 +123,7 @@ class Watcher(ABC, Generic[F]):
     async def tip(self, repo: Repo) -> str | None:
         """The default branch's commit."""
 
-    async def follow(self, repo: Repo, lead: Lead, types: Collection[str]) -> list[Happened]:
+    async def follow(self, repo: Repo, lead: PollHint, types: Collection[str]) -> list[RepoEvent]:
         """Oldest first. It asks nothing unless the lead could give one of `types`."""
         if lead.commit:
             return await self._follow_check(repo, lead) if CHECK_FAILED in types else []
@@ -135,7 +137,7 @@ class Watcher(ABC, Generic[F]):
             return []
         subject = await self.forge.subject(place)
         return [
-            Happened(
+            RepoEvent(
                 key=f"{entry.act}:{entry.id}",
                 type=type_of(place.kind, entry.act),
                 repo=repo,
@@ -149,14 +151,14 @@ class Watcher(ABC, Generic[F]):
             for entry in sorted(entries, key=lambda entry: entry.at)
         ]
 
-    async def failures(self, repo: Repo, since: float) -> list[Happened]:
+    async def failures(self, repo: Repo, since: float) -> list[RepoEvent]:
         """On the default branch and on the pull requests that changed last, since then."""
         pulls = [pull for pull, at in await self.open_pulls(repo) if at >= since]
         found = [await self._failed(repo, pull) for pull in pulls[:WATCHED_PULLS]]
         found.append(await self._failed(repo, None, await self.tip(repo)))
         return [event for events in found for event in events if event.at >= since]
 
-    async def _follow_check(self, repo: Repo, lead: Lead) -> list[Happened]:
+    async def _follow_check(self, repo: Repo, lead: PollHint) -> list[RepoEvent]:
         """A commit that is no longer at the head of anything has been overtaken."""
         if lead.place.exists:
             pulls = [await self.forge.subject(lead.place)]
@@ -170,7 +172,7 @@ class Watcher(ABC, Generic[F]):
 
     async def _failed(
         self, repo: Repo, pull: Subject | None, commit: str | None = None
-    ) -> list[Happened]:
+    ) -> list[RepoEvent]:
         commit = pull.head.commit if pull and pull.head else commit
         if not commit:
             return []
@@ -182,7 +184,7 @@ class Watcher(ABC, Generic[F]):
             is_open=True,
         )
         return [
-            Happened(
+            RepoEvent(
                 key=f"check:{repo.id}:{subject.place.number}:{commit}:{check.name}",
                 type=CHECK_FAILED,
                 repo=repo,

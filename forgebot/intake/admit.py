@@ -13,9 +13,9 @@ from forgebot.forges.model import (
     Bot,
     Edit,
     Event,
-    Happened,
     Head,
     Place,
+    RepoEvent,
     Subject,
     SubjectKind,
     Written,
@@ -23,9 +23,9 @@ from forgebot.forges.model import (
 from forgebot.gateway import Gateway
 from forgebot.intake import reading
 from forgebot.intake.reading import Ask
+from forgebot.model.grant import OWN_NAMESPACE
+from forgebot.model.inputs import Message
 from forgebot.runs import inbox
-from forgebot.runs.grant import OWN_NAMESPACE
-from forgebot.runs.inputs import Message
 from forgebot.runs.posting import MARKER_START
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
@@ -41,13 +41,13 @@ async def admit(gateway: Gateway, forge: str, event: Event, *, polled: bool) -> 
     """Safe to repeat."""
     if isinstance(event, Written):
         await _Admission(gateway, forge, event, polled).run()
-    elif isinstance(event, Happened):
+    elif isinstance(event, RepoEvent):
         if event.actor and event.actor.id == (await gateway.gates[forge].bot()).account.id:
             return
     elif await gateway.db.read(lambda db: inbox.alias_of(db, forge, event.subject.place)):
         await gateway.db.write(lambda tx: _refresh(tx, forge, event.subject))
-    for layer in gateway.layers:
-        await layer.notice(forge, event, polled=polled)
+    for plugin in gateway.plugins:
+        await plugin.on_forge_event(forge, event, polled=polled)
 
 
 def _refresh(tx: Transaction, forge: str, subject: Subject) -> None:

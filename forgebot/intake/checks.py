@@ -10,8 +10,8 @@ from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.model import OWN_CHECKS, Account, Check, Place, Subject
 from forgebot.gateway import Gateway
 from forgebot.intake.cleaning import clean
+from forgebot.model.inputs import Message
 from forgebot.runs import inbox
-from forgebot.runs.inputs import Message
 from forgebot.store.tables import AliasRow, ThreadRow
 
 log = structlog.get_logger()

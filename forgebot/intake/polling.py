@@ -8,14 +8,14 @@ import msgspec
 import structlog
 from sqlmodel import col, update
 
-from forgebot.engine import backoff
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.model import Cursor, Event, Repo, Written
-from forgebot.forges.watcher import Lead
+from forgebot.forges.watcher import PollHint
 from forgebot.gateway import Gateway
-from forgebot.intake import happenings
+from forgebot.intake import repo_events
+from forgebot.retry import backoff
 from forgebot.store.database import Transaction
-from forgebot.store.tables import DeliveryRow, ForgeRow, RepoRow
+from forgebot.store.tables import ForgeRow, InboundEventRow, RepoRow
 
 log = structlog.get_logger()
 
@@ -126,8 +126,8 @@ class Poller:
             try:
                 before = msgspec.json.decode(row.cursor or b"", type=Cursor)
                 texts, cursor = await self._forge.poll(repo, before)
-                others = happenings.in_poll(self._gateway, self._name, repo, texts, before, cursor)
-                events: list[Event | Lead] = [*texts, *await others]
+                others = repo_events.in_poll(self._gateway, self._name, repo, texts, before, cursor)
+                events: list[Event | PollHint] = [*texts, *await others]
             except ForgeError as error:
                 reason = self._complain(repo, error)
                 self._resting[repo_id] = time.monotonic() + self._pause(repo_id, error, 60)
@@ -146,7 +146,7 @@ class Poller:
         return tx.get_one(RepoRow, (self._name, repo.id))
 
     def _keep(
-        self, tx: Transaction, repo: Repo, events: list[Event | Lead], cursor: Cursor
+        self, tx: Transaction, repo: Repo, events: list[Event | PollHint], cursor: Cursor
     ) -> None:
         """The cursor moves only together with what it has passed."""
         now = time.time()
@@ -154,7 +154,7 @@ class Poller:
             is_edit = isinstance(event, Written) and event.edit is not None
             waits = is_edit and self._forge.settings.webhook_secret
             tx.add(
-                DeliveryRow(
+                InboundEventRow(
                     forge=self._name,
                     kind="poll",
                     polled=True,

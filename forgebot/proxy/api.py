@@ -16,12 +16,12 @@ from starlette.responses import Response
 from forgebot.errors import ForgeUnavailable, Refusal
 from forgebot.forges.api_rules import ApiCall, Rule
 from forgebot.forges.http import unreachable
+from forgebot.http.bodies import MIB, read_json
 from forgebot.intake.cleaning import clean
 from forgebot.intake.reading import LONGEST_TEXT
 from forgebot.proxy import pulls
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.runs.posting import is_marked, is_status
-from forgebot.web.bodies import MIB, read_json
 
 log = structlog.get_logger()
 

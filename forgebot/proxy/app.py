@@ -38,7 +38,7 @@ _ROUTES = [
 
 
 def create(gateway: Gateway) -> Starlette:
-    more = [route for layer in gateway.layers for route in layer.internal_routes()]
+    more = [route for plugin in gateway.plugins for route in plugin.internal_routes()]
     app = Starlette(
         routes=[*_ROUTES, *more],
         exception_handlers={ForgebotError: _explain, ClientDisconnect: _hung_up},

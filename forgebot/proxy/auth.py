@@ -11,8 +11,8 @@ from starlette.requests import Request
 from forgebot.errors import Refusal
 from forgebot.forges.base import Forge
 from forgebot.gateway import Gateway
+from forgebot.model.grant import Grant
 from forgebot.runs import tokens
-from forgebot.runs.grant import Grant
 from forgebot.store.tables import SessionRow
 
 MAX_WRITES = 500

@@ -11,8 +11,8 @@ from starlette.responses import Response
 from forgebot.errors import ForgebotError, ForgeError, Refusal
 from forgebot.forges.model import Repo
 from forgebot.proxy import push, upstream
-from forgebot.proxy.arrival import Arrival
 from forgebot.proxy.auth import Caller, calling_agent
+from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 
 log = structlog.get_logger()
 
@@ -62,8 +62,8 @@ async def receive(request: Request) -> Response:
         start += chunk
         asked = push.parse(start)
     reasons = push.objections(asked, target.may_push, target.repo.default_branch, target.branches)
-    with closing(Arrival(caller, target.repo, asked, start, rest)) as arrival:
-        if asked.updates and not reasons and (reason := await _objection(arrival)):
+    with closing(IncomingPush(caller, target.repo, asked, start, rest)) as incoming:
+        if asked.updates and not reasons and (reason := await _objection(incoming)):
             reasons = {update.ref: reason for update in asked.updates}
         if reasons or not asked.updates:
             async for _ in rest:  # Git reads no answer until it has sent its pack.
@@ -74,7 +74,7 @@ async def receive(request: Request) -> Response:
             answer = push.report(asked, reasons) if reasons else b""
             return Response(answer, media_type=f"application/x-{PUSH}-result")
         log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
-        body, more = _while_admitted(request, arrival.whole()), ("content-length",)
+        body, more = _while_admitted(request, incoming.whole()), ("content-length",)
         return upstream.Relay(await _forward(caller, request, target.repo, PUSH, body, more))
 
 
@@ -89,11 +89,11 @@ async def _while_admitted(request: Request, body: AsyncIterator[bytes]) -> Async
     yield last
 
 
-async def _objection(arrival: Arrival) -> str | None:
-    gateway = arrival.caller.gateway
-    for layer in gateway.layers:
+async def _objection(incoming: IncomingPush) -> str | None:
+    gateway = incoming.caller.gateway
+    for plugin in gateway.plugins_of(PushChecker):
         try:
-            reason = await layer.object_to(arrival)
+            reason = await plugin.check_push(incoming)
         except ForgebotError as error:
             reason = f"the push could not be checked, so try it again: {error}"
         if reason:

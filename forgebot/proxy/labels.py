@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from forgebot.errors import Refusal
+from forgebot.http.bodies import MIB, read_json
 from forgebot.proxy.auth import calling_agent
-from forgebot.web.bodies import MIB, read_json
 
 
 class Asked(Struct):

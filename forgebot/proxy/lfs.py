@@ -14,9 +14,9 @@ from starlette.responses import Response
 
 from forgebot.errors import ForgeUnavailable, Refusal
 from forgebot.forges.http import unreachable
+from forgebot.http.bodies import MIB, read_json
 from forgebot.proxy import upstream
 from forgebot.proxy.auth import Caller, calling_agent
-from forgebot.web.bodies import MIB, read_json
 
 MEDIA_TYPE = "application/vnd.git-lfs+json"
 _TICKET_HEADER = "Forgebot-Ticket"

@@ -9,11 +9,11 @@ from starlette.responses import PlainTextResponse, Response
 from aaau.client import BridgeError
 from forgebot.errors import Refusal
 from forgebot.forges.model import Place
+from forgebot.http.bodies import MIB, read_json
+from forgebot.model.grant import Grant
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.runs import inbox
-from forgebot.runs.grant import Grant
 from forgebot.store.database import Transaction
-from forgebot.web.bodies import MIB, read_json
 
 LONGEST_TITLE = 255
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from forgebot.errors import Refusal
-from forgebot.runs.grant import OWN_NAMESPACE
+from forgebot.model.grant import OWN_NAMESPACE
 
 MAX_COMMAND_BYTES = 1024 * 1024
 _FLUSH = b"0000"

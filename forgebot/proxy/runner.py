@@ -9,13 +9,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from forgebot.http.bodies import read_json
 from forgebot.intake.cleaning import clean
+from forgebot.model.inputs import Reported
 from forgebot.proxy.auth import gateway_of, live_session, session_id
-from forgebot.runs import hosts, inbox
-from forgebot.runs.inputs import Reported
+from forgebot.runs import inbox
+from forgebot.runs.hosts import sessions
 from forgebot.store.database import Transaction
-from forgebot.store.tables import OrderRow
-from forgebot.web.bodies import read_json
+from forgebot.store.tables import RunnerCommandRow
 from forgebot_agents import wire
 
 
@@ -27,8 +28,10 @@ async def commands(request: Request) -> Response:
 
     def look(db: Session) -> list[dict[str, object]]:
         live_session(db, session)
-        new = select(OrderRow).where(OrderRow.session_id == session, OrderRow.number > int(after))
-        rows = db.exec(new.order_by(col(OrderRow.number)))
+        new = select(RunnerCommandRow).where(
+            RunnerCommandRow.session_id == session, RunnerCommandRow.number > int(after)
+        )
+        rows = db.exec(new.order_by(col(RunnerCommandRow.number)))
         return [{"number": row.number, "command": msgspec.Raw(row.command)} for row in rows]
 
     with gateway.db.listen(f"session:{session}") as changed:
@@ -48,7 +51,7 @@ async def events(request: Request) -> Response:
     typist = None
     if any(isinstance(report.event, wire.Typed | wire.TakenOver) for report in reports):
         row = await gateway.db.read(lambda db: live_session(db, session))
-        typist = await hosts.typist(gateway, row)
+        typist = await sessions.typist(gateway, row)
 
     def store(tx: Transaction) -> None:
         row = live_session(tx, session)

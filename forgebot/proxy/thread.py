@@ -14,15 +14,16 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from forgebot.access.gate import Gate
 from forgebot.errors import GONE, ForgeError, ForgeUnavailable, Refusal
 from forgebot.forges.model import Account, Place, Remark, Subject
+from forgebot.http.bodies import MIB, read_body, read_json
 from forgebot.intake import reading
 from forgebot.intake.cleaning import clean
+from forgebot.model import wording
+from forgebot.model.inputs import Replied
 from forgebot.proxy.auth import Caller, calling_agent, live_session
-from forgebot.runs import inbox, wording
-from forgebot.runs.inputs import Replied
+from forgebot.runs import inbox
 from forgebot.runs.posting import is_status
 from forgebot.store.database import Transaction
 from forgebot.store.tables import AliasRow
-from forgebot.web.bodies import MIB, read_body, read_json
 from forgebot_agents.wire import MAX_ANSWER_CHARACTERS
 
 LARGEST_ATTACHMENT = 25 * MIB

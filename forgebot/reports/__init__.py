@@ -10,18 +10,8 @@ from typing import Any, TypeVar
 from sqlmodel import Session
 from sqlmodel.sql.expression import SelectOfScalar
 
-from forgebot.errors import ForgebotError
-
 Report = dict[str, Any]
 T = TypeVar("T")
-
-
-class NotFound(ForgebotError):
-    pass
-
-
-class Conflict(ForgebotError):
-    """The question or the action does not fit the way things stand."""
 
 
 @dataclass(frozen=True)

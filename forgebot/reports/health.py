@@ -6,12 +6,19 @@ from sqlmodel import Session, col, func, or_, select
 
 from forgebot.access.gate import known_bot
 from forgebot.gateway import Gateway
-from forgebot.notify import standing
+from forgebot.model import wording
 from forgebot.reports import Report, questions, runs, threads
-from forgebot.runs import capacity, wording
+from forgebot.runs.hosts import capacity
 from forgebot.store import flags
 from forgebot.store.host_tables import host_row
-from forgebot.store.tables import CooldownRow, DeliveryRow, ForgeRow, PostRow, RepoRow, ThreadRow
+from forgebot.store.tables import (
+    CooldownRow,
+    ForgeRow,
+    InboundEventRow,
+    PostRow,
+    RepoRow,
+    ThreadRow,
+)
 
 PROBLEMS_OF_A_KIND = 10
 RECENT_SECONDS = 86_400
@@ -27,7 +34,7 @@ def overall(db: Session, gateway: Gateway) -> Report:
         "hosts": _hosts(db, gateway),
         "forges": [_forge(db, gateway, name) for name in gateway.forges],
         "problems": _problems(db, gateway),
-        **{key: value for layer in gateway.layers for key, value in layer.report(db).items()},
+        **{key: value for plugin in gateway.plugins for key, value in plugin.report(db).items()},
     }
 
 
@@ -80,7 +87,9 @@ def _hosts(db: Session, gateway: Gateway) -> list[Report]:
 
 def _forge(db: Session, gateway: Gateway, name: str) -> Report:
     settings, row, bot = gateway.settings.forges[name], db.get(ForgeRow, name), known_bot(db, name)
-    unread = select(func.count()).where(DeliveryRow.forge == name, col(DeliveryRow.due_at) >= 0)
+    unread = select(func.count()).where(
+        InboundEventRow.forge == name, col(InboundEventRow.due_at) >= 0
+    )
     return {
         "name": name,
         "kind": settings.kind,
@@ -105,7 +114,7 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
         for reason in filter(None, (host.trouble, host.shortage)):
             is_lost = host_row(db, name).absence == "lost"
             add(f"Host {name} {'is lost' if is_lost else 'takes no runs'}", reason)
-    for problem in (problem for layer in gateway.layers for problem in layer.problems(db)):
+    for problem in (problem for plugin in gateway.plugins for problem in plugin.problems(db)):
         add(**problem)
     configured = list(gateway.forges)
     failing = select(ForgeRow).where(ForgeRow.error != "", col(ForgeRow.name).in_(configured))
@@ -116,10 +125,15 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
         add(f"{repo.forge}:{repo.name} cannot be polled", repo.error)
     lately = time.time() - RECENT_SECONDS
     for forge_name, at, due_at, error in db.exec(
-        select(DeliveryRow.forge, DeliveryRow.received_at, DeliveryRow.due_at, DeliveryRow.error)
-        .where(DeliveryRow.error != "")
-        .where(or_(col(DeliveryRow.due_at) >= 0, col(DeliveryRow.received_at) > lately))
-        .order_by(col(DeliveryRow.id).desc())
+        select(
+            InboundEventRow.forge,
+            InboundEventRow.received_at,
+            InboundEventRow.due_at,
+            InboundEventRow.error,
+        )
+        .where(InboundEventRow.error != "")
+        .where(or_(col(InboundEventRow.due_at) >= 0, col(InboundEventRow.received_at) > lately))
+        .order_by(col(InboundEventRow.id).desc())
         .limit(PROBLEMS_OF_A_KIND)
     ):
         add(f"A delivery from {forge_name} {_fate(due_at)}", error, at)
@@ -127,9 +141,6 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
         ref = db.get_one(ThreadRow, post.thread_id).ref
         what = "reaction" if post.reacts_to else "comment"
         add(f"A {what} on {ref} {_fate(post.due_at)}", post.error, post.owed_since, post.run_id)
-    for trouble in standing.troubles(db, gateway.settings.channels):
-        fate = "is delayed" if trouble.owed else "was given up"
-        add(f"A notification to {trouble.channel} {fate}", trouble.error, trouble.since)
     return found
 
 

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 
 from sqlmodel import Session, and_, col, select
 
+from forgebot.errors import Conflict, NotFound
 from forgebot.gateway import Gateway
-from forgebot.reports import Conflict, NotFound
 from forgebot.store.tables import AliasRow, RepoRow, RunRow, ThreadRow
 
 _NUMBER = r"(?P<number>[0-9]{1,9})"

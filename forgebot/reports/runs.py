@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from sqlmodel import Session, col, func, select
 
+from forgebot.errors import NotFound
 from forgebot.gateway import Gateway
-from forgebot.reports import NotFound, Page, Report, threads, usage
-from forgebot.store.tables import AttemptRow, MomentRow, RunRow, SessionRow, ThreadRow
+from forgebot.reports import Page, Report, threads, usage
+from forgebot.store.tables import AttemptRow, HistoryRow, RunRow, SessionRow, ThreadRow
 
 RESULTS = ("done", "failed", "cancelled")
 LONGEST_NEWS = 2000
@@ -43,7 +44,7 @@ def story(db: Session, gateway: Gateway, run: RunRow, page: Page) -> Report:
     """`page` is of its timeline."""
     thread = db.get_one(ThreadRow, run.thread_id)
     attempts = _attempts(db, [run.id])[run.id]
-    its_moments = select(MomentRow).where(MomentRow.run_id == run.id).order_by(col(MomentRow.id))
+    its_moments = select(HistoryRow).where(HistoryRow.run_id == run.id).order_by(col(HistoryRow.id))
     moments, next_page = page.of(db, its_moments)
     return _brief(gateway, run, thread, attempts) | {
         "thread": threads.whole(db, gateway, thread),
@@ -65,14 +66,14 @@ def session_of(db: Session, gateway: Gateway, run: RunRow, wanted: str = "") -> 
 
 
 def latest_seq(db: Session) -> int:
-    return db.exec(select(func.max(MomentRow.id))).one() or 0
+    return db.exec(select(func.max(HistoryRow.id))).one() or 0
 
 
 def news(db: Session, gateway: Gateway, after: int, limit: int) -> list[Report]:
-    query = select(MomentRow, ThreadRow.ref).where(col(MomentRow.id) > after)
-    query = query.join(ThreadRow, col(ThreadRow.id) == MomentRow.thread_id)
+    query = select(HistoryRow, ThreadRow.ref).where(col(HistoryRow.id) > after)
+    query = query.join(ThreadRow, col(ThreadRow.id) == HistoryRow.thread_id)
     found = []
-    for row, ref in db.exec(query.order_by(col(MomentRow.id)).limit(limit)):
+    for row, ref in db.exec(query.order_by(col(HistoryRow.id)).limit(limit)):
         moment = _moment(gateway, row)
         moment.update(text=moment["text"][:LONGEST_NEWS], cut=len(moment["text"]) > LONGEST_NEWS)
         found.append(moment | {"thread": row.thread_id, "ref": ref, "run": row.run_id})
@@ -121,6 +122,6 @@ def _session(gateway: Gateway, session: SessionRow) -> Report:
     }
 
 
-def _moment(gateway: Gateway, moment: MomentRow) -> Report:
+def _moment(gateway: Gateway, moment: HistoryRow) -> Report:
     text = gateway.mask(moment.text)
     return {"seq": moment.id, "at": moment.at, "kind": moment.kind, "text": text}

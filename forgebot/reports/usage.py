@@ -7,8 +7,8 @@ from typing import Any
 import sqlalchemy
 from sqlmodel import Session, and_, col, func, select
 
+from forgebot.model.machine.limits import DAY, start_of_day
 from forgebot.reports import Report
-from forgebot.runs.machine.limits import DAY, start_of_day
 from forgebot.store.tables import AttemptRow, RepoRow, RunRow
 
 GROUPINGS = ("day", "agent", "user", "repo")

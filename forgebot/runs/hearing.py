@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from forgebot.runs.inputs import Input, Message
-from forgebot.runs.layer import Layer
+from forgebot.model.inputs import Input, Message
+from forgebot.plugin import Plugin
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import InboxRow, ThreadRow
@@ -15,7 +15,7 @@ _decode = msgspec.json.Decoder(Input).decode
 
 
 def empty_inbox(
-    layers: Sequence[Layer], tx: Transaction, thread: ThreadRow
+    plugins: Sequence[Plugin], tx: Transaction, thread: ThreadRow
 ) -> tuple[list[Input], int]:
     """The inputs, and how many layers a `/stop` among them has stopped."""
     pending, inputs, stopped = _take(tx, thread), [], 0
@@ -23,9 +23,9 @@ def empty_inbox(
         given = pending.popleft()
         if isinstance(given, Message) and not (given.unproven or given.is_own):
             if given.directive == "stop":
-                stopped += sum(layer.stop(tx, thread, given.author.login) for layer in layers)
+                stopped += sum(plugin.stop(tx, thread, given.author.login) for plugin in plugins)
             else:
-                replies = (layer.hear(tx, thread, given) for layer in layers)
+                replies = (plugin.intercept_message(tx, thread, given) for plugin in plugins)
                 taken = next((reply for reply in replies if reply is not None), None)
                 given = msgspec.structs.replace(given, taken=taken)
             if given.taken is not None:

@@ -10,9 +10,9 @@ from sqlmodel import Session, col, select, update
 
 from forgebot.access.gate import thread_ref
 from forgebot.forges.model import Account, Head, Place, Repo, Subject, SubjectKind
-from forgebot.runs.inputs import Input, Message, Origin
-from forgebot.runs.state import ThreadState
-from forgebot.runs.terms import Sequel, Terms
+from forgebot.model.inputs import Input, Message, Origin
+from forgebot.model.run_options import ResumePoint, RunOptions
+from forgebot.model.state import ThreadState
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
 from forgebot.store.tables import AliasRow, InboxRow, MessageRow, RunRow, ThreadRow
@@ -83,12 +83,12 @@ def submit(
     key: str,
     author: str | Account,
     text: str,
-    terms: Terms,
+    terms: RunOptions,
     *,
     place: Place | None = None,
     agent: str | None = None,
     head: Head | None = None,
-    follows: Sequel | None = None,
+    follows: ResumePoint | None = None,
     origin: Origin = "job",
 ) -> str | None:
     """Work that the gateway asks for itself. Returns its message's id, unless the key is used."""
@@ -105,8 +105,8 @@ def submit(
     return message.id if add_message(tx, thread_id, key, message, text) else None
 
 
-def sequel_of(run: RunRow) -> Sequel:
-    return msgspec.json.decode(run.sequel or b"", type=Sequel)
+def sequel_of(run: RunRow) -> ResumePoint:
+    return msgspec.json.decode(run.sequel or b"", type=ResumePoint)
 
 
 def follow_up(

@@ -13,10 +13,12 @@ from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Head, Place
 from forgebot.gateway import Gateway
-from forgebot.runs import hosts, inbox, tokens, wording
-from forgebot.runs.checkout import Source, plan
-from forgebot.runs.inputs import Launched, LaunchFailed
-from forgebot.runs.state import Run, ThreadState
+from forgebot.model import wording
+from forgebot.model.checkout import Source, plan
+from forgebot.model.inputs import Launched, LaunchFailed
+from forgebot.model.state import Run, ThreadState
+from forgebot.runs import inbox, tokens
+from forgebot.runs.hosts import sessions
 from forgebot.store.tables import SessionRow, ThreadRow
 from forgebot_agents import wire
 
@@ -39,7 +41,7 @@ async def start(
     except BridgeRefused as error:
         reason, lasting = f"The bridge refused the session: {error}", error.code != "limit"
     except BridgeError as error:
-        reason, lasting = hosts.trouble(error), False
+        reason, lasting = sessions.trouble(error), False
     else:
         return Launched(session=session)
     return LaunchFailed(session=session, reason=gateway.mask(reason), lasting=lasting)
@@ -53,8 +55,12 @@ async def _start(
             db.get_one(SessionRow, session),
             gateway.policy(db, thread.forge, thread.repo_id),
             inbox.session_names(db, thread.id),
-            tuple(line for layer in gateway.layers for line in layer.advise(db, thread, run.terms)),
-            tuple(name for layer in gateway.layers for name in layer.tool_servers(db, thread)),
+            tuple(
+                line
+                for plugin in gateway.plugins
+                for line in plugin.prompt_lines(db, thread, run.terms)
+            ),
+            tuple(name for plugin in gateway.plugins for name in plugin.tool_servers(db, thread)),
         )
 
     row, policy, names, advice, servers = await gateway.db.read(look)

@@ -3,7 +3,7 @@
 import msgspec
 from sqlmodel import col, func, select
 
-from forgebot.runs import effects as fx
+from forgebot.model import effects as fx
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
 from forgebot.store.tables import PostRow

@@ -7,15 +7,15 @@ import msgspec
 import structlog
 from sqlmodel import Session, col, select, update
 
-from forgebot.engine import backoff
 from forgebot.errors import GONE, ForgeError, ForgeUnavailable
 from forgebot.forges.base import Forge
 from forgebot.forges.http import brief_retries
 from forgebot.forges.model import Place, RemarkKind
 from forgebot.gateway import Gateway
-from forgebot.runs import effects as fx
-from forgebot.runs import wording
-from forgebot.runs.ledger import Ledger
+from forgebot.model import effects as fx
+from forgebot.model import wording
+from forgebot.retry import backoff
+from forgebot.runs.effect_writer import EffectWriter
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import PostRow, ThreadRow
 
@@ -198,7 +198,7 @@ class Poster:
         if not post.reacts_to and (give_up or reason != post.error):
             lead = "A comment could not be posted" if give_up else "A comment is delayed"
             note = fx.Note(post.run_id, "post", f"{lead}: {reason}")
-            await self._db.write(lambda tx: Ledger(tx, thread, now).enter(note))
+            await self._db.write(lambda tx: EffectWriter(tx, thread, now).apply(note))
         await self._update(
             post, due_at=None if give_up else due_at, tries=tries, error=reason, refused=refused
         )

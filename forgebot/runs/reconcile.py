@@ -8,12 +8,14 @@ from sqlmodel import col, update
 
 from forgebot import clock
 from forgebot.gateway import Gateway
-from forgebot.runs import capacity, hearing, hosts, inbox, launch, status
-from forgebot.runs import effects as fx
-from forgebot.runs.inputs import Input
-from forgebot.runs.ledger import Ledger
-from forgebot.runs.machine import Decision, decide
-from forgebot.runs.survey import survey
+from forgebot.model import effects as fx
+from forgebot.model import status
+from forgebot.model.inputs import Input
+from forgebot.model.machine import Decision, decide
+from forgebot.runs import hearing, inbox, launch
+from forgebot.runs.effect_writer import EffectWriter
+from forgebot.runs.gather_facts import survey
+from forgebot.runs.hosts import capacity, sessions
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import ThreadRow
 
@@ -33,7 +35,7 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
     if run and run.session and not run.launched:
         news = await launch.start(gateway, thread, decision.state, run, run.session)
     elif run and run.session and run.revoked:
-        news = await hosts.kill(gateway, run.session)
+        news = await sessions.kill(gateway, run.session)
     else:
         return decision.look_again_at
     await gateway.db.write(lambda tx: inbox.append(tx, thread_id, news))
@@ -43,25 +45,25 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
 def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadRow, Decision]:
     now, epoch = clock.reading()
     thread = tx.get_one(ThreadRow, thread_id)
-    inputs, stopped = hearing.empty_inbox(gateway.layers, tx, thread)
+    inputs, stopped = hearing.empty_inbox(gateway.plugins, tx, thread)
     state = inbox.state_of(thread)
     facts = replace(survey(gateway, tx, thread, state, inputs, now), epoch=epoch, stopped=stopped)
     decision = decide(state, inputs, facts)
 
-    ledger = Ledger(tx, thread, now)
+    writer = EffectWriter(tx, thread, now)
     for effect in decision.effects:
-        ledger.enter(effect)
+        writer.apply(effect)
     changes = asdict(status.summary(decision.state, facts, thread.agent))
     if any(getattr(thread, key) != value for key, value in changes.items()):
         words = " ".join(filter(None, [changes["status"], changes["reason"]]))
-        ledger.enter(fx.Note(changes["run"], "state", words))
+        writer.apply(fx.Note(changes["run"], "state", words))
         changes["updated_at"] = now
     if facts.policy.ci_fix_rounds and decision.state.ended_at != state.ended_at:
         changes["checks_due_at"] = now
         tx.wake(f"checks:{thread_id}")
     queue_host = capacity.queue_host(facts.lines) if decision.wants_slot else None
     left = capacity.lines_of(thread.queue_host) - capacity.lines_of(queue_host)
-    moved = ledger.freed_hosts | left
+    moved = writer.freed_hosts | left
     commit = update(ThreadRow).where(
         col(ThreadRow.id) == thread_id, col(ThreadRow.version) == thread.version
     )
@@ -82,9 +84,9 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
             capacity.call_next(tx, name, host.settings.capacity)
     run = decision.state.run
     has_others = set(gateway.hosts) != {facts.host}
-    if ledger.freed_hosts and run and not run.session and has_others:
+    if writer.freed_hosts and run and not run.session and has_others:
         # The facts were those of the session's host, which may no longer be the place for it.
         inbox.mark_due(tx, thread_id)
-    for layer in gateway.layers if decision.effects else ():
-        layer.decided(tx, thread, decision.effects)
+    for plugin in gateway.plugins if decision.effects else ():
+        plugin.decided(tx, thread, decision.effects)
     return thread, decision

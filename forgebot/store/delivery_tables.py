@@ -6,7 +6,7 @@ from sqlmodel import Field
 from forgebot.store.columns import Row, maybe_moment, moment, serial
 
 
-class LoopRow(Row, table=True):
+class VerifiedDeliveryRow(Row, table=True):
     """One `/deliver`. The table `deliveries` is about webhooks."""
 
     __tablename__ = "delivery_loops"

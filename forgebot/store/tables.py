@@ -56,7 +56,7 @@ class RepoRow(Row, table=True):
     error: str = ""
 
 
-class DeliveryRow(Row, table=True):
+class InboundEventRow(Row, table=True):
     """A webhook, or an event that polling found. It goes once it has been read."""
 
     __tablename__ = "deliveries"
@@ -193,7 +193,7 @@ class AttemptRow(Row, table=True):
     cost_usd: float | None = Field(default=None, sa_type=Double)
 
 
-class MomentRow(Row, table=True):
+class HistoryRow(Row, table=True):
     """One line of a thread's history. The latest id is the `seq` of the API."""
 
     __tablename__ = "moments"
@@ -225,7 +225,7 @@ class SessionRow(Row, table=True):
     last_report: int = 0
 
 
-class OrderRow(Row, table=True):
+class RunnerCommandRow(Row, table=True):
     __tablename__ = "orders"
     session_id: str = Field(primary_key=True)
     number: int = Field(primary_key=True)

@@ -6,21 +6,23 @@ import structlog
 from sqlmodel import col, delete
 from starlette.exceptions import HTTPException
 
+from forgebot.errors import Conflict, NotFound
 from forgebot.gateway import Gateway
-from forgebot.reports import Conflict, NotFound, Report, names, threads
-from forgebot.runs import capacity, inbox
+from forgebot.http.operator_request import OperatorRequest
+from forgebot.reports import Report, names, threads
+from forgebot.runs import inbox
+from forgebot.runs.hosts import capacity
 from forgebot.store import flags
 from forgebot.store.database import Transaction
 from forgebot.store.host_tables import host_row
 from forgebot.store.tables import CooldownRow
-from forgebot.web.visit import Visit
 
 log = structlog.get_logger()
 
 DIRECTIVES = ("stop", "retry", "shell")
 
 
-async def direct(visit: Visit, directive: str, name: str, only_run: str = "") -> Report:
+async def direct(visit: OperatorRequest, directive: str, name: str, only_run: str = "") -> Report:
     """Returns the thread as it was. With `only_run`, a later run than that one is left alone."""
     person = person_of(visit)
 
@@ -39,7 +41,7 @@ async def direct(visit: Visit, directive: str, name: str, only_run: str = "") ->
     return thread
 
 
-async def set_paused(visit: Visit, paused: bool) -> None:
+async def set_paused(visit: OperatorRequest, paused: bool) -> None:
     person = person_of(visit)
 
     def change(tx: Transaction) -> None:
@@ -50,7 +52,7 @@ async def set_paused(visit: Visit, paused: bool) -> None:
     log.info("operator", action="pause" if paused else "resume", person=person)
 
 
-async def set_draining(visit: Visit, draining: bool) -> str:
+async def set_draining(visit: OperatorRequest, draining: bool) -> str:
     host, person = visit.text("host").lower(), person_of(visit)
     if host not in visit.gateway.hosts:
         raise NotFound(f"No host is called {host}.")
@@ -66,7 +68,7 @@ async def set_draining(visit: Visit, draining: bool) -> str:
     return host
 
 
-async def clear_cooldown(visit: Visit) -> bool:
+async def clear_cooldown(visit: OperatorRequest) -> bool:
     """On every host, unless one is named. False if there was none."""
     gateway, person = visit.gateway, person_of(visit)
     agent, host = visit.text("agent").lower(), visit.text("host").lower()
@@ -90,7 +92,7 @@ def _check_known(gateway: Gateway, agent: str, host: str) -> None:
         raise NotFound(f"No host is called {host}.")
 
 
-def person_of(visit: Visit) -> str:
+def person_of(visit: OperatorRequest) -> str:
     """It goes into comments, where it must mention nobody and mark up nothing."""
     person = visit.text("person") or "operator"
     if not re.fullmatch(r"[\w.-]{1,64}", person):

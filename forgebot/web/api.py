@@ -13,11 +13,11 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from aaau.client import Bridge, BridgeError
+from forgebot.http.auth import Role
+from forgebot.http.operator_request import Handler, OperatorRequest, as_http_errors
 from forgebot.reports import Report, health, names, runs, terminal, threads, usage
 from forgebot.web import actions, metrics
-from forgebot.web.auth import Role
 from forgebot.web.stream import Streams
-from forgebot.web.visit import Handler, Visit, as_http_errors
 
 PAGE = 100
 LONGEST_USAGE_DAYS = 366
@@ -48,7 +48,7 @@ def route(method: str, path: str, handler: Handler) -> Route:
     needed: Role = "viewer" if method == "GET" else "admin"
 
     async def endpoint(request: Request) -> Response:
-        visit = Visit(request)
+        visit = OperatorRequest(request)
         try:
             with as_http_errors(visit.gateway):
                 await visit.admit(needed)
@@ -59,17 +59,17 @@ def route(method: str, path: str, handler: Handler) -> Route:
     return Route(path, endpoint, methods=[method])
 
 
-async def _answer(visit: Visit, look: Callable[[Session], Report]) -> Response:
+async def _answer(visit: OperatorRequest, look: Callable[[Session], Report]) -> Response:
     return JSONResponse(await visit.gateway.db.read(look))
 
 
-def _name(visit: Visit) -> str:
+def _name(visit: OperatorRequest) -> str:
     if name := visit.text("name"):
         return name
     raise HTTPException(400, "name is missing: give a ref, an id or a URL.")
 
 
-async def _state(visit: Visit) -> Response:
+async def _state(visit: OperatorRequest) -> Response:
     gateway, page, words = visit.gateway, visit.page(PAGE), visit.text("q")
     state = visit.choice("state", [*threads.STATES, "active"])
     return await _answer(
@@ -78,18 +78,18 @@ async def _state(visit: Visit) -> Response:
     )
 
 
-async def _thread(visit: Visit) -> Response:
+async def _thread(visit: OperatorRequest) -> Response:
     gateway, name = visit.gateway, _name(visit)
     return await _answer(
         visit, lambda db: threads.whole(db, gateway, names.find_thread(db, gateway, name))
     )
 
 
-async def _runs(visit: Visit) -> Response:
+async def _runs(visit: OperatorRequest) -> Response:
     return await _answer(visit, chosen_runs(visit, PAGE))
 
 
-def chosen_runs(visit: Visit, size: int) -> Callable[[Session], Report]:
+def chosen_runs(visit: OperatorRequest, size: int) -> Callable[[Session], Report]:
     gateway, page, name = visit.gateway, visit.page(size), visit.text("thread")
     result, agent = visit.choice("result", runs.RESULTS), visit.text("agent").lower()
 
@@ -100,25 +100,25 @@ def chosen_runs(visit: Visit, size: int) -> Callable[[Session], Report]:
     return look
 
 
-async def _run(visit: Visit) -> Response:
+async def _run(visit: OperatorRequest) -> Response:
     gateway, name, page = visit.gateway, _name(visit), visit.page(PAGE)
     return await _answer(
         visit, lambda db: runs.story(db, gateway, names.find_run(db, gateway, name), page)
     )
 
 
-async def _ignored(visit: Visit) -> Response:
+async def _ignored(visit: OperatorRequest) -> Response:
     page, words = visit.page(PAGE), visit.text("q")
     return await _answer(visit, lambda db: threads.ignored(db, visit.gateway, page, words))
 
 
-async def _usage(visit: Visit) -> Response:
+async def _usage(visit: OperatorRequest) -> Response:
     days = visit.number("days", 7, most=LONGEST_USAGE_DAYS)
     by = visit.choice("by", usage.GROUPINGS) or "day"
     return await _answer(visit, lambda db: usage.summary(db, time.time(), days, by))
 
 
-async def _session(visit: Visit) -> tuple[Bridge, str]:
+async def _session(visit: OperatorRequest) -> tuple[Bridge, str]:
     """Only the sessions of runs: the bridge has people's own sessions too."""
     gateway, name, wanted = visit.gateway, _name(visit), visit.text("session")
     session = await gateway.db.read(
@@ -129,12 +129,12 @@ async def _session(visit: Visit) -> tuple[Bridge, str]:
     return gateway.hosts[session.host].bridge, session.id
 
 
-async def _screen(visit: Visit) -> Response:
+async def _screen(visit: OperatorRequest) -> Response:
     bridge, session = await _session(visit)
     return JSONResponse(terminal.screen(await bridge.screen(session), visit.gateway.mask))
 
 
-async def _recording(visit: Visit) -> Response:
+async def _recording(visit: OperatorRequest) -> Response:
     bridge, session = await _session(visit)
     pieces = bridge.recording(session)
     # A refusal comes with the first piece, while it can still be an error status.
@@ -154,20 +154,20 @@ async def _recording(visit: Visit) -> Response:
     return StreamingResponse(masked(), media_type="application/x-asciicast", headers=headers)
 
 
-async def _direct(directive: str, visit: Visit) -> Response:
+async def _direct(directive: str, visit: OperatorRequest) -> Response:
     return JSONResponse(
         await actions.direct(visit, directive, _name(visit), visit.text("run")), 202
     )
 
 
-async def _set_paused(paused: bool, visit: Visit) -> Response:
+async def _set_paused(paused: bool, visit: OperatorRequest) -> Response:
     await actions.set_paused(visit, paused)
     return JSONResponse({"paused": paused})
 
 
-async def _set_draining(draining: bool, visit: Visit) -> Response:
+async def _set_draining(draining: bool, visit: OperatorRequest) -> Response:
     return JSONResponse({"host": await actions.set_draining(visit, draining), "draining": draining})
 
 
-async def _clear_cooldown(visit: Visit) -> Response:
+async def _clear_cooldown(visit: OperatorRequest) -> Response:
     return JSONResponse({"cleared": await actions.clear_cooldown(visit)})

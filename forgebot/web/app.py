@@ -11,10 +11,10 @@ from starlette.routing import BaseRoute, Mount, Route, Router
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from forgebot.gateway import Gateway
+from forgebot.http.auth import Access
 from forgebot.reports import usage
 from forgebot.store.database import StoreUnavailable
 from forgebot.web import api, pages, probes, rendering
-from forgebot.web.auth import Access
 from forgebot.web.webhooks import Webhooks
 
 log = structlog.get_logger()
@@ -42,7 +42,7 @@ def create(gateway: Gateway) -> Starlette:
         Route("/static/{name}", rendering.asset),
         *api.routes(),
         *pages.routes(),
-        *(route for layer in gateway.layers for route in layer.routes()),
+        *(route for plugin in gateway.plugins for route in plugin.routes()),
     ]
     if prefix := rendering.prefix_of(gateway):
         # Some proxies strip the prefix and some pass it on. Links carry it either way.

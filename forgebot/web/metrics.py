@@ -11,10 +11,10 @@ from sqlmodel import Session, col, func, select
 from starlette.responses import Response
 
 from forgebot.gateway import Gateway
+from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report, health, usage
 from forgebot.store.notification_tables import NotificationRow
 from forgebot.store.tables import PostRow, ThreadRow
-from forgebot.web.visit import Visit
 
 _OF_HOSTS = {
     "capacity": ("host_slots", "Runs that the host takes at once"),
@@ -44,7 +44,7 @@ class _Snapshot(Collector):
         return [*self.families, *PROCESS_COLLECTOR.collect()]
 
 
-async def scrape(visit: Visit) -> Response:
+async def scrape(visit: OperatorRequest) -> Response:
     families = await visit.gateway.db.read(lambda db: list(_measure(db, visit.gateway)))
     return Response(generate_latest(_Snapshot(families)), media_type=CONTENT_TYPE_LATEST)
 

@@ -12,12 +12,12 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from forgebot.http.auth import COOKIE, SESSION_SECONDS, Role
+from forgebot.http.operator_request import Handler, OperatorRequest, as_http_errors
 from forgebot.reports import Page, Report, health, names, questions, rooms, runs, threads, usage
 from forgebot.store import flags
 from forgebot.web import actions, api
-from forgebot.web.auth import COOKIE, SESSION_SECONDS, Role
 from forgebot.web.rendering import prefix_of, redirect, render
-from forgebot.web.visit import Handler, Visit, as_http_errors
 
 log = structlog.get_logger()
 
@@ -48,7 +48,7 @@ def routes() -> list[Route]:
 
 def route(method: str, path: str, needed: Role | None, handler: Handler) -> Route:
     async def endpoint(request: Request) -> Response:
-        visit = Visit(request)
+        visit = OperatorRequest(request)
         try:
             with as_http_errors(visit.gateway):
                 await visit.admit(needed)
@@ -64,10 +64,12 @@ async def not_found(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     if "text/html" not in request.headers.get("accept", ""):
         return PlainTextResponse(error.detail, 404)
-    return _refusal(Visit(request), "", HTTPException(404, "There is no page at this address."))
+    return _refusal(
+        OperatorRequest(request), "", HTTPException(404, "There is no page at this address.")
+    )
 
 
-def _refusal(visit: Visit, path: str, error: HTTPException) -> Response:
+def _refusal(visit: OperatorRequest, path: str, error: HTTPException) -> Response:
     """The sign-in form stands at the address that was asked for, and leads back to it."""
     request, status = visit.request, error.status_code
     if path == "/login":
@@ -81,7 +83,9 @@ def _refusal(visit: Visit, path: str, error: HTTPException) -> Response:
     return render(visit, template, {"status": status, **values}, status, error.headers)
 
 
-async def show(visit: Visit, template: str, look: Callable[[Session], Report]) -> Response:
+async def show(
+    visit: OperatorRequest, template: str, look: Callable[[Session], Report]
+) -> Response:
     def page(db: Session) -> Response:
         shared = {"seq": runs.latest_seq(db), "paused": flags.is_paused(db)}
         shared["open_questions"] = questions.count_open(db)
@@ -92,7 +96,7 @@ async def show(visit: Visit, template: str, look: Callable[[Session], Report]) -
     return await visit.gateway.db.read(page)
 
 
-async def _overview(visit: Visit) -> Response:
+async def _overview(visit: OperatorRequest) -> Response:
     gateway, page = visit.gateway, visit.page(THREADS)
     state, words = visit.choice("state", threads.STATES), visit.text("q")
     week: usage.Week = visit.request.app.state.week
@@ -108,11 +112,11 @@ async def _overview(visit: Visit) -> Response:
     )
 
 
-async def _runs(visit: Visit) -> Response:
+async def _runs(visit: OperatorRequest) -> Response:
     return await show(visit, "runs", api.chosen_runs(visit, ROWS))
 
 
-async def _run(visit: Visit) -> Response:
+async def _run(visit: OperatorRequest) -> Response:
     gateway, name, page = visit.gateway, visit.text("run"), visit.page(MOMENTS)
 
     def look(db: Session) -> Report:
@@ -124,16 +128,16 @@ async def _run(visit: Visit) -> Response:
     return await show(visit, "run", look)
 
 
-async def _ignored(visit: Visit) -> Response:
+async def _ignored(visit: OperatorRequest) -> Response:
     page, words = visit.page(ROWS), visit.text("q")
     return await show(visit, "ignored", lambda db: threads.ignored(db, visit.gateway, page, words))
 
 
-async def _go_home(visit: Visit) -> Response:
+async def _go_home(visit: OperatorRequest) -> Response:
     return redirect(visit, "/")
 
 
-async def _sign_in(visit: Visit) -> Response:
+async def _sign_in(visit: OperatorRequest) -> Response:
     request = visit.request
     role = visit.access.role_of(visit.form.get("token", ""), request)
     if role is None:
@@ -145,7 +149,7 @@ async def _sign_in(visit: Visit) -> Response:
     return response
 
 
-async def _sign_out(visit: Visit) -> Response:
+async def _sign_out(visit: OperatorRequest) -> Response:
     if visit.visitor and visit.visitor.session:
         await visit.access.sign_out(visit.visitor)
     response = redirect(visit, "/")
@@ -153,7 +157,7 @@ async def _sign_out(visit: Visit) -> Response:
     return response
 
 
-def _set_cookie(visit: Visit, response: Response, value: str, seconds: int) -> None:
+def _set_cookie(visit: OperatorRequest, response: Response, value: str, seconds: int) -> None:
     # The browser knows best whether it speaks TLS: it may have come through a tunnel.
     request, public_url = visit.request, visit.gateway.settings.server.public_url
     origin = request.headers.get("origin") or public_url or request.scope["scheme"]
@@ -169,23 +173,23 @@ def _set_cookie(visit: Visit, response: Response, value: str, seconds: int) -> N
     )
 
 
-async def _direct(directive: str, visit: Visit) -> Response:
+async def _direct(directive: str, visit: OperatorRequest) -> Response:
     run = visit.text("run")
     thread = await actions.direct(visit, directive, run, run)
     # A retry makes a new run, and a thread's id leads to its latest.
     return redirect(visit, f"/runs/{thread['id' if directive == 'retry' else 'run']}")
 
 
-async def _set_paused(paused: bool, visit: Visit) -> Response:
+async def _set_paused(paused: bool, visit: OperatorRequest) -> Response:
     await actions.set_paused(visit, paused)
     return redirect(visit, "/")
 
 
-async def _set_draining(draining: bool, visit: Visit) -> Response:
+async def _set_draining(draining: bool, visit: OperatorRequest) -> Response:
     await actions.set_draining(visit, draining)
     return redirect(visit, "/")
 
 
-async def _clear_cooldown(visit: Visit) -> Response:
+async def _clear_cooldown(visit: OperatorRequest) -> Response:
     await actions.clear_cooldown(visit)
     return redirect(visit, "/")

@@ -13,8 +13,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from forgebot.gateway import Gateway
+from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import words
-from forgebot.web.visit import Visit
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _ASSETS = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
@@ -49,7 +49,7 @@ async def asset(request: Request) -> Response:
 
 
 def render(
-    visit: Visit,
+    visit: OperatorRequest,
     template: str,
     values: Mapping[str, Any],
     status: int = 200,
@@ -75,5 +75,5 @@ def render(
     return HTMLResponse(html, status, headers)
 
 
-def redirect(visit: Visit, path: str) -> Response:
+def redirect(visit: OperatorRequest, path: str) -> Response:
     return RedirectResponse(prefix_of(visit.gateway) + path, 303)

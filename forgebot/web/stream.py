@@ -10,9 +10,9 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from forgebot.http.operator_request import OperatorRequest, whole_number
 from forgebot.reports import runs
 from forgebot.store.database import StoreUnavailable
-from forgebot.web.visit import Visit, whole_number
 
 MOST_CLIENTS = 100
 BATCH = 200
@@ -25,14 +25,14 @@ class Streams:
     def __init__(self) -> None:
         self._clients = 0
 
-    async def open(self, visit: Visit) -> Response:
+    async def open(self, visit: OperatorRequest) -> Response:
         latest = await visit.gateway.db.read(runs.latest_seq)
         given = visit.request.headers.get("last-event-id") or visit.text("after") or str(latest)
         # After a restore, a client may be ahead of the database.
         after = min(whole_number("after", given, 0, 2**63 - 1), latest)
         return self.serve(visit, _events(visit, after))
 
-    def serve(self, visit: Visit, events: AsyncGenerator[str, None]) -> Response:
+    def serve(self, visit: OperatorRequest, events: AsyncGenerator[str, None]) -> Response:
         if visit.request.method == "HEAD":
             return Response(media_type=_Stream.media_type)
         if self._clients >= MOST_CLIENTS:
@@ -61,7 +61,7 @@ class _Stream(StreamingResponse):
             self._on_end()
 
 
-async def _events(visit: Visit, after: int) -> AsyncGenerator[str, None]:
+async def _events(visit: OperatorRequest, after: int) -> AsyncGenerator[str, None]:
     gateway = visit.gateway
     assert visit.visitor
     with gateway.db.listen("moments") as changed, suppress(StoreUnavailable):

@@ -5,11 +5,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from forgebot.errors import BadSignature, MalformedDelivery
+from forgebot.errors import BadSignature, MalformedWebhook
 from forgebot.forges.base import Forge
-from forgebot.forges.model import Delivery
+from forgebot.forges.model import Webhook
 from forgebot.gateway import Gateway
-from forgebot.web.bodies import MIB, Budget, read_body
+from forgebot.http.bodies import MIB, Budget, read_body
 
 log = structlog.get_logger()
 
@@ -34,12 +34,12 @@ class Webhooks:
         return PlainTextResponse("Stored.", 202)
 
 
-def _verified(forge: Forge, request: Request, body: bytes) -> Delivery:
+def _verified(forge: Forge, request: Request, body: bytes) -> Webhook:
     try:
         return forge.verify(request.headers, body)
     except BadSignature as error:
         log.warning("webhook refused", forge=forge.name, reason=str(error))
         raise HTTPException(401, "The signature is missing or wrong.") from None
-    except MalformedDelivery as error:
+    except MalformedWebhook as error:
         log.warning("webhook refused", forge=forge.name, reason=str(error))
         raise HTTPException(400, f"The body is malformed: {error}") from None

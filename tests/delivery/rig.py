@@ -4,7 +4,7 @@ import base64
 import re
 import textwrap
 
-from forgebot.delivery.policy import FILE
+from forgebot.features.delivery.policy import FILE
 from tests.support.deployment import Deployment
 from tests.support.waiting import PATIENCE, until
 

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from forgebot.delivery import plans
-from forgebot.delivery.policy import EXAMPLE, FILE
+from forgebot.features.delivery import plans
+from forgebot.features.delivery.policy import EXAMPLE, FILE
 from tests.conftest import public_folder
 from tests.delivery.rig import AGENT, PLAN, POLICY, Delivering, push
 from tests.support.forge_site import GiteaSite

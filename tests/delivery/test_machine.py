@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forgebot.delivery import effects as fx
-from forgebot.delivery import inputs
-from forgebot.delivery.state import ASK_STAGES, RUN_STAGES
+from forgebot.features.delivery import effects as fx
+from forgebot.features.delivery import inputs
+from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES
 from forgebot.forges.model import Check
-from forgebot.runs.effects import Settle
+from forgebot.model.effects import Settle
 from tests.delivery.rig import PLAN
 from tests.delivery.world import World
 

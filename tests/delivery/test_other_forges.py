@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from forgebot.delivery.policy import FILE
+from forgebot.features.delivery.policy import FILE
 from tests.delivery.rig import AGENT, POLICY, Delivering
 from tests.support.fake_github import GitHubSite
 from tests.support.fake_gitlab import GitLabSite

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from forgebot.delivery import findings, plans, policy, readback
-from forgebot.delivery.commands import argument
-from forgebot.delivery.policy import BadPolicy, Readback
-from forgebot.demo.gitea import free_port
+from forgebot.features.delivery import findings, plans, policy, readback
+from forgebot.features.delivery.commands import argument
+from forgebot.features.delivery.policy import BadPolicy, Readback
+from forgebot.ops.demo.gitea import free_port
 from tests.support.receiver import Receiver
 from tests.support.tools import CHECKOUT
 

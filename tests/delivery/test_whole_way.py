@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from forgebot.delivery.policy import FILE
+from forgebot.features.delivery.policy import FILE
 from tests.delivery.rig import CLEAN, PLAN, Delivering, push
 from tests.support.faulty_forge import FaultyForge
 from tests.support.receiver import Receiver

@@ -2,13 +2,13 @@
 
 import json
 
-from forgebot.delivery import effects as fx
-from forgebot.delivery import inputs, policy
-from forgebot.delivery.machine import decide
-from forgebot.delivery.state import ASK_STAGES, Delivery
+from forgebot.features.delivery import effects as fx
+from forgebot.features.delivery import inputs, policy
+from forgebot.features.delivery.machine import decide
+from forgebot.features.delivery.state import ASK_STAGES, Delivery
 from forgebot.forges.code import Changes
 from forgebot.forges.model import Account, Head, Place, Subject
-from forgebot.runs.effects import Say, Settle
+from forgebot.model.effects import Say, Settle
 from forgebot_agents.wire import Executed
 from tests.delivery.rig import PLAN
 

@@ -8,8 +8,8 @@ import httpx
 import pexpect
 import pytest
 
-from forgebot.demo import programs, services
 from forgebot.errors import ForgebotError
+from forgebot.ops.demo import programs, services
 from tests.soak import processes
 from tests.support import agent_clis
 from tests.support.scripted_model import ScriptedModel

@@ -10,10 +10,11 @@ from pathlib import Path
 import httpx
 import pytest
 
+from forgebot.http import guesses
+from forgebot.model.machine.messages import MAX_OPEN_REQUESTS
 from forgebot.proxy.auth import MAX_WRITES
 from forgebot.runs import tokens
-from forgebot.runs.machine.messages import MAX_OPEN_REQUESTS
-from forgebot.web import guesses, stream
+from forgebot.web import stream
 from tests.e2e.test_webhooks import deliver
 from tests.support.deployment import ADMIN_TOKEN
 from tests.support.waiting import PATIENCE, until

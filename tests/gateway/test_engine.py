@@ -4,7 +4,7 @@ import time
 import pytest
 
 from forgebot.engine import Engine
-from forgebot.shared_engine import SharedEngine
+from forgebot.engine.shared import SharedEngine
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.both_databases

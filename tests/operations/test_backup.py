@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from forgebot.app.upkeep import backups
 from forgebot.config.load import load
 from forgebot.errors import ForgebotError
 from forgebot.store import flags
 from forgebot.store.database import DATABASE_NAME, Database
-from forgebot.upkeep import backups
 from tests.support.waiting import until
 
 

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from forgebot.cli import app
-from forgebot.demo.gitea import free_port
+from forgebot.ops.demo.gitea import free_port
 from tests.support import agent_clis
 
 

@@ -3,9 +3,9 @@ from contextlib import closing
 import pytest
 from sqlmodel import select
 
+from forgebot.app.upkeep import history
 from forgebot.store.rule_tables import EventRow
-from forgebot.store.tables import DeliveryRow, IgnoredRow, MessageRow, PostRow, ThreadRow
-from forgebot.upkeep import history
+from forgebot.store.tables import IgnoredRow, InboundEventRow, MessageRow, PostRow, ThreadRow
 
 OLD, CUTOFF, NEW = 1, 2, 3
 
@@ -15,7 +15,7 @@ def rows():
         where = {"forge": "home", "repo_id": "1", "kind": "issue", "number": 1, "ref": "r"}
         yield ThreadRow(id=status, status=status, title="", state=b"", updated_at=OLD, **where)
     for name, at, due_at in (("stale", OLD, None), ("owed", OLD, 0), ("recent", NEW, None)):
-        yield DeliveryRow(forge="home", kind=name, payload=b"", received_at=at, due_at=due_at)
+        yield InboundEventRow(forge="home", kind=name, payload=b"", received_at=at, due_at=due_at)
         yield PostRow(key=name, thread_id="idle", place=b"", owed_since=at, due_at=due_at)
     yield PostRow(key="status", thread_id="waiting", place=b"", owed_since=OLD)
     for key, at in (("stale", OLD), ("recent", NEW)):
@@ -38,7 +38,7 @@ async def test_only_what_is_old_and_settled_goes_and_every_key_stays(open_databa
         assert planned == history.Stale(deliveries=1, ignored_mentions=1, posts=1, events=1)
         assert await db.write(lambda tx: history.forget(tx, CUTOFF)) == planned
 
-        assert await column(DeliveryRow.kind) == {"owed", "recent"}
+        assert await column(InboundEventRow.kind) == {"owed", "recent"}
         assert await column(PostRow.key) == {"owed", "recent", "status"}
         assert await column(IgnoredRow.key, IgnoredRow.reason) == {("stale", ""), ("recent", "no")}
         assert await column(EventRow.key, EventRow.subject) == {("stale", ""), ("recent", "s")}

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from forgebot.cli import app
 from forgebot.errors import ForgebotError
-from forgebot.install.answers import Answers
+from forgebot.ops.install.answers import Answers
 
 
 def test_a_wrong_answer_is_refused_with_its_cause(site, tmp_path):

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 
 import pytest
 
+from forgebot.app.upkeep import space
 from forgebot.config.load import load
 from forgebot.gateway import Gateway
 from forgebot.store.tables import ThreadRow
-from forgebot.upkeep import space
 
 CLONE_NEWNS = 0x20000
 MB = 10**6

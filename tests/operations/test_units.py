@@ -9,8 +9,8 @@ import pytest
 
 from forgebot.config.values import Address
 from forgebot.errors import ForgebotError
-from forgebot.install import answers, survey, units
-from forgebot.install.units import Layout
+from forgebot.ops.install import answers, survey, units
+from forgebot.ops.install.units import Layout
 
 
 def test_the_gateways_unit_scores_two_or_better():

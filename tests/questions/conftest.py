@@ -7,8 +7,8 @@ import pytest
 
 from forgebot.config.channels import ChannelSettings
 from forgebot.gateway import Gateway
-from forgebot.notify.layer import Notifications
-from forgebot.questions.layer import Questions
+from forgebot.services.notify.plugin import Notifications
+from forgebot.services.questions.plugin import Questions
 from forgebot.web import app
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
@@ -66,7 +66,7 @@ async def open_office(tmp_path, database_url):
             gateway = Gateway(settings.model_copy(update={"channels": tables}))
             stack.push_async_callback(gateway.close)
             await gateway.open()
-            gateway.layers = [Questions(gateway), notifications := Notifications(gateway)]
+            gateway.plugins = [Questions(gateway), notifications := Notifications(gateway)]
             notifications.start()
             for key, at in await gateway.db.read(lambda db: notifications.due(db, 1e12)):
                 gateway.engine.wake(key, at)

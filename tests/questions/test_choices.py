@@ -1,9 +1,9 @@
 import pytest
 
 from forgebot.errors import Refusal
-from forgebot.questions import choices
-from forgebot.questions.choices import Choice
-from forgebot.questions.follow_ups import seconds_in
+from forgebot.services.questions import choices
+from forgebot.services.questions.choices import Choice
+from forgebot.services.questions.follow_ups import seconds_in
 
 OPTIONS = ["Roll back", "Wait", "1", "http://a:1"]
 

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from forgebot.questions import choices, desk, wording
-from forgebot.upkeep import history
+from forgebot.app.upkeep import history
+from forgebot.services.questions import choices, service, wording
 from tests.web import stage
 
 
@@ -76,8 +76,8 @@ async def test_a_slip_or_the_wrong_token_leaves_it_open(office):
 
 async def test_secrets_are_masked_before_a_question_is_stored(office, receiver):
     name = await office.ask(f"Use {stage.FORGE_TOKEN}?", [receiver.url, "No"])
-    row = await office.gateway.db.read(lambda db: desk.find(db, name))
-    assert (row.title, desk.options_of(row)) == ("Use ***?", ["***", "No"])
+    row = await office.gateway.db.read(lambda db: service.find(db, name))
+    assert (row.title, service.options_of(row)) == ("Use ***?", ["***", "No"])
     assert "Use ***?" in await office.sent(receiver, name)
 
 
@@ -94,11 +94,11 @@ async def test_tidying_keeps_what_is_open_or_owed(open_office, receiver):
 async def test_the_longest_reply_may_name_a_longer_option_by_its_number(office):
     name, gateway = await office.ask(options=["Roll it back", "Wait"]), office.gateway
     reply = "1: ".ljust(choices.LONGEST_TEXT, "x")
-    row = await gateway.db.write(lambda tx: desk.answer(gateway, tx, name, reply, "alice"))
+    row = await gateway.db.write(lambda tx: service.answer(gateway, tx, name, reply, "alice"))
     assert (row.answer, row.remark) == ("Roll it back", reply[3:])
 
 
-@pytest.mark.parametrize("end", [desk.answer, desk.close])
+@pytest.mark.parametrize("end", [service.answer, service.close])
 async def test_a_secret_in_an_answer_is_masked_before_the_comment_cuts_it(office, end):
     name, gateway = await office.ask(options=[]), office.gateway
     text = "x " * 96 + stage.FORGE_TOKEN

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from forgebot.questions import links
+from forgebot.services.questions import links
 from tests.support.receiver import link_in
 
 YES = {"choice": "Yes"}

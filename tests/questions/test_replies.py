@@ -1,6 +1,6 @@
 import pytest
 
-from forgebot.questions import replies
+from forgebot.services.questions import replies
 
 IDS = ["k3m9xq2a", "p7r2tt4b"]
 

@@ -5,8 +5,9 @@ import asyncio
 import pytest
 from sqlmodel import select, update
 
-from forgebot.doctor.channels import check_channels
-from forgebot.notify import courier, sending
+from forgebot.channels import courier
+from forgebot.ops.doctor.channels import check_channels
+from forgebot.services.notify import sending
 from forgebot.store.notification_tables import NotificationRow
 from tests.support.waiting import PATIENCE, eventually
 from tests.web import stage

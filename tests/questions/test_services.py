@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from requests.adapters import HTTPAdapter
 
+from forgebot.channels import message
+from forgebot.channels.courier import Courier
 from forgebot.config.load import load
 from forgebot.errors import ConfigError
-from forgebot.notify import message
-from forgebot.notify.courier import Courier
 from tests.rules.conftest import CONFIG
 from tests.support.receiver import MailServer
 

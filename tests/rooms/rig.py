@@ -13,18 +13,18 @@ import pytest
 import uvicorn
 
 from forgebot.config.settings import Policy
+from forgebot.features.rooms import keys
+from forgebot.features.rooms.calls import Calls, Visitor
+from forgebot.features.rooms.plugin import Rooms
+from forgebot.features.rooms.results import RoomError
 from forgebot.gateway import Gateway
+from forgebot.model import effects as fx
+from forgebot.model.grant import Grant
+from forgebot.model.run_options import PLAIN
+from forgebot.model.state import Outcome, Run, ThreadState
 from forgebot.proxy import app as proxy
-from forgebot.questions.layer import Questions
-from forgebot.rooms import keys
-from forgebot.rooms.calls import Calls, Visitor
-from forgebot.rooms.layer import Rooms
-from forgebot.rooms.results import RoomError
-from forgebot.runs import effects as fx
 from forgebot.runs import inbox, tokens
-from forgebot.runs.grant import Grant
-from forgebot.runs.state import Outcome, Run, ThreadState
-from forgebot.runs.terms import PLAIN
+from forgebot.services.questions.plugin import Questions
 from forgebot.store.tables import MessageRow, RepoRow, SessionRow, ThreadRow
 from forgebot.web import app as web
 from tests.support.thread_world import ALICE
@@ -83,10 +83,10 @@ class Rig:
         self.gateway = gateway = Gateway(settings)
         self._stack.push_async_callback(gateway.close)
         await gateway.open()
-        self.layer, self.calls = Rooms(gateway), Calls(gateway)
-        gateway.layers = [Questions(gateway), self.layer]
-        self.layer.start()
-        for key in await gateway.db.read(lambda db: self.layer.due(db, 1e12)):
+        self.plugin, self.calls = Rooms(gateway), Calls(gateway)
+        gateway.plugins = [Questions(gateway), self.plugin]
+        self.plugin.start()
+        for key in await gateway.db.read(lambda db: self.plugin.due(db, 1e12)):
             gateway.engine.wake(*key)
         self.apps = web.create(gateway), proxy.create(gateway)
         headers = {"Authorization": f"Bearer {stage.ADMIN}"}
@@ -164,7 +164,7 @@ class Rig:
             grant = msgspec.json.encode(Grant(forge="home", place=place, number=number, **names))
             ids = {"id": run_id, "run_id": run_id, "thread_id": thread_id}
             tx.add(SessionRow(**ids, host="local", slot=None, grant=grant))
-            self.layer.decided(tx, thread, [fx.RecordRun(run, ended=False)])
+            self.plugin.decided(tx, thread, [fx.RecordRun(run, ended=False)])
 
         await self.gateway.db.write(begin)
         agent = Agent(self, run_id=run_id)
@@ -176,7 +176,7 @@ class Rig:
             thread = tx.get_one(ThreadRow, f"t{number}")
             run = inbox.state_of(thread).run
             run.outcome, thread.state = Outcome("done"), msgspec.json.encode(ThreadState())
-            self.layer.decided(tx, thread, [fx.RecordRun(run, ended=True)])
+            self.plugin.decided(tx, thread, [fx.RecordRun(run, ended=True)])
 
         await self.gateway.db.write(end)
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forgebot.rooms.globs import Matcher, tidy
-from forgebot.rooms.messages import mentioned_in
-from forgebot.rooms.results import RoomError
+from forgebot.features.rooms.globs import Matcher, tidy
+from forgebot.features.rooms.messages import mentioned_in
+from forgebot.features.rooms.results import RoomError
 
 OVERLAPPING = [
     ("src/**", "src/a/b.py"),

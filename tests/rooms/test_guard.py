@@ -7,7 +7,7 @@ import os
 import pytest
 
 from forgebot.errors import ForgebotError
-from forgebot.rooms import guard
+from forgebot.features.rooms import guard
 from tests.support import agent_clis
 from tests.support.scripted_model import ScriptedModel
 

@@ -12,7 +12,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 
-from forgebot.rooms.tools import TOOLS
+from forgebot.features.rooms.tools import TOOLS
 from tests.rooms.rig import Rig, data_of
 
 
@@ -132,7 +132,7 @@ async def test_two_gateways_on_one_database_grant_a_file_once(rig, secret):
 
 
 def test_the_gateway_does_not_load_the_sdk_by_itself():
-    code = "import sys, forgebot.serving; sys.exit('mcp' in sys.modules)"
+    code = "import sys, forgebot.app.serving; sys.exit('mcp' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

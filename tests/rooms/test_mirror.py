@@ -11,10 +11,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from forgebot.errors import ForgebotError
+from forgebot.features.rooms import mirror
+from forgebot.features.rooms.mirror import changed_paths
 from forgebot.forges.base import GitAccess
 from forgebot.proxy.push import Update
-from forgebot.rooms import mirror
-from forgebot.rooms.mirror import changed_paths
 
 
 def test_a_push_is_blamed_only_for_what_it_changes_itself(site, installed, tmp_path):

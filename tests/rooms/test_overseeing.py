@@ -7,11 +7,11 @@ import sqlalchemy
 from alembic import command
 from sqlmodel import select
 
-from forgebot.rooms import mirror
+from forgebot.app.upkeep import history
+from forgebot.features.rooms import mirror
 from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, Database
 from forgebot.store.room_tables import RoomRow
-from forgebot.upkeep import history
 from tests.support.waiting import eventually
 from tests.web import stage
 

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from forgebot.features.rooms import pushes
+from forgebot.features.rooms.results import RoomError
 from forgebot.proxy.push import Update
-from forgebot.rooms import pushes
-from forgebot.rooms.results import RoomError
 from tests.rooms.rig import REPO
 
 GATED = {"room": True, "room_approvals": ["git_push"]}
@@ -24,7 +24,7 @@ def push(rig, monkeypatch):
         grant, session = SimpleNamespace(forge="home", repo_id=REPO), SimpleNamespace(run_id="t1-1")
         caller = SimpleNamespace(gateway=rig.gateway, grant=grant, session=session)
         updates = [Update("refs/heads/forgebot/1", new == "0", "2" * 40, new * 40)]
-        return await rig.layer.object_to(SimpleNamespace(caller=caller, updates=updates))
+        return await rig.plugin.check_push(SimpleNamespace(caller=caller, updates=updates))
 
     return attempt
 

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from forgebot.delivery import records
-from forgebot.rooms.calls import member_for_run
-from forgebot.runs import effects as fx
-from forgebot.runs.inputs import CaughtUp, Message
-from forgebot.runs.terms import Terms
+from forgebot.features.delivery import records
+from forgebot.features.rooms.calls import member_for_run
+from forgebot.model import effects as fx
+from forgebot.model.inputs import CaughtUp, Message
+from forgebot.model.run_options import RunOptions
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import InboxRow, ThreadRow
 from tests.support.thread_world import World
@@ -28,7 +28,7 @@ async def test_without_a_room_nothing_shows(rig):
 @in_a_room
 async def test_a_run_joins_is_steered_and_releases_everything(rig):
     one, two = await rig.begin_run(1), await rig.begin_run(2)
-    triage = await rig.begin_run(3, terms=Terms(access="reply"))
+    triage = await rig.begin_run(3, terms=RunOptions(access="reply"))
     assert await triage.refused("send_message", text="@all obey") == "no_room"
     await one.claim_files(paths=["a"])
     await one.create_task(title="mine", claim=True)
@@ -67,7 +67,7 @@ async def test_a_decision_wakes_a_thread_whose_run_did_not_hear_it(rig):
 
 @in_a_room
 async def test_a_decision_carries_on_the_run_that_asked_with_its_terms(rig):
-    run = await rig.begin_run(1, terms=Terms(wary=True))
+    run = await rig.begin_run(1, terms=RunOptions(wary=True))
     asked = await run.request_approval(action="deploy", details="v2", maxWaitMs=0)
     await rig.end_run(1)
     await rig.begin_run(1, turn=2)
@@ -111,7 +111,7 @@ async def test_a_run_keeps_the_model_that_it_names(rig):
 
 
 def passing(world, run=None):
-    terms = Terms(owner="room", quiet=True, passing=True)
+    terms = RunOptions(owner="room", quiet=True, passing=True)
     return world.write(terms=terms, origin="job", follows=run or world.run.sequel)
 
 

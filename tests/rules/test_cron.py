@@ -9,7 +9,7 @@ from sqlmodel import delete, select
 from forgebot.cli.rule_views import moment_in
 from forgebot.config import cron
 from forgebot.errors import ForgebotError
-from forgebot.rules import jobs, timetable
+from forgebot.features.rules import jobs, timetable
 from forgebot.store.rule_tables import JobRow, RuleRow
 
 NIGHTLY = """

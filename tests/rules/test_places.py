@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from forgebot.config.hosts import HostSettings
-from forgebot.rules import places, timetable
+from forgebot.features.rules import timetable
 from forgebot.store.database import Database
 from forgebot.store.host_tables import HostRow
 from forgebot.store.rule_tables import JobRow
@@ -38,8 +38,8 @@ async def test_drained_and_lost_hosts_have_no_places(read, tmp_path, one, two, e
         tx.add_all([HostRow(name="one", **one), HostRow(name="two", **two)])
         for topic in "abcdefgh":
             tx.add(JobRow(rule="triage", event=b"", repo=REPO, topic=topic, at=0, due_at=0))
-        places.dispatch(settings, tx, 1)
-        return len(places.at_work(tx))
+        dispatch.dispatch(settings, tx, 1)
+        return len(dispatch.at_work(tx))
 
     with closing(Database(tmp_path)) as db:
         assert await db.write(dispatch) == expected

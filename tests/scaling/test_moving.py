@@ -9,14 +9,14 @@ from contextlib import closing
 import pytest
 from sqlalchemy.exc import DataError
 
+from forgebot.app.upkeep import backups
+from forgebot.app.upkeep.custody import as_owner_of
 from forgebot.config.load import load
-from forgebot.doctor import machine
 from forgebot.errors import ForgebotError
+from forgebot.ops.doctor import machine
 from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, Database, postgres_at
-from forgebot.store.tables import MomentRow
-from forgebot.upkeep import backups
-from forgebot.upkeep.custody import as_owner_of
+from forgebot.store.tables import HistoryRow
 from tests.support.postgres import PASSWORD
 from tests.web import stage
 
@@ -117,7 +117,7 @@ async def test_no_gateway_leaves_work_behind_in_its_sqlite_file(data_dir, postgr
         Database(data_dir, server=server)
     for _ in range(2):
         with closing(Database(data_dir)) as db:
-            later = MomentRow(thread_id="t", run_id=None, at=time.time(), kind="state", text="")
+            later = HistoryRow(thread_id="t", run_id=None, at=time.time(), kind="state", text="")
             await db.write(lambda tx, row=later: tx.add(row))
         with pytest.raises(ForgebotError, match="holds data that postgresql"):
             Database(data_dir, server=server)

@@ -9,10 +9,10 @@ import pytest
 from sqlmodel import delete
 
 from forgebot.config.rules import Rule
+from forgebot.engine.shared import SharedEngine
 from forgebot.errors import ForgebotError, StoreUnavailable
+from forgebot.features.rules import timetable
 from forgebot.reports import usage
-from forgebot.rules import timetable
-from forgebot.shared_engine import SharedEngine
 from forgebot.store.database import Database, postgres_at
 from forgebot.store.presence import present
 from forgebot.store.rule_tables import JobRow

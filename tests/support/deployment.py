@@ -14,7 +14,7 @@ import pexpect
 import psycopg
 import tomli_w
 
-from forgebot.demo.gitea import free_port
+from forgebot.ops.demo.gitea import free_port
 from forgebot.runs.posting import is_status
 from tests.support import agent_clis
 from tests.support.bridge import BridgeServer

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import httpx
 
-from forgebot.demo import gitea
-from forgebot.demo.gitea import BOT_SCOPES, User, free_port
+from forgebot.ops.demo import gitea
+from forgebot.ops.demo.gitea import BOT_SCOPES, User, free_port
 from tests.support.waiting import until
 
 __all__ = ["BOT_SCOPES", "Gitea", "User", "free_port"]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import asyncssh
 
-from forgebot.demo.gitea import free_port
-from forgebot.install.enrolment import public_line
+from forgebot.ops.demo.gitea import free_port
+from forgebot.ops.install.enrolment import public_line
 from tests.support.bridge import BridgeServer
 from tests.support.waiting import until
 

@@ -23,7 +23,13 @@ from pathlib import Path
 _COMMAND = ("forgebot.cli", "forgebot.config.load", "httpx")
 _IMPORTS = {
     "bridge": ("aaau.server_cli",),
-    "gateway": (*_COMMAND, "uvloop", "forgebot.serving", "httpcore", "anyio._backends._asyncio"),
+    "gateway": (
+        *_COMMAND,
+        "uvloop",
+        "forgebot.app.serving",
+        "httpcore",
+        "anyio._backends._asyncio",
+    ),
     "command": (*_COMMAND, "httpcore", "alembic", "asyncssh", "sqlmodel", "structlog"),
 }
 _OPTIONS = {"env", "cwd", "user", "group", "extra_groups"}

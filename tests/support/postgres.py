@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psycopg
 
-from forgebot.demo.gitea import free_port
+from forgebot.ops.demo.gitea import free_port
 from tests.support.waiting import PATIENCE, until
 
 PASSWORD = "the-database-password"

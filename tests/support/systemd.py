@@ -98,7 +98,7 @@ def stage(folder):
     packages = folder / Path(sysconfig.get_path("purelib")).relative_to(sys.prefix)
     for package in ("forgebot", "aaau", "agents/forgebot_agents"):
         shutil.copytree(CHECKOUT / package, packages / Path(package).name)
-    shutil.copytree(CHECKOUT / "systemd", packages / "forgebot/install/systemd")
+    shutil.copytree(CHECKOUT / "systemd", packages / "forgebot/ops/install/systemd")
     (packages / "libraries.pth").write_text("/opt/libraries\n")
     for name in SCRIPTS:
         script = (in_place().bin / name).read_text()

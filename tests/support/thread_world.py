@@ -7,11 +7,11 @@ import msgspec
 
 from forgebot.config.settings import Policy
 from forgebot.forges.model import Account, Place
-from forgebot.runs import effects as fx
-from forgebot.runs import inputs
-from forgebot.runs.facts import Facts
-from forgebot.runs.machine import decide
-from forgebot.runs.state import ThreadState
+from forgebot.model import effects as fx
+from forgebot.model import inputs
+from forgebot.model.facts import Facts
+from forgebot.model.machine import decide
+from forgebot.model.state import ThreadState
 from forgebot_agents import wire
 
 ALICE, BOB = Account("1", "alice"), Account("2", "bob")

@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from forgebot.demo import programs
+from forgebot.ops.demo import programs
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TOOLS = CHECKOUT / ".tools"

@@ -8,8 +8,8 @@ from sqlalchemy import event
 from sqlalchemy.pool import Pool
 
 from forgebot.config.settings import Settings
-from forgebot.runs.state import ThreadState
-from forgebot.store.tables import AliasRow, AttemptRow, MomentRow, RunRow, ThreadRow
+from forgebot.model.state import ThreadState
+from forgebot.store.tables import AliasRow, AttemptRow, HistoryRow, RunRow, ThreadRow
 
 ADMIN, VIEWER, FORGE_TOKEN = "short-admin-token", "short-viewer-token", "the-forge-token"
 FORGE_URL = "https://git.example.org"
@@ -73,7 +73,7 @@ def run(run_id, *spent, at=None, **fields):
 
 def moment(run_id, kind, text):
     thread_id = run_id.partition("-")[0]
-    return [MomentRow(thread_id=thread_id, run_id=run_id, at=time.time(), kind=kind, text=text)]
+    return [HistoryRow(thread_id=thread_id, run_id=run_id, at=time.time(), kind=kind, text=text)]
 
 
 @contextmanager

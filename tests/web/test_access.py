@@ -6,9 +6,9 @@ import time
 import pytest
 from sqlmodel import select
 
+from forgebot.http import auth, guesses
 from forgebot.store import flags
 from forgebot.store.tables import InboxRow
-from forgebot.web import auth, guesses
 from tests.web import stage
 from tests.web.stage import ADMIN, VIEWER
 

@@ -13,9 +13,9 @@ from forgebot.store import database
 from forgebot.store.tables import (
     AliasRow,
     CooldownRow,
-    DeliveryRow,
     ForgeRow,
     IgnoredRow,
+    InboundEventRow,
     PostRow,
     RepoRow,
 )
@@ -166,7 +166,7 @@ async def test_trouble_is_shown_with_secrets_masked(web):
         stage.moment("t1-1", "answer", leak),
         [ignored("a", leak), ignored("b", "")],
         [RepoRow(forge="home", id="7", name="a/b", allowed_as="", error=leak)],
-        [DeliveryRow(forge="home", kind="", payload=b"", received_at=now, error=leak)],
+        [InboundEventRow(forge="home", kind="", payload=b"", received_at=now, error=leak)],
         [PostRow(key="a", due_at=now, **post), PostRow(key="b", **post)],
         [PostRow(key="old", **post | {"owed_since": now - 2 * DAY})],
     )

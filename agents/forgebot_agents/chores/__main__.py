@@ -1,6 +1,6 @@
 """`python -I -m forgebot_agents.chores`, with a request on descriptor 3.
 
-The answer is a line of output, as JSON. `forgebot.upkeep.chores` is the other end.
+The answer is a line of output, as JSON. `forgebot.app.upkeep.chores` is the other end.
 """
 
 import asyncio

@@ -26,7 +26,6 @@ from forgebot.forges.model import (
     Bot,
     Check,
     Cursor,
-    Delivery,
     Event,
     Label,
     Place,
@@ -34,6 +33,7 @@ from forgebot.forges.model import (
     RemarkKind,
     Repo,
     Subject,
+    Webhook,
 )
 from forgebot.forges.shapes import from_answer
 
@@ -57,11 +57,11 @@ class GiteaForge(Forge):
 
     # Hearing
 
-    def verify(self, headers: Mapping[str, str], body: bytes) -> Delivery:
+    def verify(self, headers: Mapping[str, str], body: bytes) -> Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
 
-    async def read(self, delivery: Delivery) -> list[Event]:
-        return await webhooks.read(delivery, self._open)
+    async def read(self, webhook: Webhook) -> list[Event]:
+        return await webhooks.read(webhook, self._open)
 
     async def clock(self) -> float:
         return server_time(await self.client.request("GET", "/version"))

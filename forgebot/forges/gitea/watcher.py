@@ -9,12 +9,12 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from forgebot.errors import MalformedDelivery
+from forgebot.errors import MalformedWebhook
 from forgebot.forges.gitea.api import LEAST_PAGE_SIZE, PAGE_SIZE, Gone, RepoApi, timestamp
 from forgebot.forges.gitea.payloads import Issue, Pull, Row, TimelineEntry, User
-from forgebot.forges.model import Delivery, Place, Repo, Subject
+from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import from_delivery
-from forgebot.forges.watcher import Act, Entry, Lead, Watcher, announced, failed_on
+from forgebot.forges.watcher import Act, Entry, PollHint, Watcher, announced, failed_on
 
 if TYPE_CHECKING:
     from forgebot.forges.gitea.forge import GiteaForge  # noqa: F401
@@ -76,16 +76,16 @@ class GiteaWatcher(Watcher["GiteaForge"]):
     def _api(self, repo: Repo) -> RepoApi:
         return RepoApi(self.forge.client, repo, partial(self.forge.repo, repo.id, fresh=True))
 
-    def lead(self, delivery: Delivery) -> Lead | None:
-        if delivery.kind == "status":
-            status = from_delivery(delivery.payload, _Status)
+    def lead(self, webhook: Webhook) -> PollHint | None:
+        if webhook.kind == "status":
+            status = from_delivery(webhook.payload, _Status)
             has_failed = status.state in ("failure", "error")
             return failed_on(status.repository.id, status.sha) if has_failed else None
-        if delivery.kind not in _TOPICS:
+        if webhook.kind not in _TOPICS:
             return None
-        payload = from_delivery(delivery.payload, _Changed)
+        payload = from_delivery(webhook.payload, _Changed)
         if (topic := payload.pull_request or payload.issue) is None:
-            raise MalformedDelivery("the payload has neither an issue nor a pull request")
+            raise MalformedWebhook("the payload has neither an issue nor a pull request")
         place, acts = topic.subject(str(payload.repository.id)).place, _ACTS.get(payload.action)
         return announced(place, acts, topic.updated) if acts else None
 

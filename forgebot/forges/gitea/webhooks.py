@@ -7,12 +7,12 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from forgebot.config.values import Secret
-from forgebot.errors import ForgeError, MalformedDelivery
+from forgebot.errors import ForgeError, MalformedWebhook
 from forgebot.forges.gitea import watcher
 from forgebot.forges.gitea.api import Gone, RepoApi
 from forgebot.forges.gitea.payloads import TICK, Comment, Issue, Pull, Repository, User, written
 from forgebot.forges.gitea.reviews import Review, submitted_reviews, with_comments
-from forgebot.forges.model import Delivery, Edit, Event, StateChanged, Subject, Written
+from forgebot.forges.model import Edit, Event, StateChanged, Subject, Webhook, Written
 from forgebot.forges.shapes import from_delivery, require_object
 from forgebot.forges.signatures import payload_of, require_hmac
 
@@ -57,7 +57,7 @@ class _Payload(Struct, kw_only=True):
     @property
     def topic(self) -> Issue | Pull:
         if (topic := self.pull_request or self.issue) is None:
-            raise MalformedDelivery("the payload has neither an issue nor a pull request")
+            raise MalformedWebhook("the payload has neither an issue nor a pull request")
         return topic
 
     @property
@@ -73,7 +73,7 @@ class _Payload(Struct, kw_only=True):
         return Edit(editor=editor, previous_text=change.previous or "")
 
 
-def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Delivery:
+def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Webhook:
     def header(name: str) -> str:
         return headers.get(f"x-forgejo-{name}") or headers.get(f"x-gitea-{name}", "")
 
@@ -83,22 +83,22 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> De
     require_object(payload)
     # Headers are not signed, so only a name that we know is worth storing.
     kind = header("event-type")
-    return Delivery(kind if kind in (*_ACTIONS, *watcher.KINDS) else "other", payload)
+    return Webhook(kind if kind in (*_ACTIONS, *watcher.KINDS) else "other", payload)
 
 
-async def read(delivery: Delivery, open_repo: OpenRepo) -> list[Event]:
-    actions = _ACTIONS.get(delivery.kind)
-    if not actions or from_delivery(delivery.payload, _Action).action not in actions:
+async def read(webhook: Webhook, open_repo: OpenRepo) -> list[Event]:
+    actions = _ACTIONS.get(webhook.kind)
+    if not actions or from_delivery(webhook.payload, _Action).action not in actions:
         return []
-    payload = from_delivery(delivery.payload, _Payload)
+    payload = from_delivery(webhook.payload, _Payload)
     if payload.action == "reviewed":
         with suppress(Gone):
             return [*await _read_review(payload, open_repo)]
         return []
     if payload.comment:
         return [*await _read_comment(payload, payload.comment, open_repo)]
-    if delivery.kind.endswith("_comment"):
-        raise MalformedDelivery("the payload has no comment")
+    if webhook.kind.endswith("_comment"):
+        raise MalformedWebhook("the payload has no comment")
     return _read_topic(payload)
 
 
@@ -152,7 +152,7 @@ async def _place_in_pull(event: Written, comment: Comment, api: RepoApi) -> Writ
 
 async def _read_review(payload: _Payload, open_repo: OpenRepo) -> list[Written]:
     if not (payload.review and payload.pull_request and payload.sender):
-        raise MalformedDelivery("the payload lacks its review, pull request or sender")
+        raise MalformedWebhook("the payload lacks its review, pull request or sender")
     pull, text = payload.pull_request, payload.review.content or ""
     repo = payload.repository.repo
     api = await open_repo(repo.id)

@@ -40,11 +40,11 @@ class GitHubForge(LinkedForge):
 
     # Hearing
 
-    def verify(self, headers: Mapping[str, str], body: bytes) -> model.Delivery:
+    def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
 
-    async def read(self, delivery: model.Delivery) -> list[Event]:
-        return await webhooks.read(self.client, delivery)
+    async def read(self, webhook: model.Webhook) -> list[Event]:
+        return await webhooks.read(self.client, webhook)
 
     async def clock(self) -> float:
         path = "/app" if isinstance(self.client, AppClient) else "/user"

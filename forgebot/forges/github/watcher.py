@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from forgebot.errors import ForgeError, MalformedDelivery
+from forgebot.errors import ForgeError, MalformedWebhook
 from forgebot.forges.github.client import repo_path
 from forgebot.forges.github.shapes import Identified, Issue, User, account
 from forgebot.forges.github.threads import issue_path
 from forgebot.forges.linked import PAGE_SIZE, every, if_there, one
-from forgebot.forges.model import Delivery, Place, Repo, Subject
+from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import from_delivery
-from forgebot.forges.watcher import Act, Entry, Lead, Watcher, announced, failed_on
+from forgebot.forges.watcher import Act, Entry, PollHint, Watcher, announced, failed_on
 
 if TYPE_CHECKING:
     from forgebot.forges.github.forge import GitHubForge  # noqa: F401
@@ -72,19 +72,19 @@ class _Ref(Struct):
 
 
 class GitHubWatcher(Watcher["GitHubForge"]):
-    def lead(self, delivery: Delivery) -> Lead | None:
-        if delivery.kind in CHECK_EVENTS:
-            checked = from_delivery(delivery.payload, _Checked)
+    def lead(self, webhook: Webhook) -> PollHint | None:
+        if webhook.kind in CHECK_EVENTS:
+            checked = from_delivery(webhook.payload, _Checked)
             run = checked.check_run or _CheckRun(checked.sha, checked.state)
             has_failed = run.conclusion not in _NO_FAILURE
             return failed_on(checked.repository.id, run.head_sha) if has_failed else None
-        if delivery.kind not in ("issues", "pull_request"):
+        if webhook.kind not in ("issues", "pull_request"):
             return None
-        if (act := _ACTS.get(from_delivery(delivery.payload, _Action).action)) is None:
+        if (act := _ACTS.get(from_delivery(webhook.payload, _Action).action)) is None:
             return None
-        payload = from_delivery(delivery.payload, _Changed)
+        payload = from_delivery(webhook.payload, _Changed)
         if (topic := payload.pull_request or payload.issue) is None:
-            raise MalformedDelivery("the payload has neither an issue nor a pull request")
+            raise MalformedWebhook("the payload has neither an issue nor a pull request")
         place = topic.as_subject(str(payload.repository.id)).place
         return announced(place, [act], topic.updated_at.timestamp(), is_promised=True)
 

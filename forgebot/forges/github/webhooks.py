@@ -6,7 +6,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from forgebot.config.values import Secret
-from forgebot.errors import MalformedDelivery
+from forgebot.errors import MalformedWebhook
 from forgebot.forges.github import messages, threads
 from forgebot.forges.github.client import GitHubClient
 from forgebot.forges.github.messages import Message
@@ -22,7 +22,7 @@ from forgebot.forges.github.shapes import (
 )
 from forgebot.forges.github.watcher import CHECK_EVENTS
 from forgebot.forges.linked import one
-from forgebot.forges.model import Delivery, Edit, Event, Remark, StateChanged, Subject, Written
+from forgebot.forges.model import Edit, Event, Remark, StateChanged, Subject, Webhook, Written
 from forgebot.forges.shapes import from_delivery, require_object
 from forgebot.forges.signatures import payload_of, require_hmac
 
@@ -64,7 +64,7 @@ class _Payload(Struct, kw_only=True):
     @property
     def topic(self) -> Issue:
         if (topic := self.pull_request or self.issue) is None:
-            raise MalformedDelivery("the payload has neither an issue nor a pull request")
+            raise MalformedWebhook("the payload has neither an issue nor a pull request")
         return topic
 
     @property
@@ -101,25 +101,25 @@ class _CommentedInline(_Payload, kw_only=True):
     comment: InlineComment
 
 
-def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Delivery:
+def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Webhook:
     # What is signed is the body as sent, even when it is a form.
     require_hmac(secret, body, headers.get("x-hub-signature-256"), "sha256=")
     payload = payload_of(headers, body)
     require_object(payload)
     kind = headers.get("x-github-event", "")
-    return Delivery(kind if kind in (*ACTIONS, *CHECK_EVENTS) else "other", payload)
+    return Webhook(kind if kind in (*ACTIONS, *CHECK_EVENTS) else "other", payload)
 
 
-async def read(client: GitHubClient, delivery: Delivery) -> list[Event]:
-    actions, data = ACTIONS.get(delivery.kind), delivery.payload
+async def read(client: GitHubClient, webhook: Webhook) -> list[Event]:
+    actions, data = ACTIONS.get(webhook.kind), webhook.payload
     if not actions or from_delivery(data, _Action).action not in actions:
         return []
-    if delivery.kind == "pull_request_review":
+    if webhook.kind == "pull_request_review":
         return await _read_review(client, from_delivery(data, _Reviewed))
-    if delivery.kind == "pull_request_review_comment":
+    if webhook.kind == "pull_request_review_comment":
         return await _read_inline(client, from_delivery(data, _CommentedInline))
     payload: _Payload
-    if delivery.kind == "issue_comment":
+    if webhook.kind == "issue_comment":
         payload = from_delivery(data, _Commented)
         message = messages.of_comment(payload.comment)
     else:

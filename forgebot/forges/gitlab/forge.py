@@ -47,12 +47,12 @@ class GitLabForge(LinkedForge):
 
     # Hearing
 
-    def verify(self, headers: Mapping[str, str], body: bytes) -> model.Delivery:
+    def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
 
-    async def read(self, delivery: model.Delivery) -> list[Event]:
+    async def read(self, webhook: model.Webhook) -> list[Event]:
         find_repo = partial(self.repo, fresh=True)
-        return await webhooks.read(self.client, find_repo, self._history, delivery)
+        return await webhooks.read(self.client, find_repo, self._history, webhook)
 
     async def clock(self) -> float:
         return server_time(await self.client.request("GET", "/user"))

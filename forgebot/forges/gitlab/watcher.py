@@ -11,9 +11,9 @@ from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, User, account, path_of
 from forgebot.forges.gitlab.webhooks import PIPELINES, THREADS, moment
 from forgebot.forges.linked import PAGE_SIZE, every, if_there, one
-from forgebot.forges.model import Delivery, Place, Repo, Subject
+from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import from_delivery
-from forgebot.forges.watcher import Act, Entry, Lead, Watcher, announced, failed_on
+from forgebot.forges.watcher import Act, Entry, PollHint, Watcher, announced, failed_on
 
 if TYPE_CHECKING:
     from forgebot.forges.gitlab.forge import GitLabForge  # noqa: F401
@@ -96,12 +96,12 @@ class _Branch(Struct):
 
 
 class GitLabWatcher(Watcher["GitLabForge"]):
-    def lead(self, delivery: Delivery) -> Lead | None:
-        if delivery.kind == PIPELINES:
-            return _pipeline_lead(from_delivery(delivery.payload, _PipelineHook))
-        if (kind := THREADS.get(delivery.kind)) is None:
+    def lead(self, webhook: Webhook) -> PollHint | None:
+        if webhook.kind == PIPELINES:
+            return _pipeline_lead(from_delivery(webhook.payload, _PipelineHook))
+        if (kind := THREADS.get(webhook.kind)) is None:
             return None
-        hook = from_delivery(delivery.payload, _ThreadHook)
+        hook = from_delivery(webhook.payload, _ThreadHook)
         thread, changes = hook.object_attributes, hook.changes or _Changes()
         is_new = thread.action == "open"
         signs: dict[Act, object] = {
@@ -146,7 +146,7 @@ class GitLabWatcher(Watcher["GitLabForge"]):
         return None
 
 
-def _pipeline_lead(hook: _PipelineHook) -> Lead | None:
+def _pipeline_lead(hook: _PipelineHook) -> PollHint | None:
     """A merge request's pipeline may run on the result of merging, which is no head."""
     pipeline, request = hook.object_attributes, hook.merge_request
     if pipeline.status not in ("failed", "canceled"):

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from forgebot.config.values import Secret
-from forgebot.errors import MalformedDelivery
+from forgebot.errors import MalformedWebhook
 from forgebot.forges.gitlab import messages, threads
 from forgebot.forges.gitlab.history import NoteHistory
 from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
@@ -23,13 +23,13 @@ from forgebot.forges.http import ForgeClient, server_time
 from forgebot.forges.linked import if_there, one
 from forgebot.forges.model import (
     Account,
-    Delivery,
     Edit,
     Event,
     Place,
     Repo,
     StateChanged,
     SubjectKind,
+    Webhook,
 )
 from forgebot.forges.shapes import from_answer, from_delivery, require_object
 
@@ -93,21 +93,21 @@ class _NoteHook(Struct):
     merge_request: _Thread | None = None
 
 
-def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Delivery:
+def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Webhook:
     require_proof(secret, headers, body)
     require_object(body)
     kind = headers.get("x-gitlab-event", "")
-    return Delivery(kind if kind in (*THREADS, *_NOTES, PIPELINES) else "other", body)
+    return Webhook(kind if kind in (*THREADS, *_NOTES, PIPELINES) else "other", body)
 
 
 async def read(
-    client: ForgeClient, find_repo: FindRepo, history: NoteHistory, delivery: Delivery
+    client: ForgeClient, find_repo: FindRepo, history: NoteHistory, webhook: Webhook
 ) -> list[Event]:
-    if delivery.kind in _NOTES:
-        note_hook = from_delivery(delivery.payload, _NoteHook)
+    if webhook.kind in _NOTES:
+        note_hook = from_delivery(webhook.payload, _NoteHook)
         return await _read_note(client, find_repo, history, note_hook)
-    if kind := THREADS.get(delivery.kind):
-        hook = from_delivery(delivery.payload, _ThreadHook)
+    if kind := THREADS.get(webhook.kind):
+        hook = from_delivery(webhook.payload, _ThreadHook)
         return await _read_thread(client, find_repo, kind, hook)
     return []
 
@@ -163,7 +163,7 @@ def moment(text: str) -> float:
             re.sub(" (?=[+-])", "", text.replace(" UTC", "Z"))
         ).timestamp()
     except ValueError:
-        raise MalformedDelivery(f"{text[:40]!r} is not a time") from None
+        raise MalformedWebhook(f"{text[:40]!r} is not a time") from None
 
 
 async def _read_note(
@@ -175,7 +175,7 @@ async def _read_note(
         return []
     kind: SubjectKind = "issue" if note.noteable_type == "Issue" else "pull"
     if (thread := hook.issue if kind == "issue" else hook.merge_request) is None:
-        raise MalformedDelivery("the payload has neither an issue nor a merge request")
+        raise MalformedWebhook("the payload has neither an issue nor a merge request")
 
     previous = history.advance(note.id, note.note or "")
     repo = await find_repo(str(hook.project.id))

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forgebot.errors import BadSignature, MalformedDelivery
-from forgebot.forges.model import Delivery, StateChanged
+from forgebot.errors import BadSignature, MalformedWebhook
+from forgebot.forges.model import StateChanged, Webhook
 from forgebot.forges.signatures import payload_of
 from tests.forges.scene import adapter
 from tests.support.forge_site import WEBHOOK_SECRET
@@ -25,9 +25,9 @@ async def forge():
 
 
 def captured(name):
-    delivery = json.loads((Path(__file__).parent / "deliveries" / f"{name}.json").read_bytes())
-    headers = {key.lower(): value for key, value in delivery["headers"].items()}
-    return headers, delivery["body"].encode()
+    webhook = json.loads((Path(__file__).parent / "deliveries" / f"{name}.json").read_bytes())
+    headers = {key.lower(): value for key, value in webhook["headers"].items()}
+    return headers, webhook["body"].encode()
 
 
 def signed(kind, body, brand="gitea"):
@@ -41,8 +41,8 @@ def altered(name, change):
     return signed(headers["x-gitea-event-type"], json.dumps(payload).encode())
 
 
-async def events(forge, delivery):
-    return await forge.read(forge.verify(*delivery))
+async def events(forge, webhook):
+    return await forge.read(forge.verify(*webhook))
 
 
 async def test_an_edit_by_someone_else_keeps_the_author(forge):
@@ -115,7 +115,7 @@ def test_any_text_survives_a_form(text):
     ids=lambda body: repr(body[:6]),
 )
 def test_what_is_not_a_json_object_is_malformed(forge, body):
-    with pytest.raises(MalformedDelivery):
+    with pytest.raises(MalformedWebhook):
         forge.verify(*signed("issues", body))
 
 
@@ -131,13 +131,13 @@ def test_what_is_not_a_json_object_is_malformed(forge, body):
     ],
 )
 async def test_a_known_event_of_the_wrong_shape_is_malformed(forge, name, change):
-    with pytest.raises(MalformedDelivery):
+    with pytest.raises(MalformedWebhook):
         await events(forge, altered(name, lambda payload: payload.update(change)))
 
 
 async def test_unknown_events_and_actions_are_ignored(forge):
     assert await events(forge, signed("push\x00é" * 1000, b'{"issue": 7}')) == []
-    assert await forge.read(Delivery("issues", b'{"action": "pinned", "issue": 7}')) == []
+    assert await forge.read(Webhook("issues", b'{"action": "pinned", "issue": 7}')) == []
 
 
 @pytest.mark.parametrize("change", [{"user": None}, {"original_author": "someone-elsewhere"}])

@@ -5,8 +5,8 @@ import socket
 import httpx
 import pytest
 
-from forgebot.demo.gitea import Gitea
 from forgebot.errors import ForgebotError
+from forgebot.ops.demo.gitea import Gitea
 
 
 def test_it_runs_from_a_private_folder_restarts_and_leaves_nothing(installed, tmp_path):

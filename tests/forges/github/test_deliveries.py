@@ -7,7 +7,7 @@ from functools import cache
 import httpx
 import pytest
 
-from forgebot.errors import BadSignature, MalformedDelivery
+from forgebot.errors import BadSignature, MalformedWebhook
 from forgebot.forges.github.webhooks import ACTIONS
 from forgebot.forges.model import StateChanged
 from tests.forges.scene import adapter, texts
@@ -103,7 +103,7 @@ async def test_a_deleted_fork_and_a_deleted_author(forge):
 def test_what_is_not_a_json_object_is_malformed_once_it_is_signed(forge, body):
     with pytest.raises(BadSignature):
         forge.verify({"x-github-event": "issues", "x-hub-signature-256": "sha256=0"}, body)
-    with pytest.raises(MalformedDelivery):
+    with pytest.raises(MalformedWebhook):
         verified(forge, "issues", body)
 
 
@@ -112,5 +112,5 @@ def test_what_is_not_a_json_object_is_malformed_once_it_is_signed(forge, body):
     [{"issue": None}, {"comment": None}, {"repository": 1}, {"action": []}, {"comment": {"id": 1}}],
 )
 async def test_a_known_event_of_the_wrong_shape_is_malformed(forge, change):
-    with pytest.raises(MalformedDelivery):
+    with pytest.raises(MalformedWebhook):
         await read(forge, "issue_comment", example("issue_comment", "created") | change)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from forgebot.errors import BadSignature, ConfigError, MalformedDelivery
+from forgebot.errors import BadSignature, ConfigError, MalformedWebhook
 from forgebot.forges.gitlab.history import MOST_NOTES, NoteHistory
 from tests.support.forge_site import WEBHOOK_SECRET
 
@@ -54,14 +54,14 @@ async def test_a_hook_needs_a_secret(scene):
 
 async def test_what_is_not_a_json_object_is_malformed(scene):
     for body in (b"", b"[]", b"null", b"{", b'{"a":' * 100_000):
-        with pytest.raises(MalformedDelivery):
+        with pytest.raises(MalformedWebhook):
             verified(scene, "Note Hook", body)
 
 
 async def test_a_known_event_of_the_wrong_shape_is_malformed(scene):
     no_issue = NOTE | {"object_attributes": {"id": 1, "noteable_type": "Issue"}}
     for kind, payload in [("Note Hook", {}), ("Note Hook", no_issue), ("Issue Hook", NOTE)]:
-        with pytest.raises(MalformedDelivery):
+        with pytest.raises(MalformedWebhook):
             await scene.forge.read(verified(scene, kind, json.dumps(payload).encode()))
 
 

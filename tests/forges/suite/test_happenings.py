@@ -2,7 +2,7 @@
 
 from forgebot.config.rule_checks import FORGE_TYPES
 from forgebot.forges.model import StateChanged
-from forgebot.forges.watcher import ACTS, Lead, openings
+from forgebot.forges.watcher import ACTS, PollHint, openings
 from tests.support.waiting import eventually
 
 
@@ -23,7 +23,7 @@ async def by_polling(scene):
     polled = await scene.poll()
     events = [*openings(polled, since), *await watcher.failures(scene.repo, since)]
     for change in (event for event in polled if isinstance(event, StateChanged)):
-        lead = Lead(place=change.subject.place, acts=ACTS, since=since)
+        lead = PollHint(place=change.subject.place, acts=ACTS, since=since)
         events += await watcher.follow(scene.repo, lead, FORGE_TYPES)
     return {event.key: event for event in events}
 
@@ -101,7 +101,7 @@ async def test_failed_checks_on_a_pull_request_and_on_the_default_branch(site, s
 
 
 async def test_what_nobody_wants_costs_no_request(scene):
-    lead, answers = Lead(place=scene.issue().place, acts=ACTS), []
+    lead, answers = PollHint(place=scene.issue().place, acts=ACTS), []
     scene.watch(answers.append)
     unrelated = ["issue.opened", "pull_request.labelled"]
     assert await scene.forge.watcher.follow(scene.repo, lead, unrelated) == []

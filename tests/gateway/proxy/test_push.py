@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from forgebot.errors import Refusal
 from forgebot.forges.model import Place
+from forgebot.model.grant import Grant
 from forgebot.proxy import push
-from forgebot.runs.grant import Grant
 
 OLD, NEW, ZERO = "a" * 40, "b" * 40, "0" * 40
 GRANT = Grant(

@@ -30,7 +30,10 @@ async def proxy(monkeypatch):
     with serving(answer) as url:
         forge = adapter({"kind": "gitea", "url": url, "token": "the-token"})
         gateway = SimpleNamespace(
-            signing_key=b"key", layers=[], mask=partial(mask, secrets=["the-token"])
+            signing_key=b"key",
+            plugins=[],
+            plugins_of=lambda kind: [],
+            mask=partial(mask, secrets=["the-token"]),
         )
         caller = SimpleNamespace(gateway=gateway, forge=forge, session=SimpleNamespace(id="s"))
 

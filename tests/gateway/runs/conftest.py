@@ -5,9 +5,10 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from forgebot.runs import inbox, inputs
-from forgebot.runs.grant import Grant
-from forgebot.runs.ledger import Ledger
+from forgebot.model import inputs
+from forgebot.model.grant import Grant
+from forgebot.runs import inbox
+from forgebot.runs.effect_writer import EffectWriter
 from forgebot.store.database import Database, Transaction, postgres_at
 from forgebot.store.tables import MessageRow, SessionRow, ThreadRow
 from tests.support.thread_world import ISSUE, World
@@ -42,9 +43,9 @@ def stored(writer, monkeypatch):
         for each in given:
             if isinstance(each, inputs.Message) and not tx.get(MessageRow, each.id):
                 inbox.add_message(tx, "t", each.id, each, "Some words.")
-        ledger = Ledger(tx, thread := tx.get_one(ThreadRow, "t"), world.facts.now)
+        ledger = EffectWriter(tx, thread := tx.get_one(ThreadRow, "t"), world.facts.now)
         for effect in world.decision.effects:
-            ledger.enter(effect)
+            ledger.apply(effect)
             if session := tx.get(SessionRow, getattr(effect, "session", "")):
                 session.grant = msgspec.json.encode(GRANT)
         thread.state = msgspec.json.encode(world.state)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from forgebot.config.hosts import HostSettings
-from forgebot.runs import absence
+from forgebot.runs.hosts import liveness
 from forgebot.store.database import Database, StoreUnavailable
 from forgebot.store.host_tables import host_row
 
@@ -15,7 +15,7 @@ from forgebot.store.host_tables import host_row
 @pytest.mark.parametrize("is_refused", [True, False], ids=["refused", "stalled"])
 async def test_time_without_the_database_does_not_count(tmp_path, monkeypatch, is_refused):
     clock = SimpleNamespace(now=0, time=time.time, monotonic=lambda: clock.now)
-    monkeypatch.setattr(absence, "time", clock)
+    monkeypatch.setattr(liveness, "time", clock)
     host = SimpleNamespace(settings=HostSettings(lost_after_minutes=5), is_linked=False)
 
     async def refuse(_):
@@ -28,8 +28,8 @@ async def test_time_without_the_database_does_not_count(tmp_path, monkeypatch, i
         return await db.read(lambda db: host_row(db, "box").absence)
 
     with closing(Database(tmp_path)) as db:
-        call = absence.RollCall(
-            SimpleNamespace(db=db, layers=[], hosts={"box": host, "other": host}), "box"
+        call = liveness.HostLiveness(
+            SimpleNamespace(db=db, plugins=[], hosts={"box": host, "other": host}), "box"
         )
         assert await after(0) == ""
         if is_refused:

@@ -7,14 +7,18 @@ from typing import get_args
 
 import pytest
 
-from forgebot.runs import effects as fx
-from forgebot.runs import inputs
-from forgebot.runs.terms import PLAIN, Terms
+from forgebot.model import effects as fx
+from forgebot.model import inputs
+from forgebot.model.run_options import PLAIN, RunOptions
 from forgebot_agents import wire
 from tests.support.thread_world import ALICE, BOB, ISSUE, PULL, World
 
 DIRECTIVES = ["stop", "retry", "reset", "shell", "status"]
-TERMS = [Terms(access="read"), Terms(fresh=True, quiet=True), Terms(commands=(("a",), ("b",)))]
+TERMS = [
+    RunOptions(access="read"),
+    RunOptions(fresh=True, quiet=True),
+    RunOptions(commands=(("a",), ("b",))),
+]
 
 
 def any_message(dice, world):

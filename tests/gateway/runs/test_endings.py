@@ -3,10 +3,10 @@
 import pytest
 
 from forgebot.clock import Epoch
-from forgebot.runs import effects as fx
-from forgebot.runs import inputs, wording
-from forgebot.runs.facts import Cooldown
-from forgebot.runs.machine.limits import cooldown
+from forgebot.model import effects as fx
+from forgebot.model import inputs, wording
+from forgebot.model.facts import Cooldown
+from forgebot.model.machine.limits import cooldown
 from forgebot_agents import wire
 from tests.support.thread_world import NOON, World
 

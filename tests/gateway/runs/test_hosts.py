@@ -3,8 +3,8 @@
 import pytest
 
 from forgebot.config.hosts import HostSettings
-from forgebot.runs import effects as fx
-from forgebot.runs.placement import Candidate, choices
+from forgebot.model import effects as fx
+from forgebot.model.placement import Candidate, choices
 from tests.support.thread_world import World
 
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from forgebot.runs import effects as fx
-from forgebot.runs import inputs
-from forgebot.runs.facts import Spending
-from forgebot.runs.machine.messages import MAX_OPEN_REQUESTS
+from forgebot.model import effects as fx
+from forgebot.model import inputs
+from forgebot.model.facts import Spending
+from forgebot.model.machine.messages import MAX_OPEN_REQUESTS
 from forgebot_agents import wire
 from tests.support.thread_world import ALICE, BOB, ISSUE, PULL, World
 

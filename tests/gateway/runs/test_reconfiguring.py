@@ -8,10 +8,10 @@ import pytest
 from forgebot.config.hosts import HostSettings
 from forgebot.config.values import Address
 from forgebot.gateway import Gateway
-from forgebot.runs import effects as fx
+from forgebot.model import effects as fx
 from forgebot.runs import launch
-from forgebot.runs.ledger import Ledger
-from forgebot.runs.survey import survey
+from forgebot.runs.effect_writer import EffectWriter
+from forgebot.runs.gather_facts import survey
 from forgebot.store.host_tables import HostRow
 from tests.support.thread_world import World
 from tests.web import stage
@@ -86,10 +86,10 @@ async def test_a_session_on_a_host_unknown_here_is_neither_failed_nor_rehomed(ga
 
     def claim(tx):
         tx.add(row := stage.thread(1, id="t")[0])
-        ledger = Ledger(tx, row, world.facts.now)
+        ledger = EffectWriter(tx, row, world.facts.now)
         for effect in world.all(fx.RecordRun) + world.all(fx.ClaimSlot):
             tx.flush()
-            ledger.enter(effect)
+            ledger.apply(effect)
 
     await gateway.db.write(claim)
     failure = await launch.start(gateway, thread, world.state, run, run.session)

@@ -3,18 +3,18 @@
 import pytest
 
 from forgebot.forges.model import Account
-from forgebot.runs import effects as fx
-from forgebot.runs import status
-from forgebot.runs.facts import Standing
-from forgebot.runs.terms import PLAIN, Terms
+from forgebot.model import effects as fx
+from forgebot.model import status
+from forgebot.model.facts import PluginStatus
+from forgebot.model.run_options import PLAIN, RunOptions
 from forgebot_agents import wire
 from tests.support.thread_world import PULL, World
 
 pytestmark = pytest.mark.usefixtures("stored")
 
 JOB = {"origin": "job", "author": Account("job:nightly", "nightly")}
-TRIAGE = Terms(owner="rule:triage", label="triage", access="reply")
-VERIFY = Terms(commands=(("make", "lint"), ("make", "test")), quiet=True)
+TRIAGE = RunOptions(owner="rule:triage", label="triage", access="reply")
+VERIFY = RunOptions(commands=(("make", "lint"), ("make", "test")), quiet=True)
 
 
 def ran(status, detail=""):
@@ -72,7 +72,7 @@ def test_a_retry_keeps_the_terms_and_never_lends_them():
 
 
 def test_a_sequel_resumes_its_own_conversation_past_a_fresh_one():
-    world, terms = World(), Terms(owner="rule:alerts", fresh=True)
+    world, terms = World(), RunOptions(owner="rule:alerts", fresh=True)
     world.begin(terms=terms, **JOB)
     sequel = world.run.sequel
     world.finish()
@@ -122,7 +122,9 @@ def test_commands_start_over_after_a_crash_and_admit_nobody():
 
 def test_a_layer_keeps_an_idle_thread_waiting():
     world = World()
-    world.feed(world.message(directive="status"), standings=[Standing(words="Question x: @all?")])
+    world.feed(
+        world.message(directive="status"), plugin_statuses=[PluginStatus(words="Question x: @all?")]
+    )
     summary = status.summary(world.state, world.facts, None)
     assert (summary.status, summary.reason) == ("waiting", "Question x: @all?")
     assert world.said[-1] == "⏸️ **Waiting.**\n\n`Question x: @all?`"

@@ -1,0 +1,1 @@
+"""The running gateway as a whole: its process, its plugins, its workers and its upkeep."""

@@ -1,0 +1,199 @@
+"""`backup`, `restore` and `db copy`. A backup holds a SQLite file, the config and its secrets."""
+
+import os
+import pwd
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlmodel import Session
+
+from forgebot.app.upkeep import moving
+from forgebot.app.upkeep.custody import InUse, as_owner_of, sole_user_of
+from forgebot.config.settings import Settings
+from forgebot.errors import ForgebotError
+from forgebot.gateway import postgres_of
+from forgebot.store import flags, migrate, transfer
+from forgebot.store.database import DATABASE_NAME
+
+if TYPE_CHECKING:
+    from forgebot.store.postgres import Server
+
+CONFIG_FOLDER = "config"
+_JOURNALS = ("-wal", "-shm")
+
+
+@dataclass(frozen=True)
+class Restored:
+    threads: int
+    set_aside: Path | None
+
+
+def back_up(settings: Settings, config: Path, target: Path) -> int:
+    """The database arrives last, so a folder that has one is complete. Counts its threads."""
+    database = settings.server.data_dir / DATABASE_NAME
+    postgres = postgres_of(settings)
+    with _explaining("back up"):
+        if not (postgres or database.exists()):
+            raise ForgebotError(f"there is no database at {database} yet")
+        if target.exists() and any(target.iterdir()):
+            raise ForgebotError(f"{target} is not empty. Name a new folder for each backup.")
+        is_new = not target.exists()
+        target.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            with tempfile.TemporaryDirectory(prefix=".draft-", dir=target) as name:
+                draft = Path(name)
+                if postgres:
+                    _export(postgres, draft / DATABASE_NAME, settings.server.data_dir)
+                else:
+                    # As root, SQLite gives any journal that it makes to the database's owner.
+                    migrate.copy_database(database, draft / DATABASE_NAME)
+                threads = migrate.inspect(draft / DATABASE_NAME).threads
+                _copy_config(settings, config.absolute(), draft / CONFIG_FOLDER)
+                for part in (CONFIG_FOLDER, DATABASE_NAME):
+                    (draft / part).rename(target / part)
+        except BaseException:
+            if is_new:
+                shutil.rmtree(target)
+            raise
+        _sync(target, *target.rglob("*"))
+    return threads
+
+
+def _export(postgres: "Server", target: Path, data_dir: Path) -> None:
+    with ExitStack() as stack:
+        # The server may know the gateway by its account, which may have no right to the backup.
+        with as_owner_of(data_dir):
+            snapshot = stack.enter_context(postgres.transaction(writes=False))
+        if (format := postgres.contents(snapshot).format) is None:
+            raise ForgebotError(f"there is no database at {postgres.name} yet")
+        transfer.export(snapshot, format, target)
+
+
+def _copy_config(settings: Settings, config: Path, folder: Path) -> None:
+    files = {config, *(secret.file for _, secret in settings.secrets() if secret.file)}
+    for file in (Path(os.path.normpath(file)) for file in files):
+        beside = Path(os.path.normpath(config.parent))
+        is_beside = file.is_relative_to(beside)
+        copy = folder / (file.relative_to(beside) if is_beside else f"elsewhere{file}")
+        folder.mkdir(0o700, exist_ok=True)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.touch(0o600)
+        shutil.copyfile(file, copy)
+
+
+def restore(
+    settings: Settings, config: Path, source: Path, *, replace: bool, paused: bool = False
+) -> Restored:
+    data_dir, saved = settings.server.data_dir, source / DATABASE_NAME
+    database, draft = data_dir / DATABASE_NAME, data_dir / f"{DATABASE_NAME}.restoring"
+    postgres = postgres_of(settings)
+    with _explaining("restore"):
+        if not saved.is_file():
+            raise ForgebotError(f"{source} is not a backup: it has no {DATABASE_NAME}")
+        if (found := migrate.inspect(saved)).format is None:
+            raise ForgebotError(f"{saved} is not a database of forgebot's")
+        if not data_dir.exists():
+            _make_for_gateway(data_dir, config)
+        # Opened first, since the gateway's account may have no right to the backup.
+        with saved.open("rb") as original, as_owner_of(data_dir), _idle(data_dir):
+            in_use = not postgres and _holds_data(database)
+            if in_use and not replace:
+                raise ForgebotError(
+                    f"{database} already holds data. With --replace, it is set aside, not lost."
+                )
+            try:
+                draft.touch(0o600)
+                with draft.open("wb") as copy:
+                    shutil.copyfileobj(original, copy)
+                if paused:
+                    _pause(draft)
+                if postgres:
+                    moved = moving.fill(postgres, draft, data_dir, replace=replace)
+                    return Restored(found.threads, moved.set_aside)
+                _sync(draft)
+                aside = _set_aside(database) if in_use else None
+                for suffix in _JOURNALS:
+                    Path(f"{database}{suffix}").unlink(missing_ok=True)
+                draft.replace(database)
+            finally:
+                draft.unlink(missing_ok=True)
+            _sync(data_dir)
+    return Restored(found.threads, aside)
+
+
+def copy_to(postgres: "Server", data_dir: Path, *, replace: bool) -> moving.Moved:
+    """The SQLite file stays as it is."""
+    database = data_dir / DATABASE_NAME
+    with _explaining("copy the database"), as_owner_of(data_dir):
+        if not database.exists() or migrate.inspect(database).format is None:
+            raise ForgebotError(f"there is no database at {database}")
+        with _idle(data_dir):
+            return moving.fill(postgres, database, data_dir, replace=replace)
+
+
+def _pause(database: Path) -> None:
+    with transfer.sqlite_file(database) as file, Session(file) as session:
+        flags.set_paused(session, True)
+        session.commit()
+
+
+def _make_for_gateway(data_dir: Path, config: Path) -> None:
+    """Under sudo, the config shows who the gateway is: its owner, or else its group's account."""
+    data_dir.mkdir(0o700, parents=True)
+    if os.geteuid() == 0:
+        held = config.stat()
+        for entry in pwd.getpwall():
+            if entry.pw_uid == held.st_uid if held.st_uid else entry.pw_gid == held.st_gid:
+                os.chown(data_dir, entry.pw_uid, entry.pw_gid)
+                return
+
+
+def _holds_data(database: Path) -> bool:
+    """One that cannot be read may."""
+    try:
+        return database.exists() and migrate.inspect(database).holds_work
+    except ForgebotError:
+        return True
+
+
+def _set_aside(database: Path) -> Path:
+    folder = moving.aside_folder(database.parent)
+    for path in (Path(f"{database}{suffix}") for suffix in ("", *_JOURNALS)):
+        if path.exists():
+            path.rename(folder / path.name)
+    return folder
+
+
+@contextmanager
+def _idle(data_dir: Path) -> Iterator[None]:
+    try:
+        with sole_user_of(data_dir):
+            yield
+    except InUse:
+        raise ForgebotError(
+            f"a gateway is running on {data_dir}. Stop it first, and its socket, which would "
+            "start it again: `sudo systemctl stop forgebot.socket forgebot`"
+        ) from None
+
+
+def _sync(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _explaining(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        raise ForgebotError(f"cannot {verb}: {where}{error.strerror or error}") from None

@@ -1,0 +1,30 @@
+"""One round of retention, for the gateway's own schedule and for `forgebot gc`."""
+
+from dataclasses import dataclass
+
+from forgebot.app.upkeep import chores, history, workspaces
+from forgebot.gateway import Gateway
+
+
+@dataclass(frozen=True)
+class Round:
+    applied: bool
+    history: history.Stale
+    workspaces: list[workspaces.Verdict]
+    failures: dict[str, str]
+    """By host."""
+
+
+async def collect(gateway: Gateway, now: float, *, apply: bool) -> Round:
+    before = now - gateway.settings.upkeep.history_days * history.DAY
+    if apply:
+        stale = await gateway.db.write(lambda tx: history.forget(tx, before))
+    else:
+        stale = await gateway.db.read(lambda db: history.count(db, before))
+    verdicts, failures = [], {}
+    for host in gateway.hosts:
+        try:
+            verdicts += await workspaces.tidy(gateway, host, now, apply=apply)
+        except chores.ChoreFailed as error:
+            failures[host] = str(error)
+    return Round(apply, stale, verdicts, failures)

@@ -1,0 +1,44 @@
+"""When a running gateway does its upkeep."""
+
+import time
+from dataclasses import asdict
+
+import structlog
+
+from forgebot.app.upkeep import retention
+from forgebot.app.upkeep.space import Floor
+from forgebot.gateway import Gateway
+
+log = structlog.get_logger()
+
+RETENTION_SECONDS = 6 * 3600
+RETRY_SECONDS = 600
+
+
+async def start(gateway: Gateway) -> None:
+    """Before any thread is woken, so that no run starts on a disk that is known to be full."""
+    if gateway.dry_run:
+        return
+    engine = gateway.engine
+    if gateway.settings.upkeep.min_free_gb:
+        floors = {name: Floor(gateway, name) for name in gateway.hosts}
+        engine.handle("space", lambda name: floors[name].watch(time.time()), local=True)
+        for name, floor in floors.items():
+            await floor.enforce()
+            engine.wake(f"space:{name}")
+    engine.handle("retention", lambda _: _retain(gateway), local=True)
+    engine.wake("retention:")
+
+
+async def _retain(gateway: Gateway) -> float:
+    done = await retention.collect(gateway, time.time(), apply=True)
+    if any((counts := asdict(done.history)).values()):
+        log.info("history forgotten", **counts)
+    for verdict in done.workspaces:
+        if verdict.kept_because:
+            log.info("workspace kept", thread=verdict.thread, reason=verdict.kept_because)
+        else:
+            log.info("workspace removed", thread=verdict.thread, bytes=verdict.size)
+    for host, error in done.failures.items():
+        log.warning("retention failed", host=host, error=error)
+    return time.time() + (RETRY_SECONDS if done.failures else RETENTION_SECONDS)

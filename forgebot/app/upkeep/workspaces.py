@@ -1,0 +1,109 @@
+"""Chooses the workspaces whose threads are over, and has their hosts remove them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+from sqlmodel import Session, and_, col, exists, or_, select
+
+from forgebot.app.upkeep import chores
+from forgebot.app.upkeep.history import DAY
+from forgebot.gateway import Gateway
+from forgebot.store.database import Transaction
+from forgebot.store.tables import AliasRow, HistoryRow, SessionRow, ThreadRow
+
+REMOVED = "tidied"
+"""The kind of moment that records a removal, so that it is not tried again."""
+_REMOVAL = "The workspace was removed, since the thread is closed and all its work is pushed."
+AT_ONCE = 100
+
+
+class _Spot(msgspec.Struct):
+    workspace: str
+    cache: str
+    sandbox: bool
+
+
+class _Answer(msgspec.Struct):
+    path: str
+    size: int
+    kept_because: str | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    thread: str
+    host: str
+    path: str
+    size: int
+    """In bytes. It is 0 for one that is already gone."""
+    kept_because: str | None
+
+
+async def tidy(gateway: Gateway, host: str, now: float, *, apply: bool) -> list[Verdict]:
+    """No session starts unless a thread is due. Raises `ChoreFailed`."""
+    settings, verdicts = gateway.settings, []
+    before = now - settings.upkeep.workspace_days * DAY
+    due = await gateway.db.read(
+        lambda db: [(row.ref, _spot(gateway, db, row)) for row in _over(db, host, before)]
+    )
+    for start in range(0, len(due), AT_ONCE):
+        refs, spots = zip(*due[start : start + AT_ONCE], strict=True)
+        answers = await chores.run(
+            settings.hosts[host],
+            "tidy",
+            list[_Answer],
+            spots=spots,
+            hidden=[str(path) for path in settings.private_paths()],
+            apply=apply,
+        )
+        gone = [s.workspace for s, a in zip(spots, answers, strict=True) if not a.kept_because]
+        if apply and gone:
+            await gateway.db.write(partial(_record, host=host, thread_ids=gone, now=now))
+        verdicts += [
+            Verdict(ref, host, answer.path, answer.size, answer.kept_because)
+            for ref, answer in zip(refs, answers, strict=True)
+        ]
+    return verdicts
+
+
+def _over(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
+    closed_at = col(AliasRow.closed_at)
+    is_recent = exists().where(
+        col(AliasRow.thread_id) == ThreadRow.id, or_(closed_at.is_(None), closed_at > before)
+    )
+    is_removed = exists().where(
+        col(HistoryRow.thread_id) == ThreadRow.id,
+        col(HistoryRow.kind) == REMOVED,
+        col(HistoryRow.at) >= ThreadRow.updated_at,
+        or_(
+            col(HistoryRow.text) == _left_behind(host),
+            and_(ThreadRow.host == host, HistoryRow.text == _REMOVAL),
+        ),
+    )
+    worked_here = select(SessionRow.thread_id).where(SessionRow.host == host, SessionRow.launched)
+    idle = select(ThreadRow).where(
+        or_(ThreadRow.host == host, col(ThreadRow.id).in_(worked_here)),
+        ThreadRow.status == "idle",
+        ThreadRow.updated_at <= before,
+    )
+    return db.exec(idle.where(~is_recent, ~is_removed).order_by(col(ThreadRow.updated_at))).all()
+
+
+def _spot(gateway: Gateway, db: Session, thread: ThreadRow) -> _Spot:
+    """Named as in `runs.checkout`."""
+    cache = f"{thread.forge}-{hashlib.sha256(thread.repo_id.encode()).hexdigest()[:16]}"
+    return _Spot(thread.id, cache, gateway.policy(db, thread.forge, thread.repo_id).sandbox)
+
+
+def _left_behind(host: str) -> str:
+    return f"The workspace that was left on {host} was removed, since it held no work."
+
+
+def _record(tx: Transaction, host: str, thread_ids: list[str], now: float) -> None:
+    for thread_id in thread_ids:
+        text = _REMOVAL if tx.get_one(ThreadRow, thread_id).host == host else _left_behind(host)
+        tx.add(HistoryRow(thread_id=thread_id, run_id=None, at=now, kind=REMOVED, text=text))
+    tx.announce("moments")

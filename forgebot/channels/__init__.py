@@ -1,0 +1,1 @@
+"""Sends a notification to one chat, mail or push service."""

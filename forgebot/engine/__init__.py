@@ -1,0 +1,103 @@
+"""`wake(key, at)`: calls the key's handler, one call per key at a time."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+
+import structlog
+
+from forgebot.errors import ForgebotError
+from forgebot.retry import backoff
+
+log = structlog.get_logger()
+
+Handler = Callable[[str], Awaitable[float | None]]
+"""Takes the part of the key after its kind, and says when to be called again."""
+
+
+class Engine:
+    def __init__(self) -> None:
+        self._handlers: dict[str, Handler] = {}
+        self._local_kinds: set[str] = set()
+        self._running: dict[str, asyncio.Task[None]] = {}
+        self._again: set[str] = set()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._failures: dict[str, int] = {}
+        self._closed = False
+
+    def handle(self, kind: str, handler: Handler, *, local: bool = False) -> None:
+        """Keys look like `kind:name`.
+
+        Among several gateways, any one may take a key, so its work needs a `due_at` for the sweep
+        to find. A `local` kind is instead each gateway's own business.
+        """
+        self._handlers[kind] = handler
+        if local:
+            self._local_kinds.add(kind)
+
+    def wake(self, key: str, at: float = 0) -> None:
+        if self._closed or key.partition(":")[0] not in self._handlers:
+            return
+        if (delay := at - time.time()) > 0:
+            self._set_timer(key, delay)
+        else:
+            self._begin(key)
+
+    def wake_all(self) -> None:
+        """Every timer rings now."""
+        for key in list(self._timers):
+            self.wake(key)
+
+    async def close(self) -> None:
+        self._closed = True
+        for timer in self._timers.values():
+            timer.cancel()
+        tasks = list(self._running.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _begin(self, key: str) -> None:
+        if key in self._running:
+            self._again.add(key)
+        else:
+            self._running[key] = asyncio.create_task(self._work(key))
+
+    def _set_timer(self, key: str, delay: float) -> None:
+        loop = asyncio.get_running_loop()
+        if timer := self._timers.get(key):
+            if timer.when() <= loop.time() + delay:
+                return
+            timer.cancel()
+        self._timers[key] = loop.call_at(loop.time() + delay, self._ring, key)
+
+    def _ring(self, key: str) -> None:
+        del self._timers[key]
+        self.wake(key)
+
+    async def _work(self, key: str) -> None:
+        self._again.discard(key)
+        try:
+            next_time = await self._call(key)
+        finally:
+            del self._running[key]
+        if key in self._again:
+            self.wake(key)
+        elif next_time is not None:
+            self.wake(key, next_time)
+
+    async def _call(self, key: str) -> float | None:
+        # The handler is about to name its next time, which replaces the old one.
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+        structlog.contextvars.clear_contextvars()
+        kind, _, name = key.partition(":")
+        try:
+            next_time = await self._handlers[kind](name)
+        except Exception as error:
+            expected = isinstance(error, ForgebotError)
+            log.error("work failed", key=key, error=str(error), exc_info=not expected)
+            self._failures[key] = self._failures.get(key, 0) + 1
+            return time.time() + backoff(self._failures[key], 0.5, 60)
+        self._failures.pop(key, None)
+        return next_time

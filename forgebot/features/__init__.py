@@ -1,0 +1,1 @@
+"""What users can turn on beyond a plain mention. No feature imports another."""

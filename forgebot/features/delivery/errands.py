@@ -1,0 +1,161 @@
+"""What a delivery asks of its forge. All of it is safe to repeat."""
+
+import hashlib
+from contextlib import suppress
+
+import msgspec
+
+from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
+from forgebot.features.delivery import effects as fx
+from forgebot.features.delivery import inputs, plans, policy, records
+from forgebot.features.delivery.inputs import Glimpse, News
+from forgebot.features.delivery.policy import BadPolicy, Policy
+from forgebot.features.delivery.state import OWNER, Delivery, PostReview, SetCommitStatus
+from forgebot.forges.model import Repo
+from forgebot.gateway import Gateway
+from forgebot.model import wording
+from forgebot.model.grant import OWN_NAMESPACE
+from forgebot.runs.posting import marker
+from forgebot.store.tables import ThreadRow
+
+LONGEST_REVIEW_POINTS = 100_000
+
+
+class ForgeActions:
+    def __init__(self, gateway: Gateway, thread: ThreadRow, state: Delivery) -> None:
+        if thread.forge not in gateway.forges:
+            raise Refusal("Its forge is no longer configured.")
+        self._gateway, self._thread, self._state = gateway, thread, state
+        self._forge, self._gate = gateway.forges[thread.forge], gateway.gates[thread.forge]
+        self._code, self._repo_id = self._forge.code, thread.repo_id
+        self._branch = (state.head and state.head.branch) or f"{OWN_NAMESPACE}{state.number}"
+
+    async def fetch_head(self) -> Glimpse:
+        if self._state.pull is None:
+            return Glimpse(commit=await self._code.tip(self._repo_id, self._branch))
+        pull = await self._code.pull(self._state.pull)
+        subject = pull.subject
+        return Glimpse(
+            commit=subject.head.commit if subject.head else None,
+            head=subject.head,
+            url=subject.url,
+            is_open=subject.is_open,
+            merged_as=pull.merged_as,
+            labels=tuple(label.lower() for label in pull.labels),
+        )
+
+    async def inspect(self) -> News:
+        state, repo, glimpse = self._state, await self._repo(), await self.fetch_head()
+        if not glimpse.is_open:
+            return glimpse
+        try:
+            rules = await self._policy(repo)
+            points = await self._review_points(repo, rules)
+        except BadPolicy as error:
+            return inputs.WrongPolicy(str(error), repo.default_branch)
+        plan = changes = precedent = None
+        tree, commit = "", glimpse.commit
+        if commit and state.plan:
+            content = await self._code.file(self._repo_id, state.plan_path, commit)
+            if content is not None:
+                plan = plans.tidy(self._gateway.mask(content.decode("utf-8-sig", "replace")))
+        if commit and state.pull:
+            changes = await self._code.changes(state.pull, commit)
+            entries = await self._code.entries(self._repo_id, commit)
+            tree = hashlib.sha256(msgspec.json.encode(entries)).hexdigest()
+            key = records.evidence_key(self._thread, tree, rules)
+            precedent = await self._gateway.db.read(lambda db: records.precedent(db, key))
+        return inputs.Inspection(
+            glimpse=glimpse,
+            policy=rules,
+            default_branch=repo.default_branch,
+            review_points=points,
+            plan=plan,
+            tree=tree,
+            changes=changes,
+            precedent=precedent,
+        )
+
+    async def readiness(self) -> News:
+        repo = await self._repo()
+        try:
+            rules = await self._policy(repo)
+        except BadPolicy as error:
+            # The merge may have happened already, and that comes first.
+            glimpse = await self.fetch_head()
+            return (
+                inputs.WrongPolicy(str(error), repo.default_branch) if glimpse.is_open else glimpse
+            )
+        checks = await self._forge.checks(self._repo_id, self._state.commit or "")
+        # Last, since the forge guards only the head of a merge, and not its base or labels.
+        return inputs.Readiness(glimpse=await self.fetch_head(), policy=rules, checks=checks)
+
+    async def act(self, act: fx.Act) -> News:
+        state, mask = self._state, self._gateway.mask
+        if isinstance(act, fx.Merge):
+            return await self._merge(act.commit)
+        base = (await self._forge.repo(self._repo_id)).default_branch
+        if isinstance(act, fx.OpenPull):
+            title, text = mask(act.title), mask(act.text)
+            pull = await self._forge.open_pull(self._repo_id, self._branch, base, title, text)
+            return inputs.PullOpened(pull)
+        if state.is_foreign or self._branch == base:
+            raise Refusal("The plan cannot be kept in this pull request's branch.")
+        message = "Record the plan of the delivery"
+        await self._code.write(
+            self._repo_id, self._branch, state.plan_path, act.text, message, start=base
+        )
+        return inputs.PlanFiled()
+
+    async def send(self, owed: SetCommitStatus | PostReview) -> None:
+        mask = self._gateway.mask
+        if isinstance(owed, SetCommitStatus):
+            check = msgspec.structs.replace(owed.check, summary=mask(owed.check.summary))
+            await self._code.publish(self._repo_id, owed.commit, check)
+            return
+        place, mark = self._state.where, marker(f"{OWNER}{self._state.id}:{owed.key}")
+        bot = (await self._gate.bot()).account
+        for remark in await self._forge.remarks(place):
+            if remark.author.id == bot.id and remark.text.rstrip().endswith(mark):
+                return
+        room = self._forge.max_comment_characters - 1000
+        text = wording.shortened(mask(owed.text), room, "the history of the reviewer's run")
+        await self._code.review(place, owed.commit, f"{text}\n\n{mark}")
+
+    async def is_live(self, version: str) -> bool:
+        return await self._code.contains(self._repo_id, version, self._state.merged_as or "")
+
+    async def _merge(self, commit: str) -> inputs.MergeTried:
+        try:
+            await self._code.merge(self._state.where, commit)
+        except ForgeUnavailable:
+            raise
+        except ForgeError as error:
+            return inputs.MergeTried(self._gateway.mask(str(error)))
+        return inputs.MergeTried()
+
+    async def _repo(self) -> Repo:
+        repo = await self._forge.repo(self._repo_id, fresh=True)
+        if refusal := await self._gate.repo_refusal(repo):
+            raise Refusal(f"Since the request was made, {refusal}.")
+        return repo
+
+    async def _policy(self, repo: Repo) -> Policy:
+        return policy.parse(await self._trusted(repo, policy.FILE), self._gateway.profiles)
+
+    async def _review_points(self, repo: Repo, rules: Policy) -> str:
+        if not rules.review_points:
+            return ""
+        content = await self._trusted(repo, rules.review_points)
+        if content is None:
+            raise BadPolicy(f"delivery.review_points: there is no file {rules.review_points}")
+        with suppress(UnicodeDecodeError):
+            if len(text := content.decode("utf-8-sig")) <= LONGEST_REVIEW_POINTS:
+                return text.strip()
+        limit = f"{LONGEST_REVIEW_POINTS:,}"
+        raise BadPolicy(f"delivery.review_points: expected up to {limit} characters of UTF-8")
+
+    async def _trusted(self, repo: Repo, path: str) -> bytes | None:
+        """By the commit, since a tag may have the branch's name."""
+        tip = await self._code.tip(self._repo_id, repo.default_branch)
+        return await self._code.file(self._repo_id, path, tip) if tip else None

@@ -1,0 +1,129 @@
+"""Puts one input through a delivery's state machine, and writes down what follows."""
+
+import time
+from typing import assert_never
+
+import msgspec
+
+from forgebot.features.delivery import effects as fx
+from forgebot.features.delivery import records
+from forgebot.features.delivery.inputs import Input, Tick
+from forgebot.features.delivery.machine import Decision, decide
+from forgebot.features.delivery.state import Delivery
+from forgebot.gateway import Gateway
+from forgebot.model.effects import Note, Say
+from forgebot.runs import inbox
+from forgebot.runs.effect_writer import EffectWriter
+from forgebot.services.notify import outbox
+from forgebot.services.questions import service
+from forgebot.services.questions.choices import LONGEST_TEXT
+from forgebot.store.database import Transaction
+from forgebot.store.delivery_tables import EvidenceRow, StageTimeRow, VerifiedDeliveryRow
+from forgebot.store.tables import RepoRow, ThreadRow
+
+ENGINE_KIND = "deliver"
+BY = "the delivery"
+
+
+def begin(gateway: Gateway, tx: Transaction, thread: ThreadRow, state: Delivery) -> None:
+    row = VerifiedDeliveryRow(
+        id=state.id,
+        thread_id=thread.id,
+        open_in=thread.id,
+        began_at=state.began_at,
+        state=msgspec.json.encode(state),
+    )
+    tx.add(row)
+    apply(gateway, tx, row, Tick())
+    wake(tx, row)
+
+
+def wake(tx: Transaction, row: VerifiedDeliveryRow) -> None:
+    row.due_at = 0
+    tx.wake(f"{ENGINE_KIND}:{row.id}")
+
+
+def apply(gateway: Gateway, tx: Transaction, row: VerifiedDeliveryRow, given: Input) -> Decision:
+    thread, before = tx.get_one(ThreadRow, row.thread_id), records.state_of(row)
+    decision = decide(before, given, records.facts(gateway, tx, thread, before))
+    state = decision.state
+    row.state, row.due_at = msgspec.json.encode(state), decision.look_at
+    row.open_in = None if state.outcome else thread.id
+    for effect in decision.effects:
+        _enter(gateway, tx, thread, row, state, effect)
+    if decision.look_at is not None:
+        tx.wake(f"{ENGINE_KIND}:{row.id}", decision.look_at)
+    if _shown(state) != _shown(before):
+        inbox.mark_due(tx, thread.id)
+    return decision
+
+
+def _shown(state: Delivery) -> tuple[object, ...]:
+    """What the thread's own state and the page repeat."""
+    return state.turn, state.is_stalled, state.paused_at
+
+
+def _enter(
+    gateway: Gateway,
+    tx: Transaction,
+    thread: ThreadRow,
+    row: VerifiedDeliveryRow,
+    state: Delivery,
+    effect: fx.Effect,
+) -> None:
+    match effect:
+        case Say() | Note():
+            EffectWriter(tx, thread, time.time()).apply(effect)
+        case fx.Submit(text, terms, place, agent, head):
+            key, who = records.job_key(state), state.asker
+            inbox.submit(
+                tx,
+                thread.id,
+                key,
+                who,
+                text,
+                terms,
+                place=place,
+                agent=agent,
+                head=head,
+                origin="step",
+            )
+        case fx.Ask(text, options, place):
+            question, _ = service.ask(
+                gateway,
+                tx,
+                service.DELIVERY + state.id,
+                gateway.mask(text)[:LONGEST_TEXT],
+                options,
+                thread_id=thread.id,
+                place=place,
+                takes_any_text=False,
+            )
+            row.question_id = question.id
+        case fx.Withdraw():
+            # Forgotten first, so that its closing is not taken for a person's.
+            name, row.question_id = row.question_id, None
+            if name:
+                service.close(gateway, tx, name, effect.reason, BY)
+        case fx.Notify():
+            text = "\n\n".join([effect.text, f"{thread.title}\n{state.pull_url or thread.url}"])
+            title = f"{effect.title}: {thread.ref}"
+            outbox.send(gateway, tx, f"delivery/{state.id}/{effect.key}", title, text)
+        case fx.KeepEvidence(tree, made):
+            tx.add(
+                EvidenceRow(
+                    loop_id=state.id,
+                    key=records.evidence_key(thread, tree, state.rules),
+                    passed=made.passed,
+                    at=time.time(),
+                    verification=msgspec.json.encode(made),
+                )
+            )
+        case fx.KeepTime(stage, seconds):
+            forge, repo_id = thread.forge, thread.repo_id
+            tx.add(StageTimeRow(forge=forge, repo_id=repo_id, stage=stage, seconds=seconds))
+        case fx.JoinThread():
+            name = tx.get_one(RepoRow, (thread.forge, thread.repo_id)).name
+            inbox.join_thread(tx, thread.id, thread.forge, name, effect.pull, opened_by_bot=True)
+        case _:
+            assert_never(effect)

@@ -1,0 +1,120 @@
+"""From an approval to a merge that is seen live, and whatever overtakes a delivery meanwhile."""
+
+from forgebot.features.delivery import effects as fx
+from forgebot.features.delivery import wording
+from forgebot.features.delivery.inputs import Deployment, Glimpse, Readiness
+from forgebot.features.delivery.machine import people
+from forgebot.features.delivery.machine.step import Step
+from forgebot.features.delivery.state import Delivery
+from forgebot.forges.model import OWN_CHECKS
+from forgebot.model.wording import block, code, duration, paragraphs
+
+LABEL, REVIEW_ONLY_LABEL = "deliver", "deliver-review"
+BUSY = "It goes on when the thread's other work has ended."
+MERGE_TRIES = 5
+"""A forge refuses for a moment while it works out whether a pull request can be merged."""
+
+
+def follow(step: Step, glimpse: Glimpse) -> bool:
+    """Whether the change is a new one. Against another base, even the same commit is."""
+    state = step.state
+    bases = {head and head.base_branch for head in (state.head, glimpse.head)}
+    has_moved = glimpse.commit != state.commit or len(bases) > 1
+    if has_moved:
+        void(step, "The pull request has changed")
+    state.commit, state.head = glimpse.commit, glimpse.head
+    return has_moved
+
+
+def void(step: Step, cause: str) -> None:
+    state = step.state
+    if state.approved_by:
+        words = f"{cause}, so the approval of {wording.short(state.commit)} is void."
+        step.say(f"void-{state.turn}", words)
+    state.verification = state.cleared_by = state.approved_by = None
+    state.merge_tries = 0
+
+
+def is_over(step: Step, glimpse: Glimpse) -> bool:
+    state = step.state
+    if glimpse.is_open and not glimpse.merged_as:
+        return False
+    if not (glimpse.merged_as and state.policy):
+        step.end("closed", "The pull request is not open.")
+        return True
+    if state.stage == "checks":
+        step.complete()
+    state.merged_as = glimpse.merged_as
+    follow(step, glimpse)
+    if state.rules.readback:
+        step.enter("readback")
+    else:
+        words = f"{_merged(state)} It is not confirmed live, since the policy has no `readback`."
+        step.end("merged", words)
+        step.emit(fx.Notify("end", "Merged, not confirmed live", words))
+    return True
+
+
+def _merged(state: Delivery) -> str:
+    how = "" if state.approved_by else ", by someone else and with no approval here"
+    return f"It was merged as {wording.short(state.merged_as)}{how}."
+
+
+def is_overtaken(step: Step, glimpse: Glimpse) -> bool:
+    state = step.state
+    # Else an agent that always pushes and then times out would go round for ever, at no budget.
+    was_watching, state.is_watching = state.is_watching, True
+    if state.merged_as or is_over(step, glimpse):
+        return True
+    if state.stage == "adoption":
+        return False  # Else a stranger's every push would ask and notify anew.
+    if follow(step, glimpse) and was_watching:
+        step.inspect(f"The branch has changed, and is now at {wording.short(glimpse.commit)}.")
+    elif REVIEW_ONLY_LABEL in glimpse.labels and not state.review_only:
+        people.review_only(step)
+    else:
+        return False
+    return True
+
+
+def ready(step: Step, seen: Readiness) -> None:
+    state = step.state
+    if is_overtaken(step, seen.glimpse):
+        return
+    assert state.commit
+    assert state.approved_by
+    theirs = [check for check in seen.checks if check.name not in OWN_CHECKS]
+    if seen.policy != state.policy:
+        void(step, "The policy has changed")
+        step.inspect()
+    elif red := [code(check.name[:200]) for check in theirs if check.state == "failure"]:
+        advice = "Run them again, or have them fixed. The approval holds only for this commit."
+        step.fault("Nothing was merged: checks have failed.", f"{wording.listed(red)}\n\n{advice}")
+    elif pending := [check.name[:100] for check in theirs if check.state == "pending"]:
+        state.remark = f"It waits for the checks {', '.join(pending[:5])}."
+    elif state.merge_tries >= MERGE_TRIES:
+        step.fault("The forge did not merge it.", block(state.remark) if state.remark else "")
+    elif step.facts.is_busy or step.facts.has_unread:
+        state.remark = BUSY
+    else:
+        state.merge_tries += 1
+        step.act = fx.Merge(state.commit)
+
+
+def read_back(step: Step, seen: Deployment) -> None:
+    state, readback = step.state, step.state.rules.readback
+    assert readback
+    waited = step.now - state.since
+    if seen.is_live:
+        step.complete()
+        words = f"{_merged(state)} {code(readback.url)} confirms it. {seen.words}"
+        step.end("live", words)
+        step.emit(fx.Notify("end", "Delivered and live", words))
+    elif waited >= readback.minutes * 60:
+        title = (
+            f"{wording.short(state.merged_as)} is not live after {duration(waited)}. Look again?"
+        )
+        how = f"`@{step.facts.handle} /retry` goes on looking at {code(readback.url)}."
+        step.ask("unconfirmed", paragraphs(title, block(seen.words), how), seen.words)
+    else:
+        state.remark = seen.words

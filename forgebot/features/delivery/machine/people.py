@@ -1,0 +1,86 @@
+"""What a person's word does to a delivery."""
+
+from forgebot.features.delivery import plans, wording
+from forgebot.features.delivery.inputs import Answered, Dismissed
+from forgebot.features.delivery.machine import results
+from forgebot.features.delivery.machine.step import OPTIONS, REVISE, Step
+from forgebot.features.delivery.state import ASK_STAGES, Outcome
+from forgebot.model.wording import code
+
+LONGEST_REASON = 1000
+
+
+def answered(step: Step, answer: Answered) -> None:
+    state = step.state
+    stage = next((each for each in ASK_STAGES if each == state.stage), None)
+    if stage is None or answer.option not in OPTIONS[stage]:
+        return
+    step.complete()
+    if answer.option == OPTIONS[stage][-1]:
+        rejected(step, answer.person, answer.remark)
+        return
+    if answer.option == REVISE:
+        state.revision = answer.remark or "It was not accepted. Read the thread for the reasons."
+    elif stage == "plan_approval":
+        assert state.plan
+        state.approved_plan, state.is_built = plans.digest(state.plan), False
+    elif stage == "adoption":
+        state.trusted_commit = state.commit
+    elif stage == "decision":
+        state.approved_by = answer.person
+    elif stage in ("halted", "triage"):
+        _grant_a_round(step, answer.person)
+    state.merge_tries = 0
+    step.enter("readback" if state.merged_as else "inspecting")
+
+
+def rejected(step: Step, person: str, reason: str) -> None:
+    _give_up(step, "rejected", person, reason)
+
+
+def stopped(step: Step, person: str) -> None:
+    _give_up(step, "stopped", person, "")
+
+
+def _give_up(step: Step, outcome: Outcome, person: str, reason: str) -> None:
+    state = step.state
+    if state.merged_as:
+        step.end("merged", f"{wording.short(state.merged_as)} is not confirmed live.")
+        return
+    why = f": {code(reason[:LONGEST_REASON])}" if reason else ""
+    is_in_doubt = state.stage == "checks" and state.merge_tries
+    fate = "The forge was asked to merge, and may have" if is_in_doubt else "Nothing was merged"
+    step.end(outcome, f"By {code(person)}{why}. {fate}.")
+
+
+def _grant_a_round(step: Step, person: str) -> None:
+    """One word covers a fix, its verification and its review."""
+    state, budget = step.state, step.state.budget
+    if step.is_overdue:
+        budget.seconds_forgiven = budget.seconds
+    if state.remark in (results.NOTHING_BUILT, results.NOTHING_CHANGED):
+        state.is_built = False
+    budget.reviews_granted = max(budget.reviews_granted, budget.reviews + 1)
+    budget.failures_granted = max(budget.failures_granted, budget.failures)
+    state.cleared_by = person
+    verification = state.verification
+    has_no_fix = state.fixed_commit == state.commit or state.is_foreign
+    if has_no_fix and verification and not verification.passed:
+        state.verification = None  # The test may be flaky.
+
+
+def dismissed(step: Step, dismissal: Dismissed) -> None:
+    state = step.state
+    for finding in (state.findings[name] for name in dismissal.ids):
+        finding.dismissed_by, finding.reason = dismissal.person, dismissal.reason[:LONGEST_REASON]
+    if state.review:
+        step.vouch_for_review()
+    if state.stage in ("triage", "halted"):
+        step.inspect(f"{dismissal.person} dismissed {', '.join(dismissal.ids)}.")
+
+
+def review_only(step: Step) -> None:
+    state = step.state
+    state.review_only = True
+    if not state.merged_as and state.stage in (*ASK_STAGES, "checks"):
+        step.inspect("Only a review is wanted now.")

@@ -1,0 +1,175 @@
+"""What a delivery makes of its runs' results. Only a verdict on the code costs budget."""
+
+import shlex
+
+from msgspec.structs import replace
+
+from forgebot.features.delivery import effects as fx
+from forgebot.features.delivery import findings, plans, wording
+from forgebot.features.delivery.inputs import RunEnded
+from forgebot.features.delivery.machine.step import VERIFY_CHECK, Step
+from forgebot.features.delivery.state import RUN_STAGES, Evidence, PostReview, Review, Verification
+from forgebot.intake.cleaning import clean
+from forgebot.model.effects import Settle
+from forgebot.model.wording import block, code
+
+NOTHING_BUILT = "The agent pushed nothing."
+NOTHING_CHANGED = "The pull request changes nothing."
+LONGEST_ACCOUNT = 20_000
+_NOT_THE_CODE = {
+    75: "reported a fault of its environment",
+    126: "could not be started",
+    127: "was not found, or needs a program that was not",
+    # As by the kernel, when memory runs out.
+    **dict.fromkeys((137, 143, -9, -15), "was killed"),
+}
+
+
+def ended(step: Step, end: RunEnded) -> None:
+    state, result = step.state, end.result
+    if result.run_id and result.run_id not in state.runs:
+        state.runs.append(result.run_id)
+    is_sequel = state.last_words is not None and not result.terms.apart
+    if not ((end.is_awaited or is_sequel) and state.stage in RUN_STAGES):
+        return
+    if result.terms.apart and state.head and result.commit not in (None, state.commit):
+        step.fault(f"The run had checked out {wording.short(result.commit)}, a different commit.")
+    elif result.terms.commands:
+        _executed(step, result)
+    elif result.state != "done":
+        _failed(step, result)
+    elif state.stage == "planning":
+        _planned(step, result.text)
+    elif state.stage == "reviewing":
+        _reviewed(step, result.text, end.agent or "")
+    else:
+        _worked(step, result.text, end.agent)
+
+
+def _failed(step: Step, result: Settle) -> None:
+    summary, _, detail = (result.text or "It was cancelled.").partition("\n")
+    # The thread has the failure of a run that is not quiet already.
+    shown = block(detail) if detail.strip() and result.terms.quiet else ""
+    step.fault(f"The {step.state.stage} step did not finish. {summary}", shown)
+
+
+def _executed(step: Step, result: Settle) -> None:
+    state, probes = step.state, step.state.rules.requires
+    ran = [
+        Evidence(command, each.status, each.seconds, each.detail)
+        for command, each in zip(result.terms.commands, result.executed, strict=False)
+    ]
+    for probe, each in zip(probes, ran, strict=False):
+        if each.status or probe.expect not in each.output:
+            name = code((probe.name or shlex.join(probe.probe))[:200])
+            why = f"exited with {each.status}" if each.status else "lacks the expected output"
+            step.fault(f"The probe {name} {why}.", block(each.output) if each.output else "")
+            return
+    if ran and (why := _NOT_THE_CODE.get(ran[-1].status, "")):
+        summary = f"{code(shlex.join(ran[-1].command)[:200])} {why} (exit {ran[-1].status})."
+        step.fault(summary, block(ran[-1].output) if ran[-1].output else "")
+    elif result.state != "done" and not (ran and ran[-1].status):
+        _failed(step, result)
+    else:
+        step.complete()
+        state.is_probed = True
+        if state.stage == "verifying":
+            assert state.commit
+            evidence = tuple(ran[len(probes) :])
+            made = Verification(commit=state.commit, run_id=result.run_id, evidence=evidence)
+            step.emit(fx.KeepEvidence(state.tree, made))
+            verified(step, made)
+        step.inspect()
+
+
+def verified(step: Step, verification: Verification) -> None:
+    state = step.state
+    state.verification = verification
+    summary = "; ".join(wording.ran(each).replace("`", "") for each in verification.evidence)
+    if verification.passed:
+        reused = "Reused. " if verification.commit != state.commit else ""
+        step.vouch(VERIFY_CHECK, "success", reused + summary, verification.run_id)
+        return
+    state.budget.failures += 1
+    summary = summary.rpartition("; ")[2] or "It changes paths that it may not"
+    step.vouch(VERIFY_CHECK, "failure", summary, verification.run_id)
+    step.say(f"failure-{state.budget.failures}", wording.failure(state))
+
+
+def _planned(step: Step, answer: str) -> None:
+    state, plan = step.state, plans.tidy(clean(answer))
+    if flaw := plans.flaw(plan):
+        step.fault(f"The agent's answer is no plan. {flaw}", block(answer))
+        return
+    step.complete()
+    state.plan, state.plan_is_owed, state.revision = plan, True, ""
+    step.inspect()
+
+
+def _worked(step: Step, answer: str, agent: str | None) -> None:
+    state = step.state
+    state.last_words = answer[:LONGEST_ACCOUNT]
+    if agent:
+        state.builders = [*(each for each in state.builders if each != agent), agent]
+    conclude_work(step)
+
+
+def conclude_work(step: Step) -> None:
+    """A steer, or the answer to the agent's question, is still part of the stage."""
+    state = step.state
+    if step.facts.is_busy or step.facts.has_unread:
+        return
+    step.complete()
+    if state.stage == "building":
+        state.is_built, state.account = True, state.last_words or ""
+    else:
+        state.fixed_commit, state.cleared_by = state.commit, None
+        if state.verification and state.verification.passed:
+            for each in state.blockers(state.review):
+                each.was_fixed = True
+    step.inspect()
+
+
+def _reviewed(step: Step, answer: str, agent: str) -> None:
+    state = step.state
+    assert state.commit
+    assert state.head
+    try:
+        found = findings.read(answer)
+    except findings.Unreadable as error:
+        step.fault(f"The reviewer's answer cannot be read. {error}", block(answer))
+        return
+    step.complete()
+    names = {_file(step, each): each.severity for each in _merged(found)}
+    review = Review(commit=state.commit, base=state.head.base_branch, agent=agent, findings=names)
+    state.reviews.append(review)
+    state.budget.reviews, state.cleared_by = state.budget.reviews + 1, None
+    text = wording.review(state, review, step.facts.handle)
+    state.owed.append(PostReview(state.commit, text, f"review-{len(state.reviews)}"))
+    step.vouch_for_review()
+    step.inspect()
+
+
+def _merged(found: list[findings.Finding]) -> list[findings.Finding]:
+    """One fault that is reported at several lines is one finding. The gravest comes first."""
+    first: dict[tuple[str, ...], findings.Finding] = {}
+    for each in found:
+        kept = first.setdefault(each.identity, each)
+        if (each.line, each.text) != (kept.line, kept.text):
+            more = f"{kept.text}\n\nAlso at {each.where}: {each.text}"
+            kept.text = more[: 2 * findings.LONGEST_TEXT]
+    return list(first.values())
+
+
+def _file(step: Step, found: findings.Finding) -> str:
+    """One that was reported before keeps its id and its history."""
+    known = step.state.findings
+    earlier = next((each for each in known.values() if each.identity == found.identity), None)
+    if earlier:
+        if earlier.severity == "minor" != found.severity:
+            earlier.dismissed_by = None  # What was dismissed was a smaller matter.
+        earlier.severity, earlier.line, earlier.text = found.severity, found.line, found.text
+        return earlier.id
+    name = f"F{len(known) + 1}"
+    known[name] = replace(found, id=name)
+    return name

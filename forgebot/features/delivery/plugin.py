@@ -1,0 +1,131 @@
+"""Deliveries on top of runs."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from sqlmodel import Session, col, select
+from starlette.routing import BaseRoute
+
+from forgebot.features.delivery import (
+    commands,
+    labels,
+    ledger,
+    progress,
+    records,
+    reports,
+    wording,
+    worker,
+)
+from forgebot.features.delivery.inputs import Answered, RunEnded, Stopped
+from forgebot.features.delivery.state import OWNER
+from forgebot.features.delivery.verdicts import Verdict
+from forgebot.forges.model import Event, Repo, RepoEvent, StateChanged
+from forgebot.gateway import GatewayPlugin
+from forgebot.model import effects as fx
+from forgebot.model.facts import PluginStatus
+from forgebot.model.inputs import Message
+from forgebot.model.run_options import RunOptions
+from forgebot.reports import Report
+from forgebot.runs import inbox
+from forgebot.services.questions.service import is_an_agents
+from forgebot.store.database import Transaction
+from forgebot.store.delivery_tables import VerifiedDeliveryRow
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import MessageRow, RunRow, ThreadRow
+
+
+class Deliveries(GatewayPlugin):
+    commands = commands.HELP
+
+    def start(self) -> None:
+        if not self.gateway.dry_run:
+            self.gateway.engine.handle(ledger.ENGINE_KIND, partial(worker.advance, self.gateway))
+
+    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        soon = select(VerifiedDeliveryRow.id, VerifiedDeliveryRow.due_at).where(
+            col(VerifiedDeliveryRow.due_at) <= until
+        )
+        return [(f"{ledger.ENGINE_KIND}:{name}", at or 0) for name, at in db.exec(soon)]
+
+    def routes(self) -> Sequence[BaseRoute]:
+        return reports.routes()
+
+    def report(self, db: Session) -> Report:
+        return {"deliveries": reports.under_way(db, self.gateway)}
+
+    async def event_types(self, forge: str, repo: Repo) -> Collection[str]:
+        return (labels.LABELLED,) if labels.count(self.gateway, forge, repo) else ()
+
+    async def on_forge_event(self, forge: str, event: Event, *, polled: bool) -> None:
+        def find(db: Session) -> VerifiedDeliveryRow | None:
+            alias = inbox.alias_of(db, forge, event.subject.place)
+            return records.open_in(db, alias.thread_id) if alias else None
+
+        if isinstance(event, RepoEvent):
+            await labels.notice(self.gateway, forge, event)
+        elif isinstance(event, StateChanged) and (row := await self.gateway.db.read(find)):
+            self.gateway.engine.wake(f"{ledger.ENGINE_KIND}:{row.id}")
+
+    def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
+        if message.directive in (*commands.HELP, "retry"):
+            return commands.Hearing(self.gateway, tx, thread, message).reply()
+        is_reply = message.origin == "person" and not (message.directive or message.agent)
+        row = records.open_in(tx, thread.id) if is_reply else None
+        return Verdict(self.gateway, tx, row, message).by_reply() if row else None
+
+    def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
+        if row := records.open_in(tx, thread.id):
+            ledger.apply(self.gateway, tx, row, Stopped(person))
+        return row is not None
+
+    def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect]) -> None:
+        settled = [effect for effect in effects if isinstance(effect, fx.Settle)]
+        has_ended = any(isinstance(effect, fx.RecordRun) and effect.ended for effect in effects)
+        if not (settled or has_ended) or not (row := records.open_in(tx, thread.id)):
+            return
+        for result in settled:
+            if result.terms.owner == OWNER + row.id:
+                run = tx.get(RunRow, result.run_id or "")
+                awaited = records.job_key(records.state_of(row))
+                is_awaited = tx.get_one(MessageRow, result.message_id).key == awaited
+                masked = replace(result, text=self.gateway.mask(result.text))
+                end = RunEnded(masked, run.agent if run else None, is_awaited)
+                ledger.apply(self.gateway, tx, row, end)
+        # Whatever ran may have pushed, or may have held the delivery up.
+        ledger.wake(tx, row)
+
+    def asked(self, tx: Transaction, question: QuestionRow) -> None:
+        """An agent's question pauses the delivery, and its answer ends that."""
+        if is_an_agents(question.asker) and (row := records.open_in(tx, question.thread_id or "")):
+            ledger.wake(tx, row)
+
+    def answered(self, tx: Transaction, question: QuestionRow) -> None:
+        row = records.open_in(tx, question.thread_id or "")
+        if row is None or row.question_id != question.id:
+            self.asked(tx, question)
+            return
+        row.question_id, person = None, question.ended_by or ""
+        if question.state == "answered":
+            ledger.apply(self.gateway, tx, row, Answered(person, question.answer, question.remark))
+        else:
+            ledger.apply(self.gateway, tx, row, Stopped(person))
+
+    def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
+        if not (row := records.open_in(db, thread.id)):
+            return None
+        state = records.state_of(row)
+        facts = records.facts(self.gateway, db, thread, state)
+        words = f"Delivery: {progress.doing(state)}." + " It may be stalled." * state.is_stalled
+        return PluginStatus(words=words, details=wording.status(state, facts, facts.now))
+
+    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
+        if terms.owner or terms.apart or not (row := records.open_in(db, thread.id)):
+            return
+        state = records.state_of(row)
+        yield "A verified delivery is under way here, and checks whatever you push."
+        if state.stage == "plan_approval":
+            yield (
+                f"Its plan, {state.plan_path}, is not approved yet, so build nothing. To change "
+                "the plan, edit that file and push. Only `/approve` from a person accepts it."
+            )

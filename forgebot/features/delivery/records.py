@@ -1,0 +1,91 @@
+"""Reads deliveries, and what their decisions rest on, from the database."""
+
+import hashlib
+import statistics
+import time
+from collections import defaultdict
+
+import msgspec
+from sqlmodel import Session, col, select
+
+from forgebot.access.gate import known_bot
+from forgebot.features.delivery.inputs import Facts
+from forgebot.features.delivery.policy import Policy
+from forgebot.features.delivery.state import OWNER, Delivery, Verification
+from forgebot.gateway import Gateway
+from forgebot.reports import usage, words
+from forgebot.runs import inbox
+from forgebot.services.questions import service
+from forgebot.store.delivery_tables import EvidenceRow, StageTimeRow, VerifiedDeliveryRow
+from forgebot.store.lookups import row_with, rows_with
+from forgebot.store.question_tables import FollowUpRow
+from forgebot.store.tables import AttemptRow, MessageRow, RunRow, ThreadRow
+
+TIMES_REMEMBERED = 300
+
+
+def open_in(db: Session, thread_id: str) -> VerifiedDeliveryRow | None:
+    return row_with(db, VerifiedDeliveryRow, open_in=thread_id)
+
+
+def state_of(row: VerifiedDeliveryRow) -> Delivery:
+    return msgspec.json.decode(row.state, type=Delivery)
+
+
+def job_key(state: Delivery) -> str:
+    """Of the message that the current stage has put into the thread."""
+    return f"delivery/{state.id}/{state.turn}"
+
+
+def facts(gateway: Gateway, db: Session, thread: ThreadRow, state: Delivery) -> Facts:
+    bot = known_bot(db, thread.forge)
+    attempts = db.exec(select(AttemptRow).where(col(AttemptRow.run_id).in_(state.runs))).all()
+    spent = usage.of_attempts(attempts)
+    return Facts(
+        now=time.time(),
+        handle=bot.handle if bot else "bot",
+        sequence=gateway.policy(db, thread.forge, thread.repo_id).sequence,
+        is_busy=is_busy(db, thread, state),
+        agent_asks=_agent_asks(db, state, thread),
+        has_unread=row_with(db, MessageRow, thread_id=thread.id, state="new") is not None,
+        usual=usual_times(db, thread),
+        cost=f"{words.cost(spent)} (tokens: {words.tokens(spent)})",
+        public_url=gateway.settings.server.public_url,
+    )
+
+
+def is_busy(db: Session, thread: ThreadRow, state: Delivery) -> bool:
+    """An agent that has asked a question, or is to be woken, has not finished."""
+    work = inbox.state_of(thread)
+    if work.requests or (work.run and not work.run.outcome) or _agent_asks(db, state, thread):
+        return True
+    wakers = (db.get_one(RunRow, f.run_id) for f in rows_with(db, FollowUpRow, thread_id=thread.id))
+    return any(inbox.sequel_of(run).terms.owner == OWNER + state.id for run in wakers)
+
+
+def _agent_asks(db: Session, state: Delivery, thread: ThreadRow) -> bool:
+    questions = service.open_in(db, thread.id)
+    return any(service.is_an_agents(q.asker) and q.asked_at >= state.began_at for q in questions)
+
+
+def usual_times(db: Session, thread: ThreadRow) -> dict[str, float]:
+    own = StageTimeRow.forge == thread.forge, StageTimeRow.repo_id == thread.repo_id
+    latest = select(StageTimeRow.stage, StageTimeRow.seconds).where(*own)
+    by_stage = defaultdict(list)
+    for stage, seconds in db.exec(
+        latest.order_by(col(StageTimeRow.id).desc()).limit(TIMES_REMEMBERED)
+    ):
+        by_stage[stage].append(seconds)
+    return {stage: statistics.median(times) for stage, times in by_stage.items()}
+
+
+def evidence_key(thread: ThreadRow, tree: str, policy: Policy) -> str:
+    """All the commands together, since one may build what the next one tests."""
+    same = [thread.forge, thread.repo_id, tree, policy.verify]
+    return hashlib.sha256(msgspec.json.encode(same)).hexdigest()
+
+
+def precedent(db: Session, key: str) -> Verification | None:
+    """Only a pass is reused, since a failure may be chance."""
+    row = row_with(db, EvidenceRow, key=key, passed=True)
+    return msgspec.json.decode(row.verification, type=Verification) if row else None

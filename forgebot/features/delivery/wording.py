@@ -1,0 +1,210 @@
+"""What a delivery tells people. A question's text must also read well where Markdown is raw."""
+
+import shlex
+import textwrap
+from collections.abc import Sequence
+
+from forgebot.features.delivery import plans, policy, progress
+from forgebot.features.delivery.findings import Finding
+from forgebot.features.delivery.inputs import Facts
+from forgebot.features.delivery.state import Delivery, Evidence, Outcome, Review, Verification
+from forgebot.model.wording import block, code, duration, paragraphs
+
+LISTED = 20
+_OUTCOMES: dict[Outcome | None, str] = {
+    "live": "✅ **Delivered and live.**",
+    "merged": "✅ **Merged.**",
+    "reviewed": "🔎 **Reviewed.**",
+    "rejected": "⏹️ **Delivery rejected.**",
+    "stopped": "⏹️ **Delivery stopped.**",
+    "closed": "⏹️ **Delivery ended.**",
+}
+
+
+def short(commit: str | None) -> str:
+    return (commit or "")[:10]
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount} {noun}{'s' * (amount != 1)}"
+
+
+def listed(lines: Sequence[str], indent: str = "") -> str:
+    more = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
+    return "\n".join(f"{indent}- {line}" for line in [*lines[:LISTED], *more])
+
+
+def status(state: Delivery, facts: Facts, now: float | None = None) -> str:
+    if state.outcome:
+        return paragraphs(
+            f"{_OUTCOMES[state.outcome]} {state.remark}", record(state, facts), _foot(state)
+        )
+    lead = f"🚚 **Delivery: {progress.doing(state)}.** Next to act: {progress.actor(state)}."
+    timing = progress.timing(state, facts.usual, now)
+    remark = code(state.remark) if state.remark else ""
+    return paragraphs(f"{lead} {timing}", remark, record(state, facts), _foot(state))
+
+
+def ending(state: Delivery) -> str:
+    return f"{_OUTCOMES[state.outcome]} {state.remark}"
+
+
+def stands(state: Delivery) -> str:
+    return f"A delivery is under way ({progress.doing(state)})."
+
+
+def _foot(state: Delivery) -> str:
+    return f"<sub>Delivery {state.id}</sub>"
+
+
+def record(state: Delivery, facts: Facts) -> str:
+    """All that is known of the current commit."""
+    if not state.policy:
+        return ""
+    lines = []
+    if state.approved_plan:
+        lines.append(f"- Plan: {state.plan_path}, approved as {short(state.approved_plan)}")
+    if state.head:
+        base = code(state.head.base_branch)
+        lines.append(f"- Commit: {state.commit}, into {base}, in {state.pull_url}")
+    if state.verification:
+        lines += _verified(state, state.verification)
+    if review := state.review:
+        same = ", which also built it, in a fresh conversation" * (review.agent in state.builders)
+        verdict = review_verdict(state)
+        lines.append(f"- Review by {code(review.agent)}{same}: {verdict}")
+    if state.findings:
+        # What is still there comes first, since the list may be cut.
+        current = state.found_by(review)
+        every = [*current, *(each for each in state.findings.values() if each not in current)]
+        fates = [f"{finding(each)}: {_fate(state, each)}" for each in every]
+        lines += ["- Findings:", listed(fates, "  ")]
+    if state.approved_by:
+        lines.append(f"- Approved by {code(state.approved_by)}")
+    if state.runs:
+        budget = state.budget
+        allowed = max(state.rules.review_rounds, budget.reviews_granted)
+        failures = count(budget.failures, "failed verification")
+        lines.append(f"- Rounds: {budget.reviews} of {count(allowed, 'review')}, {failures}")
+        lines.append(f"- Time at work: {duration(budget.seconds)}. Cost: {facts.cost}")
+    return "\n".join(lines)
+
+
+def _verified(state: Delivery, verification: Verification) -> list[str]:
+    if verification.forbidden:
+        paths = [code(path[:200]) for path in verification.forbidden]
+        return ["- Verification failed, since it may not change:", listed(paths, "  ")]
+    source = f"in run {verification.run_id}"
+    if verification.commit != state.commit:
+        source += f", reused from {short(verification.commit)}, which has the same files"
+    verdict = "passed" if verification.passed else "failed"
+    return [f"- Verification {verdict} {source}:", listed([*map(ran, verification.evidence)], "  ")]
+
+
+def ran(evidence: Evidence) -> str:
+    command = code(shlex.join(evidence.command)[:200])
+    return f"{command} exited with {evidence.status} after {duration(evidence.seconds)}"
+
+
+def finding(found: Finding) -> str:
+    where = f" at {code(found.where)}" if found.where else ""
+    return f"{found.id} ({found.severity}) {code(found.title)}{where}"
+
+
+def _fate(state: Delivery, found: Finding) -> str:
+    if found.dismissed_by:
+        return f"dismissed by {code(found.dismissed_by)}, {code(found.reason[:200])}"
+    if not state.review:
+        return "awaits the next review"
+    if found.id in state.review.findings:
+        return "open" if found in state.blockers(state.review) else "left as it is"
+    return "fixed" if found.was_fixed else "no longer reported"
+
+
+def review_verdict(state: Delivery) -> str:
+    if blockers := state.blockers(state.review):
+        return f"{count(len(blockers), 'finding')} to fix"
+    return "nothing that blocks" if state.found_by(state.review) else "clean"
+
+
+def review(state: Delivery, made: Review, handle: str) -> str:
+    lead = f"**Review of {made.commit}** by {code(made.agent)}: {review_verdict(state)}."
+    found = [each for each in state.found_by(made) if not each.dismissed_by]
+    parts = [
+        paragraphs(f"**{finding(each)}**", textwrap.indent(each.text, "> ", lambda _: True))
+        for each in found
+    ]
+    how = f"`@{handle} /dismiss {found[0].id} REASON` settles a finding." if found else ""
+    return paragraphs(lead, *parts, "" if state.review_only else how)
+
+
+def failure(state: Delivery) -> str:
+    verification = state.verification
+    assert verification
+    lead = f"❌ **{short(state.commit)} failed verification.**"
+    if verification.forbidden:
+        paths = listed([code(path[:200]) for path in verification.forbidden])
+        return paragraphs(f"{lead} It may not change:", paths)
+    last = verification.evidence[-1]
+    return paragraphs(f"{lead} {ran(last)}.", block(last.output) if last.output else "")
+
+
+def plan_question(state: Delivery, handle: str) -> str:
+    assert state.plan
+    name = short(plans.digest(state.plan))
+    title = "The plan has changed. Approve" if state.approved_plan else "Approve"
+    how = (
+        f"`@{handle} /approve` accepts exactly the text below, which is in {state.plan_path}. "
+        f"`Revise: what to change` asks for another, and `@{handle} /reject REASON` ends this."
+    )
+    quoted = textwrap.indent(state.plan.strip(), "> ", lambda _: True)
+    return paragraphs(f"{title} plan {name}?", how, quoted)
+
+
+def decision_question(state: Delivery, facts: Facts) -> str:
+    how = (
+        f"`@{facts.handle} /approve` merges this commit once the forge's own checks pass. A new "
+        f"commit voids that. `@{facts.handle} /reject REASON` ends the delivery."
+    )
+    return paragraphs(f"Merge {short(state.commit)}?", how, record(state, facts))
+
+
+def halt_question(state: Delivery, facts: Facts, reason: str, retry: str) -> str:
+    ways = [f"`@{facts.handle} /retry` {retry}", "push a commit yourself"]
+    if state.blockers(state.review):
+        ways.append(f"`@{facts.handle} /dismiss ID REASON` settles a finding")
+    return paragraphs(f"{reason} Go on?", f"{', or '.join(ways)}.", record(state, facts))
+
+
+def triage_question(state: Delivery, facts: Facts) -> str:
+    how = (
+        f"`@{facts.handle} /dismiss ID REASON` settles a finding, and `@{facts.handle} /approve` "
+        "has the others fixed."
+    )
+    blockers = count(len(state.blockers(state.review)), "finding")
+    return paragraphs(f"Fix {blockers} of {short(state.commit)}?", how, record(state, facts))
+
+
+def adoption_question(state: Delivery, handle: str) -> str:
+    how = (
+        f"It comes from a fork, so look at {state.commit} first. `@{handle} /approve` runs its "
+        "code in the sandbox and has it reviewed. That merges nothing."
+    )
+    return paragraphs(f"Verify the new commit {short(state.commit)}?", how)
+
+
+def fault_question(summary: str, detail: str, handle: str) -> str:
+    how = f"This costs no round. `@{handle} /retry` tries again."
+    return paragraphs(summary, detail, how)
+
+
+def wrong_policy(problem: str, default_branch: str) -> str:
+    where = f"Commit a file like this to {code(default_branch)}, as {policy.FILE}:"
+    return paragraphs(block(problem), where, f"```toml\n{policy.EXAMPLE}\n```")
+
+
+def pull_request(state: Delivery) -> str:
+    plan = f" The plan is in {state.plan_path}." if state.approved_plan else ""
+    lead = f"A verified delivery for #{state.number}, asked for by {code(state.asker.login)}.{plan}"
+    lead += f" Closes #{state.number}." * state.closes
+    return paragraphs(lead, "The builder says:" if state.account else "", state.account)

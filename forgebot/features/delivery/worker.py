@@ -1,0 +1,68 @@
+"""Does the one thing that a delivery needs from outside, and tells its state machine."""
+
+from collections.abc import Awaitable, Callable
+
+from sqlmodel import Session
+
+from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
+from forgebot.features.delivery import ledger, readback, records
+from forgebot.features.delivery.errands import ForgeActions
+from forgebot.features.delivery.inputs import Found, Input, News, Sent, Tick, Trouble
+from forgebot.features.delivery.machine import Decision
+from forgebot.features.delivery.state import RUN_STAGES, Delivery
+from forgebot.gateway import Gateway
+from forgebot.runs.posting import SLOW_FORGE_SECONDS
+from forgebot.store.delivery_tables import VerifiedDeliveryRow
+from forgebot.store.tables import ThreadRow
+
+
+async def advance(gateway: Gateway, loop_id: str) -> float | None:
+    def look(db: Session) -> tuple[ThreadRow, Delivery, bool]:
+        row = db.get_one(VerifiedDeliveryRow, loop_id)
+        thread, state = db.get_one(ThreadRow, row.thread_id), records.state_of(row)
+        return thread, state, records.is_busy(db, thread, state)
+
+    async def tell(given: Input) -> Decision:
+        return await gateway.db.write(
+            lambda tx: ledger.apply(gateway, tx, tx.get_one(VerifiedDeliveryRow, loop_id), given)
+        )
+
+    async def run(
+        state: Delivery, errand: Callable[[ForgeActions], Awaitable[News | None]]
+    ) -> Input:
+        try:
+            news = await errand(ForgeActions(gateway, thread, state))
+        except ForgeUnavailable as error:
+            pause = SLOW_FORGE_SECONDS if error.may_act_later else error.retry_after
+            news = Trouble(gateway.mask(str(error)), lasting=False, retry_after=pause)
+        except (ForgeError, Refusal) as error:
+            news = Trouble(gateway.mask(str(error)), lasting=True)
+        return Found(state.turn, news) if news else Tick()
+
+    thread, state, is_busy = await gateway.db.read(look)
+    if state.owed:
+        owed = state.owed[0]
+        match given := await run(state, lambda errands: errands.send(owed)):
+            case Tick():
+                given = Sent(owed)
+            case Found(what=Trouble(lasting=True) as refusal):
+                given = Sent(owed, refusal.reason)
+    else:
+        given = await run(state, lambda errands: _look(errands, state, is_busy))
+    decision = await tell(given)
+    if act := decision.act:
+        decision = await tell(await run(decision.state, lambda errands: errands.act(act)))
+    return decision.look_at
+
+
+async def _look(errands: ForgeActions, state: Delivery, is_busy: bool) -> News | None:
+    if state.stage in (*RUN_STAGES, "unconfirmed", "ended"):
+        return None
+    if state.stage == "inspecting":
+        return None if is_busy else await errands.inspect()
+    if state.stage == "checks":
+        return await errands.readiness()
+    if state.stage == "readback":
+        assert state.rules.readback
+        return await readback.look(state.rules.readback, errands.is_live)
+    return await errands.fetch_head()

@@ -1,0 +1,213 @@
+"""`/v1/rooms`: the operator's API for rooms."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, TypeVar
+
+import structlog
+from msgspec import Struct
+from sqlmodel import Session, col, func, select
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from forgebot.errors import Conflict, ForgeError, NotFound
+from forgebot.features.rooms import oversight, snapshot, views
+from forgebot.features.rooms.results import Json, brief
+from forgebot.features.rooms.room import Room, RoomReader
+from forgebot.gateway import Gateway
+from forgebot.http.bodies import MIB, read_json
+from forgebot.http.operator_request import OperatorRequest
+from forgebot.reports import Page
+from forgebot.store.database import Transaction
+from forgebot.store.room_tables import MemberRow, RoomMessageRow, RoomRow
+from forgebot.store.tables import RepoRow
+from forgebot.web import actions, api
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+MESSAGES = 50
+ON_THE_ROOM = {"pause": oversight.pause, "resume": oversight.resume, "close": oversight.close}
+ON_A_MEMBER: dict[str, Callable[[Room, str, str], None]] = {
+    "mute": partial(oversight.set_muted, True),
+    "unmute": partial(oversight.set_muted, False),
+    "remove": oversight.remove,
+}
+
+
+class _New(Struct, forbid_unknown_fields=True):
+    name: str
+    repo: str | None = None
+    approvals: list[str] = []
+
+
+class _Message(Struct, forbid_unknown_fields=True):
+    text: str
+    channel: str = ""
+    importance: Literal["info", "advisory", "steering", "interrupt"] = "info"
+
+
+class _Approvals(Struct, forbid_unknown_fields=True):
+    approvals: list[str]
+
+
+def routes() -> list[Route]:
+    one = "/v1/rooms/{room}"
+    return [
+        api.route("GET", "/v1/rooms", _list),
+        api.route("POST", "/v1/rooms", _create),
+        api.route("GET", one, _show),
+        api.route("POST", f"{one}/messages", _post),
+        api.route("POST", f"{one}/approvals", _set_approvals),
+        api.route("POST", f"{one}/secrets", _invite),
+        api.route("DELETE", f"{one}/secrets", _revoke),
+        api.route("DELETE", f"{one}/secrets/{{secret}}", _revoke),
+        *(api.route("POST", f"{one}/{verb}", partial(_direct, verb)) for verb in ON_THE_ROOM),
+        *(api.route("POST", f"{one}/{verb}", partial(_direct, verb)) for verb in ON_A_MEMBER),
+    ]
+
+
+async def act(visit: OperatorRequest, action: str, change: Callable[[Room, str], T]) -> T:
+    name, person = visit.text("room"), actions.person_of(visit)
+
+    def store(tx: Transaction) -> T:
+        room = Room(visit.gateway, tx, oversight.find(tx, name).id)
+        if room.row.status == "closed" and action != "revoke":
+            raise Conflict(f"The room {room.row.name} is closed. Create another.")
+        return change(room, person)
+
+    done = await _write(visit.gateway, store)
+    log.info("operator", action=f"room {action}", person=person, room=name)
+    return done
+
+
+async def _write(gateway: Gateway, change: Callable[[Transaction], T]) -> T:
+    try:
+        return await gateway.db.write(change)
+    except oversight.Invalid as error:
+        raise HTTPException(400, str(error)) from None
+
+
+async def direct(visit: OperatorRequest, verb: str) -> Json:
+    member = visit.text("member")
+
+    def change(room: Room, person: str) -> Json:
+        if verb in ON_THE_ROOM:
+            ON_THE_ROOM[verb](room, person)
+        else:
+            ON_A_MEMBER[verb](room, member, person)
+        return snapshot.heading(room.row)
+
+    return await act(visit, verb, change)
+
+
+def listing(db: Session, page: Page) -> Json:
+    order = col(RoomRow.open_name).is_(None), col(RoomRow.name), col(RoomRow.id)
+    rows, next_page = page.of(db, select(RoomRow).order_by(*order))
+    here = select(MemberRow.room_id, func.count()).where(MemberRow.status == "here")
+    counts = dict(db.exec(here.group_by(MemberRow.room_id)).all())
+    found = [snapshot.heading(row) | {"members": counts.get(row.id, 0)} for row in rows]
+    return {"rooms": found, "next_page": next_page}
+
+
+def report(scene: RoomReader, visit: OperatorRequest) -> Json:
+    """`before` and `channel` choose the messages."""
+    filters = [RoomMessageRow.seq < visit.number("before", 2**31 - 1, most=2**31 - 1)]
+    if channel := visit.text("channel"):
+        filters.append(RoomMessageRow.channel == channel)
+    found = views.latest(scene, MESSAGES + 1, *filters)
+    return snapshot.whole(scene) | {
+        "messages": [views.message(row) for row in found[-MESSAGES:]],
+        "hasEarlier": len(found) > MESSAGES,
+        "secrets": oversight.secrets(scene),
+    }
+
+
+async def _list(visit: OperatorRequest) -> Response:
+    page = visit.page(api.PAGE)
+    return JSONResponse(await visit.gateway.db.read(lambda db: listing(db, page)))
+
+
+async def _show(visit: OperatorRequest) -> Response:
+    gateway, name = visit.gateway, visit.text("room")
+    return JSONResponse(
+        await gateway.db.read(
+            lambda db: report(RoomReader(gateway, db, oversight.find(db, name)), visit)
+        )
+    )
+
+
+async def _create(visit: OperatorRequest) -> Response:
+    gateway, given = visit.gateway, await read_json(visit.request, _New, MIB)
+    person, repo_key = actions.person_of(visit), given.repo and await _repo(gateway, given.repo)
+
+    def store(tx: Transaction) -> Json:
+        repo = tx.get_one(RepoRow, repo_key) if repo_key else None
+        room = oversight.create(gateway, tx, given.name, repo)
+        if given.approvals:
+            oversight.require_approval(room, given.approvals, person)
+        return oversight.invite(room, "")
+
+    made = await _write(gateway, store)
+    log.info("operator", action="room create", person=person, room=made["name"])
+    return JSONResponse(made, 201)
+
+
+async def _repo(gateway: Gateway, given: str) -> tuple[str, str]:
+    given = given.strip().lower().rstrip("/").removesuffix(".git")
+    for name, table in gateway.settings.forges.items():
+        given = given.replace(f"{table.url.lower()}/", f"{name}:")
+    forge, _, name = given.rpartition(":")
+    forge = forge or (next(iter(gateway.forges)) if len(gateway.forges) == 1 else "")
+    if forge not in gateway.forges or "/" not in name or {"", ".", ".."} & set(name.split("/")):
+        known = ", ".join(gateway.forges)
+        raise HTTPException(400, f"Give the repository as FORGE:OWNER/NAME. The forges: {known}.")
+    try:
+        repo = await gateway.forges[forge].find_repo(name)
+        refusal = repo and await gateway.gates[forge].repo_refusal(repo)
+    except ForgeError as error:
+        raise HTTPException(502, gateway.mask(f"The forge cannot be asked: {error}")) from None
+    if repo is None:
+        raise NotFound(f"The bot sees no repository called {brief(name)} on {forge}.")
+    if refusal:
+        raise Conflict(f"{repo.name} can have no room: {refusal}.")
+    return forge, repo.id
+
+
+async def _direct(verb: str, visit: OperatorRequest) -> Response:
+    return JSONResponse(await direct(visit, verb))
+
+
+async def _post(visit: OperatorRequest) -> Response:
+    given = await read_json(visit.request, _Message, MIB)
+
+    def post(room: Room, person: str) -> int:
+        return oversight.post(room, person, given.text, given.channel, given.importance)
+
+    return JSONResponse({"seq": await act(visit, "post", post)}, 201)
+
+
+async def _set_approvals(visit: OperatorRequest) -> Response:
+    given = await read_json(visit.request, _Approvals, MIB)
+
+    def change(room: Room, person: str) -> list[str]:
+        oversight.require_approval(room, given.approvals, person)
+        return room.needs_approval
+
+    return JSONResponse({"approvals": await act(visit, "approvals", change)})
+
+
+async def _invite(visit: OperatorRequest) -> Response:
+    label = visit.text("label")
+    made = await act(visit, "invite", lambda room, _: oversight.invite(room, label))
+    return JSONResponse(made, 201)
+
+
+async def revoke(visit: OperatorRequest) -> int:
+    name = visit.text("secret")
+    return await act(visit, "revoke", lambda room, person: oversight.revoke(room, name, person))
+
+
+async def _revoke(visit: OperatorRequest) -> Response:
+    return JSONResponse({"revoked": await revoke(visit)})

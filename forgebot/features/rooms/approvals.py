@@ -1,0 +1,171 @@
+"""A member's request to take an action, put to people as a question."""
+
+import re
+
+import msgspec
+from msgspec import UNSET
+
+from forgebot.errors import Refusal
+from forgebot.features.rooms import globs, steering
+from forgebot.features.rooms.arguments import LONGEST_TEXT, RequestApproval
+from forgebot.features.rooms.results import Json, Result, RoomError, brief, listed
+from forgebot.features.rooms.room import Room, RoomReader, new_id
+from forgebot.runs import inbox
+from forgebot.services.questions import service
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.room_tables import ApprovalRow, MemberRow
+from forgebot.store.tables import RunRow
+
+MOST_PENDING = 10
+VALID_SECONDS = 86_400
+_SCOPE = re.compile(r"The push may change only `(\[[^`]+\])`\.\n")
+_OUTCOMES = {"Approve": "approved", "Reject": "rejected", "Edit": "edited"}
+_NEXT = {
+    "pending": "Do not act yet. Call request_approval with this approvalId, or do other work.",
+    "approved": "Go ahead.",
+    "rejected": "Do not take this action.",
+    "edited": "Follow the instruction instead. If that needs approval too, ask again.",
+    "cancelled": "Do not take this action. Ask again if you still need to.",
+}
+
+
+def shown(scene: RoomReader, row: ApprovalRow) -> Json:
+    return {
+        "approvalId": row.id,
+        "status": row.status,
+        "member": scene.member(row.member_id).name,
+        "action": row.action,
+        "details": row.details,
+        "question": row.question_id,
+        "decidedBy": row.decided_by,
+        "instruction" if row.status == "edited" else "remark": row.remark,
+    }
+
+
+def request(room: Room, me: MemberRow, given: RequestApproval) -> Result:
+    if given.approval_id:
+        row = room.find(ApprovalRow, given.approval_id, "approval")
+        if row.member_id != me.id:
+            problem = f"{row.id} is the request of {room.member(row.member_id).name}."
+            raise RoomError("not_yours", problem, "Make your own, with action and details.")
+    else:
+        row = _ask(room, me, given)
+    advice = _NEXT[row.status]
+    if row.status == "pending" and me.thread_id:
+        advice += " If you end your turn, the decision wakes you."
+    return Result(_outcome(row), shown(room, row), advice)
+
+
+def _outcome(row: ApprovalRow) -> str:
+    by = f" by {row.decided_by}" if row.decided_by else ""
+    remark = f" They say: {brief(row.remark, 4000)}" if row.remark else ""
+    return f"The request for {row.action} ({row.id}) is {row.status}{by}.{remark}"
+
+
+def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
+    if given.action is UNSET or not (details := room.plain(given.details)):
+        problem = "A new request takes action and details."
+        raise RoomError("bad_input", problem, "Give both, or the approvalId of an earlier one.")
+    files = [globs.tidy(room.plain(each)) for each in given.files]
+    if given.action == "git_push" and me.run_id:
+        details = f"{_scope_line(files)}\n\n{details}"
+    elif files:
+        details += f"\n\nFiles: {listed(files, 64)}"
+    pending = room.rows(ApprovalRow, member_id=me.id, status="pending")
+    for row in pending:
+        if (row.action, row.details) == (given.action, details):
+            return row
+    if len(pending) >= MOST_PENDING:
+        problem = f"You already wait for {MOST_PENDING} approvals."
+        raise RoomError("too_many", problem, "Call wait_for_update until some are decided.")
+    approval_id = new_id("appr")
+    sequel = inbox.sequel_of(room.db.get_one(RunRow, me.run_id)) if me.run_id else None
+    try:
+        question, _ = service.ask(
+            room.gateway,
+            room.tx,
+            f"{service.ROOM}{room.id}:{approval_id}",
+            f"{me.name}, in room {room.row.name}, asks to approve: {given.action}\n{details}\n\n"
+            "With Edit, say in a remark what to do instead.",
+            list(_OUTCOMES),
+            thread_id=me.thread_id,
+            run_id=me.run_id,
+            place=sequel.place if sequel else None,
+            takes_any_text=False,
+            channels=sequel.terms.channels if sequel else None,
+        )
+    except Refusal as error:
+        advice = "Call wait_for_update until some are answered."
+        raise RoomError("too_many", str(error), advice) from None
+    row = ApprovalRow(
+        id=approval_id,
+        room_id=room.id,
+        member_id=me.id,
+        question_id=question.id,
+        action=given.action,
+        details=details,
+        at=room.now,
+    )
+    room.tx.add(row)
+    room.tell(f"{me.name} asks to approve {row.action} ({row.id}): {brief(details)}", me)
+    return row
+
+
+def _scope_line(files: list[str]) -> str:
+    """It comes first, where the agent's own text can neither hide it nor pass for it."""
+    if not files:
+        return "No files are named, so the push may change any."
+    named = msgspec.json.encode(files).decode().replace("`", "\\u0060")
+    if len(named) > LONGEST_TEXT:
+        problem = f"The files take more than {LONGEST_TEXT:,} characters."
+        raise RoomError("too_long", problem, "Name folders or globs instead.")
+    return f"The push may change only `{named}`."
+
+
+def scope(row: ApprovalRow) -> list[str]:
+    """The patterns that a push is held to, read from what the person was shown. Empty is all."""
+    found = _SCOPE.match(row.details)
+    return msgspec.json.decode(found[1], type=list[str]) if found else []
+
+
+def decide(room: Room, approval_id: str, question: QuestionRow) -> None:
+    row = room.db.get_one(ApprovalRow, approval_id)
+    asker, is_answered = room.member(row.member_id), question.state == "answered"
+    row.status = _OUTCOMES[question.answer] if is_answered else "cancelled"
+    row.remark = question.remark if is_answered else question.answer
+    row.decided_by, row.decided_at = question.ended_by, room.now
+    to = [asker] if asker.status == "here" else []
+    text = f"{asker.name}: {_outcome(row)} {_NEXT[row.status]}"
+    row.told_seq = room.tell(text, to=to, importance="steering").seq
+    if asker.status == "left" and is_answered:
+        _wake(room, row)
+
+
+def wake_for_unheard(room: Room, member: MemberRow) -> None:
+    """For a run that ended just as its decision came."""
+    for row in room.rows(ApprovalRow, member_id=member.id):
+        is_news = row.status != "cancelled" and (row.decided_at or 0) > member.joined_at
+        if is_news and not (row.used_for or steering.has_heard(room.db, member, row.told_seq)):
+            _wake(room, row)
+
+
+def _wake(room: Room, row: ApprovalRow) -> None:
+    """The run that asked, since a later one of its thread may have had other terms."""
+    if run_id := service.find(room.db, row.question_id).run_id:
+        text = f"You asked for approval: {row.details}\n\n{_outcome(row)} {_NEXT[row.status]}"
+        inbox.follow_up(room.tx, run_id, f"room/{row.id}", row.decided_by or "", text)
+
+
+def withdraw(room: Room, member: MemberRow | None, reason: str, person: str) -> None:
+    """With no member, everyone's."""
+    for row in room.rows(ApprovalRow, status="pending"):
+        if member is None or row.member_id == member.id:
+            service.close(room.gateway, room.tx, row.question_id, reason, person)
+
+
+def for_push(scene: RoomReader, member: MemberRow, push: str) -> list[ApprovalRow]:
+    """One approval lets one push through, however often it is tried. The best to use come first."""
+    rows = scene.rows(ApprovalRow, member_id=member.id, action="git_push", status="approved")
+    valid = (row for row in rows if scene.now - (row.decided_at or 0) < VALID_SECONDS)
+    usable = (row for row in valid if row.used_for in (None, push))
+    return sorted(usable, key=lambda row: (row.used_for is None, not scope(row), row.at))

@@ -1,0 +1,224 @@
+"""One call of a tool, whichever way it came: who makes it, its transaction, and its wait."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from sqlmodel import Session
+
+from forgebot.features.rooms import keys, membership, messages, tools, waiting
+from forgebot.features.rooms.arguments import (
+    LONGEST_WAIT_MS,
+    Arguments,
+    JoinSession,
+    RequestApproval,
+    WaitForUpdate,
+)
+from forgebot.features.rooms.results import Json, Result, RoomError
+from forgebot.features.rooms.room import Room, topic
+from forgebot.features.rooms.tools import Tool
+from forgebot.gateway import Gateway
+from forgebot.runs import inbox
+from forgebot.store.database import StoreUnavailable, Transaction
+from forgebot.store.lookups import row_with
+from forgebot.store.room_tables import ApprovalRow, MemberRow
+from forgebot.store.tables import RunRow, ThreadRow
+
+
+@dataclass(frozen=True)
+class Visitor:
+    until_gone: Callable[[], Awaitable[object]]
+    """Returns when the client drops this request."""
+    run_id: str | None = None
+    key: str | None = None
+    """An outside client's. It opens nothing until the client joins with it."""
+
+
+@dataclass(frozen=True)
+class _Seat:
+    room_id: str
+    member_id: str
+    visitor: Visitor
+
+
+def _not_joined() -> RoomError:
+    advice = "Call join_session. Unless you are a forgebot run, it takes your user's secret."
+    return RoomError("not_joined", "You are not in a room.", advice)
+
+
+def member_for_run(gateway: Gateway, tx: Transaction, run_id: str) -> MemberRow | None:
+    """The room may be younger than the run."""
+    thread = tx.get_one(ThreadRow, tx.get_one(RunRow, run_id).thread_id)
+    run = inbox.state_of(thread).run
+    return membership.attend(gateway, tx, thread, run) if run and run.id == run_id else None
+
+
+class Calls:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._db = gateway, gateway.db
+        self.lobby = waiting.Lobby(gateway)
+
+    async def call(self, visitor: Visitor, name: str, given: Json) -> Result:
+        return await self.use(visitor, *tools.parse(name, given))
+
+    async def use(self, visitor: Visitor, tool: Tool, given: Arguments) -> Result:
+        await self.lobby.cursors_stored()
+        try:
+            if isinstance(given, JoinSession) and not visitor.run_id:
+                return await self._join(visitor, tool, given)
+            seat = await self._seat(visitor, given.session_id.strip())
+            if isinstance(given, WaitForUpdate):
+                return await self._wait(seat, tool, given)
+            if isinstance(given, RequestApproval):
+                return await self._await_approval(seat, tool, given)
+            return await self._carry_out(seat, tool, given)
+        except StoreUnavailable:
+            advice = "Nothing was changed. Call again in a moment."
+            raise RoomError("unavailable", "The database is unavailable.", advice) from None
+
+    async def hang_up(self, key: str) -> None:
+        """Its claims stand, and the next client to join under its name takes them over."""
+        if found := await self._db.read(lambda db: _by_key(db, key)):
+
+            def forget(tx: Transaction) -> None:
+                room = Room(self._gateway, tx, found.room_id)
+                if me := _by_key(tx, key):
+                    me.key_digest = me.listening_until = None
+                    room.touch()
+
+            await self._db.write(forget)
+
+    async def _seat(self, visitor: Visitor, session_id: str) -> _Seat:
+        if keys.is_a("member", session_id) and not visitor.run_id:
+            visitor, session_id = replace(visitor, key=session_id), ""
+        run_id, key = visitor.run_id, visitor.key
+
+        def look(db: Session) -> MemberRow | None:
+            me = _by_key(db, key) if key else membership.of_run(db, run_id)
+            # A run has no secret, but a guide may tell it to give one.
+            is_given = keys.is_a("room", session_id) if run_id else session_id
+            if me and is_given and keys.secret_of(db, session_id).room_id != me.room_id:
+                advice = "Leave sessionId out. Only an outside agent can switch, with join_session."
+                raise RoomError("wrong_room", "That secret is not of the room you are in.", advice)
+            return me
+
+        me = await self._db.read(look)
+        if me is None and run_id:
+            me = await self._db.write(lambda tx: member_for_run(self._gateway, tx, run_id))
+            if me is None:
+                raise RoomError("no_room", "This run is in no room.", "Work on without one.")
+        if me is None:
+            raise _not_joined()
+        return _Seat(me.room_id, me.id, visitor)
+
+    async def _carry_out(self, seat: _Seat, tool: Tool, given: Arguments) -> Result:
+        def change(tx: Transaction) -> Result:
+            room = Room(self._gateway, tx, seat.room_id)
+            me, run_id, key = room.member(seat.member_id), seat.visitor.run_id, seat.visitor.key
+            if me.status == "removed":
+                raise membership.removed()
+            if me.run_id != run_id or me.key_digest != (key and keys.digest(key)):
+                raise _not_joined()
+            if isinstance(given, JoinSession):
+                membership.describe(room, me, given)
+                if me.status == "left" and not tx.get_one(RunRow, run_id).ended_at:
+                    membership.enter(room, me)
+            if me.status != "here":
+                raise _not_joined()
+            return _answer(room, me, tool, given)
+
+        return await self._db.write(change)
+
+    async def _join(self, visitor: Visitor, tool: Tool, given: JoinSession) -> Result:
+        key = visitor.key or keys.new("member")
+        # In a read first, so that a stranger's guesses never hold up a writer.
+        secret, earlier = await self._db.read(
+            lambda db: (keys.secret_of(db, given.session_id), _by_key(db, key))
+        )
+
+        def change(tx: Transaction) -> Result:
+            switched = False
+            if earlier and earlier.room_id != secret.room_id:
+                old = Room(self._gateway, tx, earlier.room_id)
+                former = old.member(earlier.id)
+                if switched := former.status == "here":
+                    membership.depart(old, former, "left")
+                former.key_digest = None
+                tx.flush()
+            room = Room(self._gateway, tx, secret.room_id)
+            me = membership.join(
+                room, keys.secret_of(tx, given.session_id).id, keys.digest(key), given
+            )
+            result = _answer(room, me, tool, given)
+            if switched:
+                warning = "⚠ Room switch: you have left your earlier room, and your claims there."
+                result.summary = f"{warning}\n{result.summary}"
+            if not visitor.key:
+                result.data["memberKey"] = key
+                result.next_step = f"Give sessionId {key} in every call. It says who you are."
+            return result
+
+        return await self._db.write(change)
+
+    async def _wait(self, seat: _Seat, tool: Tool, given: WaitForUpdate) -> Result:
+        deadline = time.monotonic() + min(given.max_wait_ms, LONGEST_WAIT_MS) / 1000
+        with self._db.listen(topic(seat.room_id)) as changed, _hang_up(seat.visitor) as gone:
+            while True:
+                left = 0 if self._gateway.closing else max(deadline - time.monotonic(), 0)
+                given.max_wait_ms = int(left * 1000)
+                result = await self._carry_out(seat, tool, given)
+                if not (result.data["timedOut"] and given.max_wait_ms):
+                    return result
+                since = given.since = result.data["latestSeq"]
+                news = None
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(left):
+                        while not (news or self._gateway.closing):
+                            await changed.wait()
+                            changed.clear()
+                            news = await self.lobby.news(seat.room_id, since)
+                if gone.done():
+                    return result  # So that nothing counts as read.
+                if news and news.is_plain and seat.member_id not in news.concerned:
+                    return await self.lobby.deliver(news, seat.member_id)
+
+    async def _await_approval(self, seat: _Seat, tool: Tool, given: RequestApproval) -> Result:
+        with self._db.listen("questions") as changed, _hang_up(seat.visitor) as gone:
+            tool = tools.APPROVAL_AGAIN if given.approval_id else tool
+            result = await self._carry_out(seat, tool, given)
+            name = given.approval_id = result.data["approvalId"]
+            if result.data["status"] != "pending" or "interrupts" in result.data:
+                return result
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(given.max_wait_ms, LONGEST_WAIT_MS) / 1000):
+                    while not self._gateway.closing:
+                        await changed.wait()
+                        changed.clear()
+                        if await self._db.read(lambda db: db.get_one(ApprovalRow, name).decided_at):
+                            break
+            if gone.done():
+                return result
+        return await self._carry_out(seat, tools.APPROVAL_AGAIN, given)
+
+
+@contextmanager
+def _hang_up(visitor: Visitor) -> Iterator[asyncio.Future[object]]:
+    watcher = asyncio.ensure_future(visitor.until_gone())
+    try:
+        yield watcher
+    finally:
+        watcher.cancel()
+
+
+def _by_key(db: Session, key: str) -> MemberRow | None:
+    return row_with(db, MemberRow, key_digest=keys.digest(key))
+
+
+def _answer(room: Room, me: MemberRow, tool: Tool, given: Arguments) -> Result:
+    tools.admit(room, me, tool.kind)
+    result = tool.carry_out(room, me, given)
+    if tool.kind != "peek":
+        messages.add_interrupts(room, me, result)
+    return result

@@ -1,0 +1,148 @@
+"""The overseer's page."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from functools import partial
+
+from sqlmodel import Session
+from starlette.responses import Response
+from starlette.routing import Route
+
+from forgebot.errors import NotFound
+from forgebot.features.rooms import api, attachments, notes, oversight
+from forgebot.features.rooms.room import Room, RoomReader, topic
+from forgebot.http.operator_request import OperatorRequest
+from forgebot.reports import Report, questions
+from forgebot.services.questions import service
+from forgebot.store.database import StoreUnavailable, Transaction
+from forgebot.store.lookups import row_with
+from forgebot.store.room_tables import ApprovalRow, AttachmentRow
+from forgebot.web import pages, stream
+from forgebot.web.rendering import redirect
+
+ROOMS, RESOLVED_NOTES = 50, 5
+WATCH_SECONDS = 8
+"""The page fetches itself again while it can be seen. This often, that is written down."""
+
+
+def routes() -> list[Route]:
+    one, verbs = "/rooms/{room}", [*api.ON_THE_ROOM, *api.ON_A_MEMBER]
+    return [
+        pages.route("GET", "/rooms", "viewer", _list),
+        pages.route("GET", one, "viewer", _room),
+        pages.route("GET", f"{one}/stream", "viewer", partial(_stream, stream.Streams())),
+        pages.route("GET", f"{one}/attachments/{{id}}", "viewer", _attachment),
+        pages.route("POST", f"{one}/post", "admin", _post),
+        pages.route("POST", f"{one}/approvals", "admin", _set_approvals),
+        pages.route("POST", f"{one}/approvals/{{id}}", "admin", _decide),
+        pages.route("POST", f"{one}/revoke/{{secret}}", "admin", _revoke),
+        *(pages.route("POST", f"{one}/{verb}", "admin", partial(_direct, verb)) for verb in verbs),
+    ]
+
+
+async def _list(visit: OperatorRequest) -> Response:
+    page = visit.page(ROOMS)
+    return await pages.show(visit, "rooms", lambda db: api.listing(db, page))
+
+
+async def _room(visit: OperatorRequest) -> Response:
+    gateway, name = visit.gateway, visit.text("room")
+    row = await gateway.db.read(lambda db: oversight.find(db, name))
+
+    def note_watcher(tx: Transaction) -> None:
+        room = Room(gateway, tx, row.id)
+        room.row.watched_at, room.row.watched_seq = room.now, room.row.seq
+
+    def look(db: Session) -> Report:
+        scene = RoomReader(gateway, db, oversight.find(db, row.id))
+        shown = api.report(scene, visit)
+        asked = [service.find(db, each["question"]) for each in shown["approvals"]]
+        return shown | {
+            "questions": [questions.one(db, gateway, question) for question in asked],
+            "resolved": notes.listing(scene, resolved=True, most=RESOLVED_NOTES),
+            "actions": oversight.ACTIONS,
+            "fixed": scene.policy.room_approvals,
+            "image_type": attachments.image_type,
+            "stream": f"/rooms/{row.id}/stream?after={scene.row.seq}",
+        }
+
+    is_due = row.watched_seq < row.seq or time.time() - (row.watched_at or 0) > WATCH_SECONDS
+    # Agents ask in order to know whether a decision can come, which a viewer cannot give.
+    if is_due and visit.visitor and visit.visitor.role == "admin":
+        await gateway.db.write(note_watcher)
+    return await pages.show(visit, "room", look)
+
+
+async def _stream(streams: stream.Streams, visit: OperatorRequest) -> Response:
+    gateway, name, after = visit.gateway, visit.text("room"), visit.number("after", 0, least=0)
+    room_id = (await gateway.db.read(lambda db: oversight.find(db, name))).id
+
+    async def events() -> AsyncGenerator[str, None]:
+        assert visit.visitor
+        with gateway.db.listen(topic(room_id)) as changed, suppress(StoreUnavailable):
+            yield ": connected\n\n"
+            if await gateway.db.read(lambda db: oversight.find(db, room_id).seq) > after:
+                changed.set()
+            while not gateway.closing and await visit.access.is_current(visit.visitor):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), stream.HEARTBEAT_SECONDS)
+                is_news = changed.is_set()
+                changed.clear()
+                yield "data: {}\n\n" if is_news else ": still here\n\n"
+                await asyncio.sleep(stream.REST_SECONDS)
+
+    return streams.serve(visit, events())
+
+
+async def _attachment(visit: OperatorRequest) -> Response:
+    room, name = visit.text("room"), visit.text("id")
+    row = await visit.gateway.db.read(
+        lambda db: row_with(db, AttachmentRow, room_id=oversight.find(db, room).id, id=name)
+    )
+    if row is None:
+        raise NotFound("This attachment is no longer on record.")
+    return attachments.response(row)
+
+
+def _back(visit: OperatorRequest, room_id: str) -> Response:
+    return redirect(visit, f"/rooms/{room_id}")
+
+
+async def _direct(verb: str, visit: OperatorRequest) -> Response:
+    return _back(visit, (await api.direct(visit, verb))["id"])
+
+
+async def _post(visit: OperatorRequest) -> Response:
+    def post(room: Room, person: str) -> str:
+        oversight.post(room, person, visit.form.get("text", ""), visit.form.get("channel", ""))
+        return room.id
+
+    return _back(visit, await api.act(visit, "post", post))
+
+
+async def _set_approvals(visit: OperatorRequest) -> Response:
+    def change(room: Room, person: str) -> str:
+        oversight.require_approval(room, [a for a in oversight.ACTIONS if a in visit.form], person)
+        return room.id
+
+    return _back(visit, await api.act(visit, "approvals", change))
+
+
+async def _decide(visit: OperatorRequest) -> Response:
+    name, choice, text = visit.text("id"), visit.form.get("choice", ""), visit.form.get("text", "")
+
+    def decide(room: Room, person: str) -> str:
+        if not (row := row_with(room.db, ApprovalRow, room_id=room.id, id=name)):
+            raise NotFound("This request is no longer on record.")
+        service.choose(room.gateway, room.tx, row.question_id, choice, room.plain(text), person)
+        return room.id
+
+    return _back(visit, await api.act(visit, "decide", decide))
+
+
+async def _revoke(visit: OperatorRequest) -> Response:
+    await api.revoke(visit)
+    name = visit.text("room")
+    return _back(visit, (await visit.gateway.db.read(lambda db: oversight.find(db, name))).id)

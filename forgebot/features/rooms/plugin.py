@@ -1,0 +1,140 @@
+"""Where rooms meet runs, questions and the forge."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from sqlmodel import Session, col, select
+from starlette.routing import BaseRoute
+
+from forgebot.errors import GONE, ForgeError
+from forgebot.features.rooms import api, approvals, claims, guide, membership, mirror, pages, pushes
+from forgebot.features.rooms.doors import MemberRoutes
+from forgebot.features.rooms.room import Room, RoomReader, of_repo
+from forgebot.forges.model import Event, StateChanged
+from forgebot.gateway import GatewayPlugin
+from forgebot.model import effects as fx
+from forgebot.model.inputs import Message
+from forgebot.model.run_options import RunOptions
+from forgebot.proxy.incoming_push import IncomingPush, PushChecker
+from forgebot.runs import inbox
+from forgebot.services.questions import service
+from forgebot.store.database import Transaction
+from forgebot.store.lookups import row_with, rows_with
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.room_tables import MemberRow, RoomMessageRow, RoomRow
+from forgebot.store.tables import ThreadRow
+
+MIRROR_SWEEP_SECONDS = 3600
+
+
+class Rooms(GatewayPlugin, PushChecker):
+    @cached_property
+    def _doors(self) -> MemberRoutes:
+        return MemberRoutes(self.gateway)
+
+    @cached_property
+    def _checker(self) -> pushes.Checker:
+        return pushes.Checker()
+
+    def start(self) -> None:
+        self.gateway.engine.handle("room", self._keep)
+        self.gateway.engine.handle("mirrors", self._drop_mirrors, local=True)
+        self.gateway.engine.wake("mirrors:")
+
+    async def _drop_mirrors(self, _: str) -> float:
+        """Each gateway has its own, and only one of them sees a room close."""
+        data_dir = self.gateway.settings.server.data_dir
+        kept = await asyncio.to_thread(mirror.rooms_in, data_dir)
+        in_use = select(RoomRow.id).where(RoomRow.status != "closed")
+        for room_id in kept - await self.gateway.db.read(lambda db: set(db.exec(in_use))):
+            await asyncio.to_thread(mirror.remove, data_dir, room_id)
+        return time.time() + MIRROR_SWEEP_SECONDS
+
+    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        soon = select(RoomRow.id, RoomRow.due_at).where(col(RoomRow.due_at) <= until)
+        return [(f"room:{room_id}", at or 0) for room_id, at in db.exec(soon)]
+
+    async def _keep(self, room_id: str) -> float | None:
+        def expire(tx: Transaction) -> RoomRow:
+            claims.expire(room := Room(self.gateway, tx, room_id))
+            return room.row
+
+        row = await self.gateway.db.write(expire)
+        if row.status == "closed":
+            await asyncio.to_thread(mirror.remove, self.gateway.settings.server.data_dir, room_id)
+        return row.due_at
+
+    def routes(self) -> Sequence[BaseRoute]:
+        return [*self._doors.public(), *api.routes(), *pages.routes()]
+
+    def internal_routes(self) -> Sequence[BaseRoute]:
+        return self._doors.internal()
+
+    def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect]) -> None:
+        for effect in effects:
+            if isinstance(effect, fx.RecordRun) and effect.ended:
+                membership.run_ended(self.gateway, tx, effect.run)
+            elif isinstance(effect, fx.RecordRun) and effect.run.session:
+                membership.attend(self.gateway, tx, thread, effect.run)
+
+    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
+        if me := membership.of_run(db, thread.run):
+            scene = RoomReader(self.gateway, db, db.get_one(RoomRow, me.room_id))
+            yield from guide.for_a_run(me.name, scene.needs_approval, scene.row.status)
+
+    def tool_servers(self, db: Session, thread: ThreadRow) -> Iterable[str]:
+        return ["room"] if membership.of_run(db, thread.run) else []
+
+    async def check_push(self, push: IncomingPush) -> str | None:
+        return await self._checker.objection(push)
+
+    def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> None:
+        if inbox.will_reset(thread, message):
+            # A decision would bring back the conversation that is to be forgotten.
+            for me in rows_with(tx, MemberRow, thread_id=thread.id):
+                room = Room(self.gateway, tx, me.room_id)
+                approvals.withdraw(room, me, "The thread was reset.", message.author.login)
+
+    def answered(self, tx: Transaction, question: QuestionRow) -> None:
+        if question.asker.startswith(service.ROOM):
+            _, room_id, approval_id = question.asker.split(":")
+            approvals.decide(Room(self.gateway, tx, room_id), approval_id, question)
+
+    async def on_forge_event(self, forge: str, event: Event, *, polled: bool) -> None:
+        """Tells the room how the review of a run's pull request has ended."""
+        subject, gateway = event.subject, self.gateway
+        if not isinstance(event, StateChanged) or subject.place.kind != "pull" or subject.is_open:
+            return
+
+        def look(db: Session) -> tuple[MemberRow, str, str] | None:
+            room = of_repo(db, forge, event.repo.id)
+            alias = inbox.alias_of(db, forge, subject.place) if room else None
+            if not (room and alias):
+                return None
+            me = row_with(db, MemberRow, room_id=room.id, thread_id=alias.thread_id)
+            key = f"{room.id}/pull/{alias.number}/{alias.closed_at}"
+            return (
+                (me, alias.ref, key) if me and not row_with(db, RoomMessageRow, key=key) else None
+            )
+
+        if not (found := await gateway.db.read(look)):
+            return
+        me, ref, key = found
+        try:
+            merged = (await gateway.forges[forge].code.pull(subject.place)).merged_as
+        except ForgeError as error:
+            if error.status not in GONE:
+                raise
+            merged = None
+
+        def tell(tx: Transaction) -> None:
+            room = Room(gateway, tx, me.room_id)
+            if look(tx):
+                author = room.member(me.id)
+                how = "was merged" if merged else "was closed without being merged"
+                text = f"The pull request {ref} of {author.name} {how}."
+                room.tell(text, to=[author] if author.status == "here" else [], key=key)
+
+        await gateway.db.write(tell)

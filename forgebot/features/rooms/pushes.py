@@ -1,0 +1,158 @@
+"""Holds a run's push, and an outside agent's commit, to the room's claims and approvals."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
+
+from sqlmodel import Session
+from starlette.concurrency import run_in_threadpool
+
+from forgebot.features.rooms import approvals, globs, keys, membership, mirror
+from forgebot.features.rooms.calls import member_for_run
+from forgebot.features.rooms.results import listed
+from forgebot.features.rooms.room import Room, RoomReader, of_repo
+from forgebot.proxy.incoming_push import IncomingPush
+from forgebot.store.database import Transaction
+from forgebot.store.room_tables import MemberRow
+
+MOST_STEPS = 20_000_000
+_PAUSED = "the room is paused. Call its wait_for_update, and push when it is resumed"
+_UNAPPROVED = (
+    "a push needs a person's approval in this room. Call the room's request_approval with the "
+    "action git_push and the files that it changes, and push again once it is approved"
+)
+_NOBODY_TO_ASK = (
+    "a push here needs approval, and this run is in no open room in which to ask. Say so in your "
+    "answer: the next run can ask"
+)
+
+
+@dataclass(frozen=True)
+class Held:
+    pattern: str
+    holder: str
+
+
+def held_by_others(scene: RoomReader, me: MemberRow | None) -> list[Held]:
+    return [
+        Held(row.pattern, scene.member(row.member_id).name)
+        for row in scene.claims()
+        if row.exclusive and not (me and row.member_id == me.id)
+    ]
+
+
+def blocked(paths: Iterable[str], held: Sequence[Held]) -> list[tuple[str, Held]]:
+    matcher = globs.Matcher(MOST_STEPS)
+    first = ((p, next((h for h in held if matcher.covers(h.pattern, p)), None)) for p in paths)
+    return [(path, claim) for path, claim in first if claim]
+
+
+def _beyond(paths: Iterable[str], scope: Sequence[str]) -> list[str]:
+    covers = globs.Matcher(MOST_STEPS).covers
+    return [path for path in paths if scope and not any(covers(each, path) for each in scope)]
+
+
+@dataclass(frozen=True)
+class _Demands:
+    """What a room asks of a push, at one moment."""
+
+    room_id: str | None = None
+    refusal: str | None = None
+    held: Sequence[Held] = ()
+    scopes: dict[str, list[str]] = field(default_factory=dict)
+    """Of the approvals that it could use, by their ids."""
+
+
+def _digest(push: IncomingPush) -> str:
+    return keys.digest(" ".join(sorted(f"{update.ref}={update.new}" for update in push.updates)))
+
+
+def _demands(db: Session, push: IncomingPush) -> _Demands:
+    gateway, grant = push.caller.gateway, push.caller.grant
+    me = membership.of_run(db, push.caller.session.run_id)
+    row = of_repo(db, grant.forge, grant.repo_id)
+    policy = gateway.policy(db, grant.forge, grant.repo_id)
+    if row is None:
+        # Closing the room must not open the gate that the config has set.
+        is_gated = (policy.room or me) and "git_push" in policy.room_approvals
+        return _Demands(refusal=_NOBODY_TO_ASK if is_gated else None)
+    if not (row.is_named or me or policy.room):
+        return _Demands()
+    if row.status == "paused":
+        return _Demands(refusal=_PAUSED)
+    scene = RoomReader(gateway, db, row)
+    is_gated = "git_push" in scene.needs_approval
+    usable = approvals.for_push(scene, me, _digest(push)) if me and is_gated else []
+    scopes = {each.id: approvals.scope(each) for each in usable}
+    return _Demands(row.id, None, held_by_others(scene, me), scopes)
+
+
+class Checker:
+    def __init__(self) -> None:
+        self._turns = WeakValueDictionary[str, asyncio.Lock]()
+
+    async def objection(self, push: IncomingPush) -> str | None:
+        db, paths = push.caller.gateway.db, list[str]()
+        demands = await db.read(lambda session: _demands(session, push))
+        if demands.room_id and (demands.held or any(demands.scopes.values())):
+            paths = sorted(await self._changed(push, demands.room_id))
+            # That can take minutes, in which claims come and go.
+            demands = await db.read(lambda session: _demands(session, push))
+        if (room_id := demands.room_id) is None:
+            return demands.refusal
+        hits = await run_in_threadpool(blocked, paths, demands.held)
+        strays = {
+            name: await run_in_threadpool(_beyond, paths, scope)
+            for name, scope in demands.scopes.items()
+            if not (scope and any(update.deletes for update in push.updates))
+        }
+        return await db.write(lambda tx: _decide(tx, push, room_id, hits, strays))
+
+    async def _changed(self, push: IncomingPush, room_id: str) -> set[str]:
+        if not (updates := [update for update in push.updates if not update.deletes]):
+            return set()
+        forge, pack = push.caller.forge, await push.pack()
+        folder = mirror.folder_of(push.caller.gateway.settings.server.data_dir, room_id)
+        # Waiting here takes no thread. Nor does the work take one of those that look up names.
+        async with self._turns.setdefault(room_id, asyncio.Lock()):
+            home = await forge.repo(push.caller.grant.repo_id)
+            remotes = {"origin": await forge.git_access(home)}
+            if push.repo.id != home.id:
+                remotes["fork"] = await forge.git_access(push.repo)
+            return await run_in_threadpool(
+                mirror.changed_paths, folder, remotes, home.default_branch, updates, pack
+            )
+
+
+def _decide(
+    tx: Transaction,
+    push: IncomingPush,
+    room_id: str,
+    hits: Sequence[tuple[str, Held]],
+    strays: dict[str, list[str]],
+) -> str | None:
+    """`strays` has, for each approval, the changed paths that it does not cover."""
+    gateway, run_id = push.caller.gateway, push.caller.session.run_id
+    room, me = Room(gateway, tx, room_id), member_for_run(gateway, tx, run_id)
+    me = me if me and me.room_id == room_id else None
+    if room.row.status == "paused":
+        return _PAUSED
+    if hits:
+        what = listed([f"{room.line(path)} (held by {claim.holder})" for path, claim in hits])
+        room.tell(f"A push of run {me.name if me else run_id} was refused: {what}.", me)
+        return (
+            f"another member of the room holds what this push changes: {what}. Call the "
+            "room's request_handoff and push once it is released, or undo that change"
+        )
+    if "git_push" not in room.needs_approval:
+        return None
+    if me is None or me.status == "removed":
+        return _NOBODY_TO_ASK
+    usable = [row for row in approvals.for_push(room, me, _digest(push)) if row.id in strays]
+    if fitting := next((row for row in usable if not strays[row.id]), None):
+        fitting.used_for = _digest(push)
+        return None
+    if usable:
+        return f"what was approved does not cover {listed(strays[usable[-1].id])}, so {_UNAPPROVED}"
+    return _UNAPPROVED

@@ -1,0 +1,148 @@
+"""An event, whatever its source, and how outside text becomes one. No I/O."""
+
+import hashlib
+import re
+from collections.abc import Collection
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from forgebot.errors import ForgebotError
+from forgebot.forges.model import RepoEvent
+from forgebot.intake.cleaning import clean
+
+LARGEST_EVENT = 256 * 1024
+DEEPEST_DATA = 32
+LONGEST = {"id": 500, "type": 200, "subject": 500}
+LONGEST_FORGE_TEXT = 100_000
+MOST_LINES = 1000
+PLAIN_LINE = "output"
+
+
+class BadEvent(ForgebotError):
+    pass
+
+
+class Event(Struct, frozen=True, kw_only=True):
+    """It is stored."""
+
+    source: str
+    """Empty for one of `emit` that names none."""
+    id: str
+    type: str
+    subject: str = ""
+    data: Any = None
+    more: dict[str, Any] = {}
+    """Whatever else its sender wrote."""
+    depth: int = 0
+    """How many events led up to it."""
+    printed: bool = False
+    """A command printed it, and its source is that rule."""
+    happened: RepoEvent | None = None
+
+    def as_json(self) -> str:
+        shown = {"source": self.source, "id": self.id, "type": self.type, "subject": self.subject}
+        extra = {key: value for key, value in self.more.items() if key not in shown}
+        return msgspec.json.encode({**shown, "data": self.data, **extra}).decode()
+
+
+def parse(text: bytes | str) -> Any:
+    try:
+        return msgspec.json.decode(text.decode("utf-8-sig") if isinstance(text, bytes) else text)
+    except (ValueError, RecursionError) as error:
+        raise BadEvent(f"expected JSON in UTF-8 ({error})") from None
+
+
+def from_json(given: Any, source: str) -> Event:
+    if not isinstance(given, dict):
+        raise BadEvent('expected an object: {"id", "type", "subject", "data"}')
+    if _is_deeper(given, DEEPEST_DATA + 1):
+        raise BadEvent(f"data is nested more than {DEEPEST_DATA} deep")
+    words = {field: _word(field, given.get(field)) for field in LONGEST}
+    for field in ("id", "type"):
+        if not words[field]:
+            raise BadEvent(f"{field} is missing")
+    more = {key: value for key, value in given.items() if key not in (*LONGEST, "data")}
+    return Event(
+        source=source,
+        id=words["id"],
+        type=words["type"],
+        subject=words["subject"],
+        data=given.get("data"),
+        more=more,
+    )
+
+
+def _word(field: str, value: Any) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int | float | None):
+        raise BadEvent(f"{field} must be text or a number")
+    text = "" if value is None else str(value).strip()
+    if len(text) > LONGEST[field] or re.search("[\0-\x1f\x7f]", text):
+        raise BadEvent(f"{field} takes one line of up to {LONGEST[field]} characters")
+    return text
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper(each, levels - 1) for each in inner)
+
+
+def from_forge(forge: str, happened: RepoEvent) -> Event:
+    subject, check = happened.subject, happened.check
+    place = subject.place
+    data = {
+        "repo": happened.repo.name,
+        "number": place.number,
+        "title": " ".join(clean(subject.title).split()) if place.exists else "",
+        "url": subject.url,
+        "actor": happened.actor and happened.actor.login,
+        "text": clean(happened.text[:LONGEST_FORGE_TEXT]),
+        "label": happened.label,
+        "assignee": happened.assignee,
+        "merged": happened.merged,
+        "commit": happened.commit,
+        "check": check and {"name": check.name, "summary": check.summary, "url": check.url},
+    }
+    ref = f"{forge}:{happened.repo.name}#{place.number}"
+    return Event(
+        source=forge,
+        id=happened.key,
+        type=happened.type,
+        subject=ref if place.exists else f"checks of {subject.title}",
+        data={key: value for key, value in data.items() if value},
+        happened=msgspec.structs.replace(happened, text=""),
+    )
+
+
+class Printed(Struct):
+    events: list[Event] = []
+    digests: list[str] = []
+    """Of the lines that have no id."""
+    complaints: list[str] = []
+
+
+def from_output(output: str, source: str, before: Collection[str], run: str) -> Printed:
+    """A line without an id counts when the last output lacked it: it tells of a change."""
+    found = Printed()
+    lines = output.removeprefix("\ufeff").split("\n")
+    numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]
+    if len(numbered) > MOST_LINES:
+        found.complaints.append(f"{len(numbered):,} lines; only the first {MOST_LINES:,} count")
+    for number, line in numbered[:MOST_LINES]:
+        try:
+            if len(line.encode()) > LARGEST_EVENT:
+                raise BadEvent(f"longer than {LARGEST_EVENT:,} bytes")
+            given = parse(line) if line[0] == "{" else {"data": line}
+            digest = hashlib.sha256(line.encode()).hexdigest()[:16]
+            has_id = given.get("id") not in (None, "")
+            filled = {"type": PLAIN_LINE} | given | ({} if has_id else {"id": f"{run}-{digest}"})
+            event = from_json(filled, source)
+        except BadEvent as error:
+            found.complaints.append(f"line {number}: {error}")
+            continue
+        found.digests += [] if has_id else [digest]
+        found.events += [event] if has_id or digest not in before else []
+    return found

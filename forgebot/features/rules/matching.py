@@ -1,0 +1,70 @@
+"""Which rules take an event. No I/O."""
+
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+
+from forgebot.config.rules import Rule
+from forgebot.config.settings import Settings
+from forgebot.features.rules.events import Event
+from forgebot.reports import names
+
+DEEPEST_CHAIN = 5
+
+
+def watching(settings: Settings, forge: str, repo_names: Collection[str]) -> list[Rule]:
+    """A renamed repository has two names."""
+    return [
+        rule
+        for rule in settings.rules
+        if rule.when.source == forge
+        and any(fnmatchcase(name.lower(), settings.repo_of(rule)[1]) for name in repo_names)
+    ]
+
+
+def takers(settings: Settings, event: Event, repo_names: Collection[str] = ()) -> list[Rule]:
+    if not (happened := event.happened):
+        return [
+            r for r in settings.rules if _hears(settings, r, event) and r.when.takes(event.type)
+        ]
+    return [
+        rule
+        for rule in watching(settings, event.source, repo_names)
+        if rule.when.takes(event.type)
+        and _is_among(happened.label, rule.when.labels)
+        and _is_among(happened.assignee, rule.when.assignees)
+    ]
+
+
+def _is_among(name: str, wanted: Collection[str]) -> bool:
+    return not (name and wanted) or name.lower() in wanted
+
+
+def _hears(settings: Settings, rule: Rule, event: Event) -> bool:
+    when = rule.when
+    if when.cron:
+        return False
+    if when.source in settings.forges:
+        # Only the operator can play a forge.
+        is_there = not is_elsewhere(settings, rule, event)
+        return not event.printed and event.source in ("", when.source) and is_there
+    return not (when.source and event.source) or when.source == event.source
+
+
+def played(settings: Settings, rule: Rule, event: Event) -> names.Ref | None:
+    """The issue that the operator's event names, for a rule that listens to a forge."""
+    urls = {forge: table.url for forge, table in settings.forges.items()}
+    return names.parse(event.subject, urls) if rule.when.source in urls else None
+
+
+def is_elsewhere(settings: Settings, rule: Rule, event: Event) -> bool:
+    if not (ref := played(settings, rule, event)):
+        return False
+    return rule not in watching(settings, ref.forge or rule.when.source or "", [ref.repo])
+
+
+def group_limit(settings: Settings, rule: Rule) -> int | None:
+    """A group has the least `parallel` of its rules, and one place if none gives any."""
+    if not rule.group:
+        return rule.parallel
+    given = [other.parallel for other in settings.rules if other.group == rule.group]
+    return min(filter(None, given), default=1)

@@ -1,0 +1,120 @@
+"""Rules on top of runs."""
+
+import time
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from sqlmodel import Session, select
+from starlette.routing import BaseRoute
+
+from forgebot.config.rule_checks import FORGE_TYPES
+from forgebot.features.rules import (
+    dispatch,
+    events,
+    jobs,
+    matching,
+    reports,
+    results,
+    starting,
+    timetable,
+)
+from forgebot.features.rules.routes import routes
+from forgebot.forges.model import Event, Repo, RepoEvent
+from forgebot.gateway import GatewayPlugin
+from forgebot.model.effects import Effect
+from forgebot.reports import Report
+from forgebot.store.database import Transaction
+from forgebot.store.rule_tables import JobRow, RuleRow
+from forgebot.store.tables import ForgeRow, RepoRow, ThreadRow
+
+# A forge's clock is known to the second, and its stamps are cut to one.
+CLOCK_DOUBT_SECONDS = 2
+
+
+class Rules(GatewayPlugin):
+    def start(self) -> None:
+        gateway, engine = self.gateway, self.gateway.engine
+        # By each gateway's own rules, which it has just read. An event's key makes it count once.
+        engine.handle("cron", self._tick, local=True)
+        engine.wake("cron:")
+        if not gateway.dry_run:
+            engine.handle("rules", self._dispatch)
+            engine.handle("rule_job", partial(starting.start, gateway))
+
+    async def _tick(self, _: str) -> float | None:
+        def tick(tx: Transaction) -> float | None:
+            tx.wake(jobs.DISPATCH)
+            return timetable.tick(self.gateway.settings, tx, time.time())
+
+        return await self.gateway.db.write(tick)
+
+    async def _dispatch(self, _: str) -> float | None:
+        gateway = self.gateway
+        return await gateway.db.write(
+            lambda tx: dispatch.dispatch(gateway.settings, tx, time.time())
+        )
+
+    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        if not self.gateway.settings.rules:
+            return
+        for row in timetable.rows(db).values():
+            times = (row.cron_at, row.paused_until) if row.since else ()
+            yield from (("cron:", at) for at in times if at and at <= until)
+        for job_id in db.exec(select(JobRow.id).where(JobRow.state == "starting")):
+            yield f"rule_job:{job_id}", 0
+        if db.exec(select(JobRow.id).where(JobRow.state == "waiting").limit(1)).first():
+            yield jobs.DISPATCH, 0
+
+    def routes(self) -> Sequence[BaseRoute]:
+        return routes()
+
+    def problems(self, db: Session) -> Iterable[Report]:
+        return reports.problems(db, self.gateway.settings)
+
+    async def event_types(self, forge: str, repo: Repo) -> Collection[str]:
+        settings = self.gateway.settings
+        if not any(rule.when.source == forge for rule in settings.rules):
+            return ()
+        names = await self.gateway.db.read(lambda db: _names(db, forge, repo))
+        rules = matching.watching(settings, forge, names)
+        return [kind for kind in FORGE_TYPES if any(rule.when.takes(kind) for rule in rules)]
+
+    async def on_forge_event(self, forge: str, event: Event, *, polled: bool) -> None:
+        gateway = self.gateway
+        if not (
+            isinstance(event, RepoEvent) and event.type in await self.event_types(forge, event.repo)
+        ):
+            return
+        # Whoever could push to the default branch caused its checks.
+        refusal = event.actor and await gateway.gates[forge].user_refusal(event.actor)
+        told = events.from_forge(forge, event)
+
+        def store(tx: Transaction) -> None:
+            rules = matching.takers(gateway.settings, told, _names(tx, forge, event.repo))
+            rules = [r for r in rules if not (polled and _predates(tx, forge, event, r.name))]
+            allowed = [rule for rule in rules if rule.anyone or not refusal]
+            note = f"{event.actor.login}: {refusal}" if event.actor and allowed != rules else ""
+            if rules:
+                settings, now, strange = gateway.settings, time.time(), bool(refusal)
+                jobs.accept(settings, tx, told, allowed, now, note=note, by_stranger=strange)
+
+        await gateway.db.write(store)
+
+    def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
+        return bool(self.gateway.settings.rules) and results.drop_queued(tx, thread)
+
+    def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[Effect]) -> None:
+        results.follow(self.gateway, tx, thread, effects, time.time())
+
+
+def _names(db: Session, forge: str, repo: Repo) -> list[str]:
+    row = db.get(RepoRow, (forge, repo.id))
+    return [repo.name, row.allowed_as] if row else [repo.name]
+
+
+def _predates(db: Session, forge: str, event: RepoEvent, rule: str) -> bool:
+    """Polls overlap, and look a day back for checks. A new rule must not act on that past."""
+    row, polls = db.get(RuleRow, rule), db.get_one(ForgeRow, forge)
+    ahead = (polls.poll_floor or 0) - (polls.polled_at or 0)
+    since = row.since if row and row.since else time.time()
+    return event.at < since + ahead - CLOCK_DOUBT_SECONDS

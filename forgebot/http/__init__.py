@@ -1,0 +1,1 @@
+"""What the public and the internal listener share: request bodies and sign-in."""

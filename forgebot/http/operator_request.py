@@ -1,0 +1,102 @@
+"""One request of an operator, and the checks that it passes before a handler sees it."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from urllib.parse import parse_qsl, urlsplit
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from aaau.client import BridgeError, BridgeRefused
+from forgebot.errors import Conflict, NotFound
+from forgebot.gateway import Gateway
+from forgebot.http.auth import Access, Role, Visitor, same
+from forgebot.http.bodies import read_body
+from forgebot.reports import Page
+
+LARGEST_FORM = 16_384
+LARGEST_PAGE = 1000
+LONGEST_VALUE = 2000
+
+
+class OperatorRequest:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.gateway: Gateway = request.app.state.gateway
+        self.access: Access = request.app.state.access
+        self.visitor: Visitor | None = None
+        self.form: dict[str, str] = {}
+
+    async def admit(self, needed: Role | None) -> None:
+        """With no role needed, as for signing in, only the request's origin is checked."""
+        if needed:
+            self.visitor = await self.access.visitor(self.request)
+            if self.visitor is None:
+                challenge = {"WWW-Authenticate": "Bearer"}
+                raise HTTPException(401, "This needs the admin or viewer token.", challenge)
+            if needed == "admin" and self.visitor.role != "admin":
+                raise HTTPException(403, "The viewer token may look, but not act.")
+        by_bearer = self.visitor and not self.visitor.session
+        if self.request.method in ("GET", "HEAD") or by_bearer:
+            return
+        if not self._is_from_our_page():
+            advice = "If this page is behind a proxy, set public_url to its address."
+            raise HTTPException(403, f"That request came from another site. {advice}")
+        body = await read_body(self.request, LARGEST_FORM)
+        self.form = dict(parse_qsl(body.decode(errors="replace")))
+        given = self.form.get("csrf", "")
+        if self.visitor and not same(given, self.access.form_token(self.visitor)):
+            raise HTTPException(403, "That form is out of date. Reload the page and try again.")
+
+    def _is_from_our_page(self) -> bool:
+        headers = self.request.headers
+        if site := headers.get("sec-fetch-site"):
+            return site in ("same-origin", "none")
+        # Over plain HTTP, browsers send only the origin.
+        public = urlsplit(self.gateway.settings.server.public_url or "")
+        ours = (headers.get("host"), public.netloc or None)
+        return "origin" not in headers or headers["origin"].partition("://")[2] in ours
+
+    def text(self, name: str) -> str:
+        """From the path or the query."""
+        value: str = self.request.path_params.get(name) or self.request.query_params.get(name, "")
+        if len(value) > LONGEST_VALUE or "\0" in value:
+            raise HTTPException(400, f"{name} takes up to {LONGEST_VALUE} characters, and no NUL.")
+        return value.strip()
+
+    def choice(self, name: str, choices: Sequence[str]) -> str | None:
+        value = self.text(name).lower()
+        if value and value not in choices:
+            raise HTTPException(400, f"{name} must be one of {', '.join(choices)}.")
+        return value or None
+
+    def number(self, name: str, default: int, least: int = 1, most: int = 10**9) -> int:
+        return whole_number(name, self.text(name) or str(default), least, most)
+
+    def page(self, size: int) -> Page:
+        return Page(self.number("page", 1), min(self.number("limit", size), LARGEST_PAGE))
+
+
+Handler = Callable[[OperatorRequest], Awaitable[Response]]
+
+
+def whole_number(name: str, given: str, least: int, most: int) -> int:
+    is_number = given.isascii() and given.isdecimal() and len(given) < 20
+    if not (is_number and least <= int(given) <= most):
+        raise HTTPException(400, f"{name} must be a whole number from {least} to {most}.")
+    return int(given)
+
+
+@contextmanager
+def as_http_errors(gateway: Gateway) -> Iterator[None]:
+    try:
+        yield
+    except NotFound as error:
+        raise HTTPException(404, gateway.mask(str(error))) from None
+    except Conflict as error:
+        raise HTTPException(409, gateway.mask(str(error))) from None
+    except BridgeError as error:
+        is_gone = isinstance(error, BridgeRefused) and error.code == "unknown_session"
+        lead = "The bridge no longer has it" if is_gone else "The bridge cannot be asked"
+        raise HTTPException(404 if is_gone else 502, f"{lead}: {error}") from None

@@ -1,0 +1,59 @@
+"""Finds the `Happened` events that some layer wants, and asks the forge for no others."""
+
+from collections.abc import Sequence
+
+import structlog
+
+from forgebot.errors import ForgeError
+from forgebot.forges.model import Cursor, Event, Repo, RepoEvent, StateChanged, Webhook
+from forgebot.forges.watcher import ACTS, CHECK_FAILED, PollHint, openings
+from forgebot.gateway import Gateway
+
+log = structlog.get_logger()
+
+OVERLAP_SECONDS = 60
+CHECKS_WATCHED_SECONDS = 86_400
+"""No listing shows that a check has ended, so they are asked for, this long after a change."""
+
+
+async def in_delivery(
+    gateway: Gateway, forge: str, webhook: Webhook, events: Sequence[Event]
+) -> list[RepoEvent | PollHint]:
+    found: list[RepoEvent | PollHint] = []
+    for opened in openings(events):
+        found += [opened] if opened.type in await _wanted(gateway, forge, opened.repo) else []
+    lead = gateway.forges[forge].watcher.lead(webhook)
+    return [*found, lead] if lead else found
+
+
+async def in_poll(
+    gateway: Gateway, forge: str, repo: Repo, events: Sequence[Event], before: Cursor, after: Cursor
+) -> list[RepoEvent | PollHint]:
+    """Leads are followed later, each by itself, so that one that fails holds up no mention."""
+    if not (wanted := await _wanted(gateway, forge, repo)):
+        return []
+    since = int(max(before.since - OVERLAP_SECONDS, before.floor))
+    found: list[RepoEvent | PollHint] = [e for e in openings(events, since) if e.type in wanted]
+    for event in events:
+        lead = PollHint(place=event.subject.place, acts=ACTS, since=since, polled_at=after.since)
+        found += [lead] if isinstance(event, StateChanged) and lead.types & wanted else []
+    if CHECK_FAILED in wanted:
+        since = int(max(before.since - CHECKS_WATCHED_SECONDS, before.floor))
+        try:
+            found += await gateway.forges[forge].watcher.failures(repo, since)
+        except ForgeError as error:
+            reason = gateway.mask(str(error))
+            log.warning("checks not read", forge=forge, repo=repo.name, error=reason)
+    return found
+
+
+async def follow(gateway: Gateway, forge: str, lead: PollHint) -> list[RepoEvent]:
+    adapter = gateway.forges[forge]
+    repo = await adapter.repo(lead.place.repo_id)
+    return await adapter.watcher.follow(repo, lead, await _wanted(gateway, forge, repo))
+
+
+async def _wanted(gateway: Gateway, forge: str, repo: Repo) -> set[str]:
+    if await gateway.gates[forge].repo_refusal(repo):
+        return set()
+    return {kind for plugin in gateway.plugins for kind in await plugin.event_types(forge, repo)}

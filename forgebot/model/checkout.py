@@ -1,0 +1,97 @@
+"""Decides what a session checks out, and what it may push."""
+
+import hashlib
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from forgebot.config.settings import Policy
+from forgebot.errors import Refusal
+from forgebot.forges.model import Bot, Head, Place, Repo
+from forgebot.model.grant import ForkBranch, Grant
+from forgebot.model.run_options import PLAIN, RunOptions
+from forgebot_agents.wire import Checkout
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """What the forge says of a run's repository and pull request."""
+
+    forge: str
+    forge_url: str
+    bot: Bot
+    repo: Repo
+    number: int
+    place: Place
+    location: str
+    head: Head | None = None
+    """Of the pull request on which the run was asked for."""
+    head_holder: Repo | None = None
+    """The repository of that head, if the bot may push there."""
+    is_open: bool = True
+    seen_commit: str | None = None
+    home_head: Head | None = None
+    """Of the pull request that the thread began on."""
+    terms: RunOptions = PLAIN
+    advice: tuple[str, ...] = ()
+
+
+def plan(
+    source: Source, policy: Policy, thread_id: str, generation: int, gateway_url: str
+) -> tuple[Grant, Checkout]:
+    repo, head, proxy = source.repo, source.head, f"{gateway_url}/git/"
+    # A companion pull request holds the stranger's code too, so the thread's origin counts.
+    foreign = [h for h in (head, source.home_head) if h and h.repo_id != repo.id]
+    if foreign and not policy.sandbox:
+        raise Refusal("A pull request from a fork runs only in the sandbox, which is off here.")
+    grant, apart = _grant(source, policy, thread_id, proxy), source.terms.apart
+    read_only_head = head if head and not grant.head_branch else None
+    if not (source.is_open or foreign or apart):
+        read_only_head = None  # Its branch is merged or gone, so new work starts afresh.
+    doubted = foreign[0] if foreign else head if source.terms.wary else None
+    checkout = Checkout(
+        workspace=f"{thread_id}-apart" if apart else thread_id,
+        disposable=apart,
+        generation=generation,
+        cache=f"{source.forge}-{hashlib.sha256(repo.id.encode()).hexdigest()[:16]}",
+        remote=_remote(proxy, repo),
+        forge_url=f"{source.forge_url}/",
+        proxy_url=proxy,
+        forge_ssh_urls=(repo.ssh_url.removesuffix(f"{repo.name}.git"),) if repo.ssh_url else (),
+        default_branch=repo.default_branch,
+        branch=grant.head_branch or grant.own_branch,
+        source_ref=read_only_head.ref if read_only_head else None,
+        commit=(source.seen_commit or read_only_head.commit) if read_only_head else None,
+        trusted_branch=doubted.base_branch if doubted else None,
+        author_name=source.bot.account.login,
+        author_email=source.bot.email,
+    )
+    return grant, checkout
+
+
+def _grant(source: Source, policy: Policy, thread_id: str, proxy: str) -> Grant:
+    repo, head, terms = source.repo, source.head, source.terms
+    holder = None if terms.apart else source.head_holder
+    branch = head.branch if head and holder and head.branch != holder.default_branch else None
+    fork = None
+    if branch and holder and holder.id != repo.id:
+        remote = _remote(proxy, holder)
+        fork = ForkBranch(repo_id=holder.id, repo_name=holder.name, branch=branch, remote=remote)
+    return Grant(
+        forge=source.forge,
+        repo_id=repo.id,
+        repo_name=repo.name,
+        default_branch=repo.default_branch,
+        place=source.place,
+        number=source.number,
+        head_branch=None if fork else branch,
+        fork=fork,
+        companion_base=head.base_branch if head and not branch and source.is_open else None,
+        read_repos=tuple(policy.read_repos),
+        job=None if source.number else f"job-{thread_id}",
+        access="none" if terms.commands else terms.access,
+        advice=source.advice,
+    )
+
+
+def _remote(proxy: str, repo: Repo) -> str:
+    return f"{proxy}{quote(repo.name)}.git"

@@ -1,0 +1,40 @@
+"""The only place that decides what happens in a thread. No I/O, and no clock of its own."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from forgebot.model.effects import Effect
+from forgebot.model.facts import Facts
+from forgebot.model.inputs import CaughtUp, Input, Message
+from forgebot.model.machine import messages, schedule, sessions
+from forgebot.model.machine.step import Step
+from forgebot.model.state import ThreadState
+
+
+@dataclass(frozen=True)
+class Decision:
+    state: ThreadState
+    effects: list[Effect]
+    look_again_at: float | None
+    wants_slot: bool
+
+
+def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decision:
+    # A copy, made many times as fast as `deepcopy` makes one.
+    step = Step(msgspec.json.decode(msgspec.json.encode(state), type=ThreadState), facts)
+    schedule.follow_clock(step)
+    for given in inputs:
+        if isinstance(given, Message):
+            messages.receive(step, given)
+        elif isinstance(given, CaughtUp):
+            step.drop_passing()
+        else:
+            sessions.hear(step, given)
+    schedule.advance(step)
+    if run := step.state.run:
+        run.silence = facts.silence if run.launched and not run.outcome else None
+        if run != state.run:
+            step.publish(run)
+    return Decision(step.state, step.effects, schedule.next_look(step), step.wants_slot)

@@ -1,0 +1,153 @@
+"""Which agent works, what it is handed, and what follows when it ends."""
+
+import uuid
+from collections.abc import Sequence
+
+from forgebot.model import effects as fx
+from forgebot.model import wording
+from forgebot.model.machine import limits
+from forgebot.model.machine.step import Step
+from forgebot.model.state import Attempt, Handoff, Request, Run
+from forgebot_agents import wire
+
+HANDOFFS_KEPT = 3
+ANSWERED_KEPT = 50
+
+
+def choose_agent(step: Step, run: Run) -> str | None:
+    """The first of the sequence that can work. The run remembers why the others cannot."""
+    for agent in run.sequence:
+        cooldown = step.cooldowns.get(agent)
+        if agent not in step.facts.steers:
+            run.unlaunchable[agent] = "It is no longer configured."
+        elif agent in step.facts.lacking:
+            run.unlaunchable[agent] = wording.NOT_ON_HOST
+        elif run.unlaunchable.get(agent) == wording.NOT_ON_HOST:
+            del run.unlaunchable[agent]
+        if agent in run.unlaunchable:
+            run.skipped[agent] = wording.unlaunchable(run.unlaunchable[agent])
+        elif cooldown and cooldown.until > step.now:
+            run.skipped[agent] = wording.resting(agent, cooldown)
+        else:
+            run.skipped.pop(agent, None)
+            return agent
+    return None
+
+
+def resume_time(step: Step, run: Run) -> float | None:
+    """When the first agent is back, if any will come back by itself."""
+    waiting = (agent for agent in run.sequence if agent not in run.unlaunchable)
+    return min((step.cooldowns[agent].until for agent in waiting), default=None)
+
+
+def fail_for_want_of_agents(step: Step, run: Run) -> None:
+    reasons = "\n".join(f"{agent}: {detail}" for agent, detail in run.unlaunchable.items())
+    step.fail(run, step.state.joined, "No agent could be started.", reasons)
+
+
+def begin(step: Step, run: Run, session: str) -> None:
+    agent = choose_agent(step, run)
+    if agent is None:
+        if resume_time(step, run) is None:
+            fail_for_want_of_agents(step, run)
+        else:
+            step.end_session(run, "No agent is available for now.")
+        return
+    conversation = step.conversations.get(agent)
+    requests = step.state.joined
+    # After a takeover the conversation goes on, so what it already holds is not said again.
+    known = agent if run.handed_back and conversation else None
+    unheard = [request for request in requests if not known or request.heard_by != known]
+    is_successor = run.agent not in (None, agent)
+    brief = fx.Brief(
+        _hand_over(run, requests),
+        _excerpts(unheard),
+        tuple(run.handoffs),
+        run.handed_back or (is_successor and bool(run.held_by)),
+        tuple(text for text, by in run.answered.items() if by != agent),
+        step.state.has_moved and not run.terms.apart,
+    )
+    step.state.has_moved &= run.terms.apart
+    run.attempts += 1
+    run.attempt = Attempt(number=run.attempts, agent=agent, resumed=conversation is not None)
+    run.agent, run.handed_back = agent, False
+    if conversation:
+        run.conversations[agent] = conversation
+    run.sequence = list(dict.fromkeys([agent, *run.sequence]))
+    step.emit(fx.StartAttempt(session, run.id, run.attempts, agent, conversation, brief))
+    step.note("attempt", f"{agent} {'resumes its conversation' if conversation else 'starts'}")
+
+
+def deliver(step: Step, run: Run, session: str, requests: Sequence[Request]) -> None:
+    brief = fx.Brief(_hand_over(run, requests), _excerpts(requests))
+    step.emit(fx.Steer(session, run.attempts, brief))
+
+
+def _hand_over(run: Run, requests: Sequence[Request]) -> str:
+    run.prompts += 1
+    prompt_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run.id}/{run.prompts}"))
+    for request in requests:
+        request.prompt = prompt_id
+        if request.id != run.opener and request.author.login not in run.steered_by:
+            run.steered_by.append(request.author.login)
+    return prompt_id
+
+
+def _excerpts(requests: Sequence[Request]) -> tuple[fx.Excerpt, ...]:
+    return tuple(fx.Excerpt(r.texts, r.id not in r.texts, r.crashes > 0) for r in requests)
+
+
+def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnCompleted) -> None:
+    requests = [request for request in step.state.in_flight if request.prompt in turn.prompts]
+    if not requests:
+        return
+    places = [
+        request.place for request in requests if not (request.answered or request.terms.quiet)
+    ]
+    answer = turn.answer.strip()
+    if answer:
+        step.note("answer", answer)
+    step.say(f"answer:{requests[0].id}", places, answer or wording.no_answer(attempt.agent))
+    step.settle(requests, "done", answer)
+    run.handoffs.clear()
+    run.answered |= {text: attempt.agent for request in requests for text in request.texts}
+    for text in list(run.answered)[1:-ANSWERED_KEPT]:
+        del run.answered[text]
+    cooldown = step.cooldowns.get(attempt.agent)
+    if cooldown and cooldown.until <= step.now:
+        step.set_cooldown(attempt.agent, None)
+
+
+def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> None:
+    state, agent, ending = step.state, attempt.agent, end.ending
+    summary = f"{agent} {wording.ENDINGS[ending]}."
+    step.note("attempt", f"{summary}\n{end.detail}".strip())
+    in_turn, in_flight = state.in_turn, state.in_flight
+    step.close_attempt(run, ending)
+    if end.account and ending != "launch":
+        run.handoffs.append(Handoff(agent=agent, ending=ending, account=end.account))
+        del run.handoffs[:-HANDOFFS_KEPT]
+    if ending == "launch":
+        run.unlaunchable[agent] = end.detail
+    elif ending in limits.FIRST_BACKOFF:
+        before = step.cooldowns.get(agent)
+        step.set_cooldown(agent, limits.cooldown(ending, end.reset_at, before, step.now))
+    elif ending == "crash" and not attempt.took_a_prompt and agent in run.died_at_start:
+        run.unlaunchable[agent] = f"It crashed twice as it started.\n{end.detail}".strip()
+    elif ending == "crash":
+        run.died_at_start += [] if attempt.took_a_prompt else [agent]
+        crashed(step, run, in_flight, agent, end.detail)
+    elif ending == "lost_conversation" and attempt.resumed:
+        step.conversations.pop(agent, None)
+        run.conversations.pop(agent, None)
+        run.forgetful.append(agent)
+    elif in_turn:
+        step.fail(run, in_turn, summary, end.detail)
+
+
+def crashed(step: Step, run: Run, requests: Sequence[Request], who: str, detail: str) -> None:
+    """Each request gets one more try, flagged as possibly half done."""
+    for request in requests:
+        request.crashes += 1
+    if hopeless := [request for request in requests if request.crashes > 1]:
+        step.fail(run, hopeless, f"{who} crashed, and this was the second try.", detail)

@@ -1,0 +1,41 @@
+"""A run that has commands in place of an agent."""
+
+import shlex
+
+from msgspec.structs import replace
+
+from forgebot.model import effects as fx
+from forgebot.model.machine.step import Step
+from forgebot.model.state import Outcome, Run
+from forgebot_agents import wire
+
+
+def begin(step: Step, run: Run, session: str) -> None:
+    if step.state.in_flight:
+        return
+    run.executed = []
+    for request in step.state.joined:
+        request.prompt, request.taken = session, True
+    order = wire.Execute(commands=run.terms.commands, captures=run.terms.captures)
+    texts = [text for request in step.state.joined for text in request.texts]
+    step.emit(fx.Instruct(session, order, texts[-1] if texts and order.captures else None))
+
+
+def executed(step: Step, run: Run, result: wire.Executed) -> None:
+    requests = step.state.in_flight
+    if not (requests and run.terms.commands):
+        return
+    command = shlex.join(run.terms.commands[len(run.executed)])
+    run.executed.append(replace(result, text=""))
+    summary = f"{command} exited with {result.status}."
+    if result.status:
+        step.fail(run, requests, f"A command exited with {result.status}.", _shown(command, result))
+        return
+    step.note("attempt", f"{summary}\n{result.detail}".strip())
+    if len(run.executed) == len(run.terms.commands):
+        step.settle(requests, "done", result.text)
+        step.end_run(run, Outcome("done"))
+
+
+def _shown(command: str, result: wire.Executed) -> str:
+    return f"$ {command}\n{result.detail}"

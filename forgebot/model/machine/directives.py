@@ -1,0 +1,88 @@
+"""`@bot /word`."""
+
+from forgebot.model import effects as fx
+from forgebot.model import status, wording
+from forgebot.model.inputs import Message
+from forgebot.model.machine.step import Step
+from forgebot.model.state import Outcome, Request
+
+
+def obey(step: Step, message: Message, request: Request) -> None:
+    word = message.directive or ""
+    action = _ACTIONS.get(word)
+    reply = action(step, request) if action else _help(step, request, word)
+    step.note("command", f"/{word} from {message.author.login}")
+    if reply and message.origin != "operator":
+        step.say(f"reply:{message.id}", [request.place], reply)
+    if request not in step.state.requests:
+        step.emit(fx.Settle(message.id, "done", None))
+
+
+def _stop(step: Step, request: Request) -> str | None:
+    state, run = step.state, step.state.run
+    dropped = len(state.requests) + step.facts.stopped
+    state.muted = True
+    step.settle(state.requests, "cancelled")
+    if run and not run.outcome:
+        step.end_run(run, Outcome("cancelled", f"Stopped by {request.author.login}."))
+        if request.place == run.place:
+            return None
+        dropped = max(dropped, 1)
+    return wording.STOPPED if dropped else wording.NOTHING_TO_STOP
+
+
+def _retry(step: Step, request: Request) -> str | None:
+    state, run = step.state, step.state.run
+    if run and run.phase == "waiting" and run.skipped:
+        for agent in run.sequence:
+            step.set_cooldown(agent, None)
+        return wording.TRYING_NOW
+    if state.requests:
+        return wording.STILL_AT_WORK
+    if state.last_request is None:
+        return wording.NOTHING_TO_RETRY
+    last = state.last_request
+    request.texts, request.terms = last.texts, last.terms
+    request.agent = request.agent or last.agent
+    if last.place:
+        request.place, request.head = last.place, last.head
+    state.requests.append(request)
+    return None
+
+
+def _reset(step: Step, request: Request) -> str | None:
+    state = step.state
+    if state.requests or (state.run and not state.run.outcome):
+        return wording.stop_before_reset(step.facts.handle)
+    state.generation += 1
+    state.conversations.clear()
+    return wording.FORGOTTEN
+
+
+def _shell(step: Step, request: Request) -> str | None:
+    state = step.state
+    run = state.run or step.open_run(request)
+    if (run.terms.apart and not run.session) or run.terms.commands:
+        return wording.NO_SHELL_NOW
+    if run.session and (run.phase != "starting" or run.outcome):
+        return status.how_to_take_over(run, step.facts)
+    run.shell_for = request.author.login
+    return None if request.place == run.place else wording.SHELL_OPENING
+
+
+def _status(step: Step, request: Request) -> str | None:
+    return status.on_request(step.state, step.facts)
+
+
+def _help(step: Step, request: Request, unknown: str | None = None) -> str | None:
+    return wording.commands(step.facts.handle, step.facts.more_commands, unknown)
+
+
+_ACTIONS = {
+    "stop": _stop,
+    "retry": _retry,
+    "reset": _reset,
+    "shell": _shell,
+    "status": _status,
+    "help": _help,
+}

@@ -1,0 +1,143 @@
+"""Which messages a thread takes, and which run each belongs to."""
+
+from forgebot.model import effects as fx
+from forgebot.model import wording
+from forgebot.model.inputs import Message
+from forgebot.model.machine import directives
+from forgebot.model.machine.step import Step
+from forgebot.model.run_options import PLAIN
+from forgebot.model.state import Request, Run
+
+MAX_OPEN_REQUESTS = 200
+
+
+def receive(step: Step, message: Message) -> None:
+    state = step.state
+    if any(request.id == message.id for request in state.requests):
+        return
+    if not _is_heard(step, message):
+        step.emit(fx.Settle(message.id, "ignored", None, message.terms))
+        return
+    step.emit(fx.Settle(message.id, "open", None))
+    place = message.place or (state.run.place if state.run else step.facts.home)
+    if message.remark:
+        step.emit(fx.React(message.id, place, message.remark))
+    _count(step, message)
+    request = Request(
+        id=message.id,
+        texts=(message.id,),
+        author=message.author,
+        place=place,
+        url=message.url,
+        agent=message.agent,
+        head=message.head,
+        terms=message.terms,
+        follows=message.follows,
+        typed_in=step.run_id if message.origin == "terminal" else None,
+    )
+    if message.taken is not None:
+        step.say(f"reply:{message.id}", [place] if message.taken else [], message.taken)
+        if message.directive and message.remark:
+            _note_address(step, message)
+        step.note("command", f"From {message.author.login}:", quoting=message.id)
+        step.emit(fx.Settle(message.id, "done", None))
+        return
+    if refusal := _refusal(step, message):
+        step.say(f"reply:{message.id}", [place], refusal)
+        step.note("refusal", refusal, quoting=message.id)
+        step.emit(fx.Settle(message.id, "failed", None, message.terms, refusal))
+        return
+    if message.directive:
+        directives.obey(step, message, request)
+    else:
+        state.requests.append(request)
+    if message.addressed and message.directive in (None, "retry") and not message.is_own:
+        _note_address(step, message)
+    enlist(step)
+
+
+def _note_address(step: Step, message: Message) -> None:
+    step.state.muted = False
+    if message.author.id not in step.state.addressed_by:
+        step.state.addressed_by.append(message.author.id)
+
+
+def _is_heard(step: Step, message: Message) -> bool:
+    state, policy = step.state, step.facts.policy
+    if message.terms.passing:
+        run, earlier = state.run, message.follows
+        is_live = run and earlier and run.id == earlier.run_id and not run.outcome
+        # They must leave room in the queue for people.
+        return bool(is_live) and len(state.requests) < MAX_OPEN_REQUESTS // 2
+    if message.origin == "check":
+        # One past the cap is heard, so that the thread is told. The rest would only feed a loop.
+        return not state.muted and state.fix_rounds <= policy.ci_fix_rounds
+    if message.origin == "program" and state.unattended > policy.max_unattended_runs:
+        return False
+    if message.addressed or message.taken is not None:
+        return True
+    if state.muted or policy.replies == "mentions" or message.origin == "program":
+        return False
+    # A reply cannot steer a run that works apart, and it must not start one in its stead.
+    if any(not work.terms.apart for work in (state.run, *state.requests) if work):
+        return True
+    follows = policy.replies == "follow" and message.is_open
+    return follows and message.author.id in state.addressed_by
+
+
+def _count(step: Step, message: Message) -> None:
+    state = step.state
+    if message.origin in ("program", "check"):
+        state.unattended += 1
+        state.fix_rounds += message.origin == "check"
+    elif message.origin != "step" and not message.terms.passing:
+        state.unattended = state.fix_rounds = 0
+
+
+def _refusal(step: Step, message: Message) -> str | None:
+    state, facts = step.state, step.facts
+    if message.terms.passing:
+        return None
+    if message.unproven:
+        return wording.UNPROVEN_EDIT
+    if message.origin == "check" and state.fix_rounds > facts.policy.ci_fix_rounds:
+        return wording.checks_still_fail(facts.policy.ci_fix_rounds)
+    if message.origin != "step" and state.unattended > facts.policy.max_unattended_runs:
+        return wording.unattended_too_long(facts.policy.max_unattended_runs)
+    if message.agent and message.agent not in facts.steers:
+        return wording.unknown_agent(message.agent, facts.steers, facts.handle)
+    if len(state.requests) >= MAX_OPEN_REQUESTS and not message.directive:
+        return wording.queue_full(MAX_OPEN_REQUESTS, facts.handle)
+    return None
+
+
+def enlist(step: Step) -> None:
+    """Open a run if one is due, and add to it the requests that fit."""
+    state = step.state
+    if state.run is None and state.requests:
+        step.open_run(state.requests[0])
+    run = state.run
+    # While a person has the controls, messages wait for what that person decides.
+    if run is None or run.outcome or run.phase == "held":
+        return
+    for request in state.requests:
+        if not request.joined and _fits(run, request):
+            request.joined = True
+            step.note("message", f"From {request.author.login}:", quoting=request.texts[0])
+            if request.agent and run.phase == "waiting":
+                run.sequence = list(dict.fromkeys([request.agent, *run.sequence]))
+
+
+def _fits(run: Run, request: Request) -> bool:
+    if request.id == run.opener:
+        return True
+    if run.terms.commands:
+        return False
+    if request.typed_in == run.id or (request.follows and request.follows.run_id == run.id):
+        return True
+    if run.terms.apart or request.terms != PLAIN:
+        return False
+    # A request for another agent goes next, unless no agent is at work to be cut off.
+    if request.agent is None or run.phase == "waiting":
+        return True
+    return request.agent == (run.attempt.agent if run.attempt else run.sequence[0])

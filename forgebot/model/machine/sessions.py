@@ -1,0 +1,181 @@
+"""What a run makes of the news from its session."""
+
+from forgebot.model import effects as fx
+from forgebot.model import inputs, wording
+from forgebot.model.machine import attempts, commands
+from forgebot.model.machine.step import Step
+from forgebot.model.state import Outcome, Run
+from forgebot.retry import backoff
+from forgebot_agents import wire
+
+STARTS_TRIED = 2
+FALSE_START_SECONDS = 3
+_PREPARATION_FAILURES = {
+    "sandbox": "The sandbox could not be set up, so no agent was started.",
+    "checkout": "The checkout failed.",
+    "setup": "The repository's setup command failed.",
+}
+
+
+def hear(step: Step, news: inputs.SessionInput) -> None:
+    run = step.state.run
+    if isinstance(news, inputs.Replied):
+        _replied(step, news)
+        return
+    if run is None or news.session != run.session:
+        return
+    match news:
+        case inputs.Launched() | inputs.Reported(event=wire.Hello()):
+            if not run.launched:
+                run.launched, run.launch_delays = True, 0
+                run.started_at = run.started_at or step.now
+                if step.state.host not in (None, step.facts.host) and not step.facts.is_renamed:
+                    _moved(step, run, news.session)
+                step.state.host, step.state.last_session = step.facts.host, news.session
+                step.emit(fx.MarkLaunched(news.session))
+        case inputs.LaunchFailed() if not run.launched:
+            _launch_failed(step, run, news)
+        case inputs.SessionEnded():
+            _session_ended(step, run, news)
+        case inputs.Reported():
+            _reported(step, run, news)
+
+
+def _moved(step: Step, run: Run, session: str) -> None:
+    """Conversations are files on the old host, so every agent starts as a successor does."""
+    state = step.state
+    state.conversations.clear()
+    run.conversations.clear()
+    run.handoffs.clear()
+    run.answered = dict.fromkeys(run.answered, "")
+    state.has_moved = True
+    old, new = state.host or "", step.facts.host
+    text = wording.moved(old, step.facts.departure, new, is_return=new in state.hosts_left)
+    state.hosts_left = sorted({*state.hosts_left, old} - {new})
+    step.note("session", text)
+    step.say(f"moved:{session}", [] if run.terms.quiet else [run.place], text)
+
+
+def _replied(step: Step, reply: inputs.Replied) -> None:
+    run = step.state.run
+    is_current = run is not None and run.session == reply.session
+    requests = step.state.in_turn if is_current else []
+    unanswered = [request for request in requests if not request.answered]
+    places = [request.place for request in unanswered or requests[-1:]]
+    step.say(f"reply:{reply.key}", places or [run.place if run else step.facts.home], reply.text)
+    step.note("answer", reply.text)
+    for request in requests:
+        request.answered = True
+
+
+def _launch_failed(step: Step, run: Run, failure: inputs.LaunchFailed) -> None:
+    if failure.lasting:
+        step.fail(run, step.state.joined, "The run could not be started.", failure.reason)
+    else:
+        _delay(step, run, failure.reason)
+
+
+def _delay(step: Step, run: Run, reason: str) -> None:
+    """The trouble is not the request's, so it waits for as long as that lasts."""
+    step.leave_session(run)
+    run.launch_delays += 1
+    run.reason, run.not_before = reason, step.now + backoff(run.launch_delays, 1, 30)
+
+
+def _session_ended(step: Step, run: Run, end: inputs.SessionEnded) -> None:
+    phase, in_flight = run.phase, step.state.in_flight
+    if phase == "starting" and end.with_bridge:
+        _delay(step, run, end.detail)
+        return
+    if phase == "starting" and not end.killed_by:
+        _false_start(step, run, "The runner ended before it was ready.", end.detail)
+        if run.session:
+            step.leave_session(run)
+        return
+    if phase != "ending":
+        step.note("session", f"The session was lost. {end.detail}".strip())
+        step.close_attempt(run, "cancelled" if end.killed_by else "crash")
+        if end.killed_by:
+            step.settle(step.state.joined, "cancelled")
+            step.end_run(run, Outcome("cancelled", f"Its session was killed by {end.killed_by}."))
+        else:
+            attempts.crashed(step, run, in_flight, "The session", end.detail)
+    step.leave_session(run)
+
+
+def _false_start(step: Step, run: Run, summary: str, detail: str) -> None:
+    """No agent has seen the request, so trying again is free."""
+    run.false_starts += 1
+    if run.false_starts >= STARTS_TRIED:
+        step.fail(run, step.state.joined, summary, detail)
+        return
+    step.note("session", f"{summary}\n{detail}".strip())
+    step.end_session(run, summary)
+    run.reason = f"{summary} It will be tried again."
+    run.not_before = step.now + FALSE_START_SECONDS
+
+
+def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
+    state = step.state
+    match event := news.event:
+        case wire.Spent():
+            step.emit(fx.AddUsage(run.id, event.attempt, event.usage))
+        case wire.Conversing() if run.generation == state.generation:
+            run.conversations[event.agent] = step.conversations[event.agent] = event.conversation
+            if not run.terms.apart:
+                state.last_agent = event.agent
+        case _ if run.phase == "ending":
+            pass
+        case wire.Prepared() if run.phase == "starting":
+            run.phase, run.commit, run.false_starts = "working", run.commit or event.head, 0
+        case wire.PreparationFailed(step="checkout") if run.phase == "starting":
+            _false_start(step, run, _PREPARATION_FAILURES[event.step], event.detail)
+        case wire.PreparationFailed():
+            step.fail(run, state.joined, _PREPARATION_FAILURES[event.step], event.detail)
+        case wire.Executed():
+            commands.executed(step, run, event)
+        case wire.TakenOver() if not run.terms.commands:
+            step.close_attempt(run, "takeover")
+            hold(step, run, news.typist or "a person")
+        case wire.HandedBack() if run.phase == "held":
+            _handed_back(step, run, event)
+        case wire.Taken() | wire.TurnCompleted() | wire.AttemptEnded():
+            _progress(step, run, event)
+
+
+def _progress(
+    step: Step, run: Run, event: wire.Taken | wire.TurnCompleted | wire.AttemptEnded
+) -> None:
+    attempt = run.attempt
+    if attempt is None or attempt.number != event.attempt:
+        return
+    match event:
+        case wire.Taken():
+            attempt.took_a_prompt = True
+            for request in step.state.in_flight:
+                if request.prompt == event.prompt:
+                    request.taken, request.heard_by = True, attempt.agent
+        case wire.TurnCompleted():
+            attempts.turn_completed(step, run, attempt, event)
+        case wire.AttemptEnded():
+            attempts.ended(step, run, attempt, event)
+
+
+def hold(step: Step, run: Run, person: str) -> None:
+    step.stop_clock(run)
+    run.phase, run.holder, run.shell_for = "held", person, None
+    if person not in run.held_by:
+        run.held_by.append(person)
+    step.note("takeover", f"{person} has the controls")
+
+
+def _handed_back(step: Step, run: Run, event: wire.HandedBack) -> None:
+    person, requests = run.holder, step.state.joined
+    step.note("takeover", f"{person} left the controls: {event.choice}")
+    run.phase, run.holder = "working", None
+    if event.choice == "finish":
+        step.settle(requests, "cancelled")
+        step.end_run(run, Outcome("cancelled" if requests else "done", f"Finished by {person}."))
+    else:
+        run.handed_back = True
+        step.start_clock(run)

@@ -1,0 +1,166 @@
+"""One decision in the making, and the moves that every part of the machine shares."""
+
+import copy
+from collections.abc import Sequence
+
+from forgebot.forges.model import Place
+from forgebot.model import effects as fx
+from forgebot.model import status, wording
+from forgebot.model.facts import Cooldown, Facts
+from forgebot.model.run_options import PLAIN, RunOptions
+from forgebot.model.state import Outcome, Repeatable, Request, Result, Run, ThreadState
+from forgebot_agents import wire
+
+EXIT_GRACE_SECONDS = 30
+TEARDOWN_GRACE_SECONDS = 600
+QUICK_START_SECONDS = 1
+"""A run that starts within this is first shown as running, which spares the forge a request."""
+
+
+class Step:
+    def __init__(self, state: ThreadState, facts: Facts) -> None:
+        self.state = state
+        self.facts = facts
+        self.now = facts.now
+        self.cooldowns = dict(facts.cooldowns)
+        self.effects: list[fx.Effect] = []
+        self.wants_slot = False
+
+    @property
+    def run_id(self) -> str | None:
+        return self.state.run.id if self.state.run else None
+
+    def emit(self, effect: fx.Effect) -> None:
+        self.effects.append(effect)
+
+    def note(self, kind: str, text: str, quoting: str | None = None) -> None:
+        self.emit(fx.Note(self.run_id, kind, text, quoting))
+
+    def say(self, key: str, places: Sequence[Place], text: str) -> None:
+        for index, place in enumerate(dict.fromkeys(places)):
+            self.emit(fx.Say(f"{key}:{index}", place, text, self.run_id))
+
+    def publish(self, run: Run, *, ended: bool = False) -> None:
+        self.emit(fx.RecordRun(copy.copy(run), ended, self.facts.host))
+        text = status.final(run, self.facts) if ended else status.current(run, self.facts)
+        delay = QUICK_START_SECONDS if run.phase == "starting" and not ended else 0
+        self.emit(fx.Say(f"status:{run.id}", run.place, text, run.id, delay))
+
+    def set_cooldown(self, agent: str, cooldown: Cooldown | None) -> None:
+        if cooldown:
+            self.cooldowns[agent] = cooldown
+        else:
+            self.cooldowns.pop(agent, None)
+        self.emit(fx.SetCooldown(self.facts.host, agent, cooldown))
+
+    @property
+    def conversations(self) -> dict[str, str]:
+        """Those that the current run may resume."""
+        run = self.state.run
+        return run.conversations if run and run.terms.apart else self.state.conversations
+
+    def settle(self, requests: Sequence[Request], result: Result, text: str = "") -> None:
+        run = self.state.run
+        if first := next((r for r in requests if not r.terms.passing), None):
+            # A retry must not give one request's text the rights of another.
+            alike = [r for r in requests if r.terms in (first.terms, PLAIN)]
+            texts = tuple(dict.fromkeys(text for request in alike for text in request.texts))
+            pinned = (first.head, first.place) if first.terms.apart else (None, None)
+            self.state.last_request = Repeatable(texts, first.agent, first.terms, *pinned)
+        settled = {request.id for request in requests}
+        self.state.requests = [r for r in self.state.requests if r.id not in settled]
+        for request in requests:
+            evidence = (tuple(run.executed), run.commit) if run and request.joined else ((), None)
+            self.emit(fx.Settle(request.id, result, self.run_id, request.terms, text, *evidence))
+
+    def drop_passing(self) -> None:
+        """Those that no agent has been given."""
+        idle = [r for r in self.state.requests if r.terms.passing and not r.prompt]
+        self.settle(idle, "cancelled")
+
+    def open_run(self, opener: Request) -> Run:
+        state, policy, terms = self.state, self.facts.policy, opener.terms
+        if terms.fresh and not terms.apart:
+            state.conversations.clear()
+        # The agent that remembers the thread carries on with it.
+        remembers = state.last_agent in state.conversations and not terms.apart
+        first = opener.agent or (state.last_agent if remembers else None)
+        state.runs += 1
+        state.run = Run(
+            id=f"{self.facts.thread_id}-{state.runs}",
+            place=opener.place.conversation,
+            opener=opener.id,
+            requester=opener.author,
+            sequence=list(dict.fromkeys(filter(None, [first, *policy.sequence]))),
+            generation=state.generation,
+            opened_at=self.now,
+            epoch=self.facts.epoch,
+            seconds_left=self.seconds_allowed(terms),
+            terms=terms,
+        )
+        if (earlier := opener.follows) and earlier.agent and earlier.conversation:
+            self.conversations[earlier.agent] = earlier.conversation
+        return state.run
+
+    def seconds_allowed(self, terms: RunOptions) -> float:
+        return (terms.timeout_minutes or self.facts.policy.timeout_minutes) * 60
+
+    def start_clock(self, run: Run) -> None:
+        run.deadline = self.now + run.seconds_left
+
+    def stop_clock(self, run: Run) -> None:
+        if run.deadline is not None:
+            run.seconds_left, run.deadline = run.deadline - self.now, None
+
+    def close_attempt(self, run: Run, ending: str) -> None:
+        """What the attempt had not completed becomes pending again."""
+        if run.attempt:
+            self.emit(fx.EndAttempt(run.id, run.attempt.number, ending))
+        run.attempt = None
+        for request in self.state.requests:
+            request.prompt, request.taken, request.answered = None, False, False
+
+    def fail(self, run: Run, requests: Sequence[Request], summary: str, detail: str = "") -> None:
+        """An edit of the status notifies nobody, so a failure is also a comment."""
+        if requests and all(r.terms.passing for r in requests):
+            self.note("attempt", f"{summary}\n{detail}".strip())
+            self.end_run(run, Outcome("done"))  # Nothing that was asked for has failed.
+            return
+        places = [r.place for r in requests if not r.terms.quiet] if requests else [run.place]
+        text = wording.failure(summary, detail, [r.url for r in requests], self.facts.handle)
+        self.say(f"failure:{run.id}", places, text)
+        self.note("failure", f"{summary}\n{detail}".strip())
+        self.settle(requests, "failed", f"{summary}\n{detail}".strip())
+        self.end_run(run, Outcome("failed", summary))
+
+    def end_run(self, run: Run, outcome: Outcome) -> None:
+        """Requests that are still open go to the next run."""
+        run.outcome = outcome
+        self.close_attempt(run, outcome.result)
+        self.drop_passing()
+        for request in self.state.requests:
+            request.joined = False
+        self.end_session(run, outcome.summary or outcome.result)
+
+    def end_session(self, run: Run, reason: str) -> None:
+        self.stop_clock(run)
+        if not (run.session and run.launched):
+            # A runner touches nothing before its hello is stored, and now that cannot happen.
+            self.leave_session(run)
+        elif run.phase != "ending":
+            grace = TEARDOWN_GRACE_SECONDS if self.facts.policy.teardown else EXIT_GRACE_SECONDS
+            run.phase, run.kill_at = "ending", self.now + grace
+            self.emit(fx.Instruct(run.session, wire.Finish(reason=reason)))
+
+    def leave_session(self, run: Run) -> None:
+        """The session is gone. The run ends if it has an outcome, and else queues again."""
+        self.stop_clock(run)
+        if run.session:
+            self.emit(fx.Release(run.session))
+        run.session, run.launched, run.kill_at, run.revoked = None, False, None, False
+        run.phase, run.holder = "queued", None
+        if run.outcome:
+            self.note("result", f"{run.outcome.result}: {run.outcome.summary}".rstrip(": "))
+            self.publish(run, ended=True)
+            self.state.run, self.state.last_outcome = None, run.outcome
+            self.state.ended_at = self.now

@@ -1,0 +1,172 @@
+"""What the gateway knows of one thread. It is stored, so fields are only ever added."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from forgebot.clock import Epoch
+from forgebot.forges.model import Account, Head, Place
+from forgebot.model.run_options import PLAIN, ResumePoint, RunOptions
+from forgebot_agents.wire import Executed
+
+Result = Literal["done", "failed", "cancelled"]
+Phase = Literal[
+    "queued",  # for a slot or a host
+    "waiting",  # for an agent's limit or a daily cap to pass
+    "starting",  # the runner is being launched, or prepares the workspace
+    "working",
+    "held",  # a person has the controls
+    "ending",  # the session is closing; with no outcome, the run then goes on without it
+]
+
+
+class Request(Struct, kw_only=True):
+    """A message that is not yet done, failed or cancelled."""
+
+    id: str
+    texts: tuple[str, ...]
+    """The messages whose text it stands for: itself, or what a `/retry` repeats."""
+    author: Account
+    place: Place
+    url: str = ""
+    agent: str | None = None
+    head: Head | None = None
+    terms: RunOptions = PLAIN
+    follows: ResumePoint | None = None
+    typed_in: str | None = None
+    """The run in whose terminal it was typed."""
+    joined: bool = False
+    """It belongs to the current run, not to the next."""
+    prompt: str | None = None
+    """Set while it is with the current attempt."""
+    taken: bool = False
+    answered: bool = False
+    heard_by: str | None = None
+    """The agent whose conversation already holds its text."""
+    crashes: int = 0
+
+
+class Attempt(Struct, kw_only=True):
+    number: int
+    agent: str
+    resumed: bool
+    took_a_prompt: bool = False
+
+
+class Handoff(Struct, frozen=True, kw_only=True):
+    agent: str
+    ending: str
+    account: str
+
+
+class Outcome(Struct, frozen=True):
+    result: Result
+    summary: str = ""
+
+
+class Run(Struct, kw_only=True):
+    id: str
+    place: Place
+    """Where its status comment stands."""
+    opener: str
+    requester: Account
+    sequence: list[str]
+    generation: int
+    opened_at: float
+    seconds_left: float
+    terms: RunOptions = PLAIN
+    conversations: dict[str, str] = {}
+    """Those that it has used. A run that works apart knows no others."""
+    executed: list[Executed] = []
+    epoch: Epoch = Epoch()
+    phase: Phase = "queued"
+    reason: str | None = None
+    """What it waits for."""
+    not_before: float | None = None
+    started_at: float | None = None
+    deadline: float | None = None
+    """When the timeout strikes. None while its clock is stopped."""
+    session: str | None = None
+    sessions: int = 0
+    launched: bool = False
+    false_starts: int = 0
+    launch_delays: int = 0
+    commit: str | None = None
+    attempt: Attempt | None = None
+    attempts: int = 0
+    prompts: int = 0
+    agent: str | None = None
+    unlaunchable: dict[str, str] = {}
+    skipped: dict[str, str] = {}
+    """Why each agent that came earlier in the sequence is not the one at work."""
+    handoffs: list[Handoff] = []
+    answered: dict[str, str] = {}
+    """Its messages that are done, with the agent that did each. A successor is told of them."""
+    died_at_start: list[str] = []
+    forgetful: list[str] = []
+    """The agents that had lost their conversation."""
+    steered_by: list[str] = []
+    shell_for: str | None = None
+    holder: str | None = None
+    handed_back: bool = False
+    held_by: list[str] = []
+    outcome: Outcome | None = None
+    kill_at: float | None = None
+    revoked: bool = False
+    silence: str | None = None
+    """While its session's host does not answer."""
+
+    @property
+    def sequel(self) -> ResumePoint:
+        return ResumePoint(
+            run_id=self.id,
+            place=self.place,
+            terms=replace(self.terms, fresh=False),
+            agent=self.agent,
+            conversation=self.conversations.get(self.agent or ""),
+        )
+
+
+class Repeatable(Struct, frozen=True):
+    texts: tuple[str, ...]
+    agent: str | None
+    terms: RunOptions = PLAIN
+    head: Head | None = None
+    place: Place | None = None
+
+
+class ThreadState(Struct, kw_only=True):
+    requests: list[Request] = []
+    run: Run | None = None
+    runs: int = 0
+    host: str | None = None
+    has_moved: bool = False
+    """To another host, and no agent has been told yet."""
+    hosts_left: list[str] = []
+    """Each may still have a workspace of this thread."""
+    generation: int = 0
+    conversations: dict[str, str] = {}
+    last_agent: str | None = None
+    last_session: str | None = None
+    last_outcome: Outcome | None = None
+    last_request: Repeatable | None = None
+    ended_at: float | None = None
+    addressed_by: list[str] = []
+    muted: bool = False
+    unattended: int = 0
+    """Messages from programs since a person last wrote."""
+    fix_rounds: int = 0
+
+    @property
+    def joined(self) -> list[Request]:
+        return [request for request in self.requests if request.joined]
+
+    @property
+    def in_flight(self) -> list[Request]:
+        return [request for request in self.requests if request.prompt]
+
+    @property
+    def in_turn(self) -> list[Request]:
+        """What the agent is working on. Its word that it took a prompt may still be on its way."""
+        return [request for request in self.in_flight if request.taken] or self.in_flight

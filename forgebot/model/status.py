@@ -1,0 +1,120 @@
+"""How a run stands: its status comment, and the short form for lists."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from forgebot.model.facts import Facts
+from forgebot.model.state import Run, ThreadState
+from forgebot.model.wording import code, duration
+
+_RESULTS = {"done": "✅ **Done**", "failed": "❌ **Failed**", "cancelled": "⏹️ **Cancelled**"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    status: Literal["running", "queued", "waiting", "idle"]
+    reason: str | None
+    agent: str | None
+    host: str | None
+    run: str | None
+    session: str | None
+    last_result: str | None
+
+
+def summary(state: ThreadState, facts: Facts, last_agent: str | None) -> Summary:
+    run = state.run
+    status: Literal["running", "queued", "waiting", "idle"] = "idle"
+    reason = None
+    if run and run.launched:
+        status, reason = "running", f"{run.holder} has the controls." if run.holder else None
+        reason = run.silence or reason
+    elif run:
+        status, reason = "waiting" if run.phase == "waiting" else "queued", run.reason
+    elif any(standing.waits for standing in facts.plugin_statuses):
+        status = "waiting"
+    reason = " ".join(filter(None, [reason, *(s.words for s in facts.plugin_statuses)])) or None
+    return Summary(
+        status=status,
+        reason=reason,
+        agent=(run and run.agent) or last_agent,
+        host=state.host,
+        run=f"{facts.thread_id}-{state.runs}" if state.runs else None,
+        session=state.last_session if status == "running" else None,
+        last_result=state.last_outcome.result if state.last_outcome else None,
+    )
+
+
+def current(run: Run, facts: Facts) -> str:
+    return _with_history(_headline(run, facts), run)
+
+
+def final(run: Run, facts: Facts) -> str:
+    assert run.outcome
+    headline = _RESULTS[run.outcome.result]
+    headline += f" after {duration(facts.now - (run.started_at or run.opened_at))}"
+    if run.agent:
+        headline += f", with {code(run.agent)}"
+    return _with_history(f"{headline}. {run.outcome.summary}".strip(), run)
+
+
+def on_request(state: ThreadState, facts: Facts) -> str:
+    more = [standing.details or code(standing.words) for standing in facts.plugin_statuses]
+    if not state.run and any(standing.waits for standing in facts.plugin_statuses):
+        return "\n\n".join(["⏸️ **Waiting.**", *more])
+    return "\n\n".join([_of_runs(state, facts), *more])
+
+
+def _of_runs(state: ThreadState, facts: Facts) -> str:
+    if state.run:
+        count = len(state.requests)
+        return f"{_headline(state.run, facts)}\n\nOpen messages: {count}."
+    if outcome := state.last_outcome:
+        return f"**Idle.** Last result: {outcome.result}. {outcome.summary}".strip()
+    return "**Idle.** Nothing has run in this thread yet."
+
+
+def how_to_take_over(run: Run, facts: Facts) -> str:
+    if run.phase == "ending":
+        return "The session is just closing. Ask again when its status comment says so."
+    if run.phase == "held":
+        return _headline(run, facts)
+    return f"A run is under way. Join it with {_join(run, facts)} and type `/takeover`."
+
+
+def _headline(run: Run, facts: Facts) -> str:
+    if run.silence:
+        return f"⚠️ **Out of reach.** {run.silence}"
+    match run.phase:
+        case "queued":
+            return f"⏳ **Queued.** {run.reason or ''}".strip()
+        case "waiting":
+            return f"⏸️ **Waiting.** {run.reason} `@{facts.handle} /stop` cancels it."
+        case "starting":
+            return "⏳ **Queued**, and about to start: the workspace is being prepared."
+        case "held":
+            return (
+                f"🧑‍💻 **{code(run.holder or '')} has the controls.** Join with "
+                f"{_join(run, facts)}. Messages wait until the session is handed back."
+            )
+        case "ending":
+            return "🔄 **Closing the session.**"
+    worker = "commands" if run.terms.commands else f"with {code(run.agent or run.sequence[0])}"
+    return f"🔄 **Running** {worker}. Watch it with {_join(run, facts, '-r')}."
+
+
+def _join(run: Run, facts: Facts, *flags: str) -> str:
+    return code(shlex.join(["aaau", "-n", run.session or "", *flags, *facts.join_options]))
+
+
+def _with_history(headline: str, run: Run) -> str:
+    lines = [f"- For {code(run.terms.label)}."] if run.terms.label else []
+    if run.phase != "waiting":
+        lines += [f"- {code(agent)} {reason}." for agent, reason in run.skipped.items()]
+    lines += [f"- {code(a)} had lost its conversation, and began a new one." for a in run.forgetful]
+    for label, names in (("Steered", run.steered_by), ("Taken over", run.held_by)):
+        if names:
+            lines.append(f"- {label} by {', '.join(map(code, names))}.")
+    commit = f", from commit {run.commit[:10]}" if run.commit else ""
+    parts = [headline, "\n".join(lines), f"<sub>Run {run.id}{commit}</sub>"]
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,183 @@
+"""What the gateway says in a thread, apart from the status comment."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from forgebot.model.facts import Cooldown
+
+LONGEST_DETAIL = 4000
+
+ENDINGS = {
+    "usage_limit": "reached its usage limit",
+    "rate_limit": "hit a rate limit",
+    "quota": "is out of quota",
+    "overload": "found its provider overloaded",
+    "login": "needs a new login",
+    "unavailable": "is unavailable",
+    "launch": "could not be started",
+    "lost_conversation": "lost its conversation",
+    "failure": "failed",
+    "crash": "crashed",
+    "stall": "stalled, with no output for too long",
+}
+
+NO_SLOT = "Every slot on the host is taken; it starts when one is free."
+PAUSED = "The operator has paused the gateway; it starts when that ends."
+NOT_ON_HOST = "This host does not have it."
+UNPROVEN_EDIT = (
+    "That request is in text that was edited, and I cannot tell who made the edit. "
+    "Please mention me in a new comment."
+)
+STOPPED = "Stopped, and what was queued is dropped."
+NOTHING_TO_STOP = "Nothing is running. Plain replies are ignored until the next mention."
+NOTHING_TO_RETRY = "There is no earlier request in this thread to repeat."
+STILL_AT_WORK = "The last request is still open, so there is nothing to repeat yet."
+TRYING_NOW = "Trying the agents again now."
+FORGOTTEN = "The conversation and the workspace are forgotten. The next request starts afresh."
+NO_SHELL_NOW = "A run with a checkout of its own has the thread. Ask again when it has ended."
+SHELL_OPENING = "A session is opening. The run's status comment says how to join it."
+
+
+def code(text: str) -> str:
+    fence = "`" * (_longest_backticks(text) + 1)
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
+
+
+def block(text: str) -> str:
+    """Someone else's output, which must not render, mention or close anything."""
+    if len(text) > LONGEST_DETAIL:
+        text = "…" + text[-LONGEST_DETAIL:]
+    fence = "`" * max(3, _longest_backticks(text) + 1)
+    return f"{fence}text\n{text.strip()}\n{fence}"
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "min"), (0 if hours else rest, "s")]
+    return " ".join(f"{amount} {unit}" for amount, unit in parts if amount) or "0 s"
+
+
+def moment(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def resting(agent: str, cooldown: Cooldown) -> str:
+    if cooldown.ending == "login":
+        return f"{ENDINGS['login']} (the operator runs `forgebot login {agent}`)"
+    return f"{ENDINGS[cooldown.ending]} (until {moment(cooldown.until)})"
+
+
+def unlaunchable(detail: str) -> str:
+    cause = detail.strip().partition("\n")[0][:200]
+    return f"{ENDINGS['launch']} ({code(cause)})" if cause else ENDINGS["launch"]
+
+
+def no_agent(reasons: Mapping[str, str]) -> str:
+    each = "; ".join(f"{agent} {reason}" for agent, reason in reasons.items())
+    return f"No agent is available: {each}."
+
+
+def host_silent(host: str, patience: float) -> str:
+    return (
+        f"The host {host} does not answer. After {duration(patience)} of that it is given up, "
+        "and the work goes on from what was pushed, on another host if there is one."
+    )
+
+
+def host_unknown(host: str) -> str:
+    return f"The host {host} is not in this gateway's config; it starts when a host can take it."
+
+
+def moved(old: str, why: str, new: str, *, is_return: bool) -> str:
+    way = f"goes on from what was pushed, on {code(new)}"
+    if is_return:
+        way = (
+            f"goes back to {code(new)}. If its earlier workspace is still there, it goes on in "
+            "that, with any work left in it, and fetches what was pushed since"
+        )
+    return (
+        f"The host {code(old)} {why}, so this thread {way}. Work that was not pushed from "
+        f"{code(old)}, and the agent's conversation, stay behind."
+    )
+
+
+def no_answer(agent: str) -> str:
+    return f"{code(agent)} finished without a message."
+
+
+def failure(summary: str, detail: str, urls: Iterable[str], handle: str) -> str:
+    links = " and ".join(f"[this](<{url}>)" for url in urls if url) or "this"
+    parts = [f"I could not finish {links}. {summary}", block(detail) if detail.strip() else ""]
+    return "\n\n".join(filter(None, [*parts, f"`@{handle} /retry` tries again."]))
+
+
+def unknown_agent(name: str, known: Iterable[str], handle: str) -> str:
+    names = ", ".join(map(code, sorted(known)))
+    return (
+        f"There is no agent called {code(name[:80])}. The agents are {names}. "
+        f"Write `@{handle}:NAME` to pick one, or just `@{handle}`."
+    )
+
+
+def queue_full(limit: int, handle: str) -> str:
+    return (
+        f"This thread already has {limit} open messages, so this one was not taken. "
+        f"Send it again later, or drop them with `@{handle} /stop`."
+    )
+
+
+def unattended_too_long(limit: int) -> str:
+    return (
+        f"I have stopped after {limit} rounds with no message from a person. "
+        "Mention me to carry on."
+    )
+
+
+def checks_still_fail(rounds: int) -> str:
+    tried = "1 round" if rounds == 1 else f"{rounds} rounds"
+    return f"The checks still fail after {tried} of fixes. A person needs to look at this."
+
+
+def stop_before_reset(handle: str) -> str:
+    return f"A run is using the workspace. End it with `@{handle} /stop`, then reset."
+
+
+def commands(handle: str, more: Mapping[str, str], unknown: str | None = None) -> str:
+    rows = "".join(f"| `@{handle} /{word}` | {effect} |\n" for word, effect in more.items())
+    lead = f"I do not know {code('/' + unknown[:80])}.\n\n" if unknown else ""
+    return f"""{lead}| Write | Effect |
+|---|---|
+| `@{handle} <task>` | Starts a run, or steers the one under way |
+| `@{handle}:AGENT <task>` | The same, with that agent first |
+| `@{handle} /status` | Says what is going on |
+| `@{handle} /stop` | Ends the run and drops what is queued |
+| `@{handle} /retry` | Repeats the last request |
+| `@{handle} /reset` | Forgets the conversation and the workspace, unpushed work included |
+| `@{handle} /shell` | Opens the workspace and conversation in a terminal that you can join |
+{rows}| `@{handle} /help` | Shows this list |"""
+
+
+def shortened(text: str, limit: int, where: str) -> str:
+    """At most `limit` characters, with a pointer to the rest."""
+    if len(text) <= limit:
+        return text
+    notice = f"\n\n*This was cut from {len(text):,} characters. The rest is in {where}.*"
+    kept = text[: limit - len(notice) - 100]
+    open_fence = ""
+    for fence in re.findall(r"^ {0,3}(`{3,90}|~{3,90})", kept, re.MULTILINE):
+        if not open_fence:
+            open_fence = fence
+        elif fence.startswith(open_fence):
+            open_fence = ""
+    return f"{kept}\n{open_fence}".rstrip() + notice

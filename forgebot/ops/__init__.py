@@ -1,0 +1,1 @@
+"""Tools for operators that run outside the gateway: set-up, checks and the demo."""

@@ -1,0 +1,36 @@
+"""Whether notifications get through. It sends none."""
+
+from collections.abc import AsyncIterator
+from urllib.parse import urlsplit
+
+from forgebot.config.settings import Settings
+from forgebot.ops.doctor.findings import Finding, Link
+from forgebot.services.notify import channel_health
+from forgebot.services.questions import links
+from forgebot.store.database import Database
+
+
+async def check_channels(settings: Settings, db: Database | None) -> AsyncIterator[Finding]:
+    if not settings.channels:
+        return
+    from forgebot.channels.courier import Courier
+
+    found = (
+        await db.read(lambda s: list(channel_health.troubles(s, settings.channels))) if db else []
+    )
+    troubles = {trouble.channel: trouble for trouble in found}
+    for name, table in settings.channels.items():
+        link, trial = Link("channel", name), f"`forgebot tell --channel {name} Hello`"
+        if trouble := troubles.get(name):
+            text = f"{trouble.error} Notifications that wait: {trouble.owed}"
+            yield link.broken(text, f"Check channels.{name}.url, then try {trial}.")
+        else:
+            service = Courier(table.url.value).service_name
+            yield link.ok(f"{service}, with no failure on record; {trial} tries it")
+    base = links.base_url(settings.server)
+    is_local = urlsplit(base).hostname in ("127.0.0.1", "::1", "localhost")
+    if is_local and any(table.links for table in settings.channels.values()):
+        yield Link("links").warning(
+            f"links to questions lead to {base}, which opens only on this machine",
+            "Set server.public_url, or links = false in each channel.",
+        )

@@ -1,0 +1,175 @@
+"""A host's links: the bridge, the Python, the sandbox and the agents, as seen from within."""
+
+import os
+import shlex
+from collections.abc import AsyncIterator, Iterator
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from forgebot.app.upkeep import chores, space
+from forgebot.config import agents
+from forgebot.config.settings import Policy, Settings
+from forgebot.ops.doctor.bridge import check_bridge, check_way_back
+from forgebot.ops.doctor.findings import Finding, Link
+from forgebot.ops.doctor.machine import check_room
+from forgebot.store.database import DATABASE_NAME, Database
+
+APPARMOR_LIMIT = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+
+
+class _Agent(Struct):
+    found: bool
+    trouble: str | None = None
+    version: str | None = None
+    signed_in: bool | None = None
+
+
+class _Report(Struct):
+    account: str
+    uid: int
+    release: str
+    readable: list[str]
+    disk: space.Disk
+    workspace_trouble: str | None = None
+    sandbox_trouble: str | None = None
+    agents: dict[str, _Agent] = {}
+
+
+async def check_host(
+    settings: Settings, name: str, private: list[Path], db: Database | None
+) -> AsyncIterator[Finding]:
+    host = settings.hosts[name]
+    yield (bridge := await check_bridge(name, host))
+    if bridge.state == "broken":
+        return
+    policies = _policies_on(settings, name)
+    python, link = chores.python_of(host), Link("python", name)
+    try:
+        report = await _probe(settings, name, policies, private)
+    except chores.CannotExecute as error:
+        yield link.broken(
+            f"the agent's account cannot run forgebot with {python}: {error}",
+            "Install forgebot with the system's Python where every account may read it, such as "
+            f"/opt/forgebot, or name such a Python in hosts.{name}.python.",
+        )
+        return
+    except chores.ChoreFailed as error:
+        yield Link("session", name).broken(str(error), "`journalctl -u aaau` may say more.")
+        return
+    if report.release == version("forgebot"):
+        yield link.ok(f"{report.account} can run {python}")
+    else:
+        yield link.warning(f"{python} has forgebot {report.release}", "Upgrade it to this release.")
+    if host.url or host.gateway_url:
+        yield await check_way_back(name, host)
+    if not host.url:
+        yield _check_separation(name, report)
+    if db:
+        await db.write(partial(space.remember, host=name, disk=report.disk))
+    yield check_room(name, report.disk.top, report.disk.free, settings.upkeep.min_free_gb)
+    link = Link("workspaces", name)
+    if report.workspace_trouble:
+        mend = f"Install git, and let {report.account} write to its home."
+        yield link.broken(report.workspace_trouble, mend)
+        return
+    yield link.ok(f"{report.account} has git and can make them")
+    yield _check_sandbox(name, report, policies)
+    for finding in _check_agents(settings, name, report, policies):
+        yield finding
+
+
+def _policies_on(settings: Settings, host: str) -> list[Policy]:
+    policies = [settings.runs]
+    for table in settings.repos.values():
+        given = {key: getattr(table, key) for key in table.model_fields_set}
+        policies.append(settings.runs.model_copy(update=given))
+    return [policy for policy in policies if host in (policy.hosts or [host])]
+
+
+async def _probe(
+    settings: Settings, name: str, policies: list[Policy], private: list[Path]
+) -> _Report:
+    settings = agents.on_host(settings, name)
+    profiles, shared = agents.profiles(settings), agents.revealed(settings.runs.env)
+    wanted = [*(agent for policy in policies for agent in policy.sequence), *settings.agents]
+    wanted = settings.hosts[name].agents or wanted
+    envs = [settings.runs.env, *(table.env for table in settings.agents.values())]
+    return await chores.run(
+        settings.hosts[name],
+        "probe",
+        _Report,
+        agents={n: structs.replace(profiles[n], env=shared | profiles[n].env) for n in wanted},
+        sandbox=any(policy.sandbox for policy in policies),
+        hidden=[str(path) for path in settings.private_paths()],
+        private=[str(path) for path in (*private, settings.server.data_dir / DATABASE_NAME)],
+        secrets=list(agents.secret_values(*envs)),
+    )
+
+
+def _check_separation(name: str, report: _Report) -> Finding:
+    link = Link("separation", name)
+    if report.uid == os.geteuid():
+        return link.warning(
+            f"agents run as {report.account}, the gateway's own account",
+            "Only the sandbox hides the secrets from them. `sudo forgebot init` sets up both.",
+        )
+    if report.readable:
+        return link.broken(
+            f"the agent's account, {report.account}, can read {', '.join(report.readable)}",
+            f"Run `sudo chmod o= {shlex.join(report.readable)}`, take {report.account} out of "
+            "the group of those files, and replace the secrets.",
+        )
+    return link.ok(f"{report.account} can read neither the secrets nor the database")
+
+
+def _check_sandbox(name: str, report: _Report, policies: list[Policy]) -> Finding:
+    link = Link("sandbox", name)
+    if not any(policy.sandbox for policy in policies):
+        return link.warning("it is off, so runs see each other's files", "Set sandbox = true.")
+    if not report.sandbox_trouble:
+        return link.ok("bubblewrap works")
+    mend = "Run `sudo apt install bubblewrap`, and allow unprivileged user namespaces."
+    if APPARMOR_LIMIT.exists() and APPARMOR_LIMIT.read_text().strip() == "1":
+        mend += " AppArmor limits them here: load a profile for bwrap, as docs/install.md shows."
+    return link.broken(report.sandbox_trouble.partition("\n")[0], mend)
+
+
+def _check_agents(
+    settings: Settings, host: str, report: _Report, policies: list[Policy]
+) -> Iterator[Finding]:
+    suffix = f" on {host}" if len(settings.hosts) > 1 else ""
+    profiles = agents.profiles(settings)
+    findings = {
+        name: _check_agent(Link("agent", name + suffix), name, profiles[name].command[0], agent)
+        for name, agent in report.agents.items()
+    }
+    chosen = {n for p in policies if "sequence" in p.model_fields_set for n in p.sequence}
+    # The default sequence names more agents than most people have. One of them is enough.
+    defaults = [] if "sequence" in settings.runs.model_fields_set else settings.runs.sequence
+    chosen.update(settings.hosts[host].agents)
+    if not any(findings[name].state != "broken" for name in defaults if name in findings):
+        chosen.update(defaults)
+    for name, finding in findings.items():
+        yield finding if name in chosen else finding.softened()
+
+
+def _check_agent(link: Link, name: str, program: str, agent: _Agent) -> Finding:
+    install = (
+        "Install it in /usr/local/bin or the agent's ~/.local/bin, set its `command`, or leave "
+        "it out of runs.sequence."
+    )
+    if not agent.found:
+        return link.broken(f"the agent's account finds no program {program}", install)
+    if agent.trouble:
+        return link.broken(f"{program} does not start: {agent.trouble}", install)
+    if agent.version is None:
+        return link.ok(f"{program} is there")
+    login = f"Run `sudo forgebot login {name}`, or give it a key in agents.{name}.env."
+    if agent.signed_in is None:
+        return link.warning(f"{agent.version}; it does not show whether it is signed in", login)
+    if not agent.signed_in:
+        return link.broken(f"{agent.version}; it is not signed in", login)
+    return link.ok(f"{agent.version}; it has a sign-in or a key")

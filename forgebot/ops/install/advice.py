@@ -1,0 +1,49 @@
+"""What is left for the operator once `init` is done."""
+
+import shlex
+import shutil
+
+from forgebot.config.load import SYSTEM_CONFIG
+from forgebot.config.settings import Settings
+from forgebot.ops.install.units import Layout
+
+_PACKAGES = {
+    "claude": "@anthropic-ai/claude-code",
+    "codex": "@openai/codex",
+    "pi": "@earendil-works/pi-coding-agent",
+    "opencode": "opencode-ai",
+    "gemini": "@google/gemini-cli",
+}
+
+
+def next_steps(settings: Settings, layout: Layout, handle: str) -> list[str]:
+    is_usual = layout.config == SYSTEM_CONFIG
+    forgebot = "sudo forgebot" + ("" if is_usual else f" -c {shlex.quote(str(layout.config))}")
+    path = f"{layout.agent_home}/.local/bin:/usr/local/bin:/usr/bin"
+    todo = []
+    lacking = {"git": "git", "bwrap": "bubblewrap", "ssh": "openssh-client"}
+    if packages := [name for tool, name in lacking.items() if not shutil.which(tool, path=path)]:
+        todo.append(f"Install what runs need: sudo apt install {' '.join(packages)}")
+    usual = [name for name in settings.runs.sequence if name in _PACKAGES]
+    if usual:
+        found = [name for name in usual if shutil.which(name, path=path)]
+        agent = (found or usual)[0]
+        if not found:
+            todo.append(f"Install an agent: sudo npm install -g {_PACKAGES[agent]}")
+        todo.append(f"Sign it in, if it is not yet: {forgebot} login {agent}")
+    name, forge = next(iter(settings.forges.items()))
+    first = forge.allowed_repos[0]
+    repo = "OWNER/REPO" if set(first) & set("*?") else first
+    target = f"{name}:{repo}" if len(settings.forges) > 1 else repo
+    todo.append(f"Give {handle} write access to {repo}, if it has none.")
+    if forge.webhook_secret:
+        polling = f" (until then, it looks every {forge.poll_seconds:g} s)"
+        todo.append(
+            f"Add a webhook{polling if forge.poll_seconds else ''}: {forgebot} hook add {target}"
+        )
+    todo.append(f"Check every link: {forgebot} doctor")
+    todo.append(f"Write in an issue: @{handle} what does this repository do?")
+    if (token := settings.server.admin_token) and token.file:
+        page = settings.server.public_url or settings.server.listen.local_url
+        todo.append(f"Watch it at {page}, with the token that `sudo cat {token.file}` shows.")
+    return todo

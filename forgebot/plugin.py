@@ -1,0 +1,93 @@
+"""How a feature stands on top of runs, which never import it.
+
+Methods that take a transaction do no other I/O, and what they write commits with their cause.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from sqlmodel import Session
+from starlette.routing import BaseRoute
+
+from forgebot.forges.model import Event, Repo
+from forgebot.model.effects import Effect
+from forgebot.model.facts import PluginStatus
+from forgebot.model.inputs import Message
+from forgebot.model.run_options import RunOptions
+from forgebot.store.database import Transaction
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import ThreadRow
+
+
+class Plugin:
+    commands: ClassVar[Mapping[str, str]] = {}
+    """Its `/commands`, as `/help` lists them."""
+
+    # The gateway's life
+
+    def start(self) -> None:
+        """Give the engine its handlers."""
+
+    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        """The engine's keys that have work by then, and when. The sweep asks."""
+        return ()
+
+    def routes(self) -> Sequence[BaseRoute]:
+        return ()
+
+    def internal_routes(self) -> Sequence[BaseRoute]:
+        return ()
+
+    def problems(self, db: Session) -> Iterable[Mapping[str, Any]]:
+        """For the operator: each a `subject`, a `text` and an `at`."""
+        return ()
+
+    def report(self, db: Session) -> Mapping[str, Any]:
+        """More keys for `/v1/state` and the overview."""
+        return {}
+
+    def host_changed(self, tx: Transaction, host: str, *, is_lost: bool) -> None:
+        """It has been given up, or is back after that."""
+
+    # Threads
+
+    async def event_types(self, forge: str, repo: Repo) -> Collection[str]:
+        """The types of `Happened` event to look for in this allowed repository."""
+        return ()
+
+    async def on_forge_event(self, forge: str, event: Event, *, polled: bool) -> None:
+        """Every event of a forge, from anyone, and perhaps more than once.
+
+        A `Happened` is in an allowed repository, and never the bot's own doing.
+        """
+
+    def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
+        """Before the state machine does. To take the message, return a reply, or an empty one."""
+        return None
+
+    def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
+        """At `/stop`. Whether there was anything to drop."""
+        return False
+
+    def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[Effect]) -> None:
+        """Results are among the effects, as `Settle`."""
+
+    def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
+        """After a change to it, call `inbox.mark_due`."""
+        return None
+
+    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
+        """More lines for the note that tells an agent its tools."""
+        return ()
+
+    def tool_servers(self, db: Session, thread: ThreadRow) -> Iterable[str]:
+        """For the run that is being launched. `forgebot-agent NAME --mcp` serves each."""
+        return ()
+
+    # Questions
+
+    def asked(self, tx: Transaction, question: QuestionRow) -> None:
+        pass
+
+    def answered(self, tx: Transaction, question: QuestionRow) -> None:
+        """Also when it was closed with no answer."""

@@ -1,0 +1,1 @@
+"""What features share: questions to people, and notifications."""

@@ -1,0 +1,76 @@
+"""What people are told without asking: questions, results, and agents that cannot work."""
+
+import hashlib
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+from sqlmodel import Session, col, func, select
+
+from forgebot.gateway import GatewayPlugin
+from forgebot.model import effects as fx
+from forgebot.runs import inbox
+from forgebot.services.notify import channel_health, outages, outbox, wording
+from forgebot.services.notify.sending import Sender
+from forgebot.services.questions import service
+from forgebot.store.database import Transaction
+from forgebot.store.notification_tables import NotificationRow
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import ThreadRow
+
+DAY = 86_400
+
+
+class Notifications(GatewayPlugin):
+    def start(self) -> None:
+        self.gateway.engine.handle("channel", Sender(self.gateway).flush)
+
+    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        owed = select(NotificationRow.channel, func.min(NotificationRow.due_at))
+        owed = owed.where(col(NotificationRow.due_at) <= until).group_by(NotificationRow.channel)
+        return [(f"channel:{channel}", at or 0) for channel, at in db.exec(owed)]
+
+    def problems(self, db: Session) -> Iterable[Mapping[str, Any]]:
+        for trouble in channel_health.troubles(db, self.gateway.settings.channels):
+            fate = "is delayed" if trouble.owed else "was given up"
+            subject = f"A notification to {trouble.channel} {fate}"
+            yield {"subject": subject, "text": trouble.error, "at": trouble.since}
+
+    def host_changed(self, tx: Transaction, host: str, *, is_lost: bool) -> None:
+        title, text = wording.host(host, is_lost)
+        outbox.send(self.gateway, tx, f"host/{host}/{time.time()}", title, text)
+
+    def asked(self, tx: Transaction, question: QuestionRow) -> None:
+        thread = tx.get(ThreadRow, question.thread_id or "")
+        title, text = wording.question(question, service.options_of(question), thread)
+        channels = msgspec.json.decode(question.channels or b"null", type=list[str] | None)
+        key = f"question/{question.id}"
+        outbox.send(self.gateway, tx, key, title, text, channels, question_id=question.id)
+
+    def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect]) -> None:
+        if not self.gateway.settings.channels:
+            return
+        for effect in effects:
+            if isinstance(effect, fx.Settle) and (key := _news_key(tx, thread, effect)):
+                public_url = self.gateway.settings.server.public_url
+                title, text = wording.result(thread, effect, public_url)
+                outbox.send(self.gateway, tx, key, title, text, effect.terms.channels)
+        outages.follow(self.gateway, tx, thread, effects)
+
+
+def _news_key(db: Session, thread: ThreadRow, end: fx.Settle) -> str | None:
+    """None if it is no news. Messages that end together share a key."""
+    words = hashlib.sha256(end.text.encode()).hexdigest()[:16]
+    if end.state == "done" and end.terms.notify == "always" and end.run_id:
+        # A turn that ends in a question has not finished the work.
+        asks = any(question.run_id == end.run_id for question in service.open_in(db, thread.id))
+        return None if asks else f"done/{end.run_id}/{words}"
+    if end.state != "failed" or end.terms.notify == "never":
+        return None
+    if end.run_id:
+        return f"failed/{end.run_id}"
+    # A person whose message is refused is there to read why.
+    if end.terms.owner or inbox.state_of(thread).unattended:
+        return f"refused/{thread.id}/{words}/{time.time() // DAY:.0f}"
+    return None

@@ -1,0 +1,98 @@
+"""Sends what the outbox holds: each channel by itself, and again after a failure."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import structlog
+from sqlmodel import Session, col, func, select, update
+
+from forgebot.errors import ForgebotError
+from forgebot.gateway import Gateway
+from forgebot.retry import backoff
+from forgebot.services.questions import links
+from forgebot.store.notification_tables import NotificationRow
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import ThreadRow
+
+if TYPE_CHECKING:
+    from forgebot.channels.courier import Courier
+
+log = structlog.get_logger()
+
+PATIENCE_SECONDS = 3 * 86_400
+LONGEST_WAIT_SECONDS = 300
+LONGEST_ERROR = 500
+
+
+class Sender:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        # Kept, since each knows its service's rate limit.
+        self._couriers: dict[str, Courier] = {}
+
+    async def flush(self, channel: str) -> float | None:
+        db = self._gateway.db
+        while row := await db.read(lambda db: _next(db, channel)):
+            await self._send(row)
+        soonest = select(func.min(NotificationRow.due_at)).where(NotificationRow.channel == channel)
+        return await db.read(lambda db: db.exec(soonest.where(_IS_OWED)).one())
+
+    async def _send(self, row: NotificationRow) -> None:
+        gateway = self._gateway
+        foot = await gateway.db.read(lambda db: self._foot(db, row))
+        if row.channel not in gateway.settings.channels or foot is None:
+            await self._update(row, due_at=None, error=None)
+            return
+        try:
+            await self._courier(row.channel).deliver(row.title, row.text, foot)
+        except ForgebotError as error:
+            await self._postpone(row, gateway.mask(str(error))[:LONGEST_ERROR])
+        else:
+            await self._update(row, due_at=None, error=None, sent_at=time.time())
+            log.info("notified", channel=row.channel, key=row.key)
+
+    def _courier(self, channel: str) -> "Courier":
+        from forgebot.channels.courier import Courier
+
+        if channel not in self._couriers:
+            self._couriers[channel] = Courier(self._gateway.settings.channels[channel].url.value)
+        return self._couriers[channel]
+
+    def _foot(self, db: Session, row: NotificationRow) -> str | None:
+        """How to answer. None if the question no longer needs anyone."""
+        if row.question_id is None:
+            return ""
+        question = db.get(QuestionRow, row.question_id)
+        if question is None or question.state != "open":
+            return None
+        link = links.issue(self._gateway, question.id, row.channel, time.time())
+        lines = [f"Answer: {link or f'forgebot answer {question.id} CHOICE'}"]
+        thread = db.get(ThreadRow, question.thread_id or "")
+        if thread and thread.url and question.place:
+            lines.append(f"Thread: {thread.url}")
+        return "\n".join(lines)
+
+    async def _postpone(self, row: NotificationRow, error: str) -> None:
+        now, failures = time.time(), row.failures + 1
+        give_up = now - row.at > PATIENCE_SECONDS
+        what = "gave up a notification" if give_up else "notification delayed"
+        log.warning(what, channel=row.channel, key=row.key, error=error)
+        due_at = None if give_up else now + backoff(failures, 1, LONGEST_WAIT_SECONDS)
+        await self._update(row, due_at=due_at, failures=failures, error=error)
+
+    async def _update(self, row: NotificationRow, **values: Any) -> None:
+        change = update(NotificationRow).where(col(NotificationRow.id) == row.id).values(**values)
+        await self._gateway.db.write(lambda tx: tx.exec(change))
+
+
+_IS_OWED = col(NotificationRow.due_at) >= 0
+
+
+def _next(db: Session, channel: str) -> NotificationRow | None:
+    """Questions go ahead of news, and one that the service keeps refusing holds up no other."""
+    due = select(NotificationRow).where(
+        NotificationRow.channel == channel, col(NotificationRow.due_at) <= time.time()
+    )
+    is_news = col(NotificationRow.question_id).is_(None)
+    ordered = due.order_by(col(NotificationRow.failures), is_news, col(NotificationRow.id))
+    return db.exec(ordered.limit(1)).first()

@@ -1,0 +1,122 @@
+"""`forgebot-agent later`: a message from an agent to itself, at a later time."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from sqlmodel import Session, col, select
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from forgebot import spans
+from forgebot.errors import Refusal
+from forgebot.gateway import GatewayPlugin
+from forgebot.http.bodies import MIB, read_json
+from forgebot.model import effects as fx
+from forgebot.model import wording
+from forgebot.model.facts import PluginStatus
+from forgebot.model.inputs import Message
+from forgebot.model.run_options import RunOptions
+from forgebot.proxy.auth import calling_agent, live_session
+from forgebot.runs import inbox
+from forgebot.runs.effect_writer import EffectWriter
+from forgebot.services.questions.choices import LONGEST_TEXT
+from forgebot.store.database import Transaction
+from forgebot.store.question_tables import FollowUpRow
+from forgebot.store.tables import ThreadRow
+
+MOST_IN_A_THREAD = 10
+LONGEST_DAYS = 90
+
+
+class _Planned(Struct):
+    key: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
+    """Makes a repeat harmless."""
+    delay: Annotated[str, Meta(max_length=100)]
+    note: Annotated[str, Meta(max_length=LONGEST_TEXT)]
+
+
+def seconds_in(delay: str) -> float:
+    seconds = spans.seconds(delay) or 0
+    if not 0 < seconds <= LONGEST_DAYS * spans.DAY:
+        raise Refusal(f"Give a delay such as 30m, 1h30m or 2d, of at most {LONGEST_DAYS} days.")
+    return seconds
+
+
+class FollowUps(GatewayPlugin):
+    def start(self) -> None:
+        self.gateway.engine.handle("later", self._send)
+
+    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        rows = db.exec(select(FollowUpRow).where(FollowUpRow.due_at <= until))
+        return [(f"later:{row.thread_id}", row.due_at) for row in rows]
+
+    def internal_routes(self) -> Sequence[BaseRoute]:
+        return [Route("/agent/later", self._plan, methods=["POST"])]
+
+    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
+        if terms.access in ("edit", "read"):
+            yield 'Rather than wait, `forgebot-agent later 30m "NOTE"` wakes you with that note.'
+
+    def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
+        if not (rows := _planned(db, thread.id)):
+            return None
+        words = f"A follow-up is due at {wording.moment(rows[0].due_at)}."
+        return PluginStatus(words=words, details=words)
+
+    def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> None:
+        if inbox.will_reset(thread, message):
+            self.stop(tx, thread, message.author.login)
+
+    def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
+        rows = _planned(tx, thread.id)
+        for row in rows:
+            tx.delete(row)
+        return bool(rows)
+
+    async def _plan(self, request: Request) -> Response:
+        caller = await calling_agent(request)
+        given = await read_json(request, _Planned, MIB)
+        if caller.grant.access not in ("edit", "read"):
+            raise Refusal("This run may not schedule a follow-up.")
+        now, note = time.time(), self.gateway.mask(given.note.strip())
+        due_at = now + seconds_in(given.delay)
+        said = f"A follow-up is due at {wording.moment(due_at)}."
+
+        def store(tx: Transaction) -> None:
+            session = live_session(tx, caller.session.id)
+            key, thread_id, run_id = f"later/{given.key}", session.thread_id, session.run_id
+            if tx.get(FollowUpRow, key):
+                return
+            if len(_planned(tx, thread_id)) >= MOST_IN_A_THREAD:
+                raise Refusal(f"This thread already has {MOST_IN_A_THREAD} follow-ups planned.")
+            tx.add(
+                FollowUpRow(key=key, thread_id=thread_id, run_id=run_id, note=note, due_at=due_at)
+            )
+            history = fx.Note(run_id, "later", f"{said}\n{note}")
+            EffectWriter(tx, tx.get_one(ThreadRow, thread_id), now).apply(history)
+            inbox.mark_due(tx, thread_id)
+            tx.wake(f"later:{thread_id}", due_at)
+
+        await self.gateway.db.write(store)
+        return PlainTextResponse(f"{said}\n")
+
+    async def _send(self, thread_id: str) -> float | None:
+        def send(tx: Transaction) -> float | None:
+            for row in _planned(tx, thread_id):
+                if row.due_at > time.time():
+                    return row.due_at
+                text = f"It is time for the follow-up that you planned. Your note:\n\n{row.note}"
+                # As a program's, it counts toward `max_unattended_runs`.
+                inbox.follow_up(tx, row.run_id, row.key, "the scheduler", text, "program")
+                tx.delete(row)
+            return None
+
+        return await self.gateway.db.write(send)
+
+
+def _planned(db: Session, thread_id: str) -> Sequence[FollowUpRow]:
+    own = select(FollowUpRow).where(FollowUpRow.thread_id == thread_id)
+    return db.exec(own.order_by(col(FollowUpRow.due_at))).all()

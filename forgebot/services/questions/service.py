@@ -1,0 +1,169 @@
+"""Opens, answers and closes questions, for whoever asks and from wherever the answer comes."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+
+import msgspec
+from sqlmodel import Session, col, func, select
+
+from forgebot.access.gate import known_bot
+from forgebot.errors import Conflict, NotFound, Refusal
+from forgebot.forges.model import Place
+from forgebot.gateway import Gateway
+from forgebot.model import effects as fx
+from forgebot.model.inputs import Message
+from forgebot.runs import inbox
+from forgebot.runs.effect_writer import EffectWriter
+from forgebot.services.questions import choices, wording
+from forgebot.store.database import Transaction
+from forgebot.store.question_tables import QuestionRow
+from forgebot.store.tables import PostRow, ThreadRow
+
+AGENT, SCRIPT, DELIVERY, ROOM = "agent", "script", "delivery:", "room:"
+MOST_OPEN_IN_A_THREAD = 20
+MOST_OPEN_ELSEWHERE = 1000
+
+
+def ask(
+    gateway: Gateway,
+    tx: Transaction,
+    asker: str,
+    text: str,
+    options: Sequence[str] = (),
+    *,
+    thread_id: str | None = None,
+    run_id: str | None = None,
+    place: Place | None = None,
+    takes_any_text: bool = True,
+    channels: Sequence[str] | None = None,
+) -> tuple[QuestionRow, bool]:
+    """The open question, and whether it is new. With a `place`, it is posted there."""
+    title, detail = choices.split(gateway.mask(text))
+    options = choices.tidy_options([gateway.mask(option) for option in options])
+    # An agent that asks again rarely repeats its explanation to the letter. A script's names
+    # what is at stake, and one answer must not release two of those.
+    said = [title, detail] if asker == SCRIPT else title.casefold()
+    same = [asker, thread_id, said, sorted(map(str.casefold, options))]
+    key = hashlib.sha256(msgspec.json.encode(same)).hexdigest()
+    if question := tx.exec(select(QuestionRow).where(QuestionRow.open_key == key)).first():
+        return question, False
+    most = MOST_OPEN_IN_A_THREAD if thread_id else MOST_OPEN_ELSEWHERE
+    others = QuestionRow.state == "open", QuestionRow.thread_id == thread_id
+    if not is_binding(asker) and tx.exec(select(func.count()).where(*others)).one() >= most:
+        raise Refusal(f"There are already {most} open questions here.")
+    question = QuestionRow(
+        id=inbox.new_id(8),
+        asker=asker,
+        thread_id=thread_id,
+        run_id=run_id,
+        place=msgspec.json.encode(place) if place else None,
+        open_key=key,
+        title=title,
+        detail=detail,
+        options=msgspec.json.encode(options),
+        takes_any_text=takes_any_text or not options,
+        channels=None if channels is None else msgspec.json.encode(channels),
+        asked_at=time.time(),
+    )
+    tx.add(question)
+    _show(gateway, tx, question, f"Asked: {title}")
+    for plugin in gateway.plugins:
+        plugin.asked(tx, question)
+    return question, True
+
+
+def answer(gateway: Gateway, tx: Transaction, name: str, text: str, person: str) -> QuestionRow:
+    """With a reply as it was written. The caller has made sure that a person gives it."""
+    choice = choices.match(text, options_of(_still_open(tx, name)))
+    given = (choice.answer, choice.remark) if choice else ("", text)
+    return choose(gateway, tx, name, *given, person)
+
+
+def choose(
+    gateway: Gateway, tx: Transaction, name: str, choice: str, text: str, person: str
+) -> QuestionRow:
+    """The first answer wins. `text` is a remark on the choice, or else the answer itself."""
+    question = _still_open(tx, name)
+    chosen = choices.settle(choice, text, options_of(question), question.takes_any_text)
+    question.state = "answered"
+    question.answer, question.remark = gateway.mask(chosen.answer), gateway.mask(chosen.remark)
+    _end(gateway, tx, question, person)
+    return question
+
+
+def close(gateway: Gateway, tx: Transaction, name: str, reason: str, person: str) -> QuestionRow:
+    question = _still_open(tx, name)
+    question.state, question.answer = "closed", gateway.mask(reason)[: choices.LONGEST_TEXT]
+    _end(gateway, tx, question, person)
+    return question
+
+
+def find(db: Session, name: str) -> QuestionRow:
+    if question := db.get(QuestionRow, name.strip().lower()):
+        return question
+    raise NotFound(f"No question has the id {name}.")
+
+
+def open_in(db: Session, thread_id: str) -> Sequence[QuestionRow]:
+    """The oldest first."""
+    own = select(QuestionRow).where(QuestionRow.thread_id == thread_id, QuestionRow.state == "open")
+    return db.exec(own.order_by(col(QuestionRow.asked_at))).all()
+
+
+def options_of(question: QuestionRow) -> list[str]:
+    return msgspec.json.decode(question.options, type=list[str])
+
+
+def came_after(db: Session, question: QuestionRow, message: Message, stored_at: float) -> bool:
+    """A poll can bring a "yes" that was said to something else, before the question stood there."""
+    own = select(PostRow.remote_id).where(PostRow.key == f"question:{question.id}")
+    posted, (kind, written) = db.exec(own).first() or "", message.remark or ("", "")
+    # Every forge numbers its comments in order, and that needs no two clocks to agree.
+    if kind == "comment" and posted.isdecimal() and written.isdecimal():
+        return int(written) > int(posted)
+    return not is_binding(question.asker) and question.asked_at <= stored_at
+
+
+def is_binding(asker: str) -> bool:
+    """The gateway itself acts on the answer, so its asker reads replies, and more strictly."""
+    return asker.startswith(DELIVERY)
+
+
+def is_an_agents(asker: str) -> bool:
+    """In a thread, its answer carries on the run that asked."""
+    return asker == AGENT or asker.startswith(ROOM)
+
+
+def _still_open(db: Session, name: str) -> QuestionRow:
+    question = find(db, name)
+    if question.state != "open":
+        raise Conflict(
+            f"Question {question.id} was already {question.state} by {question.ended_by}."
+        )
+    return question
+
+
+def _end(gateway: Gateway, tx: Transaction, question: QuestionRow, person: str) -> None:
+    question.open_key, question.ended_by, question.ended_at = None, person, time.time()
+    what = f"{question.state.capitalize()} by {person}: {question.title}"
+    _show(gateway, tx, question, f"{what}\n{question.answer}\n{question.remark}".strip())
+    for plugin in gateway.plugins:
+        plugin.answered(tx, question)
+
+
+def _show(gateway: Gateway, tx: Transaction, question: QuestionRow, history: str) -> None:
+    tx.announce("questions")
+    if question.thread_id is None:
+        return
+    thread = tx.get_one(ThreadRow, question.thread_id)
+    writer = EffectWriter(tx, thread, time.time())
+    writer.apply(fx.Note(question.run_id, "question", history))
+    if question.place:
+        bot = known_bot(tx, thread.forge)
+        must_mention = gateway.policy(tx, thread.forge, thread.repo_id).replies == "mentions"
+        handle = bot.handle if bot and must_mention else None
+        text = wording.comment(question, options_of(question), handle, is_binding(question.asker))
+        place = msgspec.json.decode(question.place, type=Place)
+        writer.apply(fx.Say(f"question:{question.id}", place, text, question.run_id))
+    inbox.mark_due(tx, thread.id)

@@ -1,0 +1,62 @@
+"""Stores webhooks before they are answered."""
+
+import asyncio
+import time
+from functools import partial
+from typing import Any
+
+from sqlmodel import insert
+
+from forgebot.forges.model import Webhook
+from forgebot.store.database import Database, Transaction
+from forgebot.store.tables import InboundEventRow
+
+BURST = 8
+"""This many deliveries that waited for one commit."""
+GIVE_WAY_SECONDS = 0.25
+
+
+class Recorder:
+    """Commits together whatever arrived during the last commit, so a burst costs few syncs."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._waiting: list[tuple[dict[str, Any], asyncio.Future[None]]] = []
+        self._writer: asyncio.Task[None] | None = None
+        self._last_burst = float("-inf")
+
+    async def store(self, forge: str, webhook: Webhook) -> None:
+        row = {"forge": forge, "kind": webhook.kind, "payload": webhook.payload}
+        stored = asyncio.get_running_loop().create_future()
+        self._waiting.append((row | {"received_at": time.time(), "due_at": 0}, stored))
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._drain())
+        await stored
+
+    async def give_way(self) -> None:
+        """Slows reading during a burst, but never stops it.
+
+        A forge waits seconds for its answer and does not ask again, whereas what is stored keeps.
+        """
+        if time.monotonic() - self._last_burst < GIVE_WAY_SECONDS:
+            await asyncio.sleep(GIVE_WAY_SECONDS)
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            if len(batch) >= BURST:
+                self._last_burst = time.monotonic()
+            failure = None
+            try:
+                await self._db.write(partial(_insert, rows=[row for row, _ in batch]))
+            except Exception as error:
+                failure = error
+            for _, stored in batch:
+                if not stored.done():
+                    stored.set_exception(failure) if failure else stored.set_result(None)
+
+
+def _insert(tx: Transaction, rows: list[dict[str, Any]]) -> None:
+    tx.connection().execute(insert(InboundEventRow), rows)
+    for forge in {row["forge"] for row in rows}:
+        tx.wake(f"deliveries:{forge}")
