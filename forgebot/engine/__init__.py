@@ -44,8 +44,11 @@ class Engine:
             self._begin(key)
 
     def wake_all(self) -> None:
-        """Every timer rings now."""
-        for key in list(self._timers):
+        """Call every waiting key now, and every running one again once it returns.
+
+        A running handler may be about to name a time by a clock that has since been set back.
+        """
+        for key in [*self._timers, *self._running]:
             self.wake(key)
 
     async def close(self) -> None:

@@ -45,3 +45,19 @@ async def test_the_earliest_time_wins_and_a_failure_is_tried_again(engine):
     for delay in (3600, 0.01, 7200):
         engine.wake("job:a", time.time() + delay)
     await eventually(lambda: len(calls) == 2)
+
+
+async def test_waking_all_reaches_a_call_that_is_about_to_name_a_stale_time(engine):
+    calls, gate = [], asyncio.Event()
+
+    async def handler(name):
+        calls.append(name)
+        await gate.wait()
+        return time.time() + 6 * 3600
+
+    engine.handle("job", handler, local=True)
+    engine.wake("job:a")
+    await eventually(lambda: calls)
+    engine.wake_all()
+    gate.set()
+    await eventually(lambda: len(calls) == 2)
