@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -164,26 +164,33 @@ class Campaign:
 
     def _is_at_rest(self):
         time.sleep(1)  # Looking is not cheap, and would slow down what it waits for.
+        if time.monotonic() < self.faults.delayed_until:
+            return False  # A killed gateway's edit may yet land, and its successor must mend that.
         if any(thread["state"] != "idle" for thread in self.bot.state()["threads"]):
             return False
         return not any(verdict.unfinished(self.mentions, self._comments()))
 
+    def _strays(self):
+        installed = self.bot.installed
+        found = processes.with_home(*(bridge.home for bridge in self.bridges))
+        for bridge in self.bridges:
+            found.pop(bridge.process.pid)
+        for command in found.values():
+            if "aaau.spawn.forker" not in command:
+                yield f"a process is left: {command}"
+        for bridge in self.bridges:
+            ls = [installed.bin / "aaau", "-s", bridge.socket, "ls", "--json"]
+            listed = subprocess.check_output(ls, env=installed.env())
+            yield from (f"a session is left: {session['id']}" for session in json.loads(listed))
+
     def _leftovers(self, descriptors):
         bot = self.bot
-
-        def strays():
-            found = processes.with_home(*(bridge.home for bridge in self.bridges))
-            for bridge in self.bridges:
-                found.pop(bridge.process.pid)
-            return [command for command in found.values() if "aaau.spawn.forker" not in command]
-
-        with suppress(AssertionError):
-            until(lambda: not strays(), timeout=10)
-        yield from (f"a process is left: {command}" for command in strays())
-        for bridge in self.bridges:
-            ls = [bot.installed.bin / "aaau", "-s", bridge.socket, "ls", "--json"]
-            listed = subprocess.check_output(ls, env=bot.installed.env())
-            yield from (f"a session is left: {session['id']}" for session in json.loads(listed))
+        # One clean look settles it. A restart or a clock step sets off upkeep, whose short session
+        # may begin at any moment, also between two looks.
+        try:
+            until(lambda: not any(self._strays()), timeout=30)
+        except AssertionError:
+            yield from self._strays()
         for server, before in descriptors.items():
             if (now := processes.descriptors(server.process.pid)) > before + SPARE_DESCRIPTORS:
                 yield f"{server.process.args[0]} went from {before} to {now} descriptors"

@@ -45,6 +45,8 @@ class Faults:
         self._bot, self._forge, self._relay = bot, forge, relay
         self._disk, self._clock = disk, clock
         self.bridges = [bot.bridge]
+        self.delayed_until = 0
+        """Until then, a request that the slow forge has held back may still take effect."""
         self.locks = {name: threading.Lock() for name in KINDS.values()}
 
     def kill_gateway(self, seconds):
@@ -103,6 +105,7 @@ class Faults:
 
     def forge_slow(self, seconds):
         self._forge_fault(seconds, "", None, delay=seconds)
+        self.delayed_until = time.monotonic() + seconds
 
     def forge_fails_after_acting(self, seconds):
         self._forge_fault(seconds, "POST|PATCH", 502, after_acting=True)
