@@ -55,5 +55,14 @@ class StoreUnavailable(ForgebotError):
 
     @classmethod
     def at(cls, name: object, cause: BaseException | None) -> "StoreUnavailable":
+        is_busy = (
+            getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+            or getattr(cause, "sqlstate", None) == "55P03"  # PostgreSQL's lock_not_available.
+        )
         # The lines after the first may quote a row, and so users' text.
-        return cls(f"{name}: " + str(cause).strip().partition("\n")[0])
+        message = f"{name}: " + str(cause).strip().partition("\n")[0]
+        return StoreBusy(message) if is_busy else cls(message)
+
+
+class StoreBusy(StoreUnavailable):
+    """Another connection holds the database's lock, so waiting is enough to mend it."""

@@ -15,10 +15,11 @@ from forgebot.app import activation, plugins, workers
 from forgebot.app.upkeep import schedule
 from forgebot.app.upkeep.custody import sole_user_of
 from forgebot.config.settings import Settings
-from forgebot.gateway import Gateway
+from forgebot.gateway import Gateway, postgres_of
 from forgebot.http import admin_token
 from forgebot.proxy import app as proxy
 from forgebot.runs.hosts import capacity
+from forgebot.store.database import check_not_busy, retry_while_busy
 from forgebot.web import app as web
 
 log = structlog.get_logger()
@@ -55,29 +56,37 @@ class _Listener(uvicorn.Server):
         await super().shutdown(sockets)
 
 
+async def _create_gateway(settings: Settings, dry_run: bool) -> Gateway:
+    # The check for migrations would wait for PostgreSQL's lock without saying so.
+    if postgres := postgres_of(settings):
+        check_not_busy(postgres)
+    return Gateway(settings, dry_run=dry_run)
+
+
 async def serve(settings: Settings, *, dry_run: bool = False) -> None:
     """Until SIGTERM or SIGINT. Runs go on, and are picked up at the next start."""
     server = settings.server
     async with AsyncExitStack() as stack:
         stack.enter_context(sole_user_of(server.data_dir))
         sockets = stack.enter_context(activation.listeners([server.listen, server.internal_listen]))
-        gateway = Gateway(settings, dry_run=dry_run)
+        gateway = await retry_while_busy(lambda: _create_gateway(settings, dry_run))
         stack.push_async_callback(gateway.close)
-        if postgres := gateway.db.server:
-            from forgebot.store.presence import present
+        with gateway.db.waiting_while_busy():
+            if postgres := gateway.db.server:
+                from forgebot.store.presence import present
 
-            # Containers share their kernel's boot, but not their name or their bridge.
-            here = f"{clock.epoch().boot} {socket.gethostname()}"
-            machine = here if settings.sockets() else None
-            await stack.enter_async_context(present(postgres, gateway.db, machine))
-            await admin_token.share(server, gateway.db)
-        await gateway.open()
-        gateway.plugins = plugins.assemble(gateway)
-        await schedule.start(gateway)
-        workers.start(gateway)
-        # The config may have changed what they wait for.
-        await gateway.db.write(capacity.wake_all_queued)
-        await gateway.db.write(lambda tx: capacity.wake_all_queued(tx, "waiting"))
+                # Containers share their kernel's boot, but not their name or their bridge.
+                here = f"{clock.epoch().boot} {socket.gethostname()}"
+                machine = here if settings.sockets() else None
+                await stack.enter_async_context(present(postgres, gateway.db, machine))
+                await admin_token.share(server, gateway.db)
+            await gateway.open()
+            gateway.plugins = plugins.assemble(gateway)
+            await schedule.start(gateway)
+            workers.start(gateway)
+            # The config may have changed what they wait for.
+            await gateway.db.write(capacity.wake_all_queued)
+            await gateway.db.write(lambda tx: capacity.wake_all_queued(tx, "waiting"))
         listeners = [_Listener(web.create(gateway)), _Listener(proxy.create(gateway))]
 
         def stop() -> None:

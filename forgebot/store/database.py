@@ -1,8 +1,8 @@
-"""Transactions, off the event loop, and what they wake once they have committed."""
+"""Runs database transactions off the event loop, and wakes other work once they commit."""
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy
+import structlog
 from sqlmodel import Session
 
-from forgebot.errors import ForgebotError
+from forgebot.errors import ForgebotError, StoreBusy
 from forgebot.errors import StoreUnavailable as StoreUnavailable
 from forgebot.store import migrate
 from forgebot.store.lookups import QuickSession
@@ -21,26 +22,33 @@ from forgebot.store.migrate import DATABASE_NAME as DATABASE_NAME
 if TYPE_CHECKING:
     from forgebot.store.postgres import Server
 
+log = structlog.get_logger()
+
 T = TypeVar("T")
 BUSY_SECONDS = 4
+RETRY_SECONDS = 0.1
 KEPT_WAL_BYTES = 16 * 1024 * 1024
 
 
 class Transaction(QuickSession):
+    """A write transaction, which also collects what to wake when it commits."""
+
     def __init__(self, engine: sqlalchemy.Engine) -> None:
         super().__init__(engine)
         self.wakes: list[tuple[str, float]] = []
         self.topics: set[str] = set()
 
     def wake(self, key: str, at: float = 0) -> None:
+        """Have the engine run the job `key` after the commit, no earlier than the time `at`."""
         self.wakes.append((key, at))
 
     def announce(self, topic: str) -> None:
-        """Rouse whoever is in `Database.listen(topic)`."""
+        """Notify everyone in `Database.listen(topic)` after the commit, on every gateway."""
         self.topics.add(topic)
 
 
 def open_sqlite(path: Path, *, writes: bool) -> sqlalchemy.Engine:
+    """Create an engine for the SQLite file, either for writing or for reading only."""
     url = sqlalchemy.URL.create("sqlite", database=str(path))
     # Parameters hold users' text, which has no place in a log.
     engine = sqlalchemy.create_engine(
@@ -67,6 +75,7 @@ def open_sqlite(path: Path, *, writes: bool) -> sqlalchemy.Engine:
 
 
 def postgres_at(url: str) -> "Server":
+    """Describe the PostgreSQL server at `url`, without connecting to it yet."""
     try:
         from forgebot.store.postgres import Server
     except ImportError as error:
@@ -76,8 +85,34 @@ def postgres_at(url: str) -> "Server":
     return Server(url)
 
 
+async def retry_while_busy(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Repeat `attempt` for as long as someone else holds the database's lock, logging each try."""
+    while True:
+        try:
+            return await attempt()
+        except StoreBusy as error:
+            log.warning("waiting for the database", error=str(error))
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+def check_not_busy(server: "Server") -> None:
+    """Raise `StoreBusy` unless PostgreSQL grants the write lock within a few seconds."""
+    engine = server.open(writes=True)
+    try:
+        with engine.begin():
+            pass
+    except sqlalchemy.exc.DBAPIError as error:
+        raise StoreUnavailable.at(server.name, error.orig) from None
+    finally:
+        engine.dispose()
+
+
 class Database:
-    """The SQLite file in `data_dir`, unless a PostgreSQL `server` is given."""
+    """The gateway's database, with one writer at a time and several readers.
+
+    It is the SQLite file in `data_dir`, unless a PostgreSQL `server` is given. Creating this object
+    migrates it to the current format.
+    """
 
     def __init__(
         self,
@@ -98,6 +133,7 @@ class Database:
         self._read_threads = ThreadPoolExecutor(3, "read")
         self._wake = wake
         self._listeners: dict[str, set[asyncio.Event]] = {}
+        self._waiting_task: asyncio.Task[Any] | None = None
         try:
             self._migrate()
         except ForgebotError:
@@ -124,13 +160,16 @@ class Database:
         self._writer.dispose()
 
     async def read(self, look: Callable[[Session], T]) -> T:
+        """Call `look` in a thread, on a read-only snapshot, and return its result."""
+
         def work() -> T:
             with self._translating_errors(), QuickSession(self._reader) as session:
                 return look(session)
 
-        return await asyncio.get_running_loop().run_in_executor(self._read_threads, work)
+        return await self._run(self._read_threads, work)
 
     async def write(self, change: Callable[[Transaction], T]) -> T:
+        """Call `change` in a thread, in a transaction that commits unless it raises."""
         loop = asyncio.get_running_loop()
 
         def work() -> T:
@@ -143,11 +182,33 @@ class Database:
             loop.call_soon_threadsafe(self._committed, tx)
             return result
 
-        return await loop.run_in_executor(self._write_thread, work)
+        return await self._run(self._write_thread, work)
+
+    async def _run(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+        def attempt() -> Awaitable[T]:
+            return asyncio.get_running_loop().run_in_executor(threads, work)
+
+        waits = asyncio.current_task() is self._waiting_task
+        return await (retry_while_busy(attempt) if waits else attempt())
+
+    @contextmanager
+    def waiting_while_busy(self) -> Iterator[None]:
+        """Make the calling task's reads and writes wait out a lock instead of raising `StoreBusy`.
+
+        Other tasks, also those that it starts, still get the error: they have their own retries.
+        """
+        self._waiting_task = asyncio.current_task()
+        try:
+            yield
+        finally:
+            self._waiting_task = None
 
     @contextmanager
     def listen(self, topic: str) -> Iterator[asyncio.Event]:
-        """Listen first and read second, and no change is missed."""
+        """Yield an event that is set whenever a transaction announces `topic`.
+
+        Listen first and read second, and no change is missed.
+        """
         event = asyncio.Event()
         listeners = self._listeners.setdefault(topic, set())
         listeners.add(event)
@@ -159,6 +220,7 @@ class Database:
                 del self._listeners[topic]
 
     def rouse(self, topic: str) -> None:
+        """Set the events of this process's listeners to `topic`."""
         for event in self._listeners.get(topic, ()):
             event.set()
 
@@ -175,6 +237,7 @@ class Database:
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
+        """Raise `StoreUnavailable` for the driver's errors, unless our own query caused them."""
         try:
             yield
         except (sqlalchemy.exc.IntegrityError, sqlalchemy.exc.ProgrammingError):

@@ -1,4 +1,4 @@
-"""Brings a database to this release's format."""
+"""Inspects and copies a database, and migrates it to this release's format."""
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
@@ -13,7 +13,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from forgebot.errors import ForgebotError
+from forgebot.errors import ForgebotError, StoreUnavailable
 
 DATABASE_NAME = "forgebot.sqlite3"
 _WORK_TABLES = {"threads", "questions", "follow_ups", "events", "rule_jobs", "rooms"}
@@ -21,12 +21,14 @@ _WORK_TABLES = {"threads", "questions", "follow_ups", "events", "rule_jobs", "ro
 
 @dataclass(frozen=True)
 class Contents:
+    """A summary of what a database holds."""
+
     format: str | None
-    """None for a database that has no tables of ours."""
+    """The Alembic revision, or None for a database that has no tables of ours."""
     is_current: bool = False
     threads: int = 0
     holds_work: bool = False
-    """Whether it has more than a gateway writes by merely running."""
+    """True if the database has more than a gateway writes by merely running."""
 
 
 def alembic_config(connection: sqlalchemy.Connection | None) -> Config:
@@ -36,15 +38,17 @@ def alembic_config(connection: sqlalchemy.Connection | None) -> Config:
 
 
 def upgrade(connection: sqlalchemy.Connection, format: str = "head") -> None:
+    """Run the migrations up to the revision `format`."""
     command.upgrade(alembic_config(connection), format)
 
 
 def copy_name(data_dir: Path, format: str) -> Path:
-    """Where a database is saved before it leaves this format."""
+    """Name the file in which a database is saved before it is migrated from `format`."""
     return data_dir / f"{DATABASE_NAME}.format-{format}"
 
 
 def migrate(engine: sqlalchemy.Engine, path: Path) -> None:
+    """Bring a SQLite database to the current format, saving a copy first if it has an older one."""
     with engine.begin() as connection:
         found = MigrationContext.configure(connection).get_current_revision()
         if found is not None:
@@ -55,7 +59,10 @@ def migrate(engine: sqlalchemy.Engine, path: Path) -> None:
 
 
 def inspect(path: Path) -> Contents:
-    """Changes nothing. Refuses a database that is damaged, or from a newer release."""
+    """Summarise a SQLite file without changing it.
+
+    Refuses a database that is damaged, or from a newer release.
+    """
     with _opened(path) as db:
         if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise ForgebotError(f"{path} is damaged: {' '.join(verdict.split())}")
@@ -64,12 +71,14 @@ def inspect(path: Path) -> Contents:
 
 
 def last_moment(path: Path) -> tuple[int, str, float] | None:
+    """Return the id, thread and time of the newest history entry in a SQLite file."""
     with _opened(path) as db:
         latest = "SELECT id, thread_id, at FROM moments ORDER BY id DESC LIMIT 1"
         return next(db.execute(latest), None)
 
 
 def contents(ask: Callable[[str], Any], tables: Collection[str], name: Path | str) -> Contents:
+    """Summarise a database of either kind. `ask` runs a query, and `name` is for errors."""
     if "alembic_version" not in tables:
         return Contents(None)
     [found] = ask("SELECT max(version_num) FROM alembic_version").fetchone()
@@ -81,7 +90,7 @@ def contents(ask: Callable[[str], Any], tables: Collection[str], name: Path | st
 
 
 def copy_database(source: Path, target: Path) -> None:
-    """A consistent copy in one file, even while the gateway writes."""
+    """Write a consistent copy of a SQLite database to one file, even while the gateway writes."""
     with (
         drafting(target) as draft,
         _opened(source) as original,
@@ -96,7 +105,7 @@ def copy_database(source: Path, target: Path) -> None:
 
 @contextmanager
 def drafting(target: Path) -> Iterator[Path]:
-    """A private file that becomes `target` only once it is whole."""
+    """Yield a private file to fill, and rename it to `target` only once it is whole."""
     draft = target.with_name(f"{target.name}.draft")
     try:
         draft.unlink(missing_ok=True)
@@ -110,6 +119,7 @@ def drafting(target: Path) -> Iterator[Path]:
 
 
 def _is_current(found: str, name: Path | str) -> bool:
+    """Tell whether `found` is the newest revision, and refuse one that this release lacks."""
     scripts = ScriptDirectory.from_config(alembic_config(None))
     if found not in {script.revision for script in scripts.walk_revisions()}:
         raise ForgebotError(
@@ -126,4 +136,4 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as db:
             yield db
     except sqlite3.Error as error:
-        raise ForgebotError(f"{path}: {error}") from None
+        raise StoreUnavailable.at(path, error) from None
