@@ -1,9 +1,16 @@
-"""How to start each agent. A config table overrides the fields of a built-in profile."""
+"""How to start each agent, and the table of the built-in ones."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from msgspec import Struct
 
 
 class Profile(Struct, frozen=True, kw_only=True):
+    """How to start one agent. A config table overrides the fields of a built-in profile."""
+
     protocol: str
     command: tuple[str, ...]
     """The program and its leading arguments."""
@@ -16,14 +23,19 @@ class Profile(Struct, frozen=True, kw_only=True):
     limit_patterns: tuple[str, ...] = ()
     """More regular expressions that mark an error's text as a usage limit."""
     ready_pattern: str | None = None
-    """For the `terminal` protocol: what the screen shows when the agent waits for input."""
+    """What the screen of a `terminal` agent shows when it waits for input."""
     steers: bool = False
     """Whether a message can join a turn that is under way."""
     dialect: str | None = None
-    """For the `acp` protocol: the agent whose arguments and habits apply, one of `DIALECTS`."""
+    """Names the built-in `acp` agent whose arguments and quirks apply, such as `gemini`."""
+
+    @property
+    def built_in(self) -> "BuiltInAgent | None":
+        """The built-in agent that this profile runs, whatever the profile is called."""
+        return AGENTS.get(self.dialect or self.protocol)
 
     def login_command(self) -> tuple[str, ...]:
-        """`login`, run through `command` where only that was overridden."""
+        """Return the command that signs the agent in, adapted to an overridden `command`."""
         for built_in in BUILT_IN.values():
             if self.login == built_in.login:
                 return (*self.command, *self.login[1:])
@@ -32,23 +44,121 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 PROTOCOLS = ("command", "claude", "codex", "pi", "acp", "terminal")
 STEERING_PROTOCOLS = ("claude", "codex", "pi")
-DIALECTS = ("opencode", "gemini")
 
-BUILT_IN: dict[str, Profile] = {
-    "claude": Profile(
-        protocol="claude", command=("claude",), login=("claude", "auth", "login"), steers=True
+RunAgent = Callable[..., Awaitable[tuple[bool, str]]]
+"""Runs the agent with more arguments, and returns whether it succeeded and all that it printed."""
+
+
+class BuiltInAgent(Struct, frozen=True, kw_only=True):
+    """Everything that is particular to one built-in agent, apart from its driver."""
+
+    profile: Profile
+    npm_package: str
+    is_signed_in: Callable[[RunAgent, Mapping[str, str]], Awaitable[bool | None]]
+    """Checks the login in an environment, without spending anything. None is "cannot tell"."""
+    variable_prefixes: tuple[str, ...]
+    """How the environment variables that hold its login and provider begin."""
+    state_paths: tuple[str, ...]
+    """Its login, settings and conversations, relative to the account's home."""
+    project_files: str
+    """Matches the names of the files and folders through which a repository instructs it.
+
+    They are never taken from a fork.
+    """
+
+
+async def _claude_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool:
+    return (await run("auth", "status"))[0]
+
+
+async def _codex_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool | None:
+    if (await run("login", "status"))[0]:
+        return True
+    # Its status speaks only of OpenAI's own sign-in.
+    config = Path(env.get("CODEX_HOME") or Path(env["HOME"], ".codex"), "config.toml")
+    return None if _has_key(env) or _file_holds(config, b"model_provider") else False
+
+
+async def _pi_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool | None:
+    ok, printed = await run("--list-models")
+    return "No models available" not in printed if ok else None
+
+
+async def _opencode_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool | None:
+    # With no credential, it may still have a provider in its config, or free models.
+    _, printed = await run("auth", "list")
+    return True if re.search(r"[1-9]\d* (credential|environment)", printed) else None
+
+
+async def _gemini_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool | None:
+    # It has no such command, and may keep its sign-in in a keyring.
+    return _has_key(env) or _file_holds(Path(env["HOME"], ".gemini/oauth_creds.json")) or None
+
+
+def _file_holds(path: Path, text: bytes = b"") -> bool:
+    with suppress(OSError):
+        return path.is_file() and text in path.read_bytes()
+    return False
+
+
+def _has_key(env: Mapping[str, str]) -> bool:
+    return any(name.endswith("_API_KEY") for name in env)
+
+
+AGENTS = {
+    "claude": BuiltInAgent(
+        profile=Profile(
+            protocol="claude", command=("claude",), login=("claude", "auth", "login"), steers=True
+        ),
+        npm_package="@anthropic-ai/claude-code",
+        is_signed_in=_claude_signed_in,
+        variable_prefixes=("ANTHROPIC_", "CLAUDE_CODE_"),
+        state_paths=(".claude", ".claude.json"),
+        project_files=r"\.claude|\.(mcp|claude)\.json|CLAUDE(\.[\w-]+)?\.md",
     ),
-    "codex": Profile(
-        protocol="codex", command=("codex",), login=("codex", "login", "--device-auth"), steers=True
+    "codex": BuiltInAgent(
+        profile=Profile(
+            protocol="codex",
+            command=("codex",),
+            login=("codex", "login", "--device-auth"),
+            steers=True,
+        ),
+        npm_package="@openai/codex",
+        is_signed_in=_codex_signed_in,
+        variable_prefixes=("CODEX_", "OPENAI_"),
+        state_paths=(".codex",),
+        project_files=r"\.codex",
     ),
     # pi and Gemini CLI sign in from inside their own interfaces.
-    "pi": Profile(protocol="pi", command=("pi",), login=("pi",), steers=True),
-    "opencode": Profile(
-        protocol="acp",
-        dialect="opencode",
-        command=("opencode",),
-        login=("opencode", "auth", "login"),
-        steers=True,
+    "pi": BuiltInAgent(
+        profile=Profile(protocol="pi", command=("pi",), login=("pi",), steers=True),
+        npm_package="@earendil-works/pi-coding-agent",
+        is_signed_in=_pi_signed_in,
+        variable_prefixes=("PI_",),
+        state_paths=(".pi",),
+        project_files=r"\.pi",
     ),
-    "gemini": Profile(protocol="acp", dialect="gemini", command=("gemini",), login=("gemini",)),
+    "opencode": BuiltInAgent(
+        profile=Profile(
+            protocol="acp",
+            dialect="opencode",
+            command=("opencode",),
+            login=("opencode", "auth", "login"),
+            steers=True,
+        ),
+        npm_package="opencode-ai",
+        is_signed_in=_opencode_signed_in,
+        variable_prefixes=("OPENCODE_",),
+        state_paths=(".config/opencode", ".local/share/opencode", ".local/state/opencode"),
+        project_files=r"\.opencode|opencode\.jsonc?",
+    ),
+    "gemini": BuiltInAgent(
+        profile=Profile(protocol="acp", dialect="gemini", command=("gemini",), login=("gemini",)),
+        npm_package="@google/gemini-cli",
+        is_signed_in=_gemini_signed_in,
+        variable_prefixes=("GEMINI_", "GOOGLE_"),
+        state_paths=(".gemini",),
+        project_files=r"\.gemini|GEMINI(\.[\w-]+)?\.md",
+    ),
 }
+BUILT_IN = {name: agent.profile for name, agent in AGENTS.items()}

@@ -19,7 +19,7 @@ _BUILT_IN = {
 
 
 def load(protocol: str) -> type[Driver]:
-    """The driver of a protocol. A LookupError says why there is none."""
+    """Return the driver class of a protocol, or raise a LookupError that says why there is none."""
     target = _BUILT_IN.get(protocol) or _installed(protocol)
     try:
         driver = resolve_name(target)
@@ -31,6 +31,7 @@ def load(protocol: str) -> type[Driver]:
 
 
 def _installed(protocol: str) -> str:
+    """Find the driver that an installed package registers for a protocol."""
     from importlib.metadata import entry_points
 
     targets = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}

@@ -14,27 +14,28 @@ TOOL_VARIABLES = ("FORGEBOT_GATEWAY", "FORGEBOT_TOKEN")
 
 
 class Listener(Protocol):
-    """What a driver tells the runner. Call it on the event loop; no call blocks."""
+    """Receives a driver's reports for the runner. Call it on the event loop; no call blocks."""
 
     def alive(self) -> None:
-        """The agent wrote something, so it has not stalled."""
+        """Note that the agent wrote something, so it has not stalled."""
 
     def show(self, kind: Activity, text: str) -> None:
-        """One whole item for the transcript. The runner masks, cleans and shortens it."""
+        """Add one whole item to the transcript. The runner masks, cleans and shortens it."""
 
     def conversing(self, conversation: str) -> None:
-        """There is now a conversation that can be resumed."""
+        """Report the id of a conversation that a later attempt can resume."""
 
-    def taken(self, prompt_id: str) -> None: ...
+    def taken(self, prompt_id: str) -> None:
+        """Report that a prompt has entered the agent's conversation."""
 
     def spent(self, usage: Usage) -> None:
-        """Tokens and cost since the last call, never a running total."""
+        """Report the tokens and cost since the last call, never a running total."""
 
     def completed(self, prompt_ids: Sequence[str], answer: str) -> None:
-        """A turn that contained these prompts went well. Each id is reported once."""
+        """Report the answer of a turn that contained these prompts. Each id is reported once."""
 
     def ended(self, ending: Ending, detail: str, reset_at: float | None = None) -> None:
-        """The attempt cannot go on. The runner answers with `stop`, and heeds the first call."""
+        """Report that the attempt cannot go on. The runner heeds the first call, and stops it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,10 @@ class Setting:
 
 
 class Driver(ABC):
-    """One agent process, or one series of them, for the length of an attempt."""
+    """Runs one agent for one attempt, and translates its protocol for the runner.
+
+    Override `run`, `send` and `stop`, and `interactive` if a person can take the agent over.
+    """
 
     remembers: ClassVar[bool] = True
     """Whether a turn knows the earlier ones."""

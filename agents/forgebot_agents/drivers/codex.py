@@ -1,4 +1,4 @@
-"""Codex, through its app server."""
+"""The driver for Codex, through its app server."""
 
 import itertools
 import json
@@ -7,27 +7,28 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from forgebot_agents.drivers import codex_reports, limits, query, resets, texts
-from forgebot_agents.drivers.arguments import fill
+from forgebot_agents.drivers import codex_events, limits, resets, texts
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
-from forgebot_agents.drivers.fields import Fields
-from forgebot_agents.drivers.ledger import Ledger
-from forgebot_agents.drivers.piped import Dialogue, Json, PipedDriver
-from forgebot_agents.drivers.usage import Meter
+from forgebot_agents.drivers.fields import Fields, Json
+from forgebot_agents.drivers.jsonrpc import JsonRpc, query
+from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
+from forgebot_agents.drivers.process import fill_command
+from forgebot_agents.drivers.reporter import Reporter
+from forgebot_agents.drivers.usage import RunningTotal
 from forgebot_agents.wire import Prompt, Usage
 
 HELLO = {"clientInfo": {"name": "forgebot", "version": "1"}}
-METHOD_NOT_FOUND = -32601
 MODEL_ITEMS = ("agentMessage", "reasoning", "commandExecution", "fileChange", "mcpToolCall", "plan")
 
 
 def sandbox(setting: Setting) -> str:
+    """Return the mode of Codex's own sandbox for this run."""
     # Its `workspace-write` would keep the agent from committing.
     return "read-only" if setting.read_only else "danger-full-access"
 
 
 def overrides(setting: Setting) -> Json:
-    """Dotted keys of its config."""
+    """Return the settings that replace those in Codex's config, by dotted key."""
     # Debian's /etc/profile would take `forgebot-agent` off a login shell's PATH.
     config: Json = {"allow_login_shell": False}
     for name, (program, *arguments) in setting.tool_servers.items():
@@ -40,6 +41,8 @@ def overrides(setting: Setting) -> Json:
 
 @dataclass
 class Turn:
+    """The state of the turn that Codex is running. It is `asked` if we started it."""
+
     id: str
     asked: bool
     read: list[Prompt] = field(default_factory=list)
@@ -52,11 +55,12 @@ class Turn:
     last_retry: float = 0
 
 
-class CodexDialogue(Dialogue):
-    def __init__(self, setting: Setting, ledger: Ledger, write: Callable[[Json], None]) -> None:
-        super().__init__(setting, ledger, write)
-        self._ids = itertools.count(1)
-        self._calls: dict[float | None, Callable[[Fields], None]] = {}
+class CodexClient(ProtocolClient):
+    """Speaks the app server's JSON-RPC, for one Codex thread."""
+
+    def __init__(self, setting: Setting, reporter: Reporter, write: Callable[[Json], None]) -> None:
+        super().__init__(setting, reporter, write)
+        self._rpc = JsonRpc(write)
         self._thread = ""
         self._skills: set[str] = set()
         self._turn: Turn | None = None
@@ -64,19 +68,19 @@ class CodexDialogue(Dialogue):
         self._stopping = False
         self._sent: dict[str, list[Prompt]] = {}
         """Messages that are not yet in the conversation, by the id that we gave them."""
-        self._meters: dict[tuple[str, str], Meter] = {}
+        self._totals: dict[tuple[str, str], RunningTotal] = {}
         self._reset_at: float | None = None
-        self._patience = limits.Patience()
+        self._retry_budget = limits.RetryBudget()
 
     def command(self) -> list[str]:
         return [*self.setting.profile.command, "app-server"]
 
     def open(self) -> None:
-        self._call("initialize", HELLO, self._initialized)
+        self._rpc.request("initialize", HELLO, self._initialized)
 
-    def advance(self) -> None:
+    def send_waiting(self) -> None:
         # One call at a time, so that a refused steer keeps its place.
-        if not self._thread or self._calls or self._starting:
+        if not self._thread or self._rpc.pending or self._starting:
             return
         if self._turn is None or self._turn.steerable:
             prompts, self.waiting = self.waiting, []
@@ -90,38 +94,30 @@ class CodexDialogue(Dialogue):
         self._stopping = True
         if self._turn:
             params = {"threadId": self._thread, "turnId": self._turn.id}
-            self._call("turn/interrupt", params, lambda reply: None)
+            self._rpc.request("turn/interrupt", params, lambda reply: None)
 
     def receive(self, message: Fields) -> None:
-        method, params = message["method"].text, message["params"]
-        if not method:
-            if handle := self._calls.pop(message["id"].number, None):
-                self.spoken = True
-                handle(message)
-        elif "id" in message.raw:
-            error = {"code": METHOD_NOT_FOUND, "message": "Nobody is here to answer."}
-            self.write({"id": message["id"].raw, "error": error})
-        elif method == "account/rateLimits/updated":
-            self._reset_at = codex_reports.reset_time(params["rateLimits"])
+        method, params = self._rpc.receive(message), message["params"]
+        if method == "account/rateLimits/updated":
+            self._reset_at = codex_events.reset_time(params["rateLimits"])
         elif method == "thread/tokenUsage/updated":
             self._count(params["threadId"].text, params["tokenUsage"])
         elif self._thread and params["threadId"].text == self._thread:  # Not a sub-agent's.
             self._notified(method, params)
 
-    def _call(self, method: str, params: Json, handle: Callable[[Fields], None]) -> None:
-        self._calls[number := next(self._ids)] = handle
-        self.write({"id": number, "method": method, "params": params})
-
     def _initialized(self, reply: Fields) -> None:
-        self.write({"method": "initialized"})
+        self.has_answered = True
+        self._rpc.notify("initialized")
         setting, cwd = self.setting, str(self.setting.workspace)
-        self._call("skills/list", {"cwds": [cwd]}, self._listed_skills)
+        self._rpc.request("skills/list", {"cwds": [cwd]}, self._listed_skills)
         params: Json = {"cwd": cwd, "approvalPolicy": "never", "sandbox": sandbox(setting)}
         params["model"] = setting.profile.model
         params["config"] = overrides(setting)
         if setting.conversation:
             params |= {"threadId": setting.conversation, "excludeTurns": True}
-        self._call("thread/resume" if setting.conversation else "thread/start", params, self._began)
+        self._rpc.request(
+            "thread/resume" if setting.conversation else "thread/start", params, self._began
+        )
 
     def _listed_skills(self, reply: Fields) -> None:
         folders = reply["result"]["data"]
@@ -130,11 +126,12 @@ class CodexDialogue(Dialogue):
     def _began(self, reply: Fields) -> None:
         self._thread, error = reply["result"]["thread"]["id"].text, reply["error"]["message"].text
         if any(words in error for words in ("no rollout found", "invalid session id", "archived")):
-            self.ledger.end("lost_conversation", error)
+            self.reporter.end("lost_conversation", error)
         elif not self._thread:
-            self.ledger.fail(error, otherwise="launch")
+            self.reporter.fail(error, otherwise="launch")
 
     def _submit(self, prompts: list[Prompt], text: str) -> None:
+        """Send a message as a steer of the live turn, or else as a new turn."""
         turn, key = self._turn, str(uuid.uuid4())
         self._sent[key] = prompts
         params: Json = {"threadId": self._thread, "clientUserMessageId": key}
@@ -146,17 +143,18 @@ class CodexDialogue(Dialogue):
                 self.waiting[:0] = self._sent.pop(key, [])
             elif reply["error"]:
                 self._starting = False
-                self.ledger.fail(reply["error"]["message"].text)
+                self.reporter.fail(reply["error"]["message"].text)
 
         if turn:
-            self._call("turn/steer", {**params, "expectedTurnId": turn.id}, answered)
+            self._rpc.request("turn/steer", {**params, "expectedTurnId": turn.id}, answered)
             return
         if self.setting.read_only:  # The agent still has to reach its thread.
             params["sandboxPolicy"] = {"type": "readOnly", "networkAccess": True}
         self._starting = True
-        self._call("turn/start", params, answered)
+        self._rpc.request("turn/start", params, answered)
 
     def _notified(self, method: str, params: Fields) -> None:
+        """Handle a notification about our own thread."""
         if method == "turn/started":
             self._turn, self._starting = Turn(params["turn"]["id"].text, self._starting), False
             if self._stopping:
@@ -166,7 +164,7 @@ class CodexDialogue(Dialogue):
         elif method == "item/started":
             self._item_started(turn, params["item"])
         elif method == "item/completed":
-            self.ledger.show(*codex_reports.completed(item := params["item"]))
+            self.reporter.show(*codex_events.completed(item := params["item"]))
             if item["type"].text == "agentMessage":
                 turn.answer = item["text"].text or turn.answer
         elif method == "error" and params["willRetry"]:
@@ -176,61 +174,66 @@ class CodexDialogue(Dialogue):
             self._finished(turn, params["turn"])
 
     def _item_started(self, turn: Turn, item: Fields) -> None:
-        self.ledger.show(*codex_reports.started(item))
+        self.reporter.show(*codex_events.started(item))
         if prompts := self._sent.pop(item["clientId"].text, None):
-            self.ledger.conversing(self._thread)
-            self.ledger.take(*prompts)
+            self.reporter.conversing(self._thread)
+            self.reporter.take(*prompts)
             (turn.read if turn.asked and not turn.read else turn.unread).extend(prompts)
         elif item["type"].text in MODEL_ITEMS:
             turn.read, turn.unread, turn.retries = turn.read + turn.unread, [], 0
 
     def _retrying(self, turn: Turn, error: Fields) -> None:
-        text, known, status = codex_reports.read_error(error)
+        text, known, status = codex_events.read_error(error)
         # Codex does not say how long it will wait, so the time since the last retry stands in.
         waited = time.monotonic() - turn.last_retry if turn.retries else 0
         turn.retries, turn.last_retry = turn.retries + 1, time.monotonic()
-        ending = known or self.ledger.judge(text, status)
-        if ending and self._patience.exhausted(ending, turn.retries, waited):
+        ending = known or self.reporter.classify(text, status)
+        if ending and self._retry_budget.exhausted(ending, turn.retries, waited):
             self._fail(error)
         else:
-            self.ledger.show("notice", text)
+            self.reporter.show("notice", text)
 
     def _finished(self, turn: Turn, report: Fields) -> None:
         if report["status"].text != "completed":
             self._fail(report["error"] or Fields({"message": "Codex interrupted its turn"}))
             return
         if turn.asked and not turn.read:
-            self.ledger.end("failure", "Codex ended its turn without reading the message")
-        self.ledger.complete(turn.read, turn.answer)
+            self.reporter.end("failure", "Codex ended its turn without reading the message")
+        self.reporter.complete(turn.read, turn.answer)
         # A steer that Codex accepted but never put in the conversation went with the turn.
         self.waiting[:0] = itertools.chain.from_iterable(self._sent.values())
         self._sent.clear()
-        if turn.unread and not self.ledger.over:
+        if turn.unread and not self.reporter.closed:
             self._submit(turn.unread, texts.NUDGE)
 
     def _fail(self, error: Fields) -> None:
-        text, known, status = codex_reports.read_error(error)
+        text, known, status = codex_events.read_error(error)
         reset_at = resets.plausible(self._reset_at, time.time())
-        self.ledger.fail(text, known=known, status=status, reset_at=reset_at)
+        self.reporter.fail(text, known=known, status=status, reset_at=reset_at)
 
     def _count(self, thread: str, usage: Fields) -> None:
-        """Totals are repeated, and include earlier processes: a resumed thread opens with one."""
+        """Report the growth of a thread's token totals.
 
-        def growth(name: str) -> int | None:
+        Totals are repeated, and include earlier processes: a resumed thread opens with one.
+        """
+
+        def new_tokens(name: str) -> int | None:
             total, last = usage["total"][name].number, usage["last"][name].number
             if total is None:
                 return None
             baseline = total - (last or 0) if self._turn else total
-            meter = self._meters.setdefault((thread, name), Meter(baseline))
-            return int(meter.advance(total) or 0)
+            running = self._totals.setdefault((thread, name), RunningTotal(baseline))
+            return int(running.growth(total) or 0)
 
-        read, written = growth("inputTokens"), growth("outputTokens")
+        read, written = new_tokens("inputTokens"), new_tokens("outputTokens")
         if read or written:
-            self.ledger.spend(Usage(input_tokens=read, output_tokens=written))
+            self.reporter.spend(Usage(input_tokens=read, output_tokens=written))
 
 
 class CodexDriver(PipedDriver):
-    dialogue_type = CodexDialogue
+    """Runs Codex, as an app server or in its own interface."""
+
+    client_type = CodexClient
     _interface_opened = 0.0
 
     def interactive(self) -> list[str]:
@@ -246,15 +249,14 @@ class CodexDriver(PipedDriver):
                 f"--config={key}={json.dumps(value, ensure_ascii=False)}"
                 for key, value in overrides(setting).items()
             ),
-            *fill(["--model={model}"], setting),
+            *fill_command(["--model={model}"], setting),
         ]
 
     async def after_interactive(self) -> None:
         if self.setting.conversation:
             return
-        search = ("thread/list", {"cwd": str(self.setting.workspace), "limit": 1})
-        command = self._dialogue.command()
-        found = await query.ask(self, command, self.setting.env, ("initialize", HELLO), search)
+        command, cwd = self._client.command(), str(self.setting.workspace)
+        found = await query(self, command, self.setting.env, HELLO, "thread/list", cwd=cwd, limit=1)
         for thread in found["data"]:
             if (thread["updatedAt"].number or 0) >= int(self._interface_opened):
-                self._ledger.conversing(thread["id"].text)
+                self._reporter.conversing(thread["id"].text)

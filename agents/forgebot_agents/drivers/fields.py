@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, Self
 
+Json = dict[str, Any]
+
 LARGEST_NUMBER = 2**53
 
 
@@ -17,7 +19,7 @@ class Fields:
 
     @classmethod
     def parse(cls, line: str) -> Self | None:
-        """The object on this line, if that is what it holds."""
+        """Parse a line that holds a JSON object. Anything else gives None."""
         try:
             # Unlike msgspec, this takes the half characters that JavaScript leaves when it cuts.
             value = json.loads(line)
@@ -31,6 +33,9 @@ class Fields:
     def __iter__(self) -> Iterator["Fields"]:
         return map(Fields, self.raw if isinstance(self.raw, list) else ())
 
+    def __contains__(self, key: str) -> bool:
+        return isinstance(self.raw, dict) and key in self.raw
+
     def __bool__(self) -> bool:
         return bool(self.raw)
 
@@ -43,18 +48,18 @@ class Fields:
 
     @property
     def number(self) -> float | None:
-        """Counts, prices and times are all that is read, so nothing negative is a number."""
+        """The value as a count, price or time, or None. Negative and huge numbers are refused."""
         sane = type(self.raw) in (int, float) and 0 <= self.raw < LARGEST_NUMBER
         return self.raw if sane else None
 
     @property
     def prose(self) -> str:
-        """A message's content, which is either a string or a list of blocks."""
+        """The text of a message's content, which is either a string or a list of blocks."""
         return self.text or "\n".join(filter(None, (block["text"].text for block in self)))
 
 
 def describe_call(tool: str, arguments: Fields) -> str:
-    """A tool call for the transcript: its name and what it acts on."""
+    """Describe a tool call for the transcript, by its name and what it acts on."""
     for key in ("command", "file_path", "pattern", "path", "url", "query", "description"):
         if subject := arguments[key].text:
             return f"{tool}: {subject}"

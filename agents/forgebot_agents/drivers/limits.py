@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 from forgebot_agents.wire import Ending
 
-PASSING: tuple[Ending, ...] = ("usage_limit", "rate_limit", "quota", "overload", "unavailable")
+TEMPORARY: tuple[Ending, ...] = ("usage_limit", "rate_limit", "quota", "overload", "unavailable")
 """The endings that can have a reset time."""
 
 MAX_RETRIES = 3
 MAX_RETRY_SECONDS = 20
-JUDGED_CHARACTERS = 8000
+CLASSIFIED_CHARACTERS = 8000
 
 # The first match wins: a spent plan and an empty account are sent as 429 too.
 _WORDINGS: dict[Ending, str] = {
@@ -37,8 +37,8 @@ def matches(error: str, patterns: Iterable[str]) -> bool:
 
 
 def classify(error: str, status: float | None = None, extra: Iterable[str] = ()) -> Ending | None:
-    """The kind of limit that an error stands for, if any. `status` is the HTTP status."""
-    error = error[:JUDGED_CHARACTERS]
+    """Return the kind of limit that an error stands for, if any. `status` is the HTTP status."""
+    error = error[:CLASSIFIED_CHARACTERS]
     if matches(error, extra):
         return "usage_limit"
     for ending, wording in _WORDINGS.items():
@@ -51,14 +51,16 @@ def classify(error: str, status: float | None = None, extra: Iterable[str] = ())
     return "overload" if 500 <= status < 600 else _STATUSES.get(status)
 
 
-class Patience:
+class RetryBudget:
     """Decides how long to watch an agent retry one request before another agent gets the work."""
 
     def __init__(self) -> None:
         self._waited = 0.0
 
     def exhausted(self, ending: Ending | None, retry: float, delay: float = 0) -> bool:
-        """Whether to give up instead of waiting `delay` seconds for this retry, counted from 1."""
+        """Return whether to give up rather than wait `delay` seconds for this retry, counted from
+        1.
+        """
         self._waited = delay + (self._waited if retry > 1 else 0)
         if ending in ("usage_limit", "quota"):
             return True

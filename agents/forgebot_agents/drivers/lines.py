@@ -7,10 +7,10 @@ TAIL_BYTES = 4000
 
 
 class Lines:
-    """Passes on each line without its ending. One past the bound is skipped."""
+    """Splits a stream of bytes into lines without their endings. One over `bound` is skipped."""
 
     def __init__(
-        self, take: Callable[[str], None], skip: Callable[[], None], bound: int = MAX_LINE_BYTES
+        self, take: Callable[[str], object], skip: Callable[[], None], bound: int = MAX_LINE_BYTES
     ) -> None:
         self._take, self._skip, self._bound = take, skip, bound
         self._line: bytearray | None = bytearray()
@@ -42,7 +42,7 @@ class Lines:
 
 
 class Tail:
-    """The end of a stream."""
+    """Keeps the last few thousand bytes of a stream, for an error message."""
 
     def __init__(self) -> None:
         self._data = b""

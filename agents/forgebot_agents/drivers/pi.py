@@ -1,4 +1,4 @@
-"""pi, through its RPC mode."""
+"""The driver for pi, through its RPC mode."""
 
 import json
 import uuid
@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 from forgebot_agents.drivers import limits, texts, usage
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
-from forgebot_agents.drivers.fields import Fields, describe_call
-from forgebot_agents.drivers.ledger import Ledger
-from forgebot_agents.drivers.piped import Dialogue, Json, PipedDriver
+from forgebot_agents.drivers.fields import Fields, Json, describe_call
+from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
+from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import Prompt
 
 READ_ONLY = ("--tools", "read,grep,find,ls", "--no-mcp", "--no-approve")
 
 
 def options(setting: Setting, conversation: str) -> list[str]:
+    """Return the options that pi's RPC mode and its own interface share."""
     # `--session-id` would quietly make a lost conversation anew.
     which = "--session" if setting.conversation else "--session-id"
     model = ["--model", setting.profile.model] if setting.profile.model else []
@@ -24,7 +25,10 @@ def options(setting: Setting, conversation: str) -> list[str]:
 
 
 def _tool_servers(setting: Setting) -> list[str]:
-    """For one process alone, pi takes them only from an extension."""
+    """Write an extension that registers the MCP servers, and return the options to load it.
+
+    That is pi's only way to take servers for one process alone.
+    """
     if not setting.tool_servers:
         return []
     env = ", ".join(f"{name}: process.env.{name}" for name in TOOL_VARIABLES)
@@ -41,37 +45,41 @@ def _tool_servers(setting: Setting) -> list[str]:
 
 @dataclass
 class Message:
+    """A message on its way to pi. `disposition` is pi's word for what it did with it."""
+
     id: str
     text: str
     prompts: list[Prompt]
     disposition: str = ""
 
     def is_echoed_by(self, text: str) -> bool:
-        """An extension may have reworded it, but the message that starts a turn comes first."""
+        """Return whether a user message that pi reports is this one.
+
+        An extension may have reworded it, but the message that starts a turn comes first.
+        """
         return self.disposition == "started" or self.text.strip() in text
 
 
-class PiDialogue(Dialogue):
-    def __init__(self, setting: Setting, ledger: Ledger, write: Callable[[Json], None]) -> None:
-        super().__init__(setting, ledger, write)
+class PiClient(ProtocolClient):
+    """Speaks pi's RPC mode, with one message on its way at a time."""
+
+    def __init__(self, setting: Setting, reporter: Reporter, write: Callable[[Json], None]) -> None:
+        super().__init__(setting, reporter, write)
         self._conversation = setting.conversation or str(uuid.uuid4())
         self._sent: Message | None = None
-        """pi gives messages no ids, so only one is on its way at a time."""
+        """The message on its way. There is only one, since pi gives messages no ids."""
         self._read: list[Prompt] = []
         self._unread: list[Prompt] = []
-        """In the conversation, but with no reply of the model's after them."""
+        """Prompts in the conversation to which the model has not yet replied."""
         self._reply = Fields()
         self._working = False
-        self._patience = limits.Patience()
+        self._retry_budget = limits.RetryBudget()
 
     def command(self) -> list[str]:
         arguments = options(self.setting, self._conversation)
         return [*self.setting.profile.command, "--mode", "rpc", *arguments]
 
-    def open(self) -> None:
-        """There is no handshake."""
-
-    def advance(self) -> None:
+    def send_waiting(self) -> None:
         if not self._sent:
             prompts, self.waiting = self.waiting, []
             text = texts.not_a_command(texts.joined(prompts))
@@ -106,81 +114,84 @@ class PiDialogue(Dialogue):
                 )
             case _:
                 return
-        self.spoken = True
+        self.has_answered = True
 
-    async def close(self, last_words: str) -> None:
-        if not self.spoken and "No session found" in last_words:
-            self.ledger.end("lost_conversation", last_words)
+    async def close(self, stderr: str) -> None:
+        if not self.has_answered and "No session found" in stderr:
+            self.reporter.end("lost_conversation", stderr)
 
     def _responded(self, response: Fields) -> None:
         if not (sent := self._sent) or response["id"].text != sent.id:
             return
         if not response["success"]:
-            self.ledger.fail(response["error"].text)
+            self.reporter.fail(response["error"].text)
         elif response["command"].text == "clear_queue":
             if response["data"]["steering"] or not self._working:
                 self.waiting[:0], self._sent = sent.prompts, None
         elif response["data"]["disposition"].text == "handled":
-            self.ledger.end("failure", "one of pi's extensions kept the message from the model")
+            self.reporter.end("failure", "one of pi's extensions kept the message from the model")
         else:
             sent.disposition = response["data"]["disposition"].text
-            self._recall()
+            self._unqueue_steer()
 
-    def _recall(self) -> None:
-        """A steer that was queued as the turn ended would lie there, so take it back."""
+    def _unqueue_steer(self) -> None:
+        """Take back a steer that was queued as the turn ended, since pi would leave it there."""
         if self._sent and self._sent.disposition == "queued" and not self._working:
             self.write({"id": self._sent.id, "type": "clear_queue"})
 
     def _message(self, message: Fields) -> None:
         match message["role"].text:
             case "user" if self._sent and self._sent.is_echoed_by(message["content"].prose):
-                self.ledger.take(*self._sent.prompts)
+                self.reporter.take(*self._sent.prompts)
                 self._unread += self._sent.prompts
                 self._sent = None
             case "toolResult":
-                self.ledger.show("result", message["content"].prose)
+                self.reporter.show("result", message["content"].prose)
             case "assistant":
                 self._replied(message)
 
     def _replied(self, reply: Fields) -> None:
         self._reply = reply
         # pi writes the conversation's file with the first reply.
-        self.ledger.conversing(self._conversation)
+        self.reporter.conversing(self._conversation)
         figures = reply["usage"]
         if figures["totalTokens"].number:
             read = usage.total([figures], ["input", "cacheRead", "cacheWrite"])
             # A model whose price pi does not know costs 0.
             cost = figures["cost"]["total"].number or None
-            self.ledger.spend(usage.known(read, figures["output"].number, cost))
+            self.reporter.spend(usage.from_figures(read, figures["output"].number, cost))
         if reply["stopReason"].text not in ("error", "aborted"):
             self._read, self._unread = self._read + self._unread, []
         for block in reply["content"]:
-            self.ledger.show("text", block["text"].text)
-            self.ledger.show("thought", block["thinking"].text)
-            self.ledger.show("tool", describe_call(block["name"].text, block["arguments"]))
+            self.reporter.show("text", block["text"].text)
+            self.reporter.show("thought", block["thinking"].text)
+            self.reporter.show("tool", describe_call(block["name"].text, block["arguments"]))
 
     def _retrying(self, retry: Fields) -> None:
         error, delay = retry["errorMessage"].text, (retry["delayMs"].number or 0) / 1000
-        ending = self.ledger.judge(error)
-        if ending and self._patience.exhausted(ending, retry["attempt"].number or 1, delay):
-            self.ledger.fail(error)
+        ending = self.reporter.classify(error)
+        if ending and self._retry_budget.exhausted(ending, retry["attempt"].number or 1, delay):
+            self.reporter.fail(error)
         else:
-            self.ledger.show("notice", f"{error}\nTrying again.")
+            self.reporter.show("notice", f"{error}\nTrying again.")
 
     def _settled(self, aborted: bool) -> None:
+        """Handle the end of a turn: report its answer or its error."""
         reply, read, unread = self._reply, self._read, self._unread
         self._reply, self._read, self._unread, self._working = Fields(), [], [], False
         if aborted or unread or reply["stopReason"].text in ("error", "aborted"):
-            self.ledger.fail(reply["errorMessage"].text or "pi ended its turn unfinished")
+            self.reporter.fail(reply["errorMessage"].text or "pi ended its turn unfinished")
         else:
-            self.ledger.complete(read, reply["content"].prose)
-        self._recall()
+            self.reporter.complete(read, reply["content"].prose)
+        self._unqueue_steer()
 
 
 class PiDriver(PipedDriver):
-    dialogue_type = PiDialogue
+    """Runs pi, in RPC mode or in its own interface."""
+
+    client_type = PiClient
 
     def interactive(self) -> list[str]:
         conversation = self.setting.conversation or str(uuid.uuid4())
-        self._ledger.conversing(conversation)
+        self._reporter.conversing(conversation)
         return [*self.setting.profile.command, *options(self.setting, conversation)]

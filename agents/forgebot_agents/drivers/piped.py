@@ -1,19 +1,21 @@
 """The process handling shared by the protocols that are JSON lines on pipes."""
 
 import asyncio
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
-from forgebot_agents.drivers import exits
 from forgebot_agents.drivers.base import Driver, Listener, Setting
-from forgebot_agents.drivers.child import START_SECONDS, Child, within
-from forgebot_agents.drivers.fields import Fields
-from forgebot_agents.drivers.ledger import Ledger
+from forgebot_agents.drivers.fields import Fields, Json
+from forgebot_agents.drivers.process import (
+    START_SECONDS,
+    AgentProcess,
+    describe_exit,
+    describe_start_error,
+    exit_ending,
+    wait_for_event,
+)
+from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import Prompt
-
-Json = dict[str, Any]
 
 INTERRUPT_SECONDS = 4
 EXIT_SECONDS = 3
@@ -24,38 +26,35 @@ class CannotLaunch(Exception):
     """The agent cannot run as this attempt needs it to."""
 
 
-class Dialogue(ABC):
-    """Our side of one protocol. It sees messages and writes messages, and knows no process."""
+class ProtocolClient(ABC):
+    """Our side of one JSON-lines protocol: reads and writes messages, and handles no process."""
 
-    def __init__(self, setting: Setting, ledger: Ledger, write: Callable[[Json], None]) -> None:
+    def __init__(self, setting: Setting, reporter: Reporter, write: Callable[[Json], None]) -> None:
         self.setting = setting
-        self.ledger = ledger
+        self.reporter = reporter
         self.write = write
         self.waiting: list[Prompt] = []
         """Prompts that the agent has not been given."""
-        self.spoken = False
+        self.has_answered = False
         """Whether the agent has shown that it speaks the protocol."""
 
     @abstractmethod
     def command(self) -> list[str]:
-        """The agent's command line. It may raise CannotLaunch."""
+        """Return the agent's command line, or raise CannotLaunch."""
 
     def environment(self) -> dict[str, str]:
         return self.setting.env
 
-    @abstractmethod
-    def open(self) -> None:
-        """The agent has started."""
+    def open(self) -> None:  # noqa: B027
+        """Begin the protocol's handshake, if it has one, once the agent has started."""
 
     @abstractmethod
-    def advance(self) -> None:
+    def send_waiting(self) -> None:
         """Hand over whichever waiting prompts the agent can take now."""
 
     @abstractmethod
-    def receive(self, message: Fields) -> None: ...
-
-    def overhear(self, line: str) -> None:  # noqa: B027
-        """A line of the agent's standard error."""
+    def receive(self, message: Fields) -> None:
+        """Handle one message from the agent."""
 
     @property
     @abstractmethod
@@ -63,25 +62,28 @@ class Dialogue(ABC):
         """Whether a turn is under way."""
 
     @abstractmethod
-    def interrupt(self) -> None: ...
+    def interrupt(self) -> None:
+        """Ask the agent to end its turn."""
 
     @property
-    def better_killed(self) -> bool:
-        """Whether an interrupt, just now, would make the agent forget its work."""
+    def interrupt_loses_work(self) -> bool:
+        """Whether an interrupt now would make the agent forget its turn, so a kill is better."""
         return False
 
-    async def close(self, last_words: str) -> None:  # noqa: B027
-        """The agent has exited. This is the last chance to report usage, or a better ending."""
+    async def close(self, stderr: str) -> None:  # noqa: B027
+        """Report any last usage, or a more exact ending, after the agent has exited."""
 
 
 class PipedDriver(Driver):
-    dialogue_type: type[Dialogue]
+    """Runs an agent on pipes, and connects its lines to an instance of `client_type`."""
+
+    client_type: type[ProtocolClient]
 
     def __init__(self, setting: Setting, listener: Listener) -> None:
         super().__init__(setting, listener)
-        self._ledger = Ledger(setting.profile, listener)
-        self._dialogue = self.dialogue_type(setting, self._ledger, self._write)
-        self._child = Child(listener, self._read, self._dialogue.overhear)
+        self._reporter = Reporter(setting.profile, listener)
+        self._process = AgentProcess(listener, self._read)
+        self._client = self.client_type(setting, self._reporter, self._process.write_json)
         self._running = asyncio.Lock()
         self._opened = False
         self._stopped = asyncio.Event()
@@ -89,71 +91,69 @@ class PipedDriver(Driver):
 
     async def run(self) -> None:
         async with self._running:
-            if not self._ledger.over and await self._start():
+            if not self._reporter.closed and await self._start():
                 await self._follow()
 
     def send(self, prompt: Prompt) -> None:
-        if self._ledger.admit(prompt):
-            self._dialogue.waiting.append(prompt)
-            self._advance()
+        if self._reporter.accept(prompt):
+            self._client.waiting.append(prompt)
+            self._send_waiting()
 
     async def stop(self) -> None:
-        self._ledger.over = True
+        self._reporter.closed = True
         self._stopped.set()
         async with self._running:
             pass
 
     async def _start(self) -> bool:
-        dialogue = self._dialogue
+        client = self._client
         try:
-            await self._child.start(self.setting, dialogue.command(), dialogue.environment())
+            await self._process.start(self.setting, client.command(), client.environment())
         except CannotLaunch as error:
-            self._ledger.end("launch", str(error))
+            self._reporter.end("launch", str(error))
         except (OSError, ValueError) as error:
-            self._ledger.end("launch", exits.describe_refusal(self.setting.program, error))
+            self._reporter.end("launch", describe_start_error(self.setting.program, error))
         else:
             self._opened = True
         return self._opened
 
     async def _follow(self) -> None:
-        self._dialogue.open()
-        self._advance()
-        stopper = asyncio.create_task(self._wind_down())
+        self._client.open()
+        self._send_waiting()
+        stopper = asyncio.create_task(self._end_when_stopped())
         try:
-            status = await self._child.wait()
+            status = await self._process.wait()
         finally:
             stopper.cancel()
-            await self._dialogue.close(str(self._child.errors))
-        detail = exits.describe_exit(self.setting.program, status, str(self._child.errors))
-        self._ledger.end(exits.ending(status, self._dialogue.spoken), detail)
+            await self._client.close(str(self._process.errors))
+        detail = describe_exit(self.setting.program, status, str(self._process.errors))
+        self._reporter.end(exit_ending(status, self._client.has_answered), detail)
 
-    async def _wind_down(self) -> None:
-        if not await within(START_SECONDS, self._stopped) and not self._dialogue.spoken:
+    async def _end_when_stopped(self) -> None:
+        """End the agent at a stop, or if it never answers: first gently, then by force."""
+        if not await wait_for_event(START_SECONDS, self._stopped) and not self._client.has_answered:
             silence = f"{self.setting.program} did not answer in {START_SECONDS} seconds"
-            self._ledger.end("launch", f"{silence}\n{self._child.errors}".strip())
+            self._reporter.end("launch", f"{silence}\n{self._process.errors}".strip())
         await self._stopped.wait()
-        if self._dialogue.better_killed:
-            self._child.kill()
-        elif self._dialogue.busy:
-            self._dialogue.interrupt()
+        if self._client.interrupt_loses_work:
+            self._process.kill()
+        elif self._client.busy:
+            self._client.interrupt()
             # The turn's last message carries its usage.
             deadline = asyncio.get_running_loop().time() + INTERRUPT_SECONDS
-            while self._dialogue.busy and asyncio.get_running_loop().time() < deadline:  # noqa: ASYNC110
+            while self._client.busy and asyncio.get_running_loop().time() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
-        self._child.close_input()
-        await self._child.end(EXIT_SECONDS if self._dialogue.spoken else 0)
+        self._process.close_input()
+        await self._process.end(EXIT_SECONDS if self._client.has_answered else 0)
 
-    def _advance(self) -> None:
-        if self._opened and self._dialogue.waiting and not self._ledger.over:
-            self._dialogue.advance()
-
-    def _write(self, message: Json) -> None:
-        self._child.write(json.dumps(message).encode() + b"\n")
+    def _send_waiting(self) -> None:
+        if self._opened and self._client.waiting and not self._reporter.closed:
+            self._client.send_waiting()
 
     def _read(self, line: str) -> None:
         if (message := Fields.parse(line)) is not None:
-            self._dialogue.receive(message)
-            self._advance()
+            self._client.receive(message)
+            self._send_waiting()
         elif line.strip() and self._stray_lines < STRAY_LINES_SHOWN:
             self._stray_lines += 1
-            self._ledger.show("notice", line)
+            self._reporter.show("notice", line)

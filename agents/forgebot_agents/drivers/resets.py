@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from forgebot_agents.drivers.limits import JUDGED_CHARACTERS
+from forgebot_agents.drivers.limits import CLASSIFIED_CHARACTERS
 
 FURTHEST_SECONDS = 40 * 86400
 """No plan's period is longer, so a later time is a misreading."""
@@ -32,14 +32,15 @@ _CLOCK = re.compile(
 
 
 def find(error: str, now: float) -> float | None:
-    """When the limit ends, in seconds since the epoch. A time with no zone is the host's."""
+    """Return when a limit ends, in seconds since the epoch. A time with no zone is the host's."""
     # An impossible date or an unknown zone leaves the time unknown.
     with suppress(ValueError, LookupError, OSError, OverflowError):
-        return plausible(_read(error[:JUDGED_CHARACTERS], now), now)
+        return plausible(_read(error[:CLASSIFIED_CHARACTERS], now), now)
     return None
 
 
 def plausible(moment: float | None, now: float) -> float | None:
+    """Return the moment if it is in the future and not too far off, else None."""
     return moment if moment is not None and now < moment <= now + FURTHEST_SECONDS else None
 
 
@@ -57,6 +58,7 @@ def _read(error: str, now: float) -> float | None:
 
 
 def _next_time(found: re.Match[str], now: float) -> float:
+    """Return the next moment at which the clock shows the matched time, and date if any."""
     zone = found["zone"] or (found["utc"] and "UTC")
     today = datetime.fromtimestamp(now, ZoneInfo(zone) if zone else None)
     hour = int(found["hour"])

@@ -1,4 +1,4 @@
-"""The text that an agent is given."""
+"""Prepares the text that an agent is given, so that none of it is taken for a command."""
 
 import re
 from collections.abc import Container, Iterable
@@ -6,19 +6,19 @@ from collections.abc import Container, Iterable
 from forgebot_agents.wire import Prompt
 
 JOINER = "\u2060"
-"""Invisible, yet not a space that an agent would trim."""
+"""A character that is invisible, yet not a space that an agent would trim."""
 
 NUDGE = "Please act on the last message."
-"""For a message that reached the conversation just too late for its turn."""
+"""The prompt that follows a message which reached the conversation too late for its turn."""
 
 
 def joined(prompts: Iterable[Prompt]) -> str:
-    """Several waiting prompts as one message."""
+    """Join several waiting prompts into one message."""
     return "\n\n".join(prompt.text for prompt in prompts)
 
 
 def not_a_command(text: str, guard: str = JOINER) -> str:
-    """Agents take a message that begins with one of these signs as an order to themselves."""
+    """Put `guard` before text that begins with a sign which agents take for a command."""
     return guard + text if re.match(r"[\s\ufeff]*[/$!#&]", text) else text
 
 

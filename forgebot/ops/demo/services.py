@@ -18,11 +18,12 @@ import tomli_w
 
 from forgebot.errors import ForgebotError
 from forgebot.ops.demo.gitea import HOST, User, free_port
+from forgebot_agents.profiles import AGENTS
 
 STAND_IN = "stand-in"
 START_SECONDS = 120
 # What tells the agents their logins and providers, and how to get through a firewall.
-_FOR_AGENTS = re.compile(r"(ANTHROPIC|CLAUDE_CODE|CODEX|GEMINI|GOOGLE|OPENAI|OPENCODE|PI)_\w+")
+_FOR_AGENTS = re.compile("|".join(rf"{p}\w+" for a in AGENTS.values() for p in a.variable_prefixes))
 _FOR_NETWORK = re.compile(r"(https?|all|no)_proxy|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS", re.IGNORECASE)
 
 

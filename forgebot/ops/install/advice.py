@@ -6,14 +6,7 @@ import shutil
 from forgebot.config.load import SYSTEM_CONFIG
 from forgebot.config.settings import Settings
 from forgebot.ops.install.units import Layout
-
-_PACKAGES = {
-    "claude": "@anthropic-ai/claude-code",
-    "codex": "@openai/codex",
-    "pi": "@earendil-works/pi-coding-agent",
-    "opencode": "opencode-ai",
-    "gemini": "@google/gemini-cli",
-}
+from forgebot_agents.profiles import AGENTS
 
 
 def next_steps(settings: Settings, layout: Layout, handle: str) -> list[str]:
@@ -24,12 +17,12 @@ def next_steps(settings: Settings, layout: Layout, handle: str) -> list[str]:
     lacking = {"git": "git", "bwrap": "bubblewrap", "ssh": "openssh-client"}
     if packages := [name for tool, name in lacking.items() if not shutil.which(tool, path=path)]:
         todo.append(f"Install what runs need: sudo apt install {' '.join(packages)}")
-    usual = [name for name in settings.runs.sequence if name in _PACKAGES]
+    usual = [name for name in settings.runs.sequence if name in AGENTS]
     if usual:
         found = [name for name in usual if shutil.which(name, path=path)]
         agent = (found or usual)[0]
         if not found:
-            todo.append(f"Install an agent: sudo npm install -g {_PACKAGES[agent]}")
+            todo.append(f"Install an agent: sudo npm install -g {AGENTS[agent].npm_package}")
         todo.append(f"Sign it in, if it is not yet: {forgebot} login {agent}")
     name, forge = next(iter(settings.forges.items()))
     first = forge.allowed_repos[0]

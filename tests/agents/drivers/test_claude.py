@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from forgebot_agents.drivers import claude_state
+from forgebot_agents.drivers import claude_first_run
 
 
 @pytest.mark.parametrize("agent", ["claude"])
@@ -21,7 +21,7 @@ async def test_a_background_task_completes_no_prompt(real, model):
 
 
 def seed(home):
-    claude_state.answer_first_run_dialogs({"HOME": str(home)}, home / "work")
+    claude_first_run.answer_first_run_dialogs({"HOME": str(home)}, home / "work")
 
 
 def test_the_login_and_other_projects_are_kept(tmp_path):
@@ -54,7 +54,7 @@ def test_a_link_is_not_followed(tmp_path):
 
 
 def test_another_writers_lock_is_respected(tmp_path, monkeypatch):
-    monkeypatch.setattr(claude_state, "LOCK_SECONDS", 0.05)
+    monkeypatch.setattr(claude_first_run, "LOCK_SECONDS", 0.05)
     (lock := tmp_path / ".claude.json.lock").mkdir()
     seed(tmp_path)
     assert list(tmp_path.iterdir()) == [lock]

@@ -115,12 +115,12 @@ def test_any_reset_time_lies_ahead(error):
         ("overload", [5, 10, 20], 3),
     ],
 )
-def test_patience(ending, delays, gives_up_at):
-    patience = limits.Patience()
+def test_retry_budget(ending, delays, gives_up_at):
+    patience = limits.RetryBudget()
     verdicts = [patience.exhausted(ending, n, delay) for n, delay in enumerate(delays, 1)]
     assert verdicts.index(True) + 1 == gives_up_at
 
 
 def test_separate_blips_do_not_add_up():
-    patience = limits.Patience()
+    patience = limits.RetryBudget()
     assert not any(patience.exhausted("overload", 1, 15) for _ in range(10))

@@ -4,32 +4,32 @@ import pytest
 
 from forgebot_agents.drivers import texts
 from forgebot_agents.drivers.fields import Fields
-from forgebot_agents.drivers.ledger import Ledger
+from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.profiles import BUILT_IN
 from forgebot_agents.wire import Prompt
 
 
 class Peer:
-    """Plays the agent to a dialogue, with no process."""
+    """Plays the agent to a client, with no process."""
 
     def __init__(self, bench, agent):
         bench.profile = BUILT_IN[agent]
         self.heard, self.written = bench.attempt(), []
-        ledger = Ledger(bench.profile, self.heard)
-        self.dialogue = self.heard.driver.dialogue_type(
-            self.heard.setting, ledger, self.written.append
+        reporter = Reporter(bench.profile, self.heard)
+        self.client = self.heard.driver.client_type(
+            self.heard.setting, reporter, self.written.append
         )
-        self.dialogue.open()
+        self.client.open()
 
     def prompt(self, name):
-        self.dialogue.waiting.append(Prompt(name, name))
-        self.dialogue.advance()
+        self.client.waiting.append(Prompt(name, name))
+        self.client.send_waiting()
         return self.written[-1]
 
     def say(self, **message):
-        self.dialogue.receive(Fields(message))
-        if self.dialogue.waiting and not self.dialogue.ledger.over:
-            self.dialogue.advance()
+        self.client.receive(Fields(message))
+        if self.client.waiting and not self.client.reporter.closed:
+            self.client.send_waiting()
 
 
 class Codex(Peer):

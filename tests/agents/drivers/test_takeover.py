@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from forgebot_agents.drivers.terminal.console import Console
+from forgebot_agents.drivers.terminal.pty import AgentTerminal
 from tests.support.agent_clis import AGENTS, KEY
 from tests.support.scripted_model import TOKENS_IN
 from tests.support.waiting import eventually
@@ -26,23 +26,23 @@ INPUT_BOX = {
 class Person:
     def __init__(self, attempt):
         self.attempt = attempt
-        self.console = Console(attempt.setting, attempt.driver.interactive(), lambda: None)
+        self.terminal = AgentTerminal(attempt.setting, attempt.driver.interactive(), lambda: None)
 
     async def see(self, *texts):
         try:
-            await eventually(lambda: all(t in self.console.visible for t in texts), timeout=120)
+            await eventually(lambda: all(t in self.terminal.visible for t in texts), timeout=120)
         except AssertionError:
-            pytest.fail(f"{texts} never showed on this screen:\n{self.console.visible}")
+            pytest.fail(f"{texts} never showed on this screen:\n{self.terminal.visible}")
 
     async def enter(self, text, taken):
-        self.console.type(b"\x1b[200~" + text.encode() + b"\x1b[201~")
+        self.terminal.type(b"\x1b[200~" + text.encode() + b"\x1b[201~")
         await self.see(text)
         # An interface that is still starting ignores Enter, and says nothing of it.
         deadline = time.monotonic() + 120
         while not taken():
-            assert time.monotonic() < deadline, self.console.visible
+            assert time.monotonic() < deadline, self.terminal.visible
             await asyncio.sleep(0.5)
-            self.console.type(b"\r")
+            self.terminal.type(b"\r")
 
     async def work(self, agent, model, text, *on_screen):
         model.add({"when": text, "shell": "echo typed >> by-hand"}, {"say": f"Noted {len(text)}."})
@@ -51,9 +51,9 @@ class Person:
             await self.enter(text, lambda: model.saw(text))
             await self.see(f"Noted {len(text)}.")
             leave = "/exit" if agent in ("claude", "opencode") else "/quit"
-            await self.enter(leave, lambda: self.console.status() is not None)
+            await self.enter(leave, lambda: self.terminal.status() is not None)
         finally:
-            await self.console.close()
+            await self.terminal.close()
         await self.attempt.driver.after_interactive()
 
 

@@ -1,5 +1,5 @@
-"""Any agent that speaks the Agent Client Protocol."""
+"""The driver for any agent that speaks the Agent Client Protocol (ACP)."""
 
-from forgebot_agents.drivers.acp.dialogue import AcpDriver
+from forgebot_agents.drivers.acp.client import AcpDriver
 
 __all__ = ["AcpDriver"]

@@ -1,14 +1,14 @@
-"""What the protocol leaves to each agent. This is an agent that does no more than it says."""
+"""The behaviour that ACP leaves to each agent."""
 
 from collections.abc import Awaitable, Callable
 from pkgutil import resolve_name
 
 from forgebot_agents.drivers import usage
-from forgebot_agents.drivers.arguments import fill
 from forgebot_agents.drivers.base import Setting
-from forgebot_agents.drivers.fields import Fields
-from forgebot_agents.drivers.ledger import Ledger
-from forgebot_agents.drivers.piped import CannotLaunch, Json
+from forgebot_agents.drivers.fields import Fields, Json
+from forgebot_agents.drivers.piped import CannotLaunch
+from forgebot_agents.drivers.process import fill_command
+from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import Usage
 
 Call = Callable[[str, Json], Awaitable[Fields]]
@@ -17,15 +17,17 @@ KNOWN = {"opencode": "opencode:OpenCode", "gemini": "gemini:Gemini"}
 
 
 class Dialect:
+    """Defaults for an agent that does only what ACP says. A known agent overrides its quirks."""
+
     saves_unanswered_prompts = True
     """Whether a conversation can be resumed before the model has replied in it."""
     forgets_cancelled_turns = False
     """Whether a cancel during a model request takes the whole turn out of the conversation."""
 
-    def __init__(self, setting: Setting, ledger: Ledger) -> None:
+    def __init__(self, setting: Setting, reporter: Reporter) -> None:
         self.setting = setting
-        self.ledger = ledger
-        self._cost = usage.Meter(None if setting.conversation else 0)
+        self.reporter = reporter
+        self._cost = usage.RunningTotal(None if setting.conversation else 0)
 
     def arguments(self) -> list[str]:
         if name := self.setting.profile.dialect:
@@ -36,7 +38,7 @@ class Dialect:
         return self.setting.env
 
     def interactive(self) -> list[str] | None:
-        return fill(self.setting.profile.interactive, self.setting) or None
+        return fill_command(self.setting.profile.interactive, self.setting) or None
 
     async def prepare(self, call: Call, session: str, opened: Fields) -> None:
         """Set up a session that has just been made or loaded."""
@@ -53,31 +55,32 @@ class Dialect:
         """Look at an update, and say whether it is to be kept from the transcript."""
         cost = update["cost"]
         if update["sessionUpdate"].text == "usage_update" and cost["currency"].text == "USD":
-            self.ledger.spend(Usage(cost_usd=self._cost.advance(cost["amount"].number)))
+            self.reporter.spend(Usage(cost_usd=self._cost.growth(cost["amount"].number)))
         return False
 
     async def watch(self) -> None:
-        """Runs beside a turn, and is cancelled at its end."""
+        """Watch the agent in other ways during a turn. This is cancelled at the turn's end."""
 
-    async def account(self, replies: list[Fields]) -> None:
+    async def report_usage(self, replies: list[Fields]) -> None:
         """Report what the turn spent, however it ended."""
         figures = [reply["usage"] for reply in replies]
         written = usage.total(figures, ["outputTokens", "thoughtTokens"])
-        self.ledger.spend(usage.known(usage.total(figures, ["inputTokens"]), written))
+        self.reporter.spend(usage.from_figures(usage.total(figures, ["inputTokens"]), written))
 
     async def missed_a_steer(self) -> bool:
-        """Whether the turn that just ended left a message in the conversation unanswered."""
+        """Return whether the turn that just ended left a message in the conversation unanswered."""
         return False
 
     def http_status(self, code: float | None) -> float | None:
-        """The provider's status, where an error's code is one."""
+        """Return the provider's HTTP status, where an error's code is one."""
         return None
 
     async def close(self) -> None:
-        """The agent has exited."""
+        """Release what the dialect holds, after the agent has exited."""
 
 
-def choose(setting: Setting, ledger: Ledger) -> Dialect:
+def choose(setting: Setting, reporter: Reporter) -> Dialect:
+    """Create the dialect that the profile names, or the plain one."""
     name = KNOWN.get(setting.profile.dialect or "")
     dialect: type[Dialect] = resolve_name(f"{__package__}.{name}") if name else Dialect
-    return dialect(setting, ledger)
+    return dialect(setting, reporter)

@@ -1,8 +1,4 @@
-"""OpenCode's habits.
-
-Over ACP it retries in silence and reports the tokens of a turn's last request only. The HTTP server
-that it always runs on loopback knows better, so that is asked too.
-"""
+"""OpenCode's dialect of ACP."""
 
 import asyncio
 import json
@@ -16,10 +12,10 @@ import httpx
 
 from forgebot_agents.drivers import limits, usage
 from forgebot_agents.drivers.acp.dialect import Call, Dialect
-from forgebot_agents.drivers.arguments import fill
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
-from forgebot_agents.drivers.ledger import Ledger
+from forgebot_agents.drivers.process import fill_command
+from forgebot_agents.drivers.reporter import Reporter
 
 POLL_SECONDS = 1
 ASKS_BY_DEFAULT = dict.fromkeys(("external_directory", "doom_loop", "read"), "allow")
@@ -30,14 +26,20 @@ READ_ONLY = dict.fromkeys(("*", "edit", "bash"), "deny") | dict.fromkeys(
 
 
 class OpenCode(Dialect):
-    def __init__(self, setting: Setting, ledger: Ledger) -> None:
-        super().__init__(setting, ledger)
+    """Adds what OpenCode's HTTP server knows to what it says over ACP.
+
+    Over ACP it retries in silence, and reports the tokens of a turn's last request only. The
+    server, which it always runs on loopback, has both.
+    """
+
+    def __init__(self, setting: Setting, reporter: Reporter) -> None:
+        super().__init__(setting, reporter)
         self._password = secrets.token_urlsafe()
         self._port = 0
         self._server: httpx.AsyncClient | None = None
         self._session = ""
-        self._meters = [usage.Meter(None if setting.conversation else 0) for _ in range(3)]
-        self._patience = limits.Patience()
+        self._totals = [usage.RunningTotal(None if setting.conversation else 0) for _ in range(3)]
+        self._retry_budget = limits.RetryBudget()
 
     def arguments(self) -> list[str]:
         with socket.create_server(("127.0.0.1", 0)) as unused:
@@ -59,7 +61,9 @@ class OpenCode(Dialect):
         }
 
     def interactive(self) -> list[str]:
-        options = fill(["--auto", "--session={conversation}", "--model={model}"], self.setting)
+        options = fill_command(
+            ["--auto", "--session={conversation}", "--model={model}"], self.setting
+        )
         variables = [f"{name}={value}" for name, value in self._restrictions().items()]
         return [
             *(["env", *variables] if variables else []),
@@ -76,7 +80,7 @@ class OpenCode(Dialect):
             trust_env=False,
             timeout=30,
         )
-        await self.account([])
+        await self.report_usage([])
 
     def intercept(self, update: Fields) -> bool:
         return False
@@ -85,7 +89,7 @@ class OpenCode(Dialect):
         seen: set[float | None] = set()
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            await self.account([])
+            await self.report_usage([])
             for status in (await self._get("status")).values():  # Sub-agents' too.
                 if status["type"].text == "retry" and status["next"].number not in seen:
                     seen.add(status["next"].number)
@@ -94,13 +98,15 @@ class OpenCode(Dialect):
     def _retrying(self, status: Fields) -> None:
         error, retry_at = status["message"].text, (status["next"].number or 0) / 1000
         delay = max(0, retry_at - time.time())
-        if self._patience.exhausted(self.ledger.judge(error), status["attempt"].number or 1, delay):
+        if self._retry_budget.exhausted(
+            self.reporter.classify(error), status["attempt"].number or 1, delay
+        ):
             asked = retry_at if delay > limits.MAX_RETRY_SECONDS else None
-            self.ledger.fail(error, reset_at=asked, otherwise="overload")
+            self.reporter.fail(error, reset_at=asked, otherwise="overload")
         else:
-            self.ledger.show("notice", f"{error}\nTrying again.")
+            self.reporter.show("notice", f"{error}\nTrying again.")
 
-    async def account(self, replies: list[Fields]) -> None:
+    async def report_usage(self, replies: list[Fields]) -> None:
         session = await self._get(self._session)
         if not session["tokens"]:
             return
@@ -111,10 +117,10 @@ class OpenCode(Dialect):
             usage.total(tokens, ["output", "reasoning"]),
             usage.total(sessions, ["cost"]),
         )
-        read, written, cost = map(usage.Meter.advance, self._meters, readings)
+        read, written, cost = map(usage.RunningTotal.growth, self._totals, readings)
         if read or written:
             # A model whose price OpenCode does not know costs 0.
-            self.ledger.spend(usage.known(read, written, cost or None))
+            self.reporter.spend(usage.from_figures(read, written, cost or None))
 
     async def missed_a_steer(self) -> bool:
         last = await self._get(self._session, "message", limit=1)
@@ -125,6 +131,7 @@ class OpenCode(Dialect):
             await self._server.aclose()
 
     async def _get(self, *path: str, **query: int) -> Fields:
+        """Fetch JSON from OpenCode's server. A failure gives an empty value."""
         assert self._server
         with suppress(httpx.HTTPError, ValueError):
             url = "/".join(quote(part, safe="") for part in path)

@@ -2,19 +2,21 @@
 
 from forgebot_agents.drivers.base import Activity
 from forgebot_agents.drivers.fields import Fields
-from forgebot_agents.drivers.ledger import Ledger
+from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import MAX_ANSWER_CHARACTERS
 
 CHUNKS: dict[str, Activity] = {"agent_message_chunk": "text", "agent_thought_chunk": "thought"}
 MAX_OPEN_CALLS = 1000
 
 
-class Narrator:
-    def __init__(self, ledger: Ledger) -> None:
+class UpdateReader:
+    """Collects one turn's updates, shows each finished item, and keeps the turn's answer."""
+
+    def __init__(self, reporter: Reporter) -> None:
         self.answer = ""
         """The last thing that the agent said."""
         self.replied = False
-        self._ledger = ledger
+        self._reporter = reporter
         self._kind: Activity = "text"
         self._message = ""
         self._text = ""
@@ -35,8 +37,9 @@ class Narrator:
         self.replied |= kind == "text" or name == "tool_call"
 
     def flush(self) -> None:
+        """Show the text collected so far as one item."""
         text, self._text = self._text, ""
-        self._ledger.show(self._kind, text)
+        self._reporter.show(self._kind, text)
         if self._kind == "text" and text.strip():
             self.answer = text
 
@@ -58,8 +61,8 @@ class Narrator:
             running = status not in ("", "pending")
             self._calls[key] = None if running else title
             if running:
-                self._ledger.show("tool", title)
+                self._reporter.show("tool", title)
         if status in ("completed", "failed"):
             del self._calls[key]
             parts = (part["content"]["text"].text for part in update["content"])
-            self._ledger.show("result", "\n".join(filter(None, parts)))
+            self._reporter.show("result", "\n".join(filter(None, parts)))

@@ -1,4 +1,4 @@
-"""An agent that has only a terminal interface, used as a person would use it."""
+"""The driver for an agent that has only a terminal interface."""
 
 from forgebot_agents.drivers.terminal.driver import TerminalDriver
 

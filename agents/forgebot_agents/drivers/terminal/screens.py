@@ -1,4 +1,4 @@
-"""What to type, and what the screen then says."""
+"""Makes a prompt safe to type, and finds the answer on a screen."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ _BORDER = re.compile(r"\s*[\u2500-\u259f][\s\u2500-\u259f]*")
 
 
 def typeable(text: str, files: Container[str]) -> str:
-    """Text that cannot end the paste, press a key, give a command or include a file.
+    """Change text so that it cannot end the paste, press a key, give a command or include a file.
 
     The guards are visible ones, since some interfaces stop to ask about invisible characters.
     """
@@ -28,7 +28,7 @@ def typeable(text: str, files: Container[str]) -> str:
 
 
 def fresh_lines(screen: str, earlier: Iterable[str], typed: str) -> list[str]:
-    """The lines that no earlier screen had, apart from borders and the echo of what was typed."""
+    """Return the lines that no earlier screen had, without borders and the echo of `typed`."""
     old: Counter[str] = Counter()
     for text in earlier:
         old |= Counter(line.rstrip() for line in text.splitlines() if line.strip())

@@ -1,4 +1,4 @@
-"""A program on a terminal of its own, and the screen that it has drawn."""
+"""Runs a program on a terminal of its own, and keeps the screen that it draws."""
 
 import asyncio
 import os
@@ -12,21 +12,23 @@ import pexpect
 from pyghostty import Terminal
 
 from forgebot_agents.drivers.base import Setting
-from forgebot_agents.drivers.child import SIGNAL_GRACE_SECONDS, signal_group
 from forgebot_agents.drivers.lines import MAX_LINE_BYTES
+from forgebot_agents.drivers.process import SIGNAL_GRACE_SECONDS, signal_group
 
 ROWS, COLUMNS, SCROLLBACK = 50, 200, 5000
 BRACKETED_PASTE = 2004
 CHUNK_BYTES = 65536
 
 
-class Console:
+class AgentTerminal:
+    """A program on a pseudo-terminal, with an emulator that holds its screen."""
+
     def __init__(self, setting: Setting, command: Sequence[str], alive: Callable[[], None]) -> None:
         program, *arguments = setting.confine(command)
         if not arguments:  # Then pexpect takes the name for a command line, and splits it.
             program = re.sub(r"\W", r"\\\g<0>", program)
         try:
-            self._child = pexpect.spawn(
+            self._process = pexpect.spawn(
                 program,
                 arguments,
                 cwd=str(setting.workspace),
@@ -40,7 +42,7 @@ class Console:
         self._screen = Terminal(COLUMNS, ROWS, SCROLLBACK)
         # Some interfaces draw nothing until the terminal has answered their questions.
         self._screen.on_reply(self.type)
-        self._descriptor = self._child.child_fd
+        self._descriptor = self._process.child_fd
         self._loop = asyncio.get_running_loop()
         os.set_blocking(self._descriptor, False)
         self._loop.add_reader(self._descriptor, self._read)
@@ -73,25 +75,25 @@ class Console:
             self._loop.add_writer(self._descriptor, self._write)
 
     def status(self) -> int | None:
-        """The exit status, once there is one."""
-        if self._child.isalive():
+        """Return the exit status, or None while the program runs."""
+        if self._process.isalive():
             return None
         self._read()
-        return self._child.exitstatus or -(self._child.signalstatus or 0)
+        return self._process.exitstatus or -(self._process.signalstatus or 0)
 
     async def close(self) -> None:
-        leader = self._child.pid
+        leader = self._process.pid
         assert leader
         try:
             for number in (signal.SIGTERM, signal.SIGKILL):
                 signal_group(leader, number)
                 deadline = time.monotonic() + SIGNAL_GRACE_SECONDS
-                while self._child.isalive() and time.monotonic() < deadline:  # noqa: ASYNC110
+                while self._process.isalive() and time.monotonic() < deadline:  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
         finally:
             self._loop.remove_reader(self._descriptor)
             self._loop.remove_writer(self._descriptor)
-            self._child.close(force=True)
+            self._process.close(force=True)
             self._screen.close()
 
     def _read(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeps a driver's reports to the runner true: each said once, and in order."""
+"""Passes a driver's reports to the runner, each once and in order."""
 
 import time
 from collections.abc import Iterable
@@ -9,9 +9,11 @@ from forgebot_agents.profiles import Profile
 from forgebot_agents.wire import MAX_ANSWER_CHARACTERS, Ending, Prompt, Usage
 
 
-class Ledger:
+class Reporter:
+    """Wraps a `Listener`, dropping repeated and empty reports and classifying errors."""
+
     def __init__(self, profile: Profile, listener: Listener) -> None:
-        self.over = False
+        self.closed = False
         """The attempt has ended or is being stopped: no new turn begins, no ending is reported."""
         self._patterns = profile.limit_patterns
         self._listener = listener
@@ -20,11 +22,11 @@ class Ledger:
         self._completed: set[str] = set()
         self.conversation = ""
 
-    def admit(self, prompt: Prompt) -> bool:
-        """Whether this prompt is new, and still has an agent to go to."""
+    def accept(self, prompt: Prompt) -> bool:
+        """Note a prompt, and return whether it is new and the attempt still goes on."""
         fresh = prompt.id not in self._seen
         self._seen.add(prompt.id)
-        return fresh and not self.over
+        return fresh and not self.closed
 
     def show(self, kind: Activity, text: str) -> None:
         if text.strip():
@@ -36,6 +38,7 @@ class Ledger:
             self._listener.conversing(conversation)
 
     def take(self, *prompts: Prompt) -> None:
+        """Report that these prompts have entered the conversation."""
         for prompt in prompts:
             if prompt.id not in self._taken:
                 self._taken.add(prompt.id)
@@ -46,17 +49,20 @@ class Ledger:
             self._listener.spent(usage)
 
     def complete(self, prompts: Iterable[Prompt], answer: str) -> None:
+        """Report the answer to those of the prompts that have none yet."""
         if fresh := {prompt.id: prompt for prompt in prompts if prompt.id not in self._completed}:
             self.take(*fresh.values())
             self._completed.update(fresh)
             self._listener.completed(list(fresh), answer[:MAX_ANSWER_CHARACTERS])
 
     def end(self, ending: Ending, detail: str, reset_at: float | None = None) -> None:
-        if not self.over:
-            self.over = True
+        """Report why the attempt cannot go on, unless it has already ended."""
+        if not self.closed:
+            self.closed = True
             self._listener.ended(ending, detail, reset_at)
 
-    def judge(self, error: str, status: float | None = None) -> Ending | None:
+    def classify(self, error: str, status: float | None = None) -> Ending | None:
+        """Return the kind of limit that an error stands for, with the profile's own patterns."""
         return limits.classify(error, status, self._patterns)
 
     def fail(
@@ -68,9 +74,12 @@ class Ledger:
         reset_at: float | None = None,
         otherwise: Ending = "failure",
     ) -> None:
-        """End with an error from the protocol's error channel, never with the agent's words."""
-        ending = known or self.judge(error, status) or otherwise
-        if ending in limits.PASSING:
+        """End the attempt with an error, classified by its text and status unless it is `known`.
+
+        Pass only text from the protocol's error channel, never the model's own words.
+        """
+        ending = known or self.classify(error, status) or otherwise
+        if ending in limits.TEMPORARY:
             self.end(ending, error, reset_at or resets.find(error, time.time()))
         else:
             self.end(ending, error or "the agent reported an error, but not which")

@@ -14,7 +14,10 @@ KEY_SUFFIX_LENGTH = 20
 
 
 def answer_first_run_dialogs(env: Mapping[str, str], workspace: Path) -> None:
-    """A file that is locked, damaged or a link is left alone: the person sees the dialogs."""
+    """Mark onboarding as done, the workspace as trusted and the API key as approved.
+
+    A file that is locked, damaged or a link is left alone, and the person then sees the dialogs.
+    """
     path = Path(env.get("CLAUDE_CONFIG_DIR") or env["HOME"], ".claude.json")
     with suppress(OSError, ValueError, TypeError, AttributeError), _locked(path):
         before, state = _read(path), _read(path)
@@ -34,7 +37,7 @@ def _answer(state: dict[str, Any], workspace: str, api_key: str) -> None:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """Claude Code's own lock: a folder beside the file."""
+    """Hold Claude Code's own lock on a file, which is a folder beside it."""
     lock = path.with_name(f"{path.name}.lock")
     deadline = time.monotonic() + LOCK_SECONDS
     while True:

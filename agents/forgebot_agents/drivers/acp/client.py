@@ -1,4 +1,4 @@
-"""An ACP session and its turns."""
+"""Opens an ACP session and runs its turns."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from forgebot_agents.drivers import query, texts
+from forgebot_agents.drivers import texts
 from forgebot_agents.drivers.acp.dialect import choose
-from forgebot_agents.drivers.acp.link import Link, Refusal
-from forgebot_agents.drivers.acp.updates import Narrator
+from forgebot_agents.drivers.acp.updates import UpdateReader
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
-from forgebot_agents.drivers.fields import Fields
-from forgebot_agents.drivers.ledger import Ledger
-from forgebot_agents.drivers.piped import CannotLaunch, Dialogue, Json, PipedDriver
+from forgebot_agents.drivers.fields import Fields, Json
+from forgebot_agents.drivers.jsonrpc import JsonRpc, RpcError, query
+from forgebot_agents.drivers.piped import CannotLaunch, PipedDriver, ProtocolClient
+from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import Ending, Prompt
 
 HELLO = {"protocolVersion": 1, "clientCapabilities": {}}
@@ -23,7 +23,9 @@ CLOSE_SECONDS = 1
 
 @dataclass
 class Turn:
-    narrator: Narrator
+    """One turn: the prompts that it contains, and the calls that carry them."""
+
+    updates: UpdateReader
     prompts: list[Prompt] = field(default_factory=list)
     calls: list[asyncio.Future[Fields]] = field(default_factory=list)
     """One `session/prompt` for the first message and one for each steer."""
@@ -41,10 +43,13 @@ def _tool_servers(setting: Setting) -> list[Json]:
     ]
 
 
-class AcpDialogue(Dialogue):
-    def __init__(self, setting: Setting, ledger: Ledger, write: Callable[[Json], None]) -> None:
-        super().__init__(setting, ledger, write)
-        self.dialect = choose(setting, ledger)
+class AcpClient(ProtocolClient):
+    """Speaks ACP, and leaves what differs between agents to a `Dialect`."""
+
+    def __init__(self, setting: Setting, reporter: Reporter, write: Callable[[Json], None]) -> None:
+        super().__init__(setting, reporter, write)
+        self.dialect = choose(setting, reporter)
+        self._rpc = JsonRpc(write, self._serve)
         self._session = ""
         self._resumable = False
         self._turn: Turn | None = None
@@ -56,65 +61,76 @@ class AcpDialogue(Dialogue):
         return self.dialect.environment()
 
     def open(self) -> None:
-        self._link = Link(self.write, permit=not self.setting.read_only)
         self._task = asyncio.create_task(self._begin())
 
-    def advance(self) -> None:
-        if not (self._session and self.waiting) or self.ledger.over:
+    def send_waiting(self) -> None:
+        if not (self._session and self.waiting) or self.reporter.closed:
             return
         if self._turn is None:
-            self._turn = Turn(Narrator(self.ledger))
+            self._turn = Turn(UpdateReader(self.reporter))
             self._task = asyncio.create_task(self._follow(self._turn))
         elif not (self.setting.profile.steers and self._turn.running):
             return
         prompts, self.waiting = self.waiting, []
         self._prompt(self._turn, texts.not_a_command(texts.joined(prompts)))
         self._turn.prompts += prompts
-        self._name_conversation()
-        self.ledger.take(*prompts)
+        self._report_conversation()
+        self.reporter.take(*prompts)
 
     @property
     def busy(self) -> bool:
         return self._turn is not None
 
     @property
-    def better_killed(self) -> bool:
-        awaits_model = self._turn and self._turn.running and not self._turn.narrator.in_tool
+    def interrupt_loses_work(self) -> bool:
+        awaits_model = self._turn and self._turn.running and not self._turn.updates.in_tool
         return bool(awaits_model) and self.dialect.forgets_cancelled_turns
 
     def interrupt(self) -> None:
-        self._link.notify("session/cancel", {"sessionId": self._session})
+        self._rpc.notify("session/cancel", sessionId=self._session)
 
     def receive(self, message: Fields) -> None:
         params = message["params"]
-        if message["method"].text != "session/update":
-            self._link.deliver(message)
+        is_update = self._rpc.receive(message) == "session/update"
         # Outside a turn, updates are the replay of a loaded conversation.
-        elif self._turn and params["sessionId"].text == self._session:
+        if is_update and self._turn and params["sessionId"].text == self._session:
             if self.dialect.intercept(params["update"]):
                 return
-            self._turn.narrator.update(params["update"])
-            self._name_conversation()
+            self._turn.updates.update(params["update"])
+            self._report_conversation()
 
-    def _name_conversation(self) -> None:
-        replied = self._turn is not None and self._turn.narrator.replied
+    def _serve(self, method: str, params: Fields) -> Json | None:
+        """Grant each request for permission, or refuse each one in a read-only run."""
+        if method != "session/request_permission":
+            return None
+        wanted = ("reject_once",) if self.setting.read_only else ("allow_once", "allow_always")
+        offered = {option["kind"].text: option["optionId"].text for option in params["options"]}
+        for kind in wanted:
+            if kind in offered:
+                return {"outcome": {"outcome": "selected", "optionId": offered[kind]}}
+        return {"outcome": {"outcome": "cancelled"}}
+
+    def _report_conversation(self) -> None:
+        """Report the session's id, as soon as the agent could resume it."""
+        replied = self._turn is not None and self._turn.updates.replied
         if self._resumable and (replied or self.dialect.saves_unanswered_prompts):
-            self.ledger.conversing(self._session)
+            self.reporter.conversing(self._session)
 
-    async def close(self, last_words: str) -> None:
+    async def close(self, stderr: str) -> None:
         self._session = ""
-        self._link.hang_up()
+        self._rpc.close()
         await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
         self._task.cancel()
         await self.dialect.close()
 
     async def _begin(self) -> None:
-        conversation, call = self.setting.conversation, self._link.call
+        """Do the handshake, and create or load the session."""
+        conversation, call = self.setting.conversation, self._rpc.call
         place = {"cwd": str(self.setting.workspace), "mcpServers": _tool_servers(self.setting)}
         otherwise: Ending = "launch"
         try:
             agent = await call("initialize", HELLO)
-            self.spoken = True
+            self.has_answered = True
             self._resumable = bool(agent["agentCapabilities"]["loadSession"])
             if conversation:
                 # The agents have no common error for a conversation that they do not know.
@@ -124,38 +140,41 @@ class AcpDialogue(Dialogue):
             else:
                 opened = await call("session/new", place)
             if not (session := conversation or opened["sessionId"].text):
-                raise Refusal(Fields("the agent named no session"))
+                raise RpcError(Fields("the agent named no session"))
             await self.dialect.prepare(call, session, opened)
-        except Refusal as error:
+        except RpcError as error:
             self._refused(error, otherwise)
         except ConnectionError:
             pass  # The exit says more.
         else:
             self._session = session
-            self.advance()
+            self.send_waiting()
 
     def _prompt(self, turn: Turn, text: str) -> None:
         params = {"sessionId": self._session, "prompt": [{"type": "text", "text": text}]}
-        turn.calls.append(self._link.call("session/prompt", params))
+        turn.calls.append(self._rpc.call("session/prompt", params))
 
     async def _follow(self, turn: Turn) -> None:
+        """Wait for a turn to end, then report its usage and its outcome."""
         watcher = asyncio.create_task(self.dialect.watch())
         try:
             await self._wait(turn)
             steered = len(turn.calls) > 1 and not any(call.exception() for call in turn.calls)
-            if steered and await self.dialect.missed_a_steer() and not self.ledger.over:
+            if steered and await self.dialect.missed_a_steer() and not self.reporter.closed:
                 self._prompt(turn, texts.NUDGE)
                 await self._wait(turn)
         finally:
             watcher.cancel()
-        turn.narrator.flush()
+        turn.updates.flush()
         # OpenCode answers a cancel with `end_turn` if it comes between two retries.
-        interrupted = self.ledger.over
-        await self.dialect.account([call.result() for call in turn.calls if not call.exception()])
+        interrupted = self.reporter.closed
+        await self.dialect.report_usage(
+            [call.result() for call in turn.calls if not call.exception()]
+        )
         if not interrupted:
             self._conclude(turn)
         self._turn = None
-        self.advance()
+        self.send_waiting()
 
     async def _wait(self, turn: Turn) -> None:
         while turn.running:
@@ -164,20 +183,20 @@ class AcpDialogue(Dialogue):
     def _conclude(self, turn: Turn) -> None:
         try:
             reason = [call.result()["stopReason"].text for call in turn.calls][-1]
-        except Refusal as error:
+        except RpcError as error:
             self._refused(error, "failure")
         except ConnectionError:
             pass  # The exit says more.
         else:
             if reason == "end_turn":
-                self.ledger.complete(turn.prompts, turn.narrator.answer)
+                self.reporter.complete(turn.prompts, turn.updates.answer)
             else:
-                self.ledger.end(
+                self.reporter.end(
                     "failure", f"the agent stopped early: {reason or 'no reason given'}"
                 )
 
-    def _refused(self, error: Refusal, otherwise: Ending) -> None:
-        self.ledger.fail(
+    def _refused(self, error: RpcError, otherwise: Ending) -> None:
+        self.reporter.fail(
             str(error),
             known="login" if error.code.raw == AUTHENTICATION_REQUIRED else None,
             status=self.dialect.http_status(error.code.number),
@@ -186,24 +205,26 @@ class AcpDialogue(Dialogue):
 
 
 class AcpDriver(PipedDriver):
-    dialogue_type = AcpDialogue
-    _dialogue: AcpDialogue
+    """Runs an ACP agent, or its own interface."""
+
+    client_type = AcpClient
+    _client: AcpClient
     _interface_opened = datetime.max.replace(tzinfo=UTC)
 
     def interactive(self) -> list[str] | None:
         self._interface_opened = datetime.now(UTC)
-        return self._dialogue.dialect.interactive()
+        return self._client.dialect.interactive()
 
     async def after_interactive(self) -> None:
-        if self.setting.conversation or self._ledger.conversation:
+        if self.setting.conversation or self._reporter.conversation:
             return
-        search = ("session/list", {"cwd": str(self.setting.workspace)})
+        cwd = str(self.setting.workspace)
         with suppress(CannotLaunch, ValueError, TypeError):
-            command, env = self._dialogue.command(), self._dialogue.environment()
-            found = await query.ask(self, command, env, ("initialize", HELLO), search)
+            command, env = self._client.command(), self._client.environment()
+            found = await query(self, command, env, HELLO, "session/list", cwd=cwd)
             updated, session = max(
                 (datetime.fromisoformat(one["updatedAt"].text), one["sessionId"].text)
                 for one in found["sessions"]
             )
             if updated >= self._interface_opened:
-                self._ledger.conversing(session)
+                self._reporter.conversing(session)

@@ -1,4 +1,4 @@
-"""What Codex's items, errors and limits mean."""
+"""Interprets the items, errors and limits that Codex reports."""
 
 from forgebot_agents.drivers.base import Activity
 from forgebot_agents.drivers.fields import Fields, describe_call
@@ -25,7 +25,7 @@ CONNECTION_ERRORS = (
 
 
 def read_error(error: Fields) -> tuple[str, Ending | None, float | None]:
-    """An error's text, its kind where Codex names one, and its HTTP status."""
+    """Return an error's text, its kind where Codex names one, and its HTTP status."""
     text = "\n".join(filter(None, (error["message"].text, error["additionalDetails"].text)))
     info = error["codexErrorInfo"]
     for name in CONNECTION_ERRORS:
@@ -36,12 +36,13 @@ def read_error(error: Fields) -> tuple[str, Ending | None, float | None]:
 
 
 def reset_time(limits: Fields) -> float | None:
-    """When the last of the windows that are used up ends."""
+    """Return when the last of the rate-limit windows that are used up ends."""
     full = [w for w in limits.values() if (w["usedPercent"].number or 0) >= 100]
     return max((window["resetsAt"].number or 0 for window in full), default=None)
 
 
 def started(item: Fields) -> tuple[Activity, str]:
+    """Describe for the transcript an item that Codex has started."""
     match item["type"].text:
         case "commandExecution":
             return "tool", f"shell: {item['command'].text}"
@@ -53,6 +54,7 @@ def started(item: Fields) -> tuple[Activity, str]:
 
 
 def completed(item: Fields) -> tuple[Activity, str]:
+    """Describe for the transcript an item that Codex has completed."""
     match item["type"].text:
         case "agentMessage" | "plan":
             return "text", item["text"].text

@@ -1,28 +1,34 @@
-"""An agent's process on pipes."""
+"""Starts and ends an agent's process, and describes how it exited."""
 
 import asyncio
+import json
 import os
 import signal
 from asyncio.subprocess import PIPE
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import IO, cast
 
 from forgebot_agents.drivers.base import Listener, Setting
+from forgebot_agents.drivers.fields import Json
 from forgebot_agents.drivers.lines import MAX_LINE_BYTES, Lines, Tail
+from forgebot_agents.wire import Ending
 
 START_SECONDS = 120
 SIGNAL_GRACE_SECONDS = 2
 DRAIN_SECONDS = 1
 
 
-class Child(asyncio.SubprocessProtocol):
-    """Output is handled as it is read, so a flood waits in the pipe rather than in memory."""
+class AgentProcess(asyncio.SubprocessProtocol):
+    """An agent's process on pipes, whose lines of output go to callbacks.
+
+    Output is handled as it is read, so a flood waits in the pipe rather than in memory.
+    """
 
     def __init__(
         self,
         listener: Listener,
-        on_output: Callable[[str], None],
+        on_output: Callable[[str], object],
         on_error: Callable[[str], None] = lambda line: None,
     ) -> None:
         self.errors = Tail()
@@ -39,7 +45,7 @@ class Child(asyncio.SubprocessProtocol):
         env: Mapping[str, str],
         stdin: IO[bytes] | int = PIPE,
     ) -> None:
-        """Raises OSError or ValueError if the program cannot be run."""
+        """Start the command in the sandbox. Raises OSError or ValueError if it cannot be run."""
         await asyncio.get_running_loop().subprocess_exec(
             lambda: self,
             *setting.confine(command),
@@ -52,11 +58,11 @@ class Child(asyncio.SubprocessProtocol):
             start_new_session=True,
         )
 
-    def write(self, data: bytes) -> None:
+    def write_json(self, message: Json) -> None:
         pipe = self._input()
         # An agent that has left so much unread is past hearing anything.
         if pipe and not pipe.is_closing() and pipe.get_write_buffer_size() < MAX_LINE_BYTES:
-            pipe.write(data)
+            pipe.write(json.dumps(message).encode() + b"\n")
 
     def close_input(self) -> None:
         if pipe := self._input():
@@ -69,7 +75,7 @@ class Child(asyncio.SubprocessProtocol):
             await self._exited.wait()
             self.kill()
             # A child that left the group may hold the pipes open for ever.
-            await within(DRAIN_SECONDS, self._drained)
+            await wait_for_event(DRAIN_SECONDS, self._drained)
         finally:
             if not self._exited.is_set():
                 self.kill()
@@ -80,10 +86,10 @@ class Child(asyncio.SubprocessProtocol):
             self._transport.close()
         return cast(int, self._transport.get_returncode())
 
-    async def end(self, patience: float = 0) -> None:
-        """Give the process time to leave by itself, then ask, then force it."""
-        for seconds, number in ((patience, signal.SIGTERM), (SIGNAL_GRACE_SECONDS, signal.SIGKILL)):
-            if await within(seconds, self._exited):
+    async def end(self, grace: float = 0) -> None:
+        """Give the process `grace` seconds to exit, then send SIGTERM, then SIGKILL."""
+        for seconds, number in ((grace, signal.SIGTERM), (SIGNAL_GRACE_SECONDS, signal.SIGKILL)):
+            if await wait_for_event(seconds, self._exited):
                 return
             self._signal(number)
 
@@ -126,9 +132,50 @@ def signal_group(leader: int, number: int) -> None:
         os.killpg(leader, number)
 
 
-async def within(seconds: float, event: asyncio.Event) -> bool:
-    """Whether the event is set in time."""
+async def wait_for_event(seconds: float, event: asyncio.Event) -> bool:
+    """Wait at most `seconds` for an event, and return whether it is set."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
     return event.is_set()
+
+
+def fatal_signal(status: int) -> int | None:
+    """Return the signal behind an exit status. Bubblewrap and shells pass it on as 128 + N."""
+    number = -status if status < 0 else status - 128
+    return number if 0 < number < signal.NSIG else None
+
+
+def exit_ending(status: int, began: bool) -> Ending:
+    """Classify an unexpected exit as a crash, or as a program that cannot start.
+
+    One that was killed while it started counts as a crash, since it may well start the next time.
+    """
+    return "crash" if began or fatal_signal(status) else "launch"
+
+
+def describe_exit(program: str, status: int, stderr: str) -> str:
+    if number := fatal_signal(status):
+        summary = f"{program} was ended by signal {number} ({signal.strsignal(number)})"
+    else:
+        summary = f"{program} exited with status {status}"
+    return f"{summary}:\n{stderr}" if stderr else summary
+
+
+def describe_start_error(program: str, error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return f"{program} was not found on the agent account's path"
+    return f"{program} cannot be started: {error}"
+
+
+def fill_command(command: Iterable[str], setting: Setting, **more: str) -> list[str]:
+    """Put values in a configured command. An argument whose value is not set is left out."""
+    values = {"model": setting.profile.model, "conversation": setting.conversation, **more}
+    filled = []
+    for word in command:
+        used = {name: value for name, value in values.items() if f"{{{name}}}" in word}
+        for name, value in used.items():
+            word = word.replace(f"{{{name}}}", value or "")
+        if all(used.values()):
+            filled.append(word)
+    return filled
