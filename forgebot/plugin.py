@@ -15,13 +15,18 @@ from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.store.database import Transaction
-from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import ThreadRow
 
 
 class Plugin:
     commands: ClassVar[Mapping[str, str]] = {}
     """Its `/commands`, as `/help` lists them."""
+
+    protected_comments: ClassVar[tuple[str, ...]] = ()
+    """The kinds of its comments (a key up to its first colon) that no run may edit or delete."""
+
+    own_checks: ClassVar[tuple[str, ...]] = ()
+    """The commit statuses that it sets itself. Their failure starts no round of CI fixes."""
 
     # The gateway's life
 
@@ -83,11 +88,3 @@ class Plugin:
     def tool_servers(self, db: Session, thread: ThreadRow) -> Iterable[str]:
         """For the run that is being launched. `forgebot-agent NAME --mcp` serves each."""
         return ()
-
-    # Questions
-
-    def asked(self, tx: Transaction, question: QuestionRow) -> None:
-        pass
-
-    def answered(self, tx: Transaction, question: QuestionRow) -> None:
-        """Also when it was closed with no answer."""

@@ -10,8 +10,6 @@ from msgspec import Struct, field
 
 SubjectKind = Literal["issue", "pull"]
 RemarkKind = Literal["body", "comment", "inline", "review"]
-OWN_CHECKS = ("forgebot/verify", "forgebot/review")
-"""The commit statuses that the gateway sets itself."""
 
 
 class Account(Struct, frozen=True):

@@ -7,7 +7,7 @@ import structlog
 from sqlmodel import Session, col, select, update
 
 from forgebot.errors import ForgeError, ForgeUnavailable
-from forgebot.forges.model import OWN_CHECKS, Account, Check, Place, Subject
+from forgebot.forges.model import Account, Check, Place, Subject
 from forgebot.gateway import Gateway
 from forgebot.intake.cleaning import clean
 from forgebot.model.inputs import Message
@@ -53,8 +53,8 @@ async def _check(gateway: Gateway, thread: ThreadRow, place: Place) -> bool:
     except ForgeError as error:
         log.warning("checks unreadable", thread=thread.ref, error=gateway.mask(str(error)))
         return isinstance(error, ForgeUnavailable)
-    # A delivery sees to its own.
-    if failed := [c for c in checks if c.state == "failure" and c.name not in OWN_CHECKS]:
+    own = {name for plugin in gateway.plugins for name in plugin.own_checks}
+    if failed := [c for c in checks if c.state == "failure" and c.name not in own]:
         key = f"{thread.forge}/check/{place.repo_id}/{place.number}/{pull.head.commit}"
         message = Message(id=inbox.new_id(), author=_CI, origin="check", place=place, url=pull.url)
         text = _request(pull, failed)

@@ -95,7 +95,8 @@ async def _require_own_text(caller: Caller, vetted: ApiCall) -> None:
         )
     if is_status(str(item.get("body"))):
         raise Refusal("That is a status comment, which only the gateway changes.")
-    if is_marked(str(item.get("body")), "question", "delivery"):
+    protected = (kind for plugin in caller.gateway.plugins for kind in plugin.protected_comments)
+    if is_marked(str(item.get("body")), *protected):
         raise Refusal("People decide by that comment, so only the gateway changes it.")
 
 

@@ -10,6 +10,9 @@ class QuestionRow(Row, table=True):
     id: str = Field(primary_key=True)
     asker: str
     """`agent`, `script`, or the name of a layer, with whatever it needs after a colon."""
+    is_binding: bool = False
+    pauses_agent: bool = False
+    """These two are copied from the `Asker`, which explains them."""
     thread_id: str | None = Field(index=True)
     run_id: str | None
     place: bytes | None

@@ -9,13 +9,14 @@ from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import records
 from forgebot.features.delivery.inputs import Input, Tick
 from forgebot.features.delivery.machine import Decision, decide
-from forgebot.features.delivery.state import Delivery
+from forgebot.features.delivery.state import OWNER, Delivery
 from forgebot.gateway import Gateway
 from forgebot.model.effects import Note, Say
 from forgebot.runs import inbox
-from forgebot.runs.effect_writer import EffectWriter
+from forgebot.runs.thread_output import add_history, post_comment
 from forgebot.services.notify import outbox
 from forgebot.services.questions import service
+from forgebot.services.questions.askers import Asker
 from forgebot.services.questions.choices import LONGEST_TEXT
 from forgebot.store.database import Transaction
 from forgebot.store.delivery_tables import EvidenceRow, StageTimeRow, VerifiedDeliveryRow
@@ -72,8 +73,10 @@ def _enter(
     effect: fx.Effect,
 ) -> None:
     match effect:
-        case Say() | Note():
-            EffectWriter(tx, thread, time.time()).apply(effect)
+        case Say():
+            post_comment(tx, thread, effect.key, effect.place, effect.text, delay=effect.delay)
+        case Note():
+            add_history(tx, thread, effect.kind, effect.text)
         case fx.Submit(text, terms, place, agent, head):
             key, who = records.job_key(state), state.asker
             inbox.submit(
@@ -92,7 +95,7 @@ def _enter(
             question, _ = service.ask(
                 gateway,
                 tx,
-                service.DELIVERY + state.id,
+                Asker(OWNER + state.id, is_binding=True),
                 gateway.mask(text)[:LONGEST_TEXT],
                 options,
                 thread_id=thread.id,

@@ -18,7 +18,7 @@ from forgebot.features.delivery import (
     worker,
 )
 from forgebot.features.delivery.inputs import Answered, RunEnded, Stopped
-from forgebot.features.delivery.state import OWNER
+from forgebot.features.delivery.state import OWN_CHECKS, OWNER
 from forgebot.features.delivery.verdicts import Verdict
 from forgebot.forges.model import Event, Repo, RepoEvent, StateChanged
 from forgebot.gateway import GatewayPlugin
@@ -28,15 +28,17 @@ from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.reports import Report
 from forgebot.runs import inbox
-from forgebot.services.questions.service import is_an_agents
+from forgebot.services.questions.askers import QuestionListener
 from forgebot.store.database import Transaction
 from forgebot.store.delivery_tables import VerifiedDeliveryRow
 from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import MessageRow, RunRow, ThreadRow
 
 
-class Deliveries(GatewayPlugin):
+class Deliveries(GatewayPlugin, QuestionListener):
     commands = commands.HELP
+    protected_comments = (OWNER.removesuffix(":"),)
+    own_checks = OWN_CHECKS
 
     def start(self) -> None:
         if not self.gateway.dry_run:
@@ -97,7 +99,7 @@ class Deliveries(GatewayPlugin):
 
     def asked(self, tx: Transaction, question: QuestionRow) -> None:
         """An agent's question pauses the delivery, and its answer ends that."""
-        if is_an_agents(question.asker) and (row := records.open_in(tx, question.thread_id or "")):
+        if question.pauses_agent and (row := records.open_in(tx, question.thread_id or "")):
             ledger.wake(tx, row)
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:

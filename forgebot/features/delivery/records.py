@@ -65,7 +65,7 @@ def is_busy(db: Session, thread: ThreadRow, state: Delivery) -> bool:
 
 def _agent_asks(db: Session, state: Delivery, thread: ThreadRow) -> bool:
     questions = service.open_in(db, thread.id)
-    return any(service.is_an_agents(q.asker) and q.asked_at >= state.began_at for q in questions)
+    return any(q.pauses_agent and q.asked_at >= state.began_at for q in questions)
 
 
 def usual_times(db: Session, thread: ThreadRow) -> dict[str, float]:

@@ -25,6 +25,8 @@ RUN_STAGES: tuple[RunStage, ...] = get_args(RunStage)
 ASK_STAGES: tuple[AskStage, ...] = get_args(AskStage)
 OWNER = "delivery:"
 """With the delivery's id, it marks its runs and its comments."""
+OWN_CHECKS = ("forgebot/verify", "forgebot/review")
+"""The commit statuses that a delivery sets itself."""
 
 
 class Evidence(Struct, frozen=True):

@@ -12,10 +12,12 @@ from forgebot.features.rooms.results import Json, Result, RoomError, brief, list
 from forgebot.features.rooms.room import Room, RoomReader, new_id
 from forgebot.runs import inbox
 from forgebot.services.questions import service
+from forgebot.services.questions.askers import Asker
 from forgebot.store.question_tables import QuestionRow
 from forgebot.store.room_tables import ApprovalRow, MemberRow
 from forgebot.store.tables import RunRow
 
+ASKER_PREFIX = "room:"
 MOST_PENDING = 10
 VALID_SECONDS = 86_400
 _SCOPE = re.compile(r"The push may change only `(\[[^`]+\])`\.\n")
@@ -84,7 +86,7 @@ def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
         question, _ = service.ask(
             room.gateway,
             room.tx,
-            f"{service.ROOM}{room.id}:{approval_id}",
+            Asker(f"{ASKER_PREFIX}{room.id}:{approval_id}", pauses_agent=True),
             f"{me.name}, in room {room.row.name}, asks to approve: {given.action}\n{details}\n\n"
             "With Edit, say in a remark what to do instead.",
             list(_OUTCOMES),

@@ -19,7 +19,7 @@ from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 from forgebot.runs import inbox
-from forgebot.services.questions import service
+from forgebot.services.questions.askers import QuestionListener
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with, rows_with
 from forgebot.store.question_tables import QuestionRow
@@ -29,7 +29,7 @@ from forgebot.store.tables import ThreadRow
 MIRROR_SWEEP_SECONDS = 3600
 
 
-class Rooms(GatewayPlugin, PushChecker):
+class Rooms(GatewayPlugin, PushChecker, QuestionListener):
     @cached_property
     def _doors(self) -> MemberRoutes:
         return MemberRoutes(self.gateway)
@@ -98,7 +98,7 @@ class Rooms(GatewayPlugin, PushChecker):
                 approvals.withdraw(room, me, "The thread was reset.", message.author.login)
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
-        if question.asker.startswith(service.ROOM):
+        if question.asker.startswith(approvals.ASKER_PREFIX):
             _, room_id, approval_id = question.asker.split(":")
             approvals.decide(Room(self.gateway, tx, room_id), approval_id, question)
 

@@ -10,7 +10,7 @@ from forgebot.features.rules import events, jobs, matching, work
 from forgebot.gateway import Gateway
 from forgebot.model import effects as fx
 from forgebot.runs import inbox
-from forgebot.runs.effect_writer import EffectWriter
+from forgebot.runs.thread_output import add_history
 from forgebot.services.notify import outbox
 from forgebot.store.database import Transaction
 from forgebot.store.rule_tables import JobRow, RuleRow
@@ -90,9 +90,7 @@ def _read_output(
         complaints += [f"{event.type}: {note}"] if note and is_new else []
     said = "\n".join(list(dict.fromkeys(complaints))[:COMPLAINTS_SHOWN])
     history = f"It printed {new} new event{'s' * (new != 1)}.\n{said}".strip()
-    EffectWriter(tx, thread, now).apply(
-        fx.Note(end.run_id, "failure" if said else "attempt", history)
-    )
+    add_history(tx, thread, "failure" if said else "attempt", history, run_id=end.run_id)
     if said:
         key = f"rule/{name}/{hashlib.sha256(said.encode()).hexdigest()[:16]}/{now // DAY:.0f}"
         title = f"Rule {name} printed events that start nothing"

@@ -7,13 +7,15 @@ from typing import Any
 
 import msgspec
 from sqlmodel import Session, col, func, select
+from starlette.routing import BaseRoute
 
 from forgebot.gateway import GatewayPlugin
 from forgebot.model import effects as fx
 from forgebot.runs import inbox
-from forgebot.services.notify import channel_health, outages, outbox, wording
+from forgebot.services.notify import api, channel_health, outages, outbox, wording
 from forgebot.services.notify.sending import Sender
 from forgebot.services.questions import service
+from forgebot.services.questions.askers import QuestionListener
 from forgebot.store.database import Transaction
 from forgebot.store.notification_tables import NotificationRow
 from forgebot.store.question_tables import QuestionRow
@@ -22,7 +24,7 @@ from forgebot.store.tables import ThreadRow
 DAY = 86_400
 
 
-class Notifications(GatewayPlugin):
+class Notifications(GatewayPlugin, QuestionListener):
     def start(self) -> None:
         self.gateway.engine.handle("channel", Sender(self.gateway).flush)
 
@@ -30,6 +32,9 @@ class Notifications(GatewayPlugin):
         owed = select(NotificationRow.channel, func.min(NotificationRow.due_at))
         owed = owed.where(col(NotificationRow.due_at) <= until).group_by(NotificationRow.channel)
         return [(f"channel:{channel}", at or 0) for channel, at in db.exec(owed)]
+
+    def routes(self) -> Sequence[BaseRoute]:
+        return api.routes()
 
     def problems(self, db: Session) -> Iterable[Mapping[str, Any]]:
         for trouble in channel_health.troubles(db, self.gateway.settings.channels):

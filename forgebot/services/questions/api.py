@@ -1,24 +1,22 @@
-"""`/v1/questions` and `/v1/notifications`: for the operator, and for outside scripts."""
+"""`/v1/questions`: for the operator, and for outside scripts."""
 
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from sqlmodel import Session
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from forgebot.errors import Conflict, Refusal
+from forgebot.errors import Refusal
 from forgebot.gateway import Gateway
 from forgebot.http.bodies import MIB, read_json
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report, names, questions
-from forgebot.runs import inbox
-from forgebot.services.notify import outbox
 from forgebot.services.questions import service
+from forgebot.services.questions.askers import SCRIPT
 from forgebot.store.database import Transaction
 from forgebot.web import actions, api
 
@@ -36,13 +34,6 @@ class _Answer(Struct, forbid_unknown_fields=True):
     text: str = ""
 
 
-class _Notification(Struct, forbid_unknown_fields=True):
-    text: Annotated[str, Meta(max_length=outbox.LONGEST_TEXT)]
-    title: Annotated[str, Meta(max_length=outbox.LONGEST_TITLE)] = ""
-    channels: list[str] | None = None
-    key: Annotated[str, Meta(max_length=200)] = ""
-
-
 def routes() -> list[Route]:
     return [
         api.route("GET", "/v1/questions", _list),
@@ -50,7 +41,6 @@ def routes() -> list[Route]:
         api.route("GET", "/v1/questions/{id}", _one),
         api.route("POST", "/v1/questions/{id}/answer", _answer),
         api.route("POST", "/v1/questions/{id}/resolve", _resolve),
-        api.route("POST", "/v1/notifications", _tell),
     ]
 
 
@@ -85,14 +75,14 @@ async def _one(visit: OperatorRequest) -> Response:
 
 async def _ask(visit: OperatorRequest) -> Response:
     gateway, given = visit.gateway, await read_json(visit.request, _Question, MIB)
-    channels = _known(gateway, given.channels)
+    channels = known_channels(gateway, given.channels)
 
     def store(tx: Transaction) -> tuple[Report, bool]:
         # A script branches on the options that it gave, so it gets nothing else.
         question, is_new = service.ask(
             gateway,
             tx,
-            service.SCRIPT,
+            SCRIPT,
             given.text,
             given.options,
             takes_any_text=False,
@@ -128,23 +118,8 @@ async def _resolve(visit: OperatorRequest) -> Response:
     return JSONResponse(await gateway.db.write(store))
 
 
-async def _tell(visit: OperatorRequest) -> Response:
-    gateway, given = visit.gateway, await read_json(visit.request, _Notification, MIB)
-    if not given.text.strip():
-        raise HTTPException(400, "There is no text to send.")
-    if not gateway.settings.channels:
-        raise Conflict("No channel is configured. Add a [channels.NAME] table with its url.")
-    if gateway.dry_run:
-        raise Conflict("This gateway is a dry run, which sends nothing.")
-    channels, key = _known(gateway, given.channels), f"tell/{given.key or inbox.new_id()}"
-    title = given.title.strip() or "forgebot"
-    sent = await gateway.db.write(
-        lambda tx: outbox.send(gateway, tx, key, title, given.text, channels)
-    )
-    return JSONResponse({"channels": sent}, 202)
-
-
-def _known(gateway: Gateway, channels: Sequence[str] | None) -> list[str] | None:
+def known_channels(gateway: Gateway, channels: Sequence[str] | None) -> list[str] | None:
+    """Normalise the channel names of a request, and refuse one that is not configured."""
     if channels is None:
         return None
     wanted, known = [name.strip().lower() for name in channels], gateway.settings.channels

@@ -14,14 +14,13 @@ from forgebot import spans
 from forgebot.errors import Refusal
 from forgebot.gateway import GatewayPlugin
 from forgebot.http.bodies import MIB, read_json
-from forgebot.model import effects as fx
 from forgebot.model import wording
 from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.proxy.auth import calling_agent, live_session
 from forgebot.runs import inbox
-from forgebot.runs.effect_writer import EffectWriter
+from forgebot.runs.thread_output import add_history
 from forgebot.services.questions.choices import LONGEST_TEXT
 from forgebot.store.database import Transaction
 from forgebot.store.question_tables import FollowUpRow
@@ -95,8 +94,8 @@ class FollowUps(GatewayPlugin):
             tx.add(
                 FollowUpRow(key=key, thread_id=thread_id, run_id=run_id, note=note, due_at=due_at)
             )
-            history = fx.Note(run_id, "later", f"{said}\n{note}")
-            EffectWriter(tx, tx.get_one(ThreadRow, thread_id), now).apply(history)
+            thread = tx.get_one(ThreadRow, thread_id)
+            add_history(tx, thread, "later", f"{said}\n{note}", run_id=run_id)
             inbox.mark_due(tx, thread_id)
             tx.wake(f"later:{thread_id}", due_at)
 

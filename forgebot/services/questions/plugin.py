@@ -17,7 +17,7 @@ from forgebot.model.run_options import RunOptions
 from forgebot.proxy.auth import calling_agent, live_session
 from forgebot.runs import inbox
 from forgebot.services.questions import api, choices, pages, replies, service, wording
-from forgebot.services.questions.service import AGENT
+from forgebot.services.questions.askers import AGENT, QuestionListener
 from forgebot.store.database import Transaction
 from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import MessageRow, RunRow, ThreadRow
@@ -33,7 +33,9 @@ class _Asked(Struct):
     options: list[str] = []
 
 
-class Questions(GatewayPlugin):
+class Questions(GatewayPlugin, QuestionListener):
+    protected_comments = ("question",)
+
     def routes(self) -> Sequence[BaseRoute]:
         return [*api.routes(), *pages.routes()]
 
@@ -49,7 +51,7 @@ class Questions(GatewayPlugin):
         # A new conversation would put the same question in other words. What a run with other
         # rights wrote is left out, since a stranger may have dictated it.
         for question in service.open_in(db, thread.id):
-            run = db.get(RunRow, question.run_id or "") if question.asker == AGENT else None
+            run = db.get(RunRow, question.run_id or "") if question.asker == AGENT.name else None
             if run and inbox.sequel_of(run).terms.access == terms.access:
                 yield f"This question is still open, so do not ask it again: {question.title}"
 
@@ -63,7 +65,7 @@ class Questions(GatewayPlugin):
         if inbox.will_reset(thread, message):
             # An answer would bring back the conversation that is to be forgotten.
             for question in service.open_in(tx, thread.id):
-                if question.asker == AGENT:
+                if question.asker == AGENT.name:
                     reason = "The thread was reset."
                     service.close(self.gateway, tx, question.id, reason, message.author.login)
         # Never from a terminal, which an agent's own processes might reach.
@@ -81,7 +83,7 @@ class Questions(GatewayPlugin):
             question
             for question in questions
             if named in (None, question.id)
-            and not service.is_binding(question.asker)
+            and not question.is_binding
             and service.came_after(tx, question, message, said.at)
         ]
         chosen = [q for q in questions if choices.match(text, service.options_of(q))]
@@ -99,7 +101,7 @@ class Questions(GatewayPlugin):
         return bool(questions)
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
-        if question.asker == AGENT and question.state == "answered" and question.run_id:
+        if question.asker == AGENT.name and question.state == "answered" and question.run_id:
             key, text = f"answer/{question.id}", wording.for_the_agent(question)
             inbox.follow_up(tx, question.run_id, key, question.ended_by or "", text)
 

@@ -11,16 +11,15 @@ from forgebot.access.gate import known_bot
 from forgebot.errors import Conflict, NotFound, Refusal
 from forgebot.forges.model import Place
 from forgebot.gateway import Gateway
-from forgebot.model import effects as fx
 from forgebot.model.inputs import Message
 from forgebot.runs import inbox
-from forgebot.runs.effect_writer import EffectWriter
+from forgebot.runs.thread_output import add_history, post_comment
 from forgebot.services.questions import choices, wording
+from forgebot.services.questions.askers import Asker, QuestionListener
 from forgebot.store.database import Transaction
 from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import PostRow, ThreadRow
 
-AGENT, SCRIPT, DELIVERY, ROOM = "agent", "script", "delivery:", "room:"
 MOST_OPEN_IN_A_THREAD = 20
 MOST_OPEN_ELSEWHERE = 1000
 
@@ -28,7 +27,7 @@ MOST_OPEN_ELSEWHERE = 1000
 def ask(
     gateway: Gateway,
     tx: Transaction,
-    asker: str,
+    asker: Asker,
     text: str,
     options: Sequence[str] = (),
     *,
@@ -41,20 +40,20 @@ def ask(
     """The open question, and whether it is new. With a `place`, it is posted there."""
     title, detail = choices.split(gateway.mask(text))
     options = choices.tidy_options([gateway.mask(option) for option in options])
-    # An agent that asks again rarely repeats its explanation to the letter. A script's names
-    # what is at stake, and one answer must not release two of those.
-    said = [title, detail] if asker == SCRIPT else title.casefold()
-    same = [asker, thread_id, said, sorted(map(str.casefold, options))]
+    said = [title, detail] if asker.compares_details else title.casefold()
+    same = [asker.name, thread_id, said, sorted(map(str.casefold, options))]
     key = hashlib.sha256(msgspec.json.encode(same)).hexdigest()
     if question := tx.exec(select(QuestionRow).where(QuestionRow.open_key == key)).first():
         return question, False
     most = MOST_OPEN_IN_A_THREAD if thread_id else MOST_OPEN_ELSEWHERE
     others = QuestionRow.state == "open", QuestionRow.thread_id == thread_id
-    if not is_binding(asker) and tx.exec(select(func.count()).where(*others)).one() >= most:
+    if not asker.is_binding and tx.exec(select(func.count()).where(*others)).one() >= most:
         raise Refusal(f"There are already {most} open questions here.")
     question = QuestionRow(
         id=inbox.new_id(8),
-        asker=asker,
+        asker=asker.name,
+        is_binding=asker.is_binding,
+        pauses_agent=asker.pauses_agent,
         thread_id=thread_id,
         run_id=run_id,
         place=msgspec.json.encode(place) if place else None,
@@ -68,8 +67,8 @@ def ask(
     )
     tx.add(question)
     _show(gateway, tx, question, f"Asked: {title}")
-    for plugin in gateway.plugins:
-        plugin.asked(tx, question)
+    for listener in gateway.plugins_of(QuestionListener):
+        listener.asked(tx, question)
     return question, True
 
 
@@ -122,17 +121,7 @@ def came_after(db: Session, question: QuestionRow, message: Message, stored_at: 
     # Every forge numbers its comments in order, and that needs no two clocks to agree.
     if kind == "comment" and posted.isdecimal() and written.isdecimal():
         return int(written) > int(posted)
-    return not is_binding(question.asker) and question.asked_at <= stored_at
-
-
-def is_binding(asker: str) -> bool:
-    """The gateway itself acts on the answer, so its asker reads replies, and more strictly."""
-    return asker.startswith(DELIVERY)
-
-
-def is_an_agents(asker: str) -> bool:
-    """In a thread, its answer carries on the run that asked."""
-    return asker == AGENT or asker.startswith(ROOM)
+    return not question.is_binding and question.asked_at <= stored_at
 
 
 def _still_open(db: Session, name: str) -> QuestionRow:
@@ -148,8 +137,8 @@ def _end(gateway: Gateway, tx: Transaction, question: QuestionRow, person: str) 
     question.open_key, question.ended_by, question.ended_at = None, person, time.time()
     what = f"{question.state.capitalize()} by {person}: {question.title}"
     _show(gateway, tx, question, f"{what}\n{question.answer}\n{question.remark}".strip())
-    for plugin in gateway.plugins:
-        plugin.answered(tx, question)
+    for listener in gateway.plugins_of(QuestionListener):
+        listener.answered(tx, question)
 
 
 def _show(gateway: Gateway, tx: Transaction, question: QuestionRow, history: str) -> None:
@@ -157,13 +146,12 @@ def _show(gateway: Gateway, tx: Transaction, question: QuestionRow, history: str
     if question.thread_id is None:
         return
     thread = tx.get_one(ThreadRow, question.thread_id)
-    writer = EffectWriter(tx, thread, time.time())
-    writer.apply(fx.Note(question.run_id, "question", history))
+    add_history(tx, thread, "question", history, run_id=question.run_id)
     if question.place:
         bot = known_bot(tx, thread.forge)
         must_mention = gateway.policy(tx, thread.forge, thread.repo_id).replies == "mentions"
         handle = bot.handle if bot and must_mention else None
-        text = wording.comment(question, options_of(question), handle, is_binding(question.asker))
+        text = wording.comment(question, options_of(question), handle, question.is_binding)
         place = msgspec.json.decode(question.place, type=Place)
-        writer.apply(fx.Say(f"question:{question.id}", place, text, question.run_id))
+        post_comment(tx, thread, f"question:{question.id}", place, text, run_id=question.run_id)
     inbox.mark_due(tx, thread.id)

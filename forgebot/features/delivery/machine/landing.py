@@ -5,8 +5,7 @@ from forgebot.features.delivery import wording
 from forgebot.features.delivery.inputs import Deployment, Glimpse, Readiness
 from forgebot.features.delivery.machine import people
 from forgebot.features.delivery.machine.step import Step
-from forgebot.features.delivery.state import Delivery
-from forgebot.forges.model import OWN_CHECKS
+from forgebot.features.delivery.state import OWN_CHECKS, Delivery
 from forgebot.model.wording import block, code, duration, paragraphs
 
 LABEL, REVIEW_ONLY_LABEL = "deliver", "deliver-review"

@@ -9,6 +9,7 @@ from forgebot.features.delivery import progress, wording
 from forgebot.features.delivery.inputs import Facts
 from forgebot.features.delivery.state import (
     ASK_STAGES,
+    OWN_CHECKS,
     OWNER,
     RUN_STAGES,
     AskStage,
@@ -18,7 +19,7 @@ from forgebot.features.delivery.state import (
     SetCommitStatus,
     Stage,
 )
-from forgebot.forges.model import OWN_CHECKS, Check
+from forgebot.forges.model import Check
 from forgebot.model.effects import Note, Say
 from forgebot.model.run_options import RunOptions
 from forgebot.model.wording import paragraphs
