@@ -1,3 +1,3 @@
-"""Everything that runs as the agent account."""
+"""Everything that runs as the agent account: the runner, its drivers and `forgebot-agent`."""
 
 __all__: list[str] = []

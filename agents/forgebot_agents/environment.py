@@ -1,4 +1,4 @@
-"""The environment of everything that a run starts. It is an allow-list."""
+"""Builds the environment of everything that a run starts. Only listed variables are inherited."""
 
 import base64
 import os
@@ -29,11 +29,13 @@ EXEMPTIONS = ("no_proxy", "NO_PROXY")
 
 
 def search_path(inherited: Mapping[str, str]) -> list[str]:
+    """Return the absolute entries of PATH."""
     # A relative entry would find programs in the repository.
     return [entry for entry in inherited.get("PATH", os.defpath).split(":") if entry[:1] == "/"]
 
 
-def basics(inherited: Mapping[str, str], home: Path) -> dict[str, str]:
+def from_account(inherited: Mapping[str, str], home: Path) -> dict[str, str]:
+    """Return the few variables that a run inherits from the agent account."""
     passed = ("SHELL", *CERTIFICATES, *PROXIES, *EXEMPTIONS)
     return {
         "HOME": str(home),
@@ -48,7 +50,11 @@ def basics(inherited: Mapping[str, str], home: Path) -> dict[str, str]:
 def for_run(
     launch: Launch, base: Mapping[str, str], scratch: Path, more: Mapping[str, str]
 ) -> dict[str, str]:
-    """`more` is a profile's `env`. Neither it nor the repository's can displace the run's own."""
+    """Return the whole environment of an agent or a setup command.
+
+    `more` is a profile's `env`. Neither it nor the repository's can displace the run's own
+    variables.
+    """
     env = {**base, **launch.env, **more}
     env |= {
         "PATH": f"{tools_folder(scratch)}:{env['PATH']}",
@@ -61,21 +67,27 @@ def for_run(
 
 
 def tools_folder(scratch: Path) -> Path:
+    """Return the folder, first on a run's PATH, that holds `forgebot-agent`."""
     return scratch / ".bin"
 
 
 def link_tool(scratch: Path) -> None:
-    """Offer `forgebot-agent` alone: its folder's `python` and `pip` are not the project's."""
+    """Put `forgebot-agent` on the run's PATH.
+
+    Its own folder stays off the PATH, since the `python` and `pip` there are not the project's.
+    """
     tools_folder(scratch).mkdir()
     tool = Path(sys.executable).with_name("forgebot-agent")
     (tools_folder(scratch) / tool.name).symlink_to(tool)
 
 
 def basic_credentials(token: str) -> str:
+    """Encode a token as git sends it in HTTP basic authentication."""
     return base64.b64encode(f"forgebot:{token}".encode()).decode()
 
 
 def with_git_access(env: Mapping[str, str], launch: Launch) -> dict[str, str]:
+    """Add the git settings that send fetches and pushes through the gateway, as the bot."""
     gateway = urlsplit(launch.checkout.remote)
     site = f"{gateway.scheme}://{gateway.netloc}/"
     settings = [
@@ -108,6 +120,7 @@ def with_git_access(env: Mapping[str, str], launch: Launch) -> dict[str, str]:
 
 
 def _rewrites(checkout: Checkout) -> Iterator[tuple[str, str]]:
+    """Yield the `insteadOf` settings that map the forge's URLs to the gateway's git proxy."""
     if checkout.proxy_url:
         # The proxy maps to itself, in case its URL lies under the forge's: the longest match wins.
         prefixes = (checkout.proxy_url, checkout.forge_url, *checkout.forge_ssh_urls)
@@ -119,7 +132,7 @@ def _rewrites(checkout: Checkout) -> Iterator[tuple[str, str]]:
 def with_git_settings(
     env: Mapping[str, str], settings: Iterable[tuple[str, str]]
 ) -> dict[str, str]:
-    """Add to the git settings that `env` already carries."""
+    """Add git settings to those that `env` already carries in `GIT_CONFIG_*`."""
     result = dict(env)
     for number, (key, value) in enumerate(settings, int(env.get("GIT_CONFIG_COUNT") or 0)):
         result[f"GIT_CONFIG_KEY_{number}"] = key

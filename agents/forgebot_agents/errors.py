@@ -1,19 +1,27 @@
-"""Why no agent can run. The text is for the people on the thread."""
+"""Errors that prevent any agent from starting. Their text is shown to people in the thread."""
 
 from typing import ClassVar, Literal
 
 
 class PreparationError(Exception):
+    """A step of preparing the run failed. `step` names it."""
+
     step: ClassVar[Literal["sandbox", "checkout", "setup"]]
 
 
 class SandboxError(PreparationError):
+    """The sandbox is missing or does not work on this host."""
+
     step = "sandbox"
 
 
 class CheckoutError(PreparationError):
+    """The repository could not be fetched or checked out."""
+
     step = "checkout"
 
 
 class SetupError(PreparationError):
+    """The repository's `setup` or `teardown` command failed."""
+
     step = "setup"

@@ -15,7 +15,7 @@ PIECE, STRIDE = 16, 8
 
 
 def spellings(secret: str) -> Iterator[str]:
-    """The ways in which programs commonly print a value."""
+    """Yield the forms in which programs commonly print a secret."""
     secret = secret.strip()
     yield secret
     yield secret.replace("\n", "\r\n")
@@ -29,11 +29,16 @@ def spellings(secret: str) -> Iterator[str]:
 
 
 class Secrets:
+    """The values to hide, each in all its common spellings."""
+
     def __init__(self, values: Iterable[str]) -> None:
         self.forms = {form.encode() for value in values for form in spellings(value) if form}
 
     def mask(self, text: str) -> str:
-        """Also replaces lone surrogates, which neither JSON nor a terminal can carry."""
+        """Replace every secret in a text with `[masked]`.
+
+        Lone surrogates are replaced too, since neither JSON nor a terminal can carry them.
+        """
         return MaskedStream(self).feed(text.encode(errors="replace"), final=True).decode()
 
 
@@ -45,7 +50,7 @@ def _occurrences(form: bytes, data: bytes, before: int) -> Iterator[tuple[int, i
 
 
 class MaskedStream:
-    """Passes bytes on, holding back only an end that may be the start of a secret."""
+    """Masks secrets in a byte stream, holding back a tail that may be the start of one."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._forms = secrets.forms
@@ -54,6 +59,7 @@ class MaskedStream:
         self._masked = 0  # how much of `_held` the last mask stands for
 
     def feed(self, chunk: bytes, *, final: bool = False) -> bytes:
+        """Take the next chunk and return what is safe to show. `final` flushes the rest."""
         data = self._held + chunk
         cut = len(data) if final else self._undecided_from(data)
         parts = []
@@ -70,7 +76,10 @@ class MaskedStream:
         return b"".join(parts)
 
     def release(self) -> bytes:
-        """Give up a very short held end, such as the echo of a key. The rest is still masked."""
+        """Return a held tail that is too short to reveal anything, such as the echo of a key.
+
+        If a secret does follow, its remainder is still masked.
+        """
         harmless = all(
             len(self._held) <= min(3, len(form) // 4)
             for form in self._forms
@@ -82,6 +91,7 @@ class MaskedStream:
         return released
 
     def _undecided_from(self, data: bytes) -> int:
+        """Return the offset from which `data` could be the start of a secret."""
         cut, view = len(data), memoryview(data)
         for form in self._forms:
             start = data.find(form[0], max(0, len(data) - len(form) + 1), cut)

@@ -1,4 +1,4 @@
-"""The runner's hold on its own process and on everything that descends from it."""
+"""Protects the runner's own process, and finds and kills its descendants."""
 
 import asyncio
 import ctypes
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
 UNCLAIMED_SECONDS = 1
-SWEEP_SECONDS = 5
+KILL_SECONDS = 5
 
 
 def _prctl(option: int, value: int) -> None:
@@ -29,7 +29,10 @@ def hide_memory() -> None:
 
 
 def adopt_orphans() -> None:
-    """Keep daemons in our tree, where `sweep` finds them, and bury those that end."""
+    """Become the parent of orphaned descendants, and reap them when they exit.
+
+    Daemons then stay in our process tree, where `kill_descendants` finds them.
+    """
     _prctl(PR_SET_CHILD_SUBREAPER, 1)
     loop = asyncio.get_running_loop()
     pending = False
@@ -45,12 +48,13 @@ def adopt_orphans() -> None:
         pending = False
         # Whoever started a child gets the time to collect its status first.
         for pid in filter(_has_exited, children()):
-            loop.call_later(UNCLAIMED_SECONDS, _bury, pid)
+            loop.call_later(UNCLAIMED_SECONDS, _reap, pid)
 
     loop.add_signal_handler(signal.SIGCHLD, notice)
 
 
 def children() -> set[int]:
+    """Return the ids of this process's direct children."""
     # Not every kernel has /proc/PID/task/TID/children.
     return {int(pid) for pid in os.listdir("/proc") if pid.isdigit() and _is_child(int(pid))}
 
@@ -68,15 +72,15 @@ def _has_exited(pid: int) -> bool:
     return False
 
 
-def _bury(pid: int) -> None:
+def _reap(pid: int) -> None:
     with suppress(ChildProcessError):
         os.waitpid(pid, os.WNOHANG)
 
 
-async def sweep(spared: Collection[int] = ()) -> None:
+async def kill_descendants(spared: Collection[int] = ()) -> None:
     """Kill every descendant but the spared children and theirs, and wait until they are gone."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(SWEEP_SECONDS):
+        async with asyncio.timeout(KILL_SECONDS):
             while doomed := [pid for pid in children() - set(spared) if not _has_exited(pid)]:
                 for pid in doomed:
                     with suppress(ProcessLookupError, PermissionError):
@@ -85,7 +89,10 @@ async def sweep(spared: Collection[int] = ()) -> None:
 
 
 async def in_thread(blocking: Callable[[], T]) -> T:
-    """Like `asyncio.to_thread`, but a call that never returns does not keep the runner alive."""
+    """Run a blocking call in a daemon thread and return its result.
+
+    Unlike with `asyncio.to_thread`, a call that never returns does not keep the runner alive.
+    """
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
 

@@ -20,7 +20,7 @@ PIPE_BYTES = 65536
 
 
 class Output:
-    """A pipe whose content goes to the sink of the moment, or nowhere."""
+    """A pipe whose content goes to the current `sink`, or is dropped if there is none."""
 
     def __init__(self) -> None:
         self.sink: Sink | None = None
@@ -29,6 +29,7 @@ class Output:
         asyncio.get_running_loop().add_reader(self._reading, self.drain)
 
     def drain(self) -> None:
+        """Pass on what the pipe holds now, without waiting."""
         with suppress(BlockingIOError):
             data = os.read(self._reading, PIPE_BYTES)
             if self.sink:
@@ -41,6 +42,8 @@ class Output:
 
 
 class Shell:
+    """A long-lived `sh`, usually inside the sandbox, that is started on first use."""
+
     def __init__(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> None:
         self._command, self._cwd, self._env = command, cwd, env
         self._process: asyncio.subprocess.Process | None = None
@@ -48,7 +51,11 @@ class Shell:
     async def run(
         self, argv: Sequence[str], stdout: Sink, stderr: Sink | None = None, *, given: str = ""
     ) -> int:
-        """Give the command's exit status. Cancelling kills it, and all that the shell started."""
+        """Run a command and return its exit status.
+
+        `given` is a line for its standard input. Without `stderr`, both streams go to `stdout`.
+        Cancelling kills the command and everything else that the shell started.
+        """
         if self._process and self._process.returncode is not None:
             self.close()
         if not self._process:
@@ -75,7 +82,7 @@ class Shell:
         return status
 
     def close(self) -> None:
-        """The next `run` starts another shell."""
+        """Kill the shell and what it started. The next `run` starts another."""
         if process := self._process:
             self._process = None
             if process.returncode is None:
@@ -85,7 +92,9 @@ class Shell:
                 resource.close()
 
     async def aclose(self) -> None:
-        """Also wait for its end. asyncio complains of a child that outlives the loop."""
+        """Kill the shell and wait for its exit. asyncio complains of a child that outlives the
+        loop.
+        """
         process = self._process
         self.close()
         if process:

@@ -22,7 +22,7 @@ LAUNCH_DESCRIPTOR = 3
 LONG_POLL_SECONDS = 25
 MAX_REPORT_BYTES = 8 * 1024 * 1024
 MAX_REPORTS = 1000
-"""In one request, like the bytes."""
+"""The most reports in one request. `MAX_REPORT_BYTES` is also for one request."""
 MAX_ANSWER_CHARACTERS = 1_000_000
 
 
@@ -34,7 +34,7 @@ class Checkout(Struct, frozen=True, kw_only=True):
     generation: int = 0
     """Goes up at `/reset`. A workspace of an older generation is made afresh."""
     disposable: bool = False
-    """It is made afresh for each session, and removed after it."""
+    """Whether the workspace is made afresh for each session and removed after it."""
     cache: str
     """Names the object cache, the same for every thread of a repository."""
     remote: str
@@ -48,11 +48,12 @@ class Checkout(Struct, frozen=True, kw_only=True):
     branch: str
     """The local branch. It follows origin's branch of that name, else starts from the default."""
     source_ref: str | None = None
-    """For a pull request whose head is not a branch of origin: the ref to follow instead."""
+    """The ref to follow instead, for a pull request whose head is not a branch of origin."""
     commit: str | None = None
     """The commit of `source_ref` that the requester saw. Nothing newer is checked out."""
     trusted_branch: str | None = None
-    """For a stranger's code: the branch from which agents' project settings and hooks are taken."""
+    """The branch that supplies agents' project settings and hooks, when the code is a stranger's.
+    """
     author_name: str
     author_email: str
 
@@ -62,7 +63,7 @@ class Launch(Struct, frozen=True, kw_only=True):
 
     session: str
     thread: str
-    """For people: `home:alice/widgets#12`."""
+    """The thread's name as people read it, such as `home:alice/widgets#12`."""
     location: str
     """The thread's URL, given to the agent as `FORGEBOT_LOCATION`."""
     gateway: str
@@ -89,6 +90,8 @@ class Launch(Struct, frozen=True, kw_only=True):
 
 
 class Prompt(Struct, frozen=True):
+    """One message for the agent."""
+
     id: str
     """A UUID."""
     text: str
@@ -123,7 +126,7 @@ class OpenShell(Struct, tag="open_shell", frozen=True, kw_only=True):
 
 
 class Execute(Struct, tag="execute", frozen=True, kw_only=True):
-    """Run these in the workspace, with no agent, up to the first that fails."""
+    """Run commands in the workspace, with no agent, up to the first that fails."""
 
     commands: tuple[tuple[str, ...], ...]
     captures: bool = False
@@ -142,6 +145,8 @@ Command = Start | Deliver | OpenShell | Execute | Finish
 
 
 class Order(Struct, frozen=True):
+    """A command from the gateway, with its number in the session's sequence."""
+
     number: int
     command: Command
 
@@ -150,7 +155,7 @@ class Order(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True, kw_only=True):
-    """What was spent since the last report, never a running total. None is unknown."""
+    """The tokens and money spent since the last report, never a running total. None is unknown."""
 
     input_tokens: int | None = None
     """Cached tokens included."""
@@ -174,12 +179,14 @@ Ending = Literal[
 
 
 class Hello(Struct, tag="hello", frozen=True):
-    """The first event. The runner touches nothing until the gateway has stored it."""
+    """The runner has started. It touches nothing until the gateway has stored this first event."""
 
 
 class Prepared(Struct, tag="prepared", frozen=True, kw_only=True):
+    """The workspace is checked out and `setup` has succeeded."""
+
     head: str | None
-    """None in an empty repository."""
+    """The checked-out commit, or None in an empty repository."""
     remark: str = ""
     """What the agent should know, such as that its branch and origin's have diverged."""
 
@@ -206,6 +213,8 @@ class Taken(Struct, tag="taken", frozen=True, kw_only=True):
 
 
 class Spent(Struct, tag="spent", frozen=True, kw_only=True):
+    """An attempt has used more tokens or money."""
+
     attempt: int
     usage: Usage
 
@@ -274,5 +283,7 @@ Event = (
 
 
 class Report(Struct, frozen=True):
+    """An event from the runner, with its number in the session's sequence."""
+
     number: int
     event: Event

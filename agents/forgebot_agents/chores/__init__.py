@@ -1,1 +1,3 @@
-"""What the gateway needs done as the agent account, outside any run: `doctor`, `gc`, free space."""
+"""Maintenance that the gateway has the agent account do outside any run: `doctor`, `gc`, free
+space.
+"""

@@ -1,6 +1,6 @@
-"""`python -I -m forgebot_agents.chores`, with a request on descriptor 3.
+"""Runs one maintenance request: `python -I -m forgebot_agents.chores`.
 
-The answer is a line of output, as JSON. `forgebot.app.upkeep.chores` is the other end.
+The request comes on descriptor 3, and the answer is one line of JSON on standard output.
 """
 
 import asyncio
@@ -15,13 +15,14 @@ from forgebot_agents.wire import LAUNCH_DESCRIPTOR
 
 
 class Measure(msgspec.Struct, tag="measure"):
-    pass
+    """A request for the free space on the workspaces' disk."""
 
 
 Request = Measure | probe.Probe | reach.Reach | tidy.Tidy
 
 
 async def answer(request: Request) -> object:
+    """Carry out a request, and return what to send back as JSON."""
     match request:
         case Measure():
             return disk.measure()

@@ -1,22 +1,26 @@
-"""The disk that holds the workspaces."""
+"""Measures the disk that holds the workspaces."""
 
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from forgebot_agents.chores.booth import Spot
+from forgebot_agents.chores.locked_workspace import WorkspaceRef
 
 
 def measure() -> dict[str, object]:
-    """With its top folder, at which the gateway can often watch it without asking again."""
-    workspaces = Spot("any", "any", sandbox=False).places.workspace.parent.resolve()
+    """Return the disk's free bytes, device and mount point.
+
+    The gateway can often watch that mount point itself, without asking again.
+    """
+    workspaces = WorkspaceRef("any", "any", sandbox=False).paths.workspace.parent.resolve()
     folders = [folder for folder in (workspaces, *workspaces.parents) if folder.exists()]
     top = next(folder for folder in folders if folder.is_mount())
     return {"top": str(top), "device": top.stat().st_dev, "free": shutil.disk_usage(top).free}
 
 
 def bytes_in(folder: Path) -> int:
+    """Return the disk space that a folder's contents take, without following links."""
     total, pending = 0, [str(folder)]
     while pending:
         with suppress(OSError), os.scandir(pending.pop()) as entries:

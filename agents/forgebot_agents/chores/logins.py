@@ -24,11 +24,11 @@ async def is_signed_in(kind: str, ask: Ask, env: Mapping[str, str]) -> bool | No
             return (await ask("login", "status")).ok or (None if has_other_way else False)
         case "pi":
             said = await ask("--list-models")
-            return "No models available" not in said.output + said.complaint if said.ok else None
+            return "No models available" not in said.output + said.stderr if said.ok else None
         case "opencode":
             # With no credential, it may still have a provider in its config, or free models.
             said = await ask("auth", "list")
-            found = re.search(r"[1-9]\d* (credential|environment)", said.output + said.complaint)
+            found = re.search(r"[1-9]\d* (credential|environment)", said.output + said.stderr)
             return True if found else None
         case "gemini":
             # It has no such command, and may keep its sign-in in a keyring.

@@ -1,4 +1,4 @@
-"""Looks at the agent account from within, as a run would meet it."""
+"""Checks the agent account from within for `forgebot doctor`, as a run would meet it."""
 
 import asyncio
 import os
@@ -7,9 +7,9 @@ from importlib.metadata import version
 
 from msgspec import Struct, structs
 
-from forgebot_agents import places, sandbox
+from forgebot_agents import sandbox, storage
 from forgebot_agents.chores import disk, logins
-from forgebot_agents.chores.booth import Booth, Spot
+from forgebot_agents.chores.locked_workspace import LockedWorkspace, WorkspaceRef
 from forgebot_agents.errors import PreparationError, SandboxError
 from forgebot_agents.masking import Secrets
 from forgebot_agents.profiles import Profile
@@ -20,6 +20,8 @@ AGENT_SECONDS = 90
 
 
 class Probe(Struct, tag="probe"):
+    """A request to check the account's sandbox, disk and agents."""
+
     agents: dict[str, Profile]
     sandbox: bool
     hidden: list[str]
@@ -29,8 +31,9 @@ class Probe(Struct, tag="probe"):
 
 
 async def examine(request: Probe) -> dict[str, object]:
-    spot = Spot(f"probe-{os.getpid()}", f"probe-{os.getpid()}", request.sandbox)
-    where = spot.places
+    """Run the checks in a temporary workspace, and return the findings."""
+    ref = WorkspaceRef(f"probe-{os.getpid()}", f"probe-{os.getpid()}", request.sandbox)
+    paths = ref.paths
     report: dict[str, object] = {
         "account": pwd.getpwuid(os.getuid()).pw_name,
         "uid": os.getuid(),
@@ -39,49 +42,53 @@ async def examine(request: Probe) -> dict[str, object]:
         "disk": disk.measure(),
     }
     try:
-        where.root.mkdir(0o700, parents=True, exist_ok=True)
-        where.workspace.mkdir(parents=True, exist_ok=True)
+        paths.root.mkdir(0o700, parents=True, exist_ok=True)
+        paths.workspace.mkdir(parents=True, exist_ok=True)
         try:
-            booth = await _entered(spot, request)
+            locked = await _entered(ref, request)
         except SandboxError as error:
             report["sandbox_trouble"] = str(error)
-            booth = await _entered(structs.replace(spot, sandbox=False), request)
+            locked = await _entered(structs.replace(ref, sandbox=False), request)
         secrets = Secrets(request.secrets)
-        looks = (_examine_agent(booth, profile, secrets) for profile in request.agents.values())
+        looks = (_check_agent(locked, profile, secrets) for profile in request.agents.values())
         report["agents"] = dict(zip(request.agents, await asyncio.gather(*looks), strict=True))
     except (PreparationError, OSError) as error:
         report["workspace_trouble"] = str(error)
     finally:
-        for folder in filter(os.path.exists, (where.workspace, where.cache, where.temporary)):
-            places.remove(folder)
+        for folder in filter(os.path.exists, (paths.workspace, paths.cache, paths.temporary)):
+            storage.remove(folder)
     return report
 
 
-async def _entered(spot: Spot, request: Probe) -> Booth:
-    booth = Booth(spot, request.hidden, request.agents)
-    async with booth.git() as git:
-        if not (entry := await git.other(SH, "-c", ":")).ok:
-            raise sandbox.unusable(entry.complaint)
-    return booth
+async def _entered(ref: WorkspaceRef, request: Probe) -> LockedWorkspace:
+    """Return a workspace whose sandbox is known to start. Raises SandboxError."""
+    locked = LockedWorkspace(ref, request.hidden, request.agents)
+    async with locked.git() as git:
+        if not (entry := await git.run_program(SH, "-c", ":")).ok:
+            raise sandbox.unusable(entry.stderr)
+    return locked
 
 
-async def _examine_agent(booth: Booth, profile: Profile, secrets: Secrets) -> dict[str, object]:
-    env, kind = booth.env | profile.env, profile.dialect or profile.protocol
+async def _check_agent(
+    locked: LockedWorkspace, profile: Profile, secrets: Secrets
+) -> dict[str, object]:
+    """Report whether an agent is installed and, for a built-in one, its version and login."""
+    env, kind = locked.env | profile.env, profile.dialect or profile.protocol
     try:
-        booth.sandbox.require(profile.command[0], env)
+        locked.sandbox.require(profile.command[0], env)
     except FileNotFoundError:
         return {"found": False}
     if kind not in logins.KNOWN:
         return {"found": True}  # With any argument, it might begin to work.
-    async with booth.git(env) as shell:
+    async with locked.git(env) as shell:
 
         async def ask(*arguments: str) -> Result:
-            return await shell.other(*profile.command, *arguments)
+            return await shell.run_program(*profile.command, *arguments)
 
         try:
             async with asyncio.timeout(AGENT_SECONDS):
                 said = await ask("--version")
-                lines = secrets.mask(said.output.strip() or said.complaint).splitlines()
+                lines = secrets.mask(said.output.strip() or said.stderr).splitlines()
                 words = " ".join(lines[-3:])[:300]
                 if not said.ok:
                     return {"found": True, "trouble": words or "it failed without a word"}

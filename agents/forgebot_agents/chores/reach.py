@@ -1,4 +1,4 @@
-"""Whether a runner here would find a gateway at a URL."""
+"""Checks that a runner on this host could reach the gateway."""
 
 import http.client
 from contextlib import closing
@@ -10,10 +10,13 @@ ANSWER_SECONDS = 10
 
 
 class Reach(msgspec.Struct, tag="reach"):
+    """A request to try the gateway's internal listener at a URL."""
+
     url: str
 
 
 def trouble(request: Reach) -> str:
+    """Return why the URL does not lead to the gateway, or an empty string if it does."""
     parts = urlsplit(request.url)
     kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
     try:

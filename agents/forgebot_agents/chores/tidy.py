@@ -1,4 +1,4 @@
-"""Removes workspaces that hold nothing but what the forge has too."""
+"""Removes workspaces that hold no work that the forge lacks."""
 
 import asyncio
 from contextlib import suppress
@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from forgebot_agents import places
-from forgebot_agents.chores.booth import Booth, Spot, if_free
+from forgebot_agents import storage
 from forgebot_agents.chores.disk import bytes_in
+from forgebot_agents.chores.locked_workspace import LockedWorkspace, WorkspaceRef, if_free
 from forgebot_agents.errors import PreparationError
 from forgebot_agents.workspace import plan, record, status, trusted
 from forgebot_agents.workspace.cache import COMPLETE
@@ -20,55 +20,59 @@ _PUBLISHED = ("--remotes", "--glob=refs/forgebot/*", "--alternate-refs")
 
 
 class Tidy(Struct, tag="tidy"):
-    spots: list[Spot]
+    """A request to remove these workspaces where that is safe. Without `apply` it only reports."""
+
+    spots: list[WorkspaceRef]
     hidden: list[str]
     apply: bool
 
 
 async def tidy(request: Tidy) -> list[dict[str, object]]:
-    verdicts = [await _consider(spot, request) for spot in request.spots]
-    for spot in {spot.cache: spot for spot in request.spots}.values() if request.apply else ():
-        _empty_cache_if_unused(spot.places)
+    """Return each workspace's size and any reason to keep it, removing the others if asked."""
+    verdicts = [await _consider(ref, request) for ref in request.spots]
+    for ref in {ref.cache: ref for ref in request.spots}.values() if request.apply else ():
+        _empty_cache_if_unused(ref.paths)
     return verdicts
 
 
-async def _consider(spot: Spot, request: Tidy) -> dict[str, object]:
-    where, size, reason = spot.places, 0, None
-    with if_free(where.workspace_lock) as is_free:
+async def _consider(ref: WorkspaceRef, request: Tidy) -> dict[str, object]:
+    paths, size, reason = ref.paths, 0, None
+    with if_free(paths.workspace_lock) as is_free:
         try:
             if not is_free:
                 reason = "a session is using it"
-            elif where.workspace.exists():
-                size = bytes_in(where.workspace)
-                reason = await _reason_to_keep(spot, request.hidden)
+            elif paths.workspace.exists():
+                size = bytes_in(paths.workspace)
+                reason = await _reason_to_keep(ref, request.hidden)
             if request.apply and not reason:
-                _remove(where)
+                _remove(paths)
         except OSError as error:
             reason = f"it could not be removed: {error}"
-    return {"path": str(where.workspace), "size": size, "kept_because": reason}
+    return {"path": str(paths.workspace), "size": size, "kept_because": reason}
 
 
-async def _reason_to_keep(spot: Spot, hidden: list[str]) -> str | None:
-    where = spot.places
-    if (known := record.load(where.record)) and not known.complete:
+async def _reason_to_keep(ref: WorkspaceRef, hidden: list[str]) -> str | None:
+    paths = ref.paths
+    if (known := record.load(paths.record)) and not known.complete:
         return None
     try:
         # An agent may have put filters into `.git`, so git runs only where the agent ran.
-        async with asyncio.timeout(LOOK_SECONDS), Booth(spot, hidden).git() as git:
-            return await _work_in(git, where.workspace)
+        async with asyncio.timeout(LOOK_SECONDS), LockedWorkspace(ref, hidden).git() as git:
+            return await _work_in(git, paths.workspace)
     except (PreparationError, OSError) as error:
         return f"its state could not be read: {str(error) or 'git took too long'}"
     finally:
-        places.remove(where.temporary)
+        storage.remove(paths.temporary)
 
 
 async def _work_in(git: Git, folder: Path) -> str | None:
+    """Describe work that exists only in this workspace, or return None."""
     now = await status.read(git, folder)
     if now.operation:
         return f"a {now.operation} is in progress"
     if touched := (*now.changed, *now.untracked):
         return f"it has uncommitted work: {status.listed(touched)}"
-    if (await git.other("test", "-e", trusted.EDITS)).ok:
+    if (await git.run_program("test", "-e", trusted.EDITS)).ok:
         return f"it has uncommitted work in {trusted.EDITS}"
     if await git.tips("refs/stash"):
         return "it has a stash"
@@ -83,10 +87,13 @@ async def _work_in(git: Git, folder: Path) -> str | None:
 
 
 async def _submodule_with_work(git: Git, parent: Path) -> Path | None:
-    """A push takes along only the id of a submodule's commit, and `status` may ignore its files."""
+    """Find a submodule with uncommitted or unpushed work.
+
+    A push takes along only the id of a submodule's commit, and `status` may ignore its files.
+    """
     entries = (await git("-C", str(parent), "ls-files", "--stage", "-z")).split("\0")
     for path in (parent / each.partition("\t")[2] for each in entries if each.startswith(GITLINK)):
-        if not (await git.other("test", "-e", f"./{path}/.git")).ok:
+        if not (await git.run_program("test", "-e", f"./{path}/.git")).ok:
             continue
         edits = await git("-C", str(path), "status", "--porcelain", "-unormal")
         own = ("rev-list", "-1", "--all", "--not", "--remotes", "--tags", "--")
@@ -97,33 +104,37 @@ async def _submodule_with_work(git: Git, parent: Path) -> Path | None:
     return None
 
 
-def _remove(where: places.Places) -> None:
-    if where.workspace.exists():
+def _remove(paths: storage.WorkspacePaths) -> None:
+    if paths.workspace.exists():
         # If this is cut short, what is left then counts as nobody's work.
-        record.Record(generation=0).save(where.record)
-        places.remove(where.workspace)
-    places.remove(where.temporary)
-    where.record.unlink(missing_ok=True)
+        record.Record(generation=0).save(paths.record)
+        storage.remove(paths.workspace)
+    storage.remove(paths.temporary)
+    paths.record.unlink(missing_ok=True)
 
 
-def _empty_cache_if_unused(where: places.Places) -> None:
-    """All or nothing: a clone may borrow any object. The folder may be mounted, so it stays."""
-    with suppress(OSError), if_free(where.cache_lock) as is_free:
+def _empty_cache_if_unused(paths: storage.WorkspacePaths) -> None:
+    """Empty a repository's object cache if no run or workspace uses it.
+
+    It is all or nothing, since a clone may borrow any object. The folder may be mounted, so it
+    stays.
+    """
+    with suppress(OSError), if_free(paths.cache_lock) as is_free:
         # Locks first: a run that has fetched holds its lock until long after it has cloned.
-        if is_free and not _has_live_runs(where) and not _has_borrowers(where):
-            (where.cache / COMPLETE).unlink(missing_ok=True)
-            for entry in where.cache.iterdir():
-                places.remove(entry) if entry.is_dir() else entry.unlink()
+        if is_free and not _has_live_runs(paths) and not _has_borrowers(paths):
+            (paths.cache / COMPLETE).unlink(missing_ok=True)
+            for entry in paths.cache.iterdir():
+                storage.remove(entry) if entry.is_dir() else entry.unlink()
 
 
-def _has_live_runs(where: places.Places) -> bool:
-    for lock in where.workspace_lock.parent.glob("workspace-*"):
+def _has_live_runs(paths: storage.WorkspacePaths) -> bool:
+    for lock in paths.workspace_lock.parent.glob("workspace-*"):
         with if_free(lock) as is_free:
             if not is_free:
                 return True
     return False
 
 
-def _has_borrowers(where: places.Places) -> bool:
-    lists = where.workspace.parent.glob("*/.git/objects/info/alternates")
-    return any(path.is_file() and bytes(where.cache) in path.read_bytes() for path in lists)
+def _has_borrowers(paths: storage.WorkspacePaths) -> bool:
+    lists = paths.workspace.parent.glob("*/.git/objects/info/alternates")
+    return any(path.is_file() and bytes(paths.cache) in path.read_bytes() for path in lists)

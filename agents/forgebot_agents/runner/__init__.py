@@ -1,1 +1,4 @@
-"""One run: a workspace, its agents, and a terminal on which people watch and steer them."""
+"""The process that carries out one run: it prepares a workspace and drives agents in it.
+
+People watch and steer the agents on its terminal.
+"""

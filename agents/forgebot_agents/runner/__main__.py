@@ -1,4 +1,7 @@
-"""`python -I -m forgebot_agents.runner`, on a terminal, with a `Launch` on descriptor 3."""
+"""Starts the runner: `python -I -m forgebot_agents.runner`.
+
+It needs a terminal, and a `Launch` on descriptor 3.
+"""
 
 import gc
 import sys

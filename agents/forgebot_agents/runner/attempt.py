@@ -1,16 +1,16 @@
-"""One agent's try: runs its driver, and turns what the driver tells into reports."""
+"""Runs one agent's attempt at a request, and turns its driver's calls into reports."""
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from forgebot_agents import drivers
 from forgebot_agents.drivers.base import Activity, Driver
-from forgebot_agents.runner.account import Account
-from forgebot_agents.runner.outbox import total
-from forgebot_agents.runner.site import Site
-from forgebot_agents.runner.text import duration
+from forgebot_agents.runner.context import RunContext
+from forgebot_agents.runner.gateway_client import add_usage
+from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import (
     AttemptEnded,
@@ -28,30 +28,66 @@ from forgebot_agents.wire import (
 
 STOP_SECONDS = 15
 MAX_CONVERSATION_CHARACTERS = 1000
+TOOL_CALLS, TOOL_CHARACTERS = 25, 200
+LAST_WORDS_CHARACTERS = 2000
+
+
+class AttemptSummary:
+    """A short record of what an attempt did, for the agent that comes after it."""
+
+    def __init__(self) -> None:
+        self._calls: deque[str] = deque(maxlen=TOOL_CALLS)
+        self._count = 0
+        self._words = ""
+        self._acted_since_words = False
+
+    def note(self, kind: str, text: str) -> None:
+        """Remember a tool call or a message. Mask `text` first: shortening could cut a secret in
+        two.
+        """
+        if kind == "tool":
+            self._count += 1
+            self._calls.append(" ".join(shorten(text, TOOL_CHARACTERS).split()))
+            self._acted_since_words = True
+        elif kind == "text":
+            earlier = "" if self._acted_since_words else self._words
+            self._words = f"{earlier}\n{text}"[-LAST_WORDS_CHARACTERS:]
+            self._acted_since_words = False
+
+    def write(self, work: str) -> str:
+        """Return the summary as text, ending with `work`, the state of the workspace."""
+        parts = []
+        if self._calls:
+            some = f" (the last {TOOL_CALLS} of {self._count})" if self._count > TOOL_CALLS else ""
+            parts.append(f"Tool calls{some}:" + "".join(f"\n- {call}" for call in self._calls))
+        if words := self._words.strip():
+            parts.append(f"Last words:\n{words}")
+        parts.append(f"Workspace:\n{work}")
+        return "\n\n".join(parts)
 
 
 class Attempt:
-    """A driver's `Listener`."""
+    """One agent's work from a `Start` until it fails or is stopped. Its driver's `Listener`."""
 
     def __init__(
         self,
         start: Start,
         launch: Launch,
-        site: Site,
+        context: RunContext,
         transcript: Transcript,
         report: Callable[[Event], None],
         failed: Callable[["Attempt"], None],
     ) -> None:
         self.number, self.agent, self.conversation = start.attempt, start.agent, start.conversation
         self.completed_a_turn = False
-        self._start, self._launch, self._site = start, launch, site
+        self._start, self._launch, self._context = start, launch, context
         self._transcript, self._send, self._failed = transcript, report, failed
         self._driver: Driver | None = None
         self._running: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
         self._stall_timer: asyncio.TimerHandle | None = None
         self._failure: tuple[Ending, str, float | None] | None = None
-        self._account = Account()
+        self._summary = AttemptSummary()
         self._unanswered: set[str] = set()
         self._known: set[str] = set()
         self._heard_at = self._turn_began = time.monotonic()
@@ -59,37 +95,39 @@ class Attempt:
         self._reported_conversation: str | None = None
 
     def begin(self, remark: str) -> None:
+        """Start the driver with the first prompt. `remark` describes the workspace."""
         resumed = ", resuming its conversation" if self.conversation else ""
         self._transcript.heading(f"{self.agent}{resumed}")
         if not (profile := self._launch.agents.get(self.agent)):
             self.ended("launch", f"This run has no agent called {self.agent!r}.")
             return
         try:
-            setting = self._site.setting(profile, self.conversation)
+            setting = self._context.setting(profile, self.conversation)
             self._driver = drivers.load(profile.protocol)(setting, self)
         except Exception as error:
             self.ended("launch", f"{self.agent} could not be started: {error}")
             return
         remark = remark and f"The workspace, as this run found it:\n{remark}"
-        self._hand_over(self._start.prompt, self._start.note, remark)
+        self._send_prompt(self._start.prompt, self._start.note, remark)
         self._running = asyncio.create_task(self._run(self._driver))
 
     def deliver(self, prompt: Prompt) -> None:
+        """Give the agent another prompt, unless it has failed or has had that prompt already."""
         if self._driver and not self._failure and prompt.id not in self._known:
-            self._hand_over(prompt, "" if self._driver.remembers else self._start.note)
+            self._send_prompt(prompt, "" if self._driver.remembers else self._start.note)
 
     async def stop(self) -> None:
-        """On return no process of the attempt is left, and it reports nothing more."""
+        """End the agent. On return none of its processes is left, and it reports nothing more."""
         self._stopping = self._stopping or asyncio.create_task(self._stop())
         await asyncio.shield(self._stopping)
 
     async def conclude(self) -> AttemptEnded:
-        """After it has failed."""
+        """Stop an attempt that has failed, and return the report of how it ended."""
         assert self._failure
         ending, detail, reset_at = self._failure
         await self.stop()
         self._transcript.show("bad", f"{self.agent} ended: {ending.replace('_', ' ')}\n{detail}")
-        account = self._account.write(await self._site.describe_work())
+        account = self._summary.write(await self._context.describe_work())
         return AttemptEnded(
             attempt=self.number, ending=ending, detail=detail, reset_at=reset_at, account=account
         )
@@ -101,7 +139,7 @@ class Attempt:
         self.alive()
         if not self._is_gone():
             cleaned = self._transcript.clean(text)
-            self._account.note(kind, cleaned)
+            self._summary.note(kind, cleaned)
             self._transcript.show_clean(kind, cleaned)
 
     def conversing(self, conversation: str) -> None:
@@ -114,7 +152,7 @@ class Attempt:
         self._report(Taken(attempt=self.number, prompt=prompt_id))
 
     def spent(self, usage: Usage) -> None:
-        self._turn_usage = total(self._turn_usage, usage)
+        self._turn_usage = add_usage(self._turn_usage, usage)
         self._report(Spent(attempt=self.number, usage=usage))
 
     def completed(self, prompt_ids: Sequence[str], answer: str) -> None:
@@ -132,7 +170,7 @@ class Attempt:
             self._failure = (ending, detail, reset_at)
             self._failed(self)
 
-    def _hand_over(self, prompt: Prompt, *preamble: str) -> None:
+    def _send_prompt(self, prompt: Prompt, *preamble: str) -> None:
         assert self._driver
         self._transcript.show("prompt", prompt.text)
         if not self._unanswered:
@@ -149,6 +187,7 @@ class Attempt:
             self._broke(error)
 
     def _watch_for_stall(self) -> None:
+        """End the attempt if a prompt is open and the agent has been silent for too long."""
         self._stall_timer, limit = None, self._launch.stall_seconds
         if not (limit and self._unanswered):
             return
@@ -178,7 +217,7 @@ class Attempt:
                     await self._driver.stop()
                     await self._running
             self._running.cancel()
-        await self._site.clear_processes()
+        await self._context.clear_processes()
 
     def _is_gone(self) -> bool:
         return self._stopping is not None and self._stopping.done()
@@ -190,6 +229,7 @@ class Attempt:
 
 
 def _figures(usage: Usage) -> list[str]:
+    """Format the known tokens and cost for the transcript."""
     amounts = (
         (usage.input_tokens, "{:,} tokens in"),
         (usage.output_tokens, "{:,} out"),

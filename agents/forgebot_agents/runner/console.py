@@ -1,4 +1,4 @@
-"""The session's terminal: the transcript, with one row below it in which a person types."""
+"""Draws the session's terminal: the transcript, and one row below it in which a person types."""
 
 import asyncio
 import os
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from forgebot_agents.masking import MaskedStream, Secrets
-from forgebot_agents.runner import terminal
+from forgebot_agents.runner import terminal_io
 from forgebot_agents.runner.editor import Editor, Signal, window
 from forgebot_agents.runner.text import width
 from forgebot_agents.runner.transcript import render
@@ -28,6 +28,8 @@ RESET = (
 
 
 class Console:
+    """The runner's terminal in raw mode. Each line that a person enters goes to `entered`."""
+
     def __init__(self, secrets: Secrets, entered: Callable[[str | Signal], None]) -> None:
         self._secrets, self._entered = secrets, entered
         self._editor = Editor()
@@ -36,7 +38,7 @@ class Console:
         self._skipped = 0
         self._borrower: Callable[[bytes], None] | None = None
         self._deferred: list[str] = []
-        self.writer = terminal.Writer(OUTPUT)
+        self.writer = terminal_io.Writer(OUTPUT)
         self.on_resize: Callable[[], None] = self._redraw_soon
         self._modes = termios.tcgetattr(INPUT) if os.isatty(INPUT) else None
         if self._modes:
@@ -44,7 +46,8 @@ class Console:
         self._send(MARK_PASTES)
 
     async def read_keys(self, active: Callable[[], None]) -> None:
-        while self._modes and (data := await terminal.read(INPUT)):
+        """Read the keyboard until the terminal hangs up, calling `active` at each input."""
+        while self._modes and (data := await terminal_io.read(INPUT)):
             active()
             if self._borrower:
                 self._borrower(data)
@@ -54,7 +57,9 @@ class Console:
             self._redraw_soon()
 
     def write(self, text: str) -> None:
-        """Whole lines. While nobody reads them they are counted, not kept."""
+        """Print whole lines above the input row. While nobody reads them they are counted, not
+        kept.
+        """
         if self._borrower and len(self._deferred) < MAX_DEFERRED_ITEMS:
             self._deferred.append(text)
         elif self._borrower or len(self.writer.backlog) > MAX_BACKLOG_BYTES:
@@ -70,7 +75,7 @@ class Console:
             self._send(text)
 
     def hint(self, text: str) -> None:
-        """What the empty row says."""
+        """Set the text that the input row shows while it is empty."""
         self._hint = text
         self._redraw_soon()
 
@@ -95,6 +100,7 @@ class Console:
         return os.terminal_size((80, 24))
 
     async def close(self) -> None:
+        """Flush the output and restore the terminal's modes."""
         self._borrower = lambda _: None
         self._send(CLEAR_ROW + STOP_MARKING_PASTES)
         with suppress(TimeoutError):

@@ -1,14 +1,14 @@
-"""Who has the workspace, an agent or a person. One change at a time, so never both."""
+"""Gives the workspace to an agent or to a person, one change at a time, so never to both."""
 
 import asyncio
 import re
 from collections.abc import Callable
 
 from forgebot_agents.runner.attempt import Attempt
+from forgebot_agents.runner.commands import execute
 from forgebot_agents.runner.console import Console
+from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.editor import MAX_CHARACTERS, Signal
-from forgebot_agents.runner.execution import execute
-from forgebot_agents.runner.site import Site
 from forgebot_agents.runner.takeover import Takeover
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import (
@@ -34,17 +34,19 @@ TOO_LONG = f"That line was not sent: it has more than {MAX_CHARACTERS:,} charact
 
 
 class Controls:
+    """Carries out the gateway's commands and a person's typed lines, in order."""
+
     def __init__(
         self,
         launch: Launch,
-        site: Site,
+        context: RunContext,
         console: Console,
         transcript: Transcript,
         report: Callable[[Event], None],
     ) -> None:
-        self._launch, self._site, self._console = launch, site, console
+        self._launch, self._context, self._console = launch, context, console
         self._transcript, self._report = transcript, report
-        self.takeover = Takeover(launch, site, console, transcript, report)
+        self.takeover = Takeover(launch, context, console, transcript, report)
         self._changes: asyncio.Queue[Start | Deliver | OpenShell | Execute | TakenOver | Attempt]
         self._changes = asyncio.Queue()
         self._attempt: Attempt | None = None
@@ -53,6 +55,7 @@ class Controls:
         self._remark = ""
 
     def order(self, command: Start | Deliver | OpenShell | Execute) -> None:
+        """Queue a command from the gateway."""
         # A person who was here before the first order waits for it, since it names the agent.
         awaited = self._with_person and not self._ordered
         self._ordered = True
@@ -68,6 +71,7 @@ class Controls:
             self._changes.put_nowait(TakenOver())
 
     def typed(self, entry: str | Signal) -> None:
+        """Handle a line that a person entered: a command, an answer or a message for the agent."""
         if self._closed:
             self._transcript.show("help", "The run is ending. Write in the thread instead.")
         elif self._executing:
@@ -88,7 +92,7 @@ class Controls:
             self._report(Typed(text=entry))
 
     async def serve(self, remark: str) -> None:
-        """Once the workspace is prepared. Runs until it is cancelled."""
+        """Work through the queue until cancelled. Call it once the workspace is prepared."""
         self._remark = remark
         while True:
             match change := await self._changes.get():
@@ -101,17 +105,18 @@ class Controls:
                     self._report(await change.conclude())
                     await self._end_attempt()
                 case Execute():
-                    async for result in execute(change, self._site.shell, self._transcript):
+                    async for result in execute(change, self._context.shell, self._transcript):
                         self._report(result)
                 case TakenOver():
                     await self._end_attempt()
                     self._report(change)
-                    await self._lend(*self._last_agent)
+                    await self._hand_to_person(*self._last_agent)
                 case OpenShell(agent=agent, conversation=conversation):
                     await self._end_attempt()
-                    await self._lend(agent, conversation)
+                    await self._hand_to_person(agent, conversation)
 
     async def close(self) -> None:
+        """Stop the agent and refuse further input, as the run ends."""
         self._closed = True
         self._console.hint("")
         await self._end_attempt()
@@ -121,7 +126,7 @@ class Controls:
         await self._end_attempt()
         self._last_agent = (start.agent, start.conversation)
         if not self._with_person:
-            parts = (self._launch, self._site, self._transcript, self._report)
+            parts = (self._launch, self._context, self._transcript, self._report)
             self._attempt = Attempt(start, *parts, failed=self._changes.put_nowait)
             self._attempt.begin(self._remark)
 
@@ -132,7 +137,7 @@ class Controls:
             if attempt.completed_a_turn:
                 self._remark = ""
 
-    async def _lend(self, agent: str, conversation: str | None) -> None:
+    async def _hand_to_person(self, agent: str, conversation: str | None) -> None:
         choice = await self.takeover.run(agent, conversation)
         # What came meanwhile is dropped: the gateway starts afresh after `HandedBack`.
         while not self._changes.empty():

@@ -22,11 +22,15 @@ HOME, END = ("\x1b[H", "\x1bOH", "\x1b[1~", "\x01"), ("\x1b[F", "\x1bOF", "\x1b[
 
 
 class Signal(Enum):
+    """Input that yields no line: Ctrl-C, or a line over the limit."""
+
     INTERRUPT = auto()
     TOO_LONG = auto()
 
 
 class Editor:
+    """A line editor that takes raw terminal input, with the usual cursor and deletion keys."""
+
     def __init__(self) -> None:
         self.before = self.after = ""
         """The line, on either side of the cursor."""
@@ -35,7 +39,7 @@ class Editor:
         self._pasting = self._overflowed = False
 
     def feed(self, data: bytes) -> Iterator[str | Signal]:
-        """Gives each line as it is entered."""
+        """Take raw input, and yield each line as it is entered."""
         self._unread += self._decoder.decode(data)
         while self._unread:
             if self._pasting:
@@ -48,6 +52,7 @@ class Editor:
                 yield from self._press(key[0])
 
     def _paste(self) -> bool:
+        """Insert pasted text, and tell whether the paste has ended."""
         # Ctrl-C gets a person out of a paste whose end was lost with their connection.
         if end := re.search(f"{re.escape(PASTE_END)}|\x03", self._unread):
             self._insert(self._unread[: end.start()])
@@ -95,7 +100,7 @@ class Editor:
 
 
 def window(before: str, after: str, columns: int) -> tuple[str, str]:
-    """What fits into one row, on either side of the cursor."""
+    """Return the text on either side of the cursor that fits into one row."""
     before, after = (
         plain(side).replace("\n", "↵").replace("\t", " ")
         for side in (before[-columns:], after[:columns])

@@ -1,4 +1,4 @@
-"""A runner's life: greet the gateway, prepare, serve, and leave nothing behind."""
+"""Runs a session from start to end: greet the gateway, prepare, serve commands, clean up."""
 
 import asyncio
 import signal
@@ -12,19 +12,21 @@ from forgebot_agents.environment import basic_credentials
 from forgebot_agents.errors import PreparationError
 from forgebot_agents.masking import Secrets
 from forgebot_agents.runner.console import Console
+from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.controls import HINT, Controls
-from forgebot_agents.runner.link import Link, Revoked
-from forgebot_agents.runner.site import Site
+from forgebot_agents.runner.gateway_client import GatewayClient, Revoked
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import Finish, Hello, Launch, PreparationFailed
 
 TEARDOWN_SECONDS = 300
 HURRIED_SECONDS = 5
-"""For each last step, after a signal."""
+"""The time that each clean-up step still gets after a signal."""
 
 
 class Session:
+    """The runner's top level, which connects the console, the gateway and the workspace."""
+
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         tokens = (launch.runner_token, launch.agent_token, basic_credentials(launch.agent_token))
@@ -33,18 +35,18 @@ class Session:
         self._transcript = Transcript(
             secrets, self._console.write, lambda: self._console.size().columns
         )
-        self._link = Link(launch, secrets, self._transcript.say)
-        self._site = Site(launch, self._transcript)
+        self._gateway = GatewayClient(launch, secrets, self._transcript.say)
+        self._context = RunContext(launch, self._transcript)
         self._controls: Controls = Controls(
-            launch, self._site, self._console, self._transcript, self._link.report
+            launch, self._context, self._console, self._transcript, self._gateway.report
         )
         self._status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._signalled = asyncio.Event()
 
     async def run(self) -> int:
-        """Gives the exit status."""
-        self._link.report(Hello())
-        sending = self._spawn(self._link.send_reports())
+        """Run until the gateway or a signal ends the session, and return the exit status."""
+        self._gateway.report(Hello())
+        sending = self._spawn(self._gateway.send_reports())
         self._listen_to_the_system()
         self._transcript.heading(self._launch.thread)
         self._transcript.say(self._launch.location)
@@ -55,42 +57,42 @@ class Session:
         working.cancel()
         await asyncio.wait([working])
         await self._controls.close()
-        if not await self._last_step(self._site.tear_down(), TEARDOWN_SECONDS):
+        if not await self._last_step(self._context.tear_down(), TEARDOWN_SECONDS):
             self._transcript.show(
                 "bad", f"Teardown was ended. It has {duration(TEARDOWN_SECONDS)}."
             )
-        await self._site.close()
+        await self._context.close()
         await self._last_step(self._flush(sending), None)
         reading.cancel()
         await self._console.close()
         return status
 
     async def _work(self) -> None:
-        await self._link.flushed.wait()
-        obeying = self._spawn(self._obey())
+        await self._gateway.flushed.wait()
+        obeying = self._spawn(self._follow_commands())
         try:
-            prepared = await self._site.prepare(self._link.present.wait)
-            self._link.report(prepared)
+            prepared = await self._context.prepare(self._gateway.present.wait)
+            self._gateway.report(prepared)
             await self._controls.serve(prepared.remark)
         except PreparationError as error:
-            self._link.report(PreparationFailed(step=error.step, detail=str(error)))
+            self._gateway.report(PreparationFailed(step=error.step, detail=str(error)))
             self._end(1, str(error))
         finally:
             obeying.cancel()
 
-    async def _obey(self) -> None:
-        async for command in self._link.commands():
+    async def _follow_commands(self) -> None:
+        async for command in self._gateway.commands():
             if isinstance(command, Finish):
                 self._end(0, f"Finished: {command.reason}")
                 break
             self._controls.order(command)
 
     async def _flush(self, sending: asyncio.Task[None]) -> None:
-        flushed = asyncio.create_task(self._link.flushed.wait())
+        flushed = asyncio.create_task(self._gateway.flushed.wait())
         await asyncio.wait([flushed, sending], return_when=asyncio.FIRST_COMPLETED)
 
     async def _last_step(self, step: Coroutine[Any, Any, None], limit: float | None) -> bool:
-        """Whether it came to its end, within the limit and soon enough after any signal."""
+        """Run a clean-up step, and tell whether it finished before the limit or a signal cut it."""
 
         async def hurry() -> None:
             await self._signalled.wait()
@@ -112,7 +114,7 @@ class Session:
                 self._transcript.heading(reason)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        """A task whose failure ends the session."""
+        """Start a task whose failure ends the session."""
 
         def check(task: asyncio.Task[None]) -> None:
             with suppress(asyncio.CancelledError):
@@ -128,6 +130,8 @@ class Session:
         return task
 
     def _listen_to_the_system(self) -> None:
+        """Install the handlers for signals, orphans and uncaught errors."""
+
         def signalled(number: signal.Signals) -> None:
             self._signalled.set()
             self._end(128 + number, f"Ended by {number.name}.")

@@ -1,4 +1,4 @@
-"""A person at the controls: the agent's own interface or a shell, then the choice of what next."""
+"""Lets a person use the agent's own interface or a shell, then asks what should happen next."""
 
 import asyncio
 import shutil
@@ -9,8 +9,8 @@ from typing import Literal
 from forgebot_agents import drivers
 from forgebot_agents.drivers.base import Activity, Driver
 from forgebot_agents.runner.console import Console
-from forgebot_agents.runner.inner import InnerTerminal
-from forgebot_agents.runner.site import Site
+from forgebot_agents.runner.context import RunContext
+from forgebot_agents.runner.inner_terminal import InnerTerminal
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.shell import SH
@@ -43,17 +43,19 @@ ANSWERS = {
 
 
 class Takeover:
-    """Also the `Listener` of a driver that is asked only for its interface."""
+    """A person's turn in the workspace. Also the `Listener` of a driver that only supplies its
+    interface.
+    """
 
     def __init__(
         self,
         launch: Launch,
-        site: Site,
+        context: RunContext,
         console: Console,
         transcript: Transcript,
         report: Callable[[Event], None],
     ) -> None:
-        self._launch, self._site, self._console = launch, site, console
+        self._launch, self._context, self._console = launch, context, console
         self._transcript, self._report = transcript, report
         self._answer: asyncio.Future[str] | None = None
         self._idle: asyncio.Timeout | None = None
@@ -62,12 +64,13 @@ class Takeover:
         self.conversation: str | None = None
 
     async def run(self, agent: str, conversation: str | None) -> Choice:
+        """Give the person the terminal until they hand back, finish or stay idle for too long."""
         self.agent, self.conversation = agent, conversation
         try:
             async with asyncio.timeout(None) as self._idle:
                 self.alive()
                 try:
-                    return await self._converse()
+                    return await self._offer_choices()
                 finally:
                     self._idle = None
         except TimeoutError:
@@ -77,21 +80,22 @@ class Takeover:
             return "abandoned"
 
     async def find_conversation(self) -> None:
-        """Some agents name a new conversation themselves, so it is looked up afterwards."""
+        """Look up the conversation that the interface began: some agents name it themselves."""
         if self._opened:
             # Failing this, the next attempt begins another.
             with suppress(Exception):
                 await asyncio.wait_for(self._opened.after_interactive(), LOOKUP_SECONDS)
             self._opened = None
-            await self._site.clear_processes()
+            await self._context.clear_processes()
 
     def answer(self, line: str) -> None:
+        """Take a typed line as the answer to the open menu."""
         if self._answer and not self._answer.done():
             self._answer.set_result(line)
         elif line:
             self._transcript.show("help", f"Not sent, since you are taking over: {line}")
 
-    async def _converse(self) -> Choice:
+    async def _offer_choices(self) -> Choice:
         maybe_lost = await self._open_interface()
         while True:
             self._transcript.show("help", f"{QUESTION}\n{AFRESH}" if maybe_lost else QUESTION)
@@ -112,7 +116,10 @@ class Takeover:
                     maybe_lost = await self._open_interface()
 
     async def _open_interface(self) -> bool:
-        """Whether it failed on an earlier conversation. Agents save none that stayed empty."""
+        """Open the agent's interface, and tell whether it failed to resume a conversation.
+
+        Agents do not save a conversation that stayed empty.
+        """
         resumes, interface = bool(self.conversation), self._interface()
         status = await self._open(interface)
         return bool(resumes and interface and status)
@@ -121,10 +128,10 @@ class Takeover:
         if not (profile := self._launch.agents.get(self.agent)):
             return None
         try:
-            setting = self._site.setting(profile, self.conversation)
+            setting = self._context.setting(profile, self.conversation)
             driver = drivers.load(profile.protocol)(setting, self)
             if command := driver.interactive():
-                self._site.sandbox.require(command[0], setting.env)
+                self._context.sandbox.require(command[0], setting.env)
                 self._opened = driver
             return command
         except Exception as error:
@@ -132,8 +139,9 @@ class Takeover:
             return None
 
     async def _open(self, interface: list[str] | None) -> int | None:
-        site, profile = self._site, self._launch.agents.get(self.agent)
-        env = site.environment(profile.env if profile else {})
+        """Run the interface, or a shell if there is none, and return its exit status."""
+        context, profile = self._context, self._launch.agents.get(self.agent)
+        env = context.environment(profile.env if profile else {})
         command = interface or [shutil.which("bash", path=env["PATH"]) or SH, "-i"]
         self._transcript.heading(f"You have the controls: {self.agent if interface else 'a shell'}")
         self._transcript.say("Messages from the thread wait. Leave the program when you are done.")
@@ -141,17 +149,18 @@ class Takeover:
         try:
             # The terminal is claimed inside the sandbox, or Ctrl-C would end bubblewrap itself.
             claiming = ["setsid", "--ctty", "--wait", *command]
-            confined = site.sandbox.confine(claiming, env, keep_terminal=True)
-            if status := await inner.run(confined, site.places.workspace, env):
+            confined = context.sandbox.confine(claiming, env, keep_terminal=True)
+            if status := await inner.run(confined, context.paths.workspace, env):
                 self._transcript.say(f"It exited with {status}.")
             return status
         except OSError as error:
             self._transcript.show("bad", f"It could not be started: {error}")
             return None
         finally:
-            await site.clear_processes()
+            await context.clear_processes()
 
     def alive(self) -> None:
+        """Restart the idle timer."""
         if self._idle and not self._idle.expired() and self._launch.abandon_seconds:
             self._idle.reschedule(asyncio.get_running_loop().time() + self._launch.abandon_seconds)
 

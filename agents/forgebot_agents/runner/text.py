@@ -11,13 +11,16 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def plain(text: str) -> str:
-    """Without anything that a terminal would act on, but for newlines and tabs."""
+    """Remove everything that a terminal would act on, except newlines and tabs."""
     text = SEQUENCES.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return CONTROLS.sub("", text)
 
 
 def shorten(text: str, limit: int) -> str:
-    """Keeps both ends: the start says what it is, and the end how it went."""
+    """Cut a text to `limit` characters by dropping its middle.
+
+    The start says what it is, and the end how it went.
+    """
     if len(text) <= limit:
         return text
     gap = " […] "
@@ -26,7 +29,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def width(text: str) -> int:
-    """In a terminal's columns."""
+    """Return the number of terminal columns that a text takes."""
     return sum(
         0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in "WF" else 1
         for char in text
@@ -34,6 +37,7 @@ def width(text: str) -> int:
 
 
 def duration(seconds: float) -> str:
+    """Format seconds for people, such as `2 min 5 s`."""
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"

@@ -1,4 +1,4 @@
-"""What a person who watches the run reads."""
+"""Formats what a person who watches the run reads."""
 
 import codecs
 import textwrap
@@ -15,6 +15,8 @@ LAST_LINES = 40
 
 
 class Style(NamedTuple):
+    """How one kind of transcript item looks: its margins, colour and length."""
+
     first: str
     rest: str
     colour: str
@@ -43,7 +45,7 @@ NARROWEST = 40
 
 
 def render(kind: str, text: str, columns: int = 80) -> str:
-    """`text` is already plain."""
+    """Format one item for the terminal. `text` must be free of control characters."""
     style = STYLES[kind]
     lines = text.strip("\n").rstrip().split("\n", 100_000)
     if len(lines) > style.lines:
@@ -69,6 +71,8 @@ def _wrapped(line: str, room: int) -> list[str]:
 
 
 class Transcript:
+    """Writes items to the console, with secrets masked and control characters removed."""
+
     def __init__(
         self, secrets: Secrets, write: Callable[[str], None], columns: Callable[[], int]
     ) -> None:
@@ -76,18 +80,22 @@ class Transcript:
         self._write, self._columns = write, columns
 
     def clean(self, text: str) -> str:
+        """Mask secrets and remove control characters."""
         # Twice, since removing a colour code can join the halves of a secret.
         masked = self.secrets.mask(text)
         cleaned = plain(masked)
         return cleaned if cleaned == masked else self.secrets.mask(cleaned)
 
     def show(self, kind: str, text: str) -> None:
+        """Show an item of one of the kinds in `STYLES`."""
         self.show_clean(kind, self.clean(text))
 
     def show_clean(self, kind: str, cleaned: str) -> None:
+        """Show an item that has already been through `clean`."""
         self._write(render(kind, cleaned, self._columns()))
 
     def say(self, text: str) -> None:
+        """Show a step of the runner's own."""
         self.show("step", text)
 
     def heading(self, text: str) -> None:
@@ -95,8 +103,8 @@ class Transcript:
         self.show("heading", f"{text} · {time.strftime('%H:%M:%S')}")
 
 
-class Relay:
-    """Shows a program's output line by line, and remembers how it ended."""
+class OutputRelay:
+    """Shows a program's output line by line, and remembers its last lines."""
 
     def __init__(self, transcript: Transcript) -> None:
         self._transcript = transcript
@@ -118,5 +126,6 @@ class Relay:
             self._transcript.show_clean("result", shown)
 
     def close(self) -> str:
+        """Show any unfinished line, and return the last lines."""
         self.feed(b"", final=True)
         return "\n".join(self._last).strip()

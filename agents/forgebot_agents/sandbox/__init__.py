@@ -1,4 +1,4 @@
-"""The boundary between runs: bubblewrap, with the home and the network shared."""
+"""Isolates runs from each other with bubblewrap. The home and the network are shared."""
 
 import errno
 import os
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from forgebot_agents import environment
 from forgebot_agents.errors import SandboxError
-from forgebot_agents.places import Places
-from forgebot_agents.sandbox import mounts, view
+from forgebot_agents.sandbox import mounts, visibility
+from forgebot_agents.storage import WorkspacePaths
 from forgebot_agents.wire import Launch
 
 WITHOUT = "or set `sandbox = false` under `[runs]` to let runs see each other's files."
@@ -34,11 +34,13 @@ def trusted_program(name: str, base: Mapping[str, str]) -> str | None:
 
 
 def _may_mount() -> bool:
+    """Tell whether this process can mount without a user namespace."""
     capabilities = Path("/proc/self/status").read_bytes().partition(b"CapEff:")[2].split()[0]
     return bool(int(capabilities, 16) >> CAP_SYS_ADMIN & 1)
 
 
 def unusable(output: str) -> SandboxError:
+    """Build the error for a host on which bubblewrap fails with `output`."""
     return SandboxError(
         f"The sandbox does not work on this host: {output}\n"
         "bubblewrap needs unprivileged user namespaces, which a container's defaults, a sysctl or "
@@ -47,8 +49,12 @@ def unusable(output: str) -> SandboxError:
 
 
 class Sandbox:
-    def __init__(self, launch: Launch, places: Places, base: Mapping[str, str], git: str) -> None:
-        self._workspace = places.workspace
+    """Wraps a run's commands in bubblewrap, or leaves them as they are with `sandbox = false`."""
+
+    def __init__(
+        self, launch: Launch, paths: WorkspacePaths, base: Mapping[str, str], git: str
+    ) -> None:
+        self._workspace = paths.workspace
         self._prefix: list[str] = []
         if not launch.sandbox:
             if launch.checkout.trusted_branch is not None:
@@ -61,17 +67,17 @@ class Sandbox:
                 "The sandbox needs `bwrap`, which is not on the agent account's PATH. "
                 f"Install the package bubblewrap, {WITHOUT}"
             )
-        wishes = list(view.wishes(launch, places, base, trusted=(bwrap, git)))
-        for wish in wishes:
-            if wish.source:
-                wish.source.mkdir(exist_ok=True)
+        rules = list(visibility.rules(launch, paths, base, trusted=(bwrap, git)))
+        for rule in rules:
+            if rule.source:
+                rule.source.mkdir(exist_ok=True)
         self._prefix = [
             bwrap,
             *ISOLATION,
             # In a user namespace, root could not reach other accounts' folders to mount from them.
             *([] if _may_mount() else ["--unshare-user-try"]),
-            *mounts.arguments(wishes),
-            *("--dev", "/dev", "--proc", "/proc", "--chdir", str(places.workspace)),
+            *mounts.arguments(rules),
+            *("--dev", "/dev", "--proc", "/proc", "--chdir", str(paths.workspace)),
         ]
 
     def confine(
@@ -82,7 +88,11 @@ class Sandbox:
         keep_terminal: bool = False,
         read_only: bool = False,
     ) -> list[str]:
-        """Unless it has one of its own, a command is cut off from the session's terminal."""
+        """Return the command line that runs `argv` in the sandbox.
+
+        Without `keep_terminal` the command is cut off from the session's terminal. Raises
+        FileNotFoundError if the program is missing.
+        """
         self.require(argv[0], env)
         if not self._prefix:
             return list(argv)
@@ -92,6 +102,7 @@ class Sandbox:
         return [*self._prefix, *options, "--", *argv]
 
     def require(self, program: str, env: Mapping[str, str]) -> None:
+        """Raise FileNotFoundError unless the program is on the PATH or in the workspace."""
         place = str(self._workspace / program) if "/" in program else program
         if not shutil.which(place, path=env["PATH"]):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)

@@ -6,7 +6,7 @@ Agents can write its `.git`, hooks and filters included, so every command here r
 import os
 import time
 
-from forgebot_agents import places
+from forgebot_agents import storage
 from forgebot_agents.errors import CheckoutError
 from forgebot_agents.processes import in_thread
 from forgebot_agents.wire import Checkout
@@ -20,18 +20,20 @@ RECENT_COMMITS = 10
 
 
 class Workspace:
-    def __init__(self, checkout: Checkout, where: places.Places) -> None:
-        self._checkout, self._places = checkout, where
-        self._folder = where.workspace
+    """Creates or updates a thread's checkout, and collects `remarks` on it for the agent."""
+
+    def __init__(self, checkout: Checkout, paths: storage.WorkspacePaths) -> None:
+        self._checkout, self._paths = checkout, paths
+        self._folder = paths.workspace
         self._record = Record(generation=checkout.generation)
         self.remarks: list[str] = []
         self.head: str | None = None
 
     async def claim(self) -> None:
-        """Leave a folder that is either empty or a complete checkout of this generation."""
+        """Make sure that the folder is either empty or a complete checkout of this generation."""
         generation = self._checkout.generation
         # A folder that we know nothing of may hold work.
-        found = record.load(self._places.record) or Record(generation=generation, complete=True)
+        found = record.load(self._paths.record) or Record(generation=generation, complete=True)
         is_current = found.generation >= generation and not self._checkout.disposable
         if found.complete and is_current and self._folder.exists():
             if self._has(".git"):
@@ -46,26 +48,32 @@ class Workspace:
                 )
         self._save()
         if self._folder.exists():
-            await in_thread(lambda: places.remove(self._folder))
+            await in_thread(lambda: storage.remove(self._folder))
         self._folder.mkdir(parents=True)
 
     async def check_names(self, git: Git) -> None:
+        """Raise CheckoutError if git would not accept the branch names."""
         checkout = self._checkout
         for name in (checkout.branch, checkout.default_branch):
-            if not (await git.attempt("check-ref-format", f"refs/heads/{name}")).ok:
+            if not (await git.try_run("check-ref-format", f"refs/heads/{name}")).ok:
                 raise CheckoutError(f"Git does not accept {name!r} as the name of a branch.")
 
     def looks_locked(self) -> bool:
+        """Tell whether one of git's usual lock files exists."""
         return self._has(".git/index.lock") or self._has(".git/HEAD.lock")
 
     async def clear_locks(self, git: Git) -> None:
-        """Only while no agent runs: its git's lock files are then left from a kill."""
+        """Delete the lock files that a killed git left. Call it only while no agent runs."""
         if self._record.complete:
-            await git.other("find", ".git", "-type", "f", "-name", "*.lock", "-delete")
+            await git.run_program("find", ".git", "-type", "f", "-name", "*.lock", "-delete")
 
     async def update(self, git: Git, source: str | None, has_lfs: bool) -> None:
+        """Clone from the cache, or follow origin as far as is safe.
+
+        `source` is the commit to follow, where the checkout has a `source_ref`.
+        """
         checkout = self._checkout
-        branches = Branches(git, checkout, self._places.cache)
+        branches = Branches(git, checkout, self._paths.cache)
         if self._record.complete:
             try:
                 now = await self._follow(git, branches, source)
@@ -84,7 +92,7 @@ class Workspace:
         if now.branch == checkout.branch:
             self._record.branch = checkout.branch
         if now.head and not now.operation:
-            await self._fill(git, now, has_lfs)
+            await self._fetch_submodules_and_lfs(git, now, has_lfs)
         if checkout.trusted_branch is not None:
             self._record.swap = swap = await trusted.plan(git, checkout.trusted_branch)
             self._save()
@@ -93,7 +101,7 @@ class Workspace:
         self._save()
 
     async def describe(self, git: Git) -> str:
-        """The state of the work, for the agent that takes it over."""
+        """Describe the state of the work, for the agent that takes it over."""
         now = await status.read(git, self._folder)
         lines = [f"On branch `{now.branch}`." if now.branch else "HEAD is detached."]
         if now.operation:
@@ -112,6 +120,7 @@ class Workspace:
         return "\n".join(lines)
 
     async def _follow(self, git: Git, branches: Branches, source: str | None) -> Status:
+        """Update an existing checkout, and return its new status."""
         if self._record.swap:
             self.remarks += await trusted.undo(git, self._record.swap)
             self._record.swap = None
@@ -122,7 +131,7 @@ class Workspace:
         self.remarks += [*remarks, *plan.remarks(now, self._checkout.branch)]
         return now
 
-    async def _fill(self, git: Git, now: Status, has_lfs: bool) -> None:
+    async def _fetch_submodules_and_lfs(self, git: Git, now: Status, has_lfs: bool) -> None:
         wanted = f"{now.head} {self._checkout.remote}"
         if self._record.filled == wanted:
             return
@@ -142,4 +151,4 @@ class Workspace:
         return os.path.lexists(self._folder / name)
 
     def _save(self) -> None:
-        self._record.save(self._places.record)
+        self._record.save(self._paths.record)

@@ -1,4 +1,4 @@
-"""What a checkout alone does not bring: submodules and LFS files. A failure is only a remark."""
+"""Fetches submodules and LFS files. A failure does not stop the run; the agent is told."""
 
 from collections.abc import Callable
 
@@ -12,39 +12,42 @@ USES_LFS = ("grep", "--quiet", "--cached", "filter=lfs", "--", ":(glob)**/.gitat
 
 
 async def submodules(git: Git, leave: Callable[[str], bool], has_lfs: bool) -> list[str]:
-    """Bring each submodule to its recorded commit, but for those to `leave` as they are."""
+    """Bring each submodule to its recorded commit, except those to `leave`, and return any
+    problems.
+    """
     entries = (await git("ls-files", "--stage", "-z")).split("\0")
     paths = [entry.partition("\t")[2] for entry in entries if entry.startswith(GITLINK)]
-    await git.attempt("submodule", "--quiet", "sync", "--recursive")
+    await git.try_run("submodule", "--quiet", "sync", "--recursive")
     remarks = []
     for path in paths:
         if leave(path):
             continue
         options = ("--init", "--recursive", "--checkout", "--", f":(literal){path}")
-        result = await git.attempt("submodule", "--quiet", "update", *options)
+        result = await git.try_run("submodule", "--quiet", "update", *options)
         if not result.ok:
             remarks.append(
                 f"The submodule {listed([path])} could not be checked out. One on this forge must "
-                f"be in `read_repos`. Git said: {_gist(result.complaint)}"
+                f"be in `read_repos`. Git said: {_first_lines(result.stderr)}"
             )
     if has_lfs:
         script = f"if git grep -q --cached filter=lfs -- '*.gitattributes'; then {FETCH_LFS}; fi"
-        result = await git.attempt("submodule", "--quiet", "foreach", "--recursive", script)
+        result = await git.try_run("submodule", "--quiet", "foreach", "--recursive", script)
         if not result.ok:
-            remarks.append(f"A submodule's LFS files are missing: {_gist(result.complaint)}")
+            remarks.append(f"A submodule's LFS files are missing: {_first_lines(result.stderr)}")
     return remarks
 
 
 async def large_files(git: Git, deleted: list[str], has_lfs: bool) -> list[str]:
-    if not (await git.attempt(*USES_LFS)).ok:
+    """Fetch the LFS files, except `deleted` ones, and return any problems."""
+    if not (await git.try_run(*USES_LFS)).ok:
         return []
     if not has_lfs:
         return ["This host has no git-lfs, so the repository's LFS files are only pointers."]
     # A pull leaves changed files alone, but would bring deleted ones back.
     spared = ["--exclude", ",".join(f"/{path}" for path in deleted)] if deleted else []
-    result = await git.other("sh", "-c", f'{FETCH_LFS} "$@"', "sh", *spared)
-    return [] if result.ok else [f"Some LFS files are only pointers: {_gist(result.complaint)}"]
+    result = await git.run_program("sh", "-c", f'{FETCH_LFS} "$@"', "sh", *spared)
+    return [] if result.ok else [f"Some LFS files are only pointers: {_first_lines(result.stderr)}"]
 
 
-def _gist(complaint: str) -> str:
-    return " ".join(list(dict.fromkeys(complaint.splitlines()))[:3])
+def _first_lines(stderr: str) -> str:
+    return " ".join(list(dict.fromkeys(stderr.splitlines()))[:3])

@@ -12,7 +12,7 @@ from forgebot_agents.shell import Shell
 GITLINK = "160000"
 """The mode of a submodule."""
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
-MAX_COMPLAINT_BYTES = 65536
+MAX_STDERR_BYTES = 65536
 SETTINGS = (
     ("core.hooksPath", "/dev/null"),
     ("core.fsmonitor", "false"),
@@ -23,8 +23,11 @@ SETTINGS = (
 )
 
 
-def own_environment(env: Mapping[str, str], repository: Path) -> dict[str, str]:
-    """Leave out the account's git configuration, which any run can write."""
+def git_environment(env: Mapping[str, str], repository: Path) -> dict[str, str]:
+    """Return the environment for the runner's own git commands.
+
+    It leaves out hooks and the account's git configuration, which any run can write.
+    """
     return with_git_settings(env, SETTINGS) | {
         "GIT_CONFIG_GLOBAL": "/dev/null",
         "GIT_CEILING_DIRECTORIES": str(repository.parent),
@@ -34,46 +37,50 @@ def own_environment(env: Mapping[str, str], repository: Path) -> dict[str, str]:
 
 
 class Result(NamedTuple):
+    """The outcome of a command: whether it exited with 0, and what it printed."""
+
     ok: bool
     output: str
-    complaint: str
+    stderr: str
 
 
 class Git:
+    """Runs git in one repository. Calling it returns the output, or raises CheckoutError."""
+
     def __init__(self, program: str, shell: Shell) -> None:
         self._program = program
         self.shell = shell
 
     async def __call__(self, *arguments: str) -> str:
-        result = await self.attempt(*arguments)
+        result = await self.try_run(*arguments)
         if not result.ok:
             verb = next(word for word in arguments if not word.startswith("-") and "=" not in word)
-            raise CheckoutError(f"git {verb} failed: {result.complaint}")
+            raise CheckoutError(f"git {verb} failed: {result.stderr}")
         return result.output
 
-    async def attempt(self, *arguments: str) -> Result:
-        return await self.other(self._program, *arguments)
+    async def try_run(self, *arguments: str) -> Result:
+        """Run git and return the result, even if it failed."""
+        return await self.run_program(self._program, *arguments)
 
-    async def other(self, *argv: str) -> Result:
-        """Run another program in the same place."""
-        output, complaint = bytearray(), bytearray()
+    async def run_program(self, *argv: str) -> Result:
+        """Run any program in the same folder and sandbox."""
+        output, stderr = bytearray(), bytearray()
         status = await self.shell.run(
             argv,
             lambda data: output.extend(data[: MAX_OUTPUT_BYTES - len(output)]),
-            lambda data: complaint.extend(data[: MAX_COMPLAINT_BYTES - len(complaint)]),
+            lambda data: stderr.extend(data[: MAX_STDERR_BYTES - len(stderr)]),
         )
         if len(output) == MAX_OUTPUT_BYTES:
             return Result(False, "", f"it printed more than {MAX_OUTPUT_BYTES >> 20} MiB")
-        return Result(
-            status == 0, os.fsdecode(bytes(output)), os.fsdecode(bytes(complaint)).strip()
-        )
+        return Result(status == 0, os.fsdecode(bytes(output)), os.fsdecode(bytes(stderr)).strip())
 
     async def tips(self, *refs: str) -> dict[str, str]:
-        """The commit of each of these refs that exists."""
+        """Return the commit of each of these refs that exists."""
         listing = await self("for-each-ref", "--format=%(refname) %(objectname)", *refs)
         return dict(line.split(" ") for line in listing.split("\n") if line)
 
     async def count(self, tip: str, *, beyond: str | None) -> int:
+        """Count the commits that `tip` has and `beyond` lacks."""
         if tip == beyond:
             return 0
         return int(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from forgebot_agents.workspace.status import Status, listed
 
 
-class Standing(NamedTuple):
+class BranchComparison(NamedTuple):
     """How the thread's branch compares with what it follows."""
 
     branch: str
@@ -23,43 +23,46 @@ class Standing(NamedTuple):
 
 
 class Move(NamedTuple):
+    """A decision about the branch: the commit to move it to, if any, and what to tell the agent."""
+
     to: str | None = None
     rewrites: bool = False
     remark: str = ""
 
 
 def commits(count: int) -> str:
+    """Format a number of commits, such as `1 commit`."""
     return f"{count} commit{'' if count == 1 else 's'}"
 
 
-def move(standing: Standing, status: Status) -> Move:
-    """Where the branch should point, and what the agent is told of it."""
-    branch, base, base_name = f"`{standing.branch}`", standing.base, standing.base_name
+def move(comparison: BranchComparison, status: Status) -> Move:
+    """Decide where the branch should point, and what the agent is told of it."""
+    branch, base, base_name = f"`{comparison.branch}`", comparison.base, comparison.base_name
     if base is None:
         return Move(remark=f"{base_name} does not exist, as in an empty repository.")
-    if standing.tip is None:
+    if comparison.tip is None:
         return Move(base)
-    deleted = standing.was_published and not standing.published
+    deleted = comparison.was_published and not comparison.published
     gone = f"{branch} was deleted on origin, perhaps after a merge. " if deleted else ""
-    ahead, behind = commits(standing.ahead), commits(standing.behind)
-    if not standing.ahead:
-        if standing.behind and status.operation:
+    ahead, behind = commits(comparison.ahead), commits(comparison.behind)
+    if not comparison.ahead:
+        if comparison.behind and status.operation:
             return Move(remark=f"{gone}{branch} is {behind} behind {base_name}.")
-        return Move(base if standing.behind else None, remark=gone.strip())
-    if not standing.published:
+        return Move(base if comparison.behind else None, remark=gone.strip())
+    if not comparison.published:
         return Move(
             remark=f"{gone}{branch} is not on origin. It has {ahead} that {base_name} lacks"
-            + (f", and is {behind} behind it." if standing.behind else ".")
+            + (f", and is {behind} behind it." if comparison.behind else ".")
         )
-    rewritten = standing.was_published and standing.unpushed < standing.ahead
-    if rewritten and not (standing.unpushed or status.changed or status.operation):
+    rewritten = comparison.was_published and comparison.unpushed < comparison.ahead
+    if rewritten and not (comparison.unpushed or status.changed or status.operation):
         return Move(
             base,
             rewrites=True,
             remark=f"{base_name} was force-pushed, and {branch} now matches it. "
-            f"Its earlier tip was {standing.tip}.",
+            f"Its earlier tip was {comparison.tip}.",
         )
-    if rewritten or standing.behind:
+    if rewritten or comparison.behind:
         return Move(
             remark=(f"{base_name} was force-pushed. " if rewritten else "")
             + f"{branch} and {base_name} have diverged, with {ahead} only here and {behind} only "
@@ -69,14 +72,17 @@ def move(standing: Standing, status: Status) -> Move:
 
 
 def may_switch(status: Status, branch_is_new: bool) -> bool:
-    """An agent that left for another branch keeps it, until the thread's own branch changes."""
+    """Tell whether the thread's branch may be checked out in place of the current one.
+
+    An agent that left for another branch keeps it, until the thread's own branch changes.
+    """
     if status.operation or status.changed:
         return False
     return status.head is None or (branch_is_new and status.branch is not None)
 
 
 def remarks(status: Status, branch: str) -> list[str]:
-    """What an earlier run left behind."""
+    """Describe what an earlier run left behind, for the agent."""
     found = []
     if status.operation:
         found.append(f"A {status.operation} is in progress. Finish or abort it first.")

@@ -1,4 +1,4 @@
-"""What the runner remembers of a workspace. It is kept where no agent can change it."""
+"""Stores what the runner remembers of a workspace, where no agent can change it."""
 
 import os
 from pathlib import Path
@@ -9,9 +9,11 @@ from forgebot_agents.workspace.trusted import Swap
 
 
 class Record(msgspec.Struct, kw_only=True):
+    """The state of a workspace between runs. Stored as JSON, so fields are only ever added."""
+
     generation: int
     complete: bool = False
-    """Until then the folder holds no one's work."""
+    """Whether the first checkout finished. Until then the folder holds no one's work."""
     branch: str | None = None
     """The thread's branch, when it was last checked out."""
     filled: str | None = None
@@ -19,6 +21,7 @@ class Record(msgspec.Struct, kw_only=True):
     swap: Swap | None = None
 
     def save(self, path: Path) -> None:
+        """Write the record atomically, if it has changed."""
         content = msgspec.json.encode(self)
         if path.exists() and path.read_bytes() == content:
             return
@@ -34,6 +37,7 @@ class Record(msgspec.Struct, kw_only=True):
 
 
 def load(path: Path) -> Record | None:
+    """Read a record, or return None if it is missing or damaged."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=Record)
     except (FileNotFoundError, msgspec.DecodeError):

@@ -1,4 +1,4 @@
-"""What state a working tree is in."""
+"""Reads the state of a working tree."""
 
 import os
 from pathlib import Path
@@ -20,15 +20,18 @@ NAMED_PATHS = 10
 
 
 class Status(NamedTuple):
+    """A working tree's commit, branch, changed files and unfinished operation, such as a rebase."""
+
     head: str | None
     branch: str | None
-    """None when HEAD is detached."""
+    """The checked-out branch, or None when HEAD is detached."""
     changed: tuple[str, ...] = ()
     untracked: tuple[str, ...] = ()
     operation: str | None = None
 
 
 async def read(git: Git, workspace: Path) -> Status:
+    """Run `git status` in a workspace and return the result."""
     options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal", "-z")
     return parse(await git("status", *options))._replace(operation=_operation(workspace / ".git"))
 
@@ -38,6 +41,7 @@ def _operation(folder: Path) -> str | None:
 
 
 def parse(porcelain: str) -> Status:
+    """Parse the output of `git status --porcelain=v2 --branch -z`."""
     headers, changed, untracked = {}, [], []
     for entry in filter(None, porcelain.split("\0")):
         if entry[0] == "#":
@@ -57,6 +61,8 @@ def parse(porcelain: str) -> Status:
 
 
 def listed(paths: tuple[str, ...] | list[str]) -> str:
-    """Quoted, since a file's name may be a stranger's text."""
+    """Format the first few paths for a message. They are quoted, since a stranger may have named
+    them.
+    """
     more = f" and {len(paths) - NAMED_PATHS} more" if len(paths) > NAMED_PATHS else ""
     return ", ".join(repr(path[:200]) for path in paths[:NAMED_PATHS]) + more

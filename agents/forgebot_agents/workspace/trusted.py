@@ -1,4 +1,4 @@
-"""In a stranger's code, takes the files that instruct agents from a trusted branch.
+"""Replaces the files that instruct agents in a stranger's code with those of a trusted branch.
 
 Only the working tree changes, and git is told to overlook that, so no commit contains the swap.
 """
@@ -28,7 +28,10 @@ Entries = dict[str, tuple[str, str]]
 
 
 class Swap(Struct, frozen=True):
-    """Recorded before it is made, so that the next run can undo even half of one."""
+    """The files that were replaced with the trusted branch's versions.
+
+    It is recorded before it is made, so that the next run can undo even half of one.
+    """
 
     commit: str
     hidden: list[bytes]
@@ -37,6 +40,7 @@ class Swap(Struct, frozen=True):
 
 
 def instructs_agents(path: str) -> bool:
+    """Tell whether an agent would read this path as instructions or settings."""
     return INSTRUCTING.search(path) is not None
 
 
@@ -62,6 +66,7 @@ def _folders(path: str) -> list[str]:
 
 
 async def plan(git: Git, branch: str) -> Swap:
+    """Work out which files to replace, remove or add, without changing any."""
     ref = f"refs/remotes/origin/{branch}"
     if not (commit := (await git.tips(ref)).get(ref)):
         raise CheckoutError(f"Agents' settings are taken from `{branch}`, which origin lacks.")
@@ -88,20 +93,21 @@ async def plan(git: Git, branch: str) -> Swap:
 
 
 async def apply(git: Git, swap: Swap, branch: str, changed: Collection[str]) -> list[str]:
+    """Make the swap in the working tree, and return remarks for the agent."""
     hidden, added = _decoded(swap.hidden), _decoded(swap.added)
     if not (paths := hidden + added):
         return []
     remarks = await _keep_edits(git, [path for path in paths if path in changed])
     if hidden:
         # First, since a link or a file of theirs may stand where ours needs a folder.
-        await _must(git, "rm", "-rf", "--", *hidden)
+        await _run_or_fail(git, "rm", "-rf", "--", *hidden)
     ours = await _in_commit(git, swap.commit, set(paths).__contains__)
     if written := [path for path in paths if path in ours]:
         await git("--literal-pathspecs", "restore", f"--source={swap.commit}", "--", *written)
     await git("update-index", "--skip-worktree", "--", *hidden)
     patterns = ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", path).replace("\n", "?") for path in added]
     append = f'mkdir -p .git/info && printf "%s\\n" "$@" >>{EXCLUDE}'
-    await _must(git, "sh", "-c", append, "sh", MARK, *patterns, MARK)
+    await _run_or_fail(git, "sh", "-c", append, "sh", MARK, *patterns, MARK)
     return [
         f"This code is from a fork, so the files that instruct agents are as on `{branch}`: "
         f"{listed(sorted(paths))}. Git overlooks that swap; leave these files alone. The fork's "
@@ -112,6 +118,7 @@ async def apply(git: Git, swap: Swap, branch: str, changed: Collection[str]) -> 
 
 
 async def undo(git: Git, swap: Swap) -> list[str]:
+    """Put the fork's own files back, and return remarks for the agent."""
     if not (paths := _decoded(swap.hidden + swap.added)):
         return []
     wanted = set(paths).__contains__
@@ -120,29 +127,30 @@ async def undo(git: Git, swap: Swap) -> list[str]:
     for path in paths:
         known = [entries[path] for entries in (theirs, ours) if path in entries]
         if all(mode.startswith("100") for mode, _ in known):
-            found = await git.attempt("hash-object", "--", path)
+            found = await git.try_run("hash-object", "--", path)
             if found.ok and found.output.strip() not in (blob for _, blob in known):
                 edited.append(path)
     remarks = await _keep_edits(git, edited)
-    await git.other("rm", "-f", "--", *paths)
+    await git.run_program("rm", "-f", "--", *paths)
     if tracked := [path for path in paths if path in theirs]:
-        await git.attempt("update-index", "--no-skip-worktree", "--", *tracked)
-        await git.attempt("checkout-index", "--force", "--index", "--", *tracked)
-    await git.other("sed", "-i", f"/^{MARK}$/,/^{MARK}$/d", EXCLUDE)
+        await git.try_run("update-index", "--no-skip-worktree", "--", *tracked)
+        await git.try_run("checkout-index", "--force", "--index", "--", *tracked)
+    await git.run_program("sed", "-i", f"/^{MARK}$/,/^{MARK}$/d", EXCLUDE)
     return remarks
 
 
 async def _keep_edits(git: Git, paths: list[str]) -> list[str]:
+    """Copy edited files aside before they are overwritten, and return a remark that says where."""
     if not paths:
         return []
-    await _must(git, "mkdir", "-p", EDITS)
-    await git.other("cp", "-a", "--parents", "--backup=numbered", "--", *paths, EDITS)
+    await _run_or_fail(git, "mkdir", "-p", EDITS)
+    await git.run_program("cp", "-a", "--parents", "--backup=numbered", "--", *paths, EDITS)
     return [f"Uncommitted edits to {listed(paths)} were moved to `{EDITS}/`."]
 
 
-async def _must(git: Git, *argv: str) -> None:
-    if not (result := await git.other(*argv)).ok:
-        raise CheckoutError(f"The fork's agent settings could not be replaced: {result.complaint}")
+async def _run_or_fail(git: Git, *argv: str) -> None:
+    if not (result := await git.run_program(*argv)).ok:
+        raise CheckoutError(f"The fork's agent settings could not be replaced: {result.stderr}")
 
 
 # A file's name need not be UTF-8, but a string in JSON must.

@@ -6,7 +6,7 @@ from forgebot_agents.workspace.status import Status, parse
 
 counts = st.integers(0, 2)
 standings = st.builds(
-    plan.Standing,
+    plan.BranchComparison,
     branch=st.just("topic"),
     tip=st.just("tip"),
     base=st.just("base"),

@@ -7,7 +7,7 @@ import pytest
 from forgebot_agents import wire
 from forgebot_agents.profiles import Profile
 from forgebot_agents.sandbox import mounts
-from forgebot_agents.sandbox.mounts import Wish
+from forgebot_agents.sandbox.mounts import MountRule
 from tests.agents.runner.rig import AGENTS, processes_with, unique_seconds
 from tests.support.waiting import until
 
@@ -169,11 +169,11 @@ def test_a_bubblewrap_that_cannot_work_stops_the_run_with_its_reason(world):
 
 def test_deeper_wishes_win_and_folders_on_the_way_are_pinned():
     wishes = [
-        Wish(Path("/h/a/b/data/mine"), "write"),
-        Wish(Path("/h/a/b/data/theirs"), "hide"),
-        Wish(Path("/h/a/b/data"), "hide"),
-        Wish(Path("/usr/bin"), "read"),
-        Wish(Path("/h"), "write"),
+        MountRule(Path("/h/a/b/data/mine"), "write"),
+        MountRule(Path("/h/a/b/data/theirs"), "hide"),
+        MountRule(Path("/h/a/b/data"), "hide"),
+        MountRule(Path("/usr/bin"), "read"),
+        MountRule(Path("/h"), "write"),
     ]
     assert " ".join(mounts.arguments(wishes)) == (
         "--ro-bind / / --bind /h /h --bind /h/a /h/a --bind /h/a/b /h/a/b --tmpfs /h/a/b/data "

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forgebot_agents.masking import Secrets
-from forgebot_agents.runner.account import Account
+from forgebot_agents.runner.attempt import AttemptSummary
 from forgebot_agents.runner.text import duration, plain, shorten
-from forgebot_agents.runner.transcript import Relay, Transcript
+from forgebot_agents.runner.transcript import OutputRelay, Transcript
 
 
 class Page(Transcript):
@@ -50,7 +50,7 @@ def test_a_long_result_shows_both_ends():
 def test_relayed_output_is_whole_lines_however_it_is_split():
     data = "é hunter2\r\n10%\r100%\nno newline".encode()
     for at in range(len(data)):
-        relay = Relay(Page("hunter2"))
+        relay = OutputRelay(Page("hunter2"))
         relay.feed(data[:at])
         relay.feed(data[at:])
         assert relay.close() == "é [masked]\n100%\nno newline"
@@ -72,7 +72,7 @@ def test_durations(seconds, words):
 
 
 def test_the_account_is_bounded_and_ends_with_the_latest():
-    account = Account()
+    account = AttemptSummary()
     for number in range(1000):
         account.note("text", f"Step {number}")
         account.note("tool", f"shell: make {number}\n" + "x" * 1000)

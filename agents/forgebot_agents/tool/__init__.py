@@ -1,4 +1,7 @@
-"""`forgebot-agent`: how an agent reads and answers its thread. Its imports stay light."""
+"""`forgebot-agent`, the command with which an agent reads and answers its thread.
+
+Agents run it often, so it imports only the standard library.
+"""
 
 import argparse
 import json
@@ -7,142 +10,96 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import dataclass
-from http import client as http
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode, urlsplit
 
-PATIENCE_SECONDS = 90
-"""For a gateway that is restarting."""
-MOST_ATTACHMENTS = 50
+from forgebot_agents.tool import room
+from forgebot_agents.tool.client import Response, ToolError, call_api
 
-
-class Failure(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Answer:
-    headers: http.HTTPMessage
-    content: bytes
-
-
-def ask(
-    path: str, body: Any = None, query: Mapping[str, Any] | None = None, *, repeatable: bool = True
-) -> Answer:
-    return exchange(f"/agent/{path}?{urlencode(query or {})}", body, {}, repeatable=repeatable)
-
-
-def exchange(path: str, body: Any, headers: Mapping[str, str], *, repeatable: bool) -> Answer:
-    try:
-        gateway, token = urlsplit(os.environ["FORGEBOT_GATEWAY"]), os.environ["FORGEBOT_TOKEN"]
-    except KeyError:
-        raise Failure("this command works only inside a forgebot run") from None
-    if not (body is None or isinstance(body, bytes)):
-        body = json.dumps(body).encode()
-    target, headers = gateway.path + path, {**headers, "Authorization": f"Bearer {token}"}
-    kind = http.HTTPSConnection if gateway.scheme == "https" else http.HTTPConnection
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            with closing(kind(gateway.netloc, timeout=300)) as connection:
-                connection.request("GET" if body is None else "POST", target, body, headers)
-                response = connection.getresponse()
-                answer = Answer(response.headers, response.read())
-        except (OSError, http.HTTPException) as error:
-            problem = f"the gateway does not answer: {error}"
-            may_retry = repeatable or isinstance(error, ConnectionRefusedError)
-        else:
-            if response.status < 300:
-                return answer
-            problem = answer.content.decode(errors="replace").strip()
-            may_retry = repeatable and response.status == 503
-        if not may_retry or time.monotonic() > deadline:
-            raise Failure(problem)
-        time.sleep(0.5)
+MAX_ATTACHMENTS = 50
 
 
 def view(_: argparse.Namespace) -> None:
-    thread = json.loads(ask("view").content)
+    """Print the thread, and save its attachments in the temporary folder."""
+    thread = json.loads(call_api("view").content)
     print(thread["text"])
     folder = Path(tempfile.gettempdir()) / "attachments"
     if thread["attachments"]:
         print("\n# Attachments")
         folder.mkdir(exist_ok=True)
-    for index, item in enumerate(thread["attachments"][-MOST_ATTACHMENTS:], 1):
+    for index, item in enumerate(thread["attachments"][-MAX_ATTACHMENTS:], 1):
         name = re.sub(r"[^\w.-]+", "_", item["name"])[-60:]
         path = folder / f"{index}-{name}"
         try:
-            path.write_bytes(ask("attachment", query=item["query"]).content)
+            path.write_bytes(call_api("attachment", query=item["query"]).content)
             print(f"- {item['url']} is saved as {path}")
-        except Failure as error:
+        except ToolError as error:
             print(f"- {item['url']} could not be saved: {error}")
 
 
 def checks(options: argparse.Namespace) -> None:
+    """Print the CI results of the checked-out commit."""
     query = {"commit": _git("rev-parse", "HEAD")} | ({"logs": "1"} if options.logs else {})
-    _show(ask("checks", query=query))
+    _show(call_api("checks", query=query))
 
 
 def reply(options: argparse.Namespace) -> None:
+    """Post a comment in the thread, uploading any attachments first."""
     parts = [_text(options.file)]
     for path in options.attach:
-        shown = ask("attachment", path.read_bytes(), {"name": path.name}, repeatable=False)
+        shown = call_api("attachment", path.read_bytes(), {"name": path.name}, repeatable=False)
         parts.append(shown.content.decode())
-    _show(ask("reply", {"key": os.urandom(16).hex(), "text": "\n\n".join(parts)}))
+    _show(call_api("reply", {"key": os.urandom(16).hex(), "text": "\n\n".join(parts)}))
 
 
 def pull_request(options: argparse.Namespace) -> None:
+    """Open a pull request from the current branch, which must be pushed."""
     branch = _git("branch", "--show-current")
     if not branch:
-        raise Failure("no branch is checked out")
+        raise ToolError("no branch is checked out")
     pushed = _git("ls-remote", "origin", f"refs/heads/{branch}").split()
     if pushed[:1] != [_git("rev-parse", "HEAD")]:
-        raise Failure(f"{branch} is not pushed as it stands. Run `git push origin HEAD` first.")
+        raise ToolError(f"{branch} is not pushed as it stands. Run `git push origin HEAD` first.")
     proposal = {"title": options.title, "text": _text(options.file), "head": branch}
-    _show(ask("pr", proposal | {"base": options.base}))
+    _show(call_api("pr", proposal | {"base": options.base}))
 
 
 def label(options: argparse.Namespace) -> None:
-    _show(ask("label", {"names": options.names, "remove": options.remove}))
+    """Add or remove the thread's labels, or list the repository's."""
+    _show(call_api("label", {"names": options.names, "remove": options.remove}))
 
 
 def question(options: argparse.Namespace) -> None:
-    _show(ask("ask", {"text": options.question or _text(None), "options": options.option}))
+    """Ask a person a question, whose answer starts a later turn."""
+    _show(call_api("ask", {"text": options.question or _text(None), "options": options.option}))
 
 
 def later(options: argparse.Namespace) -> None:
-    _show(ask("later", {"key": os.urandom(16).hex(), "delay": options.delay, "note": options.note}))
+    """Schedule a later run of this thread with a note."""
+    wake_up = {"key": os.urandom(16).hex(), "delay": options.delay, "note": options.note}
+    _show(call_api("later", wake_up))
 
 
 def api(options: argparse.Namespace) -> None:
+    """Call the forge's API through the gateway and print the answer."""
     method = options.method.upper()
     takes_body = options.file or method in ("POST", "PUT", "PATCH")
     text = options.data or (_text(options.file) if takes_body else "")
     try:
         body = json.loads(text) if text.strip() else None
     except (ValueError, RecursionError) as error:
-        raise Failure(f"the body is not JSON: {error}") from None
+        raise ToolError(f"the body is not JSON: {error}") from None
     call = {"method": method, "path": options.path, "body": body}
-    answer = ask("api", call, repeatable=method == "GET")
+    answer = call_api("api", call, repeatable=method == "GET")
     _show(answer)
     if total := answer.headers["x-total-count"] or answer.headers["x-total"]:
         print(f"{total} in all; ask for more with ?page=N", file=sys.stderr)
     if (status := int(answer.headers["forge-status"])) >= 300:
-        raise Failure(f"the forge answered {status}")
-
-
-def room(options: argparse.Namespace) -> None:
-    from forgebot_agents.room import run
-
-    run(options)
+        raise ToolError(f"the forge answered {status}")
 
 
 def _text(path: Path | None) -> str:
+    """Read a file, or standard input if there is no path or it is `-`."""
     if path and str(path) != "-":
         content = path.read_bytes()
     else:
@@ -150,7 +107,7 @@ def _text(path: Path | None) -> str:
     return content.decode("utf-8-sig", errors="replace")
 
 
-def _show(answer: Answer) -> None:
+def _show(answer: Response) -> None:
     sys.stdout.buffer.write(answer.content)
     sys.stdout.buffer.flush()
 
@@ -158,7 +115,7 @@ def _show(answer: Answer) -> None:
 def _git(*arguments: str) -> str:
     done = subprocess.run(["git", *arguments], capture_output=True, text=True, errors="replace")
     if done.returncode:
-        raise Failure(done.stderr.strip())
+        raise ToolError(done.stderr.strip())
     return done.stdout.strip()
 
 
@@ -198,7 +155,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("method", metavar="METHOD")
     sub.add_argument("path", metavar="PATH", help="such as issues/7/comments")
     sub.add_argument("--data", metavar="JSON", help="the body, in place of standard input")
-    sub = command("room", room, "call a tool of this repository's room; with no tool, list them")
+    sub = command("room", room.run, "call a tool of this repository's room; with none, list them")
     sub.add_argument("tool", metavar="TOOL", nargs="?")
     sub.add_argument("arguments", metavar="JSON", nargs="?", default="", help="- is standard input")
     sub.add_argument("--attach", type=Path, action="append", metavar="FILE", help="to a message")
@@ -210,11 +167,11 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> None:
     options, rest = (parser := _parser()).parse_known_args()
-    if options.action is room and len(rest) == 1 and not options.arguments:
+    if options.action is room.run and len(rest) == 1 and not options.arguments:
         options.arguments = rest.pop()  # argparse looks for no positional after an option.
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         options.action(options)
-    except (Failure, OSError) as error:
+    except (ToolError, OSError) as error:
         sys.exit(f"forgebot-agent: {error}")

@@ -1,4 +1,4 @@
-"""Bytes to and from a terminal, without ever blocking the runner."""
+"""Reads and writes a terminal without ever blocking the runner."""
 
 import asyncio
 import os
@@ -7,6 +7,8 @@ READ_BYTES = 65536
 
 
 class Writer:
+    """Writes to a descriptor, keeping in `backlog` what it cannot take yet."""
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._loop = asyncio.get_running_loop()
@@ -41,7 +43,7 @@ class Writer:
 
 
 async def read(descriptor: int) -> bytes:
-    """Empty once the other side has hung up."""
+    """Wait for input and return it. The result is empty once the other side has hung up."""
     loop = asyncio.get_running_loop()
     while True:
         ready = asyncio.Event()

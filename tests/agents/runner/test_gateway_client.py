@@ -6,7 +6,7 @@ import msgspec
 
 from forgebot_agents import wire
 from forgebot_agents.masking import Secrets
-from forgebot_agents.runner.outbox import Outbox
+from forgebot_agents.runner.gateway_client import ReportQueue
 from tests.support.waiting import until
 
 
@@ -101,7 +101,7 @@ def reports(outbox):
 
 
 def test_the_largest_reports_still_fit_into_requests():
-    outbox = Outbox(Secrets([]))
+    outbox = ReportQueue(Secrets([]))
     huge = "\x01" * 1_500_000 + "\ud800"
     for _ in range(2):
         outbox.add(wire.TurnCompleted(attempt=1, prompts=(), answer=huge))
@@ -112,7 +112,7 @@ def test_the_largest_reports_still_fit_into_requests():
 
 
 def test_waiting_usage_is_summed_and_unknown_stays_unknown():
-    outbox = Outbox(Secrets([]))
+    outbox = ReportQueue(Secrets([]))
     for attempt, tokens in ((1, 5), (1, None), (1, 7), (2, 1)):
         outbox.add(wire.Spent(attempt=attempt, usage=wire.Usage(input_tokens=tokens)))
     assert [report.event for report in reports(outbox)] == [
@@ -122,7 +122,7 @@ def test_waiting_usage_is_summed_and_unknown_stays_unknown():
 
 
 def test_a_short_secret_does_not_damage_ids():
-    outbox = Outbox(Secrets(["1"]))
+    outbox = ReportQueue(Secrets(["1"]))
     outbox.add(wire.TurnCompleted(attempt=1, prompts=("a1",), answer="1"))
     expected = wire.TurnCompleted(attempt=1, prompts=("a1",), answer="[masked]")
     assert [report.event for report in reports(outbox)] == [expected]

@@ -1,4 +1,4 @@
-"""Where a run's agents work: the sandbox, the workspace and the environment, made and unmade."""
+"""Prepares and cleans up what a run's agents work in: sandbox, workspace and environment."""
 
 import asyncio
 import os
@@ -12,24 +12,26 @@ from pathlib import Path
 from forgebot_agents import environment, processes
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.errors import CheckoutError, SetupError
-from forgebot_agents.places import Places, lock, remove
 from forgebot_agents.profiles import Profile
-from forgebot_agents.runner.hooks import Hooks
+from forgebot_agents.runner.commands import Hooks
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.sandbox import Sandbox, trusted_program, unusable
 from forgebot_agents.shell import SH, Shell
+from forgebot_agents.storage import WorkspacePaths, lock, remove
 from forgebot_agents.wire import Launch, Prepared
 from forgebot_agents.workspace import Workspace
 from forgebot_agents.workspace.cache import Cache
-from forgebot_agents.workspace.git import Git, own_environment
+from forgebot_agents.workspace.git import Git, git_environment
 
-GLANCE_SECONDS = 10
+INSPECT_SECONDS = 10
 
 
-class Site:
+class RunContext:
+    """The sandbox, workspace and environment of one run. Call `prepare` first and `close` last."""
+
     # Made by `prepare`.
-    places: Places
+    paths: WorkspacePaths
     sandbox: Sandbox
     shell: Shell
     _base: dict[str, str]
@@ -38,12 +40,12 @@ class Site:
 
     def __init__(self, launch: Launch, transcript: Transcript) -> None:
         self._launch, self._transcript = launch, transcript
-        self._claimed: Places | None = None
+        self._claimed: WorkspacePaths | None = None
         self._hooks: Hooks | None = None
         self._spared: set[int] = set()
 
     async def prepare(self, gateway_present: Callable[[], Awaitable[object]]) -> Prepared:
-        """Raises PreparationError."""
+        """Lock and check out the workspace, then run `setup`. Raises PreparationError."""
         began = time.monotonic()
         try:
             await self._check_out(gateway_present)
@@ -64,16 +66,18 @@ class Site:
         return Prepared(head=head, remark=remark)
 
     def environment(self, more: dict[str, str]) -> dict[str, str]:
-        return environment.for_run(self._launch, self._base, self.places.scratch, more)
+        """Return the run's environment, with a profile's variables added."""
+        return environment.for_run(self._launch, self._base, self.paths.scratch, more)
 
     def setting(self, profile: Profile, conversation: str | None) -> Setting:
+        """Return what a driver needs to start this agent here."""
         env = self.environment(profile.env)
         own_terminal = profile.protocol == "terminal"
-        tool = str(environment.tools_folder(self.places.scratch) / "forgebot-agent")
+        tool = str(environment.tools_folder(self.paths.scratch) / "forgebot-agent")
         return Setting(
             profile=profile,
-            workspace=self.places.workspace,
-            scratch=self.places.scratch,
+            workspace=self.paths.workspace,
+            scratch=self.paths.scratch,
             env=env,
             conversation=conversation,
             read_only=self._launch.read_only,
@@ -88,19 +92,21 @@ class Site:
 
     async def clear_processes(self) -> None:
         """End whatever an agent or a person left running. What `setup` started stays."""
-        await processes.sweep(self._spared)
+        await processes.kill_descendants(self._spared)
         if self._workspace.looks_locked():
             with suppress(OSError), closing(self._git.shell):
-                await asyncio.wait_for(self._workspace.clear_locks(self._git), GLANCE_SECONDS)
+                await asyncio.wait_for(self._workspace.clear_locks(self._git), INSPECT_SECONDS)
 
     async def describe_work(self) -> str:
+        """Describe the workspace's commits and changes, or say why they cannot be read."""
         try:
             with closing(self._git.shell):
-                return await asyncio.wait_for(self._workspace.describe(self._git), GLANCE_SECONDS)
+                return await asyncio.wait_for(self._workspace.describe(self._git), INSPECT_SECONDS)
         except (CheckoutError, OSError) as error:
             return f"Its state could not be read: {str(error) or 'git took too long'}"
 
     async def tear_down(self) -> None:
+        """Run the repository's `teardown`. A failure is only shown."""
         if self._hooks:
             try:
                 await self._hooks.run("teardown", self._launch.teardown)
@@ -108,9 +114,10 @@ class Site:
                 self._transcript.show("bad", str(error).partition("\n")[0])
 
     async def close(self) -> None:
+        """Kill every process of the run, and remove its temporary files."""
         if self._hooks:
             self._hooks.shell.close()
-        await processes.sweep()
+        await processes.kill_descendants()
         if self._claimed:
             with suppress(OSError):
                 remove(self._claimed.temporary)
@@ -120,23 +127,23 @@ class Site:
 
     async def _check_out(self, gateway_present: Callable[[], Awaitable[object]]) -> None:
         launch, say = self._launch, self._transcript.say
-        self._base = environment.basics(os.environ, Path.home())
-        self.places = where = Places(Path.home(), launch.checkout)
+        self._base = environment.from_account(os.environ, Path.home())
+        self.paths = paths = WorkspacePaths(Path.home(), launch.checkout)
         if not (git := trusted_program("git", self._base)):
             raise CheckoutError("`git` is not on the agent account's PATH.")
-        where.root.mkdir(0o700, parents=True, exist_ok=True)
+        paths.root.mkdir(0o700, parents=True, exist_ok=True)
         # Held until the runner exits.
-        await lock(where.workspace_lock, lambda: say("Waiting for the last run to leave"))
-        self._claimed = where
-        where.cache.mkdir(parents=True, exist_ok=True)
-        remove(where.temporary)
-        where.scratch.mkdir(0o700, parents=True)
-        environment.link_tool(where.scratch)
+        await lock(paths.workspace_lock, lambda: say("Waiting for the last run to leave"))
+        self._claimed = paths
+        paths.cache.mkdir(parents=True, exist_ok=True)
+        remove(paths.temporary)
+        paths.scratch.mkdir(0o700, parents=True)
+        environment.link_tool(paths.scratch)
 
-        outside = own_environment(environment.with_git_access(self._base, launch), where.cache)
+        outside = git_environment(environment.with_git_access(self._base, launch), paths.cache)
         outside |= {"PATH": f"{Path(git).parent}:{os.defpath}", "HOME": os.devnull}
-        cache_git = Git(git, Shell([SH], where.cache, outside))
-        cache = Cache(launch.checkout, where, cache_git, say, gateway_present)
+        cache_git = Git(git, Shell([SH], paths.cache, outside))
+        cache = Cache(launch.checkout, paths, cache_git, say, gateway_present)
         fetching = asyncio.create_task(cache.refresh())
         try:
             await asyncio.sleep(0)  # The fetch starts now, and the sandbox is entered meanwhile.
@@ -146,19 +153,20 @@ class Site:
             await asyncio.gather(fetching, return_exceptions=True)
 
     async def _enter(self, git: str, fetching: Awaitable[str | None]) -> None:
-        self.sandbox = Sandbox(self._launch, self.places, self._base, git)
-        self._workspace = Workspace(self._launch.checkout, self.places)
+        """Enter the sandbox, and update the workspace there once the cache is fetched."""
+        self.sandbox = Sandbox(self._launch, self.paths, self._base, git)
+        self._workspace = Workspace(self._launch.checkout, self.paths)
         await self._workspace.claim()
-        env = own_environment(self.environment({}), self.places.workspace)
+        env = git_environment(self.environment({}), self.paths.workspace)
         has_lfs = shutil.which("git-lfs", path=env["PATH"]) is not None
         env["PATH"] += f":{os.defpath}"
         self._git = Git(git, self._shell(env))
         with closing(self._git.shell):
-            if not (probe := await self._git.other(SH, "-c", ":")).ok:
-                raise unusable(probe.complaint)
+            if not (probe := await self._git.run_program(SH, "-c", ":")).ok:
+                raise unusable(probe.stderr)
             await self._workspace.check_names(self._git)
             await self._workspace.clear_locks(self._git)
             await self._workspace.update(self._git, await fetching, has_lfs)
 
     def _shell(self, env: dict[str, str]) -> Shell:
-        return Shell(self.sandbox.confine([SH], env), self.places.workspace, env)
+        return Shell(self.sandbox.confine([SH], env), self.paths.workspace, env)

@@ -1,4 +1,4 @@
-"""What a run may see of this machine."""
+"""Decides which paths a run may read, write or not see at all."""
 
 import os
 import sys
@@ -9,8 +9,8 @@ from stat import S_IXOTH
 
 import forgebot_agents
 from forgebot_agents import environment
-from forgebot_agents.places import Places
-from forgebot_agents.sandbox.mounts import Wish
+from forgebot_agents.sandbox.mounts import MountRule
+from forgebot_agents.storage import WorkspacePaths
 from forgebot_agents.wire import Launch
 
 TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
@@ -33,11 +33,14 @@ START_UP = (
 )
 
 
-def wishes(
-    launch: Launch, places: Places, base: Mapping[str, str], trusted: Sequence[str]
-) -> Iterator[Wish]:
-    """`trusted` are the programs that the runner starts outside the sandbox."""
-    home = places.home
+def rules(
+    launch: Launch, paths: WorkspacePaths, base: Mapping[str, str], trusted: Sequence[str]
+) -> Iterator[MountRule]:
+    """Yield the mount rules of a run.
+
+    `trusted` are the programs that the runner starts outside the sandbox.
+    """
+    home = paths.home
     search = environment.search_path(base)
     guarded = list(_guarded(home, search, trusted))
     configured = [Path(word) for word in _configured(launch, base) if word.startswith("/")]
@@ -55,18 +58,18 @@ def wishes(
             configured += [folder, *(entry for entry in folder.iterdir() if entry.is_symlink())]
     needed = filter(is_covered, (part for path in configured for part in _installation(path)))
 
-    yield from (Wish(path, "read") for path in (*guarded, *needed) if path not in too_wide)
-    yield from (Wish(folder, "private", places.private(folder)) for folder in temporary)
-    yield Wish(home, "write")
-    yield from (Wish(path, "hide" if path.is_dir() else "hide_file") for path in hidden)
-    yield Wish(places.root, "hide")
-    yield Wish(places.cache, "read")
-    yield Wish(places.workspace, "write")
-    yield Wish(places.scratch, "write")
+    yield from (MountRule(path, "read") for path in (*guarded, *needed) if path not in too_wide)
+    yield from (MountRule(folder, "private", paths.private(folder)) for folder in temporary)
+    yield MountRule(home, "write")
+    yield from (MountRule(path, "hide" if path.is_dir() else "hide_file") for path in hidden)
+    yield MountRule(paths.root, "hide")
+    yield MountRule(paths.cache, "read")
+    yield MountRule(paths.workspace, "write")
+    yield MountRule(paths.scratch, "write")
 
 
 def _guarded(home: Path, search: Sequence[str], trusted: Sequence[str]) -> Iterator[Path]:
-    """What the next runner or a login would execute."""
+    """Yield the paths that the next runner or a login would execute, which must stay read-only."""
     for folder in (*map(Path, search), home / ".ssh"):
         if home in folder.resolve().parents:
             # Left missing, it could be created from inside.
@@ -79,13 +82,18 @@ def _guarded(home: Path, search: Sequence[str], trusted: Sequence[str]) -> Itera
 
 
 def _closed_to_root(paths: Sequence[Path]) -> list[Path]:
-    """Root has no privileges inside, so a program in someone's private home is bound back too."""
+    """Return other accounts' private folders above these paths, when the runner is root.
+
+    Root has no privileges in the sandbox, so such a folder is hidden and the paths in it are
+    mounted again.
+    """
     folders = {folder for path in paths for folder in path.parents} if os.getuid() == 0 else ()
     statuses = ((folder, folder.stat()) for folder in folders)
     return [path for path, status in statuses if status.st_uid and not status.st_mode & S_IXOTH]
 
 
 def _configured(launch: Launch, base: Mapping[str, str]) -> Iterator[str]:
+    """Yield every word of the configured commands and variables that may be a path."""
     commands = [launch.setup, launch.teardown]
     for profile in launch.agents.values():
         commands += [profile.command, profile.interactive]
@@ -101,7 +109,7 @@ def _existing(*paths: str | Path) -> list[Path]:
 
 
 def _installation(path: Path) -> Iterator[Path]:
-    """A program with what it needs: the prefix that it is in, and where its link leads."""
+    """Yield a program's path with what it needs: its prefix, and where its link leads."""
     if not (os.path.isfile(path) or os.path.isdir(path)):
         return
     named, real = path.parent.resolve() / path.name, path.resolve()

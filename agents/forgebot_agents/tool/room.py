@@ -8,7 +8,7 @@ import threading
 from typing import Any
 from urllib.parse import quote
 
-from forgebot_agents.tool import Failure, ask, exchange
+from forgebot_agents.tool.client import ToolError, call_api, request
 
 INTERNAL_ERROR = -32603
 # After a lost answer, these do no harm if they have already taken effect.
@@ -19,18 +19,19 @@ REPEATABLE = (
 
 
 def run(options: argparse.Namespace) -> None:
+    """Call one room tool, list them, fetch an attachment or serve MCP, as the options say."""
     if options.mcp:
         return relay()
     if options.fetch:
-        file = json.loads(ask(f"room/attachments/{quote(options.fetch, safe='')}").content)
+        file = json.loads(call_api(f"room/attachments/{quote(options.fetch, safe='')}").content)
         content = base64.b64decode(file["blob"]) if "blob" in file else file["text"].encode()
     elif options.tool:
         name, query = options.tool.replace("-", "_"), {"json": 1} if options.json else None
         path = f"room/{quote(name, safe='')}"
-        content = ask(path, _arguments(options), query, repeatable=name in REPEATABLE).content
+        content = call_api(path, _arguments(options), query, repeatable=name in REPEATABLE).content
         content += b"\n" * options.json
     else:
-        content = ask("room").content
+        content = call_api("room").content
     sys.stdout.buffer.write(content)
     return None
 
@@ -40,9 +41,9 @@ def _arguments(options: argparse.Namespace) -> dict[str, Any]:
     try:
         given = json.loads(text.strip() or "{}")
     except (ValueError, RecursionError) as error:
-        raise Failure(f"the arguments are not JSON: {error}") from None
+        raise ToolError(f"the arguments are not JSON: {error}") from None
     if not isinstance(given, dict):
-        raise Failure("""the arguments are one JSON object, such as '{"paths": ["a.py"]}'""")
+        raise ToolError("""the arguments are one JSON object, such as '{"paths": ["a.py"]}'""")
     if options.attach:
         given["attachments"] = [
             {"name": path.name, "base64": base64.b64encode(path.read_bytes()).decode()}
@@ -52,7 +53,10 @@ def _arguments(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def relay() -> None:
-    """Every agent can start a server on pipes, and this one waits out a gateway's restart."""
+    """Pass MCP messages between standard input and output and the gateway's room server.
+
+    Every agent can start a server on pipes, and this one waits out a gateway's restart.
+    """
     writing = threading.Lock()
 
     def pass_on(line: bytes) -> None:
@@ -67,6 +71,7 @@ def relay() -> None:
 
 
 def _answer(line: bytes) -> bytes:
+    """Send one MCP message to the gateway and return the reply, if it needs one."""
     try:
         message = json.loads(line)
         number, method = message["id"], message["method"]
@@ -78,7 +83,7 @@ def _answer(line: bytes) -> bytes:
     )
     headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     try:
-        return exchange("/mcp", line, headers, repeatable=is_safe).content.strip()
-    except Failure as failure:
+        return request("/mcp", line, headers, repeatable=is_safe).content.strip()
+    except ToolError as failure:
         error = {"code": INTERNAL_ERROR, "message": str(failure)}
         return json.dumps({"jsonrpc": "2.0", "id": number, "error": error}).encode()

@@ -1,4 +1,4 @@
-"""A workspace's lock and sandbox, taken without a run."""
+"""Gives maintenance a workspace's lock and sandbox, outside any run."""
 
 import fcntl
 import os
@@ -8,16 +8,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from forgebot_agents import environment, places, sandbox
+from forgebot_agents import environment, sandbox, storage
 from forgebot_agents.errors import CheckoutError
 from forgebot_agents.profiles import Profile
 from forgebot_agents.shell import SH, Shell
 from forgebot_agents.wire import Checkout, Launch
-from forgebot_agents.workspace.git import Git, own_environment
+from forgebot_agents.workspace.git import Git, git_environment
 
 
-class Spot(Struct, frozen=True):
-    """As a run's `Launch` would name it."""
+class WorkspaceRef(Struct, frozen=True):
+    """Identifies a workspace and its cache by the names that a run's `Launch` would use."""
 
     workspace: str
     cache: str
@@ -36,13 +36,16 @@ class Spot(Struct, frozen=True):
         )
 
     @property
-    def places(self) -> places.Places:
-        return places.Places(Path.home(), self.checkout)
+    def paths(self) -> storage.WorkspacePaths:
+        return storage.WorkspacePaths(Path.home(), self.checkout)
 
 
 @contextmanager
 def if_free(lock: Path) -> Iterator[bool]:
-    """Whether the lock could be had at once. Its file stays, since another may have it open."""
+    """Take a lock if nobody holds it, and yield whether it was taken.
+
+    The lock's file stays afterwards, since another process may have it open.
+    """
     lock.parent.mkdir(parents=True, exist_ok=True)
     with lock.open("a") as file:
         try:
@@ -54,18 +57,21 @@ def if_free(lock: Path) -> Iterator[bool]:
         yield is_free
 
 
-class Booth:
-    """The caller holds the workspace's lock, and removes `places.temporary` afterwards."""
+class LockedWorkspace:
+    """Runs commands in a workspace's sandbox.
+
+    The caller holds the workspace's lock, and removes `paths.temporary` afterwards.
+    """
 
     def __init__(
-        self, spot: Spot, hidden: Sequence[str], agents: Mapping[str, Profile] | None = None
+        self, ref: WorkspaceRef, hidden: Sequence[str], agents: Mapping[str, Profile] | None = None
     ) -> None:
-        self._places = where = spot.places
-        self.env = environment.basics(os.environ, Path.home())
+        self._paths = paths = ref.paths
+        self.env = environment.from_account(os.environ, Path.home())
         if not (git := sandbox.trusted_program("git", self.env)):
             raise CheckoutError("`git` is not on the agent account's PATH.")
         self._git = git
-        for folder in (where.cache, where.scratch):
+        for folder in (paths.cache, paths.scratch):
             folder.mkdir(parents=True, exist_ok=True)
         launch = Launch(
             session="",
@@ -74,17 +80,17 @@ class Booth:
             gateway="",
             runner_token="",
             agent_token="",
-            checkout=spot.checkout,
+            checkout=ref.checkout,
             agents=dict(agents or {}),
-            sandbox=spot.sandbox,
+            sandbox=ref.sandbox,
             hidden=tuple(hidden),
         )
-        self.sandbox = sandbox.Sandbox(launch, where, self.env, git)
+        self.sandbox = sandbox.Sandbox(launch, paths, self.env, git)
 
     @asynccontextmanager
     async def git(self, env: Mapping[str, str] | None = None) -> AsyncIterator[Git]:
-        """Its `other` runs any program. Without `env`, in git's own environment."""
-        folder = self._places.workspace
-        env = env or own_environment(self.env, folder)
+        """Yield a `Git` that runs in the sandbox, with `env` or the runner's git environment."""
+        folder = self._paths.workspace
+        env = env or git_environment(self.env, folder)
         async with aclosing(Shell(self.sandbox.confine([SH], env), folder, env)) as shell:
             yield Git(self._git, shell)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from forgebot_agents.masking import MaskedStream, Secrets
-from forgebot_agents.runner import terminal
+from forgebot_agents.runner import terminal_io
 from forgebot_agents.runner.console import MAX_BACKLOG_BYTES, Console
 
 ECHO_SECONDS = 0.02
@@ -17,14 +17,19 @@ HANG_UP_SECONDS = 2
 
 
 class InnerTerminal:
+    """A pseudo-terminal between a person's console and the program that they are using."""
+
     def __init__(self, console: Console, secrets: Secrets, active: Callable[[], None]) -> None:
         self._console, self._active = console, active
         self._masked = MaskedStream(secrets)
 
     async def run(self, command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> int:
-        """`command` must make its standard input its controlling terminal."""
+        """Run a command until it exits, and return its status.
+
+        The command must make its standard input its controlling terminal.
+        """
         self._outer, inner = os.openpty()
-        self._keys = terminal.Writer(self._outer)
+        self._keys = terminal_io.Writer(self._outer)
         process = None
         try:
             self._resize()
@@ -60,7 +65,7 @@ class InnerTerminal:
             await asyncio.wait([relaying])
         with suppress(OSError):
             while len(self._console.writer.backlog) < MAX_BACKLOG_BYTES and (
-                data := os.read(self._outer, terminal.READ_BYTES)
+                data := os.read(self._outer, terminal_io.READ_BYTES)
             ):
                 self._console.writer.write(self._masked.feed(data))
         self._console.writer.write(self._masked.release())
@@ -70,7 +75,7 @@ class InnerTerminal:
         writer, loop = self._console.writer, asyncio.get_running_loop()
         echo = loop.call_soon(lambda: None)
         try:
-            while data := await terminal.read(self._outer):
+            while data := await terminal_io.read(self._outer):
                 echo.cancel()
                 self._active()
                 writer.write(self._masked.feed(data))

@@ -1,4 +1,4 @@
-"""Where a thread's files are kept, and the locks on them."""
+"""Names, locks and removes the folders that a run uses in the agent account's home."""
 
 import fcntl
 import hashlib
@@ -14,7 +14,9 @@ from forgebot_agents.processes import in_thread
 from forgebot_agents.wire import Checkout
 
 
-class Places:
+class WorkspacePaths:
+    """The paths of one workspace: its checkout, record, object cache, locks and temporary files."""
+
     def __init__(self, home: Path, checkout: Checkout) -> None:
         for name in (checkout.workspace, checkout.cache):
             if name in ("", ".", "..") or "/" in name:
@@ -32,12 +34,15 @@ class Places:
         self.scratch = self.temporary / "run"
 
     def private(self, shared: Path) -> Path:
-        """The run's stand-in for a folder such as /tmp."""
+        """Return the run's own replacement for a shared folder such as /tmp."""
         return self.temporary / "-".join(shared.parts[1:])
 
 
 async def lock(path: Path, waiting: Callable[[], None]) -> int:
-    """Hold the lock until the returned descriptor is closed, or the runner dies."""
+    """Take a file lock and return its descriptor, calling `waiting` first if another holds it.
+
+    The lock lasts until the descriptor is closed or the runner dies.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
@@ -53,6 +58,7 @@ async def lock(path: Path, waiting: Callable[[], None]) -> int:
 
 
 def remove(folder: Path) -> None:
+    """Delete a folder if it exists, even one with read-only or very deeply nested contents."""
     try:
         with suppress(FileNotFoundError):
             shutil.rmtree(folder)

@@ -1,0 +1,64 @@
+"""Sends `forgebot-agent`'s requests to the gateway, with the run's token."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from http import client as http
+from typing import Any, NamedTuple
+from urllib.parse import urlencode, urlsplit
+
+RETRY_SECONDS = 90
+"""How long to keep trying a gateway that may be restarting."""
+
+
+class ToolError(Exception):
+    """A command failed. The text is shown to the agent."""
+
+
+class Response(NamedTuple):
+    """A successful answer from the gateway."""
+
+    headers: http.HTTPMessage
+    content: bytes
+
+
+def call_api(
+    path: str, body: Any = None, query: Mapping[str, Any] | None = None, *, repeatable: bool = True
+) -> Response:
+    """Call a route under `/agent/`: GET without a body, else POST."""
+    return request(f"/agent/{path}?{urlencode(query or {})}", body, {}, repeatable=repeatable)
+
+
+def request(path: str, body: Any, headers: Mapping[str, str], *, repeatable: bool) -> Response:
+    """Send a request to the gateway, retrying while it is away, or raise ToolError.
+
+    A request that is not `repeatable` is retried only if it cannot have arrived.
+    """
+    try:
+        gateway, token = urlsplit(os.environ["FORGEBOT_GATEWAY"]), os.environ["FORGEBOT_TOKEN"]
+    except KeyError:
+        raise ToolError("this command works only inside a forgebot run") from None
+    if not (body is None or isinstance(body, bytes)):
+        body = json.dumps(body).encode()
+    target, headers = gateway.path + path, {**headers, "Authorization": f"Bearer {token}"}
+    kind = http.HTTPSConnection if gateway.scheme == "https" else http.HTTPConnection
+    deadline = time.monotonic() + RETRY_SECONDS
+    while True:
+        try:
+            with closing(kind(gateway.netloc, timeout=300)) as connection:
+                connection.request("GET" if body is None else "POST", target, body, headers)
+                response = connection.getresponse()
+                answer = Response(response.headers, response.read())
+        except (OSError, http.HTTPException) as error:
+            problem = f"the gateway does not answer: {error}"
+            may_retry = repeatable or isinstance(error, ConnectionRefusedError)
+        else:
+            if response.status < 300:
+                return answer
+            problem = answer.content.decode(errors="replace").strip()
+            may_retry = repeatable and response.status == 503
+        if not may_retry or time.monotonic() > deadline:
+            raise ToolError(problem)
+        time.sleep(0.5)
