@@ -3,7 +3,7 @@
 import json
 
 from forgebot.features.delivery import effects as fx
-from forgebot.features.delivery import inputs, policy
+from forgebot.features.delivery import inputs, plans, policy
 from forgebot.features.delivery.machine import decide
 from forgebot.features.delivery.state import ASK_STAGES, Delivery
 from forgebot.forges.code import Changes
@@ -90,7 +90,7 @@ class World:
         raise AssertionError(f"it spins in {self.stage}")
 
     def _news(self):
-        state = self.state
+        state, draft = self.state, self.state.plan_draft
         head = Head(commit=self.commit, ref="", base_branch=self.base, branch="topic", repo_id="7")
         glimpse = inputs.Glimpse(
             commit=self.commit,
@@ -102,7 +102,10 @@ class World:
         changes = Changes(paths=tuple(self.paths), diff="+new")
         seen = {"glimpse": glimpse, "policy": self.policy}
         news = {
-            "inspecting": inputs.Inspection(**seen, plan=self.plan, changes=changes),
+            "inspecting": inputs.Inspection(
+                **seen, plan=self.plan and plans.check(self.plan), changes=changes
+            ),
+            "planning": draft is not None and plans.check(draft, is_answer=True),
             "checks": inputs.Readiness(**seen, checks=self.checks),
             "readback": self.deployment,
             **dict.fromkeys(ASK_STAGES, glimpse),

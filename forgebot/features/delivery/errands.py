@@ -1,5 +1,6 @@
 """What a delivery asks of its forge. All of it is safe to repeat."""
 
+import asyncio
 import hashlib
 from contextlib import suppress
 
@@ -58,7 +59,8 @@ class ForgeActions:
         if commit and state.plan:
             content = await self._code.file(self._repo_id, state.plan_path, commit)
             if content is not None:
-                plan = plans.tidy(self._gateway.mask(content.decode("utf-8-sig", "replace")))
+                text = self._gateway.mask(content.decode("utf-8-sig", "replace"))
+                plan = await asyncio.to_thread(plans.check, text)
         if commit and state.pull:
             changes = await self._code.changes(state.pull, commit)
             entries = await self._code.entries(self._repo_id, commit)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from forgebot.features.delivery.plans import CheckedPlan
 from forgebot.features.delivery.policy import Policy
 from forgebot.features.delivery.state import PostReview, SetCommitStatus, Verification
 from forgebot.forges.code import Changes
@@ -47,7 +48,7 @@ class Inspection:
     policy: Policy
     default_branch: str = "main"
     review_points: str = ""
-    plan: str | None = None
+    plan: CheckedPlan | None = None
     tree: str = ""
     changes: Changes | None = None
     """None while the forge's diff lags."""
@@ -101,6 +102,7 @@ News = (
     | Inspection
     | Readiness
     | Deployment
+    | CheckedPlan
     | PlanFiled
     | PullOpened
     | MergeTried

@@ -2,11 +2,29 @@
 
 import hashlib
 import re
+from dataclasses import dataclass
 
 from forgebot.intake.cleaning import clean
 
 LONGEST, MOST_LINES = 15_000, 1000
 _PARTS = {"intent": "intent", "plan": "plan", "stop-loss": r"stop\W?loss"}
+
+
+@dataclass(frozen=True)
+class CheckedPlan:
+    """A plan's tidied text, and the reason why it cannot be put to a person, if there is one."""
+
+    text: str
+    flaw: str | None
+
+
+def check(text: str, *, is_answer: bool = False) -> CheckedPlan:
+    """Tidy a plan and look for a flaw. An agent's answer first loses its hidden text.
+
+    This parses Markdown, which is too slow for a transaction or the event loop.
+    """
+    text = tidy(clean(text) if is_answer else text)
+    return CheckedPlan(text, _flaw(text))
 
 
 def tidy(text: str) -> str:
@@ -18,7 +36,7 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def flaw(text: str) -> str | None:
+def _flaw(text: str) -> str | None:
     """A person must be shown all that they approve."""
     if len(text) > LONGEST or text.count("\n") > MOST_LINES:
         return f"It is longer than {LONGEST:,} characters or {MOST_LINES:,} lines."

@@ -118,6 +118,8 @@ class Delivery(Struct, kw_only=True):
     needs_plan: bool = False
     plan: str | None = None
     """The latest that was put to a person."""
+    plan_draft: str | None = None
+    """The planning run's answer, until the worker has checked it."""
     plan_is_owed: bool = False
     """To the branch."""
     revision: str = ""

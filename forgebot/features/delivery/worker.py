@@ -1,11 +1,12 @@
 """Does the one thing that a delivery needs from outside, and tells its state machine."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 
 from sqlmodel import Session
 
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
-from forgebot.features.delivery import ledger, readback, records
+from forgebot.features.delivery import ledger, plans, readback, records
 from forgebot.features.delivery.errands import ForgeActions
 from forgebot.features.delivery.inputs import Found, Input, News, Sent, Tick, Trouble
 from forgebot.features.delivery.machine import Decision
@@ -56,6 +57,8 @@ async def advance(gateway: Gateway, loop_id: str) -> float | None:
 
 
 async def _look(errands: ForgeActions, state: Delivery, is_busy: bool) -> News | None:
+    if state.plan_draft is not None:
+        return await asyncio.to_thread(plans.check, state.plan_draft, is_answer=True)
     if state.stage in (*RUN_STAGES, "unconfirmed", "ended"):
         return None
     if state.stage == "inspecting":

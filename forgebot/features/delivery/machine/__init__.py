@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from forgebot.features.delivery import effects as fx
-from forgebot.features.delivery import inputs, progress, wording
+from forgebot.features.delivery import inputs, plans, progress, wording
 from forgebot.features.delivery.inputs import Facts, Input
 from forgebot.features.delivery.machine import landing, people, results, route
 from forgebot.features.delivery.machine.step import Step
@@ -83,6 +83,8 @@ def _found(step: Step, news: inputs.News) -> None:
             step.state.remark = news.refusal or ""
         case inputs.Deployment():
             landing.read_back(step, news)
+        case plans.CheckedPlan():
+            results.planned(step, news)
         case inputs.PlanFiled():
             step.state.plan_is_owed = False
             step.inspect()
@@ -131,7 +133,7 @@ def _warn_of_stall(step: Step) -> None:
 def _next_look(step: Step, given: Input, is_new_stage: bool) -> float | None:
     """The longer nothing has changed, the less often the forge is asked."""
     state, age = step.state, step.now - step.state.since
-    if state.owed:
+    if state.owed or state.plan_draft is not None:
         return step.now
     if state.stage in ("ended", "unconfirmed"):
         return None

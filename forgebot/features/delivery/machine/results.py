@@ -9,7 +9,6 @@ from forgebot.features.delivery import findings, plans, wording
 from forgebot.features.delivery.inputs import RunEnded
 from forgebot.features.delivery.machine.step import VERIFY_CHECK, Step
 from forgebot.features.delivery.state import RUN_STAGES, Evidence, PostReview, Review, Verification
-from forgebot.intake.cleaning import clean
 from forgebot.model.effects import Settle
 from forgebot.model.wording import block, code
 
@@ -39,7 +38,7 @@ def ended(step: Step, end: RunEnded) -> None:
     elif result.state != "done":
         _failed(step, result)
     elif state.stage == "planning":
-        _planned(step, result.text)
+        state.plan_draft = result.text
     elif state.stage == "reviewing":
         _reviewed(step, result.text, end.agent or "")
     else:
@@ -96,13 +95,13 @@ def verified(step: Step, verification: Verification) -> None:
     step.say(f"failure-{state.budget.failures}", wording.failure(state))
 
 
-def _planned(step: Step, answer: str) -> None:
-    state, plan = step.state, plans.tidy(clean(answer))
-    if flaw := plans.flaw(plan):
-        step.fault(f"The agent's answer is no plan. {flaw}", block(answer))
+def planned(step: Step, plan: plans.CheckedPlan) -> None:
+    state = step.state
+    if plan.flaw:
+        step.fault(f"The agent's answer is no plan. {plan.flaw}", block(state.plan_draft or ""))
         return
     step.complete()
-    state.plan, state.plan_is_owed, state.revision = plan, True, ""
+    state.plan, state.plan_is_owed, state.revision = plan.text, True, ""
     step.inspect()
 
 

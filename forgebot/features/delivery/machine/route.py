@@ -74,13 +74,13 @@ def _plan(step: Step, seen: Inspection) -> bool:
         step.run("planning", prompts.plan(state), _READING, state.agent)
     elif state.plan_is_owed or seen.plan is None:
         step.act = fx.FilePlan(state.plan)
-    elif plans.digest(seen.plan) == state.approved_plan:
-        state.plan = seen.plan
+    elif plans.digest(seen.plan.text) == state.approved_plan:
+        state.plan = seen.plan.text
         return False
-    elif flaw := plans.flaw(seen.plan):
-        step.fault(f"{state.plan_path} cannot be put to a person.", flaw)
+    elif seen.plan.flaw:
+        step.fault(f"{state.plan_path} cannot be put to a person.", seen.plan.flaw)
     else:
-        state.plan = seen.plan
+        state.plan = seen.plan.text
         step.ask("plan_approval", wording.plan_question(state, step.facts.handle))
     return True
 
