@@ -16,11 +16,11 @@ from forgebot.config.settings import Settings
 from forgebot.config.values import Secret
 from forgebot.errors import ConfigError
 from forgebot.features.rules import jobs
+from forgebot.features.rules.tables import JobRow
 from forgebot.gateway import Gateway, GatewayPlugin
 from forgebot.reports import Report
 from forgebot.services.notify import outbox
 from forgebot.store.database import Transaction
-from forgebot.store.rule_tables import JobRow
 
 log = structlog.get_logger()
 

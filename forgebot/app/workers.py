@@ -7,6 +7,7 @@ import structlog
 from sqlmodel import Session, col, select, update
 
 from forgebot import clock
+from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.intake import checks, inbound
 from forgebot.intake.polling import Poller
@@ -14,9 +15,8 @@ from forgebot.runs.hosts import sessions
 from forgebot.runs.hosts.liveness import HostLiveness
 from forgebot.runs.posting import Poster
 from forgebot.runs.reconcile import reconcile
+from forgebot.services.notify.tables import NotificationRow
 from forgebot.store.database import Transaction
-from forgebot.store.delivery_tables import VerifiedDeliveryRow
-from forgebot.store.notification_tables import NotificationRow
 from forgebot.store.tables import InboundEventRow, PostRow, ThreadRow
 
 log = structlog.get_logger()

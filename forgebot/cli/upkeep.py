@@ -71,7 +71,7 @@ def _told(done: "Round") -> list[str]:
         what = f"the workspace of {each.thread} ({each.path}, {decimal(each.size)})"
         kept = each.kept_because
         lines.append(f"Keeping {what}: {kept}" if kept else f"{removed} {what}")
-    stale = {kind.replace("_", " "): count for kind, count in asdict(done.history).items() if count}
+    stale = {kind.replace("_", " "): count for kind, count in done.history.items() if count}
     lines += [f"{removed} old {kind}: {count}" for kind, count in stale.items()]
     lines += [f"The host {host} could not be tidied: {why}" for host, why in done.failures.items()]
     if not (stale or done.failures or any(not each.kept_because for each in done.workspaces)):

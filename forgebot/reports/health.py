@@ -7,7 +7,7 @@ from sqlmodel import Session, col, func, or_, select
 from forgebot.access.gate import known_bot
 from forgebot.gateway import Gateway
 from forgebot.model import wording
-from forgebot.reports import Report, questions, runs, threads
+from forgebot.reports import Report, runs, threads
 from forgebot.runs.hosts import capacity
 from forgebot.store import flags
 from forgebot.store.host_tables import host_row
@@ -29,7 +29,6 @@ def overall(db: Session, gateway: Gateway) -> Report:
         "seq": runs.latest_seq(db),
         "paused": flags.is_paused(db),
         "counts": threads.counts(db),
-        "open_questions": questions.count_open(db),
         "agents": _agents(db, gateway),
         "hosts": _hosts(db, gateway),
         "forges": [_forge(db, gateway, name) for name in gateway.forges],

@@ -13,8 +13,8 @@ from starlette.responses import Response
 from forgebot.gateway import Gateway
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report, health, usage
-from forgebot.store.notification_tables import NotificationRow
 from forgebot.store.tables import PostRow, ThreadRow
+from forgebot.web.extension import PageExtension
 
 _OF_HOSTS = {
     "capacity": ("host_slots", "Runs that the host takes at once"),
@@ -64,16 +64,14 @@ def _measure(db: Session, gateway: Gateway) -> Iterator[Metric]:
     [today] = usage.summary(db, now, 1)["rows"]
     queued = db.exec(select(func.min(ThreadRow.updated_at)).where(ThreadRow.status == "queued"))
     owed = db.exec(select(func.count()).where(col(PostRow.due_at) >= 0))
-    unsent = db.exec(select(func.count()).where(col(NotificationRow.due_at) >= 0))
     for name, meaning, value in (
         ("paused", "1 while the operator has paused the gateway", state["paused"]),
         ("problems", "Problems that the status page lists", len(state["problems"])),
-        ("open_questions", "Questions that wait for a person", state["open_questions"]),
-        ("notifications_owed", "Notifications that are not sent yet", unsent.one()),
         ("posts_owed", "Comments and reactions that are not sent yet", owed.one()),
         ("longest_queued_seconds", "The longest wait of a thread", now - (queued.one() or now)),
         ("today_runs", "Runs opened since midnight UTC", today["runs"]),
         ("today_failed_runs", "Those of today's runs that failed", today["failed"]),
+        *(gauge for each in gateway.plugins_of(PageExtension) for gauge in each.gauges(db)),
     ):
         yield _gauge(name, meaning, [], [([], value)])
 

@@ -12,19 +12,20 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from forgebot.gateway import Gateway
 from forgebot.http.auth import COOKIE, SESSION_SECONDS, Role
 from forgebot.http.operator_request import Handler, OperatorRequest, as_http_errors
-from forgebot.reports import Page, Report, health, names, questions, rooms, runs, threads, usage
+from forgebot.reports import Page, Report, health, names, runs, threads, usage
 from forgebot.store import flags
 from forgebot.web import actions, api
+from forgebot.web.extension import PageExtension, Tab
 from forgebot.web.rendering import prefix_of, redirect, render
 
 log = structlog.get_logger()
 
 THREADS, ROWS, MOMENTS, GLIMPSE = 25, 50, 500, 5
-_OUR_PAGE = re.compile(
-    r"/(?:(?:runs|rooms)(?:/[\w.-]+)?|rules|ignored|inbox)?(?:\?[!-~]*)?", re.ASCII
-)
+TABS = (Tab(0, "Overview", "/"), Tab(20, "Runs", "/runs"), Tab(30, "Ignored", "/ignored"))
+_PAGE_ADDRESS = re.compile(r"(?P<tab>/\w*)(?:\b/[\w.-]+)?(?:\?[!-~]*)?", re.ASCII)
 
 
 def routes() -> list[Route]:
@@ -54,7 +55,7 @@ def route(method: str, path: str, needed: Role | None, handler: Handler) -> Rout
                 await visit.admit(needed)
                 return await handler(visit)
         except HTTPException as error:
-            return _refusal(visit, path, error)
+            return await _refusal(visit, path, error)
 
     return Route(path, endpoint, methods=[method])
 
@@ -64,14 +65,15 @@ async def not_found(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     if "text/html" not in request.headers.get("accept", ""):
         return PlainTextResponse(error.detail, 404)
-    return _refusal(
+    return await _refusal(
         OperatorRequest(request), "", HTTPException(404, "There is no page at this address.")
     )
 
 
-def _refusal(visit: OperatorRequest, path: str, error: HTTPException) -> Response:
+async def _refusal(visit: OperatorRequest, path: str, error: HTTPException) -> Response:
     """The sign-in form stands at the address that was asked for, and leads back to it."""
     request, status = visit.request, error.status_code
+    values: Report
     if path == "/login":
         template, values = "login", {"next": visit.form.get("next", "/"), "problem": error.detail}
     elif status == 401:
@@ -79,17 +81,28 @@ def _refusal(visit: OperatorRequest, path: str, error: HTTPException) -> Respons
         wanted = path.format_map(request.path_params) + (f"?{query}" if query else "")
         template, values = "login", {"next": wanted, "problem": ""}
     else:
-        template, values = "error", {"problem": error.detail}
+        tabs = await visit.gateway.db.read(partial(_tabs, visit.gateway)) if visit.visitor else []
+        template, values = "error", {"problem": error.detail, "tabs": tabs}
     return render(visit, template, {"status": status, **values}, status, error.headers)
+
+
+def _tabs(gateway: Gateway, db: Session) -> list[Tab]:
+    extensions = gateway.plugins_of(PageExtension)
+    return sorted([*TABS, *(each.tab for each in extensions if each.tab and each.shows_tab(db))])
+
+
+def _is_our_page(gateway: Gateway, address: str) -> bool:
+    tabs = [*TABS, *(each.tab for each in gateway.plugins_of(PageExtension) if each.tab)]
+    found = _PAGE_ADDRESS.fullmatch(address)
+    return found is not None and found["tab"] in (tab.path for tab in tabs)
 
 
 async def show(
     visit: OperatorRequest, template: str, look: Callable[[Session], Report]
 ) -> Response:
     def page(db: Session) -> Response:
-        shared = {"seq": runs.latest_seq(db), "paused": flags.is_paused(db)}
-        shared["open_questions"] = questions.count_open(db)
-        shared["has_rooms"] = rooms.exist(db)
+        shared: Report = {"seq": runs.latest_seq(db), "paused": flags.is_paused(db)}
+        shared["tabs"] = _tabs(visit.gateway, db)
         # Here, because a long timeline would hold up the event loop.
         return render(visit, template, shared | {"page": visit.number("page", 1)} | look(db))
 
@@ -122,8 +135,10 @@ async def _run(visit: OperatorRequest) -> Response:
     def look(db: Session) -> Report:
         run = names.find_run(db, gateway, name)
         others = runs.listing(db, gateway, Page(size=GLIMPSE), run.thread_id)
-        asked = questions.listing(db, gateway, Page(), thread_id=run.thread_id)["questions"]
-        return {"run": runs.story(db, gateway, run, page), "others": others, "questions": asked}
+        values = {"run": runs.story(db, gateway, run, page), "others": others}
+        for extension in gateway.plugins_of(PageExtension):
+            values |= extension.run_report(db, run.thread_id)
+        return values
 
     return await show(visit, "run", look)
 
@@ -144,7 +159,7 @@ async def _sign_in(visit: OperatorRequest) -> Response:
         raise HTTPException(401, "That is neither the admin token nor the viewer token.")
     log.info("signed in", role=role, address=request.client and request.client.host)
     wanted = visit.form.get("next", "")
-    response = redirect(visit, wanted if _OUR_PAGE.fullmatch(wanted) else "/")
+    response = redirect(visit, wanted if _is_our_page(visit.gateway, wanted) else "/")
     _set_cookie(visit, response, visit.access.new_cookie(role), SESSION_SECONDS)
     return response
 

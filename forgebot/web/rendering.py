@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -15,24 +16,29 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from forgebot.gateway import Gateway
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import words
+from forgebot.web.extension import PageExtension
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _ASSETS = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
 _EDITION = hashlib.sha256(repr(sorted(_ASSETS.items())).encode()).hexdigest()[:12]
 
-_templates = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_templates.globals |= {"words": words, "edition": _EDITION}
-_templates.tests |= {
-    "web_address": lambda url: str(url).lower().startswith(("https://", "http://")),
-    "worth_showing": words.worth_showing,
-}
+
+@cache
+def _environment(*packages: str) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package) for package in packages]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals |= {"words": words, "edition": _EDITION}
+    environment.tests |= {
+        "web_address": lambda url: str(url).lower().startswith(("https://", "http://")),
+        "worth_showing": words.worth_showing,
+    }
+    return environment
 
 
 def prefix_of(gateway: Gateway) -> str:
@@ -62,15 +68,21 @@ def render(
         wanted = {**query, "page": None, **changes}
         return "?" + urlencode({name: value for name, value in wanted.items() if value})
 
-    html = _templates.get_template(f"{template}.html").render(
-        root=prefix_of(visit.gateway),
-        role=visitor and visitor.role,
-        csrf=visit.access.form_token(visitor) if visitor else "",
-        has_rules=bool(visit.gateway.settings.rules),
-        now=time.time(),
-        query=query,
-        with_query=with_query,
-        **values,
+    extensions = visit.gateway.plugins_of(PageExtension)
+    packages = [each.templates for each in extensions if each.templates]
+    html = (
+        _environment(__package__, *packages)
+        .get_template(f"{template}.html")
+        .render(
+            root=prefix_of(visit.gateway),
+            role=visitor and visitor.role,
+            csrf=visit.access.form_token(visitor) if visitor else "",
+            panels=lambda slot: [each.panels[slot] for each in extensions if slot in each.panels],
+            now=time.time(),
+            query=query,
+            with_query=with_query,
+            **values,
+        )
     )
     return HTMLResponse(html, status, headers)
 

@@ -10,9 +10,9 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.schema import CreateTable
 from sqlmodel import delete, select, update
 
+from forgebot.app.schema import METADATA
 from forgebot.store.database import KEPT_WAL_BYTES, Database, StoreUnavailable
 from forgebot.store.lookups import row_with
-from forgebot.store.schema import METADATA
 from forgebot.store.tables import FlagRow
 
 

@@ -4,7 +4,7 @@ import pytest
 from sqlmodel import select
 
 from forgebot.app.upkeep import history
-from forgebot.store.rule_tables import EventRow
+from forgebot.features.rules.tables import EventRow
 from forgebot.store.tables import IgnoredRow, InboundEventRow, MessageRow, PostRow, ThreadRow
 
 OLD, CUTOFF, NEW = 1, 2, 3
@@ -35,7 +35,8 @@ async def test_only_what_is_old_and_settled_goes_and_every_key_stays(open_databa
 
         await db.write(lambda tx: tx.add_all(rows()))
         planned = await db.read(lambda session: history.count(session, CUTOFF))
-        assert planned == history.Stale(deliveries=1, ignored_mentions=1, posts=1, events=1)
+        found = {kind: count for kind, count in planned.items() if count}
+        assert found == {"deliveries": 1, "ignored_mentions": 1, "posts": 1, "events": 1}
         assert await db.write(lambda tx: history.forget(tx, CUTOFF)) == planned
 
         assert await column(InboundEventRow.kind) == {"owed", "recent"}
@@ -43,6 +44,5 @@ async def test_only_what_is_old_and_settled_goes_and_every_key_stays(open_databa
         assert await column(IgnoredRow.key, IgnoredRow.reason) == {("stale", ""), ("recent", "no")}
         assert await column(EventRow.key, EventRow.subject) == {("stale", ""), ("recent", "s")}
         assert await column(MessageRow.key) == {"said"}
-        assert await db.read(lambda session: history.count(session, CUTOFF)) == history.Stale(
-            0, 0, 0
-        )
+        left = await db.read(lambda session: history.count(session, CUTOFF))
+        assert left == dict.fromkeys(planned, 0)

@@ -87,7 +87,7 @@ async def test_tidying_keeps_what_is_open_or_owed(open_office, receiver):
     kept, ended = await office.ask("One?"), await office.ask("Two?", channels=[])
     await office.call("POST", f"/v1/questions/{ended}/resolve")
     gone = await office.gateway.db.write(lambda tx: history.forget(tx, time.time() + 1))
-    assert (gone.questions, gone.notifications) == (1, 0)
+    assert (gone["questions"], gone["notifications"]) == (1, 0)
     assert (await office.question(kept))["state"] == "open"
 
 

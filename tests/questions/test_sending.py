@@ -8,7 +8,7 @@ from sqlmodel import select, update
 from forgebot.channels import courier
 from forgebot.ops.doctor.channels import check_channels
 from forgebot.services.notify import sending
-from forgebot.store.notification_tables import NotificationRow
+from forgebot.services.notify.tables import NotificationRow
 from tests.support.waiting import PATIENCE, eventually
 from tests.web import stage
 

@@ -1,7 +1,7 @@
 import asyncio
 import time
 
-from forgebot.store.room_tables import ClaimRow, RoomRow
+from forgebot.features.rooms.tables import ClaimRow, RoomRow
 
 
 async def holders(agent):

@@ -9,9 +9,9 @@ from sqlmodel import select
 
 from forgebot.app.upkeep import history
 from forgebot.features.rooms import mirror
+from forgebot.features.rooms.tables import RoomRow
 from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, Database
-from forgebot.store.room_tables import RoomRow
 from tests.support.waiting import eventually
 from tests.web import stage
 
@@ -156,7 +156,7 @@ async def test_everything_survives_a_restart_and_retention_takes_only_the_past(r
     assert len((await ann.get_room_state())["interrupts"]) == 2
 
     gone = await rig.gateway.db.write(lambda tx: history.forget(tx, time.time() + 1))
-    assert (gone.closed_rooms, gone.room_messages) == (1, before["latestSeq"] + 2)
+    assert (gone["closed_rooms"], gone["room_messages"]) == (1, before["latestSeq"] + 2)
     after = await ann.get_room_state()
     assert after["messages"] == []
     assert all(after[part] for part in ("claims", "tasks", "notes", "handoffs", "approvals"))

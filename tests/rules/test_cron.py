@@ -10,7 +10,7 @@ from forgebot.cli.rule_views import moment_in
 from forgebot.config import cron
 from forgebot.errors import ForgebotError
 from forgebot.features.rules import jobs, timetable
-from forgebot.store.rule_tables import JobRow, RuleRow
+from forgebot.features.rules.tables import JobRow, RuleRow
 
 NIGHTLY = """
 [[rules]]

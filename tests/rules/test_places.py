@@ -6,9 +6,9 @@ import pytest
 
 from forgebot.config.hosts import HostSettings
 from forgebot.features.rules import timetable
+from forgebot.features.rules.tables import JobRow
 from forgebot.store.database import Database
 from forgebot.store.host_tables import HostRow
-from forgebot.store.rule_tables import JobRow
 
 REPO = "home:alice/widgets"
 RULE = f"""

@@ -12,10 +12,10 @@ from forgebot.config.rules import Rule
 from forgebot.engine.shared import SharedEngine
 from forgebot.errors import ForgebotError, StoreUnavailable
 from forgebot.features.rules import timetable
+from forgebot.features.rules.tables import JobRow
 from forgebot.reports import usage
 from forgebot.store.database import Database, postgres_at
 from forgebot.store.presence import present
-from forgebot.store.rule_tables import JobRow
 from forgebot.store.tables import FlagRow
 from tests.support.postgres import PASSWORD
 from tests.support.thread_world import NOON

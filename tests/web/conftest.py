@@ -7,6 +7,7 @@ import httpx
 import pytest
 import uvicorn
 
+from forgebot.app import plugins
 from forgebot.gateway import Gateway
 from forgebot.web import app
 from tests.web import stage
@@ -52,6 +53,7 @@ async def serve(tmp_path, database_url):
             gateway = Gateway(stage.settings(tmp_path, database_url=database_url, **server))
             stack.push_async_callback(gateway.close)
             await gateway.open()
+            gateway.plugins = plugins.assemble(gateway)
             application = app.create(gateway)
             config = uvicorn.Config(application, lifespan="off", ws="none", log_config=None)
             port = stack.enter_context(socket.create_server(("127.0.0.1", 0)))

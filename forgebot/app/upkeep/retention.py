@@ -9,7 +9,7 @@ from forgebot.gateway import Gateway
 @dataclass(frozen=True)
 class Round:
     applied: bool
-    history: history.Stale
+    history: dict[str, int]
     workspaces: list[workspaces.Verdict]
     failures: dict[str, str]
     """By host."""

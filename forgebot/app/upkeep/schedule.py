@@ -1,7 +1,6 @@
 """When a running gateway does its upkeep."""
 
 import time
-from dataclasses import asdict
 
 import structlog
 
@@ -32,8 +31,8 @@ async def start(gateway: Gateway) -> None:
 
 async def _retain(gateway: Gateway) -> float:
     done = await retention.collect(gateway, time.time(), apply=True)
-    if any((counts := asdict(done.history)).values()):
-        log.info("history forgotten", **counts)
+    if any(done.history.values()):
+        log.info("history forgotten", **done.history)
     for verdict in done.workspaces:
         if verdict.kept_because:
             log.info("workspace kept", thread=verdict.thread, reason=verdict.kept_because)

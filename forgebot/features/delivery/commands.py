@@ -9,13 +9,13 @@ from forgebot.features.delivery import ledger, records, wording
 from forgebot.features.delivery.inputs import Dismissed, ReviewOnly, Stopped
 from forgebot.features.delivery.machine.landing import LABEL, REVIEW_ONLY_LABEL
 from forgebot.features.delivery.state import OWNER, Delivery
+from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.features.delivery.verdicts import Verdict
 from forgebot.gateway import Gateway
 from forgebot.intake.cleaning import clean
 from forgebot.model.inputs import Message
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
-from forgebot.store.delivery_tables import VerifiedDeliveryRow
 from forgebot.store.tables import MessageRow, ThreadRow
 
 HELP = {

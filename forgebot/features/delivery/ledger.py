@@ -10,6 +10,7 @@ from forgebot.features.delivery import records
 from forgebot.features.delivery.inputs import Input, Tick
 from forgebot.features.delivery.machine import Decision, decide
 from forgebot.features.delivery.state import OWNER, Delivery
+from forgebot.features.delivery.tables import EvidenceRow, StageTimeRow, VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.model.effects import Note, Say
 from forgebot.runs import inbox
@@ -19,7 +20,6 @@ from forgebot.services.questions import service
 from forgebot.services.questions.askers import Asker
 from forgebot.services.questions.choices import LONGEST_TEXT
 from forgebot.store.database import Transaction
-from forgebot.store.delivery_tables import EvidenceRow, StageTimeRow, VerifiedDeliveryRow
 from forgebot.store.tables import RepoRow, ThreadRow
 
 ENGINE_KIND = "deliver"

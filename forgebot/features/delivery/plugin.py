@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 from sqlmodel import Session, col, select
 from starlette.routing import BaseRoute
@@ -19,6 +20,7 @@ from forgebot.features.delivery import (
 )
 from forgebot.features.delivery.inputs import Answered, RunEnded, Stopped
 from forgebot.features.delivery.state import OWN_CHECKS, OWNER
+from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.features.delivery.verdicts import Verdict
 from forgebot.forges.model import Event, Repo, RepoEvent, StateChanged
 from forgebot.gateway import GatewayPlugin
@@ -29,13 +31,15 @@ from forgebot.model.run_options import RunOptions
 from forgebot.reports import Report
 from forgebot.runs import inbox
 from forgebot.services.questions.askers import QuestionListener
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
-from forgebot.store.delivery_tables import VerifiedDeliveryRow
-from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import MessageRow, RunRow, ThreadRow
+from forgebot.web.extension import PageExtension
 
 
-class Deliveries(GatewayPlugin, QuestionListener):
+class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
+    templates = __package__
+    panels: ClassVar = {"overview": "deliveries.html"}
     commands = commands.HELP
     protected_comments = (OWNER.removesuffix(":"),)
     own_checks = OWN_CHECKS

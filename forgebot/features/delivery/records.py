@@ -12,13 +12,13 @@ from forgebot.access.gate import known_bot
 from forgebot.features.delivery.inputs import Facts
 from forgebot.features.delivery.policy import Policy
 from forgebot.features.delivery.state import OWNER, Delivery, Verification
+from forgebot.features.delivery.tables import EvidenceRow, StageTimeRow, VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.reports import usage, words
 from forgebot.runs import inbox
 from forgebot.services.questions import service
-from forgebot.store.delivery_tables import EvidenceRow, StageTimeRow, VerifiedDeliveryRow
+from forgebot.services.questions.tables import FollowUpRow
 from forgebot.store.lookups import row_with, rows_with
-from forgebot.store.question_tables import FollowUpRow
 from forgebot.store.tables import AttemptRow, MessageRow, RunRow, ThreadRow
 
 TIMES_REMEMBERED = 300

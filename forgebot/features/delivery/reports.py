@@ -10,10 +10,10 @@ from starlette.routing import Route
 from forgebot.errors import NotFound
 from forgebot.features.delivery import progress, records
 from forgebot.features.delivery.state import Verification
+from forgebot.features.delivery.tables import EvidenceRow, VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report, names
-from forgebot.store.delivery_tables import EvidenceRow, VerifiedDeliveryRow
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import ThreadRow
 from forgebot.web import api

@@ -6,13 +6,13 @@ from forgebot.features.delivery import ledger, plans, records, wording
 from forgebot.features.delivery.inputs import Rejected
 from forgebot.features.delivery.machine.step import OPTIONS, REJECT
 from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES
+from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.model.inputs import Message
 from forgebot.model.wording import code
 from forgebot.runs import inbox
 from forgebot.services.questions import choices, replies, service
 from forgebot.store.database import Transaction
-from forgebot.store.delivery_tables import VerifiedDeliveryRow
 from forgebot.store.tables import MessageRow, ThreadRow
 
 # With no digit it may be a word, such as "facade".

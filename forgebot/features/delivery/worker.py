@@ -11,9 +11,9 @@ from forgebot.features.delivery.errands import ForgeActions
 from forgebot.features.delivery.inputs import Found, Input, News, Sent, Tick, Trouble
 from forgebot.features.delivery.machine import Decision
 from forgebot.features.delivery.state import RUN_STAGES, Delivery
+from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.runs.posting import SLOW_FORGE_SECONDS
-from forgebot.store.delivery_tables import VerifiedDeliveryRow
 from forgebot.store.tables import ThreadRow
 
 

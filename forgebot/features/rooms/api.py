@@ -15,12 +15,12 @@ from forgebot.errors import Conflict, ForgeError, NotFound
 from forgebot.features.rooms import oversight, snapshot, views
 from forgebot.features.rooms.results import Json, brief
 from forgebot.features.rooms.room import Room, RoomReader
+from forgebot.features.rooms.tables import MemberRow, RoomMessageRow, RoomRow
 from forgebot.gateway import Gateway
 from forgebot.http.bodies import MIB, read_json
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Page
 from forgebot.store.database import Transaction
-from forgebot.store.room_tables import MemberRow, RoomMessageRow, RoomRow
 from forgebot.store.tables import RepoRow
 from forgebot.web import actions, api
 

@@ -10,11 +10,11 @@ from forgebot.features.rooms import globs, steering
 from forgebot.features.rooms.arguments import LONGEST_TEXT, RequestApproval
 from forgebot.features.rooms.results import Json, Result, RoomError, brief, listed
 from forgebot.features.rooms.room import Room, RoomReader, new_id
+from forgebot.features.rooms.tables import ApprovalRow, MemberRow
 from forgebot.runs import inbox
 from forgebot.services.questions import service
 from forgebot.services.questions.askers import Asker
-from forgebot.store.question_tables import QuestionRow
-from forgebot.store.room_tables import ApprovalRow, MemberRow
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.tables import RunRow
 
 ASKER_PREFIX = "room:"

@@ -10,8 +10,8 @@ from starlette.responses import Response
 from forgebot.features.rooms.arguments import Attachment
 from forgebot.features.rooms.results import Json, Result, RoomError
 from forgebot.features.rooms.room import Room, new_id
+from forgebot.features.rooms.tables import AttachmentRow, MemberRow
 from forgebot.http.bodies import MIB
-from forgebot.store.room_tables import AttachmentRow, MemberRow
 
 LARGEST, MOST_BYTES_IN_A_ROOM, MOST_IN_A_ROOM = 5 * MIB, 250 * MIB, 5000
 URI = "bothread://room/attachments/"

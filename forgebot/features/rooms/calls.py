@@ -18,12 +18,12 @@ from forgebot.features.rooms.arguments import (
 )
 from forgebot.features.rooms.results import Json, Result, RoomError
 from forgebot.features.rooms.room import Room, topic
+from forgebot.features.rooms.tables import ApprovalRow, MemberRow
 from forgebot.features.rooms.tools import Tool
 from forgebot.gateway import Gateway
 from forgebot.runs import inbox
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.lookups import row_with
-from forgebot.store.room_tables import ApprovalRow, MemberRow
 from forgebot.store.tables import RunRow, ThreadRow
 
 

@@ -14,7 +14,7 @@ from forgebot.features.rooms.arguments import (
 )
 from forgebot.features.rooms.results import Json, Result, RoomError, brief, listed
 from forgebot.features.rooms.room import Room, RoomReader, new_id
-from forgebot.store.room_tables import ClaimRow, HandoffRow, MemberRow
+from forgebot.features.rooms.tables import ClaimRow, HandoffRow, MemberRow
 
 MOST_OF_A_MEMBER, MOST_IN_A_ROOM, MOST_HANDOFFS = 256, 2000, 32
 MOST_CONFLICTS_SHOWN = 64

@@ -18,13 +18,12 @@ from forgebot.features.rooms import attachments, guide, keys, pushes, tools
 from forgebot.features.rooms.arguments import Arguments
 from forgebot.features.rooms.calls import Calls, Visitor
 from forgebot.features.rooms.results import Json, RoomError
-from forgebot.features.rooms.room import Room, RoomReader
+from forgebot.features.rooms.room import Room, RoomReader, any_exist
+from forgebot.features.rooms.tables import AttachmentRow, RoomRow
 from forgebot.gateway import Gateway
 from forgebot.http.bodies import MIB, Budget, read_body, read_json
 from forgebot.proxy.auth import calling_agent
-from forgebot.reports import rooms
 from forgebot.store.database import Transaction
-from forgebot.store.room_tables import AttachmentRow, RoomRow
 
 if TYPE_CHECKING:
     from forgebot.features.rooms.mcp_server import McpServer
@@ -113,7 +112,7 @@ class MemberRoutes:
         if self._server is None:
             settings = self._gateway.settings
             is_wanted = any(table.room for table in (settings.runs, *settings.repos.values()))
-            if not (is_wanted or await self._gateway.db.read(rooms.exist)):
+            if not (is_wanted or await self._gateway.db.read(any_exist)):
                 raise HTTPException(404, "There is no room. `forgebot room create NAME` makes one.")
             # The import takes a second, in which webhooks must still be answered.
             module = await asyncio.to_thread(importlib.import_module, f"{__package__}.mcp_server")

@@ -8,8 +8,8 @@ from typing import Literal
 from sqlmodel import Session
 
 from forgebot.features.rooms.results import RoomError
+from forgebot.features.rooms.tables import RoomSecretRow
 from forgebot.store.lookups import row_with
-from forgebot.store.room_tables import RoomSecretRow
 
 Kind = Literal["room", "member"]
 

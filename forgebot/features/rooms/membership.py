@@ -13,12 +13,12 @@ from forgebot.features.rooms import approvals, claims, tasks, views
 from forgebot.features.rooms.arguments import JoinSession, LeaveSession
 from forgebot.features.rooms.results import Result, RoomError, listed
 from forgebot.features.rooms.room import EVERYONE, OVERSEER, SYSTEM, Room, of_repo
+from forgebot.features.rooms.tables import ClaimRow, HandoffRow, MemberRow, RoomRow
 from forgebot.gateway import Gateway
 from forgebot.model.state import Run
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
-from forgebot.store.room_tables import ClaimRow, HandoffRow, MemberRow, RoomRow
 from forgebot.store.tables import AliasRow, RepoRow, ThreadRow
 
 MOST_MEMBERS = 200

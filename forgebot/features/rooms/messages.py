@@ -10,7 +10,7 @@ from forgebot.features.rooms import attachments, steering, views
 from forgebot.features.rooms.arguments import EditMessage, ReadMessages, RetractMessage, SendMessage
 from forgebot.features.rooms.results import Json, Result, RoomError, brief, listed
 from forgebot.features.rooms.room import EVERYONE, OVERSEER, Room, RoomReader
-from forgebot.store.room_tables import MemberRow, RoomMessageRow
+from forgebot.features.rooms.tables import MemberRow, RoomMessageRow
 
 RETRACTED = "[message retracted]"
 MOST_INTERRUPTS = 10

@@ -6,7 +6,7 @@ from forgebot.features.rooms.arguments import RecordNote, ResolveNote
 from forgebot.features.rooms.messages import body
 from forgebot.features.rooms.results import Json, Result, RoomError, brief
 from forgebot.features.rooms.room import Room, RoomReader, new_id
-from forgebot.store.room_tables import MemberRow, NoteRow
+from forgebot.features.rooms.tables import MemberRow, NoteRow
 
 MOST_OPEN = 500
 

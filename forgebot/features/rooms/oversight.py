@@ -13,11 +13,11 @@ from forgebot.features.rooms import approvals, claims, keys, membership, message
 from forgebot.features.rooms.arguments import LONGEST_TEXT
 from forgebot.features.rooms.results import Json, brief
 from forgebot.features.rooms.room import OVERSEER, Room, RoomReader, of_repo
+from forgebot.features.rooms.tables import ClaimRow, HandoffRow, MemberRow, RoomRow, RoomSecretRow
 from forgebot.gateway import Gateway
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
-from forgebot.store.room_tables import ClaimRow, HandoffRow, MemberRow, RoomRow, RoomSecretRow
 from forgebot.store.tables import RepoRow
 
 ACTIONS: tuple[str, ...] = get_args(Action)

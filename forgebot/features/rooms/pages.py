@@ -13,12 +13,12 @@ from starlette.routing import Route
 from forgebot.errors import NotFound
 from forgebot.features.rooms import api, attachments, notes, oversight
 from forgebot.features.rooms.room import Room, RoomReader, topic
+from forgebot.features.rooms.tables import ApprovalRow, AttachmentRow
 from forgebot.http.operator_request import OperatorRequest
-from forgebot.reports import Report, questions
-from forgebot.services.questions import service
+from forgebot.reports import Report
+from forgebot.services.questions import reports, service
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.lookups import row_with
-from forgebot.store.room_tables import ApprovalRow, AttachmentRow
 from forgebot.web import pages, stream
 from forgebot.web.rendering import redirect
 
@@ -60,7 +60,7 @@ async def _room(visit: OperatorRequest) -> Response:
         shown = api.report(scene, visit)
         asked = [service.find(db, each["question"]) for each in shown["approvals"]]
         return shown | {
-            "questions": [questions.one(db, gateway, question) for question in asked],
+            "questions": [reports.one(db, gateway, question) for question in asked],
             "resolved": notes.listing(scene, resolved=True, most=RESOLVED_NOTES),
             "actions": oversight.ACTIONS,
             "fixed": scene.policy.room_approvals,

@@ -11,7 +11,8 @@ from starlette.routing import BaseRoute
 from forgebot.errors import GONE, ForgeError
 from forgebot.features.rooms import api, approvals, claims, guide, membership, mirror, pages, pushes
 from forgebot.features.rooms.doors import MemberRoutes
-from forgebot.features.rooms.room import Room, RoomReader, of_repo
+from forgebot.features.rooms.room import Room, RoomReader, any_exist, of_repo
+from forgebot.features.rooms.tables import MemberRow, RoomMessageRow, RoomRow
 from forgebot.forges.model import Event, StateChanged
 from forgebot.gateway import GatewayPlugin
 from forgebot.model import effects as fx
@@ -20,16 +21,19 @@ from forgebot.model.run_options import RunOptions
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 from forgebot.runs import inbox
 from forgebot.services.questions.askers import QuestionListener
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with, rows_with
-from forgebot.store.question_tables import QuestionRow
-from forgebot.store.room_tables import MemberRow, RoomMessageRow, RoomRow
 from forgebot.store.tables import ThreadRow
+from forgebot.web.extension import PageExtension, Tab
 
 MIRROR_SWEEP_SECONDS = 3600
 
 
-class Rooms(GatewayPlugin, PushChecker, QuestionListener):
+class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
+    templates = __package__
+    tab = Tab(50, "Rooms", "/rooms")
+
     @cached_property
     def _doors(self) -> MemberRoutes:
         return MemberRoutes(self.gateway)
@@ -65,6 +69,9 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener):
         if row.status == "closed":
             await asyncio.to_thread(mirror.remove, self.gateway.settings.server.data_dir, room_id)
         return row.due_at
+
+    def shows_tab(self, db: Session) -> bool:
+        return any_exist(db)
 
     def routes(self) -> Sequence[BaseRoute]:
         return [*self._doors.public(), *api.routes(), *pages.routes()]

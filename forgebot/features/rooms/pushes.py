@@ -12,9 +12,9 @@ from forgebot.features.rooms import approvals, globs, keys, membership, mirror
 from forgebot.features.rooms.calls import member_for_run
 from forgebot.features.rooms.results import listed
 from forgebot.features.rooms.room import Room, RoomReader, of_repo
+from forgebot.features.rooms.tables import MemberRow
 from forgebot.proxy.incoming_push import IncomingPush
 from forgebot.store.database import Transaction
-from forgebot.store.room_tables import MemberRow
 
 MOST_STEPS = 20_000_000
 _PAUSED = "the room is paused. Call its wait_for_update, and push when it is resumed"

@@ -11,12 +11,12 @@ from sqlmodel import Session, select
 from forgebot.config.settings import Policy
 from forgebot.features.rooms import steering
 from forgebot.features.rooms.results import RoomError, brief
+from forgebot.features.rooms.tables import ClaimRow, MemberRow, RoomMessageRow, RoomRow
 from forgebot.gateway import Gateway
 from forgebot.intake.cleaning import visible
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with, rows_with
-from forgebot.store.room_tables import ClaimRow, MemberRow, RoomMessageRow, RoomRow
 
 T = TypeVar("T")
 SYSTEM, OVERSEER, EVERYONE = "room", "overseer", "all"
@@ -24,6 +24,10 @@ SYSTEM, OVERSEER, EVERYONE = "room", "overseer", "all"
 
 def topic(room_id: str) -> str:
     return f"room:{room_id}"
+
+
+def any_exist(db: Session) -> bool:
+    return db.exec(select(RoomRow.id).limit(1)).first() is not None
 
 
 def of_repo(db: Session, forge: str, repo_id: str) -> RoomRow | None:

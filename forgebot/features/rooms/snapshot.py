@@ -8,7 +8,7 @@ from forgebot.features.rooms import approvals, claims, messages, notes, tasks, v
 from forgebot.features.rooms.arguments import Arguments, GetRoomState
 from forgebot.features.rooms.results import Json, Result, brief, listed
 from forgebot.features.rooms.room import Room, RoomReader
-from forgebot.store.room_tables import ApprovalRow, MemberRow, RoomMessageRow, RoomRow
+from forgebot.features.rooms.tables import ApprovalRow, MemberRow, RoomMessageRow, RoomRow
 
 MESSAGES = 15
 MOST_SHOWN = 50

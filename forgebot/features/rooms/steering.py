@@ -2,12 +2,12 @@
 
 from sqlmodel import Session
 
+from forgebot.features.rooms.tables import MemberRow, RoomMessageRow
 from forgebot.model.inputs import CaughtUp
 from forgebot.model.run_options import RunOptions
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
-from forgebot.store.room_tables import MemberRow, RoomMessageRow
 from forgebot.store.tables import MessageRow, RunRow
 
 AUTHOR = "the room"

@@ -10,7 +10,7 @@ from forgebot.features.rooms.arguments import ClaimNextTask, CreateTask, UpdateT
 from forgebot.features.rooms.messages import body
 from forgebot.features.rooms.results import Json, Result, RoomError, brief
 from forgebot.features.rooms.room import Room, RoomReader, new_id
-from forgebot.store.room_tables import MemberRow, TaskRow
+from forgebot.features.rooms.tables import MemberRow, TaskRow
 
 MOST_UNFINISHED, FINISHED_SHOWN = 500, 10
 UNFINISHED = ("open", "in_progress")

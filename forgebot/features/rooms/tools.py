@@ -21,7 +21,7 @@ from forgebot.features.rooms import (
 from forgebot.features.rooms import arguments as a
 from forgebot.features.rooms.results import Json, Result, RoomError, brief
 from forgebot.features.rooms.room import Room
-from forgebot.store.room_tables import MemberRow
+from forgebot.features.rooms.tables import MemberRow
 
 MOST_CHANGES_A_MINUTE = 600
 Kind = Literal[

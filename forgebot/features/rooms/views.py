@@ -9,7 +9,7 @@ from sqlmodel import col, select
 
 from forgebot.features.rooms.results import Json, brief
 from forgebot.features.rooms.room import RoomReader
-from forgebot.store.room_tables import ClaimRow, MemberRow, RoomMessageRow
+from forgebot.features.rooms.tables import ClaimRow, MemberRow, RoomMessageRow
 
 QUIET_SECONDS = 600
 WATCHING_SECONDS = 20

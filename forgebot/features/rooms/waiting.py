@@ -12,9 +12,9 @@ from forgebot.features.rooms import messages, views
 from forgebot.features.rooms.arguments import LONGEST_WAIT_MS, WaitForUpdate
 from forgebot.features.rooms.results import Result
 from forgebot.features.rooms.room import Room, RoomReader
+from forgebot.features.rooms.tables import MemberRow, RoomRow
 from forgebot.gateway import Gateway
 from forgebot.store.database import StoreUnavailable, Transaction
-from forgebot.store.room_tables import MemberRow, RoomRow
 
 PAGE = 40
 

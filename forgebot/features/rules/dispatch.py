@@ -8,9 +8,9 @@ from forgebot.config.rules import Rule
 from forgebot.config.settings import Settings
 from forgebot.features.rules import timetable
 from forgebot.features.rules.matching import group_limit
+from forgebot.features.rules.tables import JobRow
 from forgebot.store.database import Transaction
 from forgebot.store.host_tables import HostRow
-from forgebot.store.rule_tables import JobRow
 
 
 def has_room(

@@ -13,8 +13,8 @@ from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
 from forgebot.features.rules import matching
 from forgebot.features.rules.events import Event
+from forgebot.features.rules.tables import EventRow, JobRow
 from forgebot.store.database import Transaction
-from forgebot.store.rule_tables import EventRow, JobRow
 
 log = structlog.get_logger()
 

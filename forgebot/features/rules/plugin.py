@@ -19,19 +19,23 @@ from forgebot.features.rules import (
     timetable,
 )
 from forgebot.features.rules.routes import routes
+from forgebot.features.rules.tables import JobRow, RuleRow
 from forgebot.forges.model import Event, Repo, RepoEvent
 from forgebot.gateway import GatewayPlugin
 from forgebot.model.effects import Effect
 from forgebot.reports import Report
 from forgebot.store.database import Transaction
-from forgebot.store.rule_tables import JobRow, RuleRow
 from forgebot.store.tables import ForgeRow, RepoRow, ThreadRow
+from forgebot.web.extension import PageExtension, Tab
 
 # A forge's clock is known to the second, and its stamps are cut to one.
 CLOCK_DOUBT_SECONDS = 2
 
 
-class Rules(GatewayPlugin):
+class Rules(GatewayPlugin, PageExtension):
+    templates = __package__
+    tab = Tab(40, "Rules", "/rules")
+
     def start(self) -> None:
         gateway, engine = self.gateway, self.gateway.engine
         # By each gateway's own rules, which it has just read. An event's key makes it count once.
@@ -64,6 +68,9 @@ class Rules(GatewayPlugin):
             yield f"rule_job:{job_id}", 0
         if db.exec(select(JobRow.id).where(JobRow.state == "waiting").limit(1)).first():
             yield jobs.DISPATCH, 0
+
+    def shows_tab(self, db: Session) -> bool:
+        return bool(self.gateway.settings.rules)
 
     def routes(self) -> Sequence[BaseRoute]:
         return routes()

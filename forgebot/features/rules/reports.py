@@ -9,9 +9,9 @@ from sqlmodel import Session, col, func, select
 from forgebot.config.settings import Settings
 from forgebot.features.rules import timetable
 from forgebot.features.rules.explaining import explain
+from forgebot.features.rules.tables import EventRow, JobRow, RuleRow
 from forgebot.gateway import Gateway
 from forgebot.reports import Page, Report
-from forgebot.store.rule_tables import EventRow, JobRow, RuleRow
 from forgebot.store.tables import RunRow
 
 PROBLEMS_SHOWN = 10

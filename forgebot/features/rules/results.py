@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from sqlmodel import col, delete, select
 
 from forgebot.features.rules import events, jobs, matching, work
+from forgebot.features.rules.tables import JobRow, RuleRow
 from forgebot.gateway import Gateway
 from forgebot.model import effects as fx
 from forgebot.runs import inbox
 from forgebot.runs.thread_output import add_history
 from forgebot.services.notify import outbox
 from forgebot.store.database import Transaction
-from forgebot.store.rule_tables import JobRow, RuleRow
 from forgebot.store.tables import ThreadRow
 
 DAY = 86_400

@@ -15,11 +15,11 @@ from forgebot.config.settings import Settings
 from forgebot.errors import Conflict, NotFound
 from forgebot.features.rules import jobs, matching, receiving, reports, timetable
 from forgebot.features.rules.events import BadEvent, Event, from_json
+from forgebot.features.rules.tables import JobRow, RuleRow
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report, names
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
-from forgebot.store.rule_tables import JobRow, RuleRow
 from forgebot.web import actions, api, pages
 from forgebot.web.rendering import redirect
 

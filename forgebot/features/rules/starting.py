@@ -13,6 +13,7 @@ from forgebot.config.rules import Rule
 from forgebot.errors import GONE, ConfigError, ForgebotError, ForgeError, ForgeUnavailable
 from forgebot.features.rules import jobs, work
 from forgebot.features.rules.events import Event
+from forgebot.features.rules.tables import JobRow
 from forgebot.forges.model import Place, Repo, Subject
 from forgebot.gateway import Gateway
 from forgebot.model.run_options import ResumePoint, RunOptions
@@ -21,7 +22,6 @@ from forgebot.retry import backoff
 from forgebot.runs import inbox
 from forgebot.services.notify import outbox
 from forgebot.store.database import StoreUnavailable, Transaction
-from forgebot.store.rule_tables import JobRow
 from forgebot.store.tables import RepoRow, RunRow, ThreadRow
 
 log = structlog.get_logger()

@@ -7,8 +7,8 @@ from forgebot.config.rules import Rule
 from forgebot.config.settings import Settings
 from forgebot.features.rules import jobs
 from forgebot.features.rules.events import Event
+from forgebot.features.rules.tables import RuleRow
 from forgebot.store.database import Transaction
-from forgebot.store.rule_tables import RuleRow
 
 
 def rows(db: Session) -> dict[str, RuleRow]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlmodel import Session, col, func, select
 
-from forgebot.store.notification_tables import NotificationRow
+from forgebot.services.notify.tables import NotificationRow
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from sqlmodel import select
 
 from forgebot.gateway import Gateway
+from forgebot.services.notify.tables import NotificationRow
 from forgebot.store.database import Transaction
-from forgebot.store.notification_tables import NotificationRow
 
 LONGEST_TITLE, LONGEST_TEXT = 400, 20_000
 

@@ -14,17 +14,18 @@ from forgebot.model import effects as fx
 from forgebot.runs import inbox
 from forgebot.services.notify import api, channel_health, outages, outbox, wording
 from forgebot.services.notify.sending import Sender
+from forgebot.services.notify.tables import NotificationRow
 from forgebot.services.questions import service
 from forgebot.services.questions.askers import QuestionListener
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
-from forgebot.store.notification_tables import NotificationRow
-from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import ThreadRow
+from forgebot.web.extension import PageExtension
 
 DAY = 86_400
 
 
-class Notifications(GatewayPlugin, QuestionListener):
+class Notifications(GatewayPlugin, QuestionListener, PageExtension):
     def start(self) -> None:
         self.gateway.engine.handle("channel", Sender(self.gateway).flush)
 
@@ -32,6 +33,10 @@ class Notifications(GatewayPlugin, QuestionListener):
         owed = select(NotificationRow.channel, func.min(NotificationRow.due_at))
         owed = owed.where(col(NotificationRow.due_at) <= until).group_by(NotificationRow.channel)
         return [(f"channel:{channel}", at or 0) for channel, at in db.exec(owed)]
+
+    def gauges(self, db: Session) -> Iterable[tuple[str, str, float]]:
+        unsent = db.exec(select(func.count()).where(col(NotificationRow.due_at) >= 0)).one()
+        yield "notifications_owed", "Notifications that are not sent yet", unsent
 
     def routes(self) -> Sequence[BaseRoute]:
         return api.routes()

@@ -9,9 +9,9 @@ from sqlmodel import Session, col, func, select, update
 from forgebot.errors import ForgebotError
 from forgebot.gateway import Gateway
 from forgebot.retry import backoff
+from forgebot.services.notify.tables import NotificationRow
 from forgebot.services.questions import links
-from forgebot.store.notification_tables import NotificationRow
-from forgebot.store.question_tables import QuestionRow
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.tables import ThreadRow
 
 if TYPE_CHECKING:

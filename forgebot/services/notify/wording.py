@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from forgebot.model import effects as fx
 from forgebot.model.wording import ENDINGS, moment, paragraphs
-from forgebot.store.question_tables import QuestionRow
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.tables import CooldownRow, ThreadRow
 
 LONGEST_DETAIL = 1000

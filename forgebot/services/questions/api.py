@@ -14,8 +14,8 @@ from forgebot.errors import Refusal
 from forgebot.gateway import Gateway
 from forgebot.http.bodies import MIB, read_json
 from forgebot.http.operator_request import OperatorRequest
-from forgebot.reports import Report, names, questions
-from forgebot.services.questions import service
+from forgebot.reports import Report, names
+from forgebot.services.questions import reports, service
 from forgebot.services.questions.askers import SCRIPT
 from forgebot.store.database import Transaction
 from forgebot.web import actions, api
@@ -46,11 +46,11 @@ def routes() -> list[Route]:
 
 async def _list(visit: OperatorRequest) -> Response:
     gateway, page, name = visit.gateway, visit.page(api.PAGE), visit.text("thread")
-    state = visit.choice("state", questions.STATES) or "open"
+    state = visit.choice("state", reports.STATES) or "open"
 
     def look(db: Session) -> Report:
         thread_id = names.find_thread(db, gateway, name).id if name else None
-        return questions.listing(db, gateway, page, state, thread_id)
+        return reports.listing(db, gateway, page, state, thread_id)
 
     return JSONResponse(await gateway.db.read(look))
 
@@ -60,7 +60,7 @@ async def _one(visit: OperatorRequest) -> Response:
     seconds = visit.number("wait", 0, least=0, most=LONGEST_WAIT_SECONDS)
 
     def look(db: Session) -> Report:
-        return questions.one(db, gateway, service.find(db, name))
+        return reports.one(db, gateway, service.find(db, name))
 
     with gateway.db.listen("questions") as changed:
         question = await gateway.db.read(look)
@@ -88,7 +88,7 @@ async def _ask(visit: OperatorRequest) -> Response:
             takes_any_text=False,
             channels=channels,
         )
-        return questions.one(tx, gateway, question), is_new
+        return reports.one(tx, gateway, question), is_new
 
     try:
         question, is_new = await gateway.db.write(store)
@@ -103,7 +103,7 @@ async def _answer(visit: OperatorRequest) -> Response:
 
     def store(tx: Transaction) -> Report:
         question = service.choose(gateway, tx, name, str(given.choice), given.text, person)
-        return questions.one(tx, gateway, question)
+        return reports.one(tx, gateway, question)
 
     return JSONResponse(await gateway.db.write(store))
 
@@ -113,7 +113,7 @@ async def _resolve(visit: OperatorRequest) -> Response:
     reason = visit.text("reason")
 
     def store(tx: Transaction) -> Report:
-        return questions.one(tx, gateway, service.close(gateway, tx, name, reason, person))
+        return reports.one(tx, gateway, service.close(gateway, tx, name, reason, person))
 
     return JSONResponse(await gateway.db.write(store))
 

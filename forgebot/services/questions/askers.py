@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
-from forgebot.store.question_tables import QuestionRow
 
 
 @dataclass(frozen=True)

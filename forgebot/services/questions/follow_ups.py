@@ -22,8 +22,8 @@ from forgebot.proxy.auth import calling_agent, live_session
 from forgebot.runs import inbox
 from forgebot.runs.thread_output import add_history
 from forgebot.services.questions.choices import LONGEST_TEXT
+from forgebot.services.questions.tables import FollowUpRow
 from forgebot.store.database import Transaction
-from forgebot.store.question_tables import FollowUpRow
 from forgebot.store.tables import ThreadRow
 
 MOST_IN_A_THREAD = 10

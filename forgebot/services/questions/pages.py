@@ -9,8 +9,8 @@ from starlette.routing import Route
 
 from forgebot.errors import Conflict, NotFound
 from forgebot.http.operator_request import OperatorRequest
-from forgebot.reports import Report, questions
-from forgebot.services.questions import links, service
+from forgebot.reports import Report
+from forgebot.services.questions import links, reports, service
 from forgebot.store.database import Transaction
 from forgebot.web import actions, pages
 from forgebot.web.rendering import redirect, render
@@ -30,11 +30,15 @@ def routes() -> list[Route]:
 
 
 async def _inbox(visit: OperatorRequest) -> Response:
-    page, state = visit.page(SHOWN), visit.choice("state", questions.STATES) or "open"
+    page, state = visit.page(SHOWN), visit.choice("state", reports.STATES) or "open"
     return await pages.show(
         visit,
         "inbox",
-        lambda db: {"state": state, **questions.listing(db, visit.gateway, page, state)},
+        lambda db: {
+            "state": state,
+            "open_questions": reports.count_open(db),
+            **reports.listing(db, visit.gateway, page, state),
+        },
     )
 
 
@@ -76,7 +80,7 @@ async def _linked(visit: OperatorRequest) -> Response:
         return page(410, problem=f"This link has expired. {advice}")
 
     def look(db: Session) -> Report:
-        return questions.one(db, gateway, service.find(db, held.question_id))
+        return reports.one(db, gateway, service.find(db, held.question_id))
 
     def store(tx: Transaction) -> Report:
         service.choose(gateway, tx, held.question_id, *_given(visit), f"link:{held.channel}")

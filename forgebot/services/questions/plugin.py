@@ -1,6 +1,7 @@
 """Questions in a thread: an agent's `ask`, a person's reply, and the run that goes on."""
 
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from msgspec import Struct
 from sqlmodel import Session
@@ -15,12 +16,14 @@ from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.proxy.auth import calling_agent, live_session
+from forgebot.reports import Page, Report
 from forgebot.runs import inbox
-from forgebot.services.questions import api, choices, pages, replies, service, wording
+from forgebot.services.questions import api, choices, pages, replies, reports, service, wording
 from forgebot.services.questions.askers import AGENT, QuestionListener
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
-from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import MessageRow, RunRow, ThreadRow
+from forgebot.web.extension import PageExtension, Tab
 
 _HOW_TO_ASK = (
     'If you need a decision, run `forgebot-agent ask "QUESTION" --option A --option B` and end '
@@ -33,8 +36,23 @@ class _Asked(Struct):
     options: list[str] = []
 
 
-class Questions(GatewayPlugin, QuestionListener):
+class Questions(GatewayPlugin, QuestionListener, PageExtension):
+    templates = __package__
+    tab = Tab(10, "Inbox", "/inbox")
+    panels: ClassVar = {"notices": "questions_notice.html", "run": "run_questions.html"}
+
     protected_comments = ("question",)
+
+    def report(self, db: Session) -> Report:
+        return {"open_questions": reports.count_open(db)}
+
+    def run_report(self, db: Session, thread_id: str) -> Report:
+        return {
+            "questions": reports.listing(db, self.gateway, Page(), thread_id=thread_id)["questions"]
+        }
+
+    def gauges(self, db: Session) -> Iterable[tuple[str, str, float]]:
+        yield "open_questions", "Questions that wait for a person", reports.count_open(db)
 
     def routes(self) -> Sequence[BaseRoute]:
         return [*api.routes(), *pages.routes()]

@@ -16,8 +16,8 @@ from forgebot.runs import inbox
 from forgebot.runs.thread_output import add_history, post_comment
 from forgebot.services.questions import choices, wording
 from forgebot.services.questions.askers import Asker, QuestionListener
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
-from forgebot.store.question_tables import QuestionRow
 from forgebot.store.tables import PostRow, ThreadRow
 
 MOST_OPEN_IN_A_THREAD = 20

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from forgebot.model.wording import code
-from forgebot.store.question_tables import QuestionRow
+from forgebot.services.questions.tables import QuestionRow
 
 LONGEST_SHOWN_ANSWER = 200
 

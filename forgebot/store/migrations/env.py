@@ -1,10 +1,10 @@
 from alembic import context
 
-from forgebot.store.schema import METADATA
+from forgebot.store.columns import Row
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=METADATA,
+    target_metadata=Row.metadata,
     render_as_batch=True,
     transactional_ddl=True,
 )

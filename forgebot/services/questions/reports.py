@@ -5,7 +5,7 @@ from sqlmodel import Session, col, func, select
 
 from forgebot.gateway import Gateway
 from forgebot.reports import Page, Report
-from forgebot.store.question_tables import QuestionRow
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.tables import ThreadRow
 
 STATES = ("open", "answered", "closed")

@@ -1,0 +1,40 @@
+"""The hooks by which a plugin adds to the status page and to `/metrics`."""
+
+from collections.abc import Iterable, Mapping
+from typing import ClassVar, Literal, NamedTuple
+
+from sqlmodel import Session
+
+from forgebot.reports import Report
+
+Slot = Literal["notices", "overview", "run"]
+
+
+class Tab(NamedTuple):
+    """A link in the page's navigation. Lower ranks come first."""
+
+    rank: int
+    label: str
+    path: str
+
+
+class PageExtension:
+    """Mix this into a plugin that has pages, panels or gauges. Every hook is optional."""
+
+    templates: ClassVar[str | None] = None
+    """The package whose `templates` folder holds this plugin's templates."""
+    tab: ClassVar[Tab | None] = None
+    panels: ClassVar[Mapping[Slot, str]] = {}
+    """Templates to include in the core's pages. On the overview they see the plugin's `report`."""
+
+    def shows_tab(self, db: Session) -> bool:
+        """Say whether the tab is offered now. A feature that nobody uses can hide it."""
+        return True
+
+    def run_report(self, db: Session, thread_id: str) -> Report:
+        """Return the values that this plugin's panel needs on the page of a thread's run."""
+        return {}
+
+    def gauges(self, db: Session) -> Iterable[tuple[str, str, float]]:
+        """List more gauges for `/metrics`, each as its name, meaning and value."""
+        return ()
