@@ -81,7 +81,7 @@ class Plugin:
         """After a change to it, call `inbox.mark_due`."""
         return None
 
-    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
+    def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
         """More lines for the note that tells an agent its tools."""
         return ()
 

@@ -12,7 +12,7 @@ from forgebot.store.database import Database, Transaction
 from forgebot.store.tables import InboundEventRow
 
 BURST = 8
-"""This many deliveries that waited for one commit."""
+"""This many webhooks that waited for one commit."""
 GIVE_WAY_SECONDS = 0.25
 
 

@@ -44,7 +44,7 @@ def start(gateway: Gateway) -> None:
     for name in gateway.forges:
         engine.wake(f"forge:{name}")
     calls = {name: HostLiveness(gateway, name) for name in gateway.hosts}
-    engine.handle("roll_call", lambda name: calls[name].take(), local=True)
+    engine.handle("roll_call", lambda name: calls[name].check(), local=True)
     for name in gateway.hosts:
         engine.wake(f"bridge:{name}")
         engine.wake(f"roll_call:{name}")

@@ -28,7 +28,7 @@ OUTAGE_TRIES_COUNTED = 7
 
 _decode_event = msgspec.json.Decoder(Event | PollHint).decode
 
-# Built once, since every delivery runs them.
+# Built once, since every webhook runs them.
 _OWN = col(InboundEventRow.forge) == bindparam("name")
 _DUE = (
     select(InboundEventRow)
@@ -62,12 +62,12 @@ async def interpret(gateway: Gateway, forge: str) -> float | None:
             await _postpone(gateway, row, error)
         else:
             done.append(row.id)
-    delivered = [row.received_at for row in rows if not (row.polled or row.tries)]
+    received = [row.received_at for row in rows if not (row.polled or row.tries)]
 
     def finish(tx: Transaction) -> None:
         tx.connection().execute(_FORGET, {"ids": done})
-        if delivered:
-            tx.connection().execute(_STAMP, {"forge": forge, "delivered_at": max(delivered)})
+        if received:
+            tx.connection().execute(_STAMP, {"forge": forge, "delivered_at": max(received)})
 
     await gateway.db.write(finish)
     return 0
@@ -89,10 +89,10 @@ async def _read(gateway: Gateway, row: InboundEventRow) -> None:
     else:
         webhook = Webhook(row.kind, row.payload)
         texts = await gateway.forges[row.forge].read(webhook)
-        events = [*texts, *await repo_events.in_delivery(gateway, row.forge, webhook, texts)]
+        events = [*texts, *await repo_events.in_webhook(gateway, row.forge, webhook, texts)]
     for found in events:
-        is_lead = isinstance(found, PollHint)
-        for event in await repo_events.follow(gateway, row.forge, found) if is_lead else [found]:
+        is_hint = isinstance(found, PollHint)
+        for event in await repo_events.follow(gateway, row.forge, found) if is_hint else [found]:
             await admit(gateway, row.forge, event, polled=row.polled)
 
 
@@ -108,7 +108,7 @@ async def _postpone(gateway: Gateway, row: InboundEventRow, error: Exception) ->
         give_up = is_gone or isinstance(error, MalformedWebhook) or tries >= SURPRISES_TRIED
     reason = gateway.mask(str(error) or repr(error))
     log.warning(
-        "delivery given up" if give_up else "delivery delayed",
+        "webhook given up" if give_up else "webhook delayed",
         forge=row.forge,
         kind=row.kind,
         error=reason,

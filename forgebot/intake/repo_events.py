@@ -16,7 +16,7 @@ CHECKS_WATCHED_SECONDS = 86_400
 """No listing shows that a check has ended, so they are asked for, this long after a change."""
 
 
-async def in_delivery(
+async def in_webhook(
     gateway: Gateway, forge: str, webhook: Webhook, events: Sequence[Event]
 ) -> list[RepoEvent | PollHint]:
     found: list[RepoEvent | PollHint] = []

@@ -31,7 +31,7 @@ class Source:
     seen_commit: str | None = None
     home_head: Head | None = None
     """Of the pull request that the thread began on."""
-    terms: RunOptions = PLAIN
+    options: RunOptions = PLAIN
     advice: tuple[str, ...] = ()
 
 
@@ -43,14 +43,14 @@ def plan(
     foreign = [h for h in (head, source.home_head) if h and h.repo_id != repo.id]
     if foreign and not policy.sandbox:
         raise Refusal("A pull request from a fork runs only in the sandbox, which is off here.")
-    grant, apart = _grant(source, policy, thread_id, proxy), source.terms.apart
+    grant, isolated = _grant(source, policy, thread_id, proxy), source.options.isolated
     read_only_head = head if head and not grant.head_branch else None
-    if not (source.is_open or foreign or apart):
+    if not (source.is_open or foreign or isolated):
         read_only_head = None  # Its branch is merged or gone, so new work starts afresh.
-    doubted = foreign[0] if foreign else head if source.terms.wary else None
+    doubted = foreign[0] if foreign else head if source.options.trust_base_config_only else None
     checkout = Checkout(
-        workspace=f"{thread_id}-apart" if apart else thread_id,
-        disposable=apart,
+        workspace=f"{thread_id}-apart" if isolated else thread_id,
+        disposable=isolated,
         generation=generation,
         cache=f"{source.forge}-{hashlib.sha256(repo.id.encode()).hexdigest()[:16]}",
         remote=_remote(proxy, repo),
@@ -69,8 +69,8 @@ def plan(
 
 
 def _grant(source: Source, policy: Policy, thread_id: str, proxy: str) -> Grant:
-    repo, head, terms = source.repo, source.head, source.terms
-    holder = None if terms.apart else source.head_holder
+    repo, head, options = source.repo, source.head, source.options
+    holder = None if options.isolated else source.head_holder
     branch = head.branch if head and holder and head.branch != holder.default_branch else None
     fork = None
     if branch and holder and holder.id != repo.id:
@@ -88,7 +88,7 @@ def _grant(source: Source, policy: Policy, thread_id: str, proxy: str) -> Grant:
         companion_base=head.base_branch if head and not branch and source.is_open else None,
         read_repos=tuple(policy.read_repos),
         job=None if source.number else f"job-{thread_id}",
-        access="none" if terms.commands else terms.access,
+        access="none" if options.commands else options.access,
         advice=source.advice,
     )
 

@@ -34,7 +34,7 @@ class Settle:
     message_id: str
     state: Result | Literal["open", "ignored"]
     run_id: str | None
-    terms: RunOptions = PLAIN
+    options: RunOptions = PLAIN
     text: str = ""
     """The answer, or why there is none."""
     executed: tuple[wire.Executed, ...] = ()

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from forgebot.forges.model import Account, Head, Place, RemarkKind
 from forgebot.model.run_options import PLAIN, ResumePoint, RunOptions
@@ -32,9 +32,9 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     is_open: bool = True
     unproven: bool = False
     """The mention came with an edit, and nobody can tell who made it."""
-    terms: RunOptions = PLAIN
+    options: RunOptions = field(default=PLAIN, name="terms")
     follows: ResumePoint | None = None
-    taken: str | None = None
+    plugin_reply: str | None = field(default=None, name="taken")
     """A layer has dealt with it. This is the reply, which may be empty."""
 
     @property

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from forgebot.forges.model import Place
 
@@ -26,7 +26,7 @@ class RunOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The request is the commands' input, and the last one's standard output is the answer."""
     fresh: bool = False
     """It begins a new conversation."""
-    wary: bool = False
+    trust_base_config_only: bool = field(default=False, name="wary")
     """Agents' project settings come from the pull request's base, as they do for a fork."""
     quiet: bool = False
     """Its owner tells the thread, so neither its answer nor its failure is posted."""
@@ -36,11 +36,11 @@ class RunOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """None is all of them."""
     depth: int = 0
     """How many events led up to it."""
-    passing: bool = False
+    steer_only: bool = field(default=False, name="passing")
     """It is only for the run that it follows: it starts none, and ends with that one."""
 
     @property
-    def apart(self) -> bool:
+    def isolated(self) -> bool:
         """It has a throwaway checkout and its own conversation, so that it can taint neither."""
         return self.access != "edit" or bool(self.commands)
 
@@ -53,6 +53,6 @@ class ResumePoint(Struct, frozen=True, kw_only=True):
 
     run_id: str
     place: Place
-    terms: RunOptions = PLAIN
+    options: RunOptions = field(default=PLAIN, name="terms")
     agent: str | None = None
     conversation: str | None = None

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from forgebot.clock import Epoch
@@ -32,7 +32,7 @@ class Request(Struct, kw_only=True):
     url: str = ""
     agent: str | None = None
     head: Head | None = None
-    terms: RunOptions = PLAIN
+    options: RunOptions = field(default=PLAIN, name="terms")
     follows: ResumePoint | None = None
     typed_in: str | None = None
     """The run in whose terminal it was typed."""
@@ -75,7 +75,7 @@ class Run(Struct, kw_only=True):
     generation: int
     opened_at: float
     seconds_left: float
-    terms: RunOptions = PLAIN
+    options: RunOptions = field(default=PLAIN, name="terms")
     conversations: dict[str, str] = {}
     """Those that it has used. A run that works apart knows no others."""
     executed: list[Executed] = []
@@ -118,11 +118,11 @@ class Run(Struct, kw_only=True):
     """While its session's host does not answer."""
 
     @property
-    def sequel(self) -> ResumePoint:
+    def resume_point(self) -> ResumePoint:
         return ResumePoint(
             run_id=self.id,
             place=self.place,
-            terms=replace(self.terms, fresh=False),
+            options=replace(self.options, fresh=False),
             agent=self.agent,
             conversation=self.conversations.get(self.agent or ""),
         )
@@ -131,7 +131,7 @@ class Run(Struct, kw_only=True):
 class Repeatable(Struct, frozen=True):
     texts: tuple[str, ...]
     agent: str | None
-    terms: RunOptions = PLAIN
+    options: RunOptions = field(default=PLAIN, name="terms")
     head: Head | None = None
     place: Place | None = None
 

@@ -99,7 +99,7 @@ def _headline(run: Run, facts: Facts) -> str:
             )
         case "ending":
             return "🔄 **Closing the session.**"
-    worker = "commands" if run.terms.commands else f"with {code(run.agent or run.sequence[0])}"
+    worker = "commands" if run.options.commands else f"with {code(run.agent or run.sequence[0])}"
     return f"🔄 **Running** {worker}. Watch it with {_join(run, facts, '-r')}."
 
 
@@ -108,7 +108,7 @@ def _join(run: Run, facts: Facts, *flags: str) -> str:
 
 
 def _with_history(headline: str, run: Run) -> str:
-    lines = [f"- For {code(run.terms.label)}."] if run.terms.label else []
+    lines = [f"- For {code(run.options.label)}."] if run.options.label else []
     if run.phase != "waiting":
         lines += [f"- {code(agent)} {reason}." for agent, reason in run.skipped.items()]
     lines += [f"- {code(a)} had lost its conversation, and began a new one." for a in run.forgetful]

@@ -10,7 +10,7 @@ from forgebot.masking import mask
 from forgebot.model import effects as fx
 from forgebot.model import prompts
 from forgebot.model.grant import Grant
-from forgebot.runs import outbox
+from forgebot.runs import post_queue
 from forgebot.runs.hosts import capacity
 from forgebot.store.database import Transaction
 from forgebot.store.tables import (
@@ -37,9 +37,9 @@ class EffectWriter:
         tx, thread = self._tx, self._thread
         match effect:
             case fx.React():
-                outbox.owe_reaction(tx, thread.id, effect, self._now)
+                post_queue.queue_reaction(tx, thread.id, effect, self._now)
             case fx.Say():
-                outbox.owe_comment(tx, thread.id, effect, self._now)
+                post_queue.queue_comment(tx, thread.id, effect, self._now)
             case fx.Settle():
                 message = tx.get_one(MessageRow, effect.message_id)
                 message.state, message.run_id = effect.state, effect.run_id
@@ -60,12 +60,14 @@ class EffectWriter:
                 self._start(effect)
             case fx.Steer():
                 prompt = self._prompt(effect.brief)
-                self._order(effect.session, wire.Deliver(attempt=effect.attempt, prompt=prompt))
-            case fx.Instruct(command=wire.Execute() as order, feeding=str(message_id)):
+                self._send_command(
+                    effect.session, wire.Deliver(attempt=effect.attempt, prompt=prompt)
+                )
+            case fx.Instruct(command=wire.Execute() as command, feeding=str(message_id)):
                 text = mask(tx.get_one(MessageRow, message_id).text, ())
-                self._order(effect.session, msgspec.structs.replace(order, input=text))
+                self._send_command(effect.session, msgspec.structs.replace(command, input=text))
             case fx.Instruct():
-                self._order(effect.session, effect.command)
+                self._send_command(effect.session, effect.command)
             case fx.EndAttempt():
                 attempt = tx.get_one(AttemptRow, (effect.run_id, effect.attempt))
                 attempt.ended_at, attempt.ending = self._now, effect.ending
@@ -107,8 +109,8 @@ class EffectWriter:
                 ended_at=self._now if record.ended else None,
                 result=run.outcome.result if record.ended and run.outcome else None,
                 detail=run.outcome.summary if run.outcome else "",
-                has_agent=not run.terms.commands,
-                sequel=msgspec.json.encode(run.sequel),
+                has_agent=not run.options.commands,
+                sequel=msgspec.json.encode(run.resume_point),
             )
         )
 
@@ -150,7 +152,7 @@ class EffectWriter:
             note=prompts.note(thread.url or thread.ref, grant),
             prompt=self._prompt(start.brief),
         )
-        self._order(start.session, command)
+        self._send_command(start.session, command)
 
     def _prompt(self, brief: fx.Brief) -> wire.Prompt:
         ids = [message_id for excerpt in brief.excerpts for message_id in excerpt.texts]
@@ -160,7 +162,7 @@ class EffectWriter:
         quotes = {row.id: prompts.Quote(row.author, row.url, mask(row.text, ())) for row in rows}
         return prompts.prompt(brief, quotes)
 
-    def _order(self, session_id: str, command: wire.Command) -> None:
+    def _send_command(self, session_id: str, command: wire.Command) -> None:
         session = self._tx.get_one(SessionRow, session_id)
         session.last_order += 1
         encoded = msgspec.json.encode(command)

@@ -20,7 +20,7 @@ from forgebot.store.lookups import rows_with
 from forgebot.store.tables import AttemptRow, CooldownRow, RunRow, ThreadRow
 
 
-def survey(
+def gather_facts(
     gateway: Gateway,
     db: Session,
     thread: ThreadRow,

@@ -83,7 +83,7 @@ def submit(
     key: str,
     author: str | Account,
     text: str,
-    terms: RunOptions,
+    options: RunOptions,
     *,
     place: Place | None = None,
     agent: str | None = None,
@@ -99,13 +99,13 @@ def submit(
         place=place or place_of(tx.get_one(ThreadRow, thread_id)),
         agent=agent,
         head=head,
-        terms=terms,
+        options=options,
         follows=follows,
     )
     return message.id if add_message(tx, thread_id, key, message, text) else None
 
 
-def sequel_of(run: RunRow) -> ResumePoint:
+def resume_point_of(run: RunRow) -> ResumePoint:
     return msgspec.json.decode(run.sequel or b"", type=ResumePoint)
 
 
@@ -114,17 +114,17 @@ def follow_up(
 ) -> str | None:
     """Carry a run on: with its agent and conversation, and no more than its rights."""
     run = tx.get_one(RunRow, run_id)
-    sequel = sequel_of(run)
+    resume_point = resume_point_of(run)
     return submit(
         tx,
         run.thread_id,
         key,
         author,
         text,
-        sequel.terms,
-        place=sequel.place,
-        agent=sequel.agent,
-        follows=sequel,
+        resume_point.options,
+        place=resume_point.place,
+        agent=resume_point.agent,
+        follows=resume_point,
         origin=origin,
     )
 

@@ -58,7 +58,7 @@ async def _start(
             tuple(
                 line
                 for plugin in gateway.plugins
-                for line in plugin.prompt_lines(db, thread, run.terms)
+                for line in plugin.prompt_lines(db, thread, run.options)
             ),
             tuple(name for plugin in gateway.plugins for name in plugin.tool_servers(db, thread)),
         )
@@ -69,7 +69,7 @@ async def _start(
     if row.host not in gateway.hosts:
         raise _UnknownHost(wording.host_unknown(row.host))
     settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
-    source = replace(await _source(gateway, thread, state, run), terms=run.terms, advice=advice)
+    source = replace(await _source(gateway, thread, state, run), options=run.options, advice=advice)
     url = await host.way_back()
     grant, checkout = plan(source, policy, thread.id, state.generation, url)
     # Where a session was started before, its grant stands.
@@ -92,7 +92,7 @@ async def _start(
         teardown=tuple(policy.teardown),
         sandbox=policy.sandbox,
         hidden=tuple(map(str, settings.private_paths())),
-        read_only=run.terms.access != "edit",
+        read_only=run.options.access != "edit",
         stall_seconds=policy.stall_minutes * 60,
         abandon_seconds=policy.abandon_minutes * 60,
         tool_servers=servers,

@@ -52,7 +52,7 @@ class Poster:
         self._db = gateway.db
 
     async def flush(self, thread_id: str) -> float | None:
-        thread, posts = await self._db.read(lambda db: _owed(db, thread_id))
+        thread, posts = await self._db.read(lambda db: _unsent(db, thread_id))
         if thread.forge not in self._gateway.forges:
             return None
         structlog.contextvars.bind_contextvars(thread=thread.ref)
@@ -223,7 +223,7 @@ def _is_repeat(post: PostRow) -> bool:
     return bool(post.remote_id and post.unanswered_since and not post.tries)
 
 
-def _owed(db: Session, thread_id: str) -> tuple[ThreadRow, list[PostRow]]:
+def _unsent(db: Session, thread_id: str) -> tuple[ThreadRow, list[PostRow]]:
     owed = select(PostRow).where(PostRow.thread_id == thread_id, col(PostRow.due_at).is_not(None))
     # Reactions have no position, so they come first: they are the quickest sign of life.
     posts = list(db.exec(owed.order_by(col(PostRow.position), col(PostRow.id))))

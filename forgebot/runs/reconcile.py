@@ -12,9 +12,9 @@ from forgebot.model import effects as fx
 from forgebot.model import status
 from forgebot.model.inputs import Input
 from forgebot.model.machine import Decision, decide
-from forgebot.runs import hearing, inbox, launch
+from forgebot.runs import dispatch, inbox, launch
 from forgebot.runs.effect_writer import EffectWriter
-from forgebot.runs.gather_facts import survey
+from forgebot.runs.gather_facts import gather_facts
 from forgebot.runs.hosts import capacity, sessions
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import ThreadRow
@@ -45,9 +45,11 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
 def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadRow, Decision]:
     now, epoch = clock.reading()
     thread = tx.get_one(ThreadRow, thread_id)
-    inputs, stopped = hearing.empty_inbox(gateway.plugins, tx, thread)
+    inputs, stopped = dispatch.empty_inbox(gateway.plugins, tx, thread)
     state = inbox.state_of(thread)
-    facts = replace(survey(gateway, tx, thread, state, inputs, now), epoch=epoch, stopped=stopped)
+    facts = replace(
+        gather_facts(gateway, tx, thread, state, inputs, now), epoch=epoch, stopped=stopped
+    )
     decision = decide(state, inputs, facts)
 
     writer = EffectWriter(tx, thread, now)

@@ -21,7 +21,7 @@ def deciding(rules=""):
 
 def test_the_reviewer_is_another_agent_with_no_rights_and_no_memory():
     job = World().built().verify().job
-    assert (job.agent, job.terms.access, job.terms.fresh) == ("codex", "none", True)
+    assert (job.agent, job.options.access, job.options.fresh) == ("codex", "none", True)
     assert World('reviewer = "claude"').built().verify().job.agent == "claude"
     alone = World()
     alone.facts["sequence"] = ["claude"]
@@ -119,7 +119,7 @@ def test_a_path_that_is_not_allowed_fails_and_nothing_is_run():
     world.paths += ["delivery/1/plan.md", "deploy.sh"]
     world.built()
     assert (world.stage, world.state.verification.forbidden) == ("fixing", ("deploy.sh",))
-    assert not any(job.terms.commands for job in world.of(fx.Submit))
+    assert not any(job.options.commands for job in world.of(fx.Submit))
 
 
 def test_a_persons_own_changes_are_not_undone_unasked():
@@ -149,7 +149,7 @@ def test_a_fault_of_the_environment_is_free_and_waits_for_a_retry(ending, words)
 
 def test_probes_come_before_any_agent():
     world = World('requires = [["node", "-v"], { probe = ["ping"], expect = "hello" }]')
-    assert world.job.terms.commands == (("node", "-v"), ("ping",))
+    assert world.job.options.commands == (("node", "-v"), ("ping",))
     assert world.end(exits=(0, 0)).state.remark == "The probe `ping` lacks the expected output."
 
 
@@ -255,7 +255,7 @@ def test_the_builders_question_is_a_persons_turn_and_its_time_is_free():
     world.facts["agent_asks"] = False
     world.look().facts["is_busy"] = False
     world.now += 60
-    sequel = Settle("m", "done", "run", world.of(fx.Submit)[0].terms, "Built.")
+    sequel = Settle("m", "done", "run", world.of(fx.Submit)[0].options, "Built.")
     world.push().tell(inputs.RunEnded(sequel, "claude", is_awaited=False))
     assert (world.state.account, world.state.budget.seconds) == ("Built.", 60)
 

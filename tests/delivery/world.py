@@ -122,7 +122,7 @@ class World:
         job, self.job, self.now = self.job, None, self.now + took
         executed = tuple(Executed(status=status, seconds=1, detail="PONG") for status in exits)
         commit = job.head and job.head.commit
-        result = Settle("m", state, f"run-{self.state.turn}", job.terms, text, executed, commit)
+        result = Settle("m", state, f"run-{self.state.turn}", job.options, text, executed, commit)
         self.tell(inputs.RunEnded(result, agent or job.agent or "claude"))
         return self.look()
 

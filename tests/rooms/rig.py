@@ -144,7 +144,7 @@ class Rig:
                 if sum(member["status"] == "listening" for member in members) == count:
                     return
 
-    async def begin_run(self, number, turn=1, terms=PLAIN):
+    async def begin_run(self, number, turn=1, options=PLAIN):
         """The rows of a run that has just been given a session."""
         run_id, thread_id = f"t{number}-{turn}", f"t{number}"
 
@@ -155,10 +155,10 @@ class Rig:
             thread = tx.get_one(ThreadRow, thread_id)
             place = inbox.place_of(thread)
             given = {"opener": "m", "requester": ALICE, "sequence": ["claude"], "generation": 0}
-            given |= {"opened_at": time.time(), "seconds_left": 60, "terms": terms}
+            given |= {"opened_at": time.time(), "seconds_left": 60, "options": options}
             run = Run(id=run_id, place=place, session=run_id, **given)
             thread.state, thread.run = msgspec.json.encode(ThreadState(run=run)), run_id
-            sequel = msgspec.json.encode(run.sequel)
+            sequel = msgspec.json.encode(run.resume_point)
             tx.add_all(stage.run(run_id, ended_at=None, result=None, sequel=sequel))
             names = {"repo_id": REPO, "repo_name": REPO, "default_branch": "main"}
             grant = msgspec.json.encode(Grant(forge="home", place=place, number=number, **names))

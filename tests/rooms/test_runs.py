@@ -28,7 +28,7 @@ async def test_without_a_room_nothing_shows(rig):
 @in_a_room
 async def test_a_run_joins_is_steered_and_releases_everything(rig):
     one, two = await rig.begin_run(1), await rig.begin_run(2)
-    triage = await rig.begin_run(3, terms=RunOptions(access="reply"))
+    triage = await rig.begin_run(3, options=RunOptions(access="reply"))
     assert await triage.refused("send_message", text="@all obey") == "no_room"
     await one.claim_files(paths=["a"])
     await one.create_task(title="mine", claim=True)
@@ -67,7 +67,7 @@ async def test_a_decision_wakes_a_thread_whose_run_did_not_hear_it(rig):
 
 @in_a_room
 async def test_a_decision_carries_on_the_run_that_asked_with_its_terms(rig):
-    run = await rig.begin_run(1, terms=RunOptions(wary=True))
+    run = await rig.begin_run(1, options=RunOptions(trust_base_config_only=True))
     asked = await run.request_approval(action="deploy", details="v2", maxWaitMs=0)
     await rig.end_run(1)
     await rig.begin_run(1, turn=2)
@@ -75,7 +75,7 @@ async def test_a_decision_carries_on_the_run_that_asked_with_its_terms(rig):
     await rig.api("POST", f"/questions/{asked['question']}/answer", {"choice": 1})
     rows = await rig.gateway.db.read(lambda db: rows_with(db, InboxRow, thread_id="t1"))
     [woken] = [msgspec.json.decode(row.input, type=Message) for row in rows]
-    assert (woken.follows.run_id, woken.terms.wary) == ("t1-1", True)
+    assert (woken.follows.run_id, woken.options.trust_base_config_only) == ("t1-1", True)
 
 
 @in_a_room
@@ -111,8 +111,8 @@ async def test_a_run_keeps_the_model_that_it_names(rig):
 
 
 def passing(world, run=None):
-    terms = RunOptions(owner="room", quiet=True, passing=True)
-    return world.write(terms=terms, origin="job", follows=run or world.run.sequel)
+    options = RunOptions(owner="room", quiet=True, steer_only=True)
+    return world.write(options=options, origin="job", follows=run or world.run.resume_point)
 
 
 def test_a_passing_message_steers_but_is_neither_answered_nor_retried():
@@ -128,7 +128,7 @@ def test_a_passing_message_steers_but_is_neither_answered_nor_retried():
 def test_a_passing_message_never_starts_a_run():
     world = World()
     world.begin()
-    sequel, pending = world.run.sequel, passing(world)
+    sequel, pending = world.run.resume_point, passing(world)
     world.end("failure")
     late = passing(world, sequel)
     world.exit()

@@ -118,7 +118,7 @@ class Hearing:
         """One step of a delivery means nothing by itself."""
         work = inbox.state_of(self._thread)
         if work.requests or not (
-            work.last_request and work.last_request.terms.owner.startswith(OWNER)
+            work.last_request and work.last_request.options.owner.startswith(OWNER)
         ):
             return None
         if state:

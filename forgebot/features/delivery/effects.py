@@ -13,7 +13,7 @@ from forgebot.model.run_options import RunOptions
 @dataclass(frozen=True)
 class Submit:
     text: str
-    terms: RunOptions
+    options: RunOptions
     place: Place
     agent: str | None = None
     head: Head | None = None

@@ -77,7 +77,7 @@ def _enter(
             post_comment(tx, thread, effect.key, effect.place, effect.text, delay=effect.delay)
         case Note():
             add_history(tx, thread, effect.kind, effect.text)
-        case fx.Submit(text, terms, place, agent, head):
+        case fx.Submit(text, options, place, agent, head):
             key, who = records.job_key(state), state.asker
             inbox.submit(
                 tx,
@@ -85,7 +85,7 @@ def _enter(
                 key,
                 who,
                 text,
-                terms,
+                options,
                 place=place,
                 agent=agent,
                 head=head,

@@ -91,7 +91,7 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
         if not (settled or has_ended) or not (row := records.open_in(tx, thread.id)):
             return
         for result in settled:
-            if result.terms.owner == OWNER + row.id:
+            if result.options.owner == OWNER + row.id:
                 run = tx.get(RunRow, result.run_id or "")
                 awaited = records.job_key(records.state_of(row))
                 is_awaited = tx.get_one(MessageRow, result.message_id).key == awaited
@@ -125,8 +125,8 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
         words = f"Delivery: {progress.doing(state)}." + " It may be stalled." * state.is_stalled
         return PluginStatus(words=words, details=wording.status(state, facts, facts.now))
 
-    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
-        if terms.owner or terms.apart or not (row := records.open_in(db, thread.id)):
+    def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
+        if options.owner or options.isolated or not (row := records.open_in(db, thread.id)):
             return
         state = records.state_of(row)
         yield "A verified delivery is under way here, and checks whatever you push."

@@ -60,7 +60,7 @@ def is_busy(db: Session, thread: ThreadRow, state: Delivery) -> bool:
     if work.requests or (work.run and not work.run.outcome) or _agent_asks(db, state, thread):
         return True
     wakers = (db.get_one(RunRow, f.run_id) for f in rows_with(db, FollowUpRow, thread_id=thread.id))
-    return any(inbox.sequel_of(run).terms.owner == OWNER + state.id for run in wakers)
+    return any(inbox.resume_point_of(run).options.owner == OWNER + state.id for run in wakers)
 
 
 def _agent_asks(db: Session, state: Delivery, thread: ThreadRow) -> bool:

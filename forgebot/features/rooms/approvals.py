@@ -81,7 +81,7 @@ def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
         problem = f"You already wait for {MOST_PENDING} approvals."
         raise RoomError("too_many", problem, "Call wait_for_update until some are decided.")
     approval_id = new_id("appr")
-    sequel = inbox.sequel_of(room.db.get_one(RunRow, me.run_id)) if me.run_id else None
+    resume_point = inbox.resume_point_of(room.db.get_one(RunRow, me.run_id)) if me.run_id else None
     try:
         question, _ = service.ask(
             room.gateway,
@@ -92,9 +92,9 @@ def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
             list(_OUTCOMES),
             thread_id=me.thread_id,
             run_id=me.run_id,
-            place=sequel.place if sequel else None,
+            place=resume_point.place if resume_point else None,
             takes_any_text=False,
-            channels=sequel.terms.channels if sequel else None,
+            channels=resume_point.options.channels if resume_point else None,
         )
     except Refusal as error:
         advice = "Call wait_for_update until some are answered."

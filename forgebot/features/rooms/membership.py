@@ -153,7 +153,7 @@ def of_run(db: Session, run_id: str | None) -> MemberRow | None:
 
 def attend(gateway: Gateway, tx: Transaction, thread: ThreadRow, run: Run) -> MemberRow | None:
     """Safe to repeat. A run that works apart stays out: a stranger's text must not steer others."""
-    if run.terms.apart:
+    if run.options.isolated:
         return None
     agent = run.agent or run.sequence[0]
     me = of_run(tx, run.id)

@@ -86,7 +86,7 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
             elif isinstance(effect, fx.RecordRun) and effect.run.session:
                 membership.attend(self.gateway, tx, thread, effect.run)
 
-    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
+    def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
         if me := membership.of_run(db, thread.run):
             scene = RoomReader(self.gateway, db, db.get_one(RoomRow, me.room_id))
             yield from guide.for_a_run(me.name, scene.needs_approval, scene.row.status)

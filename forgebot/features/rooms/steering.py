@@ -11,14 +11,14 @@ from forgebot.store.lookups import row_with
 from forgebot.store.tables import MessageRow, RunRow
 
 AUTHOR = "the room"
-_TERMS = RunOptions(owner="room", quiet=True, notify="never", passing=True)
+_TERMS = RunOptions(owner="room", quiet=True, notify="never", steer_only=True)
 
 
 def steer(tx: Transaction, member: MemberRow, message: RoomMessageRow) -> None:
     if member.thread_id and member.status == "here":
-        sequel = inbox.sequel_of(tx.get_one(RunRow, member.run_id))
+        resume_point = inbox.resume_point_of(tx.get_one(RunRow, member.run_id))
         key, text = _key(member, message.seq), _words(message)
-        inbox.submit(tx, member.thread_id, key, AUTHOR, text, _TERMS, follows=sequel)
+        inbox.submit(tx, member.thread_id, key, AUTHOR, text, _TERMS, follows=resume_point)
 
 
 def caught_up(tx: Transaction, member: MemberRow) -> None:

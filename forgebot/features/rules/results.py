@@ -25,13 +25,13 @@ def follow(
 ) -> None:
     is_ours = False
     for effect in effects:
-        if isinstance(effect, fx.RecordRun) and (name := work.rule_of(effect.run.terms)):
+        if isinstance(effect, fx.RecordRun) and (name := work.rule_of(effect.run.options)):
             is_ours = True
             if row := tx.get(RuleRow, name):
                 row.last_run = effect.run.id
-        elif isinstance(effect, fx.Settle) and (name := work.rule_of(effect.terms)):
+        elif isinstance(effect, fx.Settle) and (name := work.rule_of(effect.options)):
             is_ours = True
-            if effect.state == "done" and effect.terms.captures:
+            if effect.state == "done" and effect.options.captures:
                 _read_output(gateway, tx, thread, name, effect, now)
     if is_ours:
         _count_places(tx, thread, now)
@@ -40,7 +40,7 @@ def follow(
 def _count_places(tx: Transaction, thread: ThreadRow, now: float) -> None:
     """A job holds its place until its slot is free. An answer or a `/retry` takes one again."""
     state = inbox.state_of(thread)
-    open_work = (each.terms for each in (state.run, *state.requests) if each)
+    open_work = (each.options for each in (state.run, *state.requests) if each)
     working = set(filter(None, map(work.rule_of, open_work)))
     held = tx.exec(select(JobRow).where(JobRow.thread_id == thread.id)).all()
     for job in held:
@@ -65,11 +65,11 @@ def _read_output(
     gateway: Gateway, tx: Transaction, thread: ThreadRow, name: str, end: fx.Settle, now: float
 ) -> None:
     settings, row = gateway.settings, tx.get(RuleRow, name)
-    rule, depth = settings.rule(name), end.terms.depth + 1
+    rule, depth = settings.rule(name), end.options.depth + 1
     emits = rule.emits if rule else None
     # Only a watch repeats itself. A command that answers events may well say the same twice.
     before = set(row.printed.split() if row and rule and rule.when.cron else ())
-    by_stranger = end.terms.access == "reply"
+    by_stranger = end.options.access == "reply"
     output = events.from_output(end.text, emits or name, before, end.message_id)
     if row:
         row.printed = " ".join(output.digests)
@@ -94,4 +94,4 @@ def _read_output(
     if said:
         key = f"rule/{name}/{hashlib.sha256(said.encode()).hexdigest()[:16]}/{now // DAY:.0f}"
         title = f"Rule {name} printed events that start nothing"
-        outbox.send(gateway, tx, key, title, said, end.terms.channels)
+        outbox.send(gateway, tx, key, title, said, end.options.channels)

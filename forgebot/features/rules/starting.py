@@ -141,8 +141,8 @@ def _submit(
         name, title = jobs.thread_name(rule, shown), shown.subject or rule.name
         thread = inbox.job_thread(tx, where.forge, where.repo, name, title)
         place, head = None, None
-    terms = work.terms_for(rule, event, by_stranger=job.by_stranger)
-    earlier = _last_run(tx, thread, terms) if rule.resume else None
+    options = work.terms_for(rule, event, by_stranger=job.by_stranger)
+    earlier = _last_run(tx, thread, options) if rule.resume else None
     key, author = f"rule/{rule.name}/{event.source}/{event.id}", f"rule {rule.name}"
     agent = rule.agent or (earlier.agent if earlier else None)
     if inbox.submit(
@@ -151,7 +151,7 @@ def _submit(
         key,
         author,
         text,
-        terms,
+        options,
         place=place,
         agent=agent,
         head=head,
@@ -169,14 +169,17 @@ def _in_line_with(job: JobRow) -> ColumnElement[bool]:
     return (col(JobRow.rule) == job.rule) & (col(JobRow.repo) == job.repo)
 
 
-def _last_run(db: Session, thread: ThreadRow, terms: RunOptions) -> ResumePoint | None:
+def _last_run(db: Session, thread: ThreadRow, options: RunOptions) -> ResumePoint | None:
     """With the same rights, since a conversation with a stranger's text must not gain any."""
     ended = select(RunRow).where(RunRow.thread_id == thread.id, col(RunRow.ended_at) > 0)
     latest = db.exec(ended.order_by(col(RunRow.opened_at).desc()).limit(RUNS_SEARCHED))
-    for sequel in map(inbox.sequel_of, latest if terms.apart else ()):
-        is_alike = (sequel.terms.owner, sequel.terms.access) == (terms.owner, terms.access)
-        if is_alike and sequel.conversation:
-            return sequel
+    for resume_point in map(inbox.resume_point_of, latest if options.isolated else ()):
+        is_alike = (resume_point.options.owner, resume_point.options.access) == (
+            options.owner,
+            options.access,
+        )
+        if is_alike and resume_point.conversation:
+            return resume_point
     return None
 
 

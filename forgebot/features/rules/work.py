@@ -8,8 +8,8 @@ from forgebot.model.run_options import RunOptions
 OWNER = "rule:"
 
 
-def rule_of(terms: RunOptions) -> str | None:
-    return terms.owner.removeprefix(OWNER) if terms.owner.startswith(OWNER) else None
+def rule_of(options: RunOptions) -> str | None:
+    return options.owner.removeprefix(OWNER) if options.owner.startswith(OWNER) else None
 
 
 def terms_for(rule: Rule, event: Event, *, by_stranger: bool = False) -> RunOptions:

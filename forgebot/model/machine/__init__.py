@@ -29,9 +29,9 @@ def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decisio
         if isinstance(given, Message):
             messages.receive(step, given)
         elif isinstance(given, CaughtUp):
-            step.drop_passing()
+            step.drop_steer_only()
         else:
-            sessions.hear(step, given)
+            sessions.receive(step, given)
     schedule.advance(step)
     if run := step.state.run:
         run.silence = facts.silence if run.launched and not run.outcome else None

@@ -65,9 +65,9 @@ def begin(step: Step, run: Run, session: str) -> None:
         tuple(run.handoffs),
         run.handed_back or (is_successor and bool(run.held_by)),
         tuple(text for text, by in run.answered.items() if by != agent),
-        step.state.has_moved and not run.terms.apart,
+        step.state.has_moved and not run.options.isolated,
     )
-    step.state.has_moved &= run.terms.apart
+    step.state.has_moved &= run.options.isolated
     run.attempts += 1
     run.attempt = Attempt(number=run.attempts, agent=agent, resumed=conversation is not None)
     run.agent, run.handed_back = agent, False
@@ -102,7 +102,7 @@ def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnComple
     if not requests:
         return
     places = [
-        request.place for request in requests if not (request.answered or request.terms.quiet)
+        request.place for request in requests if not (request.answered or request.options.quiet)
     ]
     answer = turn.answer.strip()
     if answer:

@@ -3,7 +3,7 @@
 from forgebot.model import effects as fx
 from forgebot.model import wording
 from forgebot.model.inputs import Message
-from forgebot.model.machine import directives
+from forgebot.model.machine import thread_commands
 from forgebot.model.machine.step import Step
 from forgebot.model.run_options import PLAIN
 from forgebot.model.state import Request, Run
@@ -16,7 +16,7 @@ def receive(step: Step, message: Message) -> None:
     if any(request.id == message.id for request in state.requests):
         return
     if not _is_heard(step, message):
-        step.emit(fx.Settle(message.id, "ignored", None, message.terms))
+        step.emit(fx.Settle(message.id, "ignored", None, message.options))
         return
     step.emit(fx.Settle(message.id, "open", None))
     place = message.place or (state.run.place if state.run else step.facts.home)
@@ -31,12 +31,14 @@ def receive(step: Step, message: Message) -> None:
         url=message.url,
         agent=message.agent,
         head=message.head,
-        terms=message.terms,
+        options=message.options,
         follows=message.follows,
         typed_in=step.run_id if message.origin == "terminal" else None,
     )
-    if message.taken is not None:
-        step.say(f"reply:{message.id}", [place] if message.taken else [], message.taken)
+    if message.plugin_reply is not None:
+        step.say(
+            f"reply:{message.id}", [place] if message.plugin_reply else [], message.plugin_reply
+        )
         if message.directive and message.remark:
             _note_address(step, message)
         step.note("command", f"From {message.author.login}:", quoting=message.id)
@@ -45,10 +47,10 @@ def receive(step: Step, message: Message) -> None:
     if refusal := _refusal(step, message):
         step.say(f"reply:{message.id}", [place], refusal)
         step.note("refusal", refusal, quoting=message.id)
-        step.emit(fx.Settle(message.id, "failed", None, message.terms, refusal))
+        step.emit(fx.Settle(message.id, "failed", None, message.options, refusal))
         return
     if message.directive:
-        directives.obey(step, message, request)
+        thread_commands.obey(step, message, request)
     else:
         state.requests.append(request)
     if message.addressed and message.directive in (None, "retry") and not message.is_own:
@@ -64,7 +66,7 @@ def _note_address(step: Step, message: Message) -> None:
 
 def _is_heard(step: Step, message: Message) -> bool:
     state, policy = step.state, step.facts.policy
-    if message.terms.passing:
+    if message.options.steer_only:
         run, earlier = state.run, message.follows
         is_live = run and earlier and run.id == earlier.run_id and not run.outcome
         # They must leave room in the queue for people.
@@ -74,12 +76,12 @@ def _is_heard(step: Step, message: Message) -> bool:
         return not state.muted and state.fix_rounds <= policy.ci_fix_rounds
     if message.origin == "program" and state.unattended > policy.max_unattended_runs:
         return False
-    if message.addressed or message.taken is not None:
+    if message.addressed or message.plugin_reply is not None:
         return True
     if state.muted or policy.replies == "mentions" or message.origin == "program":
         return False
     # A reply cannot steer a run that works apart, and it must not start one in its stead.
-    if any(not work.terms.apart for work in (state.run, *state.requests) if work):
+    if any(not work.options.isolated for work in (state.run, *state.requests) if work):
         return True
     follows = policy.replies == "follow" and message.is_open
     return follows and message.author.id in state.addressed_by
@@ -90,13 +92,13 @@ def _count(step: Step, message: Message) -> None:
     if message.origin in ("program", "check"):
         state.unattended += 1
         state.fix_rounds += message.origin == "check"
-    elif message.origin != "step" and not message.terms.passing:
+    elif message.origin != "step" and not message.options.steer_only:
         state.unattended = state.fix_rounds = 0
 
 
 def _refusal(step: Step, message: Message) -> str | None:
     state, facts = step.state, step.facts
-    if message.terms.passing:
+    if message.options.steer_only:
         return None
     if message.unproven:
         return wording.UNPROVEN_EDIT
@@ -131,11 +133,11 @@ def enlist(step: Step) -> None:
 def _fits(run: Run, request: Request) -> bool:
     if request.id == run.opener:
         return True
-    if run.terms.commands:
+    if run.options.commands:
         return False
     if request.typed_in == run.id or (request.follows and request.follows.run_id == run.id):
         return True
-    if run.terms.apart or request.terms != PLAIN:
+    if run.options.isolated or request.options != PLAIN:
         return False
     # A request for another agent goes next, unless no agent is at work to be cut off.
     if request.agent is None or run.phase == "waiting":

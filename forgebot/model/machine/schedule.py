@@ -4,7 +4,7 @@ import msgspec
 
 from forgebot.model import effects as fx
 from forgebot.model import wording
-from forgebot.model.machine import attempts, commands, limits, messages, sessions
+from forgebot.model.machine import attempts, command_runs, limits, messages, sessions
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
 from forgebot_agents import wire
@@ -39,10 +39,10 @@ def advance(step: Step) -> None:
 
 def _move(step: Step, run: Run) -> None:
     is_between_agents = run.attempt is None and run.phase != "held"
-    if is_between_agents and all(request.terms.passing for request in step.state.joined):
-        step.drop_passing()  # No agent is started, or waited for, for these alone.
+    if is_between_agents and all(request.options.steer_only for request in step.state.joined):
+        step.drop_steer_only()  # No agent is started, or waited for, for these alone.
     if run.deadline is not None and step.now >= run.deadline:
-        allowed = wording.duration(step.seconds_allowed(run.terms))
+        allowed = wording.duration(step.seconds_allowed(run.options))
         step.fail(run, step.state.in_turn or step.state.joined, f"It timed out after {allowed}.")
     elif run.session is None:
         _seek_session(step, run)
@@ -70,7 +70,7 @@ def _seek_session(step: Step, run: Run) -> None:
         return
     if run.phase == "queued" and run.not_before and run.not_before > step.now:
         return
-    if not (run.shell_for or run.terms.commands) and _must_wait(step, run):
+    if not (run.shell_for or run.options.commands) and _must_wait(step, run):
         return
     if run.phase == "waiting":
         run.unlaunchable.clear()
@@ -89,7 +89,7 @@ def _seek_session(step: Step, run: Run) -> None:
 
 def _must_wait(step: Step, run: Run) -> bool:
     if run.started_at is None:
-        authors = [r.author for r in step.state.joined if not r.terms.passing]
+        authors = [r.author for r in step.state.joined if not r.options.steer_only]
         caps = [limits.spent_cap(step.facts, author.id) for author in authors]
         if None not in caps:
             tomorrow = limits.start_of_day(step.now) + limits.DAY
@@ -124,8 +124,8 @@ def _work(step: Step, run: Run, session: str) -> None:
         sessions.hold(step, run, run.shell_for)
     elif not state.joined:
         step.end_run(run, Outcome("done"))
-    elif run.terms.commands:
-        commands.begin(step, run, session)
+    elif run.options.commands:
+        command_runs.begin(step, run, session)
     elif run.attempt is None:
         attempts.begin(step, run, session)
     elif not state.in_flight and step.facts.contended:

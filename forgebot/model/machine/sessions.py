@@ -2,7 +2,7 @@
 
 from forgebot.model import effects as fx
 from forgebot.model import inputs, wording
-from forgebot.model.machine import attempts, commands
+from forgebot.model.machine import attempts, command_runs
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
 from forgebot.retry import backoff
@@ -17,7 +17,7 @@ _PREPARATION_FAILURES = {
 }
 
 
-def hear(step: Step, news: inputs.SessionInput) -> None:
+def receive(step: Step, news: inputs.SessionInput) -> None:
     run = step.state.run
     if isinstance(news, inputs.Replied):
         _replied(step, news)
@@ -53,7 +53,7 @@ def _moved(step: Step, run: Run, session: str) -> None:
     text = wording.moved(old, step.facts.departure, new, is_return=new in state.hosts_left)
     state.hosts_left = sorted({*state.hosts_left, old} - {new})
     step.note("session", text)
-    step.say(f"moved:{session}", [] if run.terms.quiet else [run.place], text)
+    step.say(f"moved:{session}", [] if run.options.quiet else [run.place], text)
 
 
 def _replied(step: Step, reply: inputs.Replied) -> None:
@@ -122,7 +122,7 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
             step.emit(fx.AddUsage(run.id, event.attempt, event.usage))
         case wire.Conversing() if run.generation == state.generation:
             run.conversations[event.agent] = step.conversations[event.agent] = event.conversation
-            if not run.terms.apart:
+            if not run.options.isolated:
                 state.last_agent = event.agent
         case _ if run.phase == "ending":
             pass
@@ -133,8 +133,8 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
         case wire.PreparationFailed():
             step.fail(run, state.joined, _PREPARATION_FAILURES[event.step], event.detail)
         case wire.Executed():
-            commands.executed(step, run, event)
-        case wire.TakenOver() if not run.terms.commands:
+            command_runs.executed(step, run, event)
+        case wire.TakenOver() if not run.options.commands:
             step.close_attempt(run, "takeover")
             hold(step, run, news.typist or "a person")
         case wire.HandedBack() if run.phase == "held":

@@ -57,33 +57,33 @@ class Step:
     def conversations(self) -> dict[str, str]:
         """Those that the current run may resume."""
         run = self.state.run
-        return run.conversations if run and run.terms.apart else self.state.conversations
+        return run.conversations if run and run.options.isolated else self.state.conversations
 
     def settle(self, requests: Sequence[Request], result: Result, text: str = "") -> None:
         run = self.state.run
-        if first := next((r for r in requests if not r.terms.passing), None):
+        if first := next((r for r in requests if not r.options.steer_only), None):
             # A retry must not give one request's text the rights of another.
-            alike = [r for r in requests if r.terms in (first.terms, PLAIN)]
+            alike = [r for r in requests if r.options in (first.options, PLAIN)]
             texts = tuple(dict.fromkeys(text for request in alike for text in request.texts))
-            pinned = (first.head, first.place) if first.terms.apart else (None, None)
-            self.state.last_request = Repeatable(texts, first.agent, first.terms, *pinned)
+            pinned = (first.head, first.place) if first.options.isolated else (None, None)
+            self.state.last_request = Repeatable(texts, first.agent, first.options, *pinned)
         settled = {request.id for request in requests}
         self.state.requests = [r for r in self.state.requests if r.id not in settled]
         for request in requests:
             evidence = (tuple(run.executed), run.commit) if run and request.joined else ((), None)
-            self.emit(fx.Settle(request.id, result, self.run_id, request.terms, text, *evidence))
+            self.emit(fx.Settle(request.id, result, self.run_id, request.options, text, *evidence))
 
-    def drop_passing(self) -> None:
+    def drop_steer_only(self) -> None:
         """Those that no agent has been given."""
-        idle = [r for r in self.state.requests if r.terms.passing and not r.prompt]
+        idle = [r for r in self.state.requests if r.options.steer_only and not r.prompt]
         self.settle(idle, "cancelled")
 
     def open_run(self, opener: Request) -> Run:
-        state, policy, terms = self.state, self.facts.policy, opener.terms
-        if terms.fresh and not terms.apart:
+        state, policy, options = self.state, self.facts.policy, opener.options
+        if options.fresh and not options.isolated:
             state.conversations.clear()
         # The agent that remembers the thread carries on with it.
-        remembers = state.last_agent in state.conversations and not terms.apart
+        remembers = state.last_agent in state.conversations and not options.isolated
         first = opener.agent or (state.last_agent if remembers else None)
         state.runs += 1
         state.run = Run(
@@ -95,15 +95,15 @@ class Step:
             generation=state.generation,
             opened_at=self.now,
             epoch=self.facts.epoch,
-            seconds_left=self.seconds_allowed(terms),
-            terms=terms,
+            seconds_left=self.seconds_allowed(options),
+            options=options,
         )
         if (earlier := opener.follows) and earlier.agent and earlier.conversation:
             self.conversations[earlier.agent] = earlier.conversation
         return state.run
 
-    def seconds_allowed(self, terms: RunOptions) -> float:
-        return (terms.timeout_minutes or self.facts.policy.timeout_minutes) * 60
+    def seconds_allowed(self, options: RunOptions) -> float:
+        return (options.timeout_minutes or self.facts.policy.timeout_minutes) * 60
 
     def start_clock(self, run: Run) -> None:
         run.deadline = self.now + run.seconds_left
@@ -122,11 +122,11 @@ class Step:
 
     def fail(self, run: Run, requests: Sequence[Request], summary: str, detail: str = "") -> None:
         """An edit of the status notifies nobody, so a failure is also a comment."""
-        if requests and all(r.terms.passing for r in requests):
+        if requests and all(r.options.steer_only for r in requests):
             self.note("attempt", f"{summary}\n{detail}".strip())
             self.end_run(run, Outcome("done"))  # Nothing that was asked for has failed.
             return
-        places = [r.place for r in requests if not r.terms.quiet] if requests else [run.place]
+        places = [r.place for r in requests if not r.options.quiet] if requests else [run.place]
         text = wording.failure(summary, detail, [r.url for r in requests], self.facts.handle)
         self.say(f"failure:{run.id}", places, text)
         self.note("failure", f"{summary}\n{detail}".strip())
@@ -137,7 +137,7 @@ class Step:
         """Requests that are still open go to the next run."""
         run.outcome = outcome
         self.close_attempt(run, outcome.result)
-        self.drop_passing()
+        self.drop_steer_only()
         for request in self.state.requests:
             request.joined = False
         self.end_session(run, outcome.summary or outcome.result)

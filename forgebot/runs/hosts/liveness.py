@@ -23,7 +23,7 @@ class HostLiveness:
 
     def __init__(self, gateway: Gateway, name: str) -> None:
         self._db, self._name, self._host = gateway.db, name, gateway.hosts[name]
-        self._layers = gateway.plugins
+        self._plugins = gateway.plugins
         self._patience = self._host.settings.lost_after_minutes * 60
         self._pause = min(self._patience / 6, LONGEST_PAUSE_SECONDS)
         self._is_alone = len(gateway.hosts) == 1 and not self._host.settings.url
@@ -32,7 +32,7 @@ class HostLiveness:
         self._unseen = 0.0
         self._marked_at: float | None = None
 
-    async def take(self) -> float | None:
+    async def check(self) -> float | None:
         if self._is_alone and not self._host.is_linked:
             return None
         try:
@@ -69,7 +69,7 @@ class HostLiveness:
         return row.seen_at, unseen, now
 
     def _tell(self, tx: Transaction, *, is_lost: bool) -> None:
-        for plugin in self._layers:
+        for plugin in self._plugins:
             plugin.host_changed(tx, self._name, is_lost=is_lost)
 
     def _give_up(self, tx: Transaction) -> None:

@@ -35,7 +35,7 @@ def follow(
 def _tell(
     gateway: Gateway, tx: Transaction, thread: ThreadRow, run: Run, host: str, met: Sequence[str]
 ) -> None:
-    if run.terms.notify == "never":
+    if run.options.notify == "never":
         return
     cooling = select(CooldownRow).where(CooldownRow.host == host, CooldownRow.until > time.time())
     resting = {row.agent: row for row in tx.exec(cooling) if row.agent in run.sequence}
@@ -44,7 +44,9 @@ def _tell(
 
     def send(key: str, words: tuple[str, str]) -> None:
         # Threads differ in their channels, and each channel is to hear of it once.
-        for name in gateway.settings.channels if run.terms.channels is None else run.terms.channels:
+        for name in (
+            gateway.settings.channels if run.options.channels is None else run.options.channels
+        ):
             outbox.send(gateway, tx, f"{key}/{name}", *words, [name])
 
     rows = [resting[agent] for agent in met if agent in resting]

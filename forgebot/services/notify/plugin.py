@@ -65,22 +65,22 @@ class Notifications(GatewayPlugin, QuestionListener, PageExtension):
             if isinstance(effect, fx.Settle) and (key := _news_key(tx, thread, effect)):
                 public_url = self.gateway.settings.server.public_url
                 title, text = wording.result(thread, effect, public_url)
-                outbox.send(self.gateway, tx, key, title, text, effect.terms.channels)
+                outbox.send(self.gateway, tx, key, title, text, effect.options.channels)
         outages.follow(self.gateway, tx, thread, effects)
 
 
 def _news_key(db: Session, thread: ThreadRow, end: fx.Settle) -> str | None:
     """None if it is no news. Messages that end together share a key."""
     words = hashlib.sha256(end.text.encode()).hexdigest()[:16]
-    if end.state == "done" and end.terms.notify == "always" and end.run_id:
+    if end.state == "done" and end.options.notify == "always" and end.run_id:
         # A turn that ends in a question has not finished the work.
         asks = any(question.run_id == end.run_id for question in service.open_in(db, thread.id))
         return None if asks else f"done/{end.run_id}/{words}"
-    if end.state != "failed" or end.terms.notify == "never":
+    if end.state != "failed" or end.options.notify == "never":
         return None
     if end.run_id:
         return f"failed/{end.run_id}"
     # A person whose message is refused is there to read why.
-    if end.terms.owner or inbox.state_of(thread).unattended:
+    if end.options.owner or inbox.state_of(thread).unattended:
         return f"refused/{thread.id}/{words}/{time.time() // DAY:.0f}"
     return None

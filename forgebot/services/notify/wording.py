@@ -21,7 +21,7 @@ def question(
 def result(thread: ThreadRow, end: fx.Settle, public_url: str | None) -> tuple[str, str]:
     page = public_url and end.run_id and f"{public_url}/runs/{end.run_id}"
     where = thread.url or page or f"forgebot why {end.run_id or thread.id}"
-    about = "\n".join(filter(None, [end.terms.label, thread.title, where]))
+    about = "\n".join(filter(None, [end.options.label, thread.title, where]))
     if end.state == "done":
         return f"Done: {thread.ref}", paragraphs(about, end.text)
     summary, _, detail = end.text.partition("\n")

@@ -55,8 +55,8 @@ class FollowUps(GatewayPlugin):
     def internal_routes(self) -> Sequence[BaseRoute]:
         return [Route("/agent/later", self._plan, methods=["POST"])]
 
-    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
-        if terms.access in ("edit", "read"):
+    def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
+        if options.access in ("edit", "read"):
             yield 'Rather than wait, `forgebot-agent later 30m "NOTE"` wakes you with that note.'
 
     def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:

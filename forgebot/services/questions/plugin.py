@@ -60,8 +60,8 @@ class Questions(GatewayPlugin, QuestionListener, PageExtension):
     def internal_routes(self) -> Sequence[BaseRoute]:
         return [Route("/agent/ask", self._ask, methods=["POST"])]
 
-    def prompt_lines(self, db: Session, thread: ThreadRow, terms: RunOptions) -> Iterable[str]:
-        if terms.access == "none":
+    def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
+        if options.access == "none":
             return
         yield _HOW_TO_ASK
         if first := self.gateway.policy(db, thread.forge, thread.repo_id).ask_first:
@@ -70,7 +70,7 @@ class Questions(GatewayPlugin, QuestionListener, PageExtension):
         # rights wrote is left out, since a stranger may have dictated it.
         for question in service.open_in(db, thread.id):
             run = db.get(RunRow, question.run_id or "") if question.asker == AGENT.name else None
-            if run and inbox.sequel_of(run).terms.access == terms.access:
+            if run and inbox.resume_point_of(run).options.access == options.access:
                 yield f"This question is still open, so do not ask it again: {question.title}"
 
     def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
@@ -140,7 +140,7 @@ class Questions(GatewayPlugin, QuestionListener, PageExtension):
                 thread_id=run.thread_id,
                 run_id=run.id,
                 place=caller.grant.place,
-                channels=inbox.sequel_of(run).terms.channels,
+                channels=inbox.resume_point_of(run).options.channels,
             )
 
         question, is_new = await self.gateway.db.write(store)
@@ -152,5 +152,7 @@ class Questions(GatewayPlugin, QuestionListener, PageExtension):
 def _takes_own_words(db: Session, question: QuestionRow, message: Message, named: bool) -> bool:
     """A mention that names no option is a request, which a read-only run could not carry out."""
     run = db.get(RunRow, question.run_id or "")
-    is_request = message.addressed and run is not None and inbox.sequel_of(run).terms.apart
+    is_request = (
+        message.addressed and run is not None and inbox.resume_point_of(run).options.isolated
+    )
     return question.takes_any_text and (named or not is_request)

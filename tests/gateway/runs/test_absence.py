@@ -24,7 +24,7 @@ async def test_time_without_the_database_does_not_count(tmp_path, monkeypatch, i
     async def after(*pauses):
         for pause in pauses:
             clock.now += pause
-            await call.take()
+            await call.check()
         return await db.read(lambda db: host_row(db, "box").absence)
 
     with closing(Database(tmp_path)) as db:

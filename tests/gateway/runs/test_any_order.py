@@ -28,7 +28,7 @@ def any_message(dice, world):
         addressed=dice.random() < 0.7,
         agent=dice.choice([None, None, None, "second", "plain"]),
         directive=dice.choice(DIRECTIVES) if dice.random() < 0.2 else None,
-        terms=dice.choice(TERMS) if dice.random() < 0.2 else PLAIN,
+        options=dice.choice(TERMS) if dice.random() < 0.2 else PLAIN,
     )
 
 
@@ -73,7 +73,7 @@ def let_it_finish(world):
                 world.feed(now=max(world.facts.now, world.decision.look_again_at))
             case "starting":
                 world.boot()
-            case "working" if world.run.terms.commands:
+            case "working" if world.run.options.commands:
                 world.report(wire.Executed(status=0, seconds=1, detail=""))
             case "working":
                 world.complete()

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from forgebot.gateway import Gateway
-from forgebot.runs import hearing, reconcile
+from forgebot.runs import dispatch, reconcile
 from forgebot.store.tables import ThreadRow
 from tests.web import stage
 
@@ -22,7 +22,7 @@ async def test_a_decisions_time_and_epoch_are_from_the_same_side_of_it(tmp_path,
         seen.append(facts.now - facts.epoch.began)
         return decide(state, inputs, facts)
 
-    monkeypatch.setattr(hearing, "empty_inbox", step_the_clock)
+    monkeypatch.setattr(dispatch, "empty_inbox", step_the_clock)
     monkeypatch.setattr(reconcile, "decide", watched)
     async with AsyncExitStack() as stack:
         stack.push_async_callback((gateway := Gateway(stage.settings(tmp_path))).close)

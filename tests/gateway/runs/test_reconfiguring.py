@@ -11,7 +11,7 @@ from forgebot.gateway import Gateway
 from forgebot.model import effects as fx
 from forgebot.runs import launch
 from forgebot.runs.effect_writer import EffectWriter
-from forgebot.runs.gather_facts import survey
+from forgebot.runs.gather_facts import gather_facts
 from forgebot.store.host_tables import HostRow
 from tests.support.thread_world import World
 from tests.web import stage
@@ -37,7 +37,7 @@ async def sited(gateway, world):
     """The facts about hosts, as that gateway finds them."""
     thread = stage.thread(1, id="t")[0]
     facts = await gateway.db.read(
-        lambda db: survey(gateway, db, thread, world.state, [], time.time())
+        lambda db: gather_facts(gateway, db, thread, world.state, [], time.time())
     )
     return {name: getattr(facts, name) for name in ("host", "hold", "departure", "is_renamed")}
 

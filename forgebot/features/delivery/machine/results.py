@@ -28,12 +28,12 @@ def ended(step: Step, end: RunEnded) -> None:
     state, result = step.state, end.result
     if result.run_id and result.run_id not in state.runs:
         state.runs.append(result.run_id)
-    is_sequel = state.last_words is not None and not result.terms.apart
+    is_sequel = state.last_words is not None and not result.options.isolated
     if not ((end.is_awaited or is_sequel) and state.stage in RUN_STAGES):
         return
-    if result.terms.apart and state.head and result.commit not in (None, state.commit):
+    if result.options.isolated and state.head and result.commit not in (None, state.commit):
         step.fault(f"The run had checked out {wording.short(result.commit)}, a different commit.")
-    elif result.terms.commands:
+    elif result.options.commands:
         _executed(step, result)
     elif result.state != "done":
         _failed(step, result)
@@ -48,7 +48,7 @@ def ended(step: Step, end: RunEnded) -> None:
 def _failed(step: Step, result: Settle) -> None:
     summary, _, detail = (result.text or "It was cancelled.").partition("\n")
     # The thread has the failure of a run that is not quiet already.
-    shown = block(detail) if detail.strip() and result.terms.quiet else ""
+    shown = block(detail) if detail.strip() and result.options.quiet else ""
     step.fault(f"The {step.state.stage} step did not finish. {summary}", shown)
 
 
@@ -56,7 +56,7 @@ def _executed(step: Step, result: Settle) -> None:
     state, probes = step.state, step.state.rules.requires
     ran = [
         Evidence(command, each.status, each.seconds, each.detail)
-        for command, each in zip(result.terms.commands, result.executed, strict=False)
+        for command, each in zip(result.options.commands, result.executed, strict=False)
     ]
     for probe, each in zip(probes, ran, strict=False):
         if each.status or probe.expect not in each.output:

@@ -138,7 +138,12 @@ def _review(step: Step, seen: Inspection) -> bool:
         return True
     others = (agent for agent in step.facts.sequence if agent not in state.builders)
     reviewer = rules.reviewer or next(others, None)
-    step.run("reviewing", prompts.review(state, seen), replace(_READING, wary=True), reviewer)
+    step.run(
+        "reviewing",
+        prompts.review(state, seen),
+        replace(_READING, trust_base_config_only=True),
+        reviewer,
+    )
     if state.stage == "reviewing":
         step.vouch(REVIEW_CHECK, "pending", "Not reviewed yet")
     return True

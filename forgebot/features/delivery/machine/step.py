@@ -102,7 +102,9 @@ class Step:
         hours = policy.max_hours if policy else None
         return hours is not None and budget.seconds - budget.seconds_forgiven >= hours * 3600
 
-    def run(self, stage: RunStage, text: str, terms: RunOptions, agent: str | None = None) -> None:
+    def run(
+        self, stage: RunStage, text: str, options: RunOptions, agent: str | None = None
+    ) -> None:
         state = self.state
         if self.is_overdue:
             self.halt(f"The work has used up its {state.rules.max_hours:g} h.")
@@ -110,8 +112,10 @@ class Step:
         self.enter(stage)
         label = f"delivery: {stage}"
         # A fault becomes a question, which reaches the channels.
-        terms = replace(terms, owner=OWNER + state.id, label=label, notify="never")
-        self.emit(fx.Submit(text, terms, state.where, agent, state.head if terms.apart else None))
+        options = replace(options, owner=OWNER + state.id, label=label, notify="never")
+        self.emit(
+            fx.Submit(text, options, state.where, agent, state.head if options.isolated else None)
+        )
 
     def vouch(
         self,

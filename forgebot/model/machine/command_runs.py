@@ -16,23 +16,23 @@ def begin(step: Step, run: Run, session: str) -> None:
     run.executed = []
     for request in step.state.joined:
         request.prompt, request.taken = session, True
-    order = wire.Execute(commands=run.terms.commands, captures=run.terms.captures)
+    order = wire.Execute(commands=run.options.commands, captures=run.options.captures)
     texts = [text for request in step.state.joined for text in request.texts]
     step.emit(fx.Instruct(session, order, texts[-1] if texts and order.captures else None))
 
 
 def executed(step: Step, run: Run, result: wire.Executed) -> None:
     requests = step.state.in_flight
-    if not (requests and run.terms.commands):
+    if not (requests and run.options.commands):
         return
-    command = shlex.join(run.terms.commands[len(run.executed)])
+    command = shlex.join(run.options.commands[len(run.executed)])
     run.executed.append(replace(result, text=""))
     summary = f"{command} exited with {result.status}."
     if result.status:
         step.fail(run, requests, f"A command exited with {result.status}.", _shown(command, result))
         return
     step.note("attempt", f"{summary}\n{result.detail}".strip())
-    if len(run.executed) == len(run.terms.commands):
+    if len(run.executed) == len(run.options.commands):
         step.settle(requests, "done", result.text)
         step.end_run(run, Outcome("done"))
 

@@ -29,7 +29,7 @@ def test_a_read_only_run_shares_neither_its_conversation_nor_its_turn():
     world = World()
     world.begin()
     world.finish()
-    triage = world.write(terms=TRIAGE, **JOB)
+    triage = world.write(options=TRIAGE, **JOB)
     world.boot()
     world.report(wire.Conversing(agent="first", conversation="tainted"))
     mention = world.write()
@@ -42,44 +42,44 @@ def test_a_read_only_run_shares_neither_its_conversation_nor_its_turn():
 
 def test_a_plain_reply_during_a_read_only_run_starts_nothing():
     world = World()
-    world.begin(terms=TRIAGE, **JOB)
+    world.begin(options=TRIAGE, **JOB)
     assert world.endings[world.write(addressed=False)] == "ignored"
 
 
 def test_a_typed_line_steers_a_read_only_run():
     world = World()
-    first = world.begin(terms=TRIAGE, **JOB)
+    first = world.begin(options=TRIAGE, **JOB)
     typed = world.write(origin="terminal", place=None)
     assert world.handed == [[first], [typed]]
 
 
 def test_a_retry_keeps_the_terms_and_never_lends_them():
     world = World()
-    world.begin(terms=TRIAGE, **JOB)
+    world.begin(options=TRIAGE, **JOB)
     world.end("failure")
     world.exit()
     world.write(directive="retry")
-    assert world.run.terms == TRIAGE
+    assert world.run.options == TRIAGE
 
     world = World()
     mention = world.begin()
-    world.write(terms=TRIAGE, **JOB)
+    world.write(options=TRIAGE, **JOB)
     world.write(directive="stop")
     world.exit()
     world.write(directive="retry")
     world.boot()
-    assert (world.run.terms, world.handed[-1]) == (PLAIN, [mention])
+    assert (world.run.options, world.handed[-1]) == (PLAIN, [mention])
 
 
 def test_a_sequel_resumes_its_own_conversation_past_a_fresh_one():
-    world, terms = World(), RunOptions(owner="rule:alerts", fresh=True)
-    world.begin(terms=terms, **JOB)
-    sequel = world.run.sequel
+    world, options = World(), RunOptions(owner="rule:alerts", fresh=True)
+    world.begin(options=options, **JOB)
+    resume_point = world.run.resume_point
     world.finish()
-    world.write(terms=terms, **JOB)
+    world.write(options=options, **JOB)
     world.boot()
     world.report(wire.Conversing(agent="first", conversation="another"))
-    world.write(terms=sequel.terms, follows=sequel, agent=sequel.agent, **JOB)
+    world.write(options=resume_point.options, follows=resume_point, agent=resume_point.agent, **JOB)
     world.finish()
     world.boot()
     assert [s.conversation for s in world.all(fx.StartAttempt)] == [None, None, "first-talk"]
@@ -87,15 +87,15 @@ def test_a_sequel_resumes_its_own_conversation_past_a_fresh_one():
 
 def test_a_sequel_steers_its_run_while_that_lasts():
     world = World()
-    first = world.begin(terms=TRIAGE, **JOB)
-    second = world.write(terms=TRIAGE, follows=world.run.sequel, **JOB)
+    first = world.begin(options=TRIAGE, **JOB)
+    second = world.write(options=TRIAGE, follows=world.run.resume_point, **JOB)
     assert world.handed == [[first], [second]]
 
 
 def test_commands_need_no_agent_and_give_their_evidence():
     world = World(daily_runs_per_repo=1)
     world.feed(steers={})
-    message = world.write(terms=VERIFY, place=PULL, **JOB)
+    message = world.write(options=VERIFY, place=PULL, **JOB)
     world.boot()
     assert [i.command for i in world.all(fx.Instruct)] == [wire.Execute(commands=VERIFY.commands)]
     world.report(ran(0), ran(2, "1 failed"))
@@ -107,7 +107,7 @@ def test_commands_need_no_agent_and_give_their_evidence():
 
 def test_commands_start_over_after_a_crash_and_admit_nobody():
     world = World()
-    message = world.write(terms=VERIFY, **JOB)
+    message = world.write(options=VERIFY, **JOB)
     world.boot()
     world.report(ran(0))
     world.exit()

@@ -18,7 +18,7 @@ def empty_inbox(
     plugins: Sequence[Plugin], tx: Transaction, thread: ThreadRow
 ) -> tuple[list[Input], int]:
     """The inputs, and how many layers a `/stop` among them has stopped."""
-    pending, inputs, stopped = _take(tx, thread), [], 0
+    pending, inputs, stopped = _pop_all(tx, thread), [], 0
     while pending:
         given = pending.popleft()
         if isinstance(given, Message) and not (given.unproven or given.is_own):
@@ -26,16 +26,16 @@ def empty_inbox(
                 stopped += sum(plugin.stop(tx, thread, given.author.login) for plugin in plugins)
             else:
                 replies = (plugin.intercept_message(tx, thread, given) for plugin in plugins)
-                taken = next((reply for reply in replies if reply is not None), None)
-                given = msgspec.structs.replace(given, taken=taken)
-            if given.taken is not None:
+                reply = next((each for each in replies if each is not None), None)
+                given = msgspec.structs.replace(given, plugin_reply=reply)
+            if given.plugin_reply is not None:
                 # What the layer has asked for in turn comes next, ahead of a `/stop` that follows.
-                pending.extendleft(reversed(_take(tx, thread)))
+                pending.extendleft(reversed(_pop_all(tx, thread)))
         inputs.append(given)
     return inputs, stopped
 
 
-def _take(tx: Transaction, thread: ThreadRow) -> deque[Input]:
+def _pop_all(tx: Transaction, thread: ThreadRow) -> deque[Input]:
     rows = rows_with(tx, InboxRow, thread_id=thread.id)
     for row in rows:
         tx.delete(row)

@@ -9,7 +9,7 @@ from forgebot.store.lookups import row_with
 from forgebot.store.tables import PostRow
 
 
-def owe_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> None:
+def queue_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> None:
     if not say.place.exists:
         return
     post = _find(tx, say.key)
@@ -21,22 +21,22 @@ def owe_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> Non
     owed = PostRow.thread_id == thread_id, col(PostRow.due_at).is_not(None)
     post.position = (tx.exec(select(func.max(PostRow.position)).where(*owed)).one() or 0) + 1
     post.text = say.text
-    _owe(tx, post, now, say.delay)
+    _queue(tx, post, now, say.delay)
 
 
-def owe_reaction(tx: Transaction, thread_id: str, react: fx.React, now: float) -> None:
+def queue_reaction(tx: Transaction, thread_id: str, react: fx.React, now: float) -> None:
     key = f"reaction:{react.message_id}"
     if _find(tx, key) is None:
         post = PostRow(key=key, thread_id=thread_id, place=msgspec.json.encode(react.place))
         post.reacts_to, post.remote_id = react.remark
-        _owe(tx, post, now)
+        _queue(tx, post, now)
 
 
 def _find(tx: Transaction, key: str) -> PostRow | None:
     return row_with(tx, PostRow, key=key)
 
 
-def _owe(tx: Transaction, post: PostRow, now: float, delay: float = 0) -> None:
+def _queue(tx: Transaction, post: PostRow, now: float, delay: float = 0) -> None:
     # One that is waiting out a failure keeps waiting, with its new text.
     if post.due_at is None:
         post.due_at, post.owed_since, post.tries = delay and now + delay, now, 0

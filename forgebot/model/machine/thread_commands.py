@@ -42,7 +42,7 @@ def _retry(step: Step, request: Request) -> str | None:
     if state.last_request is None:
         return wording.NOTHING_TO_RETRY
     last = state.last_request
-    request.texts, request.terms = last.texts, last.terms
+    request.texts, request.options = last.texts, last.options
     request.agent = request.agent or last.agent
     if last.place:
         request.place, request.head = last.place, last.head
@@ -62,7 +62,7 @@ def _reset(step: Step, request: Request) -> str | None:
 def _shell(step: Step, request: Request) -> str | None:
     state = step.state
     run = state.run or step.open_run(request)
-    if (run.terms.apart and not run.session) or run.terms.commands:
+    if (run.options.isolated and not run.session) or run.options.commands:
         return wording.NO_SHELL_NOW
     if run.session and (run.phase != "starting" or run.outcome):
         return status.how_to_take_over(run, step.facts)
