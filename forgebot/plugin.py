@@ -3,13 +3,15 @@
 Methods that take a transaction do no other I/O, and what they write commits with their cause.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from sqlmodel import Session
 from starlette.routing import BaseRoute
 
+from forgebot.engine.jobs import JobKind
 from forgebot.forges.model import Event, Repo
+from forgebot.model.command_table import ThreadCommand
 from forgebot.model.effects import Effect
 from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
@@ -17,11 +19,11 @@ from forgebot.model.run_options import RunOptions
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ThreadRow
 
+CommandHandler = Callable[[Transaction, ThreadRow, Message], str | None]
+"""Carries out a plugin's `/command`, and returns what `Plugin.intercept_message` would."""
+
 
 class Plugin:
-    commands: ClassVar[Mapping[str, str]] = {}
-    """Its `/commands`, as `/help` lists them."""
-
     protected_comments: ClassVar[tuple[str, ...]] = ()
     """The kinds of its comments (a key up to its first colon) that no run may edit or delete."""
 
@@ -30,11 +32,8 @@ class Plugin:
 
     # The gateway's life
 
-    def start(self) -> None:
-        """Give the engine its handlers."""
-
-    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
-        """The engine's keys that have work by then, and when. The sweep asks."""
+    def jobs(self) -> Sequence[JobKind]:
+        """List the plugin's kinds of background job. Called once, when the gateway starts."""
         return ()
 
     def routes(self) -> Sequence[BaseRoute]:
@@ -65,6 +64,10 @@ class Plugin:
 
         A `Happened` is in an allowed repository, and never the bot's own doing.
         """
+
+    def commands(self) -> Sequence[ThreadCommand[CommandHandler]]:
+        """List the plugin's `/commands`. Each appears in `/help`, and goes to its handler."""
+        return ()
 
     def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
         """Before the state machine does. To take the message, return a reply, or an empty one."""

@@ -14,6 +14,7 @@ from sqlmodel import Session, col, update
 from forgebot.config.load import load
 from forgebot.config.settings import Settings
 from forgebot.config.values import Secret
+from forgebot.engine.jobs import JobKind
 from forgebot.errors import ConfigError
 from forgebot.features.rules import jobs
 from forgebot.features.rules.tables import JobRow
@@ -68,9 +69,8 @@ class Reloading(GatewayPlugin):
         self._retry_at = math.inf
         self._problem: Report | None = None
 
-    def start(self) -> None:
-        self.gateway.engine.handle("config", self._look, local=True)
-        self.gateway.engine.wake("config:")
+    def jobs(self) -> list[JobKind]:
+        return [JobKind("config", self._look, local=True, at_start=[""])]
 
     def problems(self, db: Session) -> list[Report]:
         return [self._problem] if self._problem else []

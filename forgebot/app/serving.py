@@ -82,8 +82,7 @@ async def serve(settings: Settings, *, dry_run: bool = False) -> None:
                 await admin_token.share(server, gateway.db)
             await gateway.open()
             gateway.plugins = plugins.assemble(gateway)
-            await schedule.start(gateway)
-            workers.start(gateway)
+            workers.start(gateway, await schedule.prepare(gateway))
             # The config may have changed what they wait for.
             await gateway.db.write(capacity.wake_all_queued)
             await gateway.db.write(lambda tx: capacity.wake_all_queued(tx, "waiting"))

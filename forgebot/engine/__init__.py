@@ -2,41 +2,41 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Iterable
 
 import structlog
 
+from forgebot.engine.jobs import JobKind
 from forgebot.errors import ForgebotError
 from forgebot.retry import backoff
 
 log = structlog.get_logger()
 
-Handler = Callable[[str], Awaitable[float | None]]
-"""Takes the part of the key after its kind, and says when to be called again."""
-
 
 class Engine:
     def __init__(self) -> None:
-        self._handlers: dict[str, Handler] = {}
-        self._local_kinds: set[str] = set()
+        self.kinds: dict[str, JobKind] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
         self._again: set[str] = set()
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
         self._closed = False
 
-    def handle(self, kind: str, handler: Handler, *, local: bool = False) -> None:
-        """Keys look like `kind:name`.
-
-        Among several gateways, any one may take a key, so its work needs a `due_at` for the sweep
-        to find. A `local` kind is instead each gateway's own business.
-        """
-        self._handlers[kind] = handler
-        if local:
-            self._local_kinds.add(kind)
+    def start(self, kinds: Iterable[JobKind]) -> None:
+        """Register every kind of job, and wake those that run from the start."""
+        for each in kinds:
+            if self.kinds.setdefault(each.kind, each) is not each:
+                raise ValueError(f"two kinds of job are called {each.kind}")
+        for each in self.kinds.values():
+            for name in each.at_start:
+                self.wake(f"{each.kind}:{name}")
 
     def wake(self, key: str, at: float = 0) -> None:
-        if self._closed or key.partition(":")[0] not in self._handlers:
+        """Run the job `kind:name` now, or at the given time. Raises KeyError for an unknown kind.
+
+        Wakes before `start` and after `close` are dropped. The sweep finds their work.
+        """
+        if self._closed or not self.kinds or not self.kinds[key.partition(":")[0]].handler:
             return
         if (delay := at - time.time()) > 0:
             self._set_timer(key, delay)
@@ -96,7 +96,8 @@ class Engine:
         structlog.contextvars.clear_contextvars()
         kind, _, name = key.partition(":")
         try:
-            next_time = await self._handlers[kind](name)
+            handler = self.kinds[kind].handler
+            next_time = await handler(name) if handler else None
         except Exception as error:
             expected = isinstance(error, ForgebotError)
             log.error("work failed", key=key, error=str(error), exc_info=not expected)

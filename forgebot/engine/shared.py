@@ -51,7 +51,7 @@ class SharedEngine(Engine):
 
     def _begin(self, key: str) -> None:
         self._serving = self._serving or asyncio.create_task(self._serve())
-        if key.partition(":")[0] in self._local_kinds:
+        if self.kinds[key.partition(":")[0]].local:
             super()._begin(key)
         elif key not in self._owed_keys:
             self._owed_keys.add(key)
@@ -120,7 +120,7 @@ class SharedEngine(Engine):
             for job in stalled:
                 with suppress(exceptions.ConnectorException):  # Another gateway was quicker.
                     await queue.finish_job(job, jobs.Status.FAILED, delete_job=True)
-                self.wake(job.lock or "")
+                self._wake_if_known(job.lock or "")
             self._may_find_work.set()
             await asyncio.sleep(HEARTBEAT_SECONDS)
 
@@ -142,7 +142,12 @@ class SharedEngine(Engine):
         await queue.finish_job(job, jobs.Status.SUCCEEDED, delete_job=True)
         self._may_find_work.set()
         if next_time is not None:
-            self.wake(key, next_time)
+            self._wake_if_known(key, next_time)
+
+    def _wake_if_known(self, key: str, at: float = 0) -> None:
+        """Wake a key from the shared queue, unless only a newer gateway knows its kind."""
+        if key.partition(":")[0] in self.kinds:
+            self.wake(key, at)
 
 
 async def _configure(connection: psycopg.AsyncConnection[Any]) -> None:

@@ -13,7 +13,7 @@ from forgebot.forges.watcher import PollHint
 from forgebot.gateway import Gateway
 from forgebot.intake import repo_events
 from forgebot.intake.admit import admit
-from forgebot.retry import backoff
+from forgebot.retry import RetryPolicy
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import ForgeRow, InboundEventRow
 
@@ -21,8 +21,8 @@ log = structlog.get_logger()
 
 BATCH = 50
 BATCH_BYTES = 4_000_000
-PATIENCE_SECONDS = 7 * 86_400
-SURPRISES_TRIED = 10
+OUTAGE_RETRIES = RetryPolicy(1, 60, max_age=7 * 86_400)
+OTHER_RETRIES = RetryPolicy(1, 60, max_tries=10)
 OUTAGE_TRIES_COUNTED = 7
 """Enough to reach the longest wait. The rest are kept for a forge that comes back half ready."""
 
@@ -98,22 +98,22 @@ async def _read(gateway: Gateway, row: InboundEventRow) -> None:
 
 async def _postpone(gateway: Gateway, row: InboundEventRow, error: Exception) -> None:
     """One that is given up keeps its payload and its error, for the operator."""
-    now, tries = time.time(), row.tries + 1
-    wait = backoff(tries, 1, 60)
+    now, tries, due_at = time.time(), row.tries + 1, None
+    is_gone = isinstance(error, ForgeError) and error.status in GONE
     if isinstance(error, ForgeUnavailable):
-        wait, give_up = max(wait, error.retry_after), now - row.received_at > PATIENCE_SECONDS
+        age = now - row.received_at
+        due_at = OUTAGE_RETRIES.next_try(now, tries, age=age, retry_after=error.retry_after)
         tries = min(tries, OUTAGE_TRIES_COUNTED)
-    else:
-        is_gone = isinstance(error, ForgeError) and error.status in GONE
-        give_up = is_gone or isinstance(error, MalformedWebhook) or tries >= SURPRISES_TRIED
+    elif not (is_gone or isinstance(error, MalformedWebhook)):
+        due_at = OTHER_RETRIES.next_try(now, tries)
     reason = gateway.mask(str(error) or repr(error))
     log.warning(
-        "webhook given up" if give_up else "webhook delayed",
+        "webhook delayed" if due_at else "webhook given up",
         forge=row.forge,
         kind=row.kind,
         error=reason,
         exc_info=not isinstance(error, ForgebotError),
     )
     later = update(InboundEventRow).where(col(InboundEventRow.id) == row.id)
-    later = later.values(due_at=None if give_up else now + wait, tries=tries, error=reason)
+    later = later.values(due_at=due_at, tries=tries, error=reason)
     await gateway.db.write(lambda tx: tx.exec(later))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from forgebot.clock import Epoch
 from forgebot.config.settings import Policy
 from forgebot.forges.model import Place
+from forgebot.model.command_table import ThreadCommand
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,6 @@ class Facts:
     users_today: Mapping[str, Spending] = field(default_factory=dict)
     repo_today: Spending = field(default_factory=Spending)
     plugin_statuses: Sequence[PluginStatus] = ()
-    more_commands: Mapping[str, str] = field(default_factory=dict)
-    """The layers' `/commands`, with what each does."""
+    plugin_commands: Sequence[ThreadCommand[object]] = ()
     stopped: int = 0
     """How many things the layers have just dropped at a `/stop`."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
+from forgebot.model.command_table import ThreadCommand
 from forgebot.model.facts import Cooldown
 
 LONGEST_DETAIL = 4000
@@ -153,19 +154,16 @@ def stop_before_reset(handle: str) -> str:
     return f"A run is using the workspace. End it with `@{handle} /stop`, then reset."
 
 
-def commands(handle: str, more: Mapping[str, str], unknown: str | None = None) -> str:
-    rows = "".join(f"| `@{handle} /{word}` | {effect} |\n" for word, effect in more.items())
+def commands(
+    handle: str, table: Mapping[str, ThreadCommand[object]], unknown: str | None = None
+) -> str:
+    rows = "\n".join(f"| `@{handle} /{word}` | {each.help} |" for word, each in table.items())
     lead = f"I do not know {code('/' + unknown[:80])}.\n\n" if unknown else ""
     return f"""{lead}| Write | Effect |
 |---|---|
 | `@{handle} <task>` | Starts a run, or steers the one under way |
 | `@{handle}:AGENT <task>` | The same, with that agent first |
-| `@{handle} /status` | Says what is going on |
-| `@{handle} /stop` | Ends the run and drops what is queued |
-| `@{handle} /retry` | Repeats the last request |
-| `@{handle} /reset` | Forgets the conversation and the workspace, unpushed work included |
-| `@{handle} /shell` | Opens the workspace and conversation in a terminal that you can join |
-{rows}| `@{handle} /help` | Shows this list |"""
+{rows}"""
 
 
 def shortened(text: str, limit: int, where: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from forgebot.model.command_table import by_word
 from forgebot.model.inputs import Input, Message
 from forgebot.plugin import Plugin
 from forgebot.store.database import Transaction
@@ -25,14 +26,24 @@ def empty_inbox(
             if given.directive == "stop":
                 stopped += sum(plugin.stop(tx, thread, given.author.login) for plugin in plugins)
             else:
-                replies = (plugin.intercept_message(tx, thread, given) for plugin in plugins)
-                reply = next((each for each in replies if each is not None), None)
+                reply = _offer(plugins, tx, thread, given)
                 given = msgspec.structs.replace(given, plugin_reply=reply)
             if given.plugin_reply is not None:
                 # What the layer has asked for in turn comes next, ahead of a `/stop` that follows.
                 pending.extendleft(reversed(_pop_all(tx, thread)))
         inputs.append(given)
     return inputs, stopped
+
+
+def _offer(
+    plugins: Sequence[Plugin], tx: Transaction, thread: ThreadRow, message: Message
+) -> str | None:
+    """Let the plugins handle a message, and return the reply of the one that does."""
+    commands = by_word(command for plugin in plugins for command in plugin.commands())
+    if command := commands.get(message.directive or ""):
+        return command.handler(tx, thread, message)
+    replies = (plugin.intercept_message(tx, thread, message) for plugin in plugins)
+    return next((reply for reply in replies if reply is not None), None)
 
 
 def _pop_all(tx: Transaction, thread: ThreadRow) -> deque[Input]:

@@ -57,7 +57,7 @@ def gather_facts(
         plugin_statuses=list(
             filter(None, (plugin.thread_status(db, thread) for plugin in gateway.plugins))
         ),
-        more_commands={k: v for plugin in gateway.plugins for k, v in plugin.commands.items()},
+        plugin_commands=[command for plugin in gateway.plugins for command in plugin.commands()],
     )
 
 

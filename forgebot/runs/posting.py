@@ -14,7 +14,7 @@ from forgebot.forges.model import Place, RemarkKind
 from forgebot.gateway import Gateway
 from forgebot.model import effects as fx
 from forgebot.model import wording
-from forgebot.retry import backoff
+from forgebot.retry import RetryPolicy
 from forgebot.runs.effect_writer import EffectWriter
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import PostRow, ThreadRow
@@ -22,10 +22,9 @@ from forgebot.store.tables import PostRow, ThreadRow
 log = structlog.get_logger()
 
 MARKER_START = "<!-- forgebot:"
-PATIENCE_SECONDS = 7 * 86_400
-"""How long a forge may be away before a post is given up."""
-REFUSALS_TRIED = 8
-"""A locked thread or an archived repository may be opened again. These span about an hour."""
+OUTAGE_RETRIES = RetryPolicy(1, 120, max_age=7 * 86_400)
+REFUSAL_RETRIES = RetryPolicy(30, 1800, max_tries=8)
+"""About an hour, in which a locked thread or an archived repository may be opened again."""
 SLOW_FORGE_SECONDS = 30
 """A post whose answer we never saw may still take effect, so it is looked for this long.
 
@@ -186,22 +185,20 @@ class Poster:
         now, refused = time.time(), not isinstance(error, ForgeUnavailable)
         # The tries of an outage must not use up those for a refusal.
         tries = post.tries + 1 if refused == post.refused else 1
-        due_at: float | None
+        due_at = None
         if isinstance(error, ForgeUnavailable):
-            due_at = now + max(error.retry_after, backoff(tries, 1, 120))
-            give_up = now - post.owed_since > PATIENCE_SECONDS
-        else:
-            due_at = now + backoff(tries, 30, 1800)
-            give_up = tries >= REFUSALS_TRIED or bool(post.reacts_to) or error.status in GONE
+            age = now - post.owed_since
+            due_at = OUTAGE_RETRIES.next_try(now, tries, age=age, retry_after=error.retry_after)
+        elif not (post.reacts_to or error.status in GONE):
+            due_at = REFUSAL_RETRIES.next_try(now, tries)
+        give_up = due_at is None
         reason = self._gateway.mask(str(error))
         log.warning("gave up a post" if give_up else "post delayed", post=post.key, error=reason)
         if not post.reacts_to and (give_up or reason != post.error):
             lead = "A comment could not be posted" if give_up else "A comment is delayed"
             note = fx.Note(post.run_id, "post", f"{lead}: {reason}")
             await self._db.write(lambda tx: EffectWriter(tx, thread, now).apply(note))
-        await self._update(
-            post, due_at=None if give_up else due_at, tries=tries, error=reason, refused=refused
-        )
+        await self._update(post, due_at=due_at, tries=tries, error=reason, refused=refused)
 
     async def _update(self, post: PostRow, **values: Any) -> None:
         change = update(PostRow).where(col(PostRow.id) == post.id).values(**values)

@@ -4,6 +4,7 @@ import time
 import pytest
 
 from forgebot.engine import Engine
+from forgebot.engine.jobs import JobKind
 from forgebot.engine.shared import SharedEngine
 from tests.support.waiting import eventually
 
@@ -23,7 +24,7 @@ async def test_wakes_during_a_call_become_one_more_call_and_other_keys_go_on(eng
         calls.append(name)
         await gate.wait()
 
-    engine.handle("job", handler)
+    engine.start([JobKind("job", handler)])
     engine.wake("job:a")
     await eventually(lambda: calls)
     for key in ("job:a", "job:a", "job:b"):
@@ -41,7 +42,7 @@ async def test_the_earliest_time_wins_and_a_failure_is_tried_again(engine):
         if len(calls) == 1:
             raise RuntimeError("once")
 
-    engine.handle("job", handler)
+    engine.start([JobKind("job", handler)])
     for delay in (3600, 0.01, 7200):
         engine.wake("job:a", time.time() + delay)
     await eventually(lambda: len(calls) == 2)
@@ -55,7 +56,7 @@ async def test_waking_all_reaches_a_call_that_is_about_to_name_a_stale_time(engi
         await gate.wait()
         return time.time() + 6 * 3600
 
-    engine.handle("job", handler, local=True)
+    engine.start([JobKind("job", handler, local=True)])
     engine.wake("job:a")
     await eventually(lambda: calls)
     engine.wake_all()

@@ -10,6 +10,7 @@ from forgebot.gateway import Gateway
 from forgebot.services.notify.plugin import Notifications
 from forgebot.services.questions.plugin import Questions
 from forgebot.web import app
+from tests.support.jobs import run_jobs_of
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
 from tests.web import stage
@@ -67,9 +68,7 @@ async def open_office(tmp_path, database_url):
             stack.push_async_callback(gateway.close)
             await gateway.open()
             gateway.plugins = [Questions(gateway), notifications := Notifications(gateway)]
-            notifications.start()
-            for key, at in await gateway.db.read(lambda db: notifications.due(db, 1e12)):
-                gateway.engine.wake(key, at)
+            await run_jobs_of(gateway, notifications)
             transport = httpx.ASGITransport(app.create(gateway))
             http = httpx.AsyncClient(transport=transport, base_url=URL)
             return Office(gateway, await stack.enter_async_context(http))

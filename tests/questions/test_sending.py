@@ -79,7 +79,7 @@ async def test_silence_is_a_failure_and_after_three_days_it_is_given_up(
     receiver.awake.clear()
     await office.tell("news")
     await rows_once(office, lambda row: row.failures)
-    older = update(NotificationRow).values(at=NotificationRow.at - sending.PATIENCE_SECONDS)
+    older = update(NotificationRow).values(at=NotificationRow.at - sending.RETRIES.max_age)
     await office.gateway.db.write(lambda tx: tx.exec(older))
     await rows_once(office, lambda row: row.due_at is None)
     assert await problems(office) == {

@@ -27,6 +27,7 @@ from forgebot.runs import inbox, tokens
 from forgebot.services.questions.plugin import Questions
 from forgebot.store.tables import MessageRow, RepoRow, SessionRow, ThreadRow
 from forgebot.web import app as web
+from tests.support.jobs import run_jobs_of
 from tests.support.thread_world import ALICE
 from tests.web import stage
 from tests.web.conftest import Listener
@@ -85,9 +86,7 @@ class Rig:
         await gateway.open()
         self.plugin, self.calls = Rooms(gateway), Calls(gateway)
         gateway.plugins = [Questions(gateway), self.plugin]
-        self.plugin.start()
-        for key in await gateway.db.read(lambda db: self.plugin.due(db, 1e12)):
-            gateway.engine.wake(*key)
+        await run_jobs_of(gateway, self.plugin)
         self.apps = web.create(gateway), proxy.create(gateway)
         headers = {"Authorization": f"Bearer {stage.ADMIN}"}
         self.http = httpx.AsyncClient(

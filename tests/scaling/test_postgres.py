@@ -9,6 +9,7 @@ import pytest
 from sqlmodel import delete
 
 from forgebot.config.rules import Rule
+from forgebot.engine.jobs import JobKind
 from forgebot.engine.shared import SharedEngine
 from forgebot.errors import ForgebotError, StoreUnavailable
 from forgebot.features.rules import timetable
@@ -120,7 +121,7 @@ async def test_a_key_has_one_call_at_a_time_among_gateways_and_no_wake_is_lost(e
         return call
 
     for engine in engines:
-        engine.handle("job", handler(engine))
+        engine.start([JobKind("job", handler(engine))])
     for number in range(150):
         owed[name := "abc"[number // 2 % 3]] += 1
         engines[number % 3].wake(f"job:{name}")
@@ -142,7 +143,7 @@ async def test_a_job_whose_gateway_lost_the_database_is_stopped_and_done_again(
         finally:
             calls.append("stopped")
 
-    engine.handle("job", call)
+    engine.start([JobKind("job", call)])
     engine.wake("job:a")
     await eventually(lambda: calls)
     hang_up(postgres, open_database())

@@ -6,6 +6,7 @@ import structlog
 
 from forgebot.app.upkeep import retention
 from forgebot.app.upkeep.space import Floor
+from forgebot.engine.jobs import JobKind
 from forgebot.gateway import Gateway
 
 log = structlog.get_logger()
@@ -14,19 +15,21 @@ RETENTION_SECONDS = 6 * 3600
 RETRY_SECONDS = 600
 
 
-async def start(gateway: Gateway) -> None:
-    """Before any thread is woken, so that no run starts on a disk that is known to be full."""
+async def prepare(gateway: Gateway) -> list[JobKind]:
+    """Check each host's disk once, and return upkeep's kinds of job.
+
+    Call it before any thread is woken, so that no run starts on a disk that is known to be full.
+    """
     if gateway.dry_run:
-        return
-    engine = gateway.engine
-    if gateway.settings.upkeep.min_free_gb:
-        floors = {name: Floor(gateway, name) for name in gateway.hosts}
-        engine.handle("space", lambda name: floors[name].watch(time.time()), local=True)
-        for name, floor in floors.items():
-            await floor.enforce()
-            engine.wake(f"space:{name}")
-    engine.handle("retention", lambda _: _retain(gateway), local=True)
-    engine.wake("retention:")
+        return []
+    watched = list(gateway.hosts) if gateway.settings.upkeep.min_free_gb else []
+    floors = {name: Floor(gateway, name) for name in watched}
+    for floor in floors.values():
+        await floor.enforce()
+    return [
+        JobKind("space", lambda n: floors[n].watch(time.time()), local=True, at_start=watched),
+        JobKind("retention", lambda _: _retain(gateway), local=True, at_start=[""]),
+    ]
 
 
 async def _retain(gateway: Gateway) -> float:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session
 from starlette.routing import BaseRoute
 
+from forgebot.engine.jobs import JobKind, table_job
 from forgebot.features.delivery import (
     commands,
     labels,
@@ -25,9 +26,11 @@ from forgebot.features.delivery.verdicts import Verdict
 from forgebot.forges.model import Event, Repo, RepoEvent, StateChanged
 from forgebot.gateway import GatewayPlugin
 from forgebot.model import effects as fx
+from forgebot.model.command_table import ThreadCommand
 from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
+from forgebot.plugin import CommandHandler
 from forgebot.reports import Report
 from forgebot.runs import inbox
 from forgebot.services.questions.askers import QuestionListener
@@ -40,19 +43,19 @@ from forgebot.web.extension import PageExtension
 class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
     templates = __package__
     panels: ClassVar = {"overview": "deliveries.html"}
-    commands = commands.HELP
     protected_comments = (OWNER.removesuffix(":"),)
     own_checks = OWN_CHECKS
 
-    def start(self) -> None:
-        if not self.gateway.dry_run:
-            self.gateway.engine.handle(ledger.ENGINE_KIND, partial(worker.advance, self.gateway))
+    def jobs(self) -> Sequence[JobKind]:
+        advance = None if self.gateway.dry_run else partial(worker.advance, self.gateway)
+        table = VerifiedDeliveryRow
+        return [table_job(ledger.ENGINE_KIND, advance, table.id, table.due_at)]
 
-    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
-        soon = select(VerifiedDeliveryRow.id, VerifiedDeliveryRow.due_at).where(
-            col(VerifiedDeliveryRow.due_at) <= until
-        )
-        return [(f"{ledger.ENGINE_KIND}:{name}", at or 0) for name, at in db.exec(soon)]
+    def commands(self) -> Sequence[ThreadCommand[CommandHandler]]:
+        return [ThreadCommand(word, text, self._obey) for word, text in commands.HELP.items()]
+
+    def _obey(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
+        return commands.Hearing(self.gateway, tx, thread, message).reply()
 
     def routes(self) -> Sequence[BaseRoute]:
         return reports.routes()
@@ -74,8 +77,8 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
             self.gateway.engine.wake(f"{ledger.ENGINE_KIND}:{row.id}")
 
     def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
-        if message.directive in (*commands.HELP, "retry"):
-            return commands.Hearing(self.gateway, tx, thread, message).reply()
+        if message.directive == "retry":
+            return self._obey(tx, thread, message)
         is_reply = message.origin == "person" and not (message.directive or message.agent)
         row = records.open_in(tx, thread.id) if is_reply else None
         return Verdict(self.gateway, tx, row, message).by_reply() if row else None

@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 from starlette.routing import BaseRoute
 
+from forgebot.engine.jobs import JobKind, due_rows
 from forgebot.errors import GONE, ForgeError
 from forgebot.features.rooms import api, approvals, claims, guide, membership, mirror, pages, pushes
 from forgebot.features.rooms.doors import MemberRoutes
@@ -42,10 +43,11 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
     def _checker(self) -> pushes.Checker:
         return pushes.Checker()
 
-    def start(self) -> None:
-        self.gateway.engine.handle("room", self._keep)
-        self.gateway.engine.handle("mirrors", self._drop_mirrors, local=True)
-        self.gateway.engine.wake("mirrors:")
+    def jobs(self) -> Sequence[JobKind]:
+        return [
+            JobKind("room", self._keep, due=due_rows(RoomRow.id, RoomRow.due_at)),
+            JobKind("mirrors", self._drop_mirrors, local=True, at_start=[""]),
+        ]
 
     async def _drop_mirrors(self, _: str) -> float:
         """Each gateway has its own, and only one of them sees a room close."""
@@ -55,10 +57,6 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
         for room_id in kept - await self.gateway.db.read(lambda db: set(db.exec(in_use))):
             await asyncio.to_thread(mirror.remove, data_dir, room_id)
         return time.time() + MIRROR_SWEEP_SECONDS
-
-    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
-        soon = select(RoomRow.id, RoomRow.due_at).where(col(RoomRow.due_at) <= until)
-        return [(f"room:{room_id}", at or 0) for room_id, at in db.exec(soon)]
 
     async def _keep(self, room_id: str) -> float | None:
         def expire(tx: Transaction) -> RoomRow:

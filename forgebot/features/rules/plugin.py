@@ -8,6 +8,7 @@ from sqlmodel import Session, select
 from starlette.routing import BaseRoute
 
 from forgebot.config.rule_checks import FORGE_TYPES
+from forgebot.engine.jobs import JobKind, end_waits
 from forgebot.features.rules import (
     dispatch,
     events,
@@ -36,14 +37,16 @@ class Rules(GatewayPlugin, PageExtension):
     templates = __package__
     tab = Tab(40, "Rules", "/rules")
 
-    def start(self) -> None:
-        gateway, engine = self.gateway, self.gateway.engine
-        # By each gateway's own rules, which it has just read. An event's key makes it count once.
-        engine.handle("cron", self._tick, local=True)
-        engine.wake("cron:")
-        if not gateway.dry_run:
-            engine.handle("rules", self._dispatch)
-            engine.handle("rule_job", partial(starting.start, gateway))
+    def jobs(self) -> Sequence[JobKind]:
+        is_dry = self.gateway.dry_run
+        hand_out = None if is_dry else self._dispatch
+        start = None if is_dry else partial(starting.start, self.gateway)
+        return [
+            # By each gateway's own rules, just read. An event's key makes it count once.
+            JobKind("cron", self._tick, due=self._due_times, local=True, at_start=[""]),
+            JobKind("rules", hand_out, due=self._waiting, reset=end_waits(JobRow.due_at)),
+            JobKind("rule_job", start, due=self._starting),
+        ]
 
     async def _tick(self, _: str) -> float | None:
         def tick(tx: Transaction) -> float | None:
@@ -58,16 +61,18 @@ class Rules(GatewayPlugin, PageExtension):
             lambda tx: dispatch.dispatch(gateway.settings, tx, time.time())
         )
 
-    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
-        if not self.gateway.settings.rules:
-            return
-        for row in timetable.rows(db).values():
+    def _due_times(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        for row in timetable.rows(db).values() if self.gateway.settings.rules else ():
             times = (row.cron_at, row.paused_until) if row.since else ()
-            yield from (("cron:", at) for at in times if at and at <= until)
-        for job_id in db.exec(select(JobRow.id).where(JobRow.state == "starting")):
-            yield f"rule_job:{job_id}", 0
-        if db.exec(select(JobRow.id).where(JobRow.state == "waiting").limit(1)).first():
-            yield jobs.DISPATCH, 0
+            yield from (("", at) for at in times if at and at <= until)
+
+    def _waiting(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        first = select(JobRow.id).where(JobRow.state == "waiting").limit(1)
+        return [("", 0)] if self.gateway.settings.rules and db.exec(first).first() else []
+
+    def _starting(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
+        found = select(JobRow.id).where(JobRow.state == "starting")
+        return [(str(job), 0) for job in db.exec(found)] if self.gateway.settings.rules else []
 
     def shows_tab(self, db: Session) -> bool:
         return bool(self.gateway.settings.rules)

@@ -18,7 +18,7 @@ from forgebot.forges.model import Place, Repo, Subject
 from forgebot.gateway import Gateway
 from forgebot.model.run_options import ResumePoint, RunOptions
 from forgebot.reports import names
-from forgebot.retry import backoff
+from forgebot.retry import RetryPolicy
 from forgebot.runs import inbox
 from forgebot.services.notify import outbox
 from forgebot.store.database import StoreUnavailable, Transaction
@@ -26,7 +26,7 @@ from forgebot.store.tables import RepoRow, RunRow, ThreadRow
 
 log = structlog.get_logger()
 
-LONGEST_WAIT = 30
+RETRIES = RetryPolicy(1, 30)
 RUNS_SEARCHED = 50
 DAY = 86_400
 
@@ -190,9 +190,9 @@ def _hold(
     if (job := tx.get(JobRow, job_id)) is None:
         return
     now, tries, job.state = time.time(), job.tries + 1, "waiting"
-    wait = max(backoff(tries, 1, LONGEST_WAIT), away.retry_after if away else 0)
+    due_at = RETRIES.next_try(now, tries, retry_after=away.retry_after if away else 0)
     later = update(JobRow).where(_in_line_with(job), col(JobRow.state) == "waiting")
-    tx.exec(later.values(due_at=now + wait, tries=tries, error=reason))
+    tx.exec(later.values(due_at=due_at, tries=tries, error=reason))
     tx.wake(jobs.DISPATCH)
     if not away and (rule := gateway.settings.rule(job.rule)):
         digest = hashlib.sha256(reason.encode()).hexdigest()[:16]

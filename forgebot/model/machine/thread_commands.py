@@ -1,7 +1,10 @@
 """`@bot /word`."""
 
+from collections.abc import Callable, Iterable
+
 from forgebot.model import effects as fx
 from forgebot.model import status, wording
+from forgebot.model.command_table import ThreadCommand, by_word
 from forgebot.model.inputs import Message
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Request
@@ -9,8 +12,8 @@ from forgebot.model.state import Outcome, Request
 
 def obey(step: Step, message: Message, request: Request) -> None:
     word = message.directive or ""
-    action = _ACTIONS.get(word)
-    reply = action(step, request) if action else _help(step, request, word)
+    command = BUILT_IN.get(word)
+    reply = command.handler(step, request) if command else _help(step, request, word)
     step.note("command", f"/{word} from {message.author.login}")
     if reply and message.origin != "operator":
         step.say(f"reply:{message.id}", [request.place], reply)
@@ -75,14 +78,26 @@ def _status(step: Step, request: Request) -> str | None:
 
 
 def _help(step: Step, request: Request, unknown: str | None = None) -> str | None:
-    return wording.commands(step.facts.handle, step.facts.more_commands, unknown)
+    return wording.commands(step.facts.handle, table(step.facts.plugin_commands), unknown)
 
 
-_ACTIONS = {
-    "stop": _stop,
-    "retry": _retry,
-    "reset": _reset,
-    "shell": _shell,
-    "status": _status,
-    "help": _help,
-}
+BUILT_IN: dict[str, ThreadCommand[Callable[[Step, Request], str | None]]] = by_word(
+    [
+        ThreadCommand("status", "Says what is going on", _status),
+        ThreadCommand("stop", "Ends the run and drops what is queued", _stop),
+        ThreadCommand("retry", "Repeats the last request", _retry),
+        ThreadCommand(
+            "reset", "Forgets the conversation and the workspace, unpushed work included", _reset
+        ),
+        ThreadCommand(
+            "shell", "Opens the workspace and conversation in a terminal that you can join", _shell
+        ),
+        ThreadCommand("help", "Shows this list", _help),
+    ]
+)
+
+
+def table(from_plugins: Iterable[ThreadCommand[object]]) -> dict[str, ThreadCommand[object]]:
+    """Return every command by its word, in the order in which `/help` lists them."""
+    *first, last = BUILT_IN.values()
+    return by_word([*first, *from_plugins, last])

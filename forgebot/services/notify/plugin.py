@@ -9,6 +9,7 @@ import msgspec
 from sqlmodel import Session, col, func, select
 from starlette.routing import BaseRoute
 
+from forgebot.engine.jobs import JobKind, table_job
 from forgebot.gateway import GatewayPlugin
 from forgebot.model import effects as fx
 from forgebot.runs import inbox
@@ -26,13 +27,9 @@ DAY = 86_400
 
 
 class Notifications(GatewayPlugin, QuestionListener, PageExtension):
-    def start(self) -> None:
-        self.gateway.engine.handle("channel", Sender(self.gateway).flush)
-
-    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
-        owed = select(NotificationRow.channel, func.min(NotificationRow.due_at))
-        owed = owed.where(col(NotificationRow.due_at) <= until).group_by(NotificationRow.channel)
-        return [(f"channel:{channel}", at or 0) for channel, at in db.exec(owed)]
+    def jobs(self) -> Sequence[JobKind]:
+        send = Sender(self.gateway).flush
+        return [table_job("channel", send, NotificationRow.channel, NotificationRow.due_at)]
 
     def gauges(self, db: Session) -> Iterable[tuple[str, str, float]]:
         unsent = db.exec(select(func.count()).where(col(NotificationRow.due_at) >= 0)).one()

@@ -8,7 +8,7 @@ from sqlmodel import Session, col, func, select, update
 
 from forgebot.errors import ForgebotError
 from forgebot.gateway import Gateway
-from forgebot.retry import backoff
+from forgebot.retry import RetryPolicy
 from forgebot.services.notify.tables import NotificationRow
 from forgebot.services.questions import links
 from forgebot.services.questions.tables import QuestionRow
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-PATIENCE_SECONDS = 3 * 86_400
-LONGEST_WAIT_SECONDS = 300
+RETRIES = RetryPolicy(1, 300, max_age=3 * 86_400)
 LONGEST_ERROR = 500
 
 
@@ -74,10 +73,9 @@ class Sender:
 
     async def _postpone(self, row: NotificationRow, error: str) -> None:
         now, failures = time.time(), row.failures + 1
-        give_up = now - row.at > PATIENCE_SECONDS
-        what = "gave up a notification" if give_up else "notification delayed"
+        due_at = RETRIES.next_try(now, failures, age=now - row.at)
+        what = "notification delayed" if due_at else "gave up a notification"
         log.warning(what, channel=row.channel, key=row.key, error=error)
-        due_at = None if give_up else now + backoff(failures, 1, LONGEST_WAIT_SECONDS)
         await self._update(row, due_at=due_at, failures=failures, error=error)
 
     async def _update(self, row: NotificationRow, **values: Any) -> None:

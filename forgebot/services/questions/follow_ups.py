@@ -11,6 +11,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from forgebot import spans
+from forgebot.engine.jobs import JobKind, due_rows
 from forgebot.errors import Refusal
 from forgebot.gateway import GatewayPlugin
 from forgebot.http.bodies import MIB, read_json
@@ -45,12 +46,9 @@ def seconds_in(delay: str) -> float:
 
 
 class FollowUps(GatewayPlugin):
-    def start(self) -> None:
-        self.gateway.engine.handle("later", self._send)
-
-    def due(self, db: Session, until: float) -> Iterable[tuple[str, float]]:
-        rows = db.exec(select(FollowUpRow).where(FollowUpRow.due_at <= until))
-        return [(f"later:{row.thread_id}", row.due_at) for row in rows]
+    def jobs(self) -> Sequence[JobKind]:
+        due = due_rows(FollowUpRow.thread_id, FollowUpRow.due_at)
+        return [JobKind("later", self._send, due=due)]
 
     def internal_routes(self) -> Sequence[BaseRoute]:
         return [Route("/agent/later", self._plan, methods=["POST"])]
