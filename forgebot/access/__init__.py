@@ -1,1 +1,1 @@
-"""Who may ask, and in which repositories."""
+"""Decides which users may ask the bot for work, and in which repositories."""

@@ -1,4 +1,8 @@
-"""Applies one forge's allow-lists, and keeps the pins that they rest on."""
+"""Applies one forge's allow-lists, and stores the pins that they rest on.
+
+A pin ties a name in the config to the id that first held it, so that whoever takes the name later
+gains nothing.
+"""
 
 import time
 from collections.abc import Mapping
@@ -25,15 +29,19 @@ _TAKEN = "the name belonged to another {} when it was first seen"
 
 
 def known_bot(db: Session, forge: str) -> Bot | None:
+    """Return the bot's account as it was last stored, without asking the forge."""
     row = db.get(ForgeRow, forge)
     return msgspec.json.decode(row.bot, type=Bot) if row and row.bot else None
 
 
 def thread_ref(forge: str, repo_name: str, number: int) -> str:
+    """Name a thread as operators see it, such as `home:alice/widgets#12`."""
     return f"{forge}:{repo_name}#{number}"
 
 
 class Gate:
+    """Says whether a user or a repository of one forge is allowed, and knows the bot's account."""
+
     def __init__(self, forge: Forge, db: Database) -> None:
         self._forge, self._db = forge, db
         self._settings = forge.settings
@@ -43,7 +51,10 @@ class Gate:
         self._members: dict[str, tuple[float, bool]] = {}
 
     async def open(self) -> None:
-        """Needs only the database, so the gateway starts while its forge is down."""
+        """Load the pins and drop those that the config no longer names.
+
+        This needs only the database, so the gateway starts while its forge is down.
+        """
 
         def load(tx: Transaction) -> dict[PinKey, str]:
             name = self._forge.name
@@ -60,11 +71,13 @@ class Gate:
         self._pins = await self._db.write(load)
 
     async def change_lists(self, settings: ForgeSettings) -> None:
+        """Switch to the allow-lists of a reloaded config."""
         self._settings = self._forge.settings = settings
         self._admitted, self._members = {}, {}
         await self.open()
 
     async def bot(self, *, fresh: bool = False) -> Bot:
+        """Return the bot's account, asking the forge the first time or if `fresh` is set."""
         if fresh or self._bot is None:
             bot = await self._forge.me()
             if bot != self._bot:
@@ -88,10 +101,12 @@ class Gate:
         return unknown + [t for t in self._settings.allowed_teams if not await self._team_id(t)]
 
     def is_automated(self, account: Account) -> bool:
+        """Say whether an account is another bot, by `automated_users` or by its name."""
         listed = rules.is_listed(account, self._settings.automated_users, self._pins)
         return listed or account.login.endswith("[bot]")
 
     async def user_refusal(self, account: Account) -> str | None:
+        """Return why a user may not ask for work, or None if they may."""
         login = account.login.lower()
         if rules.is_wanted(("user", login), self._settings):
             await self._pin({("user", login): account.id})
@@ -106,6 +121,7 @@ class Gate:
         )
 
     async def repo_refusal(self, repo: Repo) -> str | None:
+        """Return why the bot may not work in a repository, or None if it may."""
         # If the lists change meanwhile, the verdict goes into a memory that has been dropped.
         if (admitted := self._admitted).get(repo.id) == repo:
             return None
@@ -124,6 +140,7 @@ class Gate:
         return None
 
     def _remember(self, tx: Transaction, repo: Repo, allowed_as: str) -> None:
+        """Store a repository's present name, and rename its threads to match."""
         forge = self._forge.name
         if row := tx.get(RepoRow, (forge, repo.id)):
             row.name, row.allowed_as = repo.name, allowed_as
@@ -148,7 +165,10 @@ class Gate:
         return is_member
 
     async def _ask_teams(self, account: Account) -> bool:
-        """A team that cannot be read shuts out no other team's members, and is never a no."""
+        """Ask the forge whether an account is in any allowed team.
+
+        A team that cannot be read shuts out no other team's members, and raises rather than say no.
+        """
         failures = []
         for team in self._settings.allowed_teams:
             try:
@@ -169,6 +189,7 @@ class Gate:
         return self._pins.get(("team", team))
 
     async def _pin(self, claims: Mapping[PinKey, str]) -> None:
+        """Store the pins that nobody holds yet."""
         for (kind, name), remote_id in claims.items():
             if (kind, name) not in self._pins:
                 pin = PinRow(forge=self._forge.name, kind=kind, name=name, remote_id=remote_id)

@@ -1,4 +1,4 @@
-"""The allow-lists, given who held each name when it was first seen."""
+"""Evaluates the allow-lists against pins: the ids that held each name when it was first seen."""
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -12,11 +12,12 @@ Pins = Mapping[PinKey, str]
 
 
 def is_listed(account: Account, names: Sequence[str], pins: Pins) -> bool:
+    """Say whether one of these names is pinned to the account."""
     return any(pins.get(("user", name)) == account.id for name in names)
 
 
 def is_wanted(key: PinKey, settings: ForgeSettings) -> bool:
-    """A pin lasts while the config has its name, so removing the name is how to undo one."""
+    """Say whether the config still names a pin. Removing the name is how to undo one."""
     kind, name = key
     if kind == "owner":
         owners = (_owner(pattern) for pattern in settings.allowed_repos if _needs_owner(pattern))
@@ -29,7 +30,7 @@ def is_wanted(key: PinKey, settings: ForgeSettings) -> bool:
 
 
 def repo_claims(repo: Repo, patterns: Sequence[str]) -> dict[PinKey, str]:
-    """The pins that this repository takes, if nobody has them yet."""
+    """Return the pins that this repository would take, if nobody has them yet."""
     name = repo.name.lower()
     claims: dict[PinKey, str] = {}
     for pattern in patterns:
@@ -41,7 +42,10 @@ def repo_claims(repo: Repo, patterns: Sequence[str]) -> dict[PinKey, str]:
 
 
 def allowed_name(repo: Repo, patterns: Sequence[str], pins: Pins, before: str | None) -> str | None:
-    """The name under which a repository is allowed. `before` is what this last returned for it."""
+    """Return the name under which a repository is allowed, or None if it is not.
+
+    `before` is what this last returned for the repository.
+    """
     name = repo.name.lower()
     if before and any(fnmatchcase(before, pattern) for pattern in patterns):
         return before
@@ -64,7 +68,7 @@ def _is_glob(pattern: str) -> bool:
 
 
 def _needs_owner(pattern: str) -> bool:
-    """`alice/*` means one owner's repositories, where `*/docs` means anyone's."""
+    """Say whether a glob names one owner, as `alice/*` does and `*/docs` does not."""
     return _is_glob(pattern) and not _is_glob(pattern.partition("/")[0])
 
 

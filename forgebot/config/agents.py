@@ -13,12 +13,12 @@ _SOUNDS_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$",
 
 
 def profiles(settings: Settings) -> dict[str, Profile]:
-    """With their secrets in them."""
+    """Return every agent's profile, built in or configured, with its secrets filled in."""
     return BUILT_IN | {name: _profile(name, table) for name, table in settings.agents.items()}
 
 
 def on_host(settings: Settings, host: str) -> Settings:
-    """Without the tables of the agents that it lacks, whose secrets it must not be sent."""
+    """Return the settings without the agents that a host lacks, whose secrets it must not get."""
     tables = {name: t for name, t in settings.agents.items() if settings.hosts[host].has(name)}
     return settings.model_copy(update={"agents": tables})
 
@@ -34,11 +34,15 @@ def _profile(name: str, table: AgentSettings) -> Profile:
 
 
 def revealed(env: Mapping[str, Secret]) -> dict[str, str]:
+    """Read the value of each variable, from the config, a file or the environment."""
     return {name: variable.value for name, variable in env.items()}
 
 
 def secret_values(*envs: Mapping[str, Secret]) -> Iterator[str]:
-    """A value written in the file is a secret only if its name says so: `CI = "true"` is not."""
+    """Yield the values that must be masked.
+
+    A value written in the config is a secret only if its name says so: `CI = "true"` is not.
+    """
     for env in envs:
         for name, variable in env.items():
             if not variable.is_inline or _SOUNDS_SECRET.search(name):

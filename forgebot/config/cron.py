@@ -16,9 +16,11 @@ _NICKNAMES = {
 
 
 def times_after(expression: str, timezone: str, now: float) -> Iterator[float]:
-    """One for every hour follows the time that passes. Any other follows the clock on the wall.
+    """Yield the times after `now` at which a cron expression is due.
 
-    A time that the clock jumps over comes at the jump, and one that it shows twice comes once.
+    An expression for every hour follows the time that passes. Any other follows the clock on the
+    wall: a time that the clock jumps over comes at the jump, and one that it shows twice comes
+    once.
     """
     from cronsim import CronSim, CronSimError
 
@@ -45,4 +47,5 @@ def next_time(expression: str, timezone: str, now: float) -> float | None:
 
 
 def on_the_clock(moment: float, timezone: str) -> datetime:
+    """Convert seconds since the epoch to the local time of a time zone."""
     return datetime.fromtimestamp(moment, ZoneInfo(timezone))

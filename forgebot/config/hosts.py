@@ -13,6 +13,7 @@ DEFAULT_SOCKET = Path("/run/aaau/server.sock")
 
 
 def ssh_address(value: Any) -> Address:
+    """Parse `ssh://HOST:PORT`."""
     try:
         parts = urlsplit(str(value).strip())
         is_bare = not (parts.password or parts.path.strip("/") or parts.query or parts.fragment)
@@ -51,6 +52,8 @@ def _encrypted(url: str) -> str:
 
 
 class HostSettings(Table):
+    """`[hosts.NAME]`: how to reach one bridge, and what it can run."""
+
     socket: FilePath = DEFAULT_SOCKET
     url: Annotated[Address, PlainValidator(ssh_address)] | None = None
     key: Credential | None = None
@@ -73,14 +76,16 @@ class HostSettings(Table):
 
     @property
     def is_tunnelled(self) -> bool:
+        """Whether the host's runners reach the gateway through its SSH connection."""
         return bool(self.url and not self.gateway_url)
 
     @property
     def join_options(self) -> tuple[str, ...]:
-        """What `aaau` needs to reach it."""
+        """The options with which a person's `aaau` command reaches this host."""
         if self.url:
             return "-H", str(self.url)
         return () if self.socket == DEFAULT_SOCKET else ("-s", str(self.socket))
 
     def has(self, agent: str) -> bool:
+        """Say whether an agent may run on this host."""
         return not self.agents or agent in self.agents

@@ -13,7 +13,6 @@ from pydantic import BaseModel, ValidationError
 
 from forgebot.config import rule_checks
 from forgebot.config import settings as shape
-from forgebot.config.channels import ChannelSettings
 from forgebot.config.hosts import HostSettings
 from forgebot.config.problems import Problem, explain, spell
 from forgebot.config.rules import Rule, SourceSettings, When
@@ -29,7 +28,7 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "runs": shape.Policy,
     "repos": shape.Policy,
     "hosts": HostSettings,
-    "channels": ChannelSettings,
+    "channels": shape.ChannelSettings,
     "sources": SourceSettings,
     "rules": Rule,
     "upkeep": shape.UpkeepSettings,
@@ -45,12 +44,18 @@ def default_path() -> Path:
 
 
 def load(path: Path, *, with_secrets: bool = True) -> Settings:
-    """Without `with_secrets`, a secret that cannot be read is an error only once it is used."""
+    """Read and check the config, or raise a `ConfigError` that lists every problem.
+
+    Without `with_secrets`, a secret that cannot be read is an error only once it is used.
+    """
     return _checked(_parse(path), path, path, with_secrets=with_secrets)
 
 
 def load_draft(draft: Path, config: Path) -> Settings:
-    """As if it had replaced the config. One of only rules, sources and channels adds to it."""
+    """Check a draft as if it had replaced the config.
+
+    A draft of only rules, sources and channels is added to the config instead.
+    """
     if not draft.exists():
         raise ConfigError(f"{draft}: no such file")
     document = _parse(draft)
@@ -60,11 +65,13 @@ def load_draft(draft: Path, config: Path) -> Settings:
 
 
 def load_extended(config: Path, more: str) -> Settings:
-    """As if this text had been appended."""
+    """Check the config as if this text had been appended to it."""
     return _checked(_parse(config, more), config, config, with_secrets=True)
 
 
 def _added(draft: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
+    """Merge a draft's tables into a config, replacing those of the same name."""
+
     def name_of(rule: object) -> str:
         return str(rule.get("name") if isinstance(rule, dict) else "").strip().lower()
 
@@ -110,11 +117,13 @@ def _parse(path: Path, more: str = "") -> dict[str, Any]:
 
 
 def _table_at(key: Key) -> type[BaseModel]:
+    """Return the model of the table that holds a key, to suggest its known keys."""
     table = _TABLES[key[0]] if len(key) > 1 else Settings
     return When if table is Rule and len(key) > 3 else table
 
 
 def _clashes(document: dict[str, Any]) -> Iterator[Problem]:
+    """Find tables whose names differ only in letter case."""
     for section in ("forges", "hosts", "agents", "repos", "channels", "sources"):
         seen: dict[str, str] = {}
         for name in document.get(section, {}):

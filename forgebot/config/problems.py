@@ -14,6 +14,8 @@ Problem = tuple[Key, str]
 
 
 def spell(key: Key) -> str:
+    """Write a key as TOML would, such as `repos."home:a/b".setup[0]`."""
+
     def piece(part: str | int) -> str:
         if isinstance(part, int):
             return f"[{part}]"
@@ -23,7 +25,10 @@ def spell(key: Key) -> str:
 
 
 def explain(detail: ErrorDetails, table_at: Callable[[Key], type[BaseModel]]) -> Problem:
-    """The value is never quoted, since it may be a secret."""
+    """Turn one of pydantic's errors into a key and a plain message.
+
+    The value is never quoted, since it may be a secret.
+    """
     key = detail["loc"]
     match detail["type"]:
         case "extra_forbidden":

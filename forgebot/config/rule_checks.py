@@ -1,4 +1,4 @@
-"""What rules and sources must agree on with the rest of the config."""
+"""Checks that rules and sources agree with the rest of the config."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,6 +21,7 @@ OWN_SOURCES = ("cron", "operator")
 
 
 def problems(settings: Settings) -> Iterator[tuple[Key, str]]:
+    """Yield each key of a rule or source that clashes with something or names nothing."""
     for name in settings.sources:
         if name in (*settings.forges, *OWN_SOURCES):
             yield ("sources", name), "a forge has this name, or it is reserved"
@@ -36,7 +37,7 @@ def problems(settings: Settings) -> Iterator[tuple[Key, str]]:
 
 
 def shared_tokens(settings: Settings) -> Iterator[tuple[Key, str]]:
-    """The token is all that tells which source an event is from."""
+    """Find sources that share a token, which is all that tells where an event is from."""
     holders: dict[str, Key] = {}
     for key, secret in settings.secrets():
         with suppress(ConfigError):

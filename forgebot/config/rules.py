@@ -20,7 +20,7 @@ _OTHER_SPELLINGS = (
 
 
 def type_name(text: str) -> str:
-    """The one spelling by which types are compared."""
+    """Normalise an event's type to the one spelling by which types are compared."""
     text = text.strip().lower()
     for other, ours in _OTHER_SPELLINGS:
         text = re.sub(other, ours, text)
@@ -73,11 +73,15 @@ RuleName = Annotated[str, AfterValidator(_rule_name)]
 
 
 class SourceSettings(Table):
+    """`[sources.NAME]`: an outside system that sends events."""
+
     token: Credential | None = None
-    """Without one, only commands and `emit` feed it."""
+    """The sender's token. Without one, only commands and `emit` feed the source."""
 
 
 class When(Table):
+    """A rule's `when` table: the events or the cron times that start it."""
+
     source: RuleName | None = None
     """A forge, a source, or a rule that has a command."""
     types: Annotated[list[Annotated[str, AfterValidator(type_name)]], _ONE_OR_MORE] = []
@@ -97,10 +101,13 @@ class When(Table):
         return self
 
     def takes(self, kind: str) -> bool:
+        """Say whether an event's type matches `types`."""
         return not self.types or any(fnmatchcase(type_name(kind), each) for each in self.types)
 
 
 class Rule(Table):
+    """One of `[[rules]]`: when it starts, and the work that it then does."""
+
     name: RuleName
     when: When
     repo: Annotated[str, ANY_CASE, AfterValidator(_repo)] | None = None

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import AfterValidator, BaseModel, Field, model_validator
 
-from forgebot.config.channels import ChannelSettings
+from forgebot.config.forge_kinds import FORGE_KINDS, known_kind
 from forgebot.config.hosts import HostSettings
 from forgebot.config.rules import Rule, SourceSettings
 from forgebot.config.values import (
@@ -39,6 +39,8 @@ Action = Literal[
 
 
 class ServerSettings(Table):
+    """`[server]`: the gateway's addresses, storage and operator tokens."""
+
     listen: Listen = Address("127.0.0.1", 8080)
     internal_listen: Listen = Address("127.0.0.1", 8081)
     public_url: Url | None = None
@@ -49,7 +51,9 @@ class ServerSettings(Table):
 
 
 class ForgeSettings(Table):
-    kind: Annotated[Literal["forgejo", "gitea", "github", "gitlab"], ANY_CASE]
+    """`[forges.NAME]`: how to reach one forge, and who may ask for work there."""
+
+    kind: Annotated[str, ANY_CASE, AfterValidator(known_kind)]
     url: Url
     api_url: Url | None = None
     token: Credential | None = None
@@ -65,8 +69,10 @@ class ForgeSettings(Table):
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
         if self.app_id or self.app_key:
-            if self.kind != "github" or self.token or not (self.app_id and self.app_key):
-                raise ValueError('a GitHub App takes kind = "github", app_id, app_key and no token')
+            with_apps = [name for name, kind in FORGE_KINDS.items() if kind.has_apps]
+            if self.kind not in with_apps or self.token or not (self.app_id and self.app_key):
+                kinds = " or ".join(f'"{name}"' for name in with_apps)
+                raise ValueError(f"an App takes kind = {kinds}, app_id, app_key and no token")
         elif not self.token:
             raise ValueError("token is missing")
         if not (self.allowed_users or self.allowed_teams):
@@ -104,7 +110,7 @@ class Policy(Table):
 
 
 class AgentSettings(Table):
-    """What is set here overrides the built-in profile of the same name."""
+    """`[agents.NAME]`: a new agent, or overrides of the built-in profile of the same name."""
 
     protocol: Name | None = None
     command: Command | None = None
@@ -118,13 +124,27 @@ class AgentSettings(Table):
     dialect: Annotated[Literal["opencode", "gemini"], ANY_CASE] | None = None
 
 
+class ChannelSettings(Table):
+    """`[channels.NAME]`: where notifications go."""
+
+    url: Credential
+    """An Apprise URL, which holds the service's token."""
+    links: bool = True
+    """Whether questions come with links, by which whoever reads the channel can answer."""
+    link_hours: Annotated[float, Field(gt=0, le=2160)] = 72
+
+
 class UpkeepSettings(Table):
+    """`[upkeep]`: how long things are kept, and how much disk must stay free."""
+
     workspace_days: Annotated[float, Field(ge=0)] = 7
     history_days: Annotated[float, Field(gt=0)] = 30
     min_free_gb: Annotated[float, Field(ge=0)] = 1
 
 
 class Settings(Table):
+    """The whole of `forgebot.toml`."""
+
     server: ServerSettings = ServerSettings()
     forges: Annotated[dict[Name, ForgeSettings], Field(min_length=1)]
     runs: Policy = Policy()
@@ -148,7 +168,10 @@ class Settings(Table):
         return [*self.forges, *self.sources, *(rule.name for rule in self.rules if rule.command)]
 
     def repo_of(self, rule: Rule) -> tuple[str, str]:
-        """Its forge, which may go unsaid where only one can be meant, and its name or pattern."""
+        """Return a rule's forge and its repository's name or pattern.
+
+        The rule may leave the forge out where only one can be meant.
+        """
         forge, _, name = (rule.repo or "*").rpartition(":")
         source = rule.when.source or ""
         if source in self.forges and fnmatchcase(source, forge or "*"):
@@ -156,14 +179,15 @@ class Settings(Table):
         return forge or (next(iter(self.forges)) if len(self.forges) == 1 else ""), name
 
     def secrets(self) -> Iterator[tuple[Key, Secret]]:
+        """Yield every secret in the config, with its key."""
         return _secrets_in(self, ())
 
     def sockets(self) -> list[Path]:
-        """Of the bridges on this machine."""
+        """List the sockets of the bridges on this machine."""
         return [host.socket for host in self.hosts.values() if not host.url]
 
     def private_paths(self) -> list[Path]:
-        """What no run should see, even where it shares the gateway's account."""
+        """List the paths that no run should see, even one that shares the gateway's account."""
         files = [secret.file for _, secret in self.secrets()]
         paths = [self._path, self.server.data_dir, *files, *self.sockets()]
         return list(dict.fromkeys(path for path in paths if path))
@@ -172,7 +196,7 @@ class Settings(Table):
         self._path = (context or {}).get("path")
 
     def policy(self, forge: str, *repo_names: str) -> Policy:
-        """`[runs]` under every table that matches a name, in the file's order. `env` adds up."""
+        """Return `[runs]` overridden by each matching `[repos]` table, in order. `env` adds up."""
         policy = self.runs
         for selector, table in self.repos.items():
             if any(fnmatchcase(f"{forge}:{name.lower()}", selector) for name in repo_names):

@@ -21,11 +21,16 @@ from forgebot.errors import ConfigError
 
 
 class Table(BaseModel):
+    """The base of every TOML table: strict about types, and refusing unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
 
 
 class Secret:
-    """Text, or where to find it. It is read at first use, and never printed."""
+    """A secret's text, or the file or variable that holds it.
+
+    The value is read at first use, and never printed.
+    """
 
     def __init__(self, *, text: str = "", env: str | None = None, file: Path | None = None) -> None:
         self._text, self.env, self.file = text, env, file
@@ -56,6 +61,8 @@ class Secret:
 
 
 class Address(NamedTuple):
+    """A host and a port."""
+
     host: str
     port: int
 
@@ -64,7 +71,7 @@ class Address(NamedTuple):
 
     @property
     def local(self) -> "Address":
-        """How a program on this machine reaches the listener."""
+        """The address by which a program on this machine reaches the listener."""
         return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host), self.port)
 
     @property

@@ -2,14 +2,13 @@
 
 from importlib import import_module
 
+from forgebot.config.forge_kinds import FORGE_KINDS
 from forgebot.config.settings import ForgeSettings
 from forgebot.forges.base import Forge
 
-_PACKAGES = {"forgejo": "gitea", "gitea": "gitea", "github": "github", "gitlab": "gitlab"}
-
 
 def connect(name: str, settings: ForgeSettings) -> Forge:
-    """Makes no request yet."""
-    adapter = import_module(f"{__name__}.{_PACKAGES[settings.kind]}")
+    """Build the adapter for one configured forge, without making a request."""
+    adapter = import_module(f"{__name__}.{FORGE_KINDS[settings.kind].adapter}")
     forge: Forge = adapter.connect(name, settings)
     return forge

@@ -20,22 +20,25 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f\\\ud800-\udfff]|%(2e|2f|3a|5c)", re.IGNORE
 
 
 @dataclass(frozen=True)
-class Rule:
+class ApiRule:
+    """One method and path of a forge's API that an agent may call, and the limits on its body."""
+
     method: str
     path: str
-    """Within the repository, with `{id}`, `{name}`, `{ref}` and `{path}` for what varies."""
+    """The path within the repository, with `{id}`, `{name}`, `{ref}` and `{path}` for what varies.
+    """
     fields: Sequence[str] = ()
     """The only keys that the JSON body may have, to the letter."""
     choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """Keys that must be present, with one of these values."""
     own_text: bool = False
-    """A GET of the same path must show that the bot wrote it."""
+    """Whether a GET of the same path must first show that the bot wrote the text."""
     head_field: str | None = None
-    """The call opens a pull request from the branch in this key."""
+    """The key that names the source branch, if the call opens a pull request."""
 
     @property
     def gives_a_file(self) -> bool:
-        """The answer is a file or a log as it is, whatever type it claims."""
+        """Whether the answer is a raw file or log, whatever content type it claims."""
         return not {"raw", "media", "logs", "trace"}.isdisjoint(self.path.split("/"))
 
     def matches(self, method: str, path: str) -> bool:
@@ -46,29 +49,33 @@ class Rule:
 
 @dataclass(frozen=True)
 class ApiCall:
-    rule: Rule
+    """An agent's API call that has been checked against a rule."""
+
+    rule: ApiRule
     parts: tuple[str, ...]
     query: tuple[tuple[str, str], ...] = ()
     body: Mapping[str, Any] | None = None
 
     @property
     def path(self) -> str:
-        """Within the repository, escaped, and with its leading slash unless it is empty."""
+        """The escaped path within the repository, with a leading slash unless it is empty."""
         return "".join(f"/{quote(part, safe='')}" for part in self.parts)
 
 
 @dataclass(frozen=True)
 class ApiRules:
-    rules: Sequence[Rule]
+    """All the calls that an agent may make to one kind of forge."""
+
+    rules: Sequence[ApiRule]
     query_keys: frozenset[str]
-    """Keys such as `sudo` change who acts, so these too are listed."""
+    """The allowed query parameters. Others, such as `sudo`, could change who acts."""
     prefixes: Sequence[str]
     """Ways to write the repository's own root, with `{name}` or `{id}`. Agents often do."""
     hidden_keys: frozenset[str] = frozenset()
-    """Removed from JSON answers at any depth, because they hold credentials."""
+    """Keys that are removed from JSON answers at any depth, because they hold credentials."""
 
     def vet(self, method: str, target: str, body: Any, *, repo_name: str, repo_id: str) -> ApiCall:
-        """Raise `Refusal` unless a rule covers the call."""
+        """Check an agent's call and return it parsed. Raise `Refusal` unless a rule covers it."""
         method = method.upper()
         raw_path, _, raw_query = target.partition("?")
         parts = _split(self._within_repo(raw_path.strip("/"), repo_name, repo_id))
@@ -88,6 +95,7 @@ class ApiRules:
         return ApiCall(rule, parts, query, _vet_body(rule, body))
 
     def _within_repo(self, path: str, name: str, repo_id: str) -> str:
+        """Strip the repository's own API prefix from a path, if the agent wrote one."""
         for template in self.prefixes:
             for spelling in (name, quote(name, safe="")):
                 prefix = template.format(name=spelling, id=repo_id).lower()
@@ -104,7 +112,7 @@ def _split(path: str) -> tuple[str, ...]:
     return parts
 
 
-def _vet_body(rule: Rule, body: Any) -> dict[str, Any] | None:
+def _vet_body(rule: ApiRule, body: Any) -> dict[str, Any] | None:
     if body is None and not rule.fields:
         return None
     if not isinstance(body, dict):

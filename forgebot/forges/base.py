@@ -1,4 +1,4 @@
-"""The one interface behind which every forge stands."""
+"""The interface that every forge adapter implements."""
 
 import time
 from abc import ABC, abstractmethod
@@ -34,16 +34,26 @@ NAME_TRUSTED_SECONDS = 30
 
 @dataclass(frozen=True)
 class GitAccess:
+    """Where the git proxy reaches a repository, and the header that signs it in as the bot."""
+
     url: str
-    """Ends in `.git`."""
+    """The clone URL, which ends in `.git`."""
     authorization: str = field(repr=False)
 
 
 class Forge(ABC):
-    """Methods raise `ForgeError`, or `ForgeUnavailable` when a later try may work.
+    """To support a new forge, subclass this and override every abstract method, and set
+    `max_comment_characters` and `api_rules`.
 
-    Repositories are named by id, since a name can pass to someone else. No method makes a write
-    twice unless that is harmless: the caller looks for the first one and retries.
+    Two of those return helpers that you also write: a `Watcher` for labels, assignments and failed
+    checks, and a `Code` for files and merges. Override `defuse` if the forge runs commands that it
+    finds in text, `author_id` and `pull_number` if its JSON differs from GitHub's, and `secrets` if
+    it issues tokens of its own. Give the package a `connect` function, a row in
+    `config/forge_kinds.py` and a `Checkup`. The tests in `tests/forges/suite` are the contract.
+
+    Methods raise `ForgeError`, or `ForgeUnavailable` when a later try may work. Repositories are
+    named by id, since a name can pass to someone else. No method makes a write twice unless that is
+    harmless: the caller looks for the first one and retries.
     """
 
     max_comment_characters: ClassVar[int]
@@ -58,66 +68,75 @@ class Forge(ABC):
     async def close(self) -> None:
         await self.client.close()
 
-    # Hearing
+    # Receiving events
 
     @abstractmethod
     def verify(self, headers: Mapping[str, str], body: bytes) -> Webhook:
-        """Raise `BadSignature`, else `MalformedDelivery`, or return what to store. No I/O.
+        """Check a webhook's signature and return what to store, without any I/O.
 
-        Header names are in lower case.
+        Raises `BadSignature`, or else `MalformedWebhook`. Header names are in lower case.
         """
 
     @abstractmethod
     async def read(self, webhook: Webhook) -> list[Event]:
-        """Unknown events give nothing. A known one of the wrong shape is `MalformedDelivery`."""
+        """Turn a stored webhook into events.
+
+        An unknown type gives none. A known type of the wrong shape raises `MalformedWebhook`.
+        """
 
     @abstractmethod
-    async def clock(self) -> float: ...
+    async def clock(self) -> float:
+        """Return the forge's own time, which may differ from this machine's."""
 
     @abstractmethod
     async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
-        """Everything since the cursor, oldest first. Repeats are harmless; gaps are not."""
+        """Return a repository's events since the cursor, oldest first, and the next cursor.
+
+        Repeats are harmless; gaps are not.
+        """
 
     @property
     @abstractmethod
-    def watcher(self) -> Watcher[Any]:
-        """Finds `Happened` events, which `read` and `poll` leave out since they cost requests."""
+    def watcher(self) -> Watcher:
+        """The finder of `RepoEvent`s, which `read` and `poll` leave out to save requests."""
 
     @abstractmethod
     async def ensure_hook(
         self, target: str, url: str, admin_token: str
     ) -> Literal["created", "repaired"]:
-        """Make the repository or organisation deliver the right events to `url`, signed."""
+        """Create or repair the signed webhook from a repository or organisation to `url`."""
 
-    # Who and where
+    # Users, teams and repositories
 
     @abstractmethod
     async def me(self) -> Bot:
-        """Asked of the forge each time."""
+        """Ask the forge which account the bot's credential belongs to. This is never cached."""
 
     @abstractmethod
     async def user(self, login: str) -> Account | None:
-        """Whoever has this name now."""
+        """Find the account that has this login now, if any."""
 
     @abstractmethod
     async def team(self, name: str) -> str | None:
-        """The id of the team that is now called `org/team`."""
+        """Find the id of the team that is now called `org/team`, if any."""
 
     @abstractmethod
     async def is_member(self, team_id: str, account: Account) -> bool: ...
 
     @abstractmethod
     async def repos(self) -> list[Repo]:
-        """The repositories that the bot belongs to, and any more that `allowed_repos` may mean."""
+        """List the bot's repositories, and others that `allowed_repos` may mean."""
 
     @abstractmethod
     async def find_repo(self, name: str) -> Repo | None:
-        """Whichever has this name now."""
+        """Find the repository that has this name now, if any."""
 
     @abstractmethod
-    async def fetch_repo(self, repo_id: str) -> Repo: ...
+    async def fetch_repo(self, repo_id: str) -> Repo:
+        """Read a repository by its id, bypassing the cache."""
 
     async def repo(self, repo_id: str, *, fresh: bool = False) -> Repo:
+        """Return a repository by its id, from a short-lived cache unless `fresh` is set."""
         fetched_at, repo = self._repos.get(repo_id, (0, None))
         if fresh or repo is None or time.monotonic() - fetched_at > NAME_TRUSTED_SECONDS:
             repo = await self.fetch_repo(repo_id)
@@ -127,93 +146,102 @@ class Forge(ABC):
     # Reading
 
     @abstractmethod
-    async def subject(self, place: Place) -> Subject: ...
+    async def subject(self, place: Place) -> Subject:
+        """Read the title, author and state of an issue or pull request."""
 
     @abstractmethod
     async def remarks(self, place: Place) -> list[Remark]:
-        """The body, then every comment, review and inline reply, oldest first."""
+        """Read a thread's body, then every comment, review and inline reply, oldest first."""
 
     @abstractmethod
     async def attachments(self, place: Place) -> list[Attachment]:
-        """Only files that this forge holds for this subject."""
+        """List the files that this forge itself holds for an issue or pull request."""
 
     @abstractmethod
     def download(self, place: Place, attachment: Attachment) -> AsyncIterator[bytes]:
-        """The token goes to this forge alone, whatever the URL or a redirect says."""
+        """Stream an attachment. The token goes to this forge alone, whatever a redirect says."""
 
     @abstractmethod
     async def checks(self, repo_id: str, commit: str) -> list[Check]:
-        """The latest result of each."""
+        """List the latest result of each CI check on a commit."""
 
     @abstractmethod
     async def check_log(self, repo_id: str, check: Check) -> str:
-        """Its end, if it is long."""
+        """Read a check's log, or the end of a long one."""
 
     @abstractmethod
     async def labels(self, repo_id: str) -> list[Label]:
-        """Those that its issues can be given."""
+        """List the labels that the repository's issues can be given."""
 
     # Writing
 
     def defuse(self, text: str) -> str:
-        """Keep the forge from acting on text. `post`, `edit` and `open_pull` apply it."""
+        """Rewrite text so that the forge runs no command in it.
+
+        `post`, `edit` and `open_pull` apply this themselves.
+        """
         return text
 
     @abstractmethod
     async def post(self, place: Place, text: str) -> str:
-        """Return an id for `edit`. With `place.line`, answer in that discussion."""
+        """Post a comment and return its id. If `place.line` is set, reply in that discussion."""
 
     @abstractmethod
     async def find_post(self, place: Place, marker: str, bot: Account) -> str | None:
-        """What `post` returned, or would have, for the bot's text that ends with `marker`."""
+        """Find the id of the bot's comment that ends with `marker`, as `post` would return it."""
 
     @abstractmethod
     async def edit(self, place: Place, post_id: str, text: str) -> None:
-        """Only for conversation comments."""
+        """Replace the text of a comment in the conversation. Inline comments cannot be edited."""
 
     @abstractmethod
     async def react(self, place: Place, kind: RemarkKind, remark_id: str) -> None:
-        """Add `eyes`, if the forge can for that kind of remark."""
+        """Add the eyes reaction, if the forge has reactions for that kind of remark."""
 
     @abstractmethod
-    async def label(self, place: Place, label: Label, *, remove: bool = False) -> None: ...
+    async def label(self, place: Place, label: Label, *, remove: bool = False) -> None:
+        """Add a label to an issue or pull request, or remove it."""
 
     @abstractmethod
     async def upload(self, place: Place, name: str, content: bytes) -> str:
-        """Return Markdown that shows the file. Raise `Refusal` if the forge's API cannot."""
+        """Attach a file and return Markdown that shows it. Raise `Refusal` if the API cannot."""
 
     @abstractmethod
     async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
-        """Return the open one, if these branches already have one."""
+        """Open a pull request, or return the open one that these branches already have."""
 
     # Code
 
     @property
     @abstractmethod
-    def code(self) -> Code: ...
+    def code(self) -> Code:
+        """The helper that reads and writes the repository's files, statuses and merges."""
 
     async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
-        """None if there is no such file or ref. More than 1 MiB is an error."""
+        """Read one file at a ref, or return None if either is missing. Over 1 MiB is an error."""
         return await self.code.file(repo_id, path, ref)
 
     # For the proxy
 
     @abstractmethod
     async def git_access(self, repo: Repo) -> GitAccess:
-        """Valid from now for at least some minutes."""
+        """Return a clone URL and a credential that lasts at least some minutes."""
 
     @abstractmethod
     async def call(self, repo_id: str, call: ApiCall) -> httpx.Response:
-        """Pass on a vetted call, and return the answer, whatever its status, as an open stream."""
+        """Send an agent's checked API call, and return the answer, of any status, as an open
+        stream.
+        """
 
     def author_id(self, item: Any) -> str:
-        """Who wrote an issue, pull request or comment in the API's JSON."""
+        """Return the id of the author of an issue, pull request or comment in the API's JSON."""
         return str(item["user"]["id"])
 
     def pull_number(self, item: Any) -> int:
+        """Return the number of a pull request in the API's JSON."""
         return int(item["number"])
 
     def secrets(self) -> Sequence[str]:
-        """Credentials that must never show in an answer to the agent."""
+        """List the credentials that must never show in an answer to the agent."""
         held = (self.settings.token, self.settings.webhook_secret, self.settings.app_key)
         return [secret.value for secret in held if secret]

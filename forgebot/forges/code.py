@@ -1,4 +1,4 @@
-"""What only the gateway may do with a repository's code: judge it, vouch for it and merge it."""
+"""The interface to a repository's files, statuses and merges, which only the gateway uses."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
@@ -13,11 +13,11 @@ from forgebot.forges.model import Check, Place, Subject
 LARGEST_FILE = 1024 * 1024
 LONGEST_DIFF = 300_000
 LONGEST_SUMMARY = 140
-"""Of a commit status. GitHub refuses more."""
+"""The length of a commit status's description. GitHub refuses more."""
 
 
-class Entry(Struct, frozen=True):
-    """One line of a git tree."""
+class TreeEntry(Struct, frozen=True):
+    """One file or folder in a git tree."""
 
     name: str
     mode: str
@@ -29,6 +29,8 @@ class Entry(Struct, frozen=True):
 
 
 class PullState(Struct, frozen=True, kw_only=True):
+    """A pull request with its labels, and whether it has been merged."""
+
     subject: Subject
     labels: tuple[str, ...] = ()
     merged_as: str | None = None
@@ -36,38 +38,56 @@ class PullState(Struct, frozen=True, kw_only=True):
 
 
 class Changes(Struct, frozen=True, kw_only=True):
+    """The files that a pull request changes, and its diff."""
+
     paths: tuple[str, ...]
-    """All of them. A renamed file has two."""
+    """Every changed path. A renamed file has two."""
     diff: str
-    """Cut off a little after `LONGEST_DIFF`."""
+    """The unified diff, cut off a little after `LONGEST_DIFF`."""
 
 
 class Code(ABC):
-    """Errors and repeats are as for `Forge`."""
+    """Reads and writes a repository's code through a forge's API. Override every method.
+
+    Errors and repeated writes are handled as `Forge` describes.
+    """
 
     # Reading
 
     @abstractmethod
     async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
-        """None if there is no such file or ref. More than `LARGEST_FILE` is an error."""
+        """Read one file at a ref, or return None if either is missing.
+
+        More than `LARGEST_FILE` is an error.
+        """
 
     @abstractmethod
-    async def tip(self, repo_id: str, branch: str) -> str | None: ...
+    async def tip(self, repo_id: str, branch: str) -> str | None:
+        """Return the commit at the head of a branch, or None if there is no such branch."""
 
     @abstractmethod
-    async def entries(self, repo_id: str, commit: str, path: str = "", id: str = "") -> list[Entry]:
-        """Of the top folder, or of the folder with this path and id."""
+    async def entries(
+        self, repo_id: str, commit: str, path: str = "", id: str = ""
+    ) -> list[TreeEntry]:
+        """List a commit's top folder, or the folder with this path and id."""
 
     @abstractmethod
     async def contains(self, repo_id: str, commit: str, ancestor: str) -> bool:
-        """`commit` may be abbreviated. One that the forge does not know contains nothing."""
+        """Say whether `ancestor` is in the history of `commit`, which may be abbreviated.
+
+        A commit that the forge does not know contains nothing.
+        """
 
     @abstractmethod
-    async def pull(self, place: Place) -> PullState: ...
+    async def pull(self, place: Place) -> PullState:
+        """Read a pull request's present state."""
 
     @abstractmethod
     async def changes(self, place: Place, commit: str) -> Changes | None:
-        """None unless the forge's diff is of this commit. It follows a push after a while."""
+        """Read a pull request's diff, or return None if the forge's diff is not of this commit.
+
+        The diff follows a push only after a while.
+        """
 
     # Writing
 
@@ -75,29 +95,30 @@ class Code(ABC):
     async def write(
         self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
     ) -> None:
-        """Commit one file, unless it is so already. A missing branch is cut from `start`."""
+        """Commit one file, unless it has this text. A missing branch is cut from `start`."""
 
     @abstractmethod
-    async def publish(self, repo_id: str, commit: str, check: Check) -> None: ...
+    async def publish(self, repo_id: str, commit: str, check: Check) -> None:
+        """Set a status on a commit."""
 
     @abstractmethod
     async def review(self, place: Place, commit: str, text: str) -> None:
-        """With no verdict. `Forge.remarks` lists it."""
+        """Post a review that neither approves nor rejects. `Forge.remarks` lists it."""
 
     @abstractmethod
     async def merge(self, place: Place, commit: str) -> None:
-        """In the repository's usual way. The forge refuses unless the head is this commit."""
+        """Merge a pull request in the repository's usual way, only if its head is this commit."""
 
 
-def within(path: str) -> str:
-    """A file's or branch's name for a URL, which it cannot lead out of."""
+def escape_path(path: str) -> str:
+    """Escape a file's or branch's name for a URL, and refuse one that would lead out of it."""
     if {"", ".", ".."} & set(path.split("/")):
         raise ForgeError(f"nothing can be called {path!r}", status=404)
     return quote(path)
 
 
 async def head_of(chunks: AsyncGenerator[bytes, None], limit: int) -> bytes:
-    """One byte more than the limit shows that there was more."""
+    """Read at most `limit` bytes of a stream, and one more to show that there was more."""
     content = bytearray()
     async with aclosing(chunks):
         async for chunk in chunks:
@@ -113,7 +134,7 @@ def require_small(path: str, size: int) -> None:
 
 
 def joined_diff(files: list[tuple[str, str, str | None]]) -> Changes:
-    """From each file's old path, new path and hunks."""
+    """Build one diff from each file's old path, new path and hunks."""
     parts = (
         f"--- a/{old}\n+++ b/{new}\n{(hunks or '(The forge shows no diff of it.)').rstrip()}\n"
         for old, new, hunks in files

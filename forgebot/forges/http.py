@@ -34,7 +34,7 @@ tls = cache(httpx.create_ssl_context)
 
 
 def retry_after(response: httpx.Response) -> float | None:
-    """How long the forge asks us to stay away, if it does."""
+    """Return how many seconds the forge asks us to wait, or None if it does not ask."""
     stated = response.headers.get("retry-after", "")
     if response.status_code in (403, 429, 503):
         if stated.isdecimal():
@@ -45,7 +45,7 @@ def retry_after(response: httpx.Response) -> float | None:
 
 
 def server_time(response: httpx.Response) -> float:
-    """The forge's clock, which may be far from ours, in whole seconds."""
+    """Read the forge's clock, in whole seconds, from an answer's Date header."""
     if (now := _http_date(response.headers.get("date", ""))) is None:
         raise ForgeUnavailable(f"{describe(response.request)}: the answer has no Date header")
     return now
@@ -59,7 +59,10 @@ def _http_date(text: str) -> float | None:
 
 
 def brief_retries(*, if_in_doubt: bool = True) -> AsyncRetrying:
-    """Rides out a blip. Longer waits belong to the caller, who stores when to come back."""
+    """Make a policy of three quick tries. Longer waits are for the caller, who stores them.
+
+    Without `if_in_doubt`, a request that the forge may still act on is not repeated.
+    """
 
     def is_blip(error: BaseException) -> bool:
         if not isinstance(error, ForgeUnavailable) or error.retry_after:
@@ -75,8 +78,8 @@ def brief_retries(*, if_in_doubt: bool = True) -> AsyncRetrying:
 
 
 @contextmanager
-def unless_barred() -> Iterator[None]:
-    """Around the search of one owner, whose refusal must not hide the others' repositories."""
+def skip_if_refused() -> Iterator[None]:
+    """Log and ignore a refusal, so that one owner's does not hide the others' repositories."""
     try:
         yield
     except ForgeError as error:
@@ -86,7 +89,10 @@ def unless_barred() -> Iterator[None]:
 
 
 class ForgeClient:
-    """It follows no redirect: after a rename, that would turn a POST into a GET that succeeds."""
+    """Sends requests to one forge's API as the bot, and waits out its rate limits.
+
+    No redirect is followed: after a rename, that would turn a POST into a GET that succeeds.
+    """
 
     def __init__(
         self,
@@ -123,9 +129,10 @@ class ForgeClient:
         root: str | None = None,
         **options: Any,
     ) -> httpx.Response:
-        """One exchange, with any status. `credential` replaces the bot's own headers.
+        """Send one request and return its answer, whatever the status.
 
-        `root` replaces the API's URL, for what the same forge serves elsewhere.
+        `credential` replaces the bot's own headers. `root` replaces the API's URL, for what the
+        same forge serves elsewhere.
         """
         if (left := self._paused_until - time.monotonic()) > 0:
             raise ForgeUnavailable(f"rate limited for {left:.0f} s more", retry_after=left)
@@ -157,7 +164,10 @@ class ForgeClient:
         return response
 
     async def request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """Raise unless the status is 2xx or 304. Only what is safe to repeat is retried."""
+        """Send a request, and raise unless the status is 2xx or 304.
+
+        Only methods that are safe to repeat are retried.
+        """
 
         async def once() -> httpx.Response:
             response = await self.send(method, path, **options)
@@ -171,7 +181,7 @@ class ForgeClient:
         return await (retries(once) if method in _REPEATABLE else once())
 
     async def _is_from_a_proxy(self, response: httpx.Response) -> bool:
-        """Some reverse proxies say 404 to everything while the forge is away. Nothing is gone."""
+        """Detect a reverse proxy that says 404 to everything while the forge is away."""
         if response.status_code != 404 or "json" in response.headers.get("content-type", ""):
             return False
         return (await self.send("GET", "/user")).status_code in (404, 502, 503)
@@ -180,7 +190,7 @@ class ForgeClient:
         return decoded(await self.request(method, path, **options))
 
     async def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
-        """The body of an open stream, which is checked first and closed afterwards."""
+        """Yield the body of an open stream, after checking its status, and then close it."""
         try:
             async for chunk in self.checked(response).aiter_bytes():
                 yield chunk
@@ -190,10 +200,15 @@ class ForgeClient:
             await response.aclose()
 
     def checked(self, response: httpx.Response) -> httpx.Response:
+        """Return a successful answer, or raise the error that its status means."""
         status = response.status_code
         if response.is_success or status == 304:
             return response
-        words = [f"{describe(response.request)}: {status}", _CAUSES.get(status), _said(response)]
+        words = [
+            f"{describe(response.request)}: {status}",
+            _CAUSES.get(status),
+            _error_message(response),
+        ]
         message = "; ".join(filter(None, words))
         pause = self._pause_for(response)
         if pause is not None or status >= 500 or status in (401, 408):
@@ -203,6 +218,7 @@ class ForgeClient:
 
 
 def decoded(response: httpx.Response) -> Any:
+    """Parse an answer's JSON. An empty body gives None."""
     try:
         return response.json() if response.content else None
     except ValueError:
@@ -211,6 +227,7 @@ def decoded(response: httpx.Response) -> Any:
 
 
 def unreachable(request: httpx.Request, error: httpx.HTTPError) -> ForgeUnavailable:
+    """Turn a network failure into a `ForgeUnavailable` that holds no credential."""
     # This error quotes the header that it refuses, which may be the token.
     detail = "" if isinstance(error, httpx.LocalProtocolError) else str(error)
     failure = ForgeUnavailable(f"{describe(request)}: {type(error).__name__} {detail}".strip())
@@ -219,10 +236,11 @@ def unreachable(request: httpx.Request, error: httpx.HTTPError) -> ForgeUnavaila
 
 
 def describe(request: httpx.Request) -> str:
+    """Name a request for an error message, without its query."""
     return f"{request.method} {request.url.netloc.decode()}{request.url.path}"
 
 
-def _said(response: httpx.Response) -> str:
+def _error_message(response: httpx.Response) -> str:
     try:
         return str(response.json()["message"])[:300]
     except (ValueError, LookupError, TypeError, httpx.ResponseNotRead):

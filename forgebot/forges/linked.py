@@ -5,12 +5,13 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Se
 from contextlib import aclosing, contextmanager
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 import httpx
 from msgspec import defstruct
 
 from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.forges.code import escape_path
 from forgebot.forges.http import REDIRECTS, ForgeClient, describe, unreachable
 from forgebot.forges.shapes import from_answer
 
@@ -21,6 +22,8 @@ MOST_REDIRECTS = 5
 
 
 class Changing(Protocol):
+    """A row of a listing that has an id and a time of last change."""
+
     id: int
     updated_at: datetime
 
@@ -35,15 +38,14 @@ def bearer(token: str) -> dict[str, str]:
 
 
 def escaped(name: str, *, slashes: bool = False) -> str:
-    """For a path. What no escaping can keep there is a name that nothing has."""
-    if {"", ".", ".."} & set(name.split("/")):
-        raise ForgeError(f"nothing can be called {name!r}", status=404)
-    return quote(name, safe="/" if slashes else "")
+    """Escape a name as one part of a URL's path, or with `slashes` as several."""
+    path = escape_path(name)
+    return path if slashes else path.replace("/", "%2F")
 
 
 @contextmanager
-def if_there() -> Iterator[None]:
-    """Skip the rest of the block when something is missing, or has another name now."""
+def skip_if_missing() -> Iterator[None]:
+    """Skip the rest of the block if the forge says that something is missing or renamed."""
     try:
         yield
     except ForgeError as error:
@@ -51,21 +53,25 @@ def if_there() -> Iterator[None]:
             raise
 
 
-def spelled_out(globs: Sequence[str]) -> tuple[set[str], set[str]]:
-    """The names without a wildcard, and the owners that stand before one."""
+def names_and_owners(globs: Sequence[str]) -> tuple[set[str], set[str]]:
+    """Split globs into the names without a wildcard, and the owners that stand before one."""
     names = {glob for glob in globs if not re.search("[*?]", glob)}
     owners = {re.split("[*?]", glob)[0].rpartition("/")[0] for glob in set(globs) - names}
     return names, owners - {""}
 
 
 async def one(client: ForgeClient, path: str, shape: type[T], **options: Any) -> T:
+    """GET a path and decode its JSON as `shape`."""
     return from_answer(await client.request("GET", path, **options), shape)
 
 
 async def pages(
     client: ForgeClient, path: str, query: Query | None = None, etag: str = "", **options: Any
 ) -> AsyncGenerator[httpx.Response, None]:
-    """Only the query is taken from a link, so the token stays with this forge whatever it says."""
+    """Yield each page of a listing, following its `Link` headers.
+
+    Only the query is taken from a link, so the token stays with this forge whatever it says.
+    """
     params = httpx.QueryParams({"per_page": PAGE_SIZE, **(query or {})})
     asked: set[httpx.QueryParams] = set()
     while params not in asked:
@@ -96,7 +102,7 @@ async def every(
     under: str | None = None,
     **options: Any,
 ) -> list[T]:
-    """`under` is the key that holds the rows, if each page is an object.
+    """Read all rows of a paged listing. `under` is the key of the rows, if a page is an object.
 
     A row that is deleted meanwhile pulls another onto a page that was already read. So several
     pages are read again, until two passes agree.
@@ -113,7 +119,8 @@ async def every(
 async def changed(
     client: ForgeClient, path: str, shape: type[C], query: Query, start: float, etag: str = ""
 ) -> tuple[list[C], httpx.Response]:
-    """The rows since `start` of a listing that has its latest change first, and its first page.
+    """Read the rows changed since `start` from a newest-first listing, and return its first page
+    too.
 
     A row that changes meanwhile moves to the front, where the next poll finds it. One that is
     deleted can hide another, so several pages are read twice.
@@ -135,7 +142,7 @@ async def changed(
 
 
 async def followed(client: ForgeClient, response: httpx.Response) -> httpx.Response:
-    """The open stream at the end of its redirects, which are followed with no credential."""
+    """Follow an answer's redirects with no credential, and return the last open stream."""
     for _ in range(MOST_REDIRECTS):
         if not response.next_request:
             break
@@ -145,6 +152,7 @@ async def followed(client: ForgeClient, response: httpx.Response) -> httpx.Respo
 
 
 async def anonymously(client: ForgeClient, url: httpx.URL | str) -> httpx.Response:
+    """Open a stream from a URL without sending the bot's credential."""
     request = httpx.Request("GET", url, headers={"User-Agent": "forgebot"})
     request.extensions["timeout"] = client.http.timeout.as_dict()
     try:
@@ -154,20 +162,16 @@ async def anonymously(client: ForgeClient, url: httpx.URL | str) -> httpx.Respon
 
 
 async def content(client: ForgeClient, response: httpx.Response) -> AsyncIterator[bytes]:
-    response = await followed(client, response)
-    try:
-        async for chunk in client.checked(response).aiter_bytes():
+    """Yield the body of a download, following its redirects."""
+    async with aclosing(client.chunks(await followed(client, response))) as chunks:
+        async for chunk in chunks:
             yield chunk
-    except httpx.HTTPError as error:
-        raise unreachable(response.request, error) from None
-    finally:
-        await response.aclose()
 
 
 async def end_of_log(client: ForgeClient, path: str) -> str:
-    """Empty if there is none yet, or none any more."""
+    """Read the last 64 KiB of a job's log. A log that is not there gives an empty string."""
     end = b""
-    with if_there():
+    with skip_if_missing():
         async for chunk in content(client, await client.send("GET", path, stream=True)):
             end = (end + chunk)[-LOG_BYTES:]
     return end.decode(errors="replace")

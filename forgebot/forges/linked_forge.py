@@ -7,23 +7,30 @@ from msgspec.structs import replace
 
 from forgebot.errors import ConfigError, ForgeUnavailable
 from forgebot.forges.base import Forge, GitAccess
-from forgebot.forges.linked import if_there
+from forgebot.forges.linked import skip_if_missing
 from forgebot.forges.model import Cursor, Event, Repo, Subject
 
 
 class LinkedForge(Forge):
+    """The base for GitHub and GitLab. Override `branch_path`, `git_login` and `scan`."""
+
     @abstractmethod
-    def branch_path(self, repo_id: str, branch: str) -> str: ...
+    def branch_path(self, repo_id: str, branch: str) -> str:
+        """Return the API path at which a branch can be looked up."""
 
     @abstractmethod
     async def git_login(self, repo: Repo) -> str:
-        """`user:password`."""
+        """Return the `user:password` with which git signs in to the repository."""
 
     @abstractmethod
-    async def scan(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]: ...
+    async def scan(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+        """Find the events since the cursor, for `poll`."""
 
     async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
-        """Listings go by id, and so do not show that the repository has a new name or owner."""
+        """Scan a repository, and give its events the repository's present name and owner.
+
+        Listings go by id, and so do not show a rename or a transfer.
+        """
         events, cursor = await self.scan(repo, cursor)
         repo = await self.repo(repo.id, fresh=True) if events else repo
         return [replace(event, repo=repo) for event in events], cursor
@@ -34,17 +41,17 @@ class LinkedForge(Forge):
         return self.settings.webhook_secret.value
 
     async def without_lost_branch(self, pull: Subject) -> Subject:
-        """Deleting its branch closes a pull request, which goes on naming that branch."""
+        """Clear a closed pull request's branch if it was deleted. The forge still names it."""
         head = pull.head
         if pull.is_open or not (head and head.repo_id and head.branch):
             return pull
-        with if_there():
+        with skip_if_missing():
             await self.client.request("GET", self.branch_path(head.repo_id, head.branch))
             return pull
         return replace(pull, head=replace(head, branch=None))
 
     async def git_access(self, repo: Repo) -> GitAccess:
-        """Git goes by name, so the name is asked for. That also finds out a dead token."""
+        """Look up the repository's present name for git. That also detects a dead token."""
         try:
             repo = await self.repo(repo.id, fresh=True)
         except ForgeUnavailable as error:

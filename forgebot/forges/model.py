@@ -13,19 +13,25 @@ RemarkKind = Literal["body", "comment", "inline", "review"]
 
 
 class Account(Struct, frozen=True):
+    """A user of a forge. The id is stable, while the login can change hands."""
+
     id: str
     login: str
 
 
 class Bot(Struct, frozen=True, kw_only=True):
+    """The account that forgebot acts as on one forge."""
+
     account: Account
     handle: str
     """What people type after the `@`."""
     email: str
-    """For commits."""
+    """The address on the bot's commits."""
 
 
 class Repo(Struct, frozen=True, kw_only=True):
+    """A repository on a forge."""
+
     id: str
     name: str
     """`owner/name`, with more slashes where groups nest."""
@@ -36,7 +42,7 @@ class Repo(Struct, frozen=True, kw_only=True):
 
 
 class Line(Struct, frozen=True, kw_only=True):
-    """Where an inline comment stands."""
+    """The file and line that an inline comment is attached to."""
 
     path: str
     number: int | None
@@ -55,40 +61,43 @@ class Place(Struct, frozen=True, kw_only=True):
 
     @property
     def exists(self) -> bool:
-        """Work that no issue asked for has the number 0, and nothing can be posted there."""
+        """Whether there is an issue to post to. Work that no issue asked for has the number 0."""
         return self.number > 0
 
     @property
     def conversation(self) -> "Place":
+        """The same issue or pull request, without the inline discussion."""
         return Place(repo_id=self.repo_id, kind=self.kind, number=self.number)
 
 
 class Head(Struct, frozen=True, kw_only=True):
-    """What a pull request proposes."""
+    """The commit and branch that a pull request proposes, and the branch that it targets."""
 
     commit: str
     ref: str
     """The base repository's read-only ref for it, such as `refs/pull/7/head`."""
     base_branch: str
     branch: str | None
-    """None when there is no such branch, or none any more."""
+    """The source branch, or None when there is none, or none any more."""
     repo_id: str | None
-    """None when the fork was deleted."""
+    """The repository of the source branch, or None when that fork was deleted."""
     maintainers_may_push: bool = False
 
 
 class Subject(Struct, frozen=True, kw_only=True):
+    """An issue or pull request, without its text."""
+
     place: Place
     title: str
     url: str
     author: Account
     is_open: bool
     head: Head | None = None
-    """Always set for a pull request from `Forge.subject`; in an event, if it came for free."""
+    """A pull request's head. `Forge.subject` always sets it; an event may lack it."""
 
 
 class Remark(Struct, frozen=True, kw_only=True):
-    """One piece of text by one person."""
+    """One piece of text by one person: a body, a comment, an inline comment or a review."""
 
     kind: RemarkKind
     id: str
@@ -104,12 +113,16 @@ class Remark(Struct, frozen=True, kw_only=True):
 
 
 class Edit(Struct, frozen=True, kw_only=True):
+    """What is known about a change to a remark's text."""
+
     editor: Account | None = None
-    """None when the forge does not show who made it."""
+    """The account that made the edit, or None when the forge does not show it."""
     previous_text: str | None = None
 
 
 class Written(Struct, tag="written", frozen=True, kw_only=True):
+    """The event that someone wrote or edited a remark."""
+
     key: str
     """Unique on this forge, and the same by webhook and by polling, before and after an edit."""
     repo: Repo
@@ -119,13 +132,18 @@ class Written(Struct, tag="written", frozen=True, kw_only=True):
 
 
 class StateChanged(Struct, tag="state_changed", frozen=True, kw_only=True):
-    """The subject may have been closed, merged or reopened. Repeats are harmless."""
+    """The event that an issue or pull request may have been closed, merged or reopened.
+
+    Repeats are harmless.
+    """
 
     repo: Repo
     subject: Subject
 
 
 class Check(Struct, frozen=True, kw_only=True):
+    """The result of one CI job or commit status."""
+
     name: str
     state: Literal["pending", "success", "failure"]
     summary: str = ""
@@ -133,11 +151,11 @@ class Check(Struct, frozen=True, kw_only=True):
     log_id: str = ""
     """Whatever the adapter needs to fetch its log. Empty when the forge has none."""
     at: float = 0
-    """When it got this result."""
+    """The time at which the check got this result."""
 
 
 class RepoEvent(Struct, tag="happened", frozen=True, kw_only=True):
-    """Something other than text, by the name that it has on every forge."""
+    """An event other than text, such as a new label or a failed check."""
 
     key: str
     """Unique on this forge, and the same by webhook and by polling."""
@@ -145,12 +163,12 @@ class RepoEvent(Struct, tag="happened", frozen=True, kw_only=True):
     """`issue.` or `pull_request.` and opened, labelled, assigned or closed; or `check.failed`."""
     repo: Repo
     subject: Subject
-    """It has the number 0 for a check on the default branch."""
+    """The issue or pull request. A check on the default branch has the number 0."""
     actor: Account | None
-    """For a check, its pull request's author. None for one on the default branch."""
+    """Who did it. A check has its pull request's author, or None on the default branch."""
     at: float
     text: str = ""
-    """What it was opened with."""
+    """The body with which the issue or pull request was opened."""
     label: str = ""
     assignee: str = ""
     merged: bool = False
@@ -175,16 +193,20 @@ class Cursor(Struct, frozen=True, kw_only=True):
     """The gateway's first start. Nothing older is ever reported."""
     since: float
     memo: dict[str, str] = {}
-    """The adapter's own, such as ETags. It must stay small."""
+    """The adapter's own notes, such as ETags. They must stay small."""
 
 
 class Label(Struct, frozen=True, kw_only=True):
+    """A label that a repository's issues can be given."""
+
     id: int
     name: str
     description: str | None = None
 
 
 class Attachment(Struct, frozen=True):
+    """A file that is attached to an issue or pull request."""
+
     name: str
     url: str
-    """As it appears in the thread's text."""
+    """The link as it appears in the thread's text."""

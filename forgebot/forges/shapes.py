@@ -1,4 +1,4 @@
-"""A forge's JSON as typed values, or else one of our own errors."""
+"""Decodes a forge's JSON into typed values, and raises our own errors when that fails."""
 
 from typing import TypeVar
 
@@ -14,14 +14,15 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 class _AnyObject(msgspec.Struct):
-    """Has no fields, so decoding checks the syntax and builds nothing."""
+    """Any JSON object. With no fields, decoding checks the syntax and builds nothing."""
 
 
 def require_object(payload: bytes) -> None:
-    from_delivery(payload, _AnyObject)
+    from_webhook(payload, _AnyObject)
 
 
-def from_delivery(payload: bytes, shape: type[T]) -> T:
+def from_webhook(payload: bytes, shape: type[T]) -> T:
+    """Decode a webhook's payload as `shape`, or raise `MalformedWebhook`."""
     try:
         return msgspec.json.decode(payload, type=shape)
     except _UNREADABLE as error:
@@ -29,6 +30,7 @@ def from_delivery(payload: bytes, shape: type[T]) -> T:
 
 
 def from_answer(response: httpx.Response, shape: type[T]) -> T:
+    """Decode an API answer as `shape`, or raise `ForgeUnavailable`."""
     try:
         return msgspec.json.decode(response.content, type=shape)
     except _UNREADABLE as error:

@@ -1,4 +1,4 @@
-"""Proof that a webhook came from whoever holds the secret."""
+"""Checks that a webhook came from whoever holds the secret."""
 
 import binascii
 import hmac
@@ -16,20 +16,20 @@ def secret_bytes(secret: Secret | None) -> bytes:
 
 def require_equal(given: str | None, expected: bytes) -> None:
     if not given:
-        raise BadSignature("the delivery is not signed; does the webhook have a secret?")
+        raise BadSignature("the webhook is not signed; does the webhook have a secret?")
     # Bytes, because compare_digest raises on text that is not ASCII.
     if not hmac.compare_digest(given.encode(errors="replace"), expected):
         raise BadSignature("the signature is wrong; does the webhook have the same secret?")
 
 
 def require_hmac(secret: Secret | None, signed: bytes, given: str | None, prefix: str = "") -> None:
-    """`given` must be `prefix` and then the SHA-256 HMAC in hex."""
+    """Raise `BadSignature` unless `given` is `prefix` and then the SHA-256 HMAC in hex."""
     digest = hmac.digest(secret_bytes(secret), signed, "sha256")
     require_equal(given, (prefix + digest.hex()).encode())
 
 
 def payload_of(headers: Mapping[str, str], body: bytes) -> bytes:
-    """The JSON of a delivery, which a hook may be set to send as the form field `payload`."""
+    """Extract a webhook's JSON, which a forge may be set to send as the form field `payload`."""
     is_form = headers.get("content-type", "").lower().startswith("application/x-www-form-url")
     if not (is_form and body.startswith(b"payload=")):
         return body

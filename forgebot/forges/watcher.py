@@ -1,18 +1,21 @@
-"""What happens on a forge apart from text: opening, labelling, assigning, closing, failed checks.
+"""Finds events other than text: opening, labelling, assigning, closing and failed checks.
 
-Neither a webhook nor a listing has an id for these, and some do not say who or which. So both
-only give a lead, and the subject's own history tells the rest, under the same key either way.
+Neither a webhook nor a listing has an id for these, and some do not say who or which. So both only
+give a hint, and the issue's own history tells the rest, under the same key either way.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
-from typing import TYPE_CHECKING, Generic, Literal, TypeVar, get_args
+from typing import Literal, Protocol, get_args
 
 from msgspec import Struct
 
 from forgebot.errors import ForgeUnavailable
+from forgebot.forges.code import Code
+from forgebot.forges.http import ForgeClient
 from forgebot.forges.model import (
     Account,
+    Check,
     Event,
     Place,
     Repo,
@@ -23,10 +26,6 @@ from forgebot.forges.model import (
     Written,
 )
 
-if TYPE_CHECKING:
-    from forgebot.forges.base import Forge
-
-F = TypeVar("F", bound="Forge")
 Act = Literal["labelled", "assigned", "closed"]
 ACTS: tuple[Act, ...] = get_args(Act)
 CHECK_FAILED = "check.failed"
@@ -40,29 +39,34 @@ NOBODY = Account("", "")
 
 
 def type_of(kind: SubjectKind, act: str) -> str:
+    """Name an event as rules do, such as `issue.labelled`."""
     return f"{'pull_request' if kind == 'pull' else 'issue'}.{act}"
 
 
 class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
-    """Where something may have happened. It is stored."""
+    """Points at an issue or commit whose history may hold a new event.
+
+    Hints are stored in the database, so fields are only ever added.
+    """
 
     place: Place
     acts: tuple[Act, ...] = ()
     since: float = 0
     polled_at: float = 0
-    """Tells one poll's lead from the next one's."""
+    """The time of the poll, which tells its hint from the next poll's."""
     is_promised: bool = False
-    """The forge has said that there is an entry."""
+    """Whether the forge has said that the history has an entry, so a missing one is awaited."""
     commit: str = ""
-    """On which a check failed. `place` then has a number only if the forge gave one."""
+    """The commit on which a check failed. `place` then has a number only if the forge gave one."""
 
     @property
     def types(self) -> set[str]:
+        """The types of event that this hint could lead to."""
         return {CHECK_FAILED} if self.commit else {type_of(self.place.kind, a) for a in self.acts}
 
 
-class Entry(Struct, frozen=True, kw_only=True):
-    """One line of a subject's history."""
+class HistoryEntry(Struct, frozen=True, kw_only=True):
+    """One labelling, assignment or closing in the history of an issue or pull request."""
 
     id: str
     act: Act
@@ -73,24 +77,26 @@ class Entry(Struct, frozen=True, kw_only=True):
     merged: bool = False
 
 
-def announced(
+def hint_of_change(
     place: Place, acts: Iterable[Act], at: float, *, is_promised: bool = False
 ) -> PollHint:
-    """From a webhook, which shows the subject's time of change as the action left it."""
+    """Make a hint from a webhook. `at` is the issue's time of change as the action left it."""
     since = at - STAMPING_SECONDS
     return PollHint(place=place, acts=tuple(acts), since=since, is_promised=is_promised)
 
 
-def failed_on(repo_id: int, commit: str, pull: int = 0) -> PollHint:
+def hint_of_failure(repo_id: int, commit: str, pull: int = 0) -> PollHint:
+    """Make a hint that a check has failed on a commit."""
     return PollHint(place=Place(repo_id=str(repo_id), kind="pull", number=pull), commit=commit)
 
 
 def openings(events: Iterable[Event], since: float | None = None) -> Iterator[RepoEvent]:
-    """Among a webhook's events, or with `since` among a poll's."""
+    """Yield an `opened` event for each new body. `since` is given for a poll's events."""
     for event in events:
         if not (isinstance(event, Written) and (body := event.remark).kind == "body"):
             continue
-        if event.edit is None if since is None else body.created_at >= since:
+        is_new = event.edit is None if since is None else body.created_at >= since
+        if is_new:
             place = event.subject.place
             yield RepoEvent(
                 key=f"opened:{place.repo_id}:{place.kind}:{place.number}",
@@ -103,36 +109,56 @@ def openings(events: Iterable[Event], since: float | None = None) -> Iterator[Re
             )
 
 
-class Watcher(ABC, Generic[F]):
-    def __init__(self, forge: F) -> None:
+class WatchedForge(Protocol):
+    """The part of `Forge` that a watcher uses."""
+
+    @property
+    def client(self) -> ForgeClient: ...
+    @property
+    def code(self) -> Code: ...
+    async def clock(self) -> float: ...
+    async def repo(self, repo_id: str, *, fresh: bool = False) -> Repo: ...
+    async def subject(self, place: Place) -> Subject: ...
+    async def checks(self, repo_id: str, commit: str) -> list[Check]: ...
+
+
+class Watcher(ABC):
+    """Turns hints into events. An adapter overrides `hint`, `history` and `open_pulls`."""
+
+    def __init__(self, forge: WatchedForge) -> None:
         self.forge = forge
 
     @abstractmethod
-    def lead(self, webhook: Webhook) -> PollHint | None:
-        """No I/O."""
+    def hint(self, webhook: Webhook) -> PollHint | None:
+        """Say where a webhook suggests looking, if anywhere, without any I/O."""
 
     @abstractmethod
-    async def history(self, place: Place, acts: Collection[Act], since: float) -> list[Entry]:
-        """At least those entries."""
+    async def history(
+        self, place: Place, acts: Collection[Act], since: float
+    ) -> list[HistoryEntry]:
+        """Read an issue's history. It may hold more than the entries that were asked for."""
 
     @abstractmethod
     async def open_pulls(self, repo: Repo) -> list[tuple[Subject, float]]:
-        """One page, with their heads and times of change, the latest first."""
+        """Read one page of open pull requests with their times of change, the latest first."""
 
-    @abstractmethod
     async def tip(self, repo: Repo) -> str | None:
-        """The default branch's commit."""
+        """Return the commit at the head of the default branch."""
+        return await self.forge.code.tip(repo.id, repo.default_branch)
 
-    async def follow(self, repo: Repo, lead: PollHint, types: Collection[str]) -> list[RepoEvent]:
-        """Oldest first. It asks nothing unless the lead could give one of `types`."""
-        if lead.commit:
-            return await self._follow_check(repo, lead) if CHECK_FAILED in types else []
-        place = lead.place
-        acts = [act for act in lead.acts if type_of(place.kind, act) in types]
-        history = await self.history(place, acts, lead.since) if acts else []
-        entries = [entry for entry in history if entry.act in acts and entry.at >= lead.since]
+    async def follow(self, repo: Repo, hint: PollHint, types: Collection[str]) -> list[RepoEvent]:
+        """Find the events that a hint points at, oldest first.
+
+        No request is made unless the hint could give one of `types`.
+        """
+        if hint.commit:
+            return await self._follow_check(repo, hint) if CHECK_FAILED in types else []
+        place = hint.place
+        acts = [act for act in hint.acts if type_of(place.kind, act) in types]
+        history = await self.history(place, acts, hint.since) if acts else []
+        entries = [entry for entry in history if entry.act in acts and entry.at >= hint.since]
         if not entries:
-            if acts and lead.is_promised and await self.forge.clock() < lead.since + LAG_SECONDS:
+            if acts and hint.is_promised and await self.forge.clock() < hint.since + LAG_SECONDS:
                 raise ForgeUnavailable("the history does not show this webhook's event yet")
             return []
         subject = await self.forge.subject(place)
@@ -152,27 +178,28 @@ class Watcher(ABC, Generic[F]):
         ]
 
     async def failures(self, repo: Repo, since: float) -> list[RepoEvent]:
-        """On the default branch and on the pull requests that changed last, since then."""
+        """Find checks that failed since then, on the default branch and on recent pull requests."""
         pulls = [pull for pull, at in await self.open_pulls(repo) if at >= since]
         found = [await self._failed(repo, pull) for pull in pulls[:WATCHED_PULLS]]
         found.append(await self._failed(repo, None, await self.tip(repo)))
         return [event for events in found for event in events if event.at >= since]
 
-    async def _follow_check(self, repo: Repo, lead: PollHint) -> list[RepoEvent]:
-        """A commit that is no longer at the head of anything has been overtaken."""
-        if lead.place.exists:
-            pulls = [await self.forge.subject(lead.place)]
+    async def _follow_check(self, repo: Repo, hint: PollHint) -> list[RepoEvent]:
+        """Find a commit's failed checks, unless it is no longer the head of anything."""
+        if hint.place.exists:
+            pulls = [await self.forge.subject(hint.place)]
         else:
             listed = await self.open_pulls(repo)
-            pulls = [pull for pull, _ in listed if pull.head and pull.head.commit == lead.commit]
+            pulls = [pull for pull, _ in listed if pull.head and pull.head.commit == hint.commit]
         found = [await self._failed(repo, pull) for pull in pulls if pull.is_open]
-        if await self.tip(repo) == lead.commit:
-            found.append(await self._failed(repo, None, lead.commit))
+        if await self.tip(repo) == hint.commit:
+            found.append(await self._failed(repo, None, hint.commit))
         return [event for events in found for event in events]
 
     async def _failed(
         self, repo: Repo, pull: Subject | None, commit: str | None = None
     ) -> list[RepoEvent]:
+        """Make an event for each failed check of a pull request's head, or else of `commit`."""
         commit = pull.head.commit if pull and pull.head else commit
         if not commit:
             return []

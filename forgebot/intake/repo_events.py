@@ -22,7 +22,7 @@ async def in_webhook(
     found: list[RepoEvent | PollHint] = []
     for opened in openings(events):
         found += [opened] if opened.type in await _wanted(gateway, forge, opened.repo) else []
-    lead = gateway.forges[forge].watcher.lead(webhook)
+    lead = gateway.forges[forge].watcher.hint(webhook)
     return [*found, lead] if lead else found
 
 

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from forgebot.errors import ForgeUnavailable, Refusal
-from forgebot.forges.api_rules import ApiCall, Rule
+from forgebot.forges.api_rules import ApiCall, ApiRule
 from forgebot.forges.http import unreachable
 from forgebot.http.bodies import MIB, read_json
 from forgebot.intake.cleaning import clean
@@ -31,20 +31,23 @@ _PAGING_HEADERS = ("x-total-count", "x-total", "x-next-page")
 _MARKDOWN_KEYS = ("body", "description", "title")
 
 
-class Asked(Struct):
+class ApiRequest(Struct):
+    """The call that an agent asks to make."""
+
     method: str
     path: str
     body: Any = None
 
 
 async def call(request: Request) -> Response:
+    """Check an agent's API call, send it to the forge, and return the answer without secrets."""
     caller = await calling_agent(request)
     grant, forge, mask = caller.grant, caller.forge, caller.gateway.mask
-    asked = await read_json(request, Asked, 4 * MIB)
+    asked = await read_json(request, ApiRequest, 4 * MIB)
     vetted = forge.api_rules.vet(
         asked.method, asked.path, asked.body, repo_name=grant.repo_name, repo_id=grant.repo_id
     )
-    vetted = replace(vetted, body=_reworded(vetted.body, lambda text: forge.defuse(mask(text))))
+    vetted = replace(vetted, body=_map_strings(vetted.body, lambda text: forge.defuse(mask(text))))
     if vetted.rule.head_field:
         pulls.require_own_head(grant, (vetted.body or {}).get(vetted.rule.head_field))
     if vetted.rule.own_text:
@@ -82,7 +85,10 @@ async def _exchange(caller: Caller, vetted: ApiCall) -> tuple[httpx.Response, by
 
 
 async def _require_own_text(caller: Caller, vetted: ApiCall) -> None:
-    answer, content = await _exchange(caller, ApiCall(Rule("GET", vetted.rule.path), vetted.parts))
+    """Refuse a change to text that the bot did not write, or that only the gateway may change."""
+    answer, content = await _exchange(
+        caller, ApiCall(ApiRule("GET", vetted.rule.path), vetted.parts)
+    )
     bot = await caller.gateway.gates[caller.grant.forge].bot()
     try:
         item = msgspec.json.decode(content)
@@ -100,21 +106,22 @@ async def _require_own_text(caller: Caller, vetted: ApiCall) -> None:
         raise Refusal("People decide by that comment, so only the gateway changes it.")
 
 
-def _reworded(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
+def _map_strings(value: Any, change: Callable[[str], str], depth: int = 0) -> Any:
+    """Apply `change` to every string in a JSON value."""
     if depth > DEEPEST_BODY:
         raise Refusal(f"The body is nested more than {DEEPEST_BODY} deep.")
     match value:
         case str():
             return change(value)
         case list():
-            return [_reworded(item, change, depth + 1) for item in value]
+            return [_map_strings(item, change, depth + 1) for item in value]
         case dict():
-            return {key: _reworded(item, change, depth + 1) for key, item in value.items()}
+            return {key: _map_strings(item, change, depth + 1) for key, item in value.items()}
     return value
 
 
 def _screened(content: bytes, hidden_keys: frozenset[str]) -> bytes:
-    """Without credentials, and without the hidden text that `view` leaves out too."""
+    """Remove credentials from a JSON answer, and the hidden text that `view` leaves out too."""
 
     def shown(key: str, value: Any) -> Any:
         is_prose = key in _MARKDOWN_KEYS and isinstance(value, str)

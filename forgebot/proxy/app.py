@@ -1,4 +1,4 @@
-"""The internal listener's routes, and how it says no."""
+"""The internal listener's routes, and how its errors become answers."""
 
 import structlog
 from starlette.applications import Starlette
@@ -38,6 +38,7 @@ _ROUTES = [
 
 
 def create(gateway: Gateway) -> Starlette:
+    """Build the internal listener's application, with the routes that plugins add."""
     more = [route for plugin in gateway.plugins for route in plugin.internal_routes()]
     app = Starlette(
         routes=[*_ROUTES, *more],

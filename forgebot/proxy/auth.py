@@ -1,4 +1,4 @@
-"""Whose session a request comes from."""
+"""Finds the session that a request's token belongs to."""
 
 import base64
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ MAX_WRITES = 500
 
 @dataclass(frozen=True)
 class Caller:
-    """An agent."""
+    """The agent behind a request: its session, and the rights that its run was granted."""
 
     gateway: Gateway
     session: SessionRow
@@ -31,7 +31,9 @@ class Caller:
         return self.gateway.forges[self.grant.forge]
 
     async def count_write(self) -> None:
-        """An agent in a loop must not flood the forge."""
+        """Count one write to the forge, and refuse it if the run may make none or has made too
+        many.
+        """
         if self.grant.access == "none":
             raise Refusal("This run may read, but change nothing on the forge.")
 
@@ -52,6 +54,7 @@ def gateway_of(request: Request) -> Gateway:
 
 
 def session_id(request: Request, holder: tokens.Holder) -> str:
+    """Return the session that the request's token was issued for, or answer 401."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         try:
@@ -64,6 +67,7 @@ def session_id(request: Request, holder: tokens.Holder) -> str:
 
 
 def live_session(db: Session, session: str) -> SessionRow:
+    """Return a session's row, or answer 401 if its tokens have been revoked."""
     row = db.get(SessionRow, session)
     if row is None or not row.tokens_valid:
         raise _unauthorised("This run has ended, and its token with it.")
@@ -71,6 +75,7 @@ def live_session(db: Session, session: str) -> SessionRow:
 
 
 async def calling_agent(request: Request) -> Caller:
+    """Authenticate a request as that of a running agent."""
     gateway, session = gateway_of(request), session_id(request, "agent")
     row = await gateway.db.read(lambda db: live_session(db, session))
     return Caller(gateway, row, msgspec.json.decode(row.grant or b"", type=Grant))

@@ -22,6 +22,7 @@ _FORWARDED = ("accept", "accept-encoding", "content-type", "git-protocol", "user
 
 
 async def advertise(request: Request) -> Response:
+    """Relay the list of refs with which a fetch or a push begins."""
     caller, service = await calling_agent(request), request.query_params.get("service")
     if service not in (FETCH, PUSH):
         raise Refusal("Only git's smart HTTP protocol is served.")
@@ -50,6 +51,7 @@ async def fetch(request: Request) -> Response:
 
 
 async def receive(request: Request) -> Response:
+    """Check a push against the run's rights and the plugins, and relay it if it is allowed."""
     caller = await calling_agent(request)
     target = await upstream.target(caller, request.path_params["name"])
     target.require_writable()
@@ -79,7 +81,10 @@ async def receive(request: Request) -> Response:
 
 
 async def _while_admitted(request: Request, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """A push from a host that was cut off may end long after its run has been replaced."""
+    """Relay a push's body, holding its end back until the run's token is checked again.
+
+    A push from a host that was cut off may end long after its run has been replaced.
+    """
     last = await anext(body)
     async for chunk in body:
         if chunk:
@@ -90,6 +95,7 @@ async def _while_admitted(request: Request, body: AsyncIterator[bytes]) -> Async
 
 
 async def _objection(incoming: IncomingPush) -> str | None:
+    """Return the first plugin's reason to refuse a push, if any has one."""
     gateway = incoming.caller.gateway
     for plugin in gateway.plugins_of(PushChecker):
         try:

@@ -1,4 +1,4 @@
-"""A push on its way through. It is streamed, unless a layer asks to see its pack."""
+"""A push on its way through the proxy, and the hook by which plugins check it."""
 
 import asyncio
 import shutil
@@ -16,6 +16,8 @@ LARGEST_PACK = 2048 * MIB
 
 
 class IncomingPush:
+    """A push that is being received. It is streamed, unless a plugin asks to see its pack."""
+
     def __init__(
         self, caller: Caller, repo: Repo, asked: Push, start: bytes, rest: AsyncIterator[bytes]
     ) -> None:
@@ -25,6 +27,7 @@ class IncomingPush:
         self._file: IO[bytes] | None = None
 
     async def pack(self) -> IO[bytes]:
+        """Receive the whole pack into a temporary file, and return that at its start."""
         try:
             if self._file is None:
                 # Not in /tmp, which may be memory.
@@ -42,6 +45,7 @@ class IncomingPush:
         return self._file
 
     async def whole(self) -> AsyncIterator[bytes]:
+        """Yield the push's bytes as git sent them, for the forge."""
         if self._file is None:
             yield self._commands + self._pack_start
             async for chunk in self._rest:

@@ -11,13 +11,15 @@ from forgebot.http.bodies import MIB, read_json
 from forgebot.proxy.auth import calling_agent
 
 
-class Asked(Struct):
+class LabelRequest(Struct):
+    """The labels to add or remove. No names means a request for the list."""
+
     names: Annotated[list[str], Meta(max_length=20)]
     remove: bool = False
 
 
 async def label(request: Request) -> Response:
-    caller, asked = await calling_agent(request), await read_json(request, Asked, MIB)
+    caller, asked = await calling_agent(request), await read_json(request, LabelRequest, MIB)
     forge, place, mask = caller.forge, caller.grant.place, caller.gateway.mask
     labels = await forge.labels(caller.grant.repo_id)
     if not asked.names:

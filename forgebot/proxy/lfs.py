@@ -1,4 +1,4 @@
-"""Git LFS. A forge's answers hold its token and signed links, so each transfer comes through us."""
+"""Proxies Git LFS. Transfers pass through too, since a forge's links would expose its token."""
 
 import base64
 import hashlib
@@ -24,12 +24,16 @@ _METHODS = {"download": "GET", "upload": "PUT", "verify": "POST"}
 
 
 class Pointer(Struct):
+    """The id and size of one LFS object."""
+
     oid: str
     size: int
 
 
 class Batch(Struct, omit_defaults=True):
-    """Sent on with only these fields, which leaves the forge the basic transfer alone."""
+    """A client's batch request. Only these fields are sent on, so the forge offers the basic
+    transfer.
+    """
 
     operation: Literal["download", "upload"]
     objects: list[Pointer]
@@ -37,6 +41,8 @@ class Batch(Struct, omit_defaults=True):
 
 
 class Action(Struct, omit_defaults=True):
+    """A link at which an object is downloaded, uploaded or verified."""
+
     href: str
     header: dict[str, str] | None = None
     expires_in: int | None = None
@@ -44,21 +50,27 @@ class Action(Struct, omit_defaults=True):
 
 
 class Problem(Struct):
+    """The forge's error about one object."""
+
     code: int
     message: str = ""
 
 
 class Offer(Pointer):
+    """The forge's answer about one object."""
+
     actions: dict[str, Action | None] | None = None
     error: Problem | None = None
 
 
 class Offers(Struct):
+    """The forge's answer to a batch request."""
+
     objects: list[Offer] = []
 
 
 class Ticket(Struct):
-    """One action, sealed, so that the gateway need remember nothing."""
+    """The forge's real link for one action, encrypted so that the gateway need remember nothing."""
 
     method: str
     href: str
@@ -67,6 +79,7 @@ class Ticket(Struct):
 
 
 async def batch(request: Request) -> Response:
+    """Relay a batch request, and replace each link in the answer with one to `transfer`."""
     caller = await calling_agent(request)
     target = await upstream.target(caller, request.path_params["name"])
     asked = await read_json(request, Batch, MIB)
@@ -113,6 +126,7 @@ async def batch(request: Request) -> Response:
 
 
 async def transfer(request: Request) -> Response:
+    """Relay the download, upload or verification that a ticket describes."""
     caller = await calling_agent(request)
     try:
         opened = _seal(caller).decrypt(request.headers.get(_TICKET_HEADER, "").encode())
@@ -134,7 +148,7 @@ async def transfer(request: Request) -> Response:
 
 
 async def verify_locks(request: Request) -> Response:
-    """Passed on so that a run respects people's locks. It can take none itself."""
+    """Relay the check of locks, so that a run respects people's. It can take none itself."""
     caller = await calling_agent(request)
     target = await upstream.target(caller, request.path_params["name"])
     access = await caller.forge.git_access(target.repo)
@@ -145,5 +159,6 @@ async def verify_locks(request: Request) -> Response:
 
 
 def _seal(caller: Caller) -> Fernet:
+    """Return the cipher of one session's tickets."""
     secret = caller.gateway.signing_key + f"lfs/{caller.session.id}".encode()
     return Fernet(base64.urlsafe_b64encode(hashlib.sha256(secret).digest()))

@@ -19,6 +19,8 @@ LONGEST_TITLE = 255
 
 
 class Proposal(Struct):
+    """The pull request that an agent asks to open."""
+
     title: str
     text: str
     head: str
@@ -43,6 +45,7 @@ async def open_pull(request: Request) -> Response:
 
 
 def require_own_head(grant: Grant, head: object) -> None:
+    """Refuse a pull request from a branch that the run may not push to."""
     if grant.access != "edit":
         raise Refusal("This run is read-only, so it may not open a pull request.")
     # With a colon it would name a branch of another repository.
@@ -51,6 +54,7 @@ def require_own_head(grant: Grant, head: object) -> None:
 
 
 async def adopt(caller: Caller, number: int) -> None:
+    """Make a pull request part of the run's thread, and a name of its terminal session."""
     grant, session = caller.grant, caller.session
     place = Place(repo_id=grant.repo_id, kind="pull", number=number)
 

@@ -1,4 +1,4 @@
-"""The start of a `git push`: what it asks for, whether it may, and how to say no. No I/O."""
+"""Parses the commands at the start of a `git push`, judges them and words a refusal. No I/O."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,6 +18,8 @@ _FUNNY = re.compile(r"\.\.|//|/\.|\.lock(/|$)|[/.]$|@\{|[~^:?*\[\\]")
 
 @dataclass(frozen=True)
 class Update:
+    """One ref that a push moves or deletes."""
+
     ref: str
     deletes: bool
     old: str = field(default="", compare=False)
@@ -26,14 +28,19 @@ class Update:
 
 @dataclass(frozen=True)
 class Push:
+    """The commands of a push, and the capabilities that git asked for."""
+
     updates: tuple[Update, ...]
     capabilities: frozenset[str]
     length: int = field(default=0, compare=False)
-    """Of the commands, in bytes. The pack follows them."""
+    """The length of the commands in bytes. The pack follows them."""
 
 
 def parse(start: bytes) -> Push | None:
-    """None until the commands are whole. Whatever git would not send is refused."""
+    """Parse a push's commands, or return None if more bytes are needed.
+
+    Whatever git would not send is refused.
+    """
     updates: list[Update] = []
     capabilities: list[str] = []
     position = 0
@@ -61,7 +68,10 @@ def parse(start: bytes) -> Push | None:
 def objections(
     push: Push, may_push: Callable[[str], bool], default_branch: str, allowed: Sequence[str]
 ) -> dict[str, str]:
-    """Why each ref is refused. One objection refuses them all, as the pack is not taken apart."""
+    """Return why each ref is refused, or nothing if the push is allowed.
+
+    One objection refuses all refs, as the pack is not taken apart.
+    """
 
     def objection(update: Update) -> str | None:
         branch = update.ref.removeprefix("refs/heads/")
@@ -84,7 +94,7 @@ def objections(
 
 
 def report(push: Push, reasons: dict[str, str]) -> bytes:
-    """An answer from which git prints each reason. A 403 would hide them."""
+    """Build an answer from which git prints each reason. A 403 would hide them."""
     lines = ["unpack ok\n", *(f"ng {ref} {reason}\n" for ref, reason in reasons.items())]
     status = b"".join(_packet(line.encode(errors="surrogateescape")) for line in lines) + _FLUSH
     if not push.capabilities & {"side-band", "side-band-64k"}:

@@ -1,4 +1,4 @@
-"""A runner's commands and events."""
+"""The two routes of a runner: fetching its commands, and reporting its events."""
 
 import asyncio
 from contextlib import suppress
@@ -21,6 +21,7 @@ from forgebot_agents import wire
 
 
 async def commands(request: Request) -> Response:
+    """Return the commands after a number, waiting a while if there are none yet."""
     gateway, session = gateway_of(request), session_id(request, "runner")
     after = request.query_params.get("after", "0")
     if not (after.isascii() and after.isdecimal() and len(after) < 10):
@@ -44,6 +45,7 @@ async def commands(request: Request) -> Response:
 
 
 async def events(request: Request) -> Response:
+    """Store a runner's numbered events in its thread's inbox, skipping repeats."""
     gateway, session = gateway_of(request), session_id(request, "runner")
     reports = await read_json(request, list[wire.Report], wire.MAX_REPORT_BYTES)
     if len(reports) > wire.MAX_REPORTS:

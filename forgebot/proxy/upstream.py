@@ -1,4 +1,4 @@
-"""Which repository an agent's git means, and streaming to and from the forge."""
+"""Resolves the repository in an agent's git URL, and streams to and from the forge."""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,9 +23,11 @@ _RELAYED = ("content-type", "content-encoding", "content-length", "content-range
 
 @dataclass(frozen=True)
 class Target:
+    """A repository that a run may fetch, and the branches that it may push there."""
+
     repo: Repo
     branches: Sequence[str] = ()
-    """What may be pushed, for people to read. Empty where the run may only fetch."""
+    """The pushable branches, as messages name them. Empty where the run may only fetch."""
     may_push: Callable[[str], bool] = lambda _: False
 
     def require_writable(self) -> None:
@@ -34,6 +36,7 @@ class Target:
 
 
 async def target(caller: Caller, name: str, *, fresh: bool = False) -> Target:
+    """Find the repository that a git URL names, or refuse one that the run may not read."""
     grant, forge = caller.grant, caller.forge
     name = name.removesuffix(".git").lower()
     if name == grant.repo_name.lower():
@@ -51,6 +54,7 @@ async def target(caller: Caller, name: str, *, fresh: bool = False) -> Target:
 
 
 def picked(request: Request, *names: str) -> dict[str, str]:
+    """Copy the named headers of a request."""
     return {name: request.headers[name] for name in names if name in request.headers}
 
 
@@ -63,7 +67,10 @@ async def send(
     *,
     follow_redirects: bool = False,
 ) -> httpx.Response:
-    """Returns an open stream, unless the forge refuses: its words could hold anything."""
+    """Send a request to the forge and return an open stream.
+
+    A refusal raises without its body, which could hold anything.
+    """
     client = caller.forge.client.http
     # Relayed as it comes, so the forge may compress only if the agent's side asked.
     sent = httpx.Headers({"Accept-Encoding": "identity", "Accept": "*/*"})
@@ -83,6 +90,8 @@ async def send(
 
 
 class Relay(StreamingResponse):
+    """A response that streams the forge's answer on unchanged, and then closes it."""
+
     def __init__(self, upstream: httpx.Response) -> None:
         headers = {name: upstream.headers[name] for name in _RELAYED if name in upstream.headers}
         super().__init__(upstream.aiter_raw(), upstream.status_code, headers)

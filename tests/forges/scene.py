@@ -86,7 +86,7 @@ class Scene:
         self.project = site.create_repo(self.alice, self.bob, self.bot, private=True, empty=True)
         self._is_empty = True
         self.forge = self.connect()
-        self.deliveries = []
+        self.webhooks = []
         self.heard = []
         self._read = 0
         self.inbox = stack.enter_context(serving(self._take)) + "/webhooks/home"
@@ -132,7 +132,7 @@ class Scene:
         return self.site.open_pull(self.bob, self.project, branch, text)
 
     def _take(self, path, headers, body):
-        self.deliveries.append((headers, body))
+        self.webhooks.append((headers, body))
         return 202, {}, b""
 
     def listen(self, **options):
@@ -141,9 +141,9 @@ class Scene:
     async def hear_until(self, is_wanted):
         """The first event by webhook that `is_wanted`. `heard` has them all."""
         while not (found := [event for event in self.heard if is_wanted(event)]):
-            await eventually(lambda: len(self.deliveries) > self._read, f"more than {self.heard}")
+            await eventually(lambda: len(self.webhooks) > self._read, f"more than {self.heard}")
             self._read += 1
-            self.heard += await self.forge.read(self.forge.verify(*self.deliveries[self._read - 1]))
+            self.heard += await self.forge.read(self.forge.verify(*self.webhooks[self._read - 1]))
         return found[0]
 
     async def hear(self, text):

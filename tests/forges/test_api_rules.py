@@ -7,18 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forgebot.errors import Refusal
-from forgebot.forges.api_rules import ApiRules, Rule
+from forgebot.forges.api_rules import ApiRule, ApiRules
 
 RULES = ApiRules(
     rules=(
-        Rule("GET", ""),
-        Rule("GET", "issues/{id}"),
-        Rule("GET", "pulls/{id}.diff"),
-        Rule("GET", "commits/{name}/status"),
-        Rule("GET", "compare/{ref}"),
-        Rule("GET", "raw/{path}"),
-        Rule("DELETE", "labels/{id}"),
-        Rule("POST", "reviews", fields=("event", "body"), choices={"event": ("COMMENT",)}),
+        ApiRule("GET", ""),
+        ApiRule("GET", "issues/{id}"),
+        ApiRule("GET", "pulls/{id}.diff"),
+        ApiRule("GET", "commits/{name}/status"),
+        ApiRule("GET", "compare/{ref}"),
+        ApiRule("GET", "raw/{path}"),
+        ApiRule("DELETE", "labels/{id}"),
+        ApiRule("POST", "reviews", fields=("event", "body"), choices={"event": ("COMMENT",)}),
     ),
     query_keys=frozenset({"ref"}),
     prefixes=("repos/{name}", "projects/{id}"),

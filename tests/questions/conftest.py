@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, ExitStack
 import httpx
 import pytest
 
-from forgebot.config.channels import ChannelSettings
+from forgebot.config.settings import ChannelSettings
 from forgebot.gateway import Gateway
 from forgebot.services.notify.plugin import Notifications
 from forgebot.services.questions.plugin import Questions

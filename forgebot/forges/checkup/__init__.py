@@ -23,7 +23,7 @@ KINDS: dict[str, type[Checkup]] = {
     "gitlab": GitLabCheckup,
 }
 # Forgejo also answers to Gitea's path, so it comes first.
-_TELLTALES = {
+_PROBE_PATHS = {
     "forgejo": "/api/forgejo/v1/version",
     "gitea": "/api/v1/version",
     "gitlab": "/api/v4/version",
@@ -32,14 +32,15 @@ _TELLTALES = {
 
 
 def of(forge: Forge) -> Checkup:
+    """Return the checkup for a forge's kind."""
     return KINDS[forge.settings.kind](forge)
 
 
 def recognise(url: str) -> str:
-    """The kind of forge at `url`. No credential is sent."""
+    """Detect the kind of forge at `url`, without sending a credential."""
     if is_cloud(url):
         return "github"
-    for kind, path in _TELLTALES.items():
+    for kind, path in _PROBE_PATHS.items():
         try:
             response = httpx.get(url + path, timeout=TIMEOUT)
         except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -1,4 +1,4 @@
-"""Forgejo and Gitea."""
+"""The checkup of Forgejo and Gitea."""
 
 from functools import partial
 from typing import Any
@@ -30,6 +30,8 @@ _SPELLINGS = {
 
 
 class _Hook(Row, kw_only=True):
+    """A webhook as the API lists it."""
+
     active: bool
     config: dict[str, str]
     events: list[str] | None = None
@@ -38,6 +40,8 @@ class _Hook(Row, kw_only=True):
 
 
 class GiteaCheckup(Checkup):
+    """Examines a token and webhooks on Forgejo or Gitea."""
+
     token_advice = (
         "As the bot's user, under Settings > Applications, make a token with read:user, "
         "write:issue and write:repository (and read:organization for allowed_teams)."

@@ -1,4 +1,4 @@
-"""GitHub."""
+"""The checkup of GitHub."""
 
 import msgspec
 
@@ -10,10 +10,14 @@ from forgebot.forges.model import Repo
 
 
 class _Config(msgspec.Struct):
+    """The address that a webhook is sent to."""
+
     url: str = ""
 
 
 class _Hook(msgspec.Struct):
+    """A webhook as the API lists it."""
+
     id: int
     active: bool
     events: list[str]
@@ -21,6 +25,8 @@ class _Hook(msgspec.Struct):
 
 
 class GitHubCheckup(Checkup):
+    """Examines a token and webhooks on GitHub."""
+
     token_advice = (
         "As the bot's user, make a classic token with the scope repo (and read:org for "
         "allowed_teams), or a fine-grained one that may write contents, issues and pull requests."

@@ -1,9 +1,9 @@
-"""GitLab."""
+"""The checkup of GitLab."""
 
 from typing import Any
 
 from forgebot.forges.checkup.base import Checkup, Hook
-from forgebot.forges.linked import bearer, escaped, every, if_there
+from forgebot.forges.linked import bearer, escaped, every, skip_if_missing
 from forgebot.forges.model import Repo
 
 DEVELOPER = 30
@@ -11,6 +11,8 @@ _EVENTS = ("issues", "merge_requests", "note")
 
 
 class GitLabCheckup(Checkup):
+    """Examines a token and webhooks on GitLab."""
+
     token_advice = "As the bot's user, make an access token with the scope api."
     private_address_advice = (
         "GitLab sends no webhook to a private address until an administrator allows it under "
@@ -18,7 +20,7 @@ class GitLabCheckup(Checkup):
     )
 
     async def missing_scopes(self) -> list[str] | None:
-        with if_there():
+        with skip_if_missing():
             token = await self.client.json("GET", "/personal_access_tokens/self")
             return [] if "api" in token["scopes"] else ["api"]
         return None
@@ -31,7 +33,7 @@ class GitLabCheckup(Checkup):
         return max(levels) >= DEVELOPER if levels else None
 
     async def hooks(self, target: str, admin_token: str) -> list[Hook]:
-        with if_there():
+        with skip_if_missing():
             return await self._hooks(f"/projects/{escaped(target)}/hooks", admin_token)
         return await self._hooks(f"/groups/{escaped(target)}/hooks", admin_token)
 
@@ -50,7 +52,7 @@ class GitLabCheckup(Checkup):
 
     async def send_test(self, hook: Hook, admin_token: str) -> bool:
         # Not an issue or a note: its sample would be a real one, which may hold a mention.
-        with if_there():
+        with skip_if_missing():
             path = f"{hook.path}/test/push_events"
             await self.client.request("POST", path, credential=bearer(admin_token))
             return True

@@ -25,7 +25,7 @@ NOT_THERE = (404, *REDIRECTS)
 
 
 class Gone(ForgeError):
-    """The repository is there, but the thing in it is not."""
+    """Raised when the repository exists, but the thing that was asked for in it does not."""
 
 
 def credential(token: str) -> dict[str, str]:
@@ -33,7 +33,7 @@ def credential(token: str) -> dict[str, str]:
 
 
 def is_name(text: str, parts: int = 1) -> bool:
-    """Whether this is a user's name, or `owner/name`, that can stand in a URL as it is."""
+    """Say whether this is a user's name, or `owner/name`, that can stand in a URL as it is."""
     names = text.split("/")
     return len(names) == parts and all(re.fullmatch(r"(?!\.\.?$)[\w.-]+", n, re.A) for n in names)
 
@@ -50,10 +50,10 @@ def rows_of(response: httpx.Response, shape: type[R]) -> list[R]:
 async def pages(
     get: Get, path: str, shape: type[R], params: Mapping[str, str] | None = None
 ) -> list[R]:
-    """Every row of a listing.
+    """Read every row of a paged listing.
 
-    A row that leaves it meanwhile pulls another onto a page that was already read. So a listing
-    of several pages is read again, until a pass finds nothing new.
+    A row that leaves it meanwhile pulls another onto a page that was already read. So a listing of
+    several pages is read again, until a pass finds nothing new.
     """
     found: dict[int, R] = {}
     for _ in range(MOST_PASSES):
@@ -68,6 +68,7 @@ async def pages(
 async def _one_pass(
     get: Get, path: str, shape: type[R], params: Mapping[str, str]
 ) -> tuple[dict[int, R], int]:
+    """Read a listing once, and return its rows by id and its number of pages."""
     found: dict[int, R] = {}
     # The server may clamp the size, and drops hidden rows after paging, so a short or empty page
     # is not the last one. Only the total tells.
@@ -79,13 +80,17 @@ async def _one_pass(
         found |= rows
         least_size = max(least_size, len(rows))
         total = response.headers.get("x-total-count", "")
-        if page * least_size >= int(total) if total.isdecimal() else is_repeat:
+        is_last = page * least_size >= int(total) if total.isdecimal() else is_repeat
+        if is_last:
             break
     return found, page
 
 
 class RepoApi:
-    """One repository, for the length of one job. Paths are within it."""
+    """Sends requests to paths within one repository, and follows it if it is renamed.
+
+    An instance serves one job and is then dropped.
+    """
 
     def __init__(
         self, client: ForgeClient, repo: Repo, look_up: Callable[[], Awaitable[Repo]]
@@ -130,14 +135,15 @@ class RepoApi:
         return await self.one(f"/issues/{number}", Issue)
 
     async def comments(self, number: int, since: float = 0) -> list[Comment]:
-        """The conversation alone, without reviews and inline comments. It is never paged."""
+        """Read the conversation, without reviews and inline comments. Gitea never pages it."""
         window = {"since": timestamp(since)} if since else {}
         return await self.rows(f"/issues/{number}/comments", Comment, **window)
 
     async def timeline(self, number: int, inline_comments: int) -> list[TimelineEntry]:
-        """Gitea gives no total, and drops inline comments after paging.
+        """Read an issue's whole timeline.
 
-        So an empty page is the end only when there are too few of those to have filled it.
+        Gitea gives no total, and drops inline comments after paging. So an empty page is the end
+        only when there are too few of those to have filled it.
         """
         found: dict[int, TimelineEntry] = {}
         least_size, passed_over = LEAST_PAGE_SIZE, 0

@@ -25,6 +25,8 @@ _STATES: dict[str, Literal["success", "failure"]] = {
 
 
 class _Status(Row, kw_only=True):
+    """A commit status."""
+
     context: str
     status: str
     description: str = ""
@@ -33,14 +35,20 @@ class _Status(Row, kw_only=True):
 
 
 class _Linked(Row, kw_only=True):
+    """A run or a job of Actions, with the link to its page."""
+
     html_url: str = ""
 
 
 class _Runs(Struct):
+    """A page of Actions runs."""
+
     workflow_runs: list[_Linked] | None = None
 
 
 class _Jobs(Struct):
+    """A page of the jobs of one Actions run."""
+
     jobs: list[_Linked] | None = None
 
 
@@ -66,6 +74,7 @@ def _check(status: _Status, commit: str, repo_url: str) -> Check:
 
 
 async def log(api: RepoApi, site: str, check: Check) -> str:
+    """Read the end of an Actions job's log, or say where people can read it."""
     if not (page := _JOB_PAGE.search(check.log_id)):
         return ""
     try:
@@ -93,7 +102,10 @@ async def log(api: RepoApi, site: str, check: Check) -> str:
 
 
 async def _job(api: RepoApi, commit: str, page: re.Match[str]) -> _Linked | None:
-    """A job's page counts runs within the repository and jobs within the run. The API uses ids."""
+    """Find the Actions job that a status links to.
+
+    A job's page counts runs within the repository and jobs within the run. The API uses ids.
+    """
     query = {"head_sha": commit, "limit": PAGE_SIZE}
     runs = from_answer(await api.get("/actions/runs", params=query), _Runs).workflow_runs or []
     if (run := next((run for run in runs if run.html_url.endswith(page[1])), None)) is None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from forgebot.errors import ForgeError
 from forgebot.forges import code
-from forgebot.forges.code import Changes, Entry, PullState, within
+from forgebot.forges.code import Changes, PullState, TreeEntry, escape_path
 from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi
 from forgebot.forges.gitea.payloads import Pull
 from forgebot.forges.model import Check, Place
@@ -18,32 +18,44 @@ from forgebot.forges.shapes import from_answer
 
 
 class _Named(Struct):
+    """A label, of which only the name is needed."""
+
     name: str
 
 
 class _Pull(Pull, kw_only=True):
+    """A pull request's labels and the state of its merge."""
+
     labels: list[_Named] | None = None
     merged: bool = False
     merge_commit_sha: str | None = None
 
 
 class _Object(Struct):
+    """A git commit, tree or blob."""
+
     sha: str
     path: str = ""
     mode: str = ""
 
 
 class _Ref(Struct):
+    """A git ref and the object that it points at."""
+
     ref: str
     object: _Object
 
 
 class _Tree(Struct):
+    """The entries of a git tree."""
+
     tree: list[_Object] | None = None
     total_count: int = 0
 
 
 class _Content(Struct):
+    """A file with its content in base64."""
+
     type: str
     sha: str
     size: int
@@ -51,19 +63,27 @@ class _Content(Struct):
 
 
 class _File(Struct):
+    """One changed file of a pull request."""
+
     filename: str
     previous_filename: str = ""
 
 
 class _Comparison(Struct):
+    """How one commit stands to another."""
+
     total_commits: int
 
 
 class _Settings(Struct):
+    """A repository's settings for merging."""
+
     default_merge_style: str = ""
 
 
 class GiteaCode(code.Code):
+    """The `Code` interface on Forgejo and Gitea."""
+
     def __init__(self, open: Callable[[str], Awaitable[RepoApi]], reviewing: asyncio.Lock) -> None:
         self._open, self._reviewing = open, reviewing
 
@@ -75,13 +95,15 @@ class GiteaCode(code.Code):
     async def tip(self, repo_id: str, branch: str) -> str | None:
         return await _ref(await self._open(repo_id), f"refs/heads/{branch}")
 
-    async def entries(self, repo_id: str, commit: str, path: str = "", id: str = "") -> list[Entry]:
-        api, found = await self._open(repo_id), list[Entry]()
+    async def entries(
+        self, repo_id: str, commit: str, path: str = "", id: str = ""
+    ) -> list[TreeEntry]:
+        api, found = await self._open(repo_id), list[TreeEntry]()
         for page in count(1):
-            answer = await api.get(f"/git/trees/{within(id or commit)}", params={"page": page})
+            answer = await api.get(f"/git/trees/{escape_path(id or commit)}", params={"page": page})
             listed = from_answer(answer, _Tree)
             found += [
-                Entry(each.path, each.mode, each.sha) for each in listed.tree or () if each.path
+                TreeEntry(each.path, each.mode, each.sha) for each in listed.tree or () if each.path
             ]
             if not listed.tree or len(found) >= listed.total_count:
                 break
@@ -92,9 +114,9 @@ class GiteaCode(code.Code):
         with suppress(Gone):
             brief = {"files": "false", "verification": "false"}
             whole = await api.get(
-                f"/git/commits/{within(commit)}", params=brief | {"stat": "false"}
+                f"/git/commits/{escape_path(commit)}", params=brief | {"stat": "false"}
             )
-            path = f"/compare/{from_answer(whole, _Object).sha}...{within(ancestor)}"
+            path = f"/compare/{from_answer(whole, _Object).sha}...{escape_path(ancestor)}"
             return not from_answer(await api.get(path, params=brief), _Comparison).total_commits
         return False
 
@@ -128,12 +150,14 @@ class GiteaCode(code.Code):
         if not (old and old.content == content):
             body = {"branch": branch, "content": content, "message": message}
             body |= {"sha": old.sha} if old else {}
-            await api.request("PUT" if old else "POST", f"/contents/{within(path)}", json=body)
+            await api.request("PUT" if old else "POST", f"/contents/{escape_path(path)}", json=body)
 
     async def publish(self, repo_id: str, commit: str, check: Check) -> None:
         body = {"context": check.name, "state": check.state, "target_url": check.url}
         body["description"] = check.summary[: code.LONGEST_SUMMARY]
-        await (await self._open(repo_id)).request("POST", f"/statuses/{within(commit)}", json=body)
+        await (await self._open(repo_id)).request(
+            "POST", f"/statuses/{escape_path(commit)}", json=body
+        )
 
     async def review(self, place: Place, commit: str, text: str) -> None:
         api, body = await self._open(place.repo_id), {"event": "COMMENT", "commit_id": commit}
@@ -150,16 +174,16 @@ class GiteaCode(code.Code):
 
 async def _content(api: RepoApi, path: str, ref: str) -> _Content | None:
     with suppress(Gone):
-        answer = await api.get(f"/contents/{within(path)}", params={"ref": ref})
+        answer = await api.get(f"/contents/{escape_path(path)}", params={"ref": ref})
         found: object = from_answer(answer, _Content | list[object])  # type: ignore[arg-type]
         return found if isinstance(found, _Content) and found.type == "file" else None
     return None
 
 
 async def _ref(api: RepoApi, name: str) -> str | None:
-    """The answer lists every ref that begins so."""
+    """Return the commit of exactly this ref. The API lists every ref that begins with the name."""
     with suppress(Gone):
-        found: _Ref | list[_Ref] = await api.one(f"/git/{within(name)}", _Ref | list[_Ref])  # type: ignore[arg-type]
+        found: _Ref | list[_Ref] = await api.one(f"/git/{escape_path(name)}", _Ref | list[_Ref])  # type: ignore[arg-type]
         refs = found if isinstance(found, list) else [found]
         return next((each.object.sha for each in refs if each.ref == name), None)
     return None

@@ -1,4 +1,4 @@
-"""Who and what has a name now. A redirect from an old name counts as nothing found."""
+"""Looks up users, teams, repositories and labels. An old name counts as not found."""
 
 import re
 from collections.abc import Awaitable, Sequence
@@ -6,16 +6,18 @@ from functools import partial
 from typing import TypeVar
 
 from forgebot.errors import ForgeError
-from forgebot.forges.gitea.api import NOT_THERE, R, is_name, pages
+from forgebot.forges.gitea.api import NOT_THERE, R, RepoApi, is_name, pages
 from forgebot.forges.gitea.payloads import Repository, Row, User
-from forgebot.forges.http import ForgeClient, unless_barred
-from forgebot.forges.model import Account, Repo
+from forgebot.forges.http import ForgeClient, skip_if_refused
+from forgebot.forges.model import Account, Label, Repo
 from forgebot.forges.shapes import from_answer
 
 T = TypeVar("T")
 
 
 class _Team(Row, kw_only=True):
+    """A team of an organisation."""
+
     name: str
 
 
@@ -54,7 +56,7 @@ async def team(client: ForgeClient, name: str) -> str | None:
 
 
 async def is_member(client: ForgeClient, team_id: str, account: Account) -> bool:
-    """By id, since the account's name may have passed to someone else.
+    """Say whether a team has an account, by id, since its name may have passed to someone else.
 
     Only the team's members and the organisation's owners may ask.
     """
@@ -68,17 +70,45 @@ async def find_repo(client: ForgeClient, name: str) -> Repo | None:
 
 
 async def repos(client: ForgeClient, globs: Sequence[str]) -> list[Repo]:
-    """A glob with a wildcard in its owner adds nothing: it could mean a whole public forge."""
+    """List the bot's repositories, and those that the globs name.
+
+    A glob with a wildcard in its owner adds nothing: it could mean a whole public forge.
+    """
     found = await pages(partial(client.request, "GET"), "/user/repos", Repository)
     names = {row.full_name.lower() for row in found}
     for name in globs:
         if is_name(name, parts=2) and name not in names:
-            with unless_barred():
+            with skip_if_refused():
                 found += filter(None, [await _one(client, f"/repos/{name}", Repository)])
     for owner in {glob.partition("/")[0] for glob in globs if re.search("[*?]", glob)}:
         if is_name(owner):
-            with unless_barred():
+            with skip_if_refused():
                 found += await _all(client, f"/users/{owner}/repos", Repository)
     # With issues and pull requests both switched off, their listings are an error.
     usable = {row.id: row.repo for row in found if row.has_issues or row.has_pull_requests}
     return list(usable.values())
+
+
+class _Label(Row, kw_only=True):
+    """A label of an issue or pull request."""
+
+    name: str
+    description: str = ""
+    is_archived: bool = False
+
+
+async def labels(api: RepoApi) -> list[Label]:
+    """List the labels of a repository and of its organisation, except archived ones."""
+    found = await pages(api.get, "/labels", _Label)
+    shared = f"/orgs/{api.repo.name.partition('/')[0]}/labels"
+    try:
+        found += await pages(partial(api.client.request, "GET"), shared, _Label)
+    except ForgeError as error:
+        # The owner is a person, or the token may not read organisations.
+        if error.status not in (403, 404):
+            raise
+    return [
+        Label(id=each.id, name=each.name, description=each.description)
+        for each in found
+        if not each.is_archived
+    ]

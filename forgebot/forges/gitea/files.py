@@ -17,7 +17,10 @@ _IMAGES = (".avif", ".gif", ".jpeg", ".jpg", ".png", ".svg", ".webp")
 
 
 async def attachments(api: RepoApi, place: Place) -> list[Attachment]:
-    """By what the forge lists, since anyone can paste a link to another repository's file."""
+    """List the files that the forge holds for a thread.
+
+    Links in the text are not trusted, since anyone can paste one to another repository's file.
+    """
     texts: list[Text] = [await api.issue(place.number), *await api.comments(place.number)]
     for review in await whole_reviews(api, place.number) if place.kind == "pull" else []:
         # Their listings leave the files out, so each would cost a request.
@@ -34,7 +37,7 @@ async def attachments(api: RepoApi, place: Place) -> list[Attachment]:
 
 
 def _as_written(asset: Asset, text: str) -> str:
-    """The editor inserts a relative link. A file that was only attached has none."""
+    """Return a file's link as the text spells it, or its download URL if the text has none."""
     before, link, _ = text.partition(f"attachments/{asset.uuid}")
     lead = re.split(r"""[\s("'<]""", before[-500:])[-1]
     return lead + link if link else asset.browser_download_url

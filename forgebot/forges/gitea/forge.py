@@ -1,4 +1,4 @@
-"""The adapter itself. What takes more than a request or two is in the modules beside it."""
+"""The adapter for Forgejo and Gitea. Its longer operations are in the modules beside it."""
 
 import asyncio
 import base64
@@ -12,7 +12,7 @@ from forgebot.config.settings import ForgeSettings
 from forgebot.errors import ForgeError
 from forgebot.forges.api_rules import ApiCall
 from forgebot.forges.base import Forge, GitAccess
-from forgebot.forges.gitea import checks, directory, files, hooks, labels, polling, webhooks
+from forgebot.forges.gitea import checks, directory, files, hooks, polling, webhooks
 from forgebot.forges.gitea.api import NOT_THERE, RepoApi, pages
 from forgebot.forges.gitea.code import GiteaCode
 from forgebot.forges.gitea.payloads import Pull, Repository, Row, Text, User, order
@@ -39,6 +39,8 @@ from forgebot.forges.shapes import from_answer
 
 
 class GiteaForge(Forge):
+    """The `Forge` interface on Forgejo and Gitea."""
+
     # The forge has no limit. This fits the 1 MiB that proxies in front of it often allow.
     max_comment_characters = 100_000
     api_rules = RULES
@@ -52,10 +54,13 @@ class GiteaForge(Forge):
         return RepoApi(self.client, repo, partial(self.repo, repo.id, fresh=True))
 
     async def _open(self, repo_id: str) -> RepoApi:
-        """Never by a remembered name: if a new repository has taken it, no error would tell."""
+        """Look up a repository's present name, and return a client for it.
+
+        A remembered name is never used: if a new repository has taken it, no error would tell.
+        """
         return self._api(await self.repo(repo_id, fresh=True))
 
-    # Hearing
+    # Receiving events
 
     def verify(self, headers: Mapping[str, str], body: bytes) -> Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
@@ -79,7 +84,7 @@ class GiteaForge(Forge):
         secret = self.settings.webhook_secret
         return await hooks.ensure(self.client, secret, target, url, admin_token)
 
-    # Who and where
+    # Users, teams and repositories
 
     async def me(self) -> Bot:
         user = from_answer(await self.client.request("GET", "/user"), User)
@@ -176,7 +181,7 @@ class GiteaForge(Forge):
             await api.request("POST", f"{path}/reactions", json={"content": "eyes"})
 
     async def labels(self, repo_id: str) -> list[Label]:
-        return await labels.usable(await self._open(repo_id))
+        return await directory.labels(await self._open(repo_id))
 
     async def label(self, place: Place, label: Label, *, remove: bool = False) -> None:
         api, path = await self._open(place.repo_id), f"/issues/{place.number}/labels"
@@ -233,6 +238,6 @@ class GiteaForge(Forge):
             await response.aclose()
 
     def author_id(self, item: Any) -> str:
-        """Nobody, for the empty answer that an inline comment gives, and for imported text."""
+        """Return the author's id, or "" for imported text and an inline comment's empty answer."""
         is_known = isinstance(item, dict) and item.get("user") and not item.get("original_author")
         return super().author_id(item) if is_known else ""

@@ -14,6 +14,8 @@ EVENTS = ("issues", "issue_comment", "pull_request", "status")
 
 
 class _Hook(Row, kw_only=True):
+    """A webhook as the API lists it."""
+
     config: dict[str, str]
 
 
@@ -28,7 +30,7 @@ async def ensure(
     as_admin = partial(client.request, credential=credential(admin_token))
     hooks = await pages(partial(as_admin, "GET"), path, _Hook)
     # A hook's secret can be neither read nor changed, so repair is replacement. The new one comes
-    # first, since a doubled delivery is harmless and a gap is not.
+    # first, since a doubled webhook is harmless and a gap is not.
     config = {"url": url, "content_type": "json", "secret": secret.value}
     hook = {"type": "gitea", "active": True, "events": EVENTS, "config": config}
     await as_admin("POST", path, json=hook)

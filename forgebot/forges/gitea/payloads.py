@@ -27,10 +27,14 @@ TICK = 1
 
 
 class Row(Struct, kw_only=True):
+    """Any object of the API that has an id."""
+
     id: int
 
 
 class User(Row, kw_only=True):
+    """A user in Gitea's JSON."""
+
     login: str
     email: str = ""
 
@@ -40,6 +44,8 @@ class User(Row, kw_only=True):
 
 
 class Repository(Row, kw_only=True):
+    """A repository in Gitea's JSON."""
+
     full_name: str
     owner: Row
     html_url: str
@@ -61,6 +67,8 @@ class Repository(Row, kw_only=True):
 
 
 class Asset(Row, kw_only=True):
+    """A file that is attached to a body or a comment."""
+
     name: str
     uuid: str
     browser_download_url: str
@@ -68,7 +76,7 @@ class Asset(Row, kw_only=True):
 
 
 class Text(Row, kw_only=True):
-    """What bodies, comments and timeline entries have in common."""
+    """The fields that bodies, comments and timeline entries have in common."""
 
     created_at: datetime
     updated_at: datetime
@@ -93,7 +101,7 @@ class Text(Row, kw_only=True):
 
     @property
     def is_touched(self) -> bool:
-        """Whether it changed after it was written, other than by gaining its files."""
+        """Whether the text changed after it was written, other than by gaining its files."""
         uploads = [asset.created_at.timestamp() for asset in self.assets or ()]
         gained_files = any(at >= max(self.created, self.updated - UPLOAD_SECONDS) for at in uploads)
         return self.updated > self.created + (ATTACHING_SECONDS if gained_files else 0)
@@ -111,6 +119,8 @@ class Text(Row, kw_only=True):
 
 
 class Comment(Text, kw_only=True):
+    """A comment in the conversation of an issue or pull request."""
+
     issue_url: str = ""
     pull_request_url: str = ""
 
@@ -120,6 +130,8 @@ class Comment(Text, kw_only=True):
 
 
 class Inline(Text, kw_only=True):
+    """A comment on a line of a pull request's diff."""
+
     path: str
     position: int = 0
     original_position: int = 0
@@ -137,11 +149,15 @@ class Inline(Text, kw_only=True):
 
 
 class TimelineEntry(Text, kw_only=True):
+    """One step in the history of an issue or pull request."""
+
     type: str
     review_id: int = 0
 
 
 class Topic(Text, kw_only=True):
+    """The fields that issues and pull requests have in common."""
+
     number: int
     title: str
     state: str
@@ -158,11 +174,11 @@ class Topic(Text, kw_only=True):
 
 
 class _Present(Struct):
-    pass
+    """A field of which only the presence matters."""
 
 
 class Issue(Topic, kw_only=True):
-    """Pull requests are issues too, and are listed among them."""
+    """An issue, or a pull request as the listing of issues shows it."""
 
     repository: Row | None = None
     pull_request: _Present | None = None
@@ -174,12 +190,16 @@ class Issue(Topic, kw_only=True):
 
 
 class Branch(Struct):
+    """The source or the target of a pull request."""
+
     ref: str
     sha: str
     repo_id: int
 
 
 class Pull(Topic, kw_only=True):
+    """A pull request with its branches."""
+
     base: Branch
     head: Branch
     allow_maintainer_edit: bool = False
@@ -207,7 +227,7 @@ def written(
     *,
     review_id: int | None = None,
 ) -> Written:
-    """The one place where keys are made. All parts of a review share its key."""
+    """Make the event for a remark, with its key. All parts of a review share one key."""
     if review_id is not None:
         key = f"review:{review_id}"
     elif remark.kind == "body":
@@ -219,5 +239,8 @@ def written(
 
 
 def order(remark: Remark) -> tuple[float, int]:
-    """Oldest first. Within a second, ids tell: all remarks but bodies share one sequence."""
+    """Return a sort key that puts remarks oldest first.
+
+    Within a second, ids tell: all remarks but bodies share one sequence.
+    """
     return remark.created_at, 0 if remark.kind == "body" else int(remark.id or 0)

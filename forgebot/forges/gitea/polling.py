@@ -27,6 +27,8 @@ MOST_REMEMBERED = 100
 
 @dataclass(frozen=True)
 class _Window:
+    """The stretch of time that one poll covers, and what earlier polls have already read in it."""
+
     floor: float
     start: float
     newest_number: int
@@ -51,6 +53,7 @@ class _Window:
         return _mark(row) not in self.settled
 
     def advanced(self, rows: Sequence[Issue | Comment], now: float) -> Cursor:
+        """Return the cursor for the next poll."""
         # A row of the present second may change again and keep its time.
         settled = [_mark(row) for row in rows if now - OVERLAP_SECONDS <= row.updated < now - TICK]
         numbers = [self.newest_number, *(row.number for row in rows if isinstance(row, Issue))]
@@ -63,7 +66,7 @@ def _mark(row: Issue | Comment) -> str:
 
 
 class _NameTaken(Exception):
-    """The listings were another repository's."""
+    """Raised when the listings belong to another repository that has taken this one's name."""
 
 
 async def poll(api: RepoApi, cursor: Cursor) -> tuple[list[Event], Cursor]:
@@ -132,7 +135,10 @@ async def _read_issue(
 async def _may_be_edited(
     api: RepoApi, issue: Issue, reviews: Sequence[Review], window: _Window
 ) -> bool:
-    """An issue has one time of change, which a comment or a label moves as an edit does."""
+    """Say whether an issue's body may have been edited.
+
+    An issue has one time of change, which a comment or a label moves as an edit does.
+    """
     if not issue.is_touched:
         return False
     if issue.number <= window.newest_number or issue.updated > issue.created + NEW_ISSUE_SECONDS:

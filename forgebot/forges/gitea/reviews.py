@@ -24,6 +24,8 @@ _VERDICTS: dict[str, Literal["comment", "approve", "request_changes"]] = {
 
 
 class ListedReview(Row, kw_only=True):
+    """A review as the list of a pull request's reviews shows it."""
+
     state: str
     updated_at: datetime
     user: User | None = None
@@ -34,9 +36,11 @@ class ListedReview(Row, kw_only=True):
 
 @dataclass(frozen=True)
 class Review:
+    """A submitted review: its listing, its timeline entry and the inline comments under it."""
+
     listed: ListedReview
     submission: TimelineEntry | None
-    """None if the timeline does not show it."""
+    """The review's entry in the timeline, or None if the timeline does not show it."""
     comments: Sequence[Inline] = ()
 
     @property
@@ -66,15 +70,17 @@ class Review:
 
     @property
     def notes(self) -> list[Inline]:
+        """The inline comments that were submitted with the review."""
         return [comment for comment in self.comments if self._is_note(comment)]
 
     @property
     def replies(self) -> list[Inline]:
+        """The inline comments that were added after the submission, by anyone."""
         return [comment for comment in self.comments if not self._is_note(comment)]
 
     @property
     def edited_notes(self) -> list[Inline]:
-        """What changed in a draft was still the author's to submit."""
+        """The notes that changed after the submission. Changes to a draft do not count."""
         return [note for note in self.notes if note.updated > self.submitted]
 
     @property
@@ -106,7 +112,10 @@ class Review:
 
 
 async def submitted_reviews(api: RepoApi, number: int) -> list[Review]:
-    """Oldest first, and without their inline comments, which cost a request for each review."""
+    """Read a pull request's reviews, oldest first, without their inline comments.
+
+    Those cost a request for each review.
+    """
     listing = await pages(api.get, f"/pulls/{number}/reviews", ListedReview)
     if not (listed := [review for review in listing if review.state in _VERDICTS]):
         return []
@@ -126,5 +135,6 @@ async def with_comments(api: RepoApi, number: int, review: Review) -> Review:
 
 
 async def whole_reviews(api: RepoApi, number: int) -> list[Review]:
+    """Read a pull request's reviews, oldest first, with their inline comments."""
     reviews = await submitted_reviews(api, number)
     return [await with_comments(api, number, review) for review in reviews]

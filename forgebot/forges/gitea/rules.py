@@ -1,6 +1,6 @@
 """The calls that an agent may make."""
 
-from forgebot.forges.api_rules import ApiRules, Rule
+from forgebot.forges.api_rules import ApiRule, ApiRules
 
 _READS = (
     "",
@@ -63,15 +63,15 @@ _READS = (
 )
 
 _WRITES = (
-    Rule("POST", "issues", fields=("title", "body", "labels")),
-    Rule("PATCH", "issues/{id}", fields=("title", "body", "state"), own_text=True),
-    Rule("POST", "issues/{id}/comments", fields=("body",)),
-    Rule("PATCH", "issues/comments/{id}", fields=("body",), own_text=True),
-    Rule("POST", "issues/{id}/labels", fields=("labels",)),
-    Rule("DELETE", "issues/{id}/labels/{id}"),
-    Rule("POST", "pulls", fields=("title", "body", "head", "base", "labels"), head_field="head"),
-    Rule("PATCH", "pulls/{id}", fields=("title", "body", "state"), own_text=True),
-    Rule(
+    ApiRule("POST", "issues", fields=("title", "body", "labels")),
+    ApiRule("PATCH", "issues/{id}", fields=("title", "body", "state"), own_text=True),
+    ApiRule("POST", "issues/{id}/comments", fields=("body",)),
+    ApiRule("PATCH", "issues/comments/{id}", fields=("body",), own_text=True),
+    ApiRule("POST", "issues/{id}/labels", fields=("labels",)),
+    ApiRule("DELETE", "issues/{id}/labels/{id}"),
+    ApiRule("POST", "pulls", fields=("title", "body", "head", "base", "labels"), head_field="head"),
+    ApiRule("PATCH", "pulls/{id}", fields=("title", "body", "state"), own_text=True),
+    ApiRule(
         "POST",
         "pulls/{id}/reviews",
         fields=("event", "body", "comments", "commit_id"),
@@ -86,7 +86,7 @@ _QUERY_KEYS = """
 """
 
 RULES = ApiRules(
-    rules=(*(Rule("GET", path) for path in _READS), *_WRITES),
+    rules=(*(ApiRule("GET", path) for path in _READS), *_WRITES),
     query_keys=frozenset(_QUERY_KEYS.split()),
     prefixes=("api/v1/repos/{name}", "repos/{name}"),
     # A mirror's source may hold a password. The others quote issues of other repositories.

@@ -1,10 +1,9 @@
-"""Labels, assignees and closings are in the timeline. Their webhooks say neither which nor whom."""
+"""Finds labels, assignees and closings in the timeline, since their webhooks lack details."""
 
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -13,11 +12,15 @@ from forgebot.errors import MalformedWebhook
 from forgebot.forges.gitea.api import LEAST_PAGE_SIZE, PAGE_SIZE, Gone, RepoApi, timestamp
 from forgebot.forges.gitea.payloads import Issue, Pull, Row, TimelineEntry, User
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import from_delivery
-from forgebot.forges.watcher import Act, Entry, PollHint, Watcher, announced, failed_on
-
-if TYPE_CHECKING:
-    from forgebot.forges.gitea.forge import GiteaForge  # noqa: F401
+from forgebot.forges.shapes import from_webhook
+from forgebot.forges.watcher import (
+    Act,
+    HistoryEntry,
+    PollHint,
+    Watcher,
+    hint_of_change,
+    hint_of_failure,
+)
 
 _TOPICS = (
     *("issues", "issue_label", "issue_assign"),
@@ -33,6 +36,8 @@ _ACTS: dict[str, tuple[Act, ...]] = {
 
 
 class _Changed(Struct):
+    """The webhook of a change to an issue or pull request."""
+
     action: str
     repository: Row
     issue: Issue | None = None
@@ -40,16 +45,22 @@ class _Changed(Struct):
 
 
 class _Status(Struct):
+    """The webhook of a commit status."""
+
     sha: str
     state: str
     repository: Row
 
 
 class _Label(Struct):
+    """A label of an issue or pull request."""
+
     name: str
 
 
 class _Step(TimelineEntry, kw_only=True):
+    """A timeline entry, with the label or assignee that it concerns."""
+
     label: _Label | None = None
     assignee: User | None = None
     removed_assignee: bool = False
@@ -65,31 +76,39 @@ class _Step(TimelineEntry, kw_only=True):
 
 
 class _Commit(Struct):
+    """A commit, of which only the id is needed."""
+
     id: str
 
 
 class _Branch(Struct):
+    """A branch and the commit at its head."""
+
     commit: _Commit
 
 
-class GiteaWatcher(Watcher["GiteaForge"]):
+class GiteaWatcher(Watcher):
+    """The `Watcher` of Forgejo and Gitea."""
+
     def _api(self, repo: Repo) -> RepoApi:
         return RepoApi(self.forge.client, repo, partial(self.forge.repo, repo.id, fresh=True))
 
-    def lead(self, webhook: Webhook) -> PollHint | None:
+    def hint(self, webhook: Webhook) -> PollHint | None:
         if webhook.kind == "status":
-            status = from_delivery(webhook.payload, _Status)
+            status = from_webhook(webhook.payload, _Status)
             has_failed = status.state in ("failure", "error")
-            return failed_on(status.repository.id, status.sha) if has_failed else None
+            return hint_of_failure(status.repository.id, status.sha) if has_failed else None
         if webhook.kind not in _TOPICS:
             return None
-        payload = from_delivery(webhook.payload, _Changed)
+        payload = from_webhook(webhook.payload, _Changed)
         if (topic := payload.pull_request or payload.issue) is None:
             raise MalformedWebhook("the payload has neither an issue nor a pull request")
         place, acts = topic.subject(str(payload.repository.id)).place, _ACTS.get(payload.action)
-        return announced(place, acts, topic.updated) if acts else None
+        return hint_of_change(place, acts, topic.updated) if acts else None
 
-    async def history(self, place: Place, acts: Collection[Act], since: float) -> list[Entry]:
+    async def history(
+        self, place: Place, acts: Collection[Act], since: float
+    ) -> list[HistoryEntry]:
         api = self._api(await self.forge.repo(place.repo_id, fresh=True))
         path = f"/issues/{place.number}/timeline"
         window = {"since": timestamp(since)}
@@ -102,7 +121,7 @@ class GiteaWatcher(Watcher["GiteaForge"]):
             if page > 1 and len(steps) == known:
                 break
         return [
-            Entry(
+            HistoryEntry(
                 id=str(step.id),
                 act=step.act,
                 actor=step.author,

@@ -1,4 +1,4 @@
-"""From a delivery to events."""
+"""Verifies the webhooks of Forgejo and Gitea, and turns them into events."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +13,7 @@ from forgebot.forges.gitea.api import Gone, RepoApi
 from forgebot.forges.gitea.payloads import TICK, Comment, Issue, Pull, Repository, User, written
 from forgebot.forges.gitea.reviews import Review, submitted_reviews, with_comments
 from forgebot.forges.model import Edit, Event, StateChanged, Subject, Webhook, Written
-from forgebot.forges.shapes import from_delivery, require_object
+from forgebot.forges.shapes import from_webhook, require_object
 from forgebot.forges.signatures import payload_of, require_hmac
 
 _REVIEWS = ("comment", "approved", "rejected")
@@ -29,22 +29,32 @@ OpenRepo = Callable[[str], Awaitable[RepoApi]]
 
 
 class _Action(Struct):
+    """Any webhook, read only for its action."""
+
     action: str
 
 
 class _Change(Struct):
+    """A field's value before an edit."""
+
     previous: str | None = field(name="from", default=None)
 
 
 class _Changes(Struct):
+    """The fields that an edit changed."""
+
     body: _Change | None = None
 
 
 class _Reviewed(Struct):
+    """The text of a review, which is all that its webhook has of it."""
+
     content: str | None = None
 
 
 class _Payload(Struct, kw_only=True):
+    """The webhook of an issue, a pull request or a text in one."""
+
     action: str
     repository: Repository
     sender: User | None = None
@@ -65,7 +75,7 @@ class _Payload(Struct, kw_only=True):
         return self.topic.subject(str(self.repository.id))
 
     def edit_to(self, text: str) -> Edit | None:
-        """None if the text stayed, as when the title changed or a file was attached."""
+        """Describe the edit that led to `text`, or return None if the text stayed."""
         change = self.changes.body if self.changes else None
         if change is None or (change.previous or "") == text:
             return None
@@ -88,9 +98,9 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> We
 
 async def read(webhook: Webhook, open_repo: OpenRepo) -> list[Event]:
     actions = _ACTIONS.get(webhook.kind)
-    if not actions or from_delivery(webhook.payload, _Action).action not in actions:
+    if not actions or from_webhook(webhook.payload, _Action).action not in actions:
         return []
-    payload = from_delivery(webhook.payload, _Payload)
+    payload = from_webhook(webhook.payload, _Payload)
     if payload.action == "reviewed":
         with suppress(Gone):
             return [*await _read_review(payload, open_repo)]
@@ -126,19 +136,22 @@ async def _read_comment(payload: _Payload, comment: Comment, open_repo: OpenRepo
     except ForgeError as error:
         if error.status != 404:
             raise
-    # It was deleted since, or it is part of a draft, whose edits are delivered too.
+    # It was deleted since, or it is part of a draft, whose edits are sent too.
     return [] if edit else [event]
 
 
 async def _place_in_pull(event: Written, comment: Comment, api: RepoApi) -> Written | None:
-    """Inline replies and the parts of a review are all delivered as if they were comments."""
+    """Find out whether a pull request's comment is really an inline reply or part of a review.
+
+    Their webhooks all look like those of plain comments.
+    """
     number = event.subject.place.number
     if any(found.id == comment.id for found in await api.comments(number, comment.created)):
         return event
     for bare in reversed(await submitted_reviews(api, number)):
         review = await with_comments(api, number, bare)
         if review.submission and review.submission.id == comment.id:
-            # The delivery vouches for this text, and not for other edited parts of the review.
+            # The webhook vouches for this text, and not for other edited parts of the review.
             notes = tuple(note.note for note in review.notes if note not in review.edited_notes)
             remark = replace(review.remark, text=event.remark.text, notes=notes)
             return written(event.repo, event.subject, remark, event.edit, review_id=review.id)
@@ -167,9 +180,10 @@ async def _read_review(payload: _Payload, open_repo: OpenRepo) -> list[Written]:
 
 
 def _announced(reviews: Sequence[Review], sender: User, text: str, at: float) -> list[Review]:
-    """The delivery has no id. But submitting set the pull request's time of change, `at`.
+    """Find the reviews that a webhook, which has no id, can mean.
 
-    Twins within a second cannot be told apart, so each delivery reports them all.
+    Submitting set the pull request's time of change, `at`. Twins within a second cannot be told
+    apart, so each webhook reports them all.
     """
     alike = [
         review

@@ -1,21 +1,26 @@
 """Acting as a GitHub App: each account that installed it has a token and rate limits of its own."""
 
 import asyncio
+import base64
+import json
 import re
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import httpx
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Struct
 
 from forgebot.config.values import Secret
-from forgebot.errors import ForgeError
-from forgebot.forges.github import jwt
+from forgebot.errors import ConfigError, ForgeError
 from forgebot.forges.github.client import GitHubClient
 from forgebot.forges.github.shapes import Identified
-from forgebot.forges.linked import every, if_there, one
+from forgebot.forges.linked import every, one, skip_if_missing
 from forgebot.forges.shapes import from_answer
 
 RENEW_SECONDS = 600
@@ -25,23 +30,31 @@ _SCOPE = re.compile(r"/(repositories|repos|organizations|orgs)/([^/]+)")
 
 
 class _Token(Struct):
+    """An installation's access token."""
+
     token: str
     expires_at: datetime
 
 
 class _Owner(Struct):
+    """The account that installed the App."""
+
     id: int
     login: str = ""
     """An enterprise has none."""
 
 
 class _Listed(Struct):
+    """One installation of the App."""
+
     id: int
     account: _Owner | None = None
     suspended_at: datetime | None = None
 
 
 class Installation(GitHubClient):
+    """A client for one account that installed the App. It renews its own token."""
+
     def __init__(self, app: "AppClient", number: int) -> None:
         super().__init__(app.api_url, app.clock)
         self._app, self._number = app, number
@@ -77,7 +90,7 @@ class Installation(GitHubClient):
 
 
 class AppClient(GitHubClient):
-    """Passes each request to the installation that covers it."""
+    """A client that passes each request to the installation that covers it."""
 
     def __init__(self, api_url: str, app_id: int, key: Secret) -> None:
         super().__init__(api_url)
@@ -92,12 +105,12 @@ class AppClient(GitHubClient):
 
     @cached_property
     def _key(self) -> RSAPrivateKey:
-        return jwt.load_key(self._pem.value)
+        return _load_key(self._pem.value)
 
     async def token(self, about: str = "") -> str:
         if about:
             return await (await self._covering(about)).token()
-        return jwt.sign(self._key, self._app_id, self.clock.now())
+        return _sign_jwt(self._key, self._app_id, self.clock.now())
 
     def issued_tokens(self) -> list[str]:
         return [token for each in self._installations.values() for token in each.issued_tokens()]
@@ -115,7 +128,10 @@ class AppClient(GitHubClient):
     async def _send_installed(
         self, about: str, method: str, path: str, **options: Any
     ) -> httpx.Response:
-        """A refusal may mean that the repository has moved, or the App was installed anew."""
+        """Send a request through its installation, and look that up again after a refusal.
+
+        The repository may have moved, or the App may have been installed anew.
+        """
         installation = await self._covering(about)
         try:
             response = await installation.send(method, path, **options)
@@ -137,6 +153,7 @@ class AppClient(GitHubClient):
         return await other.send(method, path, **options)
 
     async def _covering(self, path: str, *, afresh: bool = False) -> Installation:
+        """Return the installation that has access to an API path."""
         scope = found.groups() if (found := _SCOPE.match(path)) else ("", "")
         if afresh or scope not in self._by_scope:
             self._by_scope[scope] = self._installation(await self._look_up(*scope))
@@ -144,7 +161,7 @@ class AppClient(GitHubClient):
 
     async def _look_up(self, kind: str, name: str) -> int:
         if kind == "repositories":
-            with if_there():
+            with skip_if_missing():
                 return (await one(self, f"/repositories/{name}/installation", Identified)).id
         listed = await self._listed()
         for each in listed:
@@ -167,3 +184,29 @@ class AppClient(GitHubClient):
 
     async def installations(self) -> list[Installation]:
         return [self._installation(each.id) for each in await self._listed()]
+
+
+def _load_key(pem: str) -> RSAPrivateKey:
+    try:
+        key = load_pem_private_key(pem.encode(), password=None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, RSAPrivateKey):
+        raise ConfigError(
+            "app_key is not an RSA private key in PEM form. Give it the whole .pem file from "
+            'GitHub, with its line breaks, as { file = "PATH" }'
+        )
+    return key
+
+
+def _sign_jwt(key: RSAPrivateKey, app_id: int, now: float) -> str:
+    """Make the short-lived token with which the App proves who it is."""
+    # GitHub allows ten minutes. A minute on each side is for clocks that disagree.
+    claims = {"iat": int(now) - 60, "exp": int(now) + 540, "iss": str(app_id)}
+    parts = ({"alg": "RS256", "typ": "JWT"}, claims)
+    signed = b".".join(_encode(json.dumps(part).encode()) for part in parts)
+    return (signed + b"." + _encode(key.sign(signed, PKCS1v15(), SHA256()))).decode()
+
+
+def _encode(data: bytes) -> bytes:
+    return base64.urlsafe_b64encode(data).rstrip(b"=")

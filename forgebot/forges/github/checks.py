@@ -24,6 +24,8 @@ _STATES: dict[str | None, Literal["pending", "success", "failure"]] = {
 
 
 class _Status(Struct):
+    """A commit status."""
+
     context: str
     state: str
     description: str | None = None
@@ -32,10 +34,14 @@ class _Status(Struct):
 
 
 class _App(Struct):
+    """A GitHub App, of which only the short name is needed."""
+
     slug: str = ""
 
 
 class _Output(Struct, frozen=True):
+    """The report that a check run gives."""
+
     title: str | None = None
     summary: str | None = None
     text: str | None = None

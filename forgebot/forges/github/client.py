@@ -37,7 +37,7 @@ def repo_path(repo_id: str) -> str:
 
 @dataclass
 class Clock:
-    """GitHub's time, by which tokens expire and limits reset."""
+    """Tracks GitHub's time, by which tokens expire and limits reset."""
 
     ahead: float = 0
 
@@ -46,6 +46,8 @@ class Clock:
 
 
 class GitHubClient(ForgeClient, ABC):
+    """A client that obeys GitHub's rate limits. A subclass overrides `token`."""
+
     def __init__(self, api_url: str, clock: Clock | None = None) -> None:
         super().__init__(api_url, self._credential, headers=HEADERS, pause_for=self._pause)
         self.clock = clock or Clock()
@@ -55,16 +57,17 @@ class GitHubClient(ForgeClient, ABC):
 
     @abstractmethod
     async def token(self, about: str = "") -> str:
-        """One that is good for the API path `about`."""
+        """Return a token that is good for the API path `about`."""
 
     def issued_tokens(self) -> list[str]:
+        """List the tokens that GitHub has issued to this client, for masking."""
         return []
 
     async def _credential(self) -> dict[str, str]:
         return bearer(await self.token())
 
     def _pause(self, response: httpx.Response) -> float | None:
-        """Asked more than once for an answer, which must count only once."""
+        """Return how long an answer tells us to wait, counting each answer only once."""
         if "pause" not in response.extensions:
             with suppress(ForgeUnavailable):
                 self.clock.ahead = server_time(response) - time.time()
@@ -75,7 +78,10 @@ class GitHubClient(ForgeClient, ABC):
         return known
 
     async def send(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """`about` is the API path of what the request concerns, where `path` does not show it."""
+        """Send one request, pacing writes.
+
+        `about` is the API path of what the request concerns, where `path` does not show it.
+        """
         options.pop("about", None)
         if self._pace and method != "GET" and path != "/graphql":
             await asyncio.sleep(self._pace.delay(time.monotonic()))
@@ -91,7 +97,7 @@ class GitHubClient(ForgeClient, ABC):
             raise
 
     async def graphql(self, repo_id: str, query: str, **variables: object) -> Any:
-        """The answer's data. What could not be had is null in it, or missing."""
+        """Run a GraphQL query and return its data. What could not be had is null or missing."""
         response = await self.request(
             "POST",
             "/graphql",
@@ -103,6 +109,8 @@ class GitHubClient(ForgeClient, ABC):
 
 
 class TokenClient(GitHubClient):
+    """A client that signs in with a personal access token."""
+
     def __init__(self, api_url: str, secret: Secret) -> None:
         super().__init__(api_url)
         self._secret = secret

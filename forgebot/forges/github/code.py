@@ -6,43 +6,55 @@ from msgspec import Struct
 
 from forgebot.errors import ForgeError
 from forgebot.forges import code
-from forgebot.forges.code import Changes, Entry, PullState, within
+from forgebot.forges.code import Changes, PullState, TreeEntry, escape_path
 from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.shapes import Issue
 from forgebot.forges.github.threads import pull_path
-from forgebot.forges.linked import every, if_there, one
+from forgebot.forges.linked import every, one, skip_if_missing
 from forgebot.forges.model import Check, Place
 from forgebot.forges.shapes import from_answer
 
 
 class _Named(Struct):
+    """A label, of which only the name is needed."""
+
     name: str
 
 
 class _Object(Struct):
+    """A git commit, tree or blob."""
+
     sha: str
     path: str = ""
     mode: str = ""
 
 
 class _Pull(Struct):
+    """A pull request's labels and the state of its merge."""
+
     head: _Object
     labels: list[_Named] = []
     merged: bool = False
     merge_commit_sha: str | None = None
-    """Before the merge, that of a trial."""
+    """The merge's commit. Before the merge, it is that of a trial merge."""
     changed_files: int = 0
 
 
 class _Ref(Struct):
+    """A git ref and the object that it points at."""
+
     object: _Object
 
 
 class _Tree(Struct):
+    """The entries of a git tree."""
+
     tree: list[_Object]
 
 
 class _Content(Struct):
+    """A file with its content in base64."""
+
     type: str
     sha: str
     size: int
@@ -50,21 +62,29 @@ class _Content(Struct):
 
 
 class _File(Struct):
+    """One changed file of a pull request."""
+
     filename: str
     previous_filename: str = ""
     patch: str | None = None
 
 
 class _Comparison(Struct):
+    """How one commit stands to another."""
+
     status: str
 
 
 class _Settings(Struct):
+    """A repository's settings for merging."""
+
     allow_merge_commit: bool = True
     allow_squash_merge: bool = True
 
 
 class GitHubCode(code.Code):
+    """The `Code` interface on GitHub."""
+
     def __init__(self, client: GitHubClient) -> None:
         self._client = client
 
@@ -74,26 +94,30 @@ class GitHubCode(code.Code):
         return base64.b64decode(found.content) if found else None
 
     async def _content(self, repo_id: str, path: str, ref: str) -> _Content | None:
-        url = f"{repo_path(repo_id)}/contents/{within(path)}"
-        with if_there():
+        url = f"{repo_path(repo_id)}/contents/{escape_path(path)}"
+        with skip_if_missing():
             answer = await self._client.request("GET", url, params={"ref": ref})
             found: object = from_answer(answer, _Content | list[object])  # type: ignore[arg-type]
             return found if isinstance(found, _Content) and found.type == "file" else None
         return None
 
     async def tip(self, repo_id: str, branch: str) -> str | None:
-        with if_there():
-            path = f"{repo_path(repo_id)}/git/ref/heads/{within(branch)}"
+        with skip_if_missing():
+            path = f"{repo_path(repo_id)}/git/ref/heads/{escape_path(branch)}"
             return (await one(self._client, path, _Ref)).object.sha
         return None
 
-    async def entries(self, repo_id: str, commit: str, path: str = "", id: str = "") -> list[Entry]:
-        url = f"{repo_path(repo_id)}/git/trees/{within(id or commit)}"
-        return [Entry(e.path, e.mode, e.sha) for e in (await one(self._client, url, _Tree)).tree]
+    async def entries(
+        self, repo_id: str, commit: str, path: str = "", id: str = ""
+    ) -> list[TreeEntry]:
+        url = f"{repo_path(repo_id)}/git/trees/{escape_path(id or commit)}"
+        return [
+            TreeEntry(e.path, e.mode, e.sha) for e in (await one(self._client, url, _Tree)).tree
+        ]
 
     async def contains(self, repo_id: str, commit: str, ancestor: str) -> bool:
-        path = f"{repo_path(repo_id)}/compare/{within(ancestor)}...{within(commit)}"
-        with if_there():
+        path = f"{repo_path(repo_id)}/compare/{escape_path(ancestor)}...{escape_path(commit)}"
+        with skip_if_missing():
             found = await one(self._client, path, _Comparison, params={"per_page": 1})
             return found.status in ("ahead", "identical")
         return False
@@ -132,14 +156,14 @@ class GitHubCode(code.Code):
         if not (old and base64.b64decode(old.content) == text.encode()):
             body = {"branch": branch, "message": message} | ({"sha": old.sha} if old else {})
             body["content"] = base64.b64encode(text.encode()).decode()
-            await self._client.request("PUT", f"{root}/contents/{within(path)}", json=body)
+            await self._client.request("PUT", f"{root}/contents/{escape_path(path)}", json=body)
 
     async def publish(self, repo_id: str, commit: str, check: Check) -> None:
         # GitHub refuses a description with a character of four bytes.
         summary = "".join(each for each in check.summary if each <= "\uffff")
         body = {"context": check.name, "state": check.state, "target_url": check.url or None}
         body["description"] = summary[: code.LONGEST_SUMMARY]
-        path = f"{repo_path(repo_id)}/statuses/{within(commit)}"
+        path = f"{repo_path(repo_id)}/statuses/{escape_path(commit)}"
         await self._client.request("POST", path, json=body)
 
     async def review(self, place: Place, commit: str, text: str) -> None:

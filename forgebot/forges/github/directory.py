@@ -1,4 +1,4 @@
-"""Who and what has a name now. A redirect from an old name counts as nothing found."""
+"""Looks up users, teams and repositories. An old name counts as not found."""
 
 from collections.abc import Sequence
 from urllib.parse import urlsplit
@@ -8,21 +8,27 @@ from msgspec import Struct
 from forgebot.forges.github.app import AppClient
 from forgebot.forges.github.client import GitHubClient
 from forgebot.forges.github.shapes import Identified, Repository, User, account
-from forgebot.forges.http import unless_barred
-from forgebot.forges.linked import escaped, every, if_there, one, spelled_out
+from forgebot.forges.http import skip_if_refused
+from forgebot.forges.linked import escaped, every, names_and_owners, one, skip_if_missing
 from forgebot.forges.model import Account, Bot, Repo
 
 
 class _App(Struct):
+    """A GitHub App, of which only the short name is needed."""
+
     slug: str
 
 
 class _Team(Struct):
+    """A team of an organisation."""
+
     id: int
     organization: Identified
 
 
 class _Membership(Struct):
+    """A user's membership of a team, which may still be pending."""
+
     state: str
 
 
@@ -37,14 +43,14 @@ async def me(client: GitHubClient, site: str) -> Bot:
 
 
 async def user(client: GitHubClient, login: str) -> Account | None:
-    with if_there():
+    with skip_if_missing():
         return account(await one(client, f"/users/{escaped(login)}", User))
     return None
 
 
 async def team(client: GitHubClient, name: str) -> str | None:
     org, _, slug = name.partition("/")
-    with if_there():
+    with skip_if_missing():
         found = await one(client, f"/orgs/{escaped(org)}/teams/{escaped(slug)}", _Team)
         return f"{found.organization.id}/{found.id}"
     return None
@@ -52,7 +58,7 @@ async def team(client: GitHubClient, name: str) -> str | None:
 
 async def is_member(client: GitHubClient, team_id: str, member: Account) -> bool:
     org, number = map(int, team_id.split("/"))
-    with if_there():
+    with skip_if_missing():
         # GitHub asks for a name, and the one that we hold may have passed to someone else.
         about = f"/organizations/{org}"
         login = (await one(client, f"/user/{int(member.id)}", User, about=about)).login
@@ -63,7 +69,7 @@ async def is_member(client: GitHubClient, team_id: str, member: Account) -> bool
 
 async def _named(client: GitHubClient, name: str) -> Repository | None:
     owner, _, short_name = name.partition("/")
-    with if_there():
+    with skip_if_missing():
         return await one(client, f"/repos/{escaped(owner)}/{escaped(short_name)}", Repository)
     return None
 
@@ -78,17 +84,17 @@ async def repos(client: GitHubClient, globs: Sequence[str]) -> list[Repo]:
     if isinstance(client, AppClient):
         # An App can answer only where it is installed.
         for each in await client.installations():
-            with unless_barred():
+            with skip_if_refused():
                 found += await every(
                     each, "/installation/repositories", Repository, under="repositories"
                 )
     else:
         found += await every(client, "/user/repos", Repository)
-        names, owners = spelled_out(globs)
+        names, owners = names_and_owners(globs)
         for name in names - {each.full_name.lower() for each in found}:
-            with unless_barred():
+            with skip_if_refused():
                 found += filter(None, [await _named(client, name)])
         for owner in owners:
-            with unless_barred(), if_there():
+            with skip_if_refused(), skip_if_missing():
                 found += await every(client, f"/users/{escaped(owner)}/repos", Repository)
     return list({each.id: each.as_repo() for each in found}.values())

@@ -24,10 +24,13 @@ _WITH_HTML = {"Accept": "application/vnd.github.full+json"}
 
 
 class _Uploaded(Struct):
+    """The answer to an upload."""
+
     url: str
 
 
 def links(site: str, repo_name: str, text: str) -> list[Attachment]:
+    """Find the links to this forge's uploads in a text."""
     places = (
         rf"user-attachments/(?:assets/{_UUID}|files/\d+/{_NAME})",
         rf"{re.escape(repo_name)}/(?:assets/\d+/{_UUID}|files/\d+/{_NAME})",
@@ -47,6 +50,7 @@ def _attachment(url: str, label: str | None) -> Attachment:
 async def _found(
     client: GitHubClient, site: str, place: Place
 ) -> tuple[Repository, dict[Attachment, Text]]:
+    """Read the repository, and each attachment of a thread with the text that links to it."""
     repo = await one(client, repo_path(place.repo_id), Repository)
     messages = await threads.whole(client, place, headers=_WITH_HTML)
     texts = [text for message in messages for text in message.texts]
@@ -61,7 +65,7 @@ async def attachments(client: GitHubClient, site: str, place: Place) -> list[Att
 
 
 def _signed_link(site: str, url: str, rendered: str) -> str | None:
-    """Rendered text shows a private image by an address that needs no token for a few minutes."""
+    """Find a private image's address in rendered text. It needs no token for a few minutes."""
     for link in map(html.unescape, re.findall(r' src="([^"]+)"', rendered)):
         is_ours = link.startswith((f"{_SIGNED_IMAGES}/", f"{site}/"))
         if is_ours and url.rpartition("/")[2] in link and urlsplit(link).query:
@@ -88,7 +92,7 @@ async def download(client: GitHubClient, site: str, place: Place, url: str) -> A
 
 
 async def upload(client: GitHubClient, place: Place, name: str, data: bytes) -> str:
-    """By the route that GitHub's own `gh --attach` takes."""
+    """Upload an image or a video by the route that GitHub's own `gh --attach` takes."""
     kind = mimetypes.guess_type(name)[0] or ""
     advice = "Put text in the reply itself, or commit the file and link to it."
     if not is_cloud(client.api_url):

@@ -1,4 +1,4 @@
-"""The adapter itself. What takes more than a request or two is in the modules beside it."""
+"""The adapter for GitHub. Its longer operations are in the modules beside it."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, Literal
@@ -23,7 +23,7 @@ from forgebot.forges.github.shapes import (
 from forgebot.forges.github.threads import issue_path, pull_path
 from forgebot.forges.github.watcher import GitHubWatcher
 from forgebot.forges.http import server_time
-from forgebot.forges.linked import escaped, every, followed, if_there, one
+from forgebot.forges.linked import escaped, every, followed, one, skip_if_missing
 from forgebot.forges.linked_forge import LinkedForge
 from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
 from forgebot.forges.shapes import from_answer
@@ -34,11 +34,13 @@ _EYES = """mutation($id: ID!) {
 
 
 class GitHubForge(LinkedForge):
+    """The `Forge` interface on GitHub."""
+
     max_comment_characters = 65_536
     api_rules = RULES
     client: GitHubClient
 
-    # Hearing
+    # Receiving events
 
     def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
@@ -62,7 +64,7 @@ class GitHubForge(LinkedForge):
     ) -> Literal["created", "repaired"]:
         return await hooks.ensure(self.client, self.hook_secret(), target, url, admin_token)
 
-    # Who and where
+    # Users, teams and repositories
 
     async def me(self) -> model.Bot:
         return await directory.me(self.client, self.settings.url)
@@ -158,7 +160,7 @@ class GitHubForge(LinkedForge):
     async def label(self, place: Place, label: model.Label, *, remove: bool = False) -> None:
         path = f"{issue_path(place)}/labels"
         if remove:
-            with if_there():
+            with skip_if_missing():
                 await self.client.request("DELETE", f"{path}/{escaped(label.name)}")
         else:
             await self.client.request("POST", path, json={"labels": [label.name]})

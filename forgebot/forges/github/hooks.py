@@ -12,10 +12,14 @@ from forgebot.forges.linked import bearer, escaped, every
 
 
 class _Config(Struct):
+    """The address that a webhook is sent to."""
+
     url: str = ""
 
 
 class _Hook(Struct):
+    """A webhook as the API lists it."""
+
     id: int
     config: _Config
 

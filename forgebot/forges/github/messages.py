@@ -1,4 +1,4 @@
-"""Which of GitHub's texts make one message, and under what key."""
+"""Groups GitHub's texts into messages, and gives each its key."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -20,14 +20,19 @@ _VERDICTS: dict[str, Literal["approve", "request_changes"]] = {
 
 @dataclass(frozen=True)
 class Message:
+    """A body, a comment or a review, with the texts of GitHub's API that make it up."""
+
     key: str
     remark: Remark
     texts: tuple[Text, ...]
     drafted_until: float = 0
-    """Nobody but the author could have made an edit before this."""
+    """The end of a review's drafting. Nobody but the author could have made an edit before it."""
 
     def edited_at(self, edits: Mapping[str, float], text: Text | None = None) -> float:
-        """When it, or one of its texts, was last changed, or 0. The unknown is assumed to be."""
+        """Return when the message, or one text of it, was last edited, or 0 for never.
+
+        A text that is missing from `edits` counts as edited at its last change of any kind.
+        """
         texts = [text] if text else self.texts
         latest = max(edits.get(each.node_id, each.touched_at) for each in texts)
         return latest if latest > self.drafted_until else 0
@@ -42,7 +47,9 @@ def of_comment(comment: Comment) -> Message:
 
 
 def of_reviews(reviews: Iterable[Review], comments: Iterable[InlineComment]) -> list[Message]:
-    """Drafts give nothing, nor do comments whose review is not among these."""
+    """Group inline comments with their reviews. Drafts, and comments of other reviews, give
+    nothing.
+    """
     by_review = defaultdict(list)
     for comment in sorted(comments, key=lambda comment: comment.id):
         by_review[comment.pull_request_review_id].append(comment)

@@ -12,7 +12,7 @@ from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.messages import Message
 from forgebot.forges.github.shapes import Comment, Issue
 from forgebot.forges.http import server_time
-from forgebot.forges.linked import changed, if_there, one
+from forgebot.forges.linked import changed, one, skip_if_missing
 from forgebot.forges.model import Cursor, Edit, Event, Repo, StateChanged, Subject, Written
 
 # Listings come from replicas, which may lag.
@@ -64,17 +64,20 @@ def _is_settled(issues: Iterable[Issue], now: float) -> bool:
 async def _messages(
     client: GitHubClient, repo: Repo, issues: Sequence[Issue], comments: Sequence[Comment]
 ) -> list[tuple[Subject, Message]]:
-    """Within a second, bodies come first, and then comments in the order of their writing."""
+    """Collect the messages of the changed issues and comments.
+
+    Within a second, bodies come first, and then comments in the order of their writing.
+    """
     subjects = {issue.number: issue.as_subject(repo.id) for issue in issues}
     found = [(subjects[each.number], messages.of_body(repo.id, each)) for each in issues[::-1]]
     for number in {comment.number for comment in comments} - subjects.keys():
-        with if_there():
+        with skip_if_missing():
             issue = await one(client, f"{repo_path(repo.id)}/issues/{number}", Issue)
             subjects[number] = issue.as_subject(repo.id)
     for comment in sorted(comments, key=lambda comment: comment.id):
         if subject := subjects.get(comment.number):
             found.append((subject, messages.of_comment(comment)))
     for subject in (subjects[issue.number] for issue in issues if issue.is_pull):
-        with if_there():
+        with skip_if_missing():
             found += [(subject, each) for each in await threads.reviews(client, subject.place)]
     return found

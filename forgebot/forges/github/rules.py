@@ -1,6 +1,6 @@
 """What an agent may ask of GitHub's API."""
 
-from forgebot.forges.api_rules import ApiRules, Rule
+from forgebot.forges.api_rules import ApiRule, ApiRules
 
 _READS = """
     issues issues/{id} issues/{id}/comments issues/{id}/labels issues/{id}/events
@@ -23,24 +23,24 @@ _POSITION = ("commit_id", "path", "line", "side", "start_line", "start_side", "s
 
 RULES = ApiRules(
     rules=[
-        *(Rule("GET", path) for path in ("", *_READS.split())),
-        Rule("POST", "issues", ("title", "body", "labels")),
-        Rule("PATCH", "issues/{id}", ("title", "body", "state", "state_reason"), own_text=True),
-        Rule("POST", "issues/{id}/comments", ("body",)),
-        Rule("PATCH", "issues/comments/{id}", ("body",), own_text=True),
-        Rule("POST", "issues/{id}/labels", ("labels",)),
-        Rule("DELETE", "issues/{id}/labels/{name}"),
-        Rule("POST", "pulls", ("title", "body", "head", "base", "draft"), head_field="head"),
-        Rule("PATCH", "pulls/{id}", ("title", "body", "state"), own_text=True),
-        Rule(
+        *(ApiRule("GET", path) for path in ("", *_READS.split())),
+        ApiRule("POST", "issues", ("title", "body", "labels")),
+        ApiRule("PATCH", "issues/{id}", ("title", "body", "state", "state_reason"), own_text=True),
+        ApiRule("POST", "issues/{id}/comments", ("body",)),
+        ApiRule("PATCH", "issues/comments/{id}", ("body",), own_text=True),
+        ApiRule("POST", "issues/{id}/labels", ("labels",)),
+        ApiRule("DELETE", "issues/{id}/labels/{name}"),
+        ApiRule("POST", "pulls", ("title", "body", "head", "base", "draft"), head_field="head"),
+        ApiRule("PATCH", "pulls/{id}", ("title", "body", "state"), own_text=True),
+        ApiRule(
             "POST",
             "pulls/{id}/reviews",
             ("event", "body", "commit_id", "comments"),
             choices={"event": ("COMMENT", "REQUEST_CHANGES")},
         ),
-        Rule("POST", "pulls/{id}/comments", ("body", *_POSITION)),
-        Rule("POST", "pulls/{id}/comments/{id}/replies", ("body",)),
-        Rule("PATCH", "pulls/comments/{id}", ("body",), own_text=True),
+        ApiRule("POST", "pulls/{id}/comments", ("body", *_POSITION)),
+        ApiRule("POST", "pulls/{id}/comments/{id}/replies", ("body",)),
+        ApiRule("PATCH", "pulls/comments/{id}", ("body",), own_text=True),
     ],
     query_keys=frozenset(_QUERY_KEYS.split()),
     prefixes=("api/v3/repos/{name}", "repos/{name}", "repositories/{id}"),

@@ -11,6 +11,8 @@ GHOST = Account("10137", "ghost")
 
 
 class User(Struct):
+    """A user in GitHub's JSON."""
+
     id: int
     login: str
 
@@ -20,6 +22,8 @@ def account(user: User | None) -> Account:
 
 
 class Repository(Struct):
+    """A repository in GitHub's JSON."""
+
     id: int
     full_name: str
     owner: User
@@ -40,6 +44,8 @@ class Repository(Struct):
 
 
 class Text(Struct, kw_only=True):
+    """The fields that bodies, comments and reviews have in common."""
+
     id: int
     node_id: str
     html_url: str
@@ -49,11 +55,13 @@ class Text(Struct, kw_only=True):
 
     @property
     def touched_at(self) -> float:
-        """When anything about it last changed, or 0 if nothing is known to have."""
+        """The time at which anything about the text last changed, or 0 if none is known."""
         return 0
 
 
 class DatedText(Text, kw_only=True):
+    """A text that has times of creation and change, which a review lacks."""
+
     created_at: datetime
     updated_at: datetime
 
@@ -74,6 +82,8 @@ class DatedText(Text, kw_only=True):
 
 
 class Comment(DatedText, kw_only=True):
+    """A comment in the conversation of an issue or pull request."""
+
     issue_url: str
 
     @property
@@ -82,6 +92,8 @@ class Comment(DatedText, kw_only=True):
 
 
 class InlineComment(DatedText, kw_only=True):
+    """A comment on a line of a pull request's diff."""
+
     path: str
     pull_request_review_id: int | None = None
     in_reply_to_id: int | None = None
@@ -100,22 +112,28 @@ class InlineComment(DatedText, kw_only=True):
 
 
 class Review(Text, kw_only=True):
+    """A pull request's review, without its inline comments."""
+
     state: str
     submitted_at: datetime | None = None
 
 
 class Identified(Struct):
+    """Any object of the API, of which only the id is needed."""
+
     id: int
 
 
 class Side(Struct):
+    """The source or the target of a pull request."""
+
     ref: str
     sha: str
     repo: Identified | None = None
 
 
 class Issue(DatedText, kw_only=True):
-    """Or a pull request, in either of its two forms."""
+    """An issue, or a pull request in the form of either the issues API or the pulls API."""
 
     number: int
     title: str

@@ -40,6 +40,7 @@ async def reviews(client: GitHubClient, place: Place, **options: Any) -> list[Me
 
 
 async def whole(client: GitHubClient, place: Place, **options: Any) -> list[Message]:
+    """Read a thread's body, and then its comments and reviews, oldest first."""
     issue = await one(client, issue_path(place), Issue, **options)
     comments = await every(client, f"{issue_path(place)}/comments", Comment, **options)
     rest = [messages.of_comment(comment) for comment in comments]
@@ -51,7 +52,10 @@ async def whole(client: GitHubClient, place: Place, **options: Any) -> list[Mess
 async def last_edits(
     client: GitHubClient, repo_id: str, texts: Iterable[Text]
 ) -> Mapping[str, float]:
-    """By node id, and 0 for never. A text about which GitHub will not say is left out."""
+    """Return each text's time of last edit by node id, with 0 for never.
+
+    A text about which GitHub will not say is left out.
+    """
     ids, found = [text.node_id for text in texts], {}
     for start in range(0, len(ids), NODES_AT_ONCE):
         try:

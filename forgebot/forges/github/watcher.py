@@ -1,8 +1,7 @@
-"""Labels, assignees and closings are among an issue's events, whose ids no webhook has."""
+"""Finds labels, assignees and closings among an issue's events, whose ids no webhook has."""
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -10,13 +9,17 @@ from forgebot.errors import ForgeError, MalformedWebhook
 from forgebot.forges.github.client import repo_path
 from forgebot.forges.github.shapes import Identified, Issue, User, account
 from forgebot.forges.github.threads import issue_path
-from forgebot.forges.linked import PAGE_SIZE, every, if_there, one
+from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import from_delivery
-from forgebot.forges.watcher import Act, Entry, PollHint, Watcher, announced, failed_on
-
-if TYPE_CHECKING:
-    from forgebot.forges.github.forge import GitHubForge  # noqa: F401
+from forgebot.forges.shapes import from_webhook
+from forgebot.forges.watcher import (
+    Act,
+    HistoryEntry,
+    PollHint,
+    Watcher,
+    hint_of_change,
+    hint_of_failure,
+)
 
 CHECK_EVENTS = ("check_run", "status")
 _ACTS: dict[str, Act] = {"labeled": "labelled", "assigned": "assigned", "closed": "closed"}
@@ -25,22 +28,28 @@ _EMPTY_REPOSITORY = 409
 
 
 class _Action(Struct):
+    """Any webhook, read only for its action."""
+
     action: str
 
 
 class _Changed(Struct):
+    """The webhook of a change to an issue or pull request."""
+
     repository: Identified
     issue: Issue | None = None
     pull_request: Issue | None = None
 
 
 class _CheckRun(Struct):
+    """The commit and the result of a check run."""
+
     head_sha: str
     conclusion: str | None = None
 
 
 class _Checked(Struct):
-    """A check run, or else a status."""
+    """The webhook of a check run, or else of a commit status."""
 
     repository: Identified
     check_run: _CheckRun | None = None
@@ -49,10 +58,14 @@ class _Checked(Struct):
 
 
 class _Label(Struct):
+    """A label of an issue or pull request."""
+
     name: str | None = None
 
 
 class _Event(Struct):
+    """One event in the history of an issue or pull request."""
+
     id: int
     event: str
     created_at: datetime
@@ -63,36 +76,32 @@ class _Event(Struct):
     """Who did it. `actor` may then be the assignee."""
 
 
-class _Object(Struct):
-    sha: str
+class GitHubWatcher(Watcher):
+    """The `Watcher` of GitHub."""
 
-
-class _Ref(Struct):
-    object: _Object
-
-
-class GitHubWatcher(Watcher["GitHubForge"]):
-    def lead(self, webhook: Webhook) -> PollHint | None:
+    def hint(self, webhook: Webhook) -> PollHint | None:
         if webhook.kind in CHECK_EVENTS:
-            checked = from_delivery(webhook.payload, _Checked)
+            checked = from_webhook(webhook.payload, _Checked)
             run = checked.check_run or _CheckRun(checked.sha, checked.state)
             has_failed = run.conclusion not in _NO_FAILURE
-            return failed_on(checked.repository.id, run.head_sha) if has_failed else None
+            return hint_of_failure(checked.repository.id, run.head_sha) if has_failed else None
         if webhook.kind not in ("issues", "pull_request"):
             return None
-        if (act := _ACTS.get(from_delivery(webhook.payload, _Action).action)) is None:
+        if (act := _ACTS.get(from_webhook(webhook.payload, _Action).action)) is None:
             return None
-        payload = from_delivery(webhook.payload, _Changed)
+        payload = from_webhook(webhook.payload, _Changed)
         if (topic := payload.pull_request or payload.issue) is None:
             raise MalformedWebhook("the payload has neither an issue nor a pull request")
         place = topic.as_subject(str(payload.repository.id)).place
-        return announced(place, [act], topic.updated_at.timestamp(), is_promised=True)
+        return hint_of_change(place, [act], topic.updated_at.timestamp(), is_promised=True)
 
-    async def history(self, place: Place, acts: Collection[Act], since: float) -> list[Entry]:
+    async def history(
+        self, place: Place, acts: Collection[Act], since: float
+    ) -> list[HistoryEntry]:
         events = await every(self.forge.client, f"{issue_path(place)}/events", _Event)
         merged = any(each.event == "merged" for each in events)
         return [
-            Entry(
+            HistoryEntry(
                 id=str(each.id),
                 act=_ACTS[each.event],
                 actor=account(each.assigner if each.event == "assigned" else each.actor),
@@ -113,9 +122,7 @@ class GitHubWatcher(Watcher["GitHubForge"]):
 
     async def tip(self, repo: Repo) -> str | None:
         try:
-            with if_there():
-                path = self.forge.branch_path(repo.id, repo.default_branch)
-                return (await one(self.forge.client, path, _Ref)).object.sha
+            return await super().tip(repo)
         except ForgeError as error:
             if error.status != _EMPTY_REPOSITORY:
                 raise

@@ -1,4 +1,4 @@
-"""From a delivery to events."""
+"""Verifies GitHub's webhooks, and turns them into events."""
 
 from collections.abc import Mapping
 
@@ -23,7 +23,7 @@ from forgebot.forges.github.shapes import (
 from forgebot.forges.github.watcher import CHECK_EVENTS
 from forgebot.forges.linked import one
 from forgebot.forges.model import Edit, Event, Remark, StateChanged, Subject, Webhook, Written
-from forgebot.forges.shapes import from_delivery, require_object
+from forgebot.forges.shapes import from_webhook, require_object
 from forgebot.forges.signatures import payload_of, require_hmac
 
 ACTIONS = {
@@ -36,20 +36,28 @@ ACTIONS = {
 
 
 class _Action(Struct):
+    """Any webhook, read only for its action."""
+
     action: str
 
 
 class _Change(Struct):
+    """A field's value before an edit."""
+
     previous: str | None = field(name="from", default=None)
 
 
 class _Changes(Struct):
+    """The fields that an edit changed."""
+
     body: _Change | None = None
     old_issue: object = None
     """A transferred issue is opened again in its new repository."""
 
 
 class _Payload(Struct, kw_only=True):
+    """The webhook of an issue, a pull request or a text in one."""
+
     action: str
     repository: Repository
     sender: User | None = None
@@ -78,7 +86,7 @@ class _Payload(Struct, kw_only=True):
         return Edit(editor=account(self.sender), previous_text=self.changes.body.previous or "")
 
     def brings(self, text: Text) -> bool:
-        """False when it only repeats the text, as when a title changed."""
+        """Say whether the webhook brings new text, which a changed title does not."""
         if self.changes and self.changes.old_issue:
             return False
         edit = self.edit
@@ -90,14 +98,20 @@ class _Payload(Struct, kw_only=True):
 
 
 class _Commented(_Payload, kw_only=True):
+    """The webhook of a comment in the conversation."""
+
     comment: Comment
 
 
 class _Reviewed(_Payload, kw_only=True):
+    """The webhook of a review."""
+
     review: Review
 
 
 class _CommentedInline(_Payload, kw_only=True):
+    """The webhook of a comment on a line of the diff."""
+
     comment: InlineComment
 
 
@@ -112,18 +126,18 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> We
 
 async def read(client: GitHubClient, webhook: Webhook) -> list[Event]:
     actions, data = ACTIONS.get(webhook.kind), webhook.payload
-    if not actions or from_delivery(data, _Action).action not in actions:
+    if not actions or from_webhook(data, _Action).action not in actions:
         return []
     if webhook.kind == "pull_request_review":
-        return await _read_review(client, from_delivery(data, _Reviewed))
+        return await _read_review(client, from_webhook(data, _Reviewed))
     if webhook.kind == "pull_request_review_comment":
-        return await _read_inline(client, from_delivery(data, _CommentedInline))
+        return await _read_inline(client, from_webhook(data, _CommentedInline))
     payload: _Payload
     if webhook.kind == "issue_comment":
-        payload = from_delivery(data, _Commented)
+        payload = from_webhook(data, _Commented)
         message = messages.of_comment(payload.comment)
     else:
-        payload = from_delivery(data, _Payload)
+        payload = from_webhook(data, _Payload)
         message = messages.of_body(payload.repo_id, payload.topic)
     if payload.action in ("closed", "reopened"):
         return [StateChanged(repo=payload.repository.as_repo(), subject=payload.subject)]
@@ -155,7 +169,10 @@ async def _read_inline(client: GitHubClient, payload: _CommentedInline) -> list[
 async def _about(
     client: GitHubClient, payload: _Payload, text: Text, found: list[Message]
 ) -> list[Event]:
-    """The delivery vouches for its own text. The rest of the review may have been edited since."""
+    """Make the event for the review that holds `text`.
+
+    The webhook proves only its own text. The rest of the review may have been edited since.
+    """
     message = next((each for each in found if any(part is text for part in each.texts)), None)
     if message is None:
         return []

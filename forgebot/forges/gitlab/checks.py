@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from forgebot.forges.gitlab.shapes import Issuable, Pipeline, path_of
 from forgebot.forges.http import ForgeClient
-from forgebot.forges.linked import end_of_log, escaped, every, if_there, one
+from forgebot.forges.linked import end_of_log, escaped, every, one, skip_if_missing
 from forgebot.forges.model import Check, Repo
 
 _STATES: dict[str, Literal["pending", "success", "failure"]] = {
@@ -19,12 +19,14 @@ _STATES: dict[str, Literal["pending", "success", "failure"]] = {
 
 
 class _Status(Struct):
+    """A commit status."""
+
     id: int
     name: str
     status: str
     description: str | None = None
     target_url: str | None = None
-    """A job has none."""
+    """The link of an outside system's status. GitLab's own jobs have none."""
     allow_failure: bool = False
     finished_at: datetime | None = None
 
@@ -46,7 +48,7 @@ class _Status(Struct):
 async def checks(client: ForgeClient, repo: Repo, commit: str) -> list[Check]:
     found = await _statuses(client, Pipeline(int(repo.id), commit))
     for pipeline in await _pipelines_elsewhere(client, repo, commit):
-        with if_there():
+        with skip_if_missing():
             found += await _statuses(client, pipeline)
     found.sort(key=lambda pair: pair[0].id)
     return list({each.name: each.as_check(project, repo) for each, project in found}.values())
@@ -58,7 +60,7 @@ async def _statuses(client: ForgeClient, of: Pipeline) -> list[tuple[_Status, in
 
 
 async def _pipelines_elsewhere(client: ForgeClient, repo: Repo, commit: str) -> list[Pipeline]:
-    """A merge request's pipeline may run in the fork, or on the result of merging."""
+    """Find the merge request pipelines that ran in a fork, or on the result of merging."""
     path, found = f"/projects/{repo.id}/repository/commits/{escaped(commit)}/merge_requests", []
     for listed in await every(client, path, Issuable):
         if listed.sha == commit:

@@ -5,20 +5,24 @@ from msgspec import Struct
 
 from forgebot.errors import ForgeError
 from forgebot.forges import code
-from forgebot.forges.code import Changes, Entry, PullState
+from forgebot.forges.code import Changes, PullState, TreeEntry
 from forgebot.forges.gitlab import quick_actions
 from forgebot.forges.gitlab.shapes import Issuable, path_of
 from forgebot.forges.http import ForgeClient
-from forgebot.forges.linked import escaped, every, if_there, one
+from forgebot.forges.linked import escaped, every, one, skip_if_missing
 from forgebot.forges.model import Check, Place
 from forgebot.forges.shapes import from_answer
 
 
 class _DiffRefs(Struct):
+    """The commit that a merge request's diff was made from."""
+
     head_sha: str | None = None
 
 
 class _Request(Struct):
+    """A merge request's labels, diff and merge."""
+
     state: str
     sha: str | None = None
     labels: list[str] = []
@@ -33,26 +37,34 @@ class _Request(Struct):
 
 
 class _Commit(Struct):
+    """A commit, of which only the id is needed."""
+
     id: str
 
 
 class _Branch(Struct):
+    """A branch and the commit at its head."""
+
     commit: _Commit
 
 
 class _Diff(Struct):
+    """One changed file of a merge request, with its hunks."""
+
     old_path: str
     new_path: str
     diff: str = ""
 
 
 class GitLabCode(code.Code):
+    """The `Code` interface on GitLab."""
+
     def __init__(self, client: ForgeClient) -> None:
         self._client = client
 
     async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
         url = f"{_repository(repo_id)}/files/{escaped(path)}/raw"
-        with if_there():
+        with skip_if_missing():
             answer = await self._client.send("GET", url, params={"ref": ref}, stream=True)
             content = await code.head_of(self._client.chunks(answer), code.LARGEST_FILE)
             code.require_small(path, len(content))
@@ -60,14 +72,16 @@ class GitLabCode(code.Code):
         return None
 
     async def tip(self, repo_id: str, branch: str) -> str | None:
-        with if_there():
+        with skip_if_missing():
             path = f"{_repository(repo_id)}/branches/{escaped(branch)}"
             return (await one(self._client, path, _Branch)).commit.id
         return None
 
-    async def entries(self, repo_id: str, commit: str, path: str = "", id: str = "") -> list[Entry]:
+    async def entries(
+        self, repo_id: str, commit: str, path: str = "", id: str = ""
+    ) -> list[TreeEntry]:
         query = {"ref": commit} | ({"path": path} if path else {})
-        return await every(self._client, f"{_repository(repo_id)}/tree", Entry, query)
+        return await every(self._client, f"{_repository(repo_id)}/tree", TreeEntry, query)
 
     async def contains(self, repo_id: str, commit: str, ancestor: str) -> bool:
         path, refs = f"{_repository(repo_id)}/merge_base", {"refs[]": [commit, ancestor]}
@@ -115,7 +129,7 @@ class GitLabCode(code.Code):
         body["description"] = check.summary[: code.LONGEST_SUMMARY]
         body |= {"target_url": check.url} if check.url else {}
         path = f"/projects/{int(repo_id)}/statuses/{escaped(commit)}"
-        if not _is_so_already(answer := await self._client.send("POST", path, json=body)):
+        if not _is_unchanged(answer := await self._client.send("POST", path, json=body)):
             self._client.checked(answer)
 
     async def review(self, place: Place, commit: str, text: str) -> None:
@@ -133,6 +147,6 @@ def _repository(repo_id: str) -> str:
     return f"/projects/{int(repo_id)}/repository"
 
 
-def _is_so_already(answer: httpx.Response) -> bool:
-    """GitLab refuses to make a pending status pending."""
+def _is_unchanged(answer: httpx.Response) -> bool:
+    """Detect GitLab's refusal to make a pending status pending."""
     return answer.status_code == 400 and "Cannot transition status" in answer.text

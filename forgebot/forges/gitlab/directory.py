@@ -1,12 +1,12 @@
-"""Who and what has a name now. GitLab also answers to old names, which count as nothing found."""
+"""Looks up users, groups and projects. An old name counts as not found."""
 
 from collections.abc import Sequence
 
 from msgspec import Struct
 
 from forgebot.forges.gitlab.shapes import Project, User, account
-from forgebot.forges.http import ForgeClient, unless_barred
-from forgebot.forges.linked import escaped, every, if_there, one, spelled_out
+from forgebot.forges.http import ForgeClient, skip_if_refused
+from forgebot.forges.linked import escaped, every, names_and_owners, one, skip_if_missing
 from forgebot.forges.model import Account, Bot, Repo
 
 GUEST = 10
@@ -14,16 +14,22 @@ GUEST = 10
 
 
 class _Me(User):
+    """The bot's own user, with its email addresses."""
+
     commit_email: str | None = None
     email: str | None = None
 
 
 class _Group(Struct):
+    """A group, which serves as a team."""
+
     id: int
     full_path: str
 
 
 class _Member(Struct):
+    """A user's membership of a group."""
+
     access_level: int
     state: str = "active"
     membership_state: str = "active"
@@ -41,7 +47,7 @@ async def user(client: ForgeClient, login: str) -> Account | None:
 
 
 async def team(client: ForgeClient, name: str) -> str | None:
-    with if_there():
+    with skip_if_missing():
         query = {"with_projects": "false"}
         group = await one(client, f"/groups/{escaped(name)}", _Group, params=query)
         return str(group.id) if group.full_path.lower() == name.lower() else None
@@ -49,15 +55,18 @@ async def team(client: ForgeClient, name: str) -> str | None:
 
 
 async def is_member(client: ForgeClient, team_id: str, member: Account) -> bool:
-    """Direct members only. With inherited ones, a team would mean its whole organisation."""
-    with if_there():
+    """Say whether an account is a direct member of a group.
+
+    With inherited members, a team would mean its whole organisation.
+    """
+    with skip_if_missing():
         found = await one(client, f"/groups/{int(team_id)}/members/{int(member.id)}", _Member)
         return found.access_level >= GUEST and found.state == found.membership_state == "active"
     return False
 
 
 async def find_repo(client: ForgeClient, name: str) -> Repo | None:
-    with if_there():
+    with skip_if_missing():
         repo = (await one(client, f"/projects/{escaped(name)}", Project)).as_repo()
         return repo if repo.name.lower() == name.lower() else None
     return None
@@ -66,16 +75,16 @@ async def find_repo(client: ForgeClient, name: str) -> Repo | None:
 async def repos(client: ForgeClient, globs: Sequence[str]) -> list[Repo]:
     brief = {"simple": "true", "order_by": "id"}
     projects = await every(client, "/projects", Project, {**brief, "membership": "true"})
-    names, owners = spelled_out(globs)
+    names, owners = names_and_owners(globs)
     for owner in owners:
-        with unless_barred(), if_there():
+        with skip_if_refused(), skip_if_missing():
             query = {**brief, "include_subgroups": "true", "with_shared": "false"}
             projects += await every(client, f"/groups/{escaped(owner)}/projects", Project, query)
             continue
-        with unless_barred(), if_there():
+        with skip_if_refused(), skip_if_missing():
             projects += await every(client, f"/users/{escaped(owner)}/projects", Project, brief)
     found = [project.as_repo() for project in projects]
     for name in names - {repo.name.lower() for repo in found}:
-        with unless_barred():
+        with skip_if_refused():
             found += filter(None, [await find_repo(client, name)])
     return list({repo.id: repo for repo in found}.values())

@@ -16,10 +16,13 @@ _UPLOAD = r"/uploads/([0-9a-f]{32})/([\w%+.-]*[\w+-])"
 
 
 class _Uploaded(Struct):
+    """The answer to an upload."""
+
     markdown: str
 
 
 def links(site: str, repo: Repo, remarks: Iterable[Remark]) -> list[Attachment]:
+    """Find the links to this project's uploads in a thread's remarks."""
     by_id = f"/-/project/{repo.id}"
     leads = "|".join(map(re.escape, (repo.url, f"{repo.url}/-", site + by_id, by_id, "")))
     pattern = re.compile(rf"""(?<![^\s("'<])(?:{leads}){_UPLOAD}""")
@@ -29,7 +32,7 @@ def links(site: str, repo: Repo, remarks: Iterable[Remark]) -> list[Attachment]:
 
 
 async def download(client: ForgeClient, repo_id: str, url: str) -> AsyncIterator[bytes]:
-    """Through the project's own API, which serves no other project's files."""
+    """Stream an upload through the project's own API, which serves no other project's files."""
     if not (link := re.search(f"{_UPLOAD}$", url)):
         raise ForgeError(f"{url} is not a file on this forge", status=404)
     path = f"/projects/{repo_id}/uploads/{link[1]}/{escaped(unquote(link[2]))}"

@@ -1,4 +1,4 @@
-"""The adapter itself. What takes more than a request or two is in the modules beside it."""
+"""The adapter for GitLab. Its longer operations are in the modules beside it."""
 
 from collections.abc import AsyncIterator, Mapping
 from functools import cached_property, partial
@@ -20,18 +20,20 @@ from forgebot.forges.gitlab import (
     webhooks,
 )
 from forgebot.forges.gitlab.code import GitLabCode
-from forgebot.forges.gitlab.history import NoteHistory
 from forgebot.forges.gitlab.rules import RULES
 from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, Project, account, path_of
 from forgebot.forges.gitlab.watcher import GitLabWatcher
+from forgebot.forges.gitlab.webhooks import NoteHistory
 from forgebot.forges.http import server_time
-from forgebot.forges.linked import escaped, every, if_there, one
+from forgebot.forges.linked import escaped, every, one, skip_if_missing
 from forgebot.forges.linked_forge import LinkedForge
 from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
 from forgebot.forges.shapes import from_answer
 
 
 class GitLabForge(LinkedForge):
+    """The `Forge` interface on GitLab."""
+
     # GitLab takes a million bytes. A character may need four, and defusing adds a few.
     max_comment_characters = 240_000
     api_rules = RULES
@@ -45,7 +47,7 @@ class GitLabForge(LinkedForge):
     def _history(self) -> NoteHistory:
         return NoteHistory()
 
-    # Hearing
+    # Receiving events
 
     def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
@@ -69,7 +71,7 @@ class GitLabForge(LinkedForge):
     ) -> Literal["created", "repaired"]:
         return await hooks.ensure(self.client, self.hook_secret(), target, url, admin_token)
 
-    # Who and where
+    # Users, teams and repositories
 
     async def me(self) -> model.Bot:
         return await directory.me(self.client)
@@ -145,7 +147,7 @@ class GitLabForge(LinkedForge):
     async def react(self, place: Place, kind: model.RemarkKind, remark_id: str) -> None:
         path = path_of(place) + ("" if kind == "body" else f"/notes/{int(remark_id)}")
         # GitLab says 404 to a repeat too, and for a verdict that came without text.
-        with if_there():
+        with skip_if_missing():
             await self.client.request("POST", f"{path}/award_emoji", json={"name": "eyes"})
 
     async def labels(self, repo_id: str) -> list[model.Label]:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from forgebot.forges.gitlab.signing import signing_key
 from forgebot.forges.http import ForgeClient
-from forgebot.forges.linked import bearer, escaped, every, if_there
+from forgebot.forges.linked import bearer, escaped, every, skip_if_missing
 from forgebot.forges.shapes import from_answer
 
 # The confidential ones are for confidential issues, where the answer is as private as the question.
@@ -14,6 +14,8 @@ EVENTS = ("issues", "confidential_issues", "merge_requests", "note", "confidenti
 
 
 class _Hook(Struct):
+    """A webhook as the API lists it."""
+
     id: int
     url: str
     signing_token_present: bool = False
@@ -47,9 +49,12 @@ async def ensure(
 async def _hooks_of(
     client: ForgeClient, target: str, admin: dict[str, str]
 ) -> tuple[str, list[_Hook]]:
-    """Groups nest, so a name does not show whether it is a project's or a group's."""
+    """List the webhooks of a project, or else of a group, with their API path.
+
+    Groups nest, so a name does not show which it is.
+    """
     path = f"/projects/{escaped(target)}/hooks"
-    with if_there():
+    with skip_if_missing():
         return path, await every(client, path, _Hook, credential=admin)
     path = f"/groups/{escaped(target)}/hooks"
     return path, await every(client, path, _Hook, credential=admin)

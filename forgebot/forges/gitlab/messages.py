@@ -1,4 +1,4 @@
-"""Which of GitLab's notes make one message, and under what key.
+"""Groups GitLab's notes into messages, and gives each its key.
 
 Neither the API nor a webhook says to which review a note belongs. Submitting one publishes its
 notes in quick succession, then its summary, then a system note with the verdict.
@@ -28,7 +28,7 @@ _DESCRIPTION_EDITS = ("changed the description", "marked the checklist item", "m
 
 @dataclass(frozen=True)
 class Piece:
-    """One note."""
+    """One note of a message."""
 
     remark: Remark
     is_reply: bool = False
@@ -37,6 +37,8 @@ class Piece:
 
 @dataclass(frozen=True)
 class Message:
+    """A body, a comment or a review, with the notes that make it up."""
+
     key: str
     pieces: tuple[Piece, ...]
 
@@ -49,7 +51,7 @@ class Message:
         return self.pieces[-1].remark.created_at
 
     def only(self, note_id: str) -> "Message":
-        """One note under the key of the whole, since an edit vouches for no other."""
+        """Keep one note under the key of the whole message, since an edit proves no other note."""
         return Message(self.key, tuple(each for each in self.pieces if each.remark.id == note_id))
 
     def may_grow(self, now: float) -> bool:
@@ -93,7 +95,10 @@ def of_body(item: Issuable, discussions: Iterable[Discussion] = ()) -> Message:
 
 
 def of_notes(item: Issuable, discussions: Iterable[Discussion]) -> list[Message]:
-    """Oldest first. Internal notes are left out, since the answer would be public."""
+    """Group a thread's notes into messages, oldest first.
+
+    Internal notes are left out, since the answer would be public.
+    """
     groups: list[list[Piece]] = []
     latest: dict[str, list[Piece]] = defaultdict(list)
     for piece in sorted(_pieces(item, discussions), key=lambda piece: int(piece.remark.id)):
@@ -111,6 +116,7 @@ def of_notes(item: Issuable, discussions: Iterable[Discussion]) -> list[Message]
 
 
 def _continues(group: list[Piece], piece: Piece) -> bool:
+    """Say whether a note belongs to the review that its author's previous notes began."""
     if not group or group[-1].remark.verdict:
         return False
     if piece.remark.created_at - group[-1].remark.created_at > REVIEW_GAP_SECONDS:

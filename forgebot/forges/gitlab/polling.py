@@ -9,7 +9,7 @@ from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.gitlab import messages, threads
 from forgebot.forges.gitlab.shapes import PLURALS, Issuable
 from forgebot.forges.http import ForgeClient, server_time
-from forgebot.forges.linked import changed, if_there
+from forgebot.forges.linked import changed, skip_if_missing
 from forgebot.forges.model import Cursor, Edit, Event, Repo, StateChanged
 
 # Listings come from replicas, which may lag.
@@ -24,7 +24,7 @@ async def poll(client: ForgeClient, repo: Repo, cursor: Cursor) -> tuple[list[Ev
     items, now = await _changed_threads(client, repo, start - UNTOUCHED_SECONDS)
     written = []
     for item in items:
-        with if_there():
+        with skip_if_missing():
             discussions = await threads.discussions(client, item.place)
             for each in (
                 messages.of_body(item, discussions),

@@ -1,4 +1,4 @@
-"""An agent's answer may be public, so it is shown no internal note and no confidential issue."""
+"""Hides internal notes and confidential issues from an agent, whose answer may be public."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ _PAGING = ("link", "x-page", "x-next-page", "x-per-page")
 
 
 async def call(client: ForgeClient, repo_id: str, call: ApiCall) -> httpx.Response:
+    """Send an agent's API call, and remove what is private from the answer."""
     root, method, parts = f"/projects/{repo_id}", call.rule.method, call.parts
     if parts[:1] == ("issues",) and len(parts) > 1:
         issue = await client.send("GET", f"{root}/issues/{parts[1]}")

@@ -1,4 +1,4 @@
-"""GitLab runs a line such as `/merge` in a note or a description as a command by its author."""
+"""Keeps GitLab from running a line such as `/merge` in the bot's text as a command."""
 
 import re
 
@@ -9,7 +9,7 @@ _BLOCKS = MarkdownIt("commonmark").disable("inline")
 
 
 def defuse(text: str) -> str:
-    """No line of the result begins with a command, and paragraphs and fences look the same.
+    """Indent every line that begins with a command, so that paragraphs and fences look the same.
 
     Versions of GitLab differ on what counts as code, so code gets no exception.
     """
@@ -26,7 +26,10 @@ def defuse(text: str) -> str:
 
 
 def _fenced_with(commands: set[int], lines: list[str]) -> set[int]:
-    """Markdown takes a fence's own indentation off its lines, so they move as one."""
+    """Return the lines of the code fences that hold a command.
+
+    Markdown takes a fence's own indentation off its lines, so they can be indented as one.
+    """
     moved: set[int] = set()
     for block in _BLOCKS.parse("\n".join(lines)):
         if block.type == "fence" and block.map and lines[block.map[0]].startswith(block.markup):

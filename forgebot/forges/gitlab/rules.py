@@ -1,6 +1,6 @@
 """What an agent may ask of GitLab's API."""
 
-from forgebot.forges.api_rules import ApiRules, Rule
+from forgebot.forges.api_rules import ApiRule, ApiRules
 
 _READS = """
     labels milestones milestones/{id} releases releases/{name} languages
@@ -24,30 +24,30 @@ _QUERY_KEYS = """
 """
 
 
-def _thread_rules(threads: str) -> list[Rule]:
+def _thread_rules(threads: str) -> list[ApiRule]:
     thread = f"{threads}/{{id}}"
     return [
-        *(Rule("GET", threads + tail) for tail in (*_THREAD_READS, "/{id}/discussions/{name}")),
-        Rule(
+        *(ApiRule("GET", threads + tail) for tail in (*_THREAD_READS, "/{id}/discussions/{name}")),
+        ApiRule(
             "PUT",
             thread,
             ("title", "description", "state_event", "add_labels", "remove_labels"),
             own_text=True,
         ),
-        Rule("POST", thread + "/notes", ("body",)),
-        Rule("PUT", thread + "/notes/{id}", ("body",), own_text=True),
-        Rule("POST", thread + "/discussions", ("body", "position")),
-        Rule("POST", thread + "/discussions/{name}/notes", ("body",)),
+        ApiRule("POST", thread + "/notes", ("body",)),
+        ApiRule("PUT", thread + "/notes/{id}", ("body",), own_text=True),
+        ApiRule("POST", thread + "/discussions", ("body", "position")),
+        ApiRule("POST", thread + "/discussions/{name}/notes", ("body",)),
     ]
 
 
 RULES = ApiRules(
     rules=[
-        *(Rule("GET", path) for path in ("", *_READS.split())),
+        *(ApiRule("GET", path) for path in ("", *_READS.split())),
         *_thread_rules("issues"),
         *_thread_rules("merge_requests"),
-        Rule("POST", "issues", ("title", "description", "labels")),
-        Rule(
+        ApiRule("POST", "issues", ("title", "description", "labels")),
+        ApiRule(
             "POST",
             "merge_requests",
             ("title", "description", "source_branch", "target_branch", "labels"),

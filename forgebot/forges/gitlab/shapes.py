@@ -15,10 +15,14 @@ def path_of(place: Place) -> str:
 
 
 class Identified(Struct):
+    """Any object of the API, of which only the id is needed."""
+
     id: int
 
 
 class User(Struct):
+    """A user in GitLab's JSON."""
+
     id: int
     username: str
 
@@ -28,6 +32,8 @@ def account(user: User | None) -> Account:
 
 
 class Project(Struct):
+    """A repository in GitLab's JSON."""
+
     id: int
     path_with_namespace: str
     namespace: Identified
@@ -47,6 +53,8 @@ class Project(Struct):
 
 
 class Pipeline(Struct):
+    """The project and commit on which a pipeline ran."""
+
     project_id: int
     sha: str
 
@@ -113,6 +121,8 @@ class Issuable(Struct, kw_only=True):
 
 
 class Position(Struct):
+    """The line of a diff that a note is attached to."""
+
     new_path: str | None = None
     old_path: str | None = None
     new_line: int | None = None
@@ -127,6 +137,8 @@ class Position(Struct):
 
 
 class Note(Struct, kw_only=True):
+    """A comment, or with `system` a line of history that GitLab wrote."""
+
     id: int
     created_at: datetime
     updated_at: datetime
@@ -140,5 +152,7 @@ class Note(Struct, kw_only=True):
 
 
 class Discussion(Struct):
+    """A note and its replies."""
+
     id: str
     notes: list[Note]

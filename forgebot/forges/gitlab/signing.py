@@ -1,4 +1,6 @@
-"""GitLab sends the secret itself, or signs with it if it is a signing token."""
+"""Checks a GitLab webhook, which holds the secret itself, or a signature if that is a signing
+token.
+"""
 
 import base64
 import binascii
@@ -14,7 +16,7 @@ MOST_SIGNATURES = 8
 
 
 def signing_key(secret: bytes) -> bytes | None:
-    """The key in a secret of the form `whsec_` and then 32 bytes in base64."""
+    """Extract the key from a secret of the form `whsec_` and then 32 bytes in base64."""
     with suppress(binascii.Error):
         key = base64.b64decode(secret[len(b"whsec_") :], validate=True)
         return key if secret.startswith(b"whsec_") and len(key) == 32 else None
@@ -22,7 +24,10 @@ def signing_key(secret: bytes) -> bytes | None:
 
 
 def require_proof(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> None:
-    """The signed time is not checked: a delivery that is played again has the same keys."""
+    """Raise `BadSignature` unless the webhook has the secret or a signature made with it.
+
+    The signed time is not checked: a replayed webhook gives events with the same keys.
+    """
     known = secret_bytes(secret)
     key, signatures = signing_key(known), headers.get("webhook-signature", "").split()
     if not (key and signatures):

@@ -9,10 +9,11 @@ from forgebot.forges.model import Place
 
 
 async def discussions(client: ForgeClient, place: Place) -> list[Discussion]:
-    """Every note is in one. The plain list of notes does not say in which."""
+    """Read all of a thread's notes by discussion, which the plain list of notes does not show."""
     return await every(client, f"{path_of(place)}/discussions", Discussion)
 
 
 async def whole(client: ForgeClient, place: Place) -> list[Message]:
+    """Read a thread's body, and then its comments and reviews, oldest first."""
     item = await one(client, path_of(place), Issuable)
     return [messages.of_body(item), *messages.of_notes(item, await discussions(client, place))]

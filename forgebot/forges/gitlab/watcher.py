@@ -1,34 +1,41 @@
-"""Labels and closings each have a list of events. An assignment leaves only a system note."""
+"""Finds labels and closings in their lists of events, and assignments in system notes."""
 
 import re
 from collections.abc import Collection
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, User, account, path_of
 from forgebot.forges.gitlab.webhooks import PIPELINES, THREADS, moment
-from forgebot.forges.linked import PAGE_SIZE, every, if_there, one
+from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import from_delivery
-from forgebot.forges.watcher import Act, Entry, PollHint, Watcher, announced, failed_on
-
-if TYPE_CHECKING:
-    from forgebot.forges.gitlab.forge import GitLabForge  # noqa: F401
+from forgebot.forges.shapes import from_webhook
+from forgebot.forges.watcher import (
+    Act,
+    HistoryEntry,
+    PollHint,
+    Watcher,
+    hint_of_change,
+    hint_of_failure,
+)
 
 # As in "assigned to @a, @b, and @c and unassigned @d".
 _ASSIGNED = re.compile(r"assigned to (.*?)(?: and unassigned .*)?")
 
 
 class _Thread(Struct):
+    """An issue or merge request as a webhook shows it."""
+
     iid: int
     updated_at: str = ""
     action: str | None = None
 
 
 class _Change(Struct):
+    """The labels or assignees before and after a change."""
+
     previous: list[Identified] | None = None
     current: list[Identified] | None = None
 
@@ -38,37 +45,51 @@ class _Change(Struct):
 
 
 class _Changes(Struct):
+    """The fields that an edit changed."""
+
     labels: _Change | None = None
     assignees: _Change | None = None
 
 
 class _ThreadHook(Struct):
+    """The webhook of a change to an issue or merge request."""
+
     object_attributes: _Thread
     project: Identified | None = None
     changes: _Changes | None = None
 
 
 class _Pipeline(Struct):
+    """The commit and the result of a pipeline."""
+
     sha: str
     status: str
 
 
 class _Request(Struct):
+    """The merge request that a pipeline ran for."""
+
     iid: int
     target_project_id: int
 
 
 class _PipelineHook(Struct):
+    """The webhook of a pipeline."""
+
     object_attributes: _Pipeline
     project: Identified
     merge_request: _Request | None = None
 
 
 class _Label(Struct):
+    """A label of an issue or pull request."""
+
     name: str
 
 
 class _Event(Struct):
+    """One event in the history of an issue or pull request."""
+
     id: int
     created_at: datetime
     user: User | None = None
@@ -76,8 +97,8 @@ class _Event(Struct):
     label: _Label | None = None
     state: str = ""
 
-    def as_entry(self, act: Act) -> Entry:
-        return Entry(
+    def as_entry(self, act: Act) -> HistoryEntry:
+        return HistoryEntry(
             id=str(self.id),
             act=act,
             actor=account(self.user),
@@ -87,21 +108,15 @@ class _Event(Struct):
         )
 
 
-class _Commit(Struct):
-    id: str
+class GitLabWatcher(Watcher):
+    """The `Watcher` of GitLab."""
 
-
-class _Branch(Struct):
-    commit: _Commit
-
-
-class GitLabWatcher(Watcher["GitLabForge"]):
-    def lead(self, webhook: Webhook) -> PollHint | None:
+    def hint(self, webhook: Webhook) -> PollHint | None:
         if webhook.kind == PIPELINES:
-            return _pipeline_lead(from_delivery(webhook.payload, _PipelineHook))
+            return _pipeline_hint(from_webhook(webhook.payload, _PipelineHook))
         if (kind := THREADS.get(webhook.kind)) is None:
             return None
-        hook = from_delivery(webhook.payload, _ThreadHook)
+        hook = from_webhook(webhook.payload, _ThreadHook)
         thread, changes = hook.object_attributes, hook.changes or _Changes()
         is_new = thread.action == "open"
         signs: dict[Act, object] = {
@@ -112,9 +127,11 @@ class GitLabWatcher(Watcher["GitLabForge"]):
         if not (hook.project and (acts := [act for act, sign in signs.items() if sign])):
             return None
         place = Place(repo_id=str(hook.project.id), kind=kind, number=thread.iid)
-        return announced(place, acts, moment(thread.updated_at), is_promised=not is_new)
+        return hint_of_change(place, acts, moment(thread.updated_at), is_promised=not is_new)
 
-    async def history(self, place: Place, acts: Collection[Act], since: float) -> list[Entry]:
+    async def history(
+        self, place: Place, acts: Collection[Act], since: float
+    ) -> list[HistoryEntry]:
         client, path, found = self.forge.client, path_of(place), []
         if "labelled" in acts:
             events = await every(client, f"{path}/resource_label_events", _Event)
@@ -139,27 +156,24 @@ class GitLabWatcher(Watcher["GitLabForge"]):
             return []
         return [(pull.as_subject(), pull.updated_at.timestamp()) for pull in pulls]
 
-    async def tip(self, repo: Repo) -> str | None:
-        with if_there():
-            path = self.forge.branch_path(repo.id, repo.default_branch)
-            return (await one(self.forge.client, path, _Branch)).commit.id
-        return None
 
+def _pipeline_hint(hook: _PipelineHook) -> PollHint | None:
+    """Make a hint from a failed pipeline.
 
-def _pipeline_lead(hook: _PipelineHook) -> PollHint | None:
-    """A merge request's pipeline may run on the result of merging, which is no head."""
+    A merge request's pipeline may run on the result of merging, which is no branch's head.
+    """
     pipeline, request = hook.object_attributes, hook.merge_request
     if pipeline.status not in ("failed", "canceled"):
         return None
     if request:
-        return failed_on(request.target_project_id, pipeline.sha, request.iid)
-    return failed_on(hook.project.id, pipeline.sha)
+        return hint_of_failure(request.target_project_id, pipeline.sha, request.iid)
+    return hint_of_failure(hook.project.id, pipeline.sha)
 
 
-def _assignments(note: Note) -> list[Entry]:
+def _assignments(note: Note) -> list[HistoryEntry]:
     found = _ASSIGNED.fullmatch(note.body or "") if note.system else None
     return [
-        Entry(
+        HistoryEntry(
             id=f"{note.id}:{login}",
             act="assigned",
             actor=account(note.author),

@@ -1,7 +1,7 @@
-"""From a delivery to events.
+"""Verifies GitLab's webhooks, and turns them into events.
 
-A delivery lacks the thread's author, the project's owner and the rest of a review, so those are
-fetched. The text, the state and the head commit are taken from the delivery, as they then were.
+A webhook lacks the thread's author, the project's owner and the rest of a review, so those are
+fetched. The text, the state and the head commit are taken from the webhook, as they then were.
 """
 
 import asyncio
@@ -15,12 +15,11 @@ from msgspec.structs import replace
 from forgebot.config.values import Secret
 from forgebot.errors import MalformedWebhook
 from forgebot.forges.gitlab import messages, threads
-from forgebot.forges.gitlab.history import NoteHistory
 from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
 from forgebot.forges.gitlab.shapes import Identified, Issuable, User, account, path_of
 from forgebot.forges.gitlab.signing import require_proof
 from forgebot.forges.http import ForgeClient, server_time
-from forgebot.forges.linked import if_there, one
+from forgebot.forges.linked import one, skip_if_missing
 from forgebot.forges.model import (
     Account,
     Edit,
@@ -31,7 +30,7 @@ from forgebot.forges.model import (
     SubjectKind,
     Webhook,
 )
-from forgebot.forges.shapes import from_answer, from_delivery, require_object
+from forgebot.forges.shapes import from_answer, from_webhook, require_object
 
 THREADS: dict[str, SubjectKind] = {
     "Issue Hook": "issue",
@@ -45,11 +44,36 @@ MOST_WAITS = 10
 FindRepo = Callable[[str], Awaitable[Repo]]
 
 
+MOST_NOTES = 1000
+LONGEST_TEXT = 10_000
+
+
+class NoteHistory:
+    """Remembers the latest notes' texts, since GitLab does not say what an edit replaced."""
+
+    def __init__(self) -> None:
+        self._texts: dict[int, tuple[str | None, str]] = {}
+
+    def advance(self, note_id: int, text: str) -> str | None:
+        """Record a note's text and return the one before it, if known. A repeat gives the same."""
+        before, latest = self._texts.pop(note_id, (None, None))
+        previous = before if text == latest else latest
+        if len(text) <= LONGEST_TEXT:
+            self._texts[note_id] = previous, text
+        if len(self._texts) > MOST_NOTES:
+            del self._texts[next(iter(self._texts))]
+        return previous
+
+
 class _Commit(Struct):
+    """A commit, of which only the id is needed."""
+
     id: str
 
 
 class _Thread(Struct):
+    """An issue or merge request as a webhook shows it."""
+
     iid: int
     state: str
     updated_at: str = ""
@@ -59,15 +83,21 @@ class _Thread(Struct):
 
 
 class _Change(Struct):
+    """A field's value before an edit."""
+
     previous: str | None = None
 
 
 class _Changes(Struct, frozen=True):
+    """The fields that an edit changed."""
+
     description: _Change | None = None
     reviewers: object = None
 
 
 class _ThreadHook(Struct):
+    """The webhook of a change to an issue or merge request."""
+
     user: User
     object_attributes: _Thread
     project: Identified | None = None
@@ -76,6 +106,8 @@ class _ThreadHook(Struct):
 
 
 class _Note(Struct):
+    """A note as a webhook shows it."""
+
     id: int
     noteable_type: str
     note: str | None = None
@@ -85,6 +117,8 @@ class _Note(Struct):
 
 
 class _NoteHook(Struct):
+    """The webhook of a new or edited note."""
+
     user: User
     """The note's author, even when someone else edited it."""
     object_attributes: _Note
@@ -104,10 +138,10 @@ async def read(
     client: ForgeClient, find_repo: FindRepo, history: NoteHistory, webhook: Webhook
 ) -> list[Event]:
     if webhook.kind in _NOTES:
-        note_hook = from_delivery(webhook.payload, _NoteHook)
+        note_hook = from_webhook(webhook.payload, _NoteHook)
         return await _read_note(client, find_repo, history, note_hook)
     if kind := THREADS.get(webhook.kind):
-        hook = from_delivery(webhook.payload, _ThreadHook)
+        hook = from_webhook(webhook.payload, _ThreadHook)
         return await _read_thread(client, find_repo, kind, hook)
     return []
 
@@ -147,7 +181,7 @@ async def _read_thread(
         [messages.of_body(item).as_written(repo, item, edit)] if is_written else []
     )
     if is_reviewed:
-        # The delivery does not name the review, and may only mean that reviewers were chosen.
+        # The webhook does not name the review, and may only mean that reviewers were chosen.
         since = moment(thread.updated_at) - REVIEW_GAP_SECONDS
         found = messages.of_notes(item, await threads.discussions(client, item.place))
         own = [each for each in found if each.remark.author.id == str(hook.user.id)]
@@ -158,6 +192,7 @@ async def _read_thread(
 
 
 def moment(text: str) -> float:
+    """Parse a time in any of the formats that GitLab's webhooks use."""
     try:
         return datetime.fromisoformat(
             re.sub(" (?=[+-])", "", text.replace(" UTC", "Z"))
@@ -194,7 +229,7 @@ async def _read_note(
 
 
 async def _message_with(client: ForgeClient, item: Issuable, note: _Note) -> Message | None:
-    """None if the note is internal, or has been deleted."""
+    """Find the message that holds a note, or return None if the note is internal or deleted."""
     discussions = await threads.discussions(client, item.place)
     for each in (each for discussion in discussions for each in discussion.notes):
         if each.id == note.id:
@@ -208,6 +243,6 @@ async def _editor(client: ForgeClient, hook: _NoteHook) -> Account | None:
     if editor_id == hook.user.id:
         return account(hook.user)
     if editor_id:
-        with if_there():
+        with skip_if_missing():
             return account(await one(client, f"/users/{editor_id}", User))
     return None

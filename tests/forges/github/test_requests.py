@@ -132,7 +132,7 @@ async def test_a_link_to_another_host_gets_no_request(scene):
     with serving(answer) as url, pytest.raises(ForgeUnavailable, match="circle"):
         await scene.connect(api_url=url).repos()
     assert asked == ["/user/repos?per_page=100", "/user/repos?per_page=100&page=2"]
-    assert scene.deliveries == []
+    assert scene.webhooks == []
 
 
 def test_the_fake_is_held_to_the_description():

@@ -4,7 +4,7 @@ from forgebot.forges.model import Edit, Written
 from tests.forges.scene import FILE, only, said
 
 
-async def test_all_deliveries_of_a_review_say_the_same(site, scene):
+async def test_all_webhooks_of_a_review_say_the_same(site, scene):
     pull = scene.pull()
     scene.listen()
     site.review(scene.alice, pull, "@bot mend", inline=[(FILE, 1, "new"), (FILE, -2, "old")])

@@ -32,7 +32,7 @@ async def test_polling_holds_back_a_review_that_is_half_published(site, scene):
     ]
 
 
-async def test_a_delivery_waits_for_the_rest_of_its_review(site, scene):
+async def test_a_webhook_waits_for_the_rest_of_its_review(site, scene):
     thread, alice = site.thread_of(scene.pull()), site.user_of(scene.alice)
     scene.listen()
     first = site.add_note(thread, "inline", alice, "@bot first", path=FILE, line=1)

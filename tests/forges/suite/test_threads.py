@@ -110,7 +110,7 @@ async def test_attachments_are_listed_and_fetched(site, scene):
     assert attachment.name == "shot.png"
     chunks = [chunk async for chunk in scene.forge.download(issue.place, attachment)]
     assert b"".join(chunks) == content
-    assert scene.deliveries == []
+    assert scene.webhooks == []
 
 
 async def test_an_upload_shows_in_a_post_unless_the_api_has_none(site, scene):

@@ -157,16 +157,16 @@ class Server(ThreadingHTTPServer):
 
 
 class Courier:
-    """Delivers webhooks in order, once each, whatever the answer."""
+    """Sends webhooks in order, once each, whatever the answer."""
 
     def __init__(self):
         self._queue = queue.Queue()
-        threading.Thread(target=self._deliver, daemon=True).start()
+        threading.Thread(target=self._send_all, daemon=True).start()
 
     def send(self, url, headers, body):
         self._queue.put((urlsplit(url), headers, body))
 
-    def _deliver(self):
+    def _send_all(self):
         while item := self._queue.get():
             url, headers, body = item
             connection = HTTPConnection(url.netloc, timeout=10)

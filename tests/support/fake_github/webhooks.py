@@ -1,4 +1,4 @@
-"""GitHub's deliveries."""
+"""GitHub's webhooks."""
 
 import hmac
 import json

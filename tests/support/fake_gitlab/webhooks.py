@@ -1,4 +1,4 @@
-"""GitLab's deliveries."""
+"""GitLab's webhooks."""
 
 import base64
 import hmac

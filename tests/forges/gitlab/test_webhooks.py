@@ -1,4 +1,4 @@
-"""Secret tokens, signatures and broken deliveries."""
+"""Secret tokens, signatures and broken webhooks."""
 
 import base64
 import json
@@ -6,7 +6,7 @@ import json
 import pytest
 
 from forgebot.errors import BadSignature, ConfigError, MalformedWebhook
-from forgebot.forges.gitlab.history import MOST_NOTES, NoteHistory
+from forgebot.forges.gitlab.webhooks import MOST_NOTES, NoteHistory
 from tests.support.forge_site import WEBHOOK_SECRET
 
 SIGNING_TOKEN = "whsec_" + base64.b64encode(bytes(range(32))).decode()
@@ -27,7 +27,7 @@ async def test_a_signing_token_is_sent_in_clear_only_by_a_version_that_cannot_si
     await scene.forge.ensure_hook(scene.project.name, scene.inbox, scene.alice.token)
     scene.issue("signed")
     await scene.hear("signed")
-    ((headers, _),) = scene.deliveries
+    ((headers, _),) = scene.webhooks
     assert ("webhook-signature" in headers, "x-gitlab-token" in headers) == (can_sign, not can_sign)
 
 
@@ -36,7 +36,7 @@ async def test_a_signature_covers_the_body_the_id_and_the_time(scene):
     await forge.ensure_hook(scene.project.name, scene.inbox, scene.alice.token)
     scene.issue("signed")
     await scene.hear("signed")
-    ((headers, body),) = scene.deliveries
+    ((headers, body),) = scene.webhooks
     rotating = headers | {"webhook-signature": f"v1,b2xk {headers['webhook-signature']}"}
     assert forge.verify(rotating, body).payload == body
     with pytest.raises(BadSignature):

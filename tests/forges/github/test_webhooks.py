@@ -1,4 +1,4 @@
-"""GitHub's own example deliveries, and broken ones."""
+"""GitHub's own example webhooks, and broken ones."""
 
 import hmac
 import json

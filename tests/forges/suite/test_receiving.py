@@ -158,7 +158,7 @@ async def test_only_the_right_secret_is_accepted(scene):
     scene.listen()
     scene.issue("signed")
     await scene.hear("signed")
-    headers, body = scene.deliveries[-1]
+    headers, body = scene.webhooks[-1]
     for secret in (None, "another-secret"):
         with pytest.raises(BadSignature):
             scene.connect(webhook_secret=secret).verify(headers, body)

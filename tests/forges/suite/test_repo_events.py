@@ -9,11 +9,11 @@ from tests.support.waiting import eventually
 async def by_webhook(scene, count):
     forge, found, read = scene.forge, {}, 0
     while len(found) < count:
-        await eventually(lambda read=read: len(scene.deliveries) > read, f"more than {found}")
-        delivery = forge.verify(*scene.deliveries[read])
-        events = [*openings(await forge.read(delivery))]
-        if lead := forge.watcher.lead(delivery):
-            events += await forge.watcher.follow(scene.repo, lead, FORGE_TYPES)
+        await eventually(lambda read=read: len(scene.webhooks) > read, f"more than {found}")
+        webhook = forge.verify(*scene.webhooks[read])
+        events = [*openings(await forge.read(webhook))]
+        if hint := forge.watcher.hint(webhook):
+            events += await forge.watcher.follow(scene.repo, hint, FORGE_TYPES)
         found, read = found | {event.key: event for event in events}, read + 1
     return found
 
@@ -23,8 +23,8 @@ async def by_polling(scene):
     polled = await scene.poll()
     events = [*openings(polled, since), *await watcher.failures(scene.repo, since)]
     for change in (event for event in polled if isinstance(event, StateChanged)):
-        lead = PollHint(place=change.subject.place, acts=ACTS, since=since)
-        events += await watcher.follow(scene.repo, lead, FORGE_TYPES)
+        hint = PollHint(place=change.subject.place, acts=ACTS, since=since)
+        events += await watcher.follow(scene.repo, hint, FORGE_TYPES)
     return {event.key: event for event in events}
 
 
@@ -101,8 +101,8 @@ async def test_failed_checks_on_a_pull_request_and_on_the_default_branch(site, s
 
 
 async def test_what_nobody_wants_costs_no_request(scene):
-    lead, answers = PollHint(place=scene.issue().place, acts=ACTS), []
+    hint, answers = PollHint(place=scene.issue().place, acts=ACTS), []
     scene.watch(answers.append)
     unrelated = ["issue.opened", "pull_request.labelled"]
-    assert await scene.forge.watcher.follow(scene.repo, lead, unrelated) == []
+    assert await scene.forge.watcher.follow(scene.repo, hint, unrelated) == []
     assert answers == []

@@ -1,4 +1,4 @@
-"""Deliveries as Gitea 1.25.5 sent them, and spoilt copies. Nothing here needs a server."""
+"""Webhooks as Gitea 1.25.5 sent them, and spoilt copies. Nothing here needs a server."""
 
 import hmac
 import json
@@ -25,7 +25,7 @@ async def forge():
 
 
 def captured(name):
-    webhook = json.loads((Path(__file__).parent / "deliveries" / f"{name}.json").read_bytes())
+    webhook = json.loads((Path(__file__).parent / "webhooks" / f"{name}.json").read_bytes())
     headers = {key.lower(): value for key, value in webhook["headers"].items()}
     return headers, webhook["body"].encode()
 
