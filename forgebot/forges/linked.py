@@ -170,8 +170,14 @@ async def content(client: ForgeClient, response: httpx.Response) -> AsyncIterato
 
 async def end_of_log(client: ForgeClient, path: str) -> str:
     """Read the last 64 KiB of a job's log. A log that is not there gives an empty string."""
-    end = b""
     with skip_if_missing():
-        async for chunk in content(client, await client.send("GET", path, stream=True)):
-            end = (end + chunk)[-LOG_BYTES:]
+        return await tail_of(content(client, await client.send("GET", path, stream=True)))
+    return ""
+
+
+async def tail_of(chunks: AsyncIterator[bytes]) -> str:
+    """Read a stream to its end, and return its last 64 KiB as text."""
+    end = b""
+    async for chunk in chunks:
+        end = (end + chunk)[-LOG_BYTES:]
     return end.decode(errors="replace")

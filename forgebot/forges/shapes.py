@@ -13,6 +13,18 @@ T = TypeVar("T")
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
+class Named(msgspec.Struct):
+    """Any object, such as a label, of which only the name is needed."""
+
+    name: str
+
+
+class WithAction(msgspec.Struct):
+    """Any webhook, read only for its action."""
+
+    action: str
+
+
 class _AnyObject(msgspec.Struct):
     """Any JSON object. With no fields, decoding checks the syntax and builds nothing."""
 

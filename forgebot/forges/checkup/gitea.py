@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from forgebot.errors import ConfigError
 from forgebot.forges.checkup.base import Checkup, Hook
-from forgebot.forges.gitea.api import credential, is_name, pages
+from forgebot.forges.gitea.api import credential, pages
+from forgebot.forges.gitea.hooks import hooks_path
 from forgebot.forges.gitea.payloads import Row
 from forgebot.forges.model import Repo
 
@@ -68,9 +68,7 @@ class GiteaCheckup(Checkup):
         return may
 
     async def hooks(self, target: str, admin_token: str) -> list[Hook]:
-        if not (is_name(target) or is_name(target, parts=2)):
-            raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
-        path = f"/{'repos' if '/' in target else 'orgs'}/{target}/hooks"
+        path = hooks_path(target)
         get = partial(self.client.request, "GET", credential=credential(admin_token))
         return [
             Hook(

@@ -1,27 +1,11 @@
 """The checkup of GitHub."""
 
-import msgspec
-
 from forgebot.forges.checkup.base import Checkup, Hook
 from forgebot.forges.github.client import repo_path
+from forgebot.forges.github.hooks import ListedHook
 from forgebot.forges.github.webhooks import ACTIONS
 from forgebot.forges.linked import bearer, escaped, every
 from forgebot.forges.model import Repo
-
-
-class _Config(msgspec.Struct):
-    """The address that a webhook is sent to."""
-
-    url: str = ""
-
-
-class _Hook(msgspec.Struct):
-    """A webhook as the API lists it."""
-
-    id: int
-    active: bool
-    events: list[str]
-    config: _Config
 
 
 class GitHubCheckup(Checkup):
@@ -63,7 +47,7 @@ class GitHubCheckup(Checkup):
                 path=f"{path}/{hook.id}",
                 raw={},
             )
-            for hook in await every(self.client, path, _Hook, credential=bearer(admin_token))
+            for hook in await every(self.client, path, ListedHook, credential=bearer(admin_token))
         ]
 
     async def send_test(self, hook: Hook, admin_token: str) -> bool:

@@ -10,10 +10,10 @@ from msgspec import Struct
 from forgebot.errors import ForgeError
 from forgebot.forges.gitea.api import NOT_THERE, PAGE_SIZE, RepoApi, pages
 from forgebot.forges.gitea.payloads import Row
+from forgebot.forges.linked import tail_of
 from forgebot.forges.model import Check
 from forgebot.forges.shapes import from_answer
 
-LOG_BYTES = 64 * 1024
 _JOB_PAGE = re.compile(r"(/actions/runs/\d+)/jobs/(\d{1,18})$")
 _STATES: dict[str, Literal["success", "failure"]] = {
     "success": "success",
@@ -95,10 +95,7 @@ async def log(api: RepoApi, site: str, check: Check) -> str:
     if response.status_code in NOT_THERE:
         await response.aclose()
         return f"The forge does not give this log to the bot. People can read it at {check.url}"
-    end = b""
-    async for chunk in api.client.chunks(response):
-        end = (end + chunk)[-LOG_BYTES:]
-    return end.decode(errors="replace")
+    return await tail_of(api.client.chunks(response))
 
 
 async def _job(api: RepoApi, commit: str, page: re.Match[str]) -> _Linked | None:

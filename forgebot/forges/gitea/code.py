@@ -14,19 +14,13 @@ from forgebot.forges.code import Changes, PullState, TreeEntry, escape_path
 from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi
 from forgebot.forges.gitea.payloads import Pull
 from forgebot.forges.model import Check, Place
-from forgebot.forges.shapes import from_answer
-
-
-class _Named(Struct):
-    """A label, of which only the name is needed."""
-
-    name: str
+from forgebot.forges.shapes import Named, from_answer
 
 
 class _Pull(Pull, kw_only=True):
     """A pull request's labels and the state of its merge."""
 
-    labels: list[_Named] | None = None
+    labels: list[Named] | None = None
     merged: bool = False
     merge_commit_sha: str | None = None
 

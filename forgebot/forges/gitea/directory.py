@@ -1,16 +1,16 @@
 """Looks up users, teams, repositories and labels. An old name counts as not found."""
 
 import re
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
 from forgebot.errors import ForgeError
-from forgebot.forges.gitea.api import NOT_THERE, R, RepoApi, is_name, pages
+from forgebot.forges.gitea.api import R, RepoApi, is_name, pages
 from forgebot.forges.gitea.payloads import Repository, Row, User
 from forgebot.forges.http import ForgeClient, skip_if_refused
+from forgebot.forges.linked import one, skip_if_missing
 from forgebot.forges.model import Account, Label, Repo
-from forgebot.forges.shapes import from_answer
 
 T = TypeVar("T")
 
@@ -21,22 +21,16 @@ class _Team(Row, kw_only=True):
     name: str
 
 
-async def _if_there(lookup: Awaitable[T]) -> T | None:
-    try:
-        return await lookup
-    except ForgeError as error:
-        if error.status in NOT_THERE:
-            return None
-        raise
-
-
 async def _one(client: ForgeClient, path: str, shape: type[T]) -> T | None:
-    response = await _if_there(client.request("GET", path))
-    return from_answer(response, shape) if response else None
+    with skip_if_missing():
+        return await one(client, path, shape)
+    return None
 
 
 async def _all(client: ForgeClient, path: str, shape: type[R]) -> list[R]:
-    return await _if_there(pages(partial(client.request, "GET"), path, shape)) or []
+    with skip_if_missing():
+        return await pages(partial(client.request, "GET"), path, shape)
+    return []
 
 
 async def user(client: ForgeClient, login: str) -> Account | None:

@@ -19,14 +19,19 @@ class _Hook(Row, kw_only=True):
     config: dict[str, str]
 
 
+def hooks_path(target: str) -> str:
+    """Return the API path of the webhooks of a repository or an organisation."""
+    if not (is_name(target) or is_name(target, parts=2)):
+        raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
+    return f"/{'repos' if '/' in target else 'orgs'}/{target}/hooks"
+
+
 async def ensure(
     client: ForgeClient, secret: Secret | None, target: str, url: str, admin_token: str
 ) -> Literal["created", "repaired"]:
     if secret is None:
         raise ConfigError("set this forge's webhook_secret first: unsigned webhooks are refused")
-    if not (is_name(target) or is_name(target, parts=2)):
-        raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
-    path = f"/{'repos' if '/' in target else 'orgs'}/{target}/hooks"
+    path = hooks_path(target)
     as_admin = partial(client.request, credential=credential(admin_token))
     hooks = await pages(partial(as_admin, "GET"), path, _Hook)
     # A hook's secret can be neither read nor changed, so repair is replacement. The new one comes

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -12,7 +11,7 @@ from forgebot.errors import MalformedWebhook
 from forgebot.forges.gitea.api import LEAST_PAGE_SIZE, PAGE_SIZE, Gone, RepoApi, timestamp
 from forgebot.forges.gitea.payloads import Issue, Pull, Row, TimelineEntry, User
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import from_webhook
+from forgebot.forges.shapes import Named, from_webhook
 from forgebot.forges.watcher import (
     Act,
     HistoryEntry,
@@ -52,16 +51,10 @@ class _Status(Struct):
     repository: Row
 
 
-class _Label(Struct):
-    """A label of an issue or pull request."""
-
-    name: str
-
-
 class _Step(TimelineEntry, kw_only=True):
     """A timeline entry, with the label or assignee that it concerns."""
 
-    label: _Label | None = None
+    label: Named | None = None
     assignee: User | None = None
     removed_assignee: bool = False
 
@@ -73,18 +66,6 @@ class _Step(TimelineEntry, kw_only=True):
         if self.type == "assignees" and self.assignee and not self.removed_assignee:
             return "assigned"
         return "closed" if self.type in ("close", "merge_pull") else None
-
-
-class _Commit(Struct):
-    """A commit, of which only the id is needed."""
-
-    id: str
-
-
-class _Branch(Struct):
-    """A branch and the commit at its head."""
-
-    commit: _Commit
 
 
 class GiteaWatcher(Watcher):
@@ -140,9 +121,3 @@ class GiteaWatcher(Watcher):
             pulls = await self._api(repo).rows("/pulls", Pull, **query)
             return [(pull.subject(repo.id), pull.updated) for pull in pulls]
         return []
-
-    async def tip(self, repo: Repo) -> str | None:
-        with suppress(Gone):
-            path = f"/branches/{quote(repo.default_branch)}"
-            return (await self._api(repo).one(path, _Branch)).commit.id
-        return None

@@ -13,7 +13,7 @@ from forgebot.forges.gitea.api import Gone, RepoApi
 from forgebot.forges.gitea.payloads import TICK, Comment, Issue, Pull, Repository, User, written
 from forgebot.forges.gitea.reviews import Review, submitted_reviews, with_comments
 from forgebot.forges.model import Edit, Event, StateChanged, Subject, Webhook, Written
-from forgebot.forges.shapes import from_webhook, require_object
+from forgebot.forges.shapes import WithAction, from_webhook, require_object
 from forgebot.forges.signatures import payload_of, require_hmac
 
 _REVIEWS = ("comment", "approved", "rejected")
@@ -26,12 +26,6 @@ _ACTIONS = {
 SLOWEST_SUBMISSION_SECONDS = 10
 
 OpenRepo = Callable[[str], Awaitable[RepoApi]]
-
-
-class _Action(Struct):
-    """Any webhook, read only for its action."""
-
-    action: str
 
 
 class _Change(Struct):
@@ -98,7 +92,7 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> We
 
 async def read(webhook: Webhook, open_repo: OpenRepo) -> list[Event]:
     actions = _ACTIONS.get(webhook.kind)
-    if not actions or from_webhook(webhook.payload, _Action).action not in actions:
+    if not actions or from_webhook(webhook.payload, WithAction).action not in actions:
         return []
     payload = from_webhook(webhook.payload, _Payload)
     if payload.action == "reviewed":

@@ -12,13 +12,7 @@ from forgebot.forges.github.shapes import Issue
 from forgebot.forges.github.threads import pull_path
 from forgebot.forges.linked import every, one, skip_if_missing
 from forgebot.forges.model import Check, Place
-from forgebot.forges.shapes import from_answer
-
-
-class _Named(Struct):
-    """A label, of which only the name is needed."""
-
-    name: str
+from forgebot.forges.shapes import Named, from_answer
 
 
 class _Object(Struct):
@@ -33,7 +27,7 @@ class _Pull(Struct):
     """A pull request's labels and the state of its merge."""
 
     head: _Object
-    labels: list[_Named] = []
+    labels: list[Named] = []
     merged: bool = False
     merge_commit_sha: str | None = None
     """The merge's commit. Before the merge, it is that of a trial merge."""

@@ -17,11 +17,13 @@ class _Config(Struct):
     url: str = ""
 
 
-class _Hook(Struct):
+class ListedHook(Struct):
     """A webhook as the API lists it."""
 
     id: int
     config: _Config
+    active: bool = False
+    events: list[str] = []
 
 
 async def ensure(
@@ -33,7 +35,7 @@ async def ensure(
     admin = bearer(admin_token)
     config = {"url": url, "content_type": "json", "secret": secret, "insecure_ssl": "0"}
     wanted = {"active": True, "events": [*ACTIONS, *CHECK_EVENTS], "config": config}
-    for hook in await every(client, path, _Hook, credential=admin):
+    for hook in await every(client, path, ListedHook, credential=admin):
         if hook.config.url == url:
             await client.request("PATCH", f"{path}/{hook.id}", json=wanted, credential=admin)
             return "repaired"

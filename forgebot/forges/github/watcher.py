@@ -11,7 +11,7 @@ from forgebot.forges.github.shapes import Identified, Issue, User, account
 from forgebot.forges.github.threads import issue_path
 from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import from_webhook
+from forgebot.forges.shapes import WithAction, from_webhook
 from forgebot.forges.watcher import (
     Act,
     HistoryEntry,
@@ -25,12 +25,6 @@ CHECK_EVENTS = ("check_run", "status")
 _ACTS: dict[str, Act] = {"labeled": "labelled", "assigned": "assigned", "closed": "closed"}
 _NO_FAILURE = (None, "pending", "success", "neutral", "skipped", "action_required")
 _EMPTY_REPOSITORY = 409
-
-
-class _Action(Struct):
-    """Any webhook, read only for its action."""
-
-    action: str
 
 
 class _Changed(Struct):
@@ -87,7 +81,7 @@ class GitHubWatcher(Watcher):
             return hint_of_failure(checked.repository.id, run.head_sha) if has_failed else None
         if webhook.kind not in ("issues", "pull_request"):
             return None
-        if (act := _ACTS.get(from_webhook(webhook.payload, _Action).action)) is None:
+        if (act := _ACTS.get(from_webhook(webhook.payload, WithAction).action)) is None:
             return None
         payload = from_webhook(webhook.payload, _Changed)
         if (topic := payload.pull_request or payload.issue) is None:

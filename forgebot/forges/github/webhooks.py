@@ -23,7 +23,7 @@ from forgebot.forges.github.shapes import (
 from forgebot.forges.github.watcher import CHECK_EVENTS
 from forgebot.forges.linked import one
 from forgebot.forges.model import Edit, Event, Remark, StateChanged, Subject, Webhook, Written
-from forgebot.forges.shapes import from_webhook, require_object
+from forgebot.forges.shapes import WithAction, from_webhook, require_object
 from forgebot.forges.signatures import payload_of, require_hmac
 
 ACTIONS = {
@@ -33,12 +33,6 @@ ACTIONS = {
     "pull_request_review": ("submitted", "edited"),
     "pull_request_review_comment": ("created", "edited"),
 }
-
-
-class _Action(Struct):
-    """Any webhook, read only for its action."""
-
-    action: str
 
 
 class _Change(Struct):
@@ -126,7 +120,7 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> We
 
 async def read(client: GitHubClient, webhook: Webhook) -> list[Event]:
     actions, data = ACTIONS.get(webhook.kind), webhook.payload
-    if not actions or from_webhook(data, _Action).action not in actions:
+    if not actions or from_webhook(data, WithAction).action not in actions:
         return []
     if webhook.kind == "pull_request_review":
         return await _read_review(client, from_webhook(data, _Reviewed))

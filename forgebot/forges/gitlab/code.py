@@ -7,7 +7,7 @@ from forgebot.errors import ForgeError
 from forgebot.forges import code
 from forgebot.forges.code import Changes, PullState, TreeEntry
 from forgebot.forges.gitlab import quick_actions
-from forgebot.forges.gitlab.shapes import Issuable, path_of
+from forgebot.forges.gitlab.shapes import Commit, Issuable, path_of
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import escaped, every, one, skip_if_missing
 from forgebot.forges.model import Check, Place
@@ -36,16 +36,10 @@ class _Request(Struct):
         return self.diff_refs is not None and self.diff_refs.head_sha == commit
 
 
-class _Commit(Struct):
-    """A commit, of which only the id is needed."""
-
-    id: str
-
-
 class _Branch(Struct):
     """A branch and the commit at its head."""
 
-    commit: _Commit
+    commit: Commit
 
 
 class _Diff(Struct):
@@ -89,7 +83,7 @@ class GitLabCode(code.Code):
         # An unknown commit gives 400, and unrelated ones 404.
         if answer.status_code in (400, 404):
             return False
-        return from_answer(self._client.checked(answer), _Commit).id == ancestor
+        return from_answer(self._client.checked(answer), Commit).id == ancestor
 
     async def pull(self, place: Place) -> PullState:
         answer = await self._client.request("GET", path_of(place))

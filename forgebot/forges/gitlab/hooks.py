@@ -35,11 +35,10 @@ async def ensure(
         return from_answer(response, _Hook)
 
     hook = old = next((hook for hook in hooks if hook.url == url), None)
+    is_signed = False
     if signing_key(secret.encode()):
         hook = await save(hook, signing_token=secret, token="")
         is_signed = hook.signing_token_present
-    else:
-        is_signed = False
     # A version that cannot sign ignores a signing token without a word.
     if not is_signed:
         await save(hook, token=secret)

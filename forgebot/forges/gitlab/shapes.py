@@ -20,6 +20,12 @@ class Identified(Struct):
     id: int
 
 
+class Commit(Struct):
+    """A commit, of which only the id is needed."""
+
+    id: str
+
+
 class User(Struct):
     """A user in GitLab's JSON."""
 

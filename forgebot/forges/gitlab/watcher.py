@@ -11,7 +11,7 @@ from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, User, acco
 from forgebot.forges.gitlab.webhooks import PIPELINES, THREADS, moment
 from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import from_webhook
+from forgebot.forges.shapes import Named, from_webhook
 from forgebot.forges.watcher import (
     Act,
     HistoryEntry,
@@ -81,12 +81,6 @@ class _PipelineHook(Struct):
     merge_request: _Request | None = None
 
 
-class _Label(Struct):
-    """A label of an issue or pull request."""
-
-    name: str
-
-
 class _Event(Struct):
     """One event in the history of an issue or pull request."""
 
@@ -94,7 +88,7 @@ class _Event(Struct):
     created_at: datetime
     user: User | None = None
     action: str = ""
-    label: _Label | None = None
+    label: Named | None = None
     state: str = ""
 
     def as_entry(self, act: Act) -> HistoryEntry:

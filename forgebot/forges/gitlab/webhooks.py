@@ -16,7 +16,7 @@ from forgebot.config.values import Secret
 from forgebot.errors import MalformedWebhook
 from forgebot.forges.gitlab import messages, threads
 from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
-from forgebot.forges.gitlab.shapes import Identified, Issuable, User, account, path_of
+from forgebot.forges.gitlab.shapes import Commit, Identified, Issuable, User, account, path_of
 from forgebot.forges.gitlab.signing import require_proof
 from forgebot.forges.http import ForgeClient, server_time
 from forgebot.forges.linked import one, skip_if_missing
@@ -65,12 +65,6 @@ class NoteHistory:
         return previous
 
 
-class _Commit(Struct):
-    """A commit, of which only the id is needed."""
-
-    id: str
-
-
 class _Thread(Struct):
     """An issue or merge request as a webhook shows it."""
 
@@ -79,7 +73,7 @@ class _Thread(Struct):
     updated_at: str = ""
     action: str | None = None
     description: str | None = None
-    last_commit: _Commit | None = None
+    last_commit: Commit | None = None
 
 
 class _Change(Struct):
