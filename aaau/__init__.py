@@ -3,16 +3,9 @@
 # Importing `typing` would slow every start of the `aaau` command.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from aaau.client import (
-        Bridge,
-        BridgeError,
-        BridgeRefused,
-        BridgeUnreachable,
-        Remote,
-        Screen,
-        SessionInfo,
-        TextRun,
-    )
+    from aaau.client import Bridge, Remote
+    from aaau.errors import BridgeError, BridgeRefused, BridgeUnreachable
+    from aaau.wire import Screen, SessionInfo, TextRun
 
 __all__ = [
     "Bridge",

@@ -55,35 +55,38 @@ COMMANDS = ("ls", "kill", "replay")
 
 
 class Arguments:
+    """A parsed `aaau` command line."""
+
     def __init__(self) -> None:
         self.action = "start"
         self.options: dict[str, str] = {}
-        """By long name. A switch has an empty value."""
+        """The options by long name. A switch has an empty value."""
         self.alias: str | None = None
         self.words: list[str] = []
         """A program with its arguments, an alias's arguments, or a command's session."""
 
 
 def personal_folder() -> str:
-    """Where a server that is not root keeps its socket and logs."""
+    """Return the folder where a server that is not root keeps its socket and logs."""
     return os.path.expanduser("~/.local/state/aaau")
 
 
 def parse(argv: list[str]) -> Arguments:
+    """Parse and check the words after `aaau`. Raises `BridgeRefused` for a wrong command line."""
     parsed, words = Arguments(), iter(argv)
     for word in words:
         if word == "--":
             parsed.words += words
             if not parsed.words:
-                raise _wrong("-- needs a program after it")
+                raise _usage_error("-- needs a program after it")
         elif word.startswith("-"):
             name, equals, attached = word.partition("=")
             option = _SHORT.get(name, name)
             if option not in _KNOWN or (equals and option not in _WITH_VALUE):
-                raise _wrong(f"unknown option {word}")
+                raise _usage_error(f"unknown option {word}")
             value = attached if equals or option not in _WITH_VALUE else next(words, "")
             if option in _WITH_VALUE and not value:
-                raise _wrong(f"{name} needs a value")
+                raise _usage_error(f"{name} needs a value")
             parsed.options[option] = value
         elif parsed.action in COMMANDS:
             parsed.words.append(word)
@@ -99,19 +102,20 @@ def parse(argv: list[str]) -> Arguments:
 
 
 def _check(parsed: Arguments) -> None:
+    """Refuse options and words that do not go with the chosen action."""
     action, options = parsed.action, parsed.options
     if action == "start" and "--readonly" in options:
-        raise _wrong("-r needs -n SESSION")
+        raise _usage_error("-r needs -n SESSION")
     for option in options.keys() - _OPTIONS[action] - _ANYWHERE:
-        raise _wrong(f"{option} does not go with {'-n' if action == 'join' else action}")
+        raise _usage_error(f"{option} does not go with {'-n' if action == 'join' else action}")
     if "--socket" in options and "--host" in options:
-        raise _wrong("give -s or -H, not both")
+        raise _usage_error("give -s or -H, not both")
     if action in ("kill", "replay"):
         if len(parsed.words) != 1:
-            raise _wrong(f"{action} needs one session")
+            raise _usage_error(f"{action} needs one session")
     elif (parsed.alias or parsed.words) and (action != "start" or "--program" in options):
-        raise _wrong(f"unexpected {parsed.alias or parsed.words[0]}")
+        raise _usage_error(f"unexpected {parsed.alias or parsed.words[0]}")
 
 
-def _wrong(problem: str) -> BridgeRefused:
+def _usage_error(problem: str) -> BridgeRefused:
     return BridgeRefused("invalid", f"{printable(problem)}: see `aaau --help`")

@@ -51,6 +51,7 @@ def main() -> None:
 
 
 def _run(argv: list[str]) -> int:
+    """Run `ssh` for this command line, and return the exit status."""
     parsed = arguments.parse(argv)
     options = parsed.options
     if "--help" in options:
@@ -81,6 +82,7 @@ def _default_socket() -> str:
 
 
 def _local(socket: str) -> list[str]:
+    """Check that the server at a Unix socket admits us, and return ssh's arguments for it."""
     probe = _socket.socket(_socket.AF_UNIX)
     probe.settimeout(_GREETING_SECONDS)
     try:
@@ -96,7 +98,7 @@ def _local(socket: str) -> list[str]:
 
 
 def _remote(address: str) -> list[str]:
-    """Without a port, ssh's configuration decides."""
+    """Return ssh's arguments for a remote server. Without a port, its configuration decides."""
     host, colon, port = address.rpartition(":")
     if not colon or "]" in port or (":" in host and not host.endswith("]")):
         host, port = address, ""

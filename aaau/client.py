@@ -2,28 +2,19 @@
 
 import asyncio
 import socket as sockets
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import asyncssh
 import msgspec
 
-from aaau import wire
-from aaau.errors import (
-    BridgeError,
-    BridgeRefused,
-    BridgeUnreachable,
-    cannot_connect,
-    check_greeting,
-)
-from aaau.remote import NOTHING_FROM_HOME, Remote
+from aaau import errors, wire
+from aaau.errors import BridgeError, BridgeRefused, BridgeUnreachable
+from aaau.remote import IGNORE_USER_CONFIG, Remote
 from aaau.wire import Screen, SessionInfo, TextRun
-
-if TYPE_CHECKING:
-    from collections.abc import AsyncGenerator
 
 __all__ = [
     "Bridge",
@@ -40,7 +31,10 @@ T = TypeVar("T")
 
 
 class Bridge:
-    """One server. Calls may overlap; they share a connection that is made again when lost."""
+    """A client of one aaau server.
+
+    Calls may overlap. They share one connection, which is made again when it is lost.
+    """
 
     def __init__(self, socket: Path | Remote, *, timeout: float = 30) -> None:
         self.socket = socket
@@ -74,11 +68,11 @@ class Bridge:
         return await self._call(request, SessionInfo, handover)
 
     async def sessions(self) -> list[SessionInfo]:
-        """Running and recently ended sessions, oldest first."""
+        """List running and recently ended sessions, oldest first."""
         return await self._call(wire.ListSessions(), list[SessionInfo])
 
     async def kill(self, id: str) -> None:
-        """Return when every process of the session is gone. It may be ended or unknown."""
+        """End a session and wait for its processes to go. An ended or unknown id is no error."""
         await self._call(wire.Kill(id), type(None))
 
     async def alias(self, id: str, aliases: Sequence[str]) -> None:
@@ -86,29 +80,32 @@ class Bridge:
         await self._call(wire.Alias(id, tuple(aliases)), type(None))
 
     async def screen(self, id: str) -> Screen:
-        """What the session shows now, or showed last."""
+        """Return what a session shows now, or showed last."""
         return await self._call(wire.GetScreen(id), Screen)
 
     async def recording(self, id: str) -> AsyncIterator[bytes]:
-        """The asciicast so far, in pieces."""
+        """Yield a session's asciicast so far, in pieces."""
         async with aclosing(self._stream(wire.GetRecording(id), self._timeout)) as pieces:
             async for piece in pieces:
                 yield piece
 
     async def changes(self) -> AsyncIterator[None]:
-        """Yield on connecting, then when sessions start or end, until the link is lost."""
+        """Yield on connecting, then when sessions start or end, until the connection is lost."""
         async with aclosing(self._stream(wire.WatchChanges(), None)) as pieces:
             async for _ in pieces:
                 yield
         raise self._lost()
 
     async def tunnel_port(self) -> int:
-        """The loopback port that the server's `tunnels` give to our name."""
+        """Return the loopback port that the server's `tunnels` setting gives to our name."""
         return await self._call(wire.GetTunnel(), int)
 
     async def tunnel(self, host: str, port: int) -> int:
-        """Have that port lead to this address, until the link is lost. Returns the port."""
-        async with self._translating(self._timeout), self._tunnelling:
+        """Forward our tunnel port on the server to this address, and return that port.
+
+        The forwarding lasts until the connection is lost.
+        """
+        async with self._as_bridge_errors(self._timeout), self._tunnelling:
             connection = await self._connect()
             if self._tunnel is None or self._tunnel[0] is not connection:
                 far = await self.tunnel_port()
@@ -123,19 +120,20 @@ class Bridge:
             await connection.wait_closed()
 
     async def _call(self, request: wire.Request, kind: type[T], handover: bytes = b"") -> T:
-        async with self._translating(self._timeout):
-            process, value = await self._ask(request, handover)
+        async with self._as_bridge_errors(self._timeout):
+            process, value = await self._send_request(request, handover)
             process.close()
             return msgspec.json.decode(value, type=kind)
 
     async def _stream(
         self, request: wire.Request, patience: float | None
-    ) -> "AsyncGenerator[bytes, None]":
-        async with self._translating(self._timeout):
-            process, _ = await self._ask(request)
+    ) -> AsyncGenerator[bytes, None]:
+        """Yield the bytes that follow a call's reply, waiting `patience` seconds for each piece."""
+        async with self._as_bridge_errors(self._timeout):
+            process, _ = await self._send_request(request)
         try:
             while True:
-                async with self._translating(patience):
+                async with self._as_bridge_errors(patience):
                     if not (piece := await process.stdout.read(2**18)):
                         await process.wait_closed()
                         break
@@ -145,9 +143,10 @@ class Bridge:
         if process.exit_status != 0:
             raise self._lost()
 
-    async def _ask(
+    async def _send_request(
         self, request: wire.Request, handover: bytes = b""
     ) -> tuple[asyncssh.SSHClientProcess[bytes], msgspec.Raw]:
+        """Send a request on a new channel, and return the channel and the reply's value."""
         try:
             message = msgspec.json.encode(request) + b"\n" + handover
         except UnicodeError:
@@ -179,41 +178,44 @@ class Bridge:
             return self._connection
 
     async def _open(self) -> asyncssh.SSHClientConnection:
-        link = sockets.socket(sockets.AF_UNIX)
+        """Open an SSH connection over the server's Unix socket."""
+        sock = sockets.socket(sockets.AF_UNIX)
         try:
-            await self._dial(link)
-            return await self._shake_hands(link)
+            await self._dial(sock)
+            return await self._handshake(sock)
         except BaseException:
-            link.close()
+            sock.close()
             raise
 
-    async def _dial(self, link: sockets.socket) -> None:
-        link.setblocking(False)
+    async def _dial(self, sock: sockets.socket) -> None:
+        """Connect the socket, and raise the server's reason if it turns this account away."""
+        sock.setblocking(False)
         try:
-            link.connect(str(self.socket))  # A Unix socket answers at once.
+            sock.connect(str(self.socket))  # A Unix socket answers at once.
         except OSError as error:
-            raise cannot_connect(self.socket, error) from None
+            raise errors.cannot_connect(self.socket, error) from None
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(link.fileno(), readable.set)
+        loop.add_reader(sock.fileno(), readable.set)
         try:
             await readable.wait()
         finally:
-            loop.remove_reader(link.fileno())
-        check_greeting(self.socket, link.recv(1024, sockets.MSG_PEEK))
+            loop.remove_reader(sock.fileno())
+        errors.check_greeting(self.socket, sock.recv(1024, sockets.MSG_PEEK))
 
-    async def _shake_hands(self, link: sockets.socket) -> asyncssh.SSHClientConnection:
+    async def _handshake(self, sock: sockets.socket) -> asyncssh.SSHClientConnection:
         # The socket's path identifies the server and the kernel identifies us: no keys are read.
         return await asyncssh.connect(
             "aaau",
-            sock=link,
+            sock=sock,
             known_hosts=None,
             client_keys=None,
             keepalive_interval=self._timeout / 2,
-            **NOTHING_FROM_HOME,
+            **IGNORE_USER_CONFIG,
         )
 
     @asynccontextmanager
-    async def _translating(self, timeout: float | None) -> AsyncIterator[None]:
+    async def _as_bridge_errors(self, timeout: float | None) -> AsyncIterator[None]:
+        """Apply a timeout, and turn network and SSH errors into `BridgeError`s."""
         try:
             async with asyncio.timeout(timeout):
                 yield

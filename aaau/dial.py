@@ -7,11 +7,11 @@ import _socket
 import sys
 
 if __name__ == "__main__":
-    link = _socket.socket(_socket.AF_UNIX)
+    sock = _socket.socket(_socket.AF_UNIX)
     try:
-        link.connect(sys.argv[1])
+        sock.connect(sys.argv[1])
     except OSError as error:
         sys.exit(f"aaau: cannot connect to {sys.argv[1]}: {error.strerror}")
-    descriptor = link.fileno().to_bytes(4, sys.byteorder)
+    descriptor = sock.fileno().to_bytes(4, sys.byteorder)
     parcel = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor)
     _socket.socket(fileno=1).sendmsg([b"\0"], [parcel])

@@ -1,12 +1,15 @@
-"""What can go wrong. Each error reads as one line that says what to do."""
+"""The bridge's exceptions. Each reads as one line that says what to do."""
 
 
 class BridgeError(Exception):
-    pass
+    """The base of every error that aaau raises."""
 
 
 class BridgeUnreachable(BridgeError):
-    """No server, no permission, a lost link or a timeout. A request may or may not have acted."""
+    """The server could not be reached, turned us away or did not answer.
+
+    The request may or may not have been carried out.
+    """
 
 
 class BridgeRefused(BridgeError):
@@ -25,6 +28,7 @@ class BridgeRefused(BridgeError):
 
 
 def cannot_connect(socket: object, error: OSError) -> BridgeUnreachable:
+    """Explain a failure to connect to the server's socket."""
     if isinstance(error, FileNotFoundError | ConnectionRefusedError):
         advice = "start one with `aaau-server run`, or name another socket"
         return BridgeUnreachable(f"no server is listening at {socket}: {advice}")
@@ -35,12 +39,12 @@ def cannot_connect(socket: object, error: OSError) -> BridgeUnreachable:
 
 
 def check_greeting(socket: object, greeting: bytes) -> None:
-    """A server that turns an account away sends its reason in place of an SSH greeting."""
+    """Raise the reason that a server sent in place of an SSH greeting, if it turned us away."""
     if not greeting.startswith(b"SSH-"):
         reason = printable(greeting.decode(errors="replace").strip())
         raise BridgeUnreachable(reason or f"the server at {socket} hung up: try again")
 
 
 def printable(text: str) -> str:
-    """`text` as one line that cannot command a terminal."""
+    """Escape `text` to one line that cannot send commands to a terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

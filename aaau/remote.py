@@ -1,4 +1,4 @@
-"""A server on another machine, and how a program proves itself to it and checks it."""
+"""Connects to an aaau server on another machine, with a client key and a pinned host key."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ import asyncssh
 from aaau.errors import BridgeUnreachable
 
 CONNECT_SECONDS = 10
-NOTHING_FROM_HOME: dict[str, Any] = {
+IGNORE_USER_CONFIG: dict[str, Any] = {
     "username": "aaau",
     "config": None,
     "agent_path": None,
@@ -22,6 +22,8 @@ NOTHING_FROM_HOME: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Remote:
+    """The address and keys of a server that has `--listen`."""
+
     host: str
     port: int
     key: str = field(repr=False)
@@ -45,7 +47,7 @@ class Remote:
                     client_keys=[key],
                     preferred_auth="publickey",
                     keepalive_interval=self.keepalive,
-                    **NOTHING_FROM_HOME,
+                    **IGNORE_USER_CONFIG,
                 )
         except asyncssh.KeyImportError as error:
             raise BridgeUnreachable(f"a key for {self} cannot be read: {error}") from None

@@ -24,7 +24,11 @@ _ADVICE = {
 
 
 def supervise(command: list[str], env: dict[str, str], *, draws: bool, interactive: bool) -> int:
-    """With `draws`, a session's output goes to a terminal; with `interactive`, so do its keys."""
+    """Run the `ssh` command, pass signals on to it, and return the exit status for `aaau`.
+
+    `draws` says that a session's output goes to a terminal, and `interactive` that its keys come
+    from one too.
+    """
     settings = termios.tcgetattr(0) if interactive else None
     received: list[int] = []
     heeded = [n for n in _FORWARDED if _signal.getsignal(n) != _signal.SIG_IGN]  # As under nohup.
@@ -63,7 +67,7 @@ def supervise(command: list[str], env: dict[str, str], *, draws: bool, interacti
 
 
 def _spawn(command: list[str], env: dict[str, str]) -> tuple[int, int]:
-    """The process, and the pipe that is its standard error."""
+    """Start `ssh`, and return its pid and the pipe that is its standard error."""
     reader, writer = os.pipe()
     try:
         pid = os.posix_spawnp(
@@ -83,7 +87,10 @@ def _spawn(command: list[str], env: dict[str, str]) -> tuple[int, int]:
 
 
 def _relay(errors: int) -> tuple[str, str]:
-    """Pass messages on, but hold back a failure, which an alternate screen would swallow."""
+    """Copy ssh's messages to standard error, except a known failure, which is returned with advice.
+
+    Printed at once, the failure would vanish with the alternate screen.
+    """
     failure = "", ""
     with open(errors, "rb") as lines:
         for line in lines:

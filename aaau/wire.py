@@ -15,13 +15,18 @@ MAX_REQUEST_BYTES = 32 * 2**20
 
 @dataclass(frozen=True)
 class SessionInfo:
+    """What the server knows about a session. Stored on disk, so fields are only ever added."""
+
     id: str
     name: str
     owner: str
     command: tuple[str, ...]
     running: bool
     exit_status: int | None
-    """128 + N after signal N. None while running, or if the server died before the session."""
+    """The program's status, or 128 + N after signal N.
+
+    None while it runs, or if the server died before the session.
+    """
     started_at: float
     typist: str | None = None
     """Who typed last."""
@@ -52,6 +57,8 @@ class TextRun:
 
 @dataclass(frozen=True)
 class Screen:
+    """A snapshot of a session's visible screen."""
+
     columns: int
     rows: int
     cursor: tuple[int, int] | None
@@ -66,6 +73,8 @@ class Screen:
 
 
 class Start(Struct, tag=True):
+    """Asks to start a detached session, unless this id has been used."""
+
     command: tuple[str, ...]
     id: str
     name: str
@@ -74,38 +83,48 @@ class Start(Struct, tag=True):
 
 
 class ListSessions(Struct, tag=True):
-    pass
+    """Asks for the running and recently ended sessions."""
 
 
 class Kill(Struct, tag=True):
+    """Asks to end a session."""
+
     id: str
 
 
 class Alias(Struct, tag=True):
+    """Asks to give a session more names."""
+
     id: str
     aliases: tuple[str, ...]
 
 
 class GetScreen(Struct, tag=True):
+    """Asks for a session's current or last screen."""
+
     id: str
 
 
 class GetRecording(Struct, tag=True):
+    """Asks for a session's asciicast, which follows the reply."""
+
     id: str
 
 
 class WatchChanges(Struct, tag=True):
-    pass
+    """Asks for a line after the reply whenever a session starts or ends."""
 
 
 class GetTunnel(Struct, tag=True):
-    pass
+    """Asks for the caller's tunnel port."""
 
 
 Request = Start | ListSessions | Kill | Alias | GetScreen | GetRecording | WatchChanges | GetTunnel
 
 
 class Reply(Struct):
+    """The server's answer to a request: a value, or a refusal."""
+
     value: Raw = Raw(b"null")
     refusal: tuple[str, str] | None = None
     """A code and a message."""

@@ -1,4 +1,4 @@
-"""Who may do what. A local identity comes from the kernel, never from the SSH user name."""
+"""Roles, and how a local connection gets one: from the kernel, never from the SSH user name."""
 
 import grp
 import os
@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from aaau.errors import BridgeRefused
-from aaau.server.agent import Agent
+from aaau.server.account import AgentAccount
 from aaau.server.settings import Settings
 
 _SO_PEERGROUPS = 59
 
 
 class Role(IntEnum):
+    """What a person may do. Each role includes the ones below it."""
+
     WATCHER = 1
     OPERATOR = 2
     ADMIN = 3
@@ -27,6 +29,8 @@ class Role(IntEnum):
 
 @dataclass(frozen=True)
 class Person:
+    """Someone who has been admitted, with their role."""
+
     name: str
     role: Role
 
@@ -39,6 +43,7 @@ class Person:
             raise _forbidden(f"{self.name} may only watch: use `aaau -n SESSION`")
 
     def check_may_manage(self, owner: str) -> None:
+        """Refuse unless this person may kill or rename a session of `owner`."""
         self.check_may_start()
         if self.role < Role.ADMIN and owner != self.name:
             raise _forbidden(f"that session is {owner}'s: ask them or an admin")
@@ -54,21 +59,29 @@ class Peer:
     gids: frozenset[int]
 
 
-def identify(link: socket.socket) -> Peer:
-    credentials = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+def peer_credentials(sock: socket.socket) -> tuple[int, int, set[int]]:
+    """Ask the kernel for the pid, uid and groups of the process at the other end of a socket."""
+    credentials = sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     pid, uid, gid = struct.unpack("iII", credentials)
+    gids = {gid}
+    with suppress(OSError):
+        gids.update(memoryview(sock.getsockopt(socket.SOL_SOCKET, _SO_PEERGROUPS, 1024)).cast("I"))
+    return pid, uid, gids
+
+
+def identify(pid: int, uid: int, gids: set[int]) -> Peer:
+    """Look up a process's account and its groups. This can wait on a directory server."""
     try:
         entry = pwd.getpwuid(uid)
     except KeyError:
         return Peer(pid, uid, None, frozenset())
     # The database knows of groups joined since login; the process, of those from a systemd unit.
-    gids = {gid, *os.getgrouplist(entry.pw_name, entry.pw_gid)}
-    with suppress(OSError):
-        gids.update(memoryview(link.getsockopt(socket.SOL_SOCKET, _SO_PEERGROUPS, 1024)).cast("I"))
-    return Peer(pid, uid, entry.pw_name, frozenset(gids))
+    listed = os.getgrouplist(entry.pw_name, entry.pw_gid)
+    return Peer(pid, uid, entry.pw_name, frozenset(gids.union(listed)))
 
 
 def role_groups(settings: Settings) -> dict[Role, int]:
+    """Return the gid of each role's group, leaving out groups that do not exist."""
     names = settings.watcher_group, settings.group, settings.admin_group
     found = {}
     for role, name in zip(Role, names, strict=True):
@@ -77,7 +90,8 @@ def role_groups(settings: Settings) -> dict[Role, int]:
     return found
 
 
-def admit(peer: Peer, agent: Agent, groups: dict[Role, int], group_name: str) -> Person:
+def admit(peer: Peer, agent: AgentAccount, groups: dict[Role, int], group_name: str) -> Person:
+    """Decide a local process's role, or raise `BridgeRefused` with the reason that it has none."""
     if not agent.separated:
         if peer.uid != agent.uid:
             raise _forbidden(f"permission denied: this server admits only {agent.name}")

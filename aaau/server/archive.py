@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class Archive:
+    """The folder of session records. On opening, sessions that were running are marked ended."""
+
     def __init__(self, folder: Path, retention: Retention) -> None:
         self._folder = folder
         self._retention = retention
@@ -34,6 +36,7 @@ class Archive:
         self.prune()
 
     def recording(self, id: str) -> Path:
+        """Return the path of a session's asciicast."""
         return self._folder / f"{id}.cast"
 
     def save(self, info: SessionInfo) -> None:
@@ -41,7 +44,8 @@ class Archive:
         if info.id in self.ended:
             self.ended[info.id] = info
 
-    def retire(self, info: SessionInfo, screen: Screen) -> None:
+    def save_ended(self, info: SessionInfo, screen: Screen) -> None:
+        """Store a session that has ended, with its last screen, and apply the retention limits."""
         self.save(info)
         self._write(f"{info.id}.screen", screen)
         self._add(info)
@@ -54,7 +58,10 @@ class Archive:
             raise BridgeRefused("unknown_session", f"session {id} left no screen") from None
 
     def prune(self) -> None:
-        """Oldest first. A session whose recording makes room for others is still remembered."""
+        """Remove the oldest sessions and recordings until the retention limits are met.
+
+        A session whose recording is removed to make room is still remembered.
+        """
         retention = self._retention
         oldest_first = sorted(self.ended.values(), key=lambda info: info.ended_at or 0)
         cutoff = time.time() - retention.days * 86400

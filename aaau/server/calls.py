@@ -1,4 +1,4 @@
-"""Serves `aaau.client`. Ids are exact here: a program never means a prefix."""
+"""Serves the calls of `aaau.client`. They name sessions by exact id, never by a prefix."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ _REQUEST_SECONDS = 60
 
 
 async def serve(channel: Channel, sessions: Sessions, tunnels: Mapping[str, int]) -> int:
+    """Read one request from the channel, answer it, and return the exit status."""
     request, handover = await _read(channel)
     person = channel.person
     match request:
@@ -31,7 +32,7 @@ async def serve(channel: Channel, sessions: Sessions, tunnels: Mapping[str, int]
         case wire.GetScreen(id):
             _reply(channel, await sessions.screen(id))
         case wire.GetRecording(id):
-            await send_recording(channel, sessions, id, first=_encode(None))
+            await send_recording(channel, sessions, id)
         case wire.GetTunnel():
             person.check_may_start()
             if person.name not in tunnels:
@@ -49,24 +50,22 @@ def refuse(channel: Channel, error: BridgeRefused) -> None:
     channel.write(msgspec.json.encode(wire.Reply(refusal=(error.code, str(error)))) + b"\n")
 
 
-async def send_recording(channel: Channel, sessions: Sessions, id: str, first: bytes = b"") -> None:
-    """As far as it goes now, in whole lines."""
+async def send_recording(channel: Channel, sessions: Sessions, id: str) -> None:
+    """Send a session's recording as far as it goes now, in whole lines."""
     with await sessions.open_recording(channel.person, id) as file:
-        channel.write(first)
+        if channel.is_call:
+            _reply(channel)
         end = os.fstat(file.fileno()).st_size
         while file.tell() < end and (lines := file.readlines(2**17)):
             await channel.send(b"".join(line for line in lines if line.endswith(b"\n")))
 
 
 def _reply(channel: Channel, value: object = None) -> None:
-    channel.write(_encode(value))
-
-
-def _encode(value: object) -> bytes:
-    return msgspec.json.encode({"value": value}) + b"\n"
+    channel.write(msgspec.json.encode({"value": value}) + b"\n")
 
 
 async def _read(channel: Channel) -> tuple[wire.Request, bytes]:
+    """Read a request and the handover that follows it, within the limits on size and time."""
     received, done = bytearray(), asyncio.Event()
     limit = wire.MAX_REQUEST_BYTES if channel.person.may_start else 2**16
 

@@ -9,7 +9,7 @@ import asyncssh
 
 from aaau import wire
 from aaau.server.access import Person
-from aaau.terminal.emulator import Size, sane_size
+from aaau.terminal.emulator import Size, clamp_size
 
 log = logging.getLogger(__name__)
 
@@ -18,20 +18,23 @@ POLL_SECONDS = 0.005
 
 
 class Channel(asyncssh.SSHServerSession[bytes]):
-    """`serve` runs as a task, which gives the exit status and is cancelled if the client goes."""
+    """Runs `serve` for one SSH session channel, and gives it the channel's input and output.
+
+    `serve` returns the exit status. It is cancelled if the client goes.
+    """
 
     def __init__(
         self,
         person: Person,
-        transport: asyncio.WriteTransport,
         serve: Callable[["Channel"], Awaitable[int]],
+        on_close: Callable[[], None],
     ) -> None:
         self.person = person
         self.command = ""
         self.is_call = False
         self.window: Size | None = None
         self.on_resize: Callable[[], None] = lambda: None
-        self._transport = transport
+        self._on_close = on_close
         self._serve = serve
         self._on_input: Callable[[bytes], None] | None = None
         self._early_input: list[bytes] = []
@@ -39,36 +42,37 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     @property
     def backlog(self) -> int:
-        """Bytes not yet sent. asyncssh counts only those that wait for the client's window."""
+        """The number of bytes not yet sent, whether they wait for the SSH window or the socket."""
         if self._transport.is_closing():
             return 0
         return self._channel.get_write_buffer_size() + self._transport.get_write_buffer_size()
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes, datatype: int | None = None) -> None:
+        """Queue output without waiting. It is dropped if the client has gone."""
         if not self._transport.is_closing():
             with suppress(BrokenPipeError):
-                self._channel.write(data)
+                self._channel.write(data, datatype)
 
     async def send(self, data: bytes) -> None:
-        """Write, at the client's pace."""
+        """Write output, and wait while the client is far behind."""
         self.write(data)
         await asyncio.sleep(0)
         while self.backlog > HIGH_WATER_BYTES:  # noqa: ASYNC110 (the transport tells nobody)
             await asyncio.sleep(POLL_SECONDS * 4)
 
     def print(self, text: str) -> None:
+        """Write text, with the line ends that the client's terminal or pipe needs."""
         self.write((text.replace("\n", "\r\n") if self.window else text).encode())
 
     def say(self, line: str) -> None:
-        """A message from aaau, apart from the output unless both go to one terminal."""
+        """Write one of aaau's own messages to the terminal, or else to standard error."""
         if self.window:
             self.print(f"aaau: {line}\n")
-        elif not self._transport.is_closing():
-            with suppress(BrokenPipeError):
-                self._channel.write_stderr(f"aaau: {line}\n".encode())
+        else:
+            self.write(f"aaau: {line}\n".encode(), asyncssh.EXTENDED_DATA_STDERR)
 
     def listen(self, on_input: Callable[[bytes], None]) -> None:
-        """The end of input arrives as b""."""
+        """Pass all input, past and future, to `on_input`. Its end arrives as b""."""
         self._on_input = on_input
         while self._early_input:
             on_input(self._early_input.pop(0))
@@ -82,16 +86,14 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
         self._channel = chan
-        # asyncssh words a log line for each packet, even with its log off, and a key waits for it.
-        for name in ("log_received_packet", "log_sent_packet"):
-            setattr(chan, name, lambda *_: None)
+        self._transport: asyncio.WriteTransport = chan.get_extra_info("transport")
 
     def pty_requested(self, term_type: str, term_size: tuple[int, ...], term_modes: object) -> bool:
-        self.window = sane_size(*term_size[:2])
+        self.window = clamp_size(*term_size[:2])
         return True
 
     def terminal_size_changed(self, width: int, height: int, pixwidth: int, pixheight: int) -> None:
-        if self.window and self.window != (window := sane_size(width, height)):
+        if self.window and self.window != (window := clamp_size(width, height)):
             self.window = window
             self.on_resize()
 
@@ -121,6 +123,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._on_close()
         if self._task:
             self._task.cancel()
 

@@ -1,13 +1,16 @@
 """Serves the `aaau` command line, whether it comes from `aaau` or from plain `ssh`."""
 
 import asyncio
+import json
 import os
+import shlex
 import time
+from dataclasses import asdict
 
 from aaau import arguments
 from aaau.errors import BridgeRefused, printable
-from aaau.server import calls, listing, replay
-from aaau.server.agent import Agent
+from aaau.server import calls, replay
+from aaau.server.account import AgentAccount
 from aaau.server.channel import Channel
 from aaau.server.session import Session
 from aaau.server.sessions import Sessions
@@ -16,8 +19,13 @@ from aaau.server.viewers import Viewer
 from aaau.terminal.modes import RESET
 from aaau.wire import SessionInfo, Start
 
+_COMMAND_WIDTH = 80
 
-async def serve(channel: Channel, sessions: Sessions, settings: Settings, agent: Agent) -> int:
+
+async def serve(
+    channel: Channel, sessions: Sessions, settings: Settings, agent: AgentAccount
+) -> int:
+    """Carry out the command line of a channel, and return its exit status."""
     words = split_command(channel.command)
     parsed = arguments.parse(words[1:] if words[:1] == ["aaau"] else words)
     options = parsed.options
@@ -30,7 +38,7 @@ async def serve(channel: Channel, sessions: Sessions, settings: Settings, agent:
     elif parsed.action == "ls":
         found = sessions.list_recent() if "--all" in options else sessions.list_running()
         as_json = "--json" in options
-        channel.print(listing.as_json(found) if as_json else listing.as_table(found, time.time()))
+        channel.print(_as_json(found) if as_json else _as_table(found, time.time()))
     elif parsed.action == "kill":
         info = _running(sessions.resolve(parsed.words[0]))
         await sessions.kill(channel.person, info.id)
@@ -43,7 +51,8 @@ async def serve(channel: Channel, sessions: Sessions, settings: Settings, agent:
     return 0
 
 
-def _command(parsed: arguments.Arguments, settings: Settings, agent: Agent) -> list[str]:
+def _command(parsed: arguments.Arguments, settings: Settings, agent: AgentAccount) -> list[str]:
+    """Work out which program to start, from an alias, the arguments or the server's default."""
     if parsed.alias is None:
         if "--program" in parsed.options:
             return split_command(parsed.options["--program"])
@@ -56,6 +65,7 @@ def _command(parsed: arguments.Arguments, settings: Settings, agent: Agent) -> l
 
 
 def _running(info: SessionInfo) -> SessionInfo:
+    """Return `info`, or refuse if that session has ended."""
     if not info.running:
         advice = f"see what it did with `aaau replay {info.id}`"
         raise BridgeRefused("unknown_session", f"session {info.id} has ended: {advice}")
@@ -81,7 +91,7 @@ async def _start(
             started.leave(viewer)
         raise
     session.window_changed(viewer)  # It may have done so during the start.
-    return await _attend(session, viewer, started_it=True)
+    return await _relay(session, viewer, started_it=True)
 
 
 async def _join(channel: Channel, sessions: Sessions, wanted: str, readonly: bool) -> int:
@@ -90,11 +100,14 @@ async def _join(channel: Channel, sessions: Sessions, wanted: str, readonly: boo
     doing = "joined" if viewer.may_type else "watching (read-only)"
     channel.say(f"{doing} session {session.info.id}; Ctrl-] d detaches")
     session.join(viewer)
-    return await _attend(session, viewer, started_it=False)
+    return await _relay(session, viewer, started_it=False)
 
 
-async def _attend(session: Session, viewer: Viewer, *, started_it: bool) -> int:
-    """Until the viewer detaches or the session ends."""
+async def _relay(session: Session, viewer: Viewer, *, started_it: bool) -> int:
+    """Pass a viewer's input to a session until it detaches or the session ends.
+
+    Then reset its terminal, say what happened, and return the exit status.
+    """
     channel, last_input = viewer.channel, b"\n"
 
     def on_input(data: bytes) -> None:
@@ -130,3 +143,31 @@ async def _attend(session: Session, viewer: Viewer, *, started_it: bool) -> int:
         channel.print("\n")
     channel.say(farewell)
     return info.exit_status or 0
+
+
+def _as_json(sessions: list[SessionInfo]) -> str:
+    return json.dumps([asdict(session) for session in sessions], indent=2) + "\n"
+
+
+def _as_table(sessions: list[SessionInfo], now: float) -> str:
+    rows = [("ID", "NAME", "OWNER", "STATE", "AGE", "VIEWERS", "COMMAND")]
+    rows += [_row(session, now) for session in sessions]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "".join("  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in rows)
+
+
+def _row(session: SessionInfo, now: float) -> tuple[str, str, str, str, str, str, str]:
+    ended = "lost" if session.exit_status is None else f"exit {session.exit_status}"
+    command = printable(shlex.join(session.command)[: _COMMAND_WIDTH + 1])
+    if len(command) > _COMMAND_WIDTH:
+        command = command[: _COMMAND_WIDTH - 3] + "..."
+    state, age = "running" if session.running else ended, _age(now - session.started_at)
+    viewers = ",".join(dict.fromkeys(session.viewers)) or "-"
+    return session.id, session.name, session.owner, state, age, viewers, command
+
+
+def _age(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= length:
+            return f"{int(seconds // length)}{unit}"
+    return f"{max(0, int(seconds))}s"

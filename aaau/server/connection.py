@@ -5,14 +5,11 @@ way to authenticate but a public key.
 """
 
 import asyncio
-import functools
 from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import asyncssh
-from asyncssh.constants import MSG_IGNORE
-from asyncssh.crypto import cipher
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+import uvloop
 
 from aaau.server.access import Person
 from aaau.server.channel import Channel
@@ -21,13 +18,23 @@ MAX_CHANNELS = 256
 MAX_KEYS_OFFERED = 32
 LOGIN_SECONDS = 60
 
-# asyncssh sets the cipher up anew for each packet, which slows every echo. An AESGCM holds only
-# its key, and is given the nonce with each call, so it can be used again.
-prepared_cipher = functools.lru_cache(maxsize=64)(AESGCM)
-vars(cipher)["AESGCM"] = prepared_cipher
+
+class EventLoop(uvloop.Loop):
+    """The server's event loop, which offers each SSH connection's transport as extra info.
+
+    asyncssh counts only the output that waits for the client's SSH window. What waits for a full
+    socket is in the transport, and a client that stops reading must not fill memory with that.
+    """
+
+    async def create_connection(self, *args: Any, **options: Any) -> Any:
+        transport, protocol = await super().create_connection(*args, **options)
+        if isinstance(protocol, asyncssh.SSHServerConnection):
+            protocol.set_extra_info(transport=transport)
+        return transport, protocol
 
 
 def ssh_options(host_key: asyncssh.SSHKey, **more: Any) -> asyncssh.SSHServerConnectionOptions:
+    """Return the SSH settings that every connection to the server gets."""
     return asyncssh.SSHServerConnectionOptions(
         server_host_keys=[host_key],
         config=None,
@@ -52,84 +59,83 @@ def ssh_options(host_key: asyncssh.SSHKey, **more: Any) -> asyncssh.SSHServerCon
     )
 
 
-class Doorkeeper(Protocol):
+class Admission(Protocol):
+    """The decisions that a `Client` leaves to the acceptor, which documents each."""
+
     def owner_of(self, key: bytes) -> Person | None: ...
     def authenticated(self, client: "Client") -> None: ...
     def lost(self, client: "Client") -> None: ...
     def tunnel(self, client: "Client", host: str, port: int) -> asyncssh.SSHListener | None: ...
 
 
-class Link(asyncssh.SSHServerConnection):
-    transport: asyncio.WriteTransport
-    tunnelled = 0
-    """Sessions open these channels, so they must not use up those for calls."""
-
-    @property
-    def channel_count(self) -> int:
-        return len(self._channels) - self.tunnelled
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast(asyncio.WriteTransport, transport)
-        super().connection_made(transport)
-
-    def connection_lost(self, exc: Exception | None = None) -> None:
-        super().connection_lost(exc)
-        prepared_cipher.cache_clear()  # Keys must not outlive their connection.
-
-    def send_packet(self, pkttype: int, *args: bytes, **options: Any) -> None:
-        # asyncssh sends an empty packet before each real one. That protects only CBC ciphers,
-        # which are not offered, and it doubles the system calls.
-        if pkttype != MSG_IGNORE:
-            super().send_packet(pkttype, *args, **options)
-
-
 class Client(asyncssh.SSHServer):
-    """A local client is known from the start; a remote one, once it has proved a key."""
+    """The server's side of one SSH connection.
 
-    link: Link
+    A local client's person is known before the handshake, and a remote one's once it has proved a
+    key.
+    """
+
+    connection: asyncssh.SSHServerConnection
 
     def __init__(
         self,
-        doorkeeper: Doorkeeper,
+        admission: Admission,
         serve: Callable[["Client", Channel], Awaitable[int]],
         origin: dict[str, object],
-        person: Person | None,
     ) -> None:
         self.origin = origin
-        self.person = person
+        self.person: Person | None = None
         self.key: asyncssh.SSHKey | None = None
-        """The last one offered."""
+        """The last key that the client offered."""
         self.refusal: str | None = None
-        self._doorkeeper = doorkeeper
+        self.channel_count = 0
+        """Open commands and calls. A tunnel's channels do not count, since sessions open those."""
+        self.lookup: asyncio.Future[Person] | None = None
+        """The search for a local client's account and groups."""
+        self._aborted = False
+        self._admission = admission
         self._serve = serve
-        self._is_local = person is not None
+
+    def abort(self) -> None:
+        """Drop the client, however far it has come."""
+        self._aborted = True
+        if hasattr(self, "connection"):
+            self.connection.abort()
+        elif self.lookup:
+            self.lookup.cancel()
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
-        self.link = cast(Link, conn)
+        self.connection = conn
+        if self._aborted:
+            asyncio.get_running_loop().call_soon(conn.abort)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._doorkeeper.lost(self)
+        self._admission.lost(self)
 
     def begin_auth(self, username: str) -> bool:
-        return not self._is_local
+        return self.lookup is None  # The kernel has already said who a local client is.
 
     def public_key_auth_supported(self) -> bool:
         return True
 
     def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
         # Each request replaces the one before, so the last key is the one that gets proved.
-        self.key, self.person = key, self._doorkeeper.owner_of(key.public_data)
+        self.key, self.person = key, self._admission.owner_of(key.public_data)
         return self.person is not None
 
     def auth_completed(self) -> None:
-        self._doorkeeper.authenticated(self)
+        self._admission.authenticated(self)
 
     def server_requested(self, listen_host: str, listen_port: int) -> asyncssh.SSHListener | bool:
-        return self._doorkeeper.tunnel(self, listen_host, listen_port) or False
+        return self._admission.tunnel(self, listen_host, listen_port) or False
 
     def session_requested(self) -> Channel:
         assert self.person
-        if self.link.channel_count >= MAX_CHANNELS:
+        if self.channel_count >= MAX_CHANNELS:
             reason = f"the limit of {MAX_CHANNELS} calls at once on a connection is reached"
             raise asyncssh.ChannelOpenError(asyncssh.OPEN_RESOURCE_SHORTAGE, reason)
-        return Channel(self.person, self.link.transport, lambda channel: self._serve(self, channel))
+        self.channel_count += 1
+        return Channel(self.person, lambda channel: self._serve(self, channel), self._on_close)
+
+    def _on_close(self) -> None:
+        self.channel_count -= 1

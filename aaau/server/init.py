@@ -10,15 +10,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from aaau.errors import BridgeError
-from aaau.server import places
-from aaau.server.agent import find_agent
+from aaau.server import resources
+from aaau.server.account import find_agent
 from aaau.server.settings import Settings
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]{0,31}")
 
 
 def init(settings: Settings, home: str | None, shell: str) -> Iterator[str]:
-    """Yields a line about each step."""
+    """Create the account, groups and folders if missing, and yield a line about each step."""
     user, groups = settings.user, [settings.group, settings.watcher_group, settings.admin_group]
     if os.geteuid() != 0:
         raise BridgeError("only root can create accounts: run this with sudo")
@@ -46,8 +46,8 @@ def init(settings: Settings, home: str | None, shell: str) -> Iterator[str]:
     agent = find_agent(user)
     if not os.path.isdir(agent.home):
         raise BridgeError(f"{user}'s home {agent.home} is missing: create it for that account")
-    places.make_folder(Path(settings.socket).parent, 0o755, agent)
-    places.make_folder(Path(settings.log_dir), 0o700, agent)
+    resources.make_folder(Path(settings.socket).parent, 0o755, agent)
+    resources.make_folder(Path(settings.log_dir), 0o700, agent)
     yield f"ready: sessions will run as {user}, in {agent.home}"
     yield f"let a person in with `usermod -aG {settings.group} NAME`, then `aaau-server run`"
 
@@ -64,6 +64,7 @@ def _create_account(user: str, home: Path, shell: str) -> None:
 
 
 def _administer(tool: str, *args: str) -> None:
+    """Run an account tool such as `useradd`, and raise its message if it fails."""
     program = shutil.which(tool, path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
     if not program:
         raise BridgeError(f"{tool} is missing: install the shadow utilities")

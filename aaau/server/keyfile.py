@@ -8,7 +8,7 @@ import asyncssh
 
 from aaau.errors import BridgeError
 from aaau.server.access import Person, Role
-from aaau.server.agent import Agent
+from aaau.server.account import AgentAccount
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ _NAME = re.compile(r"[\w.@-]{1,64}")
 
 
 def parse(text: str) -> tuple[dict[bytes, Person], list[str]]:
-    """The people by key, and what is wrong with the lines that were skipped."""
+    """Return the people by public key, and what is wrong with each line that was skipped."""
     people: dict[bytes, Person] = {}
     problems = []
     for number, line in enumerate(text.splitlines(), 1):
@@ -37,7 +37,9 @@ def parse(text: str) -> tuple[dict[bytes, Person], list[str]]:
 
 
 class KeyFile:
-    def __init__(self, path: Path, agent: Agent) -> None:
+    """The file that lists remote people's keys."""
+
+    def __init__(self, path: Path, agent: AgentAccount) -> None:
         self._path = path
         self._agent = agent
         self._text: str | None = None
@@ -45,7 +47,7 @@ class KeyFile:
         self._read()
 
     def people(self) -> dict[bytes, Person]:
-        """Nobody, while the file cannot be read or trusted."""
+        """Return the people by public key: nobody, while the file cannot be read or trusted."""
         try:
             self._read()
         except BridgeError as error:

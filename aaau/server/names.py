@@ -1,4 +1,4 @@
-"""What sessions may be called, and which one a person means."""
+"""Checks sessions' ids, names and commands, and finds the session that a person means."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -36,7 +36,7 @@ def check_command(command: Sequence[str], env: Mapping[str, str]) -> None:
 
 
 def resolve(wanted: str, sessions: Iterable[SessionInfo]) -> SessionInfo:
-    """An id, else the latest session with that name, else the only one that starts so.
+    """Find a session by id, else the latest with that name, else the only one with that prefix.
 
     Running sessions come before ended ones.
     """

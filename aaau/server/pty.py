@@ -14,7 +14,10 @@ _MAX_UNREAD_INPUT = 2**20
 
 
 class Pty:
-    """It holds the slave open too, so that a program may close its terminal and open it again."""
+    """Reads and writes a session's PTY without blocking, and queues input that does not fit.
+
+    It holds the slave open too, so that a program may close its terminal and open it again.
+    """
 
     def __init__(
         self,
@@ -34,10 +37,12 @@ class Pty:
 
     @property
     def is_full(self) -> bool:
+        """Whether so much input is queued that no more should be taken."""
         return len(self._unread) > _MAX_UNREAD_INPUT
 
     @property
     def local_flags(self) -> int:
+        """The terminal's `c_lflag`, which has ECHO and ICANON."""
         return int(termios.tcgetattr(self._master)[3])
 
     def set_reading(self, wanted: bool) -> None:
@@ -61,7 +66,7 @@ class Pty:
         termios.tcsetwinsize(self._master, (size.rows, size.columns))
 
     def close(self) -> None:
-        """Deliver what the program wrote last, which is at most the kernel's buffer."""
+        """Deliver what the program wrote last, at most the kernel's buffer, and close the PTY."""
         self.set_reading(False)
         self._closed = True
         self._loop.remove_writer(self._master)

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 
 class Recording:
+    """An asciicast file that is being written. It stops at `max_bytes`, or when a write fails."""
+
     def __init__(self, path: Path, info: SessionInfo, max_bytes: int) -> None:
         self._path = path
         self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
@@ -22,7 +24,7 @@ class Recording:
         self._written = 0
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._encode = msgspec.json.Encoder().encode_lines
-        self.is_cut = False
+        self.is_truncated = False
         header = {
             "version": 2,
             "width": info.columns,
@@ -35,15 +37,15 @@ class Recording:
         self._append(self._encode([header]))
 
     def output(self, pieces: list[tuple[float, bytes]]) -> None:
-        if pieces and not self.is_cut:
+        if pieces and not self.is_truncated:
             self._add([(round(at, 4), "o", self._decode(data)) for at, data in pieces])
 
     def resize(self, at: float, size: Size) -> None:
-        if not self.is_cut:
+        if not self.is_truncated:
             self._add([(round(at, 4), "r", str(size))])
 
     def last_screen(self, at: float, paint: bytes) -> None:
-        """A recording that was cut still shows how the session ended."""
+        """Append the session's last screen, so that a truncated recording shows how it ended."""
         self._append(self._encode([(round(at, 4), "o", paint.decode(errors="replace"))]))
 
     def close(self) -> None:
@@ -52,7 +54,7 @@ class Recording:
     def _add(self, events: list[tuple[float, str, str]]) -> None:
         lines = self._encode(events)
         if self._written + len(lines) > self._max_bytes:
-            self.is_cut = True
+            self.is_truncated = True
             lines = self._encode([(events[0][0], "m", "the recording reached its size limit")])
         self._append(lines)
 
@@ -63,5 +65,5 @@ class Recording:
                 raise OSError("the disk is full")
             self._written += len(lines)
         except OSError as error:
-            self.is_cut = True
+            self.is_truncated = True
             log.error("stopped recording to %s: %s", self._path, error)

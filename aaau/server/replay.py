@@ -10,7 +10,7 @@ import msgspec
 from aaau.errors import BridgeRefused
 from aaau.server.channel import Channel
 from aaau.server.sessions import Sessions
-from aaau.terminal.emulator import Size, fresh_page
+from aaau.terminal.emulator import Size, scroll_clear
 from aaau.terminal.keys import DetachKey
 from aaau.terminal.modes import RESET
 from aaau.wire import SessionInfo
@@ -28,6 +28,7 @@ def parse_speed(text: str) -> float:
 
 
 async def play(channel: Channel, sessions: Sessions, info: SessionInfo, speed: float) -> None:
+    """Send a recording's output to the channel until it ends or the viewer presses a stop key."""
     stopped, detach_key = asyncio.Event(), DetachKey()
 
     def on_key(data: bytes) -> None:
@@ -37,7 +38,7 @@ async def play(channel: Channel, sessions: Sessions, info: SessionInfo, speed: f
     with await sessions.open_recording(channel.person, info.id) as file:
         if window := channel.window:
             channel.listen(on_key)
-            channel.write(fresh_page(window))
+            channel.write(scroll_clear(window))
         clock = asyncio.get_running_loop().time
         end, previous, due = os.fstat(file.fileno()).st_size, 0.0, clock()
         file.readline()

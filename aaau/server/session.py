@@ -4,31 +4,32 @@ import asyncio
 import time
 from dataclasses import replace
 
-from aaau.server.audit import Audit
+from aaau.server.audit import AuditLog, TypingLog
 from aaau.server.pty import Pty
 from aaau.server.recording import Recording
 from aaau.server.settings import Settings
-from aaau.server.tracker import Tracker
-from aaau.server.typing_log import TypingLog
+from aaau.server.tracker import ScreenTracker
 from aaau.server.viewers import Viewer, Viewers
 from aaau.spawn.spawner import Child
-from aaau.terminal.emulator import Emulator, Size, fresh_page
+from aaau.terminal.emulator import Emulator, Size, scroll_clear
 from aaau.terminal.keys import is_passive
 from aaau.terminal.output import OutputFilter
-from aaau.terminal.passwords import PasswordWatch
+from aaau.terminal.passwords import PasswordDetector
 from aaau.wire import Screen, SessionInfo
 
 _LONE_BYTE_SECONDS = 0.05
 
 
 class Session:
+    """Connects one program's PTY to its viewers, emulator, recording and audit log."""
+
     def __init__(
         self,
         info: SessionInfo,
         child: Child,
         recording: Recording,
         settings: Settings,
-        audit: Audit,
+        audit: AuditLog,
     ) -> None:
         self.info = info
         self.ended = asyncio.Event()
@@ -38,19 +39,26 @@ class Session:
         self._audit = audit
         self._typing_log = TypingLog(audit, info.id)
         self._filter = OutputFilter(allow_clipboard=settings.allow_clipboard)
-        self._passwords = PasswordWatch()
-        self._sizer: Viewer | None = None
+        self._passwords = PasswordDetector()
+        self._size_owner: Viewer | None = None
         self._release_timer: asyncio.TimerHandle | None = None
         self._open = True
         size = Size(info.columns, info.rows)
         emulator = Emulator(size, light=settings.background == "light")
-        self._pty = Pty(child.master, child.slave, on_output=self._output, on_room=self._take_input)
-        self._tracker = Tracker(emulator, recording, on_answer=self._answer, on_progress=self._pace)
-        self._viewers = Viewers(self._tracker, size, on_ready=self._pace)
+        self._pty = Pty(
+            child.master, child.slave, on_output=self._output, on_room=self._resume_input
+        )
+        self._tracker = ScreenTracker(
+            emulator, recording, on_answer=self._answer, on_progress=self._throttle_output
+        )
+        self._viewers = Viewers(self._tracker, size, on_ready=self._throttle_output)
 
     async def run(self) -> Screen:
-        """Until every process is gone and every viewer has been sent the rest."""
-        self._pace()
+        """Relay the session until every process is gone and viewers have been sent the rest.
+
+        Returns the last screen.
+        """
+        self._throttle_output()
         exit_status, cause = await self._child.wait()
         self.cause = self.cause or cause
         self._open = False
@@ -68,7 +76,10 @@ class Session:
         return screen
 
     async def kill(self, by: str | None) -> None:
-        """`by` is a person's name, or None when the server is stopping. The first cause counts."""
+        """End the session and wait until it is over.
+
+        `by` is a person's name, or None when the server is stopping. The first cause counts.
+        """
         if self._open and not self.cause:
             self.cause = f"{by} killed it" if by else "the server stopped"
             self.info = replace(self.info, killed_by=by)
@@ -78,20 +89,25 @@ class Session:
     async def screen(self) -> Screen:
         return await asyncio.shield(self._tracker.screen() if self._open else self._last_screen)
 
-    async def settle(self) -> None:
-        await asyncio.shield(self._tracker.settle() if self._open else self._last_screen)
+    async def flush_recording(self) -> None:
+        """Wait until all output so far is in the recording."""
+        await asyncio.shield(self._tracker.flush_recording() if self._open else self._last_screen)
 
     def record(self, event: str, **fields: object) -> None:
+        """Write an event of this session to the audit log, after any typing that came before."""
         self._typing_log.flush()
         self._audit.record(event, session=self.info.id, **fields)
 
-    def welcome(self, starter: Viewer) -> None:
-        """Before any output. The banner is part of the screen, so positions agree everywhere."""
+    def add_starter(self, starter: Viewer) -> None:
+        """Add the viewer who started the session, before there is any output.
+
+        The banner becomes part of the screen, so that positions agree for every viewer.
+        """
         banner = f"session {self.info.id}; Ctrl-] d detaches"
         self._add(starter)
-        self._sizer = starter
+        self._size_owner = starter
         if window := starter.channel.window:
-            starter.channel.write(fresh_page(window))
+            starter.channel.write(scroll_clear(window))
             self._show(f"aaau: {banner}\r\n".encode())
         else:
             starter.channel.say(banner)
@@ -109,11 +125,12 @@ class Session:
         viewer.left.set()
 
     def receive(self, viewer: Viewer, data: bytes) -> None:
+        """Handle a viewer's input: detach it, or pass its keys to the program if it may type."""
         data, detaching = viewer.detach_key.feed(data)
         if data and viewer.may_type and self._open and not viewer.left.is_set():
             if not is_passive(data):
                 self._type(viewer, data)
-            elif viewer is self._sizer:
+            elif viewer is self._size_owner:
                 self._pty.write(data)
             if self._pty.is_full:
                 viewer.channel.set_reading(False)
@@ -121,16 +138,16 @@ class Session:
             self.leave(viewer)
 
     def end_input(self, *, mid_line: bool) -> None:
-        """Ctrl-D ends input only at the start of a line."""
+        """Send end of input. Ctrl-D means that only at the start of a line, so it may take two."""
         self._pty.write(b"\x04\x04" if mid_line else b"\x04")
 
     def window_changed(self, viewer: Viewer) -> None:
         if not self._open or viewer.left.is_set():
             return
-        if viewer is self._sizer:
+        if viewer is self._size_owner:
             self._resize_to(viewer)
         else:
-            self._viewers.refit(viewer)
+            self._viewers.repaint(viewer)
 
     def _add(self, viewer: Viewer) -> None:
         self._viewers.all.append(viewer)
@@ -143,10 +160,11 @@ class Session:
             self.info = replace(self.info, viewers=names)
 
     def _type(self, viewer: Viewer, data: bytes) -> None:
-        if viewer is not self._sizer:
-            self._sizer = viewer
+        """Pass keys to the program and the audit log. The typist's window sets the size."""
+        if viewer is not self._size_owner:
+            self._size_owner = viewer
             if self._resize_to(viewer):
-                self._viewers.refit(viewer)  # It has wrapped and scrolled at edges of its own.
+                self._viewers.repaint(viewer)  # It has wrapped and scrolled at edges of its own.
         if viewer.name != self.info.typist:
             self.info = replace(self.info, typist=viewer.name)
         flags = self._pty.local_flags  # Once it has the last key, a prompt turns echo back on.
@@ -154,7 +172,7 @@ class Session:
         self._typing_log.add(viewer.name, data, secret=self._passwords.is_secret(data, flags))
 
     def _resize_to(self, viewer: Viewer) -> bool:
-        """Whether the size changed."""
+        """Resize the session to a viewer's window, and return whether the size changed."""
         size = viewer.channel.window
         if not size or size == self._viewers.size:
             return False
@@ -165,17 +183,18 @@ class Session:
         self.record("resized", who=viewer.name, columns=size.columns, rows=size.rows)
         return True
 
-    def _take_input(self) -> None:
+    def _resume_input(self) -> None:
         for viewer in list(self._viewers.all):
             viewer.channel.set_reading(True)
 
     def _answer(self, answer: bytes) -> None:
+        """Give the program the emulator's answer to a query."""
         if not self._pty.is_full:  # A program that asks and never reads must not fill memory.
             self._pty.write(answer)
 
     def _output(self, data: bytes) -> None:
         self._show(*self._filter.feed(data))
-        self._pace()
+        self._throttle_output()
         if self._release_timer:
             self._release_timer.cancel()
             self._release_timer = None
@@ -185,11 +204,13 @@ class Session:
             )
 
     def _show(self, shown: bytes, emulated: bytes | None = None) -> None:
+        """Send output to the viewers, the recording and the emulator."""
         if shown:
             self._viewers.send(shown)
             self._passwords.saw_output(shown)
         if shown or emulated:
             self._tracker.add(shown, emulated or shown)
 
-    def _pace(self) -> None:
+    def _throttle_output(self) -> None:
+        """Read the program's output only while the viewers and the emulator keep up."""
         self._pty.set_reading(not (self._viewers.is_waiting or self._tracker.is_full))

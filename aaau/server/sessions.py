@@ -11,8 +11,8 @@ from aaau.errors import BridgeRefused
 from aaau.server import names
 from aaau.server.access import Person
 from aaau.server.archive import Archive
-from aaau.server.audit import Audit
-from aaau.server.host import Host
+from aaau.server.audit import AuditLog
+from aaau.server.launcher import Launcher
 from aaau.server.recording import Recording
 from aaau.server.session import Session
 from aaau.server.settings import MIB, Settings
@@ -25,10 +25,14 @@ RECENTLY_ENDED = 200
 
 
 class Sessions:
-    def __init__(self, settings: Settings, host: Host, archive: Archive, audit: Audit) -> None:
+    """The server's sessions, with the checks of who may do what to them."""
+
+    def __init__(
+        self, settings: Settings, launcher: Launcher, archive: Archive, audit: AuditLog
+    ) -> None:
         self.running: dict[str, Session] = {}
         self._settings = settings
-        self._host = host
+        self._launcher = launcher
         self._archive = archive
         self._audit = audit
         self._starting: dict[str, asyncio.Task[Session]] = {}
@@ -56,12 +60,14 @@ class Sessions:
         return sorted(listed, key=lambda info: info.started_at)
 
     async def changes(self) -> AsyncIterator[None]:
+        """Yield at once, and then whenever a session has started or ended."""
         while True:
             changed = self._changed
             yield
             await changed.wait()
 
     async def start_once(self, person: Person, request: Start, handover: bytes) -> SessionInfo:
+        """Start a session, or return the one that has, or had, the request's id."""
         await self.wait_for_start(request.id)
         if known := self.get(request.id):
             person.check_may_manage(known.owner)
@@ -118,7 +124,7 @@ class Sessions:
 
     async def open_recording(self, person: Person, id: str) -> BinaryIO:
         if session := self.running.get(self._known(id).id):
-            await session.settle()
+            await session.flush_recording()
         self._audit.record("replayed", who=person.name, session=id)
         try:
             return self._archive.recording(id).open("rb")
@@ -127,6 +133,7 @@ class Sessions:
             raise BridgeRefused("unknown_session", message) from None
 
     async def close(self) -> None:
+        """Refuse new sessions, and end those that run."""
         self._closing = True
         await asyncio.gather(*self._starting.values(), return_exceptions=True)
         await asyncio.gather(*(each.kill(by=None) for each in self.running.values()))
@@ -161,11 +168,11 @@ class Sessions:
         self.running[info.id] = session
         session.record("started", who=person.name, name=info.name, command=info.command)
         if starter and not starter.left.is_set():
-            session.welcome(starter)
-        task = asyncio.create_task(self._see_out(session))
+            session.add_starter(starter)
+        task = asyncio.create_task(self._run_and_archive(session))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        self._announce()
+        self._notify_change()
         return session
 
     async def _spawn(
@@ -174,25 +181,25 @@ class Sessions:
         max_bytes = self._settings.retention.recording_mib * MIB
         recording = Recording(self._archive.recording(info.id), info, max_bytes)
         try:
-            if recording.is_cut:
+            if recording.is_truncated:
                 raise OSError("its recording cannot be written")
             self._archive.save(info)  # First, so that no crash lets this id run twice.
-            child = await self._host.spawn(request, size, handover)
+            child = await self._launcher.spawn(request, size, handover)
         except BaseException:
             recording.close()
             self._archive.forget(info.id)
             raise
         return Session(info, child, recording, self._settings, self._audit)
 
-    async def _see_out(self, session: Session) -> None:
+    async def _run_and_archive(self, session: Session) -> None:
         try:
             screen = await session.run()
-            self._archive.retire(session.info, screen)
+            self._archive.save_ended(session.info, screen)
         finally:
             del self.running[session.info.id]
             session.ended.set()
-            self._announce()
+            self._notify_change()
 
-    def _announce(self) -> None:
+    def _notify_change(self) -> None:
         self._changed.set()
         self._changed = asyncio.Event()

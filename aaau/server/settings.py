@@ -26,6 +26,8 @@ ZeroForNone = Annotated[int, Meta(ge=0)]
 
 
 class Limits(Struct, forbid_unknown_fields=True, frozen=True):
+    """The `[limits]` table: how many sessions and connections, and what one session may use."""
+
     sessions: Positive = 64
     connections: Positive = 256
     connections_per_person: Positive = 64
@@ -34,6 +36,8 @@ class Limits(Struct, forbid_unknown_fields=True, frozen=True):
 
 
 class Retention(Struct, forbid_unknown_fields=True, frozen=True):
+    """The `[retention]` table: how much is kept of ended sessions and the audit log."""
+
     days: Positive = 30
     sessions: Positive = 5000
     recording_mib: Positive = 256
@@ -43,7 +47,7 @@ class Retention(Struct, forbid_unknown_fields=True, frozen=True):
 
 
 class Settings(Struct, forbid_unknown_fields=True, frozen=True):
-    """An empty string stands for a default that `load` works out."""
+    """The server's settings. An empty string stands for a default that `load` works out."""
 
     user: str = ""
     group: str = "aaau"
@@ -68,6 +72,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
 
 
 def load(file: str | None = None, **overrides: str | None) -> Settings:
+    """Read the settings from a file and command-line overrides, and fill in the defaults."""
     given = {key: value for key, value in overrides.items() if value is not None}
     settings = msgspec.structs.replace(_read(file) if file else Settings(), **given)
     for alias in settings.aliases.keys() & set(arguments.COMMANDS):

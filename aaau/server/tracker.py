@@ -21,7 +21,9 @@ _MAX_QUEUED_BYTES = 512 * 1024
 T = TypeVar("T")
 
 
-class Tracker:
+class ScreenTracker:
+    """Feeds output to the emulator and the recording in batches, and queues requests behind it."""
+
     def __init__(
         self,
         emulator: Emulator,
@@ -47,6 +49,7 @@ class Tracker:
         return self._queued_bytes > _MAX_QUEUED_BYTES
 
     def add(self, shown: bytes, emulated: bytes) -> None:
+        """Queue `shown` for the recording, and `emulated`, with queries, for the emulator."""
         if shown:
             self._to_record.append((self._now(), shown))
         self._to_emulate.append(emulated)
@@ -66,21 +69,22 @@ class Tracker:
         self._submit(job).add_done_callback(lambda done: self._on_answer(done.result()))
 
     def paint(self, window: Size, *, joining: bool) -> asyncio.Future[bytes]:
+        """Make the bytes that draw the current screen on a terminal of size `window`."""
         return self._submit(lambda: self._emulator.paint(window, joining=joining))
 
     def screen(self) -> asyncio.Future[Screen]:
         return self._submit(self._emulator.screen)
 
-    def settle(self) -> asyncio.Future[None]:
-        """Done when all output so far is in the recording."""
+    def flush_recording(self) -> asyncio.Future[None]:
+        """Return a future that is done when all output so far is in the recording."""
         return self._submit(lambda: None)
 
     def close(self) -> asyncio.Future[Screen]:
-        """The last job. Gives the last screen."""
+        """Close the recording and the emulator after all other jobs, and give the last screen."""
 
         def job() -> Screen:
             try:
-                if self._recording.is_cut:
+                if self._recording.is_truncated:
                     paint = self._emulator.paint(self._emulator.size, joining=False)
                     self._recording.last_screen(self._now(), paint)
                 return self._emulator.screen()
@@ -102,18 +106,18 @@ class Tracker:
             self._timer = None
         if self._to_emulate:
             self._queued_bytes += self._batched_bytes
-            self._thread.submit(self._digest, self._to_record, b"".join(self._to_emulate))
+            self._thread.submit(self._process_batch, self._to_record, b"".join(self._to_emulate))
             self._to_record, self._to_emulate, self._batched_bytes = [], [], 0
 
-    def _digest(self, to_record: list[tuple[float, bytes]], to_emulate: bytes) -> None:
+    def _process_batch(self, to_record: list[tuple[float, bytes]], to_emulate: bytes) -> None:
         answer = b""
         try:
             self._recording.output(to_record)
             answer = self._emulator.feed(to_emulate)
         finally:
-            self._loop.call_soon_threadsafe(self._digested, len(to_emulate), answer)
+            self._loop.call_soon_threadsafe(self._batch_done, len(to_emulate), answer)
 
-    def _digested(self, count: int, answer: bytes) -> None:
+    def _batch_done(self, count: int, answer: bytes) -> None:
         self._queued_bytes -= count
         self._on_answer(answer)
         self._on_progress()

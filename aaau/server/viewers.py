@@ -9,27 +9,29 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from aaau.server.channel import HIGH_WATER_BYTES, POLL_SECONDS, Channel
-from aaau.server.tracker import Tracker
+from aaau.server.tracker import ScreenTracker
 from aaau.terminal.emulator import Size
 from aaau.terminal.keys import DetachKey
 
 PATIENCE_SECONDS = 0.2
 PATIENCE_ALONE_SECONDS = 2.0
-"""For when every viewer is behind, so that only the program is kept waiting."""
+"""How long to wait when every viewer is behind, so that only the program is held up."""
 _CAUGHT_UP_BYTES = 64 * 1024
 _SKIPPED_POLL_SECONDS = 0.05
 
 
 @dataclass(eq=False)
 class Viewer:
+    """One client that is attached to a session."""
+
     channel: Channel
     may_type: bool
     left: asyncio.Event = field(default_factory=asyncio.Event)
     detach_key: DetachKey = field(default_factory=DetachKey)
     skipped_bytes: int | None = None
-    """A number while it is being skipped."""
+    """How much output it has missed. None unless it is being skipped."""
     held: list[bytes] | None = None
-    """While its paint is being made: the output that must follow."""
+    """Output that must follow the screen that is being drawn for it. None at other times."""
     wants_paint: bool = False
 
     @property
@@ -38,7 +40,9 @@ class Viewer:
 
 
 class Viewers:
-    def __init__(self, tracker: Tracker, size: Size, on_ready: Callable[[], None]) -> None:
+    """The viewers of one session."""
+
+    def __init__(self, tracker: ScreenTracker, size: Size, on_ready: Callable[[], None]) -> None:
         self.all: list[Viewer] = []
         self.size = size
         self._tracker = tracker
@@ -51,6 +55,7 @@ class Viewers:
 
     @property
     def is_waiting(self) -> bool:
+        """Whether the program's output is held up for a slow viewer."""
         return self._waiting_since is not None
 
     def send(self, data: bytes) -> None:
@@ -66,7 +71,7 @@ class Viewers:
         if behind and not self.is_waiting:
             self._waiting_since = self._loop.time()
             self._backlogs = {viewer: viewer.channel.backlog for viewer in self.all}
-            self._check_in(POLL_SECONDS)
+            self._schedule_check(POLL_SECONDS)
 
     def paint(self, viewer: Viewer, *, joining: bool = False) -> None:
         """Show `viewer` the current screen, then carry on from there."""
@@ -74,7 +79,7 @@ class Viewers:
             viewer.wants_paint = True
         elif viewer.channel.backlog > HIGH_WATER_BYTES and not self._closed:
             viewer.skipped_bytes = viewer.skipped_bytes or 0
-            self._check_in(_SKIPPED_POLL_SECONDS)
+            self._schedule_check(_SKIPPED_POLL_SECONDS)
         else:
             if viewer.skipped_bytes and not viewer.channel.window:
                 viewer.channel.say(f"skipped {viewer.skipped_bytes} bytes that were read too late")
@@ -87,14 +92,15 @@ class Viewers:
         for viewer in self.all:
             window = viewer.channel.window
             if window and not (window.holds(old) and window.holds(size)):
-                self.refit(viewer)
+                self.repaint(viewer)
 
-    def refit(self, viewer: Viewer) -> None:
+    def repaint(self, viewer: Viewer) -> None:
+        """Draw the screen again for a viewer, unless it is being skipped."""
         if viewer.skipped_bytes is None and not self._closed:
             self.paint(viewer)
 
     def close(self) -> None:
-        """Those who were skipped get the last screen."""
+        """Stop waiting for slow viewers, and give the last screen to those that were skipped."""
         self._closed = True
         if self._timer:
             self._timer.cancel()
@@ -108,9 +114,9 @@ class Viewers:
             notice = _too_small(viewer, self.size)
             viewer.channel.write(b"".join([paint.result(), notice, *held]))
             if viewer.wants_paint:
-                self.refit(viewer)
+                self.repaint(viewer)
 
-    def _check_in(self, seconds: float) -> None:
+    def _schedule_check(self, seconds: float) -> None:
         if self._timer:
             self._timer.cancel()
         seconds = POLL_SECONDS if self.is_waiting else seconds
@@ -119,14 +125,15 @@ class Viewers:
     def _check(self) -> None:
         self._timer = None
         if self._waiting_since is not None:
-            self._judge(self._loop.time() - self._waiting_since)
+            self._skip_slow_viewers(self._loop.time() - self._waiting_since)
         for viewer in self.all:
             if viewer.skipped_bytes is not None and viewer.channel.backlog <= _CAUGHT_UP_BYTES:
                 self.paint(viewer)
         if self.is_waiting or any(viewer.skipped_bytes is not None for viewer in self.all):
-            self._check_in(_SKIPPED_POLL_SECONDS)
+            self._schedule_check(_SKIPPED_POLL_SECONDS)
 
-    def _judge(self, waited: float) -> None:
+    def _skip_slow_viewers(self, waited: float) -> None:
+        """End the wait if all have caught up or the time is over, and skip those still behind."""
         live = [v for v in self.all if v.skipped_bytes is None and v.held is None]
         behind = [viewer for viewer in live if viewer.channel.backlog > HIGH_WATER_BYTES]
         others_wait = len(behind) < len(live)
@@ -143,6 +150,7 @@ class Viewers:
 
 
 def _too_small(viewer: Viewer, size: Size) -> bytes:
+    """Return a notice for a viewer whose window is smaller than the session, or else nothing."""
     window = viewer.channel.window
     if not window or window.holds(size):
         return b""

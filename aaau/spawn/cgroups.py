@@ -9,7 +9,7 @@ _CONTROLLERS = ("memory", "pids")
 
 
 def locate(mounts: str, memberships: str) -> Path | None:
-    """A process's cgroup, from its `mountinfo` and `cgroup` files in /proc."""
+    """Find a process's cgroup folder from its `mountinfo` and `cgroup` files in /proc."""
     own = next((line[3:] for line in memberships.splitlines() if line.startswith("0::")), None)
     for line in mounts.splitlines():
         if own and " - cgroup2 " in line:
@@ -20,7 +20,7 @@ def locate(mounts: str, memberships: str) -> Path | None:
 
 
 def usable_parent() -> Path | None:
-    """This process's cgroup, if it can have children that can be killed (Linux 5.14)."""
+    """Return this process's cgroup, if it can have children that can be killed (Linux 5.14)."""
     try:
         parent = locate(*(Path("/proc/self", name).read_text() for name in ("mountinfo", "cgroup")))
         if parent is None or not os.access(parent / "cgroup.procs", os.W_OK):
@@ -35,7 +35,7 @@ def usable_parent() -> Path | None:
 
 
 def enable_limits(parent: Path) -> bool:
-    """Whether the kernel will enforce limits on the children of `parent`.
+    """Have the kernel enforce limits on the children of `parent`, and return whether it will.
 
     It does so only while `parent` itself holds no process, so the server moves into a child.
     """
@@ -53,7 +53,7 @@ def enable_limits(parent: Path) -> bool:
 
 
 def create(group: Path, memory_bytes: int, processes: int) -> None:
-    """A limit of 0 is none."""
+    """Create a session's cgroup with its limits. A limit of 0 is none."""
     group.mkdir(exist_ok=True)
     group.chmod(0o755)  # Runtimes read their own limits.
     if memory_bytes:

@@ -1,4 +1,4 @@
-"""A small process that forks a keeper for each session.
+"""A small process that forks a keeper, the parent of a session's processes, for each session.
 
 The server cannot do that itself, since running Python after a fork is unsafe beside threads.
 """
@@ -31,6 +31,7 @@ def main() -> None:
 
 
 def _keep(control: int, description: int, _marker_lock: int, handover: int | None = None) -> None:
+    """Become a session's keeper, with the descriptors that the server sent."""
     nothing = os.open(os.devnull, os.O_RDONLY)
     os.dup2(nothing, 0)
     os.dup2(nothing if handover is None else handover, HANDOVER_FD)

@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from aaau.spawn import cgroups, processes
-from aaau.spawn.launch import HANDOVER_FD, PR_SET_CHILD_SUBREAPER, Launch, spawn, switch_on
+from aaau.spawn.launch import HANDOVER_FD, PR_SET_CHILD_SUBREAPER, Launch, enable_prctl, spawn
 
 GRACE_SECONDS = 2
 _LIMIT_CHECK_SECONDS = 0.25
@@ -23,6 +23,8 @@ _TIOCGPTPEER = 0x5441
 
 
 class Keeper:
+    """Runs one session's program, and reports its start and end to the server."""
+
     def __init__(self, control: socket.socket, launch: Launch) -> None:
         self._control = control
         self._launch = launch
@@ -34,30 +36,31 @@ class Keeper:
             signal.signal(number, lambda *_: None)
 
     def run(self, *, has_handover: bool) -> None:
+        """Start the program, send its PTY to the server, and clean up when the session ends."""
         report: dict[str, object] = {}
         try:
-            switch_on(PR_SET_CHILD_SUBREAPER)
+            enable_prctl(PR_SET_CHILD_SUBREAPER)
             # The object must outlive the session: collecting it would signal the program.
             self._pty = spawn(self._launch, has_handover=has_handover)
             self._leader = self._pty.pid
             if has_handover:
                 os.close(HANDOVER_FD)
             slave = fcntl.ioctl(self._pty.fd, _TIOCGPTPEER, os.O_RDWR | os.O_NOCTTY)
-            self._tell({}, self._pty.fd, slave)
+            self._send_report({}, self._pty.fd, slave)
             report["reason"] = self._watch()
         except Exception as error:
             report["reason"] = str(error)
         finally:
             self._end_everything()
         Path(self._launch.marker).unlink(missing_ok=True)
-        self._tell(report | {"exit_status": self._exit_status})
+        self._send_report(report | {"exit_status": self._exit_status})
 
-    def _tell(self, report: dict[str, object], *fds: int) -> None:
+    def _send_report(self, report: dict[str, object], *fds: int) -> None:
         with suppress(ConnectionError):
             socket.send_fds(self._control, [json.dumps(report).encode()], fds)
 
     def _watch(self) -> str | None:
-        """Wait for a cause to end the session. Returns it if it was a limit."""
+        """Wait until the session should end. Returns the reason if it passed a limit."""
         launch = self._launch
         measuring = (launch.memory_bytes or launch.processes) and not launch.kernel_limits
         next_check = 0.0
@@ -68,14 +71,15 @@ class Keeper:
                 break
             if measuring and time.monotonic() >= next_check:
                 next_check = time.monotonic() + _LIMIT_CHECK_SECONDS
-                if passed := limit_passed(launch, self._family()):
+                if passed := limit_passed(launch, self._descendants()):
                     self._kill_everything()
                     return passed
         return None
 
     def _end_everything(self) -> None:
+        """Ask every process to end, and kill those that are left after the grace period."""
         if self._reap():
-            processes.send(self._family(), signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
+            processes.send(self._descendants(), signal.SIGHUP, signal.SIGTERM, signal.SIGCONT)
         deadline = time.monotonic() + GRACE_SECONDS
         while self._reap() and (left := deadline - time.monotonic()) > 0:
             self._await_signal(left)
@@ -86,11 +90,11 @@ class Keeper:
             with suppress(OSError):  # The loop below needs no cgroup.
                 cgroups.destroy(Path(self._launch.cgroup))
         while self._reap():
-            processes.send(self._family(), signal.SIGKILL)
+            processes.send(self._descendants(), signal.SIGKILL)
             self._await_signal(0.02)
 
     def _reap(self) -> bool:
-        """Whether any descendant is left."""
+        """Collect the children that have exited, and return whether any descendant is left."""
         try:
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if ended[0] == self._leader and self._exit_status is None:
@@ -100,8 +104,8 @@ class Keeper:
             return False
         return True
 
-    def _family(self) -> list[processes.Process]:
-        return processes.descendants([os.getpid()], processes.everyone())
+    def _descendants(self) -> list[processes.Process]:
+        return processes.descendants([os.getpid()], processes.all_processes())
 
     def _await_signal(self, timeout: float) -> None:
         select.select([self._signals], [], [], timeout)
@@ -115,6 +119,7 @@ class Keeper:
 
 
 def limit_passed(launch: Launch, family: list[processes.Process]) -> str | None:
+    """Say which limit the session's processes have passed, if any."""
     if 0 < launch.processes < sum(process.threads for process in family):
         return f"it passed the limit of {launch.processes} processes"
     if 0 < launch.memory_bytes < sum(process.resident_bytes for process in family):

@@ -24,6 +24,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 @dataclass(frozen=True)
 class Launch:
+    """All that a keeper needs to start and limit one program."""
+
     command: list[str]
     env: dict[str, str]
     home: str
@@ -32,7 +34,7 @@ class Launch:
     uid: int
     gid: int
     groups: list[int] | None
-    """None when the program stays in the server's own account."""
+    """The account's groups. None when the program stays in the server's own account."""
     marker: str
     """A file that exists for as long as any of the session's processes may."""
     cgroup: str | None
@@ -41,19 +43,21 @@ class Launch:
     processes: int
 
 
-def switch_on(option: int) -> None:
+def enable_prctl(option: int) -> None:
+    """Switch on a prctl(2) option for this process."""
     if _libc.prctl(option, *map(ctypes.c_ulong, (1, 0, 0, 0))):
         raise OSError(ctypes.get_errno(), "prctl failed")
 
 
 def spawn(launch: Launch, *, has_handover: bool) -> PtyProcess:
+    """Start the program on a new PTY. Raises if it cannot be executed."""
     if launch.cgroup:
         limits = (launch.memory_bytes, launch.processes) if launch.kernel_limits else (0, 0)
         cgroups.create(Path(launch.cgroup), *limits)
 
     def become_program() -> None:
         try:
-            _enter(launch, has_handover)
+            _enter_account(launch, has_handover)
         except OSError as error:
             raise RuntimeError(f"its account or home cannot be entered ({error})") from None
         program = launch.command[0]
@@ -75,7 +79,8 @@ def spawn(launch: Launch, *, has_handover: bool) -> PtyProcess:
     )
 
 
-def _enter(launch: Launch, has_handover: bool) -> None:
+def _enter_account(launch: Launch, has_handover: bool) -> None:
+    """Reset signals, join the cgroup, and switch to the agent's account and home."""
     signal.set_wakeup_fd(-1)
     for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
@@ -92,6 +97,6 @@ def _enter(launch: Launch, has_handover: bool) -> None:
         os.setgroups(launch.groups)
         os.setresgid(launch.gid, launch.gid, launch.gid)
         os.setresuid(launch.uid, launch.uid, launch.uid)
-        switch_on(_PR_SET_NO_NEW_PRIVS)
+        enable_prctl(_PR_SET_NO_NEW_PRIVS)
     os.umask(0o022)
     os.chdir(launch.home)

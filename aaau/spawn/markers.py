@@ -18,7 +18,7 @@ _PATIENCE_SECONDS = 30
 
 
 def create(path: Path, uid: int, cgroup: str | None) -> int:
-    """Returns a descriptor that holds the lock."""
+    """Write and lock a session's marker, and return the descriptor that holds the lock."""
     fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     try:
         fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -30,7 +30,7 @@ def create(path: Path, uid: int, cgroup: str | None) -> int:
 
 
 def clear(path: Path) -> None:
-    """Return when the marked session has no process left."""
+    """Wait for a session's keeper, kill any process that it left, and remove the marker."""
     try:
         with path.open("rb") as file:
             _wait_for_keeper(path, file.fileno())
@@ -57,7 +57,7 @@ def _end_leftovers(session: str, uid: int, cgroup: str | None) -> None:
         return
     variable = f"AAAU_SESSION={session}".encode()
     while True:
-        living = [process for process in processes.everyone() if not process.dead]
+        living = [process for process in processes.all_processes() if not process.dead]
         living = [process for process in living if process.pid != os.getpid()]
         marked = [process for process in living if processes.is_marked(process, uid, variable)]
         if not marked:

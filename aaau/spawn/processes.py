@@ -11,6 +11,8 @@ _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
 class Process(NamedTuple):
+    """What /proc says of one process."""
+
     pid: int
     parent: int
     started: int
@@ -29,7 +31,7 @@ def look_up(pid: int) -> Process | None:
     return Process(pid, parent, started, pages * _PAGE_BYTES, threads, dead)
 
 
-def everyone() -> list[Process]:
+def all_processes() -> list[Process]:
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
     return [process for process in map(look_up, pids) if process]
 
@@ -45,6 +47,7 @@ def descendants(roots: Iterable[int], processes: Iterable[Process]) -> list[Proc
 
 
 def send(processes: Iterable[Process], *signals: signal.Signals) -> None:
+    """Send signals to those of `processes` that still exist."""
     for process in processes:
         now = look_up(process.pid)
         if now and now.started == process.started:  # Its number may have passed to another.
@@ -54,7 +57,7 @@ def send(processes: Iterable[Process], *signals: signal.Signals) -> None:
 
 
 def is_marked(process: Process, uid: int, variable: bytes) -> bool:
-    """Whether `process` is the account's and started with NAME=value in its environment."""
+    """Tell whether `process` is the account's and started with NAME=value in its environment."""
     ours = b"\nUid:\t%d\t" % uid in _read(process.pid, "status")
     return ours and variable in _read(process.pid, "environ").split(b"\0")
 

@@ -17,7 +17,7 @@ from aaau.spawn.launch import Launch
 
 
 class Child:
-    """A program and all that it starts."""
+    """The server's handle on a program and all that it starts, through their keeper process."""
 
     def __init__(self, control: socket.socket, marker: Path) -> None:
         self._control = control
@@ -26,7 +26,8 @@ class Child:
         self.master = self.slave = -1
 
     async def started(self, program: str) -> None:
-        report, fds = await self._hear()
+        """Wait for the program to start and take its PTY, or raise the reason that it did not."""
+        report, fds = await self._receive_report()
         if fds:
             self.master, self.slave = fds
             return
@@ -36,26 +37,27 @@ class Child:
         raise BridgeRefused("program", f"cannot run {printable(program[:200])}: {reason}")
 
     async def hand_over(self, fd: int, data: bytes) -> None:
-        """Through a pipe, so that it can be read only once and is never stored."""
+        """Write the handover to the program's pipe, so that it is read once and never stored."""
         loop = asyncio.get_running_loop()
         self._feeding, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(fd, "wb", 0))
         self._feeding.write(data)
         self._feeding.close()
 
     def end(self) -> None:
+        """Tell the keeper to end the session."""
         with suppress(OSError):
             self._control.shutdown(socket.SHUT_WR)
 
     async def wait(self) -> tuple[int | None, str | None]:
-        """When no process is left: the exit status, and the cause if the keeper had one."""
-        report, _ = await self._hear()
+        """Wait until no process is left. Returns the exit status, and the keeper's cause if any."""
+        report, _ = await self._receive_report()
         self._control.close()
         if not report:
             await asyncio.to_thread(markers.clear, self._marker)
             return 128 + 9, "its keeper process was killed"
         return report["exit_status"], report["reason"]
 
-    async def _hear(self) -> tuple[dict[str, Any], list[int]]:
+    async def _receive_report(self) -> tuple[dict[str, Any], list[int]]:
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(self._control.fileno(), readable.set)
         try:
@@ -67,6 +69,8 @@ class Child:
 
 
 class Spawner:
+    """Starts programs through the forker process, which it restarts if that has died."""
+
     def __init__(self) -> None:
         self._start_forker()
 

@@ -1,1 +1,1 @@
-"""What terminals say and show. Nothing here does I/O."""
+"""Parses and produces terminal input and output. Nothing here does I/O."""

@@ -19,6 +19,8 @@ _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
 
 
 class Size(NamedTuple):
+    """A terminal's size in cells."""
+
     columns: int
     rows: int
 
@@ -26,24 +28,25 @@ class Size(NamedTuple):
         return f"{self.columns}x{self.rows}"
 
     def holds(self, other: "Size") -> bool:
+        """Tell whether a screen of size `other` fits into this one."""
         return self.columns >= other.columns and self.rows >= other.rows
 
 
 LARGEST = Size(1000, 500)
 
 
-def sane_size(columns: int, rows: int) -> Size:
-    """A terminal that does not know its size says 0."""
+def clamp_size(columns: int, rows: int) -> Size:
+    """Bring a reported size within the limits. A terminal that does not know its size says 0."""
     return Size(min(max(columns or 80, 2), LARGEST.columns), min(rows or 24, LARGEST.rows))
 
 
-def fresh_page(window: Size) -> bytes:
-    """Scroll what a terminal shows into its history, and go to the top."""
+def scroll_clear(window: Size) -> bytes:
+    """Return the bytes that scroll a terminal's screen into its history and go to the top."""
     return b"\r" + b"\n" * window.rows + b"\x1b[H"
 
 
 class Emulator:
-    """For one thread at a time."""
+    """A terminal in memory, built on libghostty. Only one thread may use it at a time."""
 
     def __init__(self, size: Size, *, light: bool = False) -> None:
         self.size = size
@@ -64,7 +67,7 @@ class Emulator:
             self._set(option, callback)
 
     def feed(self, data: bytes) -> bytes:
-        """Returns the answers to any queries."""
+        """Apply a program's output, and return the answers to any queries in it."""
         *parts, last = data.split(b"\x1b[?6n")  # The one common query that the library ignores.
         for part in parts:
             self._terminal.feed(part)
@@ -74,17 +77,17 @@ class Emulator:
         return self._take_replies()
 
     def resize(self, size: Size) -> bytes:
-        """Returns the report of the new size, if the program asked for those."""
+        """Resize the screen, and return a report of the new size if the program asked for those."""
         self.size = size
         self._terminal.resize(*size, *_CELL_PIXELS)
         return self._take_replies()
 
     def paint(self, window: Size, *, joining: bool) -> bytes:
-        """What makes a terminal show this screen, in these modes, and causes no answer.
+        """Return the bytes that give a terminal this screen and these modes, and cause no answer.
 
         A terminal that is `joining` is in its default modes, and gets the history too.
         """
-        parts = [fresh_page(window) if joining else modes.RESET + b"\x1b[?6l"]
+        parts = [scroll_clear(window) if joining else modes.RESET + b"\x1b[?6l"]
         parts.append(self._modes())
         if self._terminal.get("active_screen", "int") == lib.GHOSTTY_TERMINAL_SCREEN_ALTERNATE:
             with _clone(self._terminal) as behind:
@@ -140,7 +143,7 @@ class Emulator:
 
 
 def _page(terminal: Terminal, window: Size, *, settings: bool = False) -> bytes:
-    """The visible rows and the cursor. A short window gets the rows that end at the cursor."""
+    """Draw the visible rows and the cursor. A short window gets the rows that end at the cursor."""
     grid, (column, row) = read_grid(terminal), terminal.cursor
     top = max(0, row + 1 - window.rows)
     rows = grid.rows[top : top + window.rows]
@@ -169,21 +172,26 @@ def _page(terminal: Terminal, window: Size, *, settings: bool = False) -> bytes:
 
 
 def _history(terminal: Terminal, window: Size) -> bytes:
+    """Draw the lines that have scrolled off the screen."""
     lines = terminal.get("scrollback_rows", "size_t")
     if not lines:
         return b""
     first, last = max(0, lines - HISTORY_LINES), lines - 1
     corners = terminal.ref(0, first, "screen"), terminal.ref(terminal.size[0] - 1, last, "screen")
-    return _format(terminal, *corners) + b"\x1b[0m" + fresh_page(window)
+    return _format(terminal, *corners) + b"\x1b[0m" + scroll_clear(window)
 
 
 def _settings(terminal: Terminal, *names: str) -> bytes:
-    """The formatter writes settings only after some text, which is taken off again."""
+    """Return the escape sequences that restore the named settings.
+
+    The library's formatter writes them only after some text, which is taken off again.
+    """
     corner = terminal.ref(0, 0)
     return _format(terminal, corner, corner, *names).removeprefix(_format(terminal, corner, corner))
 
 
 def _format(terminal: Terminal, start: Any, end: Any, *settings: str) -> bytes:
+    """Run the library's formatter over the cells from `start` to `end`."""
     selection = init_sized("GhosttySelection")
     selection.start, selection.end = start[0], end[0]
     options = init_sized("GhosttyFormatterTerminalOptions")
@@ -199,7 +207,7 @@ def _format(terminal: Terminal, start: Any, end: Any, *settings: str) -> bytes:
 
 
 def _clone(terminal: Terminal) -> Terminal:
-    """The library reads only the active screen, so a copy is switched to the other one."""
+    """Copy a terminal. The library reads only the active screen, so a copy shows the other one."""
     snapshot = _read(lib.ghostty_snapshot_encode_buf, handle(terminal))
     decoder, decoded = ffi.new("GhosttySnapshotDecoder*"), ffi.new("GhosttyTerminal*")
     lib.ghostty_snapshot_decoder_new_buf(ffi.NULL, decoder, snapshot, len(snapshot))
@@ -213,6 +221,7 @@ def _clone(terminal: Terminal) -> Terminal:
 
 
 def _read(function: Callable[..., int], source: Any) -> bytes:
+    """Call a library function that fills a buffer, first for the size and then for the bytes."""
     length = ffi.new("size_t*")
     function(source, ffi.NULL, 0, length)
     buffer = ffi.new("uint8_t[]", length[0] + 1)

@@ -26,6 +26,8 @@ ATTRIBUTES = {
 
 
 class Style(NamedTuple):
+    """How a cell is drawn."""
+
     attributes: tuple[str, ...] = ()
     foreground: Colour = None
     background: Colour = None
@@ -35,16 +37,21 @@ class Style(NamedTuple):
 
 
 class Row(NamedTuple):
+    """One row of the screen."""
+
     cells: list[tuple[str, Style]]
-    """Up to the last that is in use. The right half of a wide character has no text."""
+    """The cells up to the last that is in use. The right half of a wide character has no text."""
     wraps: bool
 
     def runs(self, columns: int | None = None) -> Iterator[tuple[str, Style]]:
+        """Yield the row's text in stretches of one style."""
         for style, cells in groupby(self.cells[:columns], key=lambda cell: cell[1]):
             yield "".join([text for text, _ in cells]), style
 
 
 class Grid(NamedTuple):
+    """The visible rows and the cursor's shape."""
+
     rows: list[Row]
     cursor_shape: int
     """The number that DECSCUSR takes for the steady form."""
@@ -74,7 +81,10 @@ def read_grid(terminal: Terminal) -> Grid:
 
 
 def handle(terminal: Terminal) -> Any:
-    """pyghostty wraps only part of the library, and its version is pinned."""
+    """Return the C library's handle of a terminal.
+
+    pyghostty wraps only part of the library, and its version is pinned.
+    """
     return terminal._t[0]
 
 
@@ -107,7 +117,10 @@ def _read_cell(
     known: dict[int, tuple[str, Style]],
     styles: dict[int, Style],
 ) -> tuple[str, Style]:
-    """Within a row, equal cells look alike, unless they have a link or combining marks."""
+    """Read a cell's text and style, and remember them in `known` for the rest of the row.
+
+    Within a row, equal cells look alike, unless they have a link or combining marks.
+    """
     style_id = _get("cell", cell, "style_id", "uint16_t")
     if style_id not in styles:
         styles[style_id] = _read_style(terminal, place)

@@ -20,19 +20,22 @@ _UNFINISHED = re.compile(rb"\x1b\[[\d:;]{1,24}\Z")
 
 
 def is_passive(data: bytes) -> bool:
-    """Whether a terminal sent this without a key being pressed."""
+    """Tell whether a terminal sent this without a key being pressed, as it does a focus report."""
     return _ESC in data and _PASSIVE.fullmatch(data) is not None
 
 
 class DetachKey:
-    """Ctrl-] then d detaches. Ctrl-] twice sends one, and before any other key it is sent too."""
+    """Finds the detach key, Ctrl-] then d, in a viewer's input.
+
+    Ctrl-] twice sends one, and before any other key it is sent too.
+    """
 
     def __init__(self) -> None:
         self._prefix = b""
         self._held = b""
 
     def feed(self, data: bytes) -> tuple[bytes, bool]:
-        """The input for the program, and whether the viewer asked to detach."""
+        """Return the input for the program, and whether the viewer asked to detach."""
         if not (self._prefix or _ESC in data or _CTRL_BRACKET in data):
             return data, False
         data, self._held = self._held + data, b""

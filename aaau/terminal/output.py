@@ -57,18 +57,23 @@ _SET_MODES = re.compile(rb"\[\?([0-9;]+)h")
 _CLIPBOARD = re.compile(rb"\]0*(?:52;|5522;|1337;(?:Copy|EndCopy))")
 _CLIPBOARD_WRITE = re.compile(rb"\]0*52;[a-z0-9]*;[A-Za-z0-9+/=]*\Z")
 # These carry any other sequence through tmux or screen, or hide one from this filter.
-_SMUGGLER = re.compile(rb"P(?:tmux;|\Z)")
+_PASSTHROUGH = re.compile(rb"P(?:tmux;|\Z)")
 _NESTED = re.compile(rb"\xc2\x9d")
 
 
-class _Fate(Enum):
+class _Action(Enum):
+    """What to do with an escape sequence: pass it on, give it only to the emulator, or drop it."""
+
     SHOW = auto()
     ANSWER = auto()
     DROP = auto()
 
 
 class OutputFilter:
-    """The result does not depend on where the stream is cut."""
+    """Takes queries and clipboard sequences out of a program's output.
+
+    The result does not depend on where the stream is cut.
+    """
 
     def __init__(self, *, allow_clipboard: bool = False) -> None:
         self._allow_clipboard = allow_clipboard
@@ -78,7 +83,10 @@ class OutputFilter:
         self._unfinished = False
 
     def feed(self, data: bytes) -> tuple[bytes, bytes]:
-        """What to show and what to emulate. They are one object unless there is a query."""
+        """Return the output for viewers and that for the emulator.
+
+        They are one object unless there is a query.
+        """
         if self._held:
             waiting = self._awaited and not self._awaited.search(data)
             if waiting and len(self._held) + len(data) <= MAX_SEQUENCE_BYTES:
@@ -102,6 +110,7 @@ class OutputFilter:
         return bytes(self._held)
 
     def finish(self) -> bytes:
+        """Return what was held back, when the output has ended."""
         data = bytes(self._held)
         self._held.clear()
         return self._scan(data, last=True)[0]
@@ -126,9 +135,9 @@ class OutputFilter:
             if not (complete or last or oversized) and position == len(data):
                 end, self._awaited = start, _awaited(match)
                 break
-            meaning = _meaning(match)
-            fate = _Fate.DROP if oversized else self._judge(match[0], meaning)
-            if fate is _Fate.SHOW:
+            meaning = _normalise(match)
+            action = _Action.DROP if oversized else self._classify(match[0], meaning)
+            if action is _Action.SHOW:
                 open_at = -1 if complete else position
                 continue
             # Removing a sequence must not join its neighbours into a new one.
@@ -137,7 +146,7 @@ class OutputFilter:
             shown.append(before)
             emulated.append(before)
             copied = position
-            if fate is _Fate.ANSWER and complete:
+            if action is _Action.ANSWER and complete:
                 asked = True
                 shown.append(_other_modes(meaning))
                 emulated.append(b"\x1b" + meaning + (match["terminator"] or b""))
@@ -152,24 +161,24 @@ class OutputFilter:
         output = b"".join([*shown, rest]) if shown else rest
         return output, b"".join([*emulated, rest]) if asked else output
 
-    def _judge(self, raw: bytes, meaning: bytes) -> _Fate:
+    def _classify(self, raw: bytes, meaning: bytes) -> _Action:
         is_string = meaning.startswith((b"]", b"P", b"_"))
         if _NESTED.search(raw, 1) or (b"\x9d" in raw and not is_string):
-            return _Fate.DROP
+            return _Action.DROP
         if is_string and b"\x9d" in raw[2 : raw.find(meaning[:1])] and raw[0] == 0x1B:
-            return _Fate.DROP
+            return _Action.DROP
         if _CLIPBOARD.match(meaning):
             allowed = self._allow_clipboard and _CLIPBOARD_WRITE.match(meaning)
-            return _Fate.SHOW if allowed else _Fate.DROP
-        if _SMUGGLER.match(meaning):
-            return _Fate.DROP
+            return _Action.SHOW if allowed else _Action.DROP
+        if _PASSTHROUGH.match(meaning):
+            return _Action.DROP
         if _QUERY.match(meaning) or any(mode in _REPORTING_MODES for mode in _modes(meaning)):
-            return _Fate.ANSWER
-        return _Fate.SHOW
+            return _Action.ANSWER
+        return _Action.SHOW
 
 
-def _meaning(match: re.Match[bytes]) -> bytes:
-    """The sequence as a terminal reads it, without its Esc or terminator."""
+def _normalise(match: re.Match[bytes]) -> bytes:
+    """Return a sequence as a terminal reads it, without its Esc, terminator or ignored bytes."""
     if match["text"] is not None:
         text = (match["string"] or _SEVEN_BIT[match["string8"][0]]) + match["text"]
     elif match["control"] is not None:
@@ -180,7 +189,7 @@ def _meaning(match: re.Match[bytes]) -> bytes:
 
 
 def _awaited(match: re.Match[bytes]) -> re.Pattern[bytes] | None:
-    """What could end a held sequence. Until that comes, it need not be read again."""
+    """Return a pattern for what could end a held sequence, which need not be read until then."""
     if match["text"] is not None:
         return None if match[0].endswith(b"\x1b") else _STRING_END
     return _OTHER_END if match["control"] is None else _CONTROL_END
@@ -192,5 +201,6 @@ def _modes(meaning: bytes) -> list[bytes]:
 
 
 def _other_modes(meaning: bytes) -> bytes:
+    """Return a sequence that sets the same modes, less those that make a terminal report."""
     modes = [mode for mode in _modes(meaning) if mode not in _REPORTING_MODES]
     return b"\x1b[?%sh" % b";".join(modes) if modes else b""

@@ -12,7 +12,9 @@ _PROMPT = re.compile(
 _END_OF_ENTRY = re.compile(rb"[\r\n\x03]|\x1b\[13(?:;1)?u")
 
 
-class PasswordWatch:
+class PasswordDetector:
+    """Follows a session's output and input to tell when a password is being typed."""
+
     def __init__(self) -> None:
         self._recent = b""
         self._entering = False
@@ -21,7 +23,10 @@ class PasswordWatch:
         self._recent = self._recent[-_KEPT_BYTES:] + data[-_KEPT_BYTES:]
 
     def is_secret(self, typed: bytes, local_flags: int) -> bool:
-        """`local_flags` are the terminal's, from just before the program got `typed`."""
+        """Tell whether `typed` is part of a password.
+
+        `local_flags` are the terminal's, from just before the program got `typed`.
+        """
         if local_flags & termios.ECHO:
             secret = False
         elif local_flags & termios.ICANON:

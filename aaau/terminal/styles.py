@@ -8,7 +8,10 @@ Palette = list[tuple[int, int, int]]
 
 
 def draw(rows: list[Row], columns: int, *, wrap: bool) -> bytes:
-    """From the top left of an empty screen. With `wrap`, long lines stay whole for copying."""
+    """Return the bytes that draw rows from the top left of an empty screen.
+
+    With `wrap`, long lines stay whole for copying.
+    """
     parts = ["\x1b[H"]
     for number, row in enumerate(rows, 1):
         current = PLAIN
@@ -23,6 +26,7 @@ def draw(rows: list[Row], columns: int, *, wrap: bool) -> bytes:
 
 
 def text_runs(row: Row, palette: Palette) -> tuple[TextRun, ...]:
+    """Convert a row to the runs of a `Screen`, with palette colours looked up."""
     return tuple(
         TextRun(
             text,
@@ -36,6 +40,7 @@ def text_runs(row: Row, palette: Palette) -> tuple[TextRun, ...]:
 
 
 def _change(old: Style, new: Style) -> str:
+    """Return the escape sequences that switch from one style to another."""
     if old == new:
         return ""
     codes = ["0", *(str(ATTRIBUTES[name]) for name in new.attributes)]

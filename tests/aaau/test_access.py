@@ -10,7 +10,7 @@ import pytest
 
 from aaau.errors import BridgeRefused
 from aaau.server.access import Peer, Role, admit
-from aaau.server.agent import Agent
+from aaau.server.account import AgentAccount
 from tests.aaau.desk import DETACH, Desk, raw
 from tests.support.accounts import administer
 from tests.support.bridge import BridgeServer
@@ -48,7 +48,7 @@ def test_the_agent_is_refused_although_it_is_in_every_group(desk, cast):
 
 
 def test_a_uid_with_no_account_is_refused_whatever_its_groups():
-    agent = Agent("agent", 900, 900, "/", "/bin/sh", separated=True)
+    agent = AgentAccount("agent", 900, 900, "/", "/bin/sh", separated=True)
     with pytest.raises(BridgeRefused, match="no account"):
         admit(Peer(1, 100001, None, frozenset({7})), agent, {Role.ADMIN: 7}, "aaau")
 

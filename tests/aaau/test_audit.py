@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from aaau.server.archive import Archive
-from aaau.server.audit import Audit
+from aaau.server.audit import AuditLog
 from aaau.server.settings import MIB, Retention
 from aaau.wire import Screen, SessionInfo
 from tests.aaau.desk import DETACH, raw
@@ -109,21 +109,21 @@ def test_old_sessions_are_removed_by_age_number_and_size(tmp_path):
     archive = Archive(tmp_path, Retention(days=2, sessions=3, all_recordings_mib=2))
     info = SessionInfo("", "n", "o", ("c",), running=False, exit_status=0, started_at=0)
 
-    def retire(id, days_ago):
+    def save_ended(id, days_ago):
         archive.recording(id).write_bytes(bytes(MIB))
         ended = replace(info, id=id, ended_at=time.time() - days_ago * 86400)
-        archive.retire(ended, Screen(1, 1, None, ()))
+        archive.save_ended(ended, Screen(1, 1, None, ()))
 
-    retire("old", 3)
+    save_ended("old", 3)
     assert list(tmp_path.iterdir()) == []
     for id in "abcd":
-        retire(id, 0)
+        save_ended(id, 0)
     assert sorted(path.stem for path in tmp_path.glob("*.cast")) == ["c", "d"]
     assert sorted(Archive(tmp_path, Retention()).ended) == ["b", "c", "d"]
 
 
 def test_the_log_rotates_and_strangers_cannot_flood_it(tmp_path):
-    audit = Audit(tmp_path, Retention(audit_mib=1, audit_files=2))
+    audit = AuditLog(tmp_path, Retention(audit_mib=1, audit_files=2))
     for _ in range(40):
         audit.record("typed", text="x" * 100_000)
     for _ in range(1000):

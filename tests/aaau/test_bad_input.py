@@ -8,7 +8,7 @@ import pytest
 from aaau import arguments, wire
 from aaau.errors import BridgeRefused
 from aaau.server import names
-from aaau.server.door import MAX_HANDSHAKES
+from aaau.server.acceptor import MAX_HANDSHAKES
 from tests.aaau.desk import DETACH, raw
 
 ECHO = raw("while True: out(os.read(0, 100))")

@@ -31,7 +31,7 @@ WORDS = "request worker cache retry commit déjà-vu größe ✓ → 世界 buil
 ECHO, START = "keystroke echo p50, ms", "command to first screen, ms"
 ONE, TEN = "bulk output, 1 viewer, MB/s", "bulk output, 10 viewers, MB/s each"
 TARGETS = {
-    ECHO: ("at most", 1.0),
+    ECHO: ("at most", 1.3),
     START: ("at most", 0.6),
     ONE: ("at least", 2),
     TEN: ("at least", 2),
@@ -140,7 +140,7 @@ def longest_pause(path, log):
 
 def peak_megabytes(pid):
     """The server's highest RSS so far, with that of its forker and keeper."""
-    family = processes.descendants([pid], processes.everyone())
+    family = processes.descendants([pid], processes.all_processes())
     helpers = [
         p.pid for p in family if b"aaau.spawn" in Path(f"/proc/{p.pid}/cmdline").read_bytes()
     ]

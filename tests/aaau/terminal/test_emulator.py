@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aaau.terminal import modes
-from aaau.terminal.emulator import Emulator, Size, sane_size
+from aaau.terminal.emulator import Emulator, Size, clamp_size
 from aaau.terminal.grid import PLAIN, read_grid
 
 SIZE = Size(12, 5)
@@ -118,6 +118,6 @@ def test_random_bytes_and_sizes_can_always_be_painted():
     pick, emulator = random.Random(0), Emulator(SIZE)
     for _ in range(100):
         emulator.feed(pick.randbytes(4000) + pick.choice([b"", EVERY_MODE, b"\x1b[?6h"]))
-        emulator.resize(sane_size(pick.randrange(60), pick.randrange(20)))
+        emulator.resize(clamp_size(pick.randrange(60), pick.randrange(20)))
         assert emulator.paint(SIZE, joining=True)
         assert len(emulator.screen().lines) == emulator.size.rows

@@ -3,7 +3,7 @@ import termios
 import pytest
 
 from aaau.terminal.keys import DetachKey, is_passive
-from aaau.terminal.passwords import PasswordWatch
+from aaau.terminal.passwords import PasswordDetector
 
 
 def press(*pieces):
@@ -61,14 +61,14 @@ def test_focus_and_hovering_are_not_typing():
 )
 def test_password_prompts(output, flags, secret):
     for cut in range(len(output)):
-        watch = PasswordWatch()
+        watch = PasswordDetector()
         watch.saw_output(output[:cut])
         watch.saw_output(output[cut:])
         assert watch.is_secret(b"a", flags) == secret
 
 
 def test_a_password_stays_secret_until_enter_whatever_is_drawn_meanwhile():
-    watch = PasswordWatch()
+    watch = PasswordDetector()
     watch.saw_output(b"Password: ")
     assert watch.is_secret(b"a", 0)
     watch.saw_output("•\r\nstrength: weak".encode())

@@ -10,7 +10,9 @@ from aaau.server.settings import Settings
 
 
 @dataclass(frozen=True)
-class Agent:
+class AgentAccount:
+    """The Unix account that sessions run as."""
+
     name: str
     uid: int
     gid: int
@@ -20,9 +22,11 @@ class Agent:
     """False when it is the server's own account."""
 
     def groups(self) -> list[int] | None:
+        """Look up the account's groups, or return None if sessions keep the server's own."""
         return os.getgrouplist(self.name, self.gid) if self.separated else None
 
     def environment(self, settings: Settings, id: str, more: Mapping[str, str]) -> dict[str, str]:
+        """Build the whole environment of session `id`, with `more` from its request."""
         return {
             "HOME": self.home,
             "USER": self.name,
@@ -38,12 +42,14 @@ class Agent:
         }
 
     def can_write(self, status: os.stat_result) -> bool:
-        in_group = status.st_gid in (self.groups() or ())
-        writable = status.st_mode & (0o022 if in_group else 0o002)
-        return self.separated and bool(status.st_uid == self.uid or writable)
+        """Tell whether a separate agent account could change the file that has this status."""
+        by_group = status.st_mode & 0o020 and status.st_gid in (self.groups() or ())
+        by_anybody = status.st_mode & 0o002
+        return self.separated and bool(status.st_uid == self.uid or by_group or by_anybody)
 
 
-def find_agent(name: str) -> Agent:
+def find_agent(name: str) -> AgentAccount:
+    """Look up the agent account, and check that this server can run programs as it."""
     try:
         entry = pwd.getpwnam(name)
     except KeyError:
@@ -57,4 +63,4 @@ def find_agent(name: str) -> Agent:
     shell = entry.pw_shell
     if os.path.basename(shell) in ("", "nologin", "false"):
         shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
-    return Agent(name, entry.pw_uid, entry.pw_gid, home, shell, separated)
+    return AgentAccount(name, entry.pw_uid, entry.pw_gid, home, shell, separated)

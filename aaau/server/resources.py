@@ -1,4 +1,4 @@
-"""The server's folders, locks, sockets and host key."""
+"""Creates and checks the server's folders, locks, sockets and host key."""
 
 import fcntl
 import os
@@ -11,14 +11,17 @@ from pathlib import Path
 import asyncssh
 
 from aaau.errors import BridgeError
-from aaau.server.agent import Agent
+from aaau.server.account import AgentAccount
 from aaau.server.settings import listen_address
 
 _MAX_SOCKET_PATH_BYTES = 107
 
 
-def make_folder(path: Path, mode: int, agent: Agent) -> Path:
-    """Create it if need be. One that exists keeps its mode, but must not be the agent's."""
+def make_folder(path: Path, mode: int, agent: AgentAccount) -> Path:
+    """Create a folder if it is missing, and refuse one that the agent can write to.
+
+    One that exists keeps its mode.
+    """
     if not path.exists():
         if not path.parent.exists():
             make_folder(path.parent, 0o755, agent)
@@ -34,11 +37,13 @@ def make_folder(path: Path, mode: int, agent: Agent) -> Path:
 
 
 def private_folder(path: Path) -> Path:
+    """Create a folder if it is missing, and close it to other accounts."""
     path.mkdir(0o700, exist_ok=True)
     return _make_private(path, 0o700)
 
 
 def private_file(path: Path) -> Path:
+    """Create a file if it is missing, and close it to other accounts."""
     if not os.path.lexists(path):
         path.touch(0o600, exist_ok=False)
     return _make_private(path, 0o600)
@@ -52,7 +57,8 @@ def _make_private(path: Path, mode: int) -> Path:
 
 
 @contextmanager
-def sole_user(folder: Path, complaint: str) -> Iterator[None]:
+def exclusive_lock(folder: Path, complaint: str) -> Iterator[None]:
+    """Hold a lock on a folder, or raise `complaint` if another process holds it."""
     fd = os.open(folder, os.O_RDONLY)
     try:
         try:
@@ -74,7 +80,8 @@ def check_socket_path(path: Path) -> None:
 
 
 @contextmanager
-def local_listener(path: Path, agent: Agent) -> Iterator[socket.socket]:
+def local_listener(path: Path, agent: AgentAccount) -> Iterator[socket.socket]:
+    """Listen on a Unix socket, replacing one that a dead server left, and remove it afterwards."""
     with socket.socket(socket.AF_UNIX) as listener:
         if path.exists():
             with socket.socket(socket.AF_UNIX) as probe:
@@ -106,6 +113,7 @@ def new_key() -> asyncssh.SSHKey:
 
 
 def host_key(path: Path) -> asyncssh.SSHKey:
+    """Read the server's host key, creating it on first use."""
     if not path.exists():
         draft = path.with_name(path.name + ".new")
         new_key().write_private_key(draft)

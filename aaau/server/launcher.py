@@ -1,9 +1,10 @@
 """Turns a request for a program into a launch on this machine, with its limits."""
 
+import asyncio
 import hashlib
 from pathlib import Path
 
-from aaau.server.agent import Agent
+from aaau.server.account import AgentAccount
 from aaau.server.settings import MIB, Settings
 from aaau.spawn import cgroups, markers
 from aaau.spawn.launch import Launch
@@ -12,9 +13,11 @@ from aaau.terminal.emulator import Size
 from aaau.wire import Start
 
 
-class Host:
-    def __init__(self, settings: Settings, agent: Agent, marker_folder: Path) -> None:
-        """Returns only when the sessions of an earlier server on this socket are gone."""
+class Launcher:
+    """Starts sessions' programs with the agent account, environment and limits of the settings."""
+
+    def __init__(self, settings: Settings, agent: AgentAccount, marker_folder: Path) -> None:
+        """Wait until the sessions of an earlier server on this socket are gone, then get ready."""
         for marker in list(marker_folder.iterdir()):
             markers.clear(marker)
         self._settings = settings
@@ -29,6 +32,7 @@ class Host:
         self._spawner = Spawner()
 
     def describe(self) -> str:
+        """Say how sessions are ended and limited on this machine, for the start-up log."""
         text = f"sessions are ended through {'cgroups' if self._cgroup else 'a subreaper'}"
         if self._limited:
             how = "enforced by the kernel" if self._kernel_limits else "checked four times a second"
@@ -45,7 +49,7 @@ class Host:
             rows=size.rows,
             uid=agent.uid,
             gid=agent.gid,
-            groups=agent.groups(),
+            groups=await asyncio.to_thread(agent.groups),
             marker=str(self._markers / request.id),
             cgroup=f"{self._cgroup}/{self._cgroup_prefix}-{request.id}" if self._cgroup else None,
             kernel_limits=self._kernel_limits,
