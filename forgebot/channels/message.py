@@ -9,16 +9,16 @@ _MENTION = re.compile(r"[@<]|&(?=#|\w+;)")
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _CUT = "…"
 _MARGIN = 40
-"""For what Apprise puts between a title and its text."""
+"""Bytes kept free for what Apprise puts between a title and its text."""
 
 
 def defuse(text: str) -> str:
-    """It reads the same, and mentions nobody."""
+    """Break every chat mention in a text with an invisible space, and drop control characters."""
     return _MENTION.sub(rf"\g<0>{_BREAK}", _CONTROLS.sub("", text))
 
 
 def compose(title: str, text: str, foot: str, room: int) -> tuple[str, str]:
-    """A title and a body of `room` bytes in all. `foot` is our own, and is never cut."""
+    """Build a title and a body of `room` bytes in all. `foot` is our own, and is never cut."""
     room -= len(foot.encode()) + _MARGIN
     title = _fit(defuse(title), min(room // 2, 250))
     body = "\n\n".join(filter(None, [_fit(defuse(text), room - len(title.encode())), foot]))
@@ -27,7 +27,7 @@ def compose(title: str, text: str, foot: str, room: int) -> tuple[str, str]:
 
 
 def _fit(text: str, room: int) -> str:
-    """In bytes, which is how the strictest services count."""
+    """Shorten a text to `room` bytes, which is how the strictest services count."""
     if len(encoded := text.encode()) <= room:
         return text
     kept = encoded[: max(room - len(_CUT.encode()), 0)].decode(errors="ignore")

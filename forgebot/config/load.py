@@ -197,9 +197,9 @@ def _unusable_addresses(settings: Settings) -> Iterator[Problem]:
             except ValueError:
                 yield ("hosts", name, "key"), "expected a private SSH key with no passphrase"
     for name, table in settings.channels.items():
-        from forgebot.channels.courier import Courier
+        from forgebot.channels.client import ChannelClient
 
         try:
-            Courier(table.url.value)
+            ChannelClient(table.url.value)
         except ConfigError as error:
             yield ("channels", name, "url"), str(error)

@@ -229,14 +229,14 @@ def test_an_outage_of_the_forge_is_waited_out():
     world = deciding()
     world.tell(inputs.Answered("alice", "Approve"))
     for _ in range(20):
-        world.tell(inputs.Found(world.state.turn, inputs.Trouble("502", lasting=False)))
+        world.tell(inputs.Found(world.state.turn, inputs.ForgeFailure("502", lasting=False)))
     assert (world.stage, world.look_at) == ("inspecting", world.now + 120)
     assert world.look().stage == "merged"
 
 
 def test_news_for_an_earlier_stage_is_dropped():
     world = deciding()
-    world.tell(inputs.Found(world.state.turn - 1, inputs.Trouble("404", lasting=True)))
+    world.tell(inputs.Found(world.state.turn - 1, inputs.ForgeFailure("404", lasting=True)))
     assert world.stage == "decision"
 
 
@@ -294,7 +294,7 @@ def test_a_plan_that_cannot_be_shown_whole_is_not_put_to_a_person(more):
 
 def test_a_fault_after_the_merge_waits():
     world = deciding('readback = { url = "https://example.org" }').answer("Approve")
-    world.tell(inputs.Found(world.state.turn, inputs.Trouble("Gone.", lasting=True)))
+    world.tell(inputs.Found(world.state.turn, inputs.ForgeFailure("Gone.", lasting=True)))
     assert world.look().look_at > world.now
 
 

@@ -92,7 +92,7 @@ class World:
     def _news(self):
         state, draft = self.state, self.state.plan_draft
         head = Head(commit=self.commit, ref="", base_branch=self.base, branch="topic", repo_id="7")
-        glimpse = inputs.Glimpse(
+        head_state = inputs.HeadState(
             commit=self.commit,
             head=state.pull and head,
             is_open=not self.merged,
@@ -100,17 +100,17 @@ class World:
             labels=tuple(self.labels),
         )
         changes = Changes(paths=tuple(self.paths), diff="+new")
-        seen = {"glimpse": glimpse, "policy": self.policy}
-        news = {
+        seen = {"head_state": head_state, "policy": self.policy}
+        observed = {
             "inspecting": inputs.Inspection(
                 **seen, plan=self.plan and plans.check(self.plan), changes=changes
             ),
             "planning": draft is not None and plans.check(draft, is_answer=True),
             "checks": inputs.Readiness(**seen, checks=self.checks),
             "readback": self.deployment,
-            **dict.fromkeys(ASK_STAGES, glimpse),
+            **dict.fromkeys(ASK_STAGES, head_state),
         }.get(state.stage)
-        return inputs.Found(state.turn, news) if news else inputs.Tick()
+        return inputs.Found(state.turn, observed) if observed else inputs.Tick()
 
     def wait(self, seconds):
         self.now += seconds

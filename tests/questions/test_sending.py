@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from sqlmodel import select, update
 
-from forgebot.channels import courier
+from forgebot.channels import client
 from forgebot.ops.doctor.channels import check_channels
 from forgebot.services.notify import sending
 from forgebot.services.notify.tables import NotificationRow
@@ -75,7 +75,7 @@ async def test_a_channel_that_hangs_holds_up_no_other(open_office, receivers):
 async def test_silence_is_a_failure_and_after_three_days_it_is_given_up(
     office, receiver, monkeypatch
 ):
-    monkeypatch.setattr(courier, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.05)
     receiver.awake.clear()
     await office.tell("news")
     await rows_once(office, lambda row: row.failures)

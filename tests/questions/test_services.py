@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from requests.adapters import HTTPAdapter
 
 from forgebot.channels import message
-from forgebot.channels.courier import Courier
+from forgebot.channels.client import ChannelClient
 from forgebot.config.load import load
 from forgebot.errors import ConfigError
 from tests.rules.conftest import CONFIG
@@ -62,8 +62,8 @@ def strings_in(value):
 
 @pytest.mark.parametrize("url", SERVICES)
 async def test_no_text_pings_and_a_long_one_keeps_its_link(service, url):
-    courier = Courier(url)
-    await courier.deliver(PINGS, f"{PINGS}\n{'长' * 20_000}", f"Answer: {LINK}")
+    client = ChannelClient(url)
+    await client.send(PINGS, f"{PINGS}\n{'长' * 20_000}", f"Answer: {LINK}")
     [payload] = service.taken
     sent = strings_in(payload)
     # As the service reads it, with one level of its own escapes undone.
@@ -78,7 +78,7 @@ async def test_no_text_pings_and_a_long_one_keeps_its_link(service, url):
 async def test_mail_has_the_text_as_text_and_no_added_header():
     with MailServer() as server:
         url = f"mailto://127.0.0.1:{server.port}?from=bot@example.org&to=ops@example.org"
-        await Courier(url).deliver("Blåbær\r\nBcc: x", "<img src=x> 长", f"Answer: {LINK}")
+        await ChannelClient(url).send("Blåbær\r\nBcc: x", "<img src=x> 长", f"Answer: {LINK}")
     [mail] = server.taken
     assert (mail["to"], mail["bcc"]) == ("ops@example.org", None)
     assert mail["subject"].startswith("Blåbær")

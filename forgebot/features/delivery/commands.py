@@ -5,9 +5,9 @@ import time
 
 from sqlmodel import col, select
 
-from forgebot.features.delivery import ledger, records, wording
+from forgebot.features.delivery import records, transitions, wording
 from forgebot.features.delivery.inputs import Dismissed, ReviewOnly, Stopped
-from forgebot.features.delivery.machine.landing import LABEL, REVIEW_ONLY_LABEL
+from forgebot.features.delivery.machine.merging import LABEL, REVIEW_ONLY_LABEL
 from forgebot.features.delivery.state import OWNER, Delivery
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.features.delivery.verdicts import Verdict
@@ -30,14 +30,14 @@ _IDS = re.compile(r"(?:[`#]?f[0-9]{1,6}\b`?[\s,:]*)+", re.IGNORECASE)
 
 
 def argument(text: str, word: str) -> str:
-    """What follows the command, which may come after a quotation of another."""
+    """Return the text that follows a command, leaving quoted lines out."""
     own = re.sub(r"^[ \t]*>.*$", "", text, flags=re.MULTILINE)
     command = rf"[@＠][\w.:\[\]-]{{1,200}}[\s:,：，*_]*/{word}\b[*_]*[\s:,：，]*"
     return [*re.split(command, own, maxsplit=1, flags=re.IGNORECASE), ""][1].strip()
 
 
-class Hearing:
-    """Each method returns the reply."""
+class CommandHandler:
+    """Carries out one delivery command from a thread. Each method returns the bot's reply."""
 
     def __init__(
         self, gateway: Gateway, tx: Transaction, thread: ThreadRow, message: Message
@@ -48,6 +48,7 @@ class Hearing:
         self._argument = argument(self._said.text, self._word)
 
     def reply(self) -> str | None:
+        """Carry out the command, or return None if it is not the delivery's to handle."""
         message, row = self._message, records.open_in(self._tx, self._thread.id)
         if self._word in (LABEL, REVIEW_ONLY_LABEL):
             is_unknown = message.agent and message.agent not in self._gateway.profiles
@@ -77,12 +78,12 @@ class Hearing:
             )
         if row and (current := records.state_of(row)):
             if is_review and current.pull == place:
-                ledger.apply(self._gateway, self._tx, row, ReviewOnly())
+                transitions.apply(self._gateway, self._tx, row, ReviewOnly())
                 return ""
             if current.policy or current.stage != "fault":
                 return f"{wording.stands(current)} A thread has one at a time, and `/stop` ends it."
             # It never got past its policy.
-            ledger.apply(self._gateway, self._tx, row, Stopped(self._person))
+            transitions.apply(self._gateway, self._tx, row, Stopped(self._person))
             self._tx.flush()
         now, builder = time.time(), inbox.state_of(thread).last_agent
         state = Delivery(
@@ -102,11 +103,11 @@ class Hearing:
             trusted_commit=message.head.commit if message.head else None,
         )
         self._inherit(state)
-        ledger.begin(self._gateway, self._tx, thread, state)
+        transitions.begin(self._gateway, self._tx, thread, state)
         return ""
 
     def _inherit(self, state: Delivery) -> None:
-        """Starting anew must not buy a commit a second review."""
+        """Copy an earlier delivery's reviews, so that starting anew buys a commit no second one."""
         own = select(VerifiedDeliveryRow).where(VerifiedDeliveryRow.thread_id == self._thread.id)
         for row in self._tx.exec(own.order_by(col(VerifiedDeliveryRow.began_at).desc())).all():
             earlier = records.state_of(row)
@@ -115,7 +116,7 @@ class Hearing:
                 return
 
     def _keep_from_repeating(self, state: Delivery | None) -> str | None:
-        """One step of a delivery means nothing by itself."""
+        """Refuse a `/retry` that would run one step of a delivery again by itself."""
         work = inbox.state_of(self._thread)
         if work.requests or not (
             work.last_request and work.last_request.options.owner.startswith(OWNER)
@@ -135,5 +136,5 @@ class Hearing:
             known = f"F1 to F{len(state.findings)}" if state.findings else "none"
             return f"There is no finding {unknown[0]}, so nothing was dismissed. There are {known}."
         dismissal = Dismissed(self._person, ids, self._gateway.mask(reason))
-        ledger.apply(self._gateway, self._tx, row, dismissal)
+        transitions.apply(self._gateway, self._tx, row, dismissal)
         return f"Dismissed: {', '.join(ids)}."

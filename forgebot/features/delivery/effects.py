@@ -12,6 +12,8 @@ from forgebot.model.run_options import RunOptions
 
 @dataclass(frozen=True)
 class Submit:
+    """Start a run in the delivery's thread."""
+
     text: str
     options: RunOptions
     place: Place
@@ -21,6 +23,8 @@ class Submit:
 
 @dataclass(frozen=True)
 class Ask:
+    """Put a question to people."""
+
     text: str
     options: tuple[str, ...]
     place: Place
@@ -28,13 +32,15 @@ class Ask:
 
 @dataclass(frozen=True)
 class Withdraw:
-    """The open question, if there is one."""
+    """Close the delivery's open question, if there is one."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class Notify:
+    """Send a notification to every channel."""
+
     key: str
     title: str
     text: str
@@ -42,18 +48,24 @@ class Notify:
 
 @dataclass(frozen=True)
 class KeepEvidence:
+    """Store a verification's result for the files that it ran on."""
+
     tree: str
     verification: Verification
 
 
 @dataclass(frozen=True)
 class KeepTime:
+    """Record how long a stage took."""
+
     stage: Stage
     seconds: float
 
 
 @dataclass(frozen=True)
 class JoinThread:
+    """Make the new pull request part of the delivery's thread."""
+
     pull: Place
 
 
@@ -64,17 +76,23 @@ Effect = Submit | Ask | Withdraw | Notify | KeepEvidence | KeepTime | JoinThread
 
 @dataclass(frozen=True)
 class FilePlan:
+    """Commit the plan to the delivery's branch."""
+
     text: str
 
 
 @dataclass(frozen=True)
 class OpenPull:
+    """Open the delivery's pull request."""
+
     title: str
     text: str
 
 
 @dataclass(frozen=True)
 class Merge:
+    """Merge the pull request, provided that its head is still this commit."""
+
     commit: str
 
 

@@ -23,11 +23,11 @@ _SEVERITIES: dict[str, Severity] = {
 
 
 class Unreadable(ForgebotError):
-    pass
+    """A reviewer's answer is not a list of findings. The error says why."""
 
 
 class Finding(Struct, kw_only=True):
-    """It is stored."""
+    """One fault that a reviewer reported. Stored, so fields are only ever added."""
 
     id: str = ""
     severity: Severity
@@ -36,13 +36,13 @@ class Finding(Struct, kw_only=True):
     title: str
     text: str = ""
     was_fixed: bool = False
-    """An agent has had its turn at it."""
+    """An agent has tried to fix it."""
     dismissed_by: str | None = None
     reason: str = ""
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """What stays the same from one review to the next. Lines move."""
+        """The file and the title's words, by which a later review's finding is recognised."""
         return self.file, *re.findall(r"\w+", self.title.casefold())
 
     @property
@@ -51,7 +51,10 @@ class Finding(Struct, kw_only=True):
 
 
 def read(answer: str) -> list[Finding]:
-    """Models wrap JSON in prose, and may quote the empty form too, so every list counts."""
+    """Extract the findings from a reviewer's answer, gravest first, or raise `Unreadable`.
+
+    Models wrap JSON in prose, and may quote the empty form too, so every list counts.
+    """
     given = list(_lists(answer))
     lists = [each for each, _ in given]
     if not lists:
@@ -67,7 +70,10 @@ def read(answer: str) -> list[Finding]:
 
 
 def _lists(answer: str) -> Iterator[tuple[Any, bool]]:
-    """Each with whether it ends its line, as an answer does and a quotation in prose does not."""
+    """Yield each `findings` value in an answer, with whether its JSON ends a line.
+
+    A real answer ends its line, and a quotation within prose does not.
+    """
     # A line break within a string is a common slip, and its meaning is plain.
     decoder, position, misses = json.JSONDecoder(strict=False), 0, 0
     while opening := _OPENING.search(answer, position):
@@ -87,7 +93,7 @@ def _lists(answer: str) -> Iterator[tuple[Any, bool]]:
 
 
 def _require_no_list(prose: str) -> None:
-    """A broken list beside a quoted empty one must not pass for a clean review."""
+    """Refuse findings outside valid JSON, so that a broken list cannot pass for a clean review."""
     if re.search(r"""\bfindings\\?["']?\s*:\s*\[\s*\{|"findings"\s*:""", prose):
         raise Unreadable("Its JSON is broken, or has the findings within something else.")
 
@@ -110,5 +116,5 @@ def _finding(item: Any) -> Finding:
 
 
 def _text(value: object) -> str:
-    """JSON can spell half a surrogate pair, which could not be stored."""
+    """Return a JSON value as text, without the half surrogate pairs that cannot be stored."""
     return value.encode(errors="replace").decode().strip() if isinstance(value, str) else ""

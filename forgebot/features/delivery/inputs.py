@@ -13,6 +13,8 @@ from forgebot.model.effects import Settle
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
+    """What the gateway knows besides the delivery's own state, gathered for each decision."""
+
     now: float
     handle: str = "bot"
     sequence: Sequence[str] = ()
@@ -20,7 +22,7 @@ class Facts:
     """The thread has other work, which may yet push."""
     agent_asks: bool = False
     has_unread: bool = False
-    """A message is yet to be heard, and it may be a `/stop`."""
+    """A message is still in the thread's inbox, and it may be a `/stop`."""
     usual: Mapping[str, float] = field(default_factory=dict)
     """The seconds that each stage takes in this repository."""
     cost: str = "unknown"
@@ -31,8 +33,8 @@ class Facts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Glimpse:
-    """The pull request, or before there is one, the branch."""
+class HeadState:
+    """The state of the pull request, or of the branch before there is one."""
 
     commit: str | None
     head: Head | None = None
@@ -44,61 +46,75 @@ class Glimpse:
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection:
-    glimpse: Glimpse
+    """All that the forge says which bears on the choice of the next stage."""
+
+    head_state: HeadState
     policy: Policy
     default_branch: str = "main"
     review_points: str = ""
     plan: CheckedPlan | None = None
     tree: str = ""
     changes: Changes | None = None
-    """None while the forge's diff lags."""
-    precedent: Verification | None = None
-    """The same commands have passed on the same tree."""
+    """The pull request's diff. None while the forge is still working it out."""
+    earlier_pass: Verification | None = None
+    """A verification in which the same commands passed on the same files."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Readiness:
-    glimpse: Glimpse
+    """What the forge says just before a merge."""
+
+    head_state: HeadState
     policy: Policy
     checks: Sequence[Check] = ()
 
 
 @dataclass(frozen=True)
 class Deployment:
+    """Whether the deployed service runs the merge, with a sentence that says why."""
+
     is_live: bool
     words: str
 
 
 @dataclass(frozen=True)
 class PlanFiled:
-    pass
+    """The plan is committed to the branch."""
 
 
 @dataclass(frozen=True)
 class PullOpened:
+    """The delivery's pull request exists."""
+
     pull: Subject
 
 
 @dataclass(frozen=True)
 class MergeTried:
+    """The forge was asked to merge. Only the next look shows whether it did."""
+
     refusal: str | None = None
 
 
 @dataclass(frozen=True)
 class WrongPolicy:
+    """The repository's `.forgebot.toml` is missing or invalid."""
+
     problem: str
     default_branch: str
 
 
 @dataclass(frozen=True)
-class Trouble:
+class ForgeFailure:
+    """A call to the forge failed. A `lasting` failure is one that waiting will not mend."""
+
     reason: str
     lasting: bool
     retry_after: float = 0
 
 
-News = (
-    Glimpse
+Observation = (
+    HeadState
     | Inspection
     | Readiness
     | Deployment
@@ -107,19 +123,23 @@ News = (
     | PullOpened
     | MergeTried
     | WrongPolicy
-    | Trouble
+    | ForgeFailure
 )
 
 
 @dataclass(frozen=True)
 class Found:
+    """The result of the worker's latest look or action."""
+
     turn: int
-    """When the gateway set out to look."""
-    what: News
+    """The delivery's turn when the worker began, so that a stale result is dropped."""
+    what: Observation
 
 
 @dataclass(frozen=True)
 class Sent:
+    """A commit status or a review has reached the forge, or was refused."""
+
     what: SetCommitStatus | PostReview
     refusal: str | None = None
 
@@ -129,10 +149,12 @@ class Sent:
 
 @dataclass(frozen=True)
 class RunEnded:
+    """One of the delivery's runs has given its result."""
+
     result: Settle
     agent: str | None = None
     is_awaited: bool = True
-    """Else it is a sequel, such as the turn after an agent's question."""
+    """False for a run that continues it, such as the turn after an agent's question."""
 
 
 # From people
@@ -140,7 +162,7 @@ class RunEnded:
 
 @dataclass(frozen=True)
 class Answered:
-    """The question of the current stage."""
+    """A person has answered the current stage's question."""
 
     person: str
     option: str
@@ -149,6 +171,8 @@ class Answered:
 
 @dataclass(frozen=True)
 class Dismissed:
+    """A person has settled findings with `/dismiss`."""
+
     person: str
     ids: Sequence[str]
     reason: str
@@ -156,23 +180,27 @@ class Dismissed:
 
 @dataclass(frozen=True)
 class Rejected:
+    """A person has ended the delivery with `/reject`."""
+
     person: str
     reason: str
 
 
 @dataclass(frozen=True)
 class Stopped:
+    """A person has stopped the thread, or closed the delivery's question."""
+
     person: str
 
 
 @dataclass(frozen=True)
 class ReviewOnly:
-    pass
+    """A person wants only a review from now on, and no fix or merge."""
 
 
 @dataclass(frozen=True)
 class Tick:
-    pass
+    """Nothing has happened, except that time has passed."""
 
 
 Input = Found | Sent | RunEnded | Answered | Dismissed | Rejected | Stopped | ReviewOnly | Tick

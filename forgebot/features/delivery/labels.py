@@ -5,7 +5,7 @@ import time
 import structlog
 
 from forgebot.access.gate import thread_ref
-from forgebot.features.delivery.machine.landing import LABEL, REVIEW_ONLY_LABEL
+from forgebot.features.delivery.machine.merging import LABEL, REVIEW_ONLY_LABEL
 from forgebot.forges.model import Repo, RepoEvent
 from forgebot.gateway import Gateway
 from forgebot.model.inputs import Message
@@ -19,10 +19,12 @@ LABELLED = "pull_request.labelled"
 
 
 def count(gateway: Gateway, forge: str, repo: Repo) -> bool:
+    """Tell whether the labels start deliveries in this repository."""
     return gateway.settings.policy(forge, repo.name).delivery_labels
 
 
 async def notice(gateway: Gateway, forge: str, event: RepoEvent) -> None:
+    """Turn a delivery label that an allowed user has set into the command of that name."""
     label, actor, subject = event.label.lower(), event.actor, event.subject
     if not (event.type == LABELLED and label in (LABEL, REVIEW_ONLY_LABEL) and actor):
         return

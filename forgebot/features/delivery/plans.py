@@ -1,4 +1,4 @@
-"""A plan's text, and the digest that an approval binds to. No I/O."""
+"""Checks a plan's text, and makes the digest that an approval binds to. No I/O."""
 
 import hashlib
 import re
@@ -28,7 +28,7 @@ def check(text: str, *, is_answer: bool = False) -> CheckedPlan:
 
 
 def tidy(text: str) -> str:
-    """An editor that only saves the file anew does not change the plan."""
+    """Normalise line ends and trailing space, so that only saving the file changes no plan."""
     return "\n".join(line.rstrip() for line in text.strip().splitlines()) + "\n"
 
 
@@ -37,7 +37,7 @@ def digest(text: str) -> str:
 
 
 def _flaw(text: str) -> str | None:
-    """A person must be shown all that they approve."""
+    """Say why a plan cannot be put to a person, who must be shown all that they approve."""
     if len(text) > LONGEST or text.count("\n") > MOST_LINES:
         return f"It is longer than {LONGEST:,} characters or {MOST_LINES:,} lines."
     if tidy(clean(text)) != text:

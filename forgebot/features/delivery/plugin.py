@@ -1,4 +1,4 @@
-"""Deliveries on top of runs."""
+"""Connects deliveries to a thread's messages, runs and questions."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -12,10 +12,10 @@ from forgebot.engine.jobs import JobKind, table_job
 from forgebot.features.delivery import (
     commands,
     labels,
-    ledger,
     progress,
     records,
     reports,
+    transitions,
     wording,
     worker,
 )
@@ -41,6 +41,8 @@ from forgebot.web.extension import PageExtension
 
 
 class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
+    """The plugin that feeds commands, run results and answers to a thread's delivery."""
+
     templates = __package__
     panels: ClassVar = {"overview": "deliveries.html"}
     protected_comments = (OWNER.removesuffix(":"),)
@@ -49,13 +51,13 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
     def jobs(self) -> Sequence[JobKind]:
         advance = None if self.gateway.dry_run else partial(worker.advance, self.gateway)
         table = VerifiedDeliveryRow
-        return [table_job(ledger.ENGINE_KIND, advance, table.id, table.due_at)]
+        return [table_job(transitions.ENGINE_KIND, advance, table.id, table.due_at)]
 
     def commands(self) -> Sequence[ThreadCommand[CommandHandler]]:
         return [ThreadCommand(word, text, self._obey) for word, text in commands.HELP.items()]
 
     def _obey(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
-        return commands.Hearing(self.gateway, tx, thread, message).reply()
+        return commands.CommandHandler(self.gateway, tx, thread, message).reply()
 
     def routes(self) -> Sequence[BaseRoute]:
         return reports.routes()
@@ -74,7 +76,7 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
         if isinstance(event, RepoEvent):
             await labels.notice(self.gateway, forge, event)
         elif isinstance(event, StateChanged) and (row := await self.gateway.db.read(find)):
-            self.gateway.engine.wake(f"{ledger.ENGINE_KIND}:{row.id}")
+            self.gateway.engine.wake(f"{transitions.ENGINE_KIND}:{row.id}")
 
     def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
         if message.directive == "retry":
@@ -85,7 +87,7 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
 
     def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
         if row := records.open_in(tx, thread.id):
-            ledger.apply(self.gateway, tx, row, Stopped(person))
+            transitions.apply(self.gateway, tx, row, Stopped(person))
         return row is not None
 
     def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect]) -> None:
@@ -100,14 +102,14 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
                 is_awaited = tx.get_one(MessageRow, result.message_id).key == awaited
                 masked = replace(result, text=self.gateway.mask(result.text))
                 end = RunEnded(masked, run.agent if run else None, is_awaited)
-                ledger.apply(self.gateway, tx, row, end)
+                transitions.apply(self.gateway, tx, row, end)
         # Whatever ran may have pushed, or may have held the delivery up.
-        ledger.wake(tx, row)
+        transitions.wake(tx, row)
 
     def asked(self, tx: Transaction, question: QuestionRow) -> None:
-        """An agent's question pauses the delivery, and its answer ends that."""
+        """Wake the delivery, so that it pauses while an agent waits for an answer, or goes on."""
         if question.pauses_agent and (row := records.open_in(tx, question.thread_id or "")):
-            ledger.wake(tx, row)
+            transitions.wake(tx, row)
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
         row = records.open_in(tx, question.thread_id or "")
@@ -116,9 +118,11 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
             return
         row.question_id, person = None, question.ended_by or ""
         if question.state == "answered":
-            ledger.apply(self.gateway, tx, row, Answered(person, question.answer, question.remark))
+            transitions.apply(
+                self.gateway, tx, row, Answered(person, question.answer, question.remark)
+            )
         else:
-            ledger.apply(self.gateway, tx, row, Stopped(person))
+            transitions.apply(self.gateway, tx, row, Stopped(person))
 
     def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
         if not (row := records.open_in(db, thread.id)):

@@ -1,4 +1,4 @@
-"""What a repository asks of a delivery, in `.forgebot.toml`. No I/O."""
+"""Reads a repository's delivery settings from `.forgebot.toml`. No I/O."""
 
 import tomllib
 from collections.abc import Collection, Iterable
@@ -32,16 +32,20 @@ _PRESETS: dict[Risk, dict[str, object]] = {
 
 
 class BadPolicy(ForgebotError):
-    pass
+    """The policy file is missing or invalid. The error lists the problems."""
 
 
 class Probe(Struct, frozen=True):
+    """A command that shows whether the environment has something that the work needs."""
+
     probe: tuple[str, ...]
     expect: str = ""
     name: str = ""
 
 
 class Readback(Struct, frozen=True):
+    """Where and how to ask a deployed service which commit it runs."""
+
     url: str
     field: str = "commit"
     require: dict[str, Any] = {}
@@ -49,7 +53,7 @@ class Readback(Struct, frozen=True):
 
 
 class Policy(Struct, frozen=True, kw_only=True):
-    """It is stored."""
+    """A repository's delivery settings. Stored in the database, so fields are only ever added."""
 
     verify: tuple[tuple[str, ...], ...]
     risk: Risk = "standard"
@@ -64,10 +68,11 @@ class Policy(Struct, frozen=True, kw_only=True):
     readback: Readback | None = None
 
     def guarded(self, paths: Iterable[str]) -> list[str]:
-        """Those that set the rules, which no delivery may change for the ones after it."""
+        """Pick the paths that hold the rules for deliveries, which no delivery may change."""
         return [path for path in paths if path in (FILE, self.review_points)]
 
     def outside(self, paths: Iterable[str]) -> list[str]:
+        """Pick the paths that `allowed_paths` does not allow."""
         if self.allowed_paths is None:
             return []
         allowed = _matcher(self.allowed_paths)
@@ -75,7 +80,7 @@ class Policy(Struct, frozen=True, kw_only=True):
 
 
 def _matcher(patterns: Iterable[str]) -> pathspec.GitIgnoreSpec:
-    """Each starts at the top, or `README.md` would allow one in every folder."""
+    """Compile patterns, each anchored at the top, so that `README.md` allows only that one."""
     return pathspec.GitIgnoreSpec.from_lines(
         f"!/{_from_top(each[1:])}" if each.startswith("!") else f"/{_from_top(each)}"
         for each in patterns
@@ -113,7 +118,7 @@ def _address(value: str) -> str:
 
 
 def _expected(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML reads `db.ok = true` as a table within a table."""
+    """Flatten `require` to dotted keys, since TOML reads `db.ok = true` as nested tables."""
     flat: dict[str, Any] = {}
     for key, value in table.items():
         if isinstance(value, dict):
@@ -129,12 +134,16 @@ _Command = Annotated[list[str], Field(min_length=1), BeforeValidator(_command)]
 
 
 class _Probe(Table):
+    """One entry of `requires`, as it is written."""
+
     probe: _Command
     expect: str = ""
     name: str = ""
 
 
 class _Readback(Table):
+    """The `readback` table, as it is written."""
+
     url: Annotated[str, AfterValidator(_address)]
     field: Annotated[str, Field(min_length=1)] | None = None
     require: Annotated[dict[str, Any], AfterValidator(_expected)] | None = None
@@ -147,7 +156,7 @@ _AnyProbe = Annotated[
 
 
 class _Delivery(Table):
-    """`Policy` has the defaults."""
+    """The `[delivery]` table as it is written. `Policy` has the defaults."""
 
     verify: Annotated[list[_Command], Field(min_length=1, max_length=50)]
     risk: Annotated[Risk, ANY_CASE] = "standard"
@@ -168,10 +177,13 @@ class _Delivery(Table):
 
 
 class _File(Table):
+    """The whole of `.forgebot.toml`."""
+
     delivery: _Delivery
 
 
 def parse(content: bytes | None, agents: Collection[str]) -> Policy:
+    """Turn the policy file's content into a `Policy`, or raise `BadPolicy`."""
     if content is None:
         raise BadPolicy("There is no such file.")
     try:

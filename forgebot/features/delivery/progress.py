@@ -31,15 +31,17 @@ _STAGES: dict[Stage, tuple[str, str]] = {
 
 
 def doing(state: Delivery) -> str:
+    """Describe the current stage in a few words."""
     return _STAGES[state.stage][0] + (", and an agent has a question" if state.paused_at else "")
 
 
 def actor(state: Delivery) -> str:
+    """Name who must act next."""
     return PERSON if state.paused_at else _STAGES[state.stage][1]
 
 
 def stalls_at(state: Delivery, usual: Mapping[str, float]) -> float | None:
-    """People take the time that they need."""
+    """Return the time at which the stage counts as stalled, or None while it waits for people."""
     if state.paused_at or state.stage in (*ASK_STAGES, "ended"):
         return None
     if state.stage not in usual:
@@ -48,7 +50,10 @@ def stalls_at(state: Delivery, usual: Mapping[str, float]) -> float | None:
 
 
 def timing(state: Delivery, usual: Mapping[str, float], now: float | None = None) -> str:
-    """Without `now`, it stays true for as long as the stage lasts."""
+    """Say how long the stage has lasted, and how long it usually takes.
+
+    Without `now` it gives the start time instead, which stays true in a comment.
+    """
     lead = f"Since {moment(state.since)}" if now is None else f"For {duration(now - state.since)}"
     known = usual.get(state.stage)
     compared = "no usual time is known yet" if known is None else f"usually {duration(known)} here"

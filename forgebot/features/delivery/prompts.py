@@ -1,4 +1,4 @@
-"""What a delivery asks of its agents."""
+"""Writes the prompt for each step of a delivery: plan, build, fix and review."""
 
 import shlex
 from collections.abc import Sequence

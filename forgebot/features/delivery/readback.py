@@ -23,10 +23,11 @@ _COMMIT = r"(?<![0-9a-f])[0-9a-f]{7,64}(?![0-9a-f])"
 
 
 class _NotLive(Exception):
-    pass
+    """The service's answer does not show the merge. The error says why."""
 
 
 async def look(wanted: Readback, has_merge: Callable[[str], Awaitable[bool]]) -> Deployment:
+    """Ask the deployed service for its commit, and check that it contains the merge."""
     try:
         version = version_in(await _fetch(wanted.url), wanted)
         if await has_merge(version):
@@ -39,6 +40,7 @@ async def look(wanted: Readback, has_merge: Callable[[str], Awaitable[bool]]) ->
 
 
 def version_in(answer: bytes, wanted: Readback) -> str:
+    """Extract the commit from a service's JSON answer, after checking its required fields."""
     try:
         document = msgspec.json.decode(answer.decode("utf-8-sig"))
     except (ValueError, RecursionError):
@@ -57,6 +59,7 @@ def version_in(answer: bytes, wanted: Readback) -> str:
 
 
 def _at(document: Any, name: str) -> Any:
+    """Look up a dotted name in nested JSON objects."""
     if isinstance(document, dict) and name in document:
         return document[name]
     first, _, rest = name.partition(".")

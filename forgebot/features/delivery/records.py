@@ -25,6 +25,7 @@ TIMES_REMEMBERED = 300
 
 
 def open_in(db: Session, thread_id: str) -> VerifiedDeliveryRow | None:
+    """Find the delivery that is under way in a thread."""
     return row_with(db, VerifiedDeliveryRow, open_in=thread_id)
 
 
@@ -33,11 +34,12 @@ def state_of(row: VerifiedDeliveryRow) -> Delivery:
 
 
 def job_key(state: Delivery) -> str:
-    """Of the message that the current stage has put into the thread."""
+    """Return the key of the message with which the current stage started its run."""
     return f"delivery/{state.id}/{state.turn}"
 
 
 def facts(gateway: Gateway, db: Session, thread: ThreadRow, state: Delivery) -> Facts:
+    """Gather what the state machine needs to know besides its own state."""
     bot = known_bot(db, thread.forge)
     attempts = db.exec(select(AttemptRow).where(col(AttemptRow.run_id).in_(state.runs))).all()
     spent = usage.of_attempts(attempts)
@@ -55,7 +57,10 @@ def facts(gateway: Gateway, db: Session, thread: ThreadRow, state: Delivery) -> 
 
 
 def is_busy(db: Session, thread: ThreadRow, state: Delivery) -> bool:
-    """An agent that has asked a question, or is to be woken, has not finished."""
+    """Tell whether the thread has unfinished work that may still push.
+
+    An agent that has asked a question, or has planned a follow-up, has not finished.
+    """
     work = inbox.state_of(thread)
     if work.requests or (work.run and not work.run.outcome) or _agent_asks(db, state, thread):
         return True
@@ -69,6 +74,7 @@ def _agent_asks(db: Session, state: Delivery, thread: ThreadRow) -> bool:
 
 
 def usual_times(db: Session, thread: ThreadRow) -> dict[str, float]:
+    """Return the median seconds that each stage has lately taken in this repository."""
     own = StageTimeRow.forge == thread.forge, StageTimeRow.repo_id == thread.repo_id
     latest = select(StageTimeRow.stage, StageTimeRow.seconds).where(*own)
     by_stage = defaultdict(list)
@@ -80,12 +86,15 @@ def usual_times(db: Session, thread: ThreadRow) -> dict[str, float]:
 
 
 def evidence_key(thread: ThreadRow, tree: str, policy: Policy) -> str:
-    """All the commands together, since one may build what the next one tests."""
+    """Return the digest under which a verification of these files is stored.
+
+    It covers all the commands together, since one may build what the next one tests.
+    """
     same = [thread.forge, thread.repo_id, tree, policy.verify]
     return hashlib.sha256(msgspec.json.encode(same)).hexdigest()
 
 
-def precedent(db: Session, key: str) -> Verification | None:
-    """Only a pass is reused, since a failure may be chance."""
+def earlier_pass(db: Session, key: str) -> Verification | None:
+    """Find a passed verification to reuse. A failure is never reused, since it may be chance."""
     row = row_with(db, EvidenceRow, key=key, passed=True)
     return msgspec.json.decode(row.verification, type=Verification) if row else None

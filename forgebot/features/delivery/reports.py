@@ -1,4 +1,4 @@
-"""Deliveries, for the operator."""
+"""Describes deliveries for the operator's API and the page."""
 
 import time
 
@@ -37,6 +37,7 @@ def under_way(db: Session, gateway: Gateway) -> list[Report]:
 
 
 def brief(db: Session, gateway: Gateway, row: VerifiedDeliveryRow) -> Report:
+    """Describe where one delivery stands."""
     thread, state = db.get_one(ThreadRow, row.thread_id), records.state_of(row)
     usual = records.usual_times(db, thread)
     return {

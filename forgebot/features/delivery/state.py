@@ -24,12 +24,14 @@ Outcome = Literal["live", "merged", "reviewed", "rejected", "stopped", "closed"]
 RUN_STAGES: tuple[RunStage, ...] = get_args(RunStage)
 ASK_STAGES: tuple[AskStage, ...] = get_args(AskStage)
 OWNER = "delivery:"
-"""With the delivery's id, it marks its runs and its comments."""
+"""The prefix, before a delivery's id, that marks its runs, comments and questions."""
 OWN_CHECKS = ("forgebot/verify", "forgebot/review")
 """The commit statuses that a delivery sets itself."""
 
 
 class Evidence(Struct, frozen=True):
+    """How one verification command ended."""
+
     command: tuple[str, ...]
     status: int
     seconds: float
@@ -37,12 +39,14 @@ class Evidence(Struct, frozen=True):
 
 
 class Verification(Struct, frozen=True, kw_only=True):
+    """The result of checking one commit's paths and running the policy's commands on it."""
+
     commit: str
-    """On which the commands ran. It is an earlier one where the evidence is reused."""
+    """The commit that the commands ran on: an earlier one, where the evidence is reused."""
     run_id: str | None = None
     evidence: tuple[Evidence, ...] = ()
     forbidden: tuple[str, ...] = ()
-    """Paths that it may not change. Nothing is run then."""
+    """Changed paths that the policy forbids. If there are any, no command is run."""
 
     @property
     def passed(self) -> bool:
@@ -50,32 +54,38 @@ class Verification(Struct, frozen=True, kw_only=True):
 
 
 class Review(Struct, frozen=True, kw_only=True):
+    """One reviewer's verdict on one commit against one base branch."""
+
     commit: str
     base: str
     agent: str
     findings: dict[str, Severity]
-    """By their ids. Another review may rate them otherwise."""
+    """The severity that this review gave each finding, by id. Another may differ."""
 
 
 class SetCommitStatus(Struct, tag="vouch", frozen=True):
-    """A commit status."""
+    """A commit status that is still to be sent to the forge."""
 
     commit: str
     check: Check
 
 
 class PostReview(Struct, tag="review", frozen=True):
+    """A review that is still to be posted on the pull request."""
+
     commit: str
     text: str
     key: str
 
 
 class Budget(Struct, kw_only=True):
+    """What a delivery has used up, and what people have granted beyond the policy."""
+
     reviews: int = 0
     failures: int = 0
-    """Of verification."""
+    """How many verifications have failed."""
     seconds: float = 0
-    """That its runs took. Waiting for a person is free."""
+    """The time that its runs took. Waiting for a person is free."""
     reviews_granted: int = 0
     failures_granted: int = 0
     """The totals that a person has allowed, beyond the policy."""
@@ -83,17 +93,19 @@ class Budget(Struct, kw_only=True):
 
 
 class Delivery(Struct, kw_only=True):
+    """The whole state of one delivery, from its request to its merge."""
+
     id: str
     asker: Account
     place: Place
-    """Where it was asked for."""
+    """The issue or pull request where the delivery was asked for."""
     title: str
     number: int
-    """Of the thread's first issue or pull request."""
+    """The number of the thread's first issue or pull request."""
     task: str = ""
-    """Empty where it enters at verify."""
+    """What to build. Empty for an existing pull request, which starts at verification."""
     closes: bool = False
-    """The issue itself is the task."""
+    """The issue itself is the task, so the pull request closes it."""
     agent: str | None = None
     review_only: bool = False
     began_at: float
@@ -101,7 +113,7 @@ class Delivery(Struct, kw_only=True):
     stage: Stage = "inspecting"
     since: float
     turn: int = 0
-    """Goes up with every stage, so that news for an earlier one is known as such."""
+    """Goes up with every stage, so that a result meant for an earlier stage is recognised."""
     remark: str = ""
     """Why this stage was entered, or what holds it up. One line of plain text."""
     troubles: int = 0
@@ -109,30 +121,30 @@ class Delivery(Struct, kw_only=True):
     paused_at: float | None = None
     """Since when an agent's question has been waiting for a person."""
     is_watching: bool = True
-    """Else the branch has not been looked at since a fault, and may hold what that run pushed."""
+    """False from a fault until the next look, as the branch may hold what that run pushed."""
     outcome: Outcome | None = None
 
     policy: Policy | None = None
-    """As the default branch had it at the last look."""
+    """The policy as the default branch had it at the last look."""
     is_probed: bool = False
     needs_plan: bool = False
     plan: str | None = None
-    """The latest that was put to a person."""
+    """The latest plan that was put to a person."""
     plan_draft: str | None = None
     """The planning run's answer, until the worker has checked it."""
     plan_is_owed: bool = False
-    """To the branch."""
+    """The plan is still to be committed to the branch."""
     revision: str = ""
-    """What a person wants changed in it."""
+    """What a person wants changed in the plan."""
     approved_plan: str | None = None
-    """Its digest."""
+    """The digest of the plan that was approved."""
     is_built: bool = False
     unbuilt_commit: str | None = None
     """The branch's tip before the first build."""
     account: str = ""
-    """The builder's answer."""
+    """The builder's final message, for the pull request's description."""
     last_words: str | None = None
-    """Of the current stage's agent, once a turn has ended. An answer may wake it again."""
+    """The final message of this stage's agent, which an answer may still wake again."""
     builders: list[str] = []
 
     pull: Place | None = None
@@ -141,16 +153,16 @@ class Delivery(Struct, kw_only=True):
     commit: str | None = None
     tree: str = ""
     trusted_commit: str | None = None
-    """The last that an allowed user has let in from a fork."""
+    """The last commit from a fork that an allowed user has let in."""
     verification: Verification | None = None
     findings: dict[str, Finding] = {}
     reviews: list[Review] = []
     fixed_commit: str | None = None
-    """The last that an agent has tried to fix."""
+    """The last commit that an agent has tried to fix."""
     cleared_by: str | None = None
     """Who has seen what is wrong with this commit, and wants it fixed."""
     approved_by: str | None = None
-    """This commit, into this base, under this policy. A change to any of them clears it."""
+    """Who approved the merge. A change of commit, base branch or policy clears it."""
     merge_tries: int = 0
     merged_as: str | None = None
 
@@ -162,6 +174,7 @@ class Delivery(Struct, kw_only=True):
 
     @property
     def rules(self) -> Policy:
+        """The policy, for the stages in which it is known to have been read."""
         assert self.policy
         return self.policy
 
@@ -171,15 +184,17 @@ class Delivery(Struct, kw_only=True):
 
     @property
     def where(self) -> Place:
+        """The place for questions and comments: the pull request, once there is one."""
         return self.pull or self.place
 
     @property
     def is_foreign(self) -> bool:
+        """Whether the pull request comes from a fork."""
         return self.head is not None and self.head.repo_id != self.place.repo_id
 
     @property
     def review(self) -> Review | None:
-        """Of the current commit."""
+        """The review of the current commit against the current base, if there is one."""
         wanted = self.commit, self.head and self.head.base_branch
         return next((each for each in self.reviews if (each.commit, each.base) == wanted), None)
 
@@ -187,6 +202,7 @@ class Delivery(Struct, kw_only=True):
         return [self.findings[name] for name in review.findings] if review else []
 
     def blockers(self, review: Review | None) -> list[Finding]:
+        """List a review's findings that must be fixed or dismissed before a merge."""
         is_strict = self.policy is not None and self.policy.risk == "controlled"
         return [
             self.findings[name]

@@ -7,13 +7,13 @@ from forgebot.store.columns import Row, maybe_moment, moment, serial
 
 
 class VerifiedDeliveryRow(Row, table=True):
-    """One `/deliver`. The table `deliveries` is about webhooks."""
+    """One `/deliver`, with its state machine's state."""
 
     __tablename__ = "delivery_loops"
     id: str = Field(primary_key=True)
     thread_id: str = Field(index=True)
     open_in: str | None = Field(unique=True)
-    """Its thread, until it has ended: a thread has one at a time."""
+    """Its thread's id until it has ended, so that a thread has one at a time."""
     question_id: str | None = None
     began_at: float = moment(index=True)
     due_at: float | None = maybe_moment(index=True)
@@ -21,6 +21,8 @@ class VerifiedDeliveryRow(Row, table=True):
 
 
 class EvidenceRow(Row, table=True):
+    """The result of one verification, kept so that the same files need not pass twice."""
+
     __tablename__ = "delivery_evidence"
     id: int = serial()
     loop_id: str = Field(index=True)
@@ -32,6 +34,8 @@ class EvidenceRow(Row, table=True):
 
 
 class StageTimeRow(Row, table=True):
+    """How long one stage took in a repository, from which stalls are judged."""
+
     __tablename__ = "delivery_times"
     __table_args__ = (Index(None, "forge", "repo_id", "id"),)
     id: int = serial()

@@ -1,8 +1,8 @@
-"""A person's yes or no in the thread. A yes counts only for what its author can have seen."""
+"""Takes a person's yes or no from the thread. A yes counts only for what its author saw."""
 
 import re
 
-from forgebot.features.delivery import ledger, plans, records, wording
+from forgebot.features.delivery import plans, records, transitions, wording
 from forgebot.features.delivery.inputs import Rejected
 from forgebot.features.delivery.machine.step import OPTIONS, REJECT
 from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES
@@ -20,7 +20,7 @@ _ID = re.compile(r"\b(?=[a-f]*[0-9]|[a-f]{8})[0-9a-f]{6,64}\b")
 
 
 class Verdict:
-    """Each method returns the reply, or None for a message that is not meant for the delivery."""
+    """Applies one message to a delivery's question. Methods return the bot's reply."""
 
     def __init__(
         self, gateway: Gateway, tx: Transaction, row: VerifiedDeliveryRow, message: Message
@@ -43,7 +43,10 @@ class Verdict:
         return self._choose(self._options[0], remark)
 
     def by_reply(self) -> str | None:
-        """Never a bare number, which may be meant for any list in the thread."""
+        """Take a plain reply that spells out an option, or return None if it is no answer.
+
+        A bare number never counts, since it may be meant for any list in the thread.
+        """
         tx, row, message = self._tx, self._row, self._message
         thread = tx.get_one(ThreadRow, row.thread_id)
         must_mention = self._gateway.policy(tx, thread.forge, thread.repo_id).replies == "mentions"
@@ -68,7 +71,7 @@ class Verdict:
             doubt = self._doubt(question_id, remark) if option == self._options[0] else None
             return doubt or self._answer(option, remark)
         person = self._message.author.login
-        ledger.apply(self._gateway, self._tx, self._row, Rejected(person, remark))
+        transitions.apply(self._gateway, self._tx, self._row, Rejected(person, remark))
         if self._state.stage in RUN_STAGES:
             thread_id = self._row.thread_id
             inbox.add_local_message(self._tx, thread_id, person, "operator", directive="stop")
@@ -82,6 +85,7 @@ class Verdict:
         return ""
 
     def _doubt(self, question_id: str, remark: str) -> str | None:
+        """Say why a yes does not count, if it names another commit or predates the question."""
         state = self._state
         is_plan = state.stage == "plan_approval"
         current = plans.digest(state.plan or "") if is_plan else state.commit or ""

@@ -1,4 +1,4 @@
-"""What a delivery tells people. A question's text must also read well where Markdown is raw."""
+"""Words a delivery's comments and questions. A question must also read well as raw Markdown."""
 
 import shlex
 import textwrap
@@ -35,6 +35,7 @@ def listed(lines: Sequence[str], indent: str = "") -> str:
 
 
 def status(state: Delivery, facts: Facts, now: float | None = None) -> str:
+    """Write the delivery's status comment."""
     if state.outcome:
         return paragraphs(
             f"{_OUTCOMES[state.outcome]} {state.remark}", record(state, facts), _foot(state)
@@ -50,6 +51,7 @@ def ending(state: Delivery) -> str:
 
 
 def stands(state: Delivery) -> str:
+    """Say in one sentence where a delivery stands."""
     return f"A delivery is under way ({progress.doing(state)})."
 
 
@@ -58,7 +60,7 @@ def _foot(state: Delivery) -> str:
 
 
 def record(state: Delivery, facts: Facts) -> str:
-    """All that is known of the current commit."""
+    """List all that is known of the current commit: plan, verification, review and cost."""
     if not state.policy:
         return ""
     lines = []
@@ -112,6 +114,7 @@ def finding(found: Finding) -> str:
 
 
 def _fate(state: Delivery, found: Finding) -> str:
+    """Say what has become of a finding."""
     if found.dismissed_by:
         return f"dismissed by {code(found.dismissed_by)}, {code(found.reason[:200])}"
     if not state.review:

@@ -1,4 +1,4 @@
-"""Does the one thing that a delivery needs from outside, and tells its state machine."""
+"""Does a delivery's slow work, outside any transaction, and tells its state machine the result."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from sqlmodel import Session
 
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
-from forgebot.features.delivery import ledger, plans, readback, records
-from forgebot.features.delivery.errands import ForgeActions
-from forgebot.features.delivery.inputs import Found, Input, News, Sent, Tick, Trouble
+from forgebot.features.delivery import plans, readback, records, transitions
+from forgebot.features.delivery.forge_actions import ForgeActions
+from forgebot.features.delivery.inputs import ForgeFailure, Found, Input, Observation, Sent, Tick
 from forgebot.features.delivery.machine import Decision
 from forgebot.features.delivery.state import RUN_STAGES, Delivery
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
@@ -18,6 +18,8 @@ from forgebot.store.tables import ThreadRow
 
 
 async def advance(gateway: Gateway, loop_id: str) -> float | None:
+    """Take one step for a delivery, and return when to take the next."""
+
     def look(db: Session) -> tuple[ThreadRow, Delivery, bool]:
         row = db.get_one(VerifiedDeliveryRow, loop_id)
         thread, state = db.get_one(ThreadRow, row.thread_id), records.state_of(row)
@@ -25,47 +27,50 @@ async def advance(gateway: Gateway, loop_id: str) -> float | None:
 
     async def tell(given: Input) -> Decision:
         return await gateway.db.write(
-            lambda tx: ledger.apply(gateway, tx, tx.get_one(VerifiedDeliveryRow, loop_id), given)
+            lambda tx: transitions.apply(
+                gateway, tx, tx.get_one(VerifiedDeliveryRow, loop_id), given
+            )
         )
 
     async def run(
-        state: Delivery, errand: Callable[[ForgeActions], Awaitable[News | None]]
+        state: Delivery, action: Callable[[ForgeActions], Awaitable[Observation | None]]
     ) -> Input:
         try:
-            news = await errand(ForgeActions(gateway, thread, state))
+            observed = await action(ForgeActions(gateway, thread, state))
         except ForgeUnavailable as error:
             pause = SLOW_FORGE_SECONDS if error.may_act_later else error.retry_after
-            news = Trouble(gateway.mask(str(error)), lasting=False, retry_after=pause)
+            observed = ForgeFailure(gateway.mask(str(error)), lasting=False, retry_after=pause)
         except (ForgeError, Refusal) as error:
-            news = Trouble(gateway.mask(str(error)), lasting=True)
-        return Found(state.turn, news) if news else Tick()
+            observed = ForgeFailure(gateway.mask(str(error)), lasting=True)
+        return Found(state.turn, observed) if observed else Tick()
 
     thread, state, is_busy = await gateway.db.read(look)
     if state.owed:
         owed = state.owed[0]
-        match given := await run(state, lambda errands: errands.send(owed)):
+        match given := await run(state, lambda forge: forge.send(owed)):
             case Tick():
                 given = Sent(owed)
-            case Found(what=Trouble(lasting=True) as refusal):
+            case Found(what=ForgeFailure(lasting=True) as refusal):
                 given = Sent(owed, refusal.reason)
     else:
-        given = await run(state, lambda errands: _look(errands, state, is_busy))
+        given = await run(state, lambda forge: _look(forge, state, is_busy))
     decision = await tell(given)
     if act := decision.act:
-        decision = await tell(await run(decision.state, lambda errands: errands.act(act)))
+        decision = await tell(await run(decision.state, lambda forge: forge.act(act)))
     return decision.look_at
 
 
-async def _look(errands: ForgeActions, state: Delivery, is_busy: bool) -> News | None:
+async def _look(forge: ForgeActions, state: Delivery, is_busy: bool) -> Observation | None:
+    """Fetch or work out whatever the current stage is waiting to learn."""
     if state.plan_draft is not None:
         return await asyncio.to_thread(plans.check, state.plan_draft, is_answer=True)
     if state.stage in (*RUN_STAGES, "unconfirmed", "ended"):
         return None
     if state.stage == "inspecting":
-        return None if is_busy else await errands.inspect()
+        return None if is_busy else await forge.inspect()
     if state.stage == "checks":
-        return await errands.readiness()
+        return await forge.readiness()
     if state.stage == "readback":
         assert state.rules.readback
-        return await readback.look(state.rules.readback, errands.is_live)
-    return await errands.fetch_head()
+        return await readback.look(state.rules.readback, forge.is_live)
+    return await forge.fetch_head()

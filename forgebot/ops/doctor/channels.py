@@ -13,19 +13,21 @@ from forgebot.store.database import Database
 async def check_channels(settings: Settings, db: Database | None) -> AsyncIterator[Finding]:
     if not settings.channels:
         return
-    from forgebot.channels.courier import Courier
+    from forgebot.channels.client import ChannelClient
 
     found = (
-        await db.read(lambda s: list(channel_health.troubles(s, settings.channels))) if db else []
+        await db.read(lambda s: list(channel_health.failing_channels(s, settings.channels)))
+        if db
+        else []
     )
-    troubles = {trouble.channel: trouble for trouble in found}
+    failing_channels = {failing.channel: failing for failing in found}
     for name, table in settings.channels.items():
         link, trial = Link("channel", name), f"`forgebot tell --channel {name} Hello`"
-        if trouble := troubles.get(name):
-            text = f"{trouble.error} Notifications that wait: {trouble.owed}"
+        if failing := failing_channels.get(name):
+            text = f"{failing.error} Notifications that wait: {failing.owed}"
             yield link.broken(text, f"Check channels.{name}.url, then try {trial}.")
         else:
-            service = Courier(table.url.value).service_name
+            service = ChannelClient(table.url.value).service_name
             yield link.ok(f"{service}, with no failure on record; {trial} tries it")
     base = links.base_url(settings.server)
     is_local = urlsplit(base).hostname in ("127.0.0.1", "::1", "localhost")

@@ -17,6 +17,8 @@ from forgebot.web import api
 
 
 class _Notification(Struct, forbid_unknown_fields=True):
+    """The body of a request to send a notification."""
+
     text: Annotated[str, Meta(max_length=outbox.LONGEST_TEXT)]
     title: Annotated[str, Meta(max_length=outbox.LONGEST_TITLE)] = ""
     channels: list[str] | None = None

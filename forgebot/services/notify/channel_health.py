@@ -1,4 +1,4 @@
-"""Which channels fail, for the operator."""
+"""Finds the notification channels that fail, for the operator."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,16 +9,21 @@ from forgebot.services.notify.tables import NotificationRow
 
 
 @dataclass(frozen=True)
-class Trouble:
+class FailingChannel:
+    """A channel that did not take a notification, with the error."""
+
     channel: str
     error: str
     since: float
     owed: int
-    """How many notifications wait. With none, the failed one was given up."""
+    """How many notifications wait. Zero means that the failed one was given up."""
 
 
-def troubles(db: Session, channels: Iterable[str]) -> Iterator[Trouble]:
-    """A notification that was given up counts until the channel has taken a later one."""
+def failing_channels(db: Session, channels: Iterable[str]) -> Iterator[FailingChannel]:
+    """List the channels whose notifications are delayed or were given up.
+
+    One that was given up counts until the channel has taken a later one.
+    """
     for channel in channels:
         own = select(NotificationRow).where(NotificationRow.channel == channel)
         is_owed, failed = col(NotificationRow.due_at) >= 0, col(NotificationRow.error).is_not(None)
@@ -26,4 +31,4 @@ def troubles(db: Session, channels: Iterable[str]) -> Iterator[Trouble]:
         row = row or db.exec(own.order_by(col(NotificationRow.at).desc()).limit(1)).first()
         if row and row.error:
             owed = select(func.count()).where(NotificationRow.channel == channel, is_owed)
-            yield Trouble(channel, row.error, row.at, db.exec(owed).one())
+            yield FailingChannel(channel, row.error, row.at, db.exec(owed).one())

@@ -1,4 +1,4 @@
-"""Tells of an agent that cannot work: once, and then daily, however many threads meet it."""
+"""Notifies people of an agent that cannot work: once, then daily, however many threads meet it."""
 
 import time
 from collections.abc import Sequence
@@ -15,12 +15,15 @@ from forgebot.store.tables import CooldownRow, FlagRow, RunRow, ThreadRow
 
 DAY = 86_400
 LASTING = {"login": "login", "usage_limit": "limit", "quota": "limit"}
-"""The other endings pass within minutes, so they are news only when no agent is left."""
+"""The failures that are reported at once. The others pass within minutes, so they are reported only
+when no agent is left.
+"""
 
 
 def follow(
     gateway: Gateway, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect]
 ) -> None:
+    """Look through a thread's latest effects for an agent's outage or recovery."""
     state = inbox.state_of(thread)
     for effect in effects:
         match effect:
@@ -35,6 +38,7 @@ def follow(
 def _tell(
     gateway: Gateway, tx: Transaction, thread: ThreadRow, run: Run, host: str, met: Sequence[str]
 ) -> None:
+    """Notify the run's channels of the agents in `met` that are cooling down."""
     if run.options.notify == "never":
         return
     cooling = select(CooldownRow).where(CooldownRow.host == host, CooldownRow.until > time.time())
@@ -61,7 +65,10 @@ def _tell(
 
 
 def _outage(tx: Transaction, cooldown: CooldownRow) -> str:
-    """Names this outage and its day. It outlasts cooldowns, which a retry renews or clears."""
+    """Return a key for this outage and its current day.
+
+    An outage outlasts its cooldowns, which a retry renews or clears.
+    """
     name, now = _flag(cooldown.host, cooldown.agent), time.time()
     if (since := tx.get(FlagRow, name)) is None:
         tx.add(since := FlagRow(name=name, value=repr(now)))
@@ -69,6 +76,7 @@ def _outage(tx: Transaction, cooldown: CooldownRow) -> str:
 
 
 def _recovered(tx: Transaction, host: str, run_id: str) -> None:
+    """Forget an agent's outage, once one of its runs has succeeded."""
     run = tx.get(RunRow, run_id)
     agent = (run and run.agent) or ""
     # A run that was under way when another met the limit proves nothing, and leaves the cooldown.

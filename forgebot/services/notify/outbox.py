@@ -1,4 +1,4 @@
-"""Owes a notification, in the transaction that causes it."""
+"""Queues a notification, in the transaction that causes it."""
 
 import time
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ def send(
     *,
     question_id: str | None = None,
 ) -> list[str]:
-    """Plain text, once per key. `None` is every channel. Returns those that will get it."""
+    """Queue a plain-text notification, and return the channels that will get it.
+
+    A key is sent only once. `channels=None` means every channel.
+    """
     names = [name for name in gateway.settings.channels if channels is None or name in channels]
     if gateway.dry_run or not names:
         return []

@@ -1,4 +1,4 @@
-"""What people are told without asking: questions, results, and agents that cannot work."""
+"""Decides which events become notifications: questions, results, and agents that cannot work."""
 
 import hashlib
 import time
@@ -27,6 +27,8 @@ DAY = 86_400
 
 
 class Notifications(GatewayPlugin, QuestionListener, PageExtension):
+    """The plugin that queues notifications and has them sent."""
+
     def jobs(self) -> Sequence[JobKind]:
         send = Sender(self.gateway).flush
         return [table_job("channel", send, NotificationRow.channel, NotificationRow.due_at)]
@@ -39,10 +41,10 @@ class Notifications(GatewayPlugin, QuestionListener, PageExtension):
         return api.routes()
 
     def problems(self, db: Session) -> Iterable[Mapping[str, Any]]:
-        for trouble in channel_health.troubles(db, self.gateway.settings.channels):
-            fate = "is delayed" if trouble.owed else "was given up"
-            subject = f"A notification to {trouble.channel} {fate}"
-            yield {"subject": subject, "text": trouble.error, "at": trouble.since}
+        for failing in channel_health.failing_channels(db, self.gateway.settings.channels):
+            fate = "is delayed" if failing.owed else "was given up"
+            subject = f"A notification to {failing.channel} {fate}"
+            yield {"subject": subject, "text": failing.error, "at": failing.since}
 
     def host_changed(self, tx: Transaction, host: str, *, is_lost: bool) -> None:
         title, text = wording.host(host, is_lost)
@@ -67,7 +69,10 @@ class Notifications(GatewayPlugin, QuestionListener, PageExtension):
 
 
 def _news_key(db: Session, thread: ThreadRow, end: fx.Settle) -> str | None:
-    """None if it is no news. Messages that end together share a key."""
+    """Return the key of the notification that a message's result deserves, or None.
+
+    Messages that end together share a key, so they are reported once.
+    """
     words = hashlib.sha256(end.text.encode()).hexdigest()[:16]
     if end.state == "done" and end.options.notify == "always" and end.run_id:
         # A turn that ends in a question has not finished the work.

@@ -15,7 +15,7 @@ from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.tables import ThreadRow
 
 if TYPE_CHECKING:
-    from forgebot.channels.courier import Courier
+    from forgebot.channels.client import ChannelClient
 
 log = structlog.get_logger()
 
@@ -24,12 +24,15 @@ LONGEST_ERROR = 500
 
 
 class Sender:
+    """Sends the queued notifications, and keeps one client for each channel."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         # Kept, since each knows its service's rate limit.
-        self._couriers: dict[str, Courier] = {}
+        self._clients: dict[str, ChannelClient] = {}
 
     async def flush(self, channel: str) -> float | None:
+        """Send all that is due on a channel, and return when the next retry is."""
         db = self._gateway.db
         while row := await db.read(lambda db: _next(db, channel)):
             await self._send(row)
@@ -43,22 +46,24 @@ class Sender:
             await self._update(row, due_at=None, error=None)
             return
         try:
-            await self._courier(row.channel).deliver(row.title, row.text, foot)
+            await self._client(row.channel).send(row.title, row.text, foot)
         except ForgebotError as error:
             await self._postpone(row, gateway.mask(str(error))[:LONGEST_ERROR])
         else:
             await self._update(row, due_at=None, error=None, sent_at=time.time())
             log.info("notified", channel=row.channel, key=row.key)
 
-    def _courier(self, channel: str) -> "Courier":
-        from forgebot.channels.courier import Courier
+    def _client(self, channel: str) -> "ChannelClient":
+        from forgebot.channels.client import ChannelClient
 
-        if channel not in self._couriers:
-            self._couriers[channel] = Courier(self._gateway.settings.channels[channel].url.value)
-        return self._couriers[channel]
+        if channel not in self._clients:
+            self._clients[channel] = ChannelClient(
+                self._gateway.settings.channels[channel].url.value
+            )
+        return self._clients[channel]
 
     def _foot(self, db: Session, row: NotificationRow) -> str | None:
-        """How to answer. None if the question no longer needs anyone."""
+        """Return the lines that say how to answer, or None if the question has ended."""
         if row.question_id is None:
             return ""
         question = db.get(QuestionRow, row.question_id)
@@ -72,6 +77,7 @@ class Sender:
         return "\n".join(lines)
 
     async def _postpone(self, row: NotificationRow, error: str) -> None:
+        """Record a failure, and schedule a retry or give up."""
         now, failures = time.time(), row.failures + 1
         due_at = RETRIES.next_try(now, failures, age=now - row.at)
         what = "notification delayed" if due_at else "gave up a notification"
@@ -87,7 +93,10 @@ _IS_OWED = col(NotificationRow.due_at) >= 0
 
 
 def _next(db: Session, channel: str) -> NotificationRow | None:
-    """Questions go ahead of news, and one that the service keeps refusing holds up no other."""
+    """Pick the channel's next notification to send.
+
+    Questions go first, and one that the service keeps refusing holds up no other.
+    """
     due = select(NotificationRow).where(
         NotificationRow.channel == channel, col(NotificationRow.due_at) <= time.time()
     )

@@ -6,6 +6,8 @@ from forgebot.store.columns import Row, maybe_moment, moment, serial
 
 
 class NotificationRow(Row, table=True):
+    """One notification for one channel, from when it is queued until it is forgotten."""
+
     __tablename__ = "notifications"
     __table_args__ = (UniqueConstraint("key", "channel"), Index(None, "channel", "at"))
     id: int | None = serial()

@@ -1,4 +1,7 @@
-"""A notification's title and text. What matters most comes first, since a service may cut it."""
+"""Words each kind of notification as a title and a text.
+
+What matters most comes first, since a service may cut the end.
+"""
 
 from collections.abc import Sequence
 

@@ -1,1 +1,1 @@
-"""Asking people, and coming back later, with no process waiting meanwhile."""
+"""Lets agents, scripts and features ask people, with no process waiting for the answer."""

@@ -1,4 +1,4 @@
-"""`/v1/questions`: for the operator, and for outside scripts."""
+"""`/v1/questions`: lets the operator and outside scripts ask, read and answer questions."""
 
 import asyncio
 from collections.abc import Sequence
@@ -24,12 +24,16 @@ LONGEST_WAIT_SECONDS = 50
 
 
 class _Question(Struct, forbid_unknown_fields=True):
+    """The body of a script's request to ask a question."""
+
     text: str
     options: list[str] = []
     channels: list[str] | None = None
 
 
 class _Answer(Struct, forbid_unknown_fields=True):
+    """The body of an answer: an option or its number, and free text."""
+
     choice: str | int = ""
     text: str = ""
 
@@ -56,6 +60,7 @@ async def _list(visit: OperatorRequest) -> Response:
 
 
 async def _one(visit: OperatorRequest) -> Response:
+    """Return one question. With `wait`, first wait that many seconds for it to end."""
     gateway, name = visit.gateway, visit.text("id")
     seconds = visit.number("wait", 0, least=0, most=LONGEST_WAIT_SECONDS)
 

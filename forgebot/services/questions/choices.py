@@ -1,4 +1,4 @@
-"""What a question may be, and what counts as its answer. No I/O."""
+"""Checks a question's text and options, and matches an answer to an option. No I/O."""
 
 import re
 import unicodedata
@@ -13,12 +13,14 @@ MOST_OPTIONS = 20
 
 @dataclass(frozen=True)
 class Choice:
+    """An answer, which is an option or free text, with the remark that followed it."""
+
     answer: str
     remark: str = ""
 
 
 def split(text: str) -> tuple[str, str]:
-    """A title, and the details. Nothing of a long first line is lost."""
+    """Split a question's text into a title and details. A long first line is kept in both."""
     text = text.strip()
     if not 0 < len(text) <= LONGEST_TEXT:
         raise Refusal(f"A question takes 1 to {LONGEST_TEXT:,} characters.")
@@ -30,6 +32,7 @@ def split(text: str) -> tuple[str, str]:
 
 
 def tidy_options(options: Sequence[str]) -> list[str]:
+    """Normalise the spacing of options, and refuse too many, too long or equal ones."""
     tidied = [" ".join(option.split()) for option in options]
     if len(tidied) > MOST_OPTIONS or not all(0 < len(o) <= LONGEST_OPTION for o in tidied):
         raise Refusal(f"Give at most {MOST_OPTIONS} options, of 1 to {LONGEST_OPTION} characters.")
@@ -39,7 +42,10 @@ def tidy_options(options: Sequence[str]) -> list[str]:
 
 
 def match(text: str, options: Sequence[str]) -> Choice | None:
-    """An option by its words or its number. A remark may follow a colon or a line break."""
+    """Find the option that a reply gives, by its words or its number.
+
+    A remark may follow, after a colon or a line break.
+    """
     text = text.strip()
     first, _, below = text.partition("\n")
     named, after = [*re.split("[:：]", text, maxsplit=1), ""][:2]
@@ -50,7 +56,10 @@ def match(text: str, options: Sequence[str]) -> Choice | None:
 
 
 def settle(choice: str, text: str, options: Sequence[str], takes_any_text: bool) -> Choice:
-    """Where the choice is given apart from any words, a slip in it is no answer."""
+    """Check an answer whose choice and text come in separate fields, or raise `Conflict`.
+
+    A mistyped choice is refused, and never taken for free text.
+    """
     choice, text = choice.strip(), text.strip()
     if max(len(choice), len(text)) > LONGEST_TEXT:
         raise Conflict(f"An answer takes up to {LONGEST_TEXT:,} characters.")

@@ -32,13 +32,16 @@ LONGEST_DAYS = 90
 
 
 class _Planned(Struct):
+    """The body of an agent's request for a follow-up."""
+
     key: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
-    """Makes a repeat harmless."""
+    """Chosen by the caller, so that a repeated request plans nothing more."""
     delay: Annotated[str, Meta(max_length=100)]
     note: Annotated[str, Meta(max_length=LONGEST_TEXT)]
 
 
 def seconds_in(delay: str) -> float:
+    """Convert a delay such as `1h30m` to seconds, or raise `Refusal`."""
     seconds = spans.seconds(delay) or 0
     if not 0 < seconds <= LONGEST_DAYS * spans.DAY:
         raise Refusal(f"Give a delay such as 30m, 1h30m or 2d, of at most {LONGEST_DAYS} days.")
@@ -46,6 +49,8 @@ def seconds_in(delay: str) -> float:
 
 
 class FollowUps(GatewayPlugin):
+    """The plugin that stores an agent's follow-ups, and wakes the agent when each is due."""
+
     def jobs(self) -> Sequence[JobKind]:
         due = due_rows(FollowUpRow.thread_id, FollowUpRow.due_at)
         return [JobKind("later", self._send, due=due)]
@@ -101,6 +106,8 @@ class FollowUps(GatewayPlugin):
         return PlainTextResponse(f"{said}\n")
 
     async def _send(self, thread_id: str) -> float | None:
+        """Turn a thread's due follow-ups into messages, and return when the next is due."""
+
         def send(tx: Transaction) -> float | None:
             for row in _planned(tx, thread_id):
                 if row.due_at > time.time():
@@ -115,5 +122,6 @@ class FollowUps(GatewayPlugin):
 
 
 def _planned(db: Session, thread_id: str) -> Sequence[FollowUpRow]:
+    """List a thread's follow-ups, soonest first."""
     own = select(FollowUpRow).where(FollowUpRow.thread_id == thread_id)
     return db.exec(own.order_by(col(FollowUpRow.due_at))).all()

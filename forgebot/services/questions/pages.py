@@ -65,7 +65,10 @@ def _back(visit: OperatorRequest) -> Response:
 
 
 async def _linked(visit: OperatorRequest) -> Response:
-    """A GET changes nothing, since chats and mail scanners fetch every link that they see."""
+    """Show the question behind an answer link, and take its answer on a POST.
+
+    A GET changes nothing, since chats and mail scanners fetch every link that they see.
+    """
     gateway = visit.gateway
 
     def page(status: int, question: Report | None = None, problem: str = "") -> Response:

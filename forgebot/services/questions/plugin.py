@@ -32,11 +32,15 @@ _HOW_TO_ASK = (
 
 
 class _Asked(Struct):
+    """The body of an agent's request to ask a question."""
+
     text: str
     options: list[str] = []
 
 
 class Questions(GatewayPlugin, QuestionListener, PageExtension):
+    """The plugin that takes agents' questions, and reads a thread's replies as answers."""
+
     templates = __package__
     tab = Tab(10, "Inbox", "/inbox")
     panels: ClassVar = {"notices": "questions_notice.html", "run": "run_questions.html"}
@@ -150,7 +154,10 @@ class Questions(GatewayPlugin, QuestionListener, PageExtension):
 
 
 def _takes_own_words(db: Session, question: QuestionRow, message: Message, named: bool) -> bool:
-    """A mention that names no option is a request, which a read-only run could not carry out."""
+    """Tell whether a reply that names no option still answers the question.
+
+    Such a mention is a new request if the run that asked is read-only, and could not carry it out.
+    """
     run = db.get(RunRow, question.run_id or "")
     is_request = (
         message.addressed and run is not None and inbox.resume_point_of(run).options.isolated

@@ -1,4 +1,4 @@
-"""Which question a reply in a thread is meant for, and what it says. No I/O."""
+"""Reads which question a reply in a thread is meant for, and what it says. No I/O."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ _QUOTE = re.compile(r"\A(?:[ \t]*(?:>[^\n]*)?\r?\n)+")
 
 
 def read(text: str, ids: Sequence[str], *, addressed: bool) -> tuple[str, str | None]:
-    """The person's own words, and the question that they quote or begin with, if any."""
+    """Return the person's own words, and the question that they quote or begin with, if any."""
     words = _MENTION.sub("", text) if addressed else text
     quote = found[0] if (found := _QUOTE.match(words)) else ""
     words = words.removeprefix(quote)

@@ -1,4 +1,4 @@
-"""Questions, open or ended."""
+"""Describes questions for the API and the page."""
 
 import msgspec
 from sqlmodel import Session, col, func, select
@@ -13,6 +13,7 @@ _AS_STORED = ("state", "takes_any_text", "asked_at", "ended_by", "ended_at")
 
 
 def one(db: Session, gateway: Gateway, question: QuestionRow) -> Report:
+    """Describe one question, with secrets masked."""
     thread = db.get(ThreadRow, question.thread_id) if question.thread_id else None
     answer = gateway.mask(question.answer)
     return {
@@ -34,7 +35,7 @@ def one(db: Session, gateway: Gateway, question: QuestionRow) -> Report:
 def listing(
     db: Session, gateway: Gateway, page: Page, state: str = "open", thread_id: str | None = None
 ) -> Report:
-    """Open ones begin with the oldest, and the others with the latest."""
+    """List one page of questions: open ones oldest first, ended ones latest first."""
     query = select(QuestionRow).where(QuestionRow.state == state)
     if thread_id:
         query = query.where(QuestionRow.thread_id == thread_id)

@@ -37,7 +37,10 @@ def ask(
     takes_any_text: bool = True,
     channels: Sequence[str] | None = None,
 ) -> tuple[QuestionRow, bool]:
-    """The open question, and whether it is new. With a `place`, it is posted there."""
+    """Open a question, and return it with whether it is new.
+
+    An equal question that is still open is returned instead. With a `place`, it is posted there.
+    """
     title, detail = choices.split(gateway.mask(text))
     options = choices.tidy_options([gateway.mask(option) for option in options])
     said = [title, detail] if asker.compares_details else title.casefold()
@@ -73,7 +76,7 @@ def ask(
 
 
 def answer(gateway: Gateway, tx: Transaction, name: str, text: str, person: str) -> QuestionRow:
-    """With a reply as it was written. The caller has made sure that a person gives it."""
+    """Answer a question with a reply as it was written. The caller checks that a person gave it."""
     choice = choices.match(text, options_of(_still_open(tx, name)))
     given = (choice.answer, choice.remark) if choice else ("", text)
     return choose(gateway, tx, name, *given, person)
@@ -82,7 +85,10 @@ def answer(gateway: Gateway, tx: Transaction, name: str, text: str, person: str)
 def choose(
     gateway: Gateway, tx: Transaction, name: str, choice: str, text: str, person: str
 ) -> QuestionRow:
-    """The first answer wins. `text` is a remark on the choice, or else the answer itself."""
+    """Answer a question, or raise `Conflict` if it has ended or the answer does not fit.
+
+    `text` is a remark on the choice, or with no choice the answer itself.
+    """
     question = _still_open(tx, name)
     chosen = choices.settle(choice, text, options_of(question), question.takes_any_text)
     question.state = "answered"
@@ -92,6 +98,7 @@ def choose(
 
 
 def close(gateway: Gateway, tx: Transaction, name: str, reason: str, person: str) -> QuestionRow:
+    """End a question with no answer, or raise `Conflict` if it has ended."""
     question = _still_open(tx, name)
     question.state, question.answer = "closed", gateway.mask(reason)[: choices.LONGEST_TEXT]
     _end(gateway, tx, question, person)
@@ -105,7 +112,7 @@ def find(db: Session, name: str) -> QuestionRow:
 
 
 def open_in(db: Session, thread_id: str) -> Sequence[QuestionRow]:
-    """The oldest first."""
+    """List a thread's open questions, oldest first."""
     own = select(QuestionRow).where(QuestionRow.thread_id == thread_id, QuestionRow.state == "open")
     return db.exec(own.order_by(col(QuestionRow.asked_at))).all()
 
@@ -115,7 +122,10 @@ def options_of(question: QuestionRow) -> list[str]:
 
 
 def came_after(db: Session, question: QuestionRow, message: Message, stored_at: float) -> bool:
-    """A poll can bring a "yes" that was said to something else, before the question stood there."""
+    """Tell whether a message was written after the question was posted.
+
+    A poll can bring a "yes" that was said to something else, before the question stood there.
+    """
     own = select(PostRow.remote_id).where(PostRow.key == f"question:{question.id}")
     posted, (kind, written) = db.exec(own).first() or "", message.remark or ("", "")
     # Every forge numbers its comments in order, and that needs no two clocks to agree.
@@ -142,6 +152,7 @@ def _end(gateway: Gateway, tx: Transaction, question: QuestionRow, person: str) 
 
 
 def _show(gateway: Gateway, tx: Transaction, question: QuestionRow, history: str) -> None:
+    """Bring the question's comment, the thread's history and the page up to date."""
     tx.announce("questions")
     if question.thread_id is None:
         return

@@ -6,30 +6,32 @@ from forgebot.store.columns import Row, maybe_moment, moment
 
 
 class QuestionRow(Row, table=True):
+    """A question to people, open or ended."""
+
     __tablename__ = "questions"
     id: str = Field(primary_key=True)
     asker: str
-    """`agent`, `script`, or the name of a layer, with whatever it needs after a colon."""
+    """The `Asker`'s name: `agent`, `script`, or a feature's, with its own ids after a colon."""
     is_binding: bool = False
     pauses_agent: bool = False
     """These two are copied from the `Asker`, which explains them."""
     thread_id: str | None = Field(index=True)
     run_id: str | None
     place: bytes | None
-    """Where it is posted."""
+    """Where on the forge the question is posted, if anywhere."""
     open_key: str | None = Field(unique=True)
-    """Set while it is open, so that it is not asked twice."""
+    """A digest of the question, set while it is open, so that it is not asked twice."""
     title: str
     detail: str
     options: bytes
     takes_any_text: bool
     channels: bytes | None
-    """None is all of them."""
+    """The channels to notify, as JSON. None means all of them."""
     asked_at: float = moment(index=True)
     state: str = Field(default="open", index=True)
     """open, then answered or closed."""
     answer: str = ""
-    """For a closed one, the reason."""
+    """The answer, or the reason why the question was closed."""
     remark: str = ""
     """What the person wrote after the option."""
     ended_by: str | None = None
@@ -37,7 +39,7 @@ class QuestionRow(Row, table=True):
 
 
 class FollowUpRow(Row, table=True):
-    """It goes once it has become a message."""
+    """A note that an agent gets at a later time. The row is deleted once it is a message."""
 
     __tablename__ = "follow_ups"
     key: str = Field(primary_key=True)

@@ -1,4 +1,4 @@
-"""How a question reads in its thread, and its answer to the agent."""
+"""Words a question for its thread, and its answer for the agent."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,11 @@ LONGEST_SHOWN_ANSWER = 200
 def comment(
     question: QuestionRow, options: Sequence[str], handle: str | None, in_words: bool = False
 ) -> str:
-    """With a `handle`, only replies that mention it are heard. `in_words`, no number counts."""
+    """Write a question's comment, with how to answer it or how it ended.
+
+    Give `handle` where only replies that mention the bot count, and `in_words` where an option's
+    number does not.
+    """
     listed = "\n".join(f"{number}. {code(option)}" for number, option in enumerate(options, 1))
     what = "an option or its number" if options else "your answer"
     if in_words:

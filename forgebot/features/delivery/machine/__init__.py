@@ -7,7 +7,7 @@ import msgspec
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import inputs, plans, progress, wording
 from forgebot.features.delivery.inputs import Facts, Input
-from forgebot.features.delivery.machine import landing, people, results, route
+from forgebot.features.delivery.machine import merging, people, results, route
 from forgebot.features.delivery.machine.step import Step
 from forgebot.features.delivery.policy import FILE
 from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES, Delivery, SetCommitStatus
@@ -21,6 +21,8 @@ BRIEF_SECONDS = 2
 
 @dataclass(frozen=True)
 class Decision:
+    """The new state, its effects, a forge action to take now, and when to look again."""
+
     state: Delivery
     effects: list[fx.Effect]
     act: fx.Act | None
@@ -28,17 +30,18 @@ class Decision:
 
 
 def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
+    """Work out what one input does to a delivery. The given state is left unchanged."""
     step = Step(msgspec.json.decode(msgspec.json.encode(state), type=Delivery), facts)
     after, pause = step.state, 0.0
     _follow_questions(step)
     match given:
         case inputs.Sent():
             _sent(step, given)
-        case inputs.Found(what=inputs.Trouble(lasting=False) as trouble):
+        case inputs.Found(what=inputs.ForgeFailure(lasting=False) as failure):
             after.troubles += 1
-            pause = max(trouble.retry_after, backoff(after.troubles, 1, 120))
+            pause = max(failure.retry_after, backoff(after.troubles, 1, 120))
             if after.stage in ("inspecting", "checks"):
-                after.remark = f"The forge does not answer: {trouble.reason}"
+                after.remark = f"The forge does not answer: {failure.reason}"
         case _ if state.outcome:
             pass
         case inputs.Found() if given.turn == state.turn:
@@ -59,7 +62,7 @@ def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
         case inputs.Tick() if state.last_words is not None:
             results.conclude_work(step)
         case inputs.Tick() if state.stage == "inspecting" and facts.is_busy:
-            after.remark = landing.BUSY
+            after.remark = merging.BUSY
     _follow_questions(step)
     _warn_of_stall(step)
     look_at = step.now + pause if pause else _next_look(step, given, after.turn != state.turn)
@@ -70,21 +73,21 @@ def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
     return Decision(after, step.effects, step.act, look_at)
 
 
-def _found(step: Step, news: inputs.News) -> None:
-    match news:
-        case inputs.Glimpse():
-            landing.is_overtaken(step, news)
+def _found(step: Step, observed: inputs.Observation) -> None:
+    match observed:
+        case inputs.HeadState():
+            merging.is_overtaken(step, observed)
         case inputs.Inspection():
-            route.inspected(step, news)
+            route.inspected(step, observed)
         case inputs.Readiness():
-            landing.ready(step, news)
+            merging.ready(step, observed)
         case inputs.MergeTried():
             # Only the next look tells whether it is merged.
-            step.state.remark = news.refusal or ""
+            step.state.remark = observed.refusal or ""
         case inputs.Deployment():
-            landing.read_back(step, news)
+            merging.read_back(step, observed)
         case plans.CheckedPlan():
-            results.planned(step, news)
+            results.planned(step, observed)
         case inputs.PlanFiled():
             step.state.plan_is_owed = False
             step.inspect()
@@ -94,15 +97,15 @@ def _found(step: Step, news: inputs.News) -> None:
             step.inspect()
         case inputs.WrongPolicy():
             summary = f"A delivery needs a valid {FILE} on the default branch."
-            step.fault(summary, wording.wrong_policy(news.problem, news.default_branch))
-        case inputs.Trouble() if step.state.stage in ASK_STAGES:
+            step.fault(summary, wording.wrong_policy(observed.problem, observed.default_branch))
+        case inputs.ForgeFailure() if step.state.stage in ASK_STAGES:
             step.state.troubles = 1
-        case inputs.Trouble():
-            step.fault("The forge refused a request.", block(news.reason))
+        case inputs.ForgeFailure():
+            step.fault("The forge refused a request.", block(observed.reason))
 
 
 def _sent(step: Step, sent: inputs.Sent) -> None:
-    """The summary has the same facts, so a refusal holds nothing up."""
+    """Tick off a sent status or review. A refusal holds nothing up: the summary has its facts."""
     step.state.owed.remove(sent.what)
     step.state.troubles = 0
     if sent.refusal:
@@ -112,7 +115,7 @@ def _sent(step: Step, sent: inputs.Sent) -> None:
 
 
 def _follow_questions(step: Step) -> None:
-    """While an agent waits for a person, the stage's clock stands still."""
+    """Stop the stage's clock while an agent waits for a person, and restart it afterwards."""
     state = step.state
     if step.facts.agent_asks and state.stage in (*RUN_STAGES, "inspecting", "checks"):
         state.paused_at = state.paused_at or step.now
@@ -131,7 +134,7 @@ def _warn_of_stall(step: Step) -> None:
 
 
 def _next_look(step: Step, given: Input, is_new_stage: bool) -> float | None:
-    """The longer nothing has changed, the less often the forge is asked."""
+    """Choose when the worker looks again: the longer nothing has changed, the less often."""
     state, age = step.state, step.now - step.state.since
     if state.owed or state.plan_draft is not None:
         return step.now

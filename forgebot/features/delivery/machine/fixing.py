@@ -8,6 +8,7 @@ from forgebot.model.run_options import RunOptions
 
 
 def begin(step: Step, seen: Inspection) -> None:
+    """Start a fix, or ask a person first where the policy or a lack of progress calls for it."""
     state = step.state
     assert state.verification
     branch = state.head.branch if state.head else None
@@ -24,6 +25,7 @@ def begin(step: Step, seen: Inspection) -> None:
 
 
 def _concern(state: Delivery) -> str | None:
+    """Say why another round of fixing should wait for a person, if it should."""
     verification, budget = state.verification, state.budget
     assert verification
     if state.fixed_commit == state.commit:
@@ -46,6 +48,7 @@ def _concern(state: Delivery) -> str | None:
 
 
 def reviews_spent(state: Delivery) -> str | None:
+    """Say that the budget of reviews is used up, if it is."""
     budget = state.budget
     if budget.reviews < max(state.rules.review_rounds, budget.reviews_granted):
         return None

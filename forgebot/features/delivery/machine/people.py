@@ -1,4 +1,4 @@
-"""What a person's word does to a delivery."""
+"""Applies people's answers and commands to a delivery."""
 
 from forgebot.features.delivery import plans, wording
 from forgebot.features.delivery.inputs import Answered, Dismissed
@@ -11,6 +11,7 @@ LONGEST_REASON = 1000
 
 
 def answered(step: Step, answer: Answered) -> None:
+    """Move on from a stage that asked a question, as its answer says."""
     state = step.state
     stage = next((each for each in ASK_STAGES if each == state.stage), None)
     if stage is None or answer.option not in OPTIONS[stage]:
@@ -54,7 +55,7 @@ def _give_up(step: Step, outcome: Outcome, person: str, reason: str) -> None:
 
 
 def _grant_a_round(step: Step, person: str) -> None:
-    """One word covers a fix, its verification and its review."""
+    """Extend the budget by one fix, with its verification and its review."""
     state, budget = step.state, step.state.budget
     if step.is_overdue:
         budget.seconds_forgiven = budget.seconds
@@ -74,7 +75,7 @@ def dismissed(step: Step, dismissal: Dismissed) -> None:
     for finding in (state.findings[name] for name in dismissal.ids):
         finding.dismissed_by, finding.reason = dismissal.person, dismissal.reason[:LONGEST_REASON]
     if state.review:
-        step.vouch_for_review()
+        step.set_review_status()
     if state.stage in ("triage", "halted"):
         step.inspect(f"{dismissal.person} dismissed {', '.join(dismissal.ids)}.")
 

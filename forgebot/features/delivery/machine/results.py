@@ -1,4 +1,4 @@
-"""What a delivery makes of its runs' results. Only a verdict on the code costs budget."""
+"""Applies the results of a delivery's runs. Only a verdict on the code costs budget."""
 
 import shlex
 
@@ -25,6 +25,7 @@ _NOT_THE_CODE = {
 
 
 def ended(step: Step, end: RunEnded) -> None:
+    """Hand a run's result to the stage that waits for it."""
     state, result = step.state, end.result
     if result.run_id and result.run_id not in state.runs:
         state.runs.append(result.run_id)
@@ -53,6 +54,7 @@ def _failed(step: Step, result: Settle) -> None:
 
 
 def _executed(step: Step, result: Settle) -> None:
+    """Judge the probes and verification commands, telling the environment's faults apart."""
     state, probes = step.state, step.state.rules.requires
     ran = [
         Evidence(command, each.status, each.seconds, each.detail)
@@ -82,20 +84,22 @@ def _executed(step: Step, result: Settle) -> None:
 
 
 def verified(step: Step, verification: Verification) -> None:
+    """Record a verification, and report it as a commit status."""
     state = step.state
     state.verification = verification
     summary = "; ".join(wording.ran(each).replace("`", "") for each in verification.evidence)
     if verification.passed:
         reused = "Reused. " if verification.commit != state.commit else ""
-        step.vouch(VERIFY_CHECK, "success", reused + summary, verification.run_id)
+        step.set_status(VERIFY_CHECK, "success", reused + summary, verification.run_id)
         return
     state.budget.failures += 1
     summary = summary.rpartition("; ")[2] or "It changes paths that it may not"
-    step.vouch(VERIFY_CHECK, "failure", summary, verification.run_id)
+    step.set_status(VERIFY_CHECK, "failure", summary, verification.run_id)
     step.say(f"failure-{state.budget.failures}", wording.failure(state))
 
 
 def planned(step: Step, plan: plans.CheckedPlan) -> None:
+    """Accept the agent's checked plan, or ask a person what to do about a flawed one."""
     state = step.state
     if plan.flaw:
         step.fault(f"The agent's answer is no plan. {plan.flaw}", block(state.plan_draft or ""))
@@ -114,7 +118,10 @@ def _worked(step: Step, answer: str, agent: str | None) -> None:
 
 
 def conclude_work(step: Step) -> None:
-    """A steer, or the answer to the agent's question, is still part of the stage."""
+    """Finish a building or fixing stage, once the thread has no other work.
+
+    A steer, or the answer to the agent's question, is still part of the stage.
+    """
     state = step.state
     if step.facts.is_busy or step.facts.has_unread:
         return
@@ -145,12 +152,12 @@ def _reviewed(step: Step, answer: str, agent: str) -> None:
     state.budget.reviews, state.cleared_by = state.budget.reviews + 1, None
     text = wording.review(state, review, step.facts.handle)
     state.owed.append(PostReview(state.commit, text, f"review-{len(state.reviews)}"))
-    step.vouch_for_review()
+    step.set_review_status()
     step.inspect()
 
 
 def _merged(found: list[findings.Finding]) -> list[findings.Finding]:
-    """One fault that is reported at several lines is one finding. The gravest comes first."""
+    """Join the reports of one fault at several lines into one finding, keeping the gravest."""
     first: dict[tuple[str, ...], findings.Finding] = {}
     for each in found:
         kept = first.setdefault(each.identity, each)
@@ -161,7 +168,7 @@ def _merged(found: list[findings.Finding]) -> list[findings.Finding]:
 
 
 def _file(step: Step, found: findings.Finding) -> str:
-    """One that was reported before keeps its id and its history."""
+    """Store a finding and return its id. One that was reported before keeps its id and history."""
     known = step.state.findings
     earlier = next((each for each in known.values() if each.identity == found.identity), None)
     if earlier:

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import plans, prompts, wording
 from forgebot.features.delivery.inputs import Inspection
-from forgebot.features.delivery.machine import fixing, landing, results
+from forgebot.features.delivery.machine import fixing, merging, results
 from forgebot.features.delivery.machine.step import REVIEW_CHECK, VERIFY_CHECK, Step
 from forgebot.features.delivery.state import Verification
 from forgebot.model.run_options import RunOptions
@@ -15,11 +15,12 @@ LONGEST_TITLE = 200
 
 
 def inspected(step: Step, seen: Inspection) -> None:
+    """Choose the next stage after a fresh look at the forge."""
     state = step.state
-    if landing.is_over(step, seen.glimpse):
+    if merging.is_over(step, seen.head_state):
         return
     if step.facts.is_busy or step.facts.has_unread:
-        state.remark = landing.BUSY
+        state.remark = merging.BUSY
         return
     _adopt(step, seen)
     # Each says whether it has found something to do.
@@ -38,17 +39,19 @@ def inspected(step: Step, seen: Inspection) -> None:
 
 
 def _adopt(step: Step, seen: Inspection) -> None:
-    state, glimpse = step.state, seen.glimpse
+    """Copy what the look has found into the delivery's state."""
+    state, head_state = step.state, seen.head_state
     if state.policy is None:
         state.needs_plan = bool(state.task) and seen.policy.plan
-    landing.follow(step, glimpse)
+    merging.follow(step, head_state)
     if seen.policy != state.policy:
-        landing.void(step, "The policy has changed")
-    state.policy, state.tree, state.pull_url = seen.policy, seen.tree, glimpse.url
-    state.review_only |= landing.REVIEW_ONLY_LABEL in glimpse.labels
+        merging.void(step, "The policy has changed")
+    state.policy, state.tree, state.pull_url = seen.policy, seen.tree, head_state.url
+    state.review_only |= merging.REVIEW_ONLY_LABEL in head_state.labels
 
 
 def _trust(step: Step, seen: Inspection) -> bool:
+    """Ask a person before a fork's new commit is run."""
     state = step.state
     if not state.is_foreign or state.commit == state.trusted_commit:
         return False
@@ -57,7 +60,7 @@ def _trust(step: Step, seen: Inspection) -> bool:
 
 
 def _probe(step: Step, seen: Inspection) -> bool:
-    """Before any tokens are spent. Each verification probes again."""
+    """Probe the environment before any tokens are spent. Each verification probes again."""
     state = step.state
     if state.is_probed or not (state.task and seen.policy.requires):
         return False
@@ -112,15 +115,15 @@ def _verify(step: Step, seen: Inspection) -> bool:
     if state.verification is None:
         if forbidden := tuple(dict.fromkeys([*rules.guarded(paths), *rules.outside(paths)])):
             results.verified(step, Verification(commit=state.commit, forbidden=forbidden))
-        elif seen.precedent:
-            results.verified(step, seen.precedent)
+        elif seen.earlier_pass:
+            results.verified(step, seen.earlier_pass)
         else:
             commands = (*(each.probe for each in rules.requires), *rules.verify)
             step.run(
                 "verifying", f"Verify {state.commit}.", RunOptions(commands=commands, quiet=True)
             )
             if state.stage == "verifying":
-                step.vouch(VERIFY_CHECK, "pending", "Not verified yet")
+                step.set_status(VERIFY_CHECK, "pending", "Not verified yet")
             return True
     assert state.verification
     if state.verification.passed or state.review_only:
@@ -145,5 +148,5 @@ def _review(step: Step, seen: Inspection) -> bool:
         reviewer,
     )
     if state.stage == "reviewing":
-        step.vouch(REVIEW_CHECK, "pending", "Not reviewed yet")
+        step.set_status(REVIEW_CHECK, "pending", "Not reviewed yet")
     return True

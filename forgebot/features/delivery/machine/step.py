@@ -35,10 +35,12 @@ OPTIONS: dict[AskStage, tuple[str, ...]] = {
     "decision": ("Approve", REJECT),
     "unconfirmed": ("Retry", "Stop checking"),
 }
-"""The first goes ahead, and the last ends the delivery."""
+"""The options of each stage's question. The first goes ahead, and the last ends it all."""
 
 
 class Step:
+    """A delivery's state while one input is applied, with the effects collected so far."""
+
     def __init__(self, state: Delivery, facts: Facts) -> None:
         self.state, self.facts, self.now = state, facts, facts.now
         self.effects: list[fx.Effect] = []
@@ -51,6 +53,7 @@ class Step:
         self.emit(Say(f"{OWNER}{self.state.id}:{key}", self.state.where, text, None))
 
     def enter(self, stage: Stage, remark: str = "") -> None:
+        """Move to a stage, and withdraw the question of the one that is left."""
         state = self.state
         if state.stage in ASK_STAGES:
             self.emit(fx.Withdraw(remark or "The delivery has moved on."))
@@ -63,11 +66,11 @@ class Step:
             )
 
     def inspect(self, remark: str = "") -> None:
-        """Whatever has happened, a fresh look at the forge decides what comes next."""
+        """Have the next stage chosen by a fresh look at the forge."""
         self.enter("inspecting", remark)
 
     def complete(self) -> None:
-        """The stage has run its course, so its time counts. That of a fault does not."""
+        """Count the time of a stage that has run its course. That of a fault is not counted."""
         state = self.state
         seconds = max(self.now - state.since, 0)
         state.budget.seconds += seconds if state.stage in RUN_STAGES else 0
@@ -78,10 +81,12 @@ class Step:
         self.emit(fx.Ask(text, OPTIONS[stage], self.state.where))
 
     def fault(self, summary: str, detail: str = "") -> None:
+        """Ask a person whether to retry, after a failure that is not the code's."""
         self.ask("fault", wording.fault_question(summary, detail, self.facts.handle), summary)
         self.state.is_watching = False
 
     def halt(self, reason: str, retry: str = "goes on for one more round") -> None:
+        """Ask a person whether to go on, when the rounds are not getting anywhere."""
         self.ask("halted", wording.halt_question(self.state, self.facts, reason, retry), reason)
 
     def end(self, outcome: Outcome, words: str, detail: str = "") -> None:
@@ -105,6 +110,7 @@ class Step:
     def run(
         self, stage: RunStage, text: str, options: RunOptions, agent: str | None = None
     ) -> None:
+        """Enter a stage that is a run, unless the delivery's hours are used up."""
         state = self.state
         if self.is_overdue:
             self.halt(f"The work has used up its {state.rules.max_hours:g} h.")
@@ -117,13 +123,14 @@ class Step:
             fx.Submit(text, options, state.where, agent, state.head if options.isolated else None)
         )
 
-    def vouch(
+    def set_status(
         self,
         name: str,
         verdict: Literal["pending", "success", "failure"],
         summary: str,
         run_id: str | None = None,
     ) -> None:
+        """Queue a commit status for the current commit."""
         assert self.state.commit
         page = self.facts.public_url
         url = f"{page}/runs/{run_id}" if page and run_id else ""
@@ -133,7 +140,7 @@ class Step:
         if verdict == "pending":
             self.state.pending[name] = self.state.commit
 
-    def vouch_for_review(self) -> None:
+    def set_review_status(self) -> None:
         verdict = wording.review_verdict(self.state).capitalize()
         is_blocked = self.state.blockers(self.state.review)
-        self.vouch(REVIEW_CHECK, "failure" if is_blocked else "success", verdict)
+        self.set_status(REVIEW_CHECK, "failure" if is_blocked else "success", verdict)

@@ -1,4 +1,4 @@
-"""What a delivery asks of its forge. All of it is safe to repeat."""
+"""Reads from and writes to the forge for a delivery. Every call is safe to repeat."""
 
 import asyncio
 import hashlib
@@ -9,7 +9,7 @@ import msgspec
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import inputs, plans, policy, records
-from forgebot.features.delivery.inputs import Glimpse, News
+from forgebot.features.delivery.inputs import HeadState, Observation
 from forgebot.features.delivery.policy import BadPolicy, Policy
 from forgebot.features.delivery.state import OWNER, Delivery, PostReview, SetCommitStatus
 from forgebot.forges.model import Repo
@@ -23,6 +23,8 @@ LONGEST_REVIEW_POINTS = 100_000
 
 
 class ForgeActions:
+    """The forge calls of one delivery, in the state that it was given."""
+
     def __init__(self, gateway: Gateway, thread: ThreadRow, state: Delivery) -> None:
         if thread.forge not in gateway.forges:
             raise Refusal("Its forge is no longer configured.")
@@ -31,12 +33,13 @@ class ForgeActions:
         self._code, self._repo_id = self._forge.code, thread.repo_id
         self._branch = (state.head and state.head.branch) or f"{OWN_NAMESPACE}{state.number}"
 
-    async def fetch_head(self) -> Glimpse:
+    async def fetch_head(self) -> HeadState:
+        """Fetch the state of the pull request, or of the branch before there is one."""
         if self._state.pull is None:
-            return Glimpse(commit=await self._code.tip(self._repo_id, self._branch))
+            return HeadState(commit=await self._code.tip(self._repo_id, self._branch))
         pull = await self._code.pull(self._state.pull)
         subject = pull.subject
-        return Glimpse(
+        return HeadState(
             commit=subject.head.commit if subject.head else None,
             head=subject.head,
             url=subject.url,
@@ -45,17 +48,18 @@ class ForgeActions:
             labels=tuple(label.lower() for label in pull.labels),
         )
 
-    async def inspect(self) -> News:
-        state, repo, glimpse = self._state, await self._repo(), await self.fetch_head()
-        if not glimpse.is_open:
-            return glimpse
+    async def inspect(self) -> Observation:
+        """Fetch all that choosing the next stage needs: the head, policy, plan and diff."""
+        state, repo, head_state = self._state, await self._repo(), await self.fetch_head()
+        if not head_state.is_open:
+            return head_state
         try:
             rules = await self._policy(repo)
             points = await self._review_points(repo, rules)
         except BadPolicy as error:
             return inputs.WrongPolicy(str(error), repo.default_branch)
-        plan = changes = precedent = None
-        tree, commit = "", glimpse.commit
+        plan = changes = earlier_pass = None
+        tree, commit = "", head_state.commit
         if commit and state.plan:
             content = await self._code.file(self._repo_id, state.plan_path, commit)
             if content is not None:
@@ -66,33 +70,37 @@ class ForgeActions:
             entries = await self._code.entries(self._repo_id, commit)
             tree = hashlib.sha256(msgspec.json.encode(entries)).hexdigest()
             key = records.evidence_key(self._thread, tree, rules)
-            precedent = await self._gateway.db.read(lambda db: records.precedent(db, key))
+            earlier_pass = await self._gateway.db.read(lambda db: records.earlier_pass(db, key))
         return inputs.Inspection(
-            glimpse=glimpse,
+            head_state=head_state,
             policy=rules,
             default_branch=repo.default_branch,
             review_points=points,
             plan=plan,
             tree=tree,
             changes=changes,
-            precedent=precedent,
+            earlier_pass=earlier_pass,
         )
 
-    async def readiness(self) -> News:
+    async def readiness(self) -> Observation:
+        """Fetch what must hold just before a merge: the policy, the checks and the head."""
         repo = await self._repo()
         try:
             rules = await self._policy(repo)
         except BadPolicy as error:
             # The merge may have happened already, and that comes first.
-            glimpse = await self.fetch_head()
+            head_state = await self.fetch_head()
             return (
-                inputs.WrongPolicy(str(error), repo.default_branch) if glimpse.is_open else glimpse
+                inputs.WrongPolicy(str(error), repo.default_branch)
+                if head_state.is_open
+                else head_state
             )
         checks = await self._forge.checks(self._repo_id, self._state.commit or "")
         # Last, since the forge guards only the head of a merge, and not its base or labels.
-        return inputs.Readiness(glimpse=await self.fetch_head(), policy=rules, checks=checks)
+        return inputs.Readiness(head_state=await self.fetch_head(), policy=rules, checks=checks)
 
-    async def act(self, act: fx.Act) -> News:
+    async def act(self, act: fx.Act) -> Observation:
+        """Commit the plan, open the pull request or merge it."""
         state, mask = self._state, self._gateway.mask
         if isinstance(act, fx.Merge):
             return await self._merge(act.commit)
@@ -110,6 +118,7 @@ class ForgeActions:
         return inputs.PlanFiled()
 
     async def send(self, owed: SetCommitStatus | PostReview) -> None:
+        """Publish a commit status, or post a review unless it is already there."""
         mask = self._gateway.mask
         if isinstance(owed, SetCommitStatus):
             check = msgspec.structs.replace(owed.check, summary=mask(owed.check.summary))
@@ -125,6 +134,7 @@ class ForgeActions:
         await self._code.review(place, owed.commit, f"{text}\n\n{mark}")
 
     async def is_live(self, version: str) -> bool:
+        """Tell whether a deployed commit contains the merge."""
         return await self._code.contains(self._repo_id, version, self._state.merged_as or "")
 
     async def _merge(self, commit: str) -> inputs.MergeTried:
@@ -158,6 +168,6 @@ class ForgeActions:
         raise BadPolicy(f"delivery.review_points: expected up to {limit} characters of UTF-8")
 
     async def _trusted(self, repo: Repo, path: str) -> bytes | None:
-        """By the commit, since a tag may have the branch's name."""
+        """Read a file from the default branch, by its commit, since a tag may share its name."""
         tip = await self._code.tip(self._repo_id, repo.default_branch)
         return await self._code.file(self._repo_id, path, tip) if tip else None

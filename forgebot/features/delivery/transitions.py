@@ -27,6 +27,7 @@ BY = "the delivery"
 
 
 def begin(gateway: Gateway, tx: Transaction, thread: ThreadRow, state: Delivery) -> None:
+    """Store a new delivery, and have its worker take the first look."""
     row = VerifiedDeliveryRow(
         id=state.id,
         thread_id=thread.id,
@@ -40,18 +41,20 @@ def begin(gateway: Gateway, tx: Transaction, thread: ThreadRow, state: Delivery)
 
 
 def wake(tx: Transaction, row: VerifiedDeliveryRow) -> None:
+    """Have the delivery's worker look again, once the transaction commits."""
     row.due_at = 0
     tx.wake(f"{ENGINE_KIND}:{row.id}")
 
 
 def apply(gateway: Gateway, tx: Transaction, row: VerifiedDeliveryRow, given: Input) -> Decision:
+    """Decide on one input, and store the new state together with its effects."""
     thread, before = tx.get_one(ThreadRow, row.thread_id), records.state_of(row)
     decision = decide(before, given, records.facts(gateway, tx, thread, before))
     state = decision.state
     row.state, row.due_at = msgspec.json.encode(state), decision.look_at
     row.open_in = None if state.outcome else thread.id
     for effect in decision.effects:
-        _enter(gateway, tx, thread, row, state, effect)
+        _write_effect(gateway, tx, thread, row, state, effect)
     if decision.look_at is not None:
         tx.wake(f"{ENGINE_KIND}:{row.id}", decision.look_at)
     if _shown(state) != _shown(before):
@@ -60,11 +63,11 @@ def apply(gateway: Gateway, tx: Transaction, row: VerifiedDeliveryRow, given: In
 
 
 def _shown(state: Delivery) -> tuple[object, ...]:
-    """What the thread's own state and the page repeat."""
+    """Return the parts of the state whose change the thread's status and the page must follow."""
     return state.turn, state.is_stalled, state.paused_at
 
 
-def _enter(
+def _write_effect(
     gateway: Gateway,
     tx: Transaction,
     thread: ThreadRow,

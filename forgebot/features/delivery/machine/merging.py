@@ -1,8 +1,8 @@
-"""From an approval to a merge that is seen live, and whatever overtakes a delivery meanwhile."""
+"""Takes a delivery from approval to a live merge, and reacts to changes from outside."""
 
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import wording
-from forgebot.features.delivery.inputs import Deployment, Glimpse, Readiness
+from forgebot.features.delivery.inputs import Deployment, HeadState, Readiness
 from forgebot.features.delivery.machine import people
 from forgebot.features.delivery.machine.step import Step
 from forgebot.features.delivery.state import OWN_CHECKS, Delivery
@@ -11,21 +11,25 @@ from forgebot.model.wording import block, code, duration, paragraphs
 LABEL, REVIEW_ONLY_LABEL = "deliver", "deliver-review"
 BUSY = "It goes on when the thread's other work has ended."
 MERGE_TRIES = 5
-"""A forge refuses for a moment while it works out whether a pull request can be merged."""
+"""How often to try, since a forge refuses while it works out whether it can merge."""
 
 
-def follow(step: Step, glimpse: Glimpse) -> bool:
-    """Whether the change is a new one. Against another base, even the same commit is."""
+def follow(step: Step, head_state: HeadState) -> bool:
+    """Record the pull request's head, and return whether it has changed.
+
+    The same commit against another base counts as a change. A change voids the approval.
+    """
     state = step.state
-    bases = {head and head.base_branch for head in (state.head, glimpse.head)}
-    has_moved = glimpse.commit != state.commit or len(bases) > 1
+    bases = {head and head.base_branch for head in (state.head, head_state.head)}
+    has_moved = head_state.commit != state.commit or len(bases) > 1
     if has_moved:
         void(step, "The pull request has changed")
-    state.commit, state.head = glimpse.commit, glimpse.head
+    state.commit, state.head = head_state.commit, head_state.head
     return has_moved
 
 
 def void(step: Step, cause: str) -> None:
+    """Drop the verification and approval of the current commit, and say so if it was approved."""
     state = step.state
     if state.approved_by:
         words = f"{cause}, so the approval of {wording.short(state.commit)} is void."
@@ -34,17 +38,18 @@ def void(step: Step, cause: str) -> None:
     state.merge_tries = 0
 
 
-def is_over(step: Step, glimpse: Glimpse) -> bool:
+def is_over(step: Step, head_state: HeadState) -> bool:
+    """Handle a pull request that was merged or closed, and return whether it was."""
     state = step.state
-    if glimpse.is_open and not glimpse.merged_as:
+    if head_state.is_open and not head_state.merged_as:
         return False
-    if not (glimpse.merged_as and state.policy):
+    if not (head_state.merged_as and state.policy):
         step.end("closed", "The pull request is not open.")
         return True
     if state.stage == "checks":
         step.complete()
-    state.merged_as = glimpse.merged_as
-    follow(step, glimpse)
+    state.merged_as = head_state.merged_as
+    follow(step, head_state)
     if state.rules.readback:
         step.enter("readback")
     else:
@@ -59,17 +64,18 @@ def _merged(state: Delivery) -> str:
     return f"It was merged as {wording.short(state.merged_as)}{how}."
 
 
-def is_overtaken(step: Step, glimpse: Glimpse) -> bool:
+def is_overtaken(step: Step, head_state: HeadState) -> bool:
+    """React to a merge, close, push or label from outside, and return whether there was one."""
     state = step.state
     # Else an agent that always pushes and then times out would go round for ever, at no budget.
     was_watching, state.is_watching = state.is_watching, True
-    if state.merged_as or is_over(step, glimpse):
+    if state.merged_as or is_over(step, head_state):
         return True
     if state.stage == "adoption":
         return False  # Else a stranger's every push would ask and notify anew.
-    if follow(step, glimpse) and was_watching:
-        step.inspect(f"The branch has changed, and is now at {wording.short(glimpse.commit)}.")
-    elif REVIEW_ONLY_LABEL in glimpse.labels and not state.review_only:
+    if follow(step, head_state) and was_watching:
+        step.inspect(f"The branch has changed, and is now at {wording.short(head_state.commit)}.")
+    elif REVIEW_ONLY_LABEL in head_state.labels and not state.review_only:
         people.review_only(step)
     else:
         return False
@@ -77,8 +83,9 @@ def is_overtaken(step: Step, glimpse: Glimpse) -> bool:
 
 
 def ready(step: Step, seen: Readiness) -> None:
+    """Merge the approved commit, unless a change, a check or other work stands in the way."""
     state = step.state
-    if is_overtaken(step, seen.glimpse):
+    if is_overtaken(step, seen.head_state):
         return
     assert state.commit
     assert state.approved_by
@@ -101,6 +108,7 @@ def ready(step: Step, seen: Readiness) -> None:
 
 
 def read_back(step: Step, seen: Deployment) -> None:
+    """End the delivery once its merge is live, or ask a person when that takes too long."""
     state, readback = step.state, step.state.rules.readback
     assert readback
     waited = step.now - state.since

@@ -25,15 +25,17 @@ logging.getLogger("apprise").propagate = False
 logging.getLogger("urllib3").setLevel(logging.CRITICAL)
 
 
-class Undelivered(ForgebotError):
-    pass
+class NotSent(ForgebotError):
+    """The service did not take a message. The error's text has no secret in it."""
 
 
-class Courier:
+class ChannelClient:
+    """Sends messages to the service behind one Apprise URL."""
+
     def __init__(self, url: str) -> None:
         # With no timeout of its own Apprise stays in our thread, and out of a pool that all
         # channels would share. With no images, no reader's client fetches one from a third party.
-        # A redirect would turn the POST into an empty GET, whose 200 passes for a delivery.
+        # A redirect would turn the POST into an empty GET, whose 200 passes for success.
         asset = apprise.AppriseAsset(
             app_id="forgebot",
             app_desc="forgebot",
@@ -60,7 +62,11 @@ class Courier:
         tokens = [p for p in pieces if len(p) >= SHORTEST_TOKEN and not _is_host(p, service.host)]
         self._secrets = [url, service.password or "", *tokens, *map(unquote, tokens)]
 
-    async def deliver(self, title: str, text: str, foot: str = "") -> None:
+    async def send(self, title: str, text: str, foot: str = "") -> None:
+        """Send one message, shortened to fit the service, or raise `NotSent`.
+
+        `foot` is our own text, such as an answer link, and is never cut.
+        """
         title, body = message.compose(title, text, foot, self._room)
         outcome: Future[None] = Future()
         outcome.set_running_or_notify_cancel()
@@ -70,14 +76,14 @@ class Courier:
                 self._send(title, body)
                 outcome.set_result(None)
             except Exception as error:
-                outcome.set_exception(Undelivered(mask(str(error), self._secrets)))
+                outcome.set_exception(NotSent(mask(str(error), self._secrets)))
 
         # A thread of its own, so that a service that hangs holds up no pool and no shutdown.
         threading.Thread(target=work, name="notify", daemon=True).start()
         try:
             await asyncio.wait_for(asyncio.wrap_future(outcome), PATIENCE_SECONDS)
         except TimeoutError:
-            raise Undelivered(f"No answer within {PATIENCE_SECONDS} s.") from None
+            raise NotSent(f"No answer within {PATIENCE_SECONDS} s.") from None
 
     def _send(self, title: str, body: str) -> None:
         # Without a declared format, Apprise passes markup on, and rebuilds Slack's mentions.
@@ -85,9 +91,9 @@ class Courier:
         with result:
             if not result:
                 reasons = dict.fromkeys(entry.message for entry in result.logs())
-                raise Undelivered(" ".join(reasons) or f"{self.service_name} did not take it.")
+                raise NotSent(" ".join(reasons) or f"{self.service_name} did not take it.")
 
 
 def _is_host(piece: str, host: str | None) -> bool:
-    """Many services' URLs have a token where the host would be."""
+    """Tell a real host name from the token that many services' URLs have in its place."""
     return piece == host and ("." in piece or piece == "localhost")
