@@ -8,13 +8,12 @@ from importlib.metadata import version
 from msgspec import Struct, structs
 
 from forgebot_agents import sandbox, storage
-from forgebot_agents.chores import disk, logins
+from forgebot_agents.chores import disk
 from forgebot_agents.chores.locked_workspace import LockedWorkspace, WorkspaceRef
 from forgebot_agents.errors import PreparationError, SandboxError
 from forgebot_agents.masking import Secrets
 from forgebot_agents.profiles import Profile
 from forgebot_agents.shell import SH
-from forgebot_agents.workspace.git import Result
 
 AGENT_SECONDS = 90
 
@@ -73,26 +72,27 @@ async def _check_agent(
     locked: LockedWorkspace, profile: Profile, secrets: Secrets
 ) -> dict[str, object]:
     """Report whether an agent is installed and, for a built-in one, its version and login."""
-    env, kind = locked.env | profile.env, profile.dialect or profile.protocol
+    env = locked.env | profile.env
     try:
         locked.sandbox.require(profile.command[0], env)
     except FileNotFoundError:
         return {"found": False}
-    if kind not in logins.KNOWN:
+    if not profile.built_in:
         return {"found": True}  # With any argument, it might begin to work.
     async with locked.git(env) as shell:
 
-        async def ask(*arguments: str) -> Result:
-            return await shell.run_program(*profile.command, *arguments)
+        async def run_agent(*arguments: str) -> tuple[bool, str]:
+            result = await shell.run_program(*profile.command, *arguments)
+            return result.ok, result.output + result.stderr
 
         try:
             async with asyncio.timeout(AGENT_SECONDS):
-                said = await ask("--version")
+                said = await shell.run_program(*profile.command, "--version")
                 lines = secrets.mask(said.output.strip() or said.stderr).splitlines()
                 words = " ".join(lines[-3:])[:300]
                 if not said.ok:
                     return {"found": True, "trouble": words or "it failed without a word"}
-                signed_in = await logins.is_signed_in(kind, ask, env)
+                signed_in = await profile.built_in.is_signed_in(run_agent, env)
         except TimeoutError:
             return {"found": True, "trouble": f"no answer in {AGENT_SECONDS} s"}
     return {"found": True, "version": words, "signed_in": signed_in}

@@ -10,14 +10,13 @@ from collections.abc import Callable, Collection
 from msgspec import Struct
 
 from forgebot_agents.errors import CheckoutError
+from forgebot_agents.profiles import AGENTS
 from forgebot_agents.workspace.git import GITLINK, Git
 from forgebot_agents.workspace.status import listed
 
-INSTRUCTING = re.compile(
-    r"(^|/)(\.(claude|codex|pi|gemini|opencode|agents|cursor)|\.(mcp|claude)\.json|opencode\.jsonc?"
-    r"|(CLAUDE|AGENTS|GEMINI)(\.[\w-]+)?\.md|\.cursorrules)(/|\Z)",
-    re.IGNORECASE,
-)
+SHARED_FILES = r"\.(agents|cursor|cursorrules)|AGENTS(\.[\w-]+)?\.md"
+PROJECT_FILES = "|".join([SHARED_FILES, *(agent.project_files for agent in AGENTS.values())])
+INSTRUCTING = re.compile(rf"(^|/)({PROJECT_FILES})(/|\Z)", re.IGNORECASE)
 EXCLUDE = ".git/info/exclude"
 EDITS = ".git/forgebot-edits"
 MARK = "# forgebot: files of the trusted branch"
