@@ -36,10 +36,8 @@ class Profile(Struct, frozen=True, kw_only=True):
 
     def login_command(self) -> tuple[str, ...]:
         """Return the command that signs the agent in, adapted to an overridden `command`."""
-        for built_in in BUILT_IN.values():
-            if self.login == built_in.login:
-                return (*self.command, *self.login[1:])
-        return self.login
+        is_built_in = any(self.login == profile.login for profile in BUILT_IN.values())
+        return (*self.command, *self.login[1:]) if is_built_in else self.login
 
 
 PROTOCOLS = ("command", "claude", "codex", "pi", "acp", "terminal")

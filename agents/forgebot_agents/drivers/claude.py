@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable
 
-from forgebot_agents.drivers import claude_first_run, limits, resets, usage
+from forgebot_agents.drivers import claude_first_run, limits, usage
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields, Json, describe_call
 from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
@@ -43,13 +43,8 @@ def options(setting: Setting, conversation: str) -> list[str]:
     else:
         mode = ["bypassPermissions"]
     which = "--resume" if setting.conversation else "--session-id"
-    return [
-        "--permission-mode",
-        *mode,
-        f"{which}={conversation}",
-        *fill_command(["--model={model}"], setting),
-        *_tool_servers(setting),
-    ]
+    model = fill_command(["--model={model}"], setting)
+    return ["--permission-mode", *mode, f"{which}={conversation}", *model, *_tool_servers(setting)]
 
 
 def _tool_servers(setting: Setting) -> list[str]:
@@ -77,11 +72,8 @@ class ClaudeClient(ProtocolClient):
         self._retry_budget = limits.RetryBudget()
 
     def command(self) -> list[str]:
-        return [
-            *self.setting.profile.command,
-            *HEADLESS,
-            *options(self.setting, self._conversation),
-        ]
+        arguments = options(self.setting, self._conversation)
+        return [*self.setting.profile.command, *HEADLESS, *arguments]
 
     def send_waiting(self) -> None:
         while self.waiting:
@@ -190,7 +182,7 @@ class ClaudeClient(ProtocolClient):
             error,
             known="usage_limit" if result["api_error"].text == "usage_limit_reached" else None,
             status=result["api_error_status"].number,
-            reset_at=resets.plausible(self._reset_at, time.time()),
+            reset_at=limits.plausible_reset(self._reset_at, time.time()),
             otherwise=self._error or "failure",
         )
 
@@ -204,6 +196,6 @@ class ClaudeDriver(PipedDriver):
         setting = self.setting
         claude_first_run.answer_first_run_dialogs(setting.env, setting.workspace)
         conversation = setting.conversation or str(uuid.uuid4())
-        self._reporter.conversing(conversation)
+        self.reporter.conversing(conversation)
         no_warning = '--settings={"skipDangerousModePermissionPrompt":true}'
         return [*setting.profile.command, *options(setting, conversation), no_warning]

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from forgebot_agents.drivers import codex_events, limits, resets, texts
+from forgebot_agents.drivers import codex_events, limits, texts
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields, Json
 from forgebot_agents.drivers.jsonrpc import JsonRpc, query
@@ -208,7 +208,7 @@ class CodexClient(ProtocolClient):
 
     def _fail(self, error: Fields) -> None:
         text, known, status = codex_events.read_error(error)
-        reset_at = resets.plausible(self._reset_at, time.time())
+        reset_at = limits.plausible_reset(self._reset_at, time.time())
         self.reporter.fail(text, known=known, status=status, reset_at=reset_at)
 
     def _count(self, thread: str, usage: Fields) -> None:
@@ -238,17 +238,15 @@ class CodexDriver(PipedDriver):
 
     def interactive(self) -> list[str]:
         setting, self._interface_opened = self.setting, time.time()
-        folder = json.dumps(str(setting.workspace.resolve()), ensure_ascii=False)
+        toml = json.JSONEncoder(ensure_ascii=False).encode
+        folder = toml(str(setting.workspace.resolve()))
         return [
             *setting.profile.command,
             *(["resume", setting.conversation] if setting.conversation else []),
             *("--no-daemon", "--ask-for-approval=never", f"--sandbox={sandbox(setting)}"),
             *("--config", f'projects={{{folder}={{trust_level="trusted"}}}}'),
             *("--config", "check_for_update_on_startup=false"),
-            *(
-                f"--config={key}={json.dumps(value, ensure_ascii=False)}"
-                for key, value in overrides(setting).items()
-            ),
+            *(f"--config={key}={toml(value)}" for key, value in overrides(setting).items()),
             *fill_command(["--model={model}"], setting),
         ]
 
@@ -259,4 +257,4 @@ class CodexDriver(PipedDriver):
         found = await query(self, command, self.setting.env, HELLO, "thread/list", cwd=cwd, limit=1)
         for thread in found["data"]:
             if (thread["updatedAt"].number or 0) >= int(self._interface_opened):
-                self._reporter.conversing(thread["id"].text)
+                self.reporter.conversing(thread["id"].text)

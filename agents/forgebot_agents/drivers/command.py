@@ -5,15 +5,15 @@ import io
 import os
 import tempfile
 from asyncio.subprocess import DEVNULL
+from functools import partial
 from pathlib import Path
-from typing import IO
 
 from forgebot_agents.drivers import limits
 from forgebot_agents.drivers.base import Listener, Setting
+from forgebot_agents.drivers.lifecycle import TurnByTurnDriver
 from forgebot_agents.drivers.lines import Tail
 from forgebot_agents.drivers.process import AgentProcess, describe_exit, fatal_signal, fill_command
 from forgebot_agents.drivers.texts import joined
-from forgebot_agents.drivers.turn_by_turn import TurnByTurnDriver
 from forgebot_agents.wire import MAX_ANSWER_CHARACTERS, Prompt
 
 PROMPT_FILE = "{prompt_file}"
@@ -37,10 +37,12 @@ class CommandDriver(TurnByTurnDriver):
 
     async def _turn(self, prompts: list[Prompt], path: Path) -> None:
         self._answer = io.StringIO()
-        process = AgentProcess(self.listener, self._output, self._show_error)
+        process = AgentProcess(self.listener, self._output, partial(self.reporter.show, "notice"))
         command = self.setting.profile.command
         # A file, unlike a pipe, does not mind how much of it is read.
-        with _saved(path, joined(prompts)) as file:
+        with path.open("x+b") as file:
+            file.write(joined(prompts).encode(errors="replace"))
+            file.seek(0)
             stdin = DEVNULL if any(PROMPT_FILE in word for word in command) else file
             filled = fill_command(command, self.setting, prompt_file=str(path))
             await process.start(self.setting, filled, self.setting.env, stdin)
@@ -62,9 +64,6 @@ class CommandDriver(TurnByTurnDriver):
         self.reporter.show("text", line)
         if self._answer.tell() < MAX_ANSWER_CHARACTERS:
             self._answer.write(line + "\n")
-
-    def _show_error(self, line: str) -> None:
-        self.reporter.show("notice", line)
 
     def _conclude(self, prompts: list[Prompt], status: int, errors: str) -> None:
         """Report the turn's answer or the attempt's ending, by the program's exit status."""
@@ -89,11 +88,3 @@ class CommandDriver(TurnByTurnDriver):
         tail = Tail()
         tail.feed(self._answer.getvalue().encode())
         return str(tail)
-
-
-def _saved(path: Path, text: str) -> IO[bytes]:
-    """Write the text to a new file, and return that file open at its start."""
-    file = path.open("x+b")
-    file.write(text.encode(errors="replace"))
-    file.seek(0)
-    return file

@@ -28,7 +28,7 @@ class Fields:
         return cls(value) if isinstance(value, dict) else None
 
     def __getitem__(self, key: str) -> "Fields":
-        return Fields(self.raw.get(key) if isinstance(self.raw, dict) else None)
+        return Fields(self.raw[key] if key in self else None)
 
     def __iter__(self) -> Iterator["Fields"]:
         return map(Fields, self.raw if isinstance(self.raw, list) else ())

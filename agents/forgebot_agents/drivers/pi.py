@@ -109,9 +109,8 @@ class PiClient(ProtocolClient):
             case "agent_settled":
                 self._settled(aborted=bool(message["aborted"]))
             case "extension_ui_request":
-                self.write(
-                    {"type": "extension_ui_response", "id": message["id"].text, "cancelled": True}
-                )
+                refusal = {"type": "extension_ui_response", "cancelled": True}
+                self.write({**refusal, "id": message["id"].text})
             case _:
                 return
         self.has_answered = True
@@ -193,5 +192,5 @@ class PiDriver(PipedDriver):
 
     def interactive(self) -> list[str]:
         conversation = self.setting.conversation or str(uuid.uuid4())
-        self._reporter.conversing(conversation)
+        self.reporter.conversing(conversation)
         return [*self.setting.profile.command, *options(self.setting, conversation)]

@@ -4,13 +4,13 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from forgebot_agents.drivers.base import Driver, Listener, Setting
+from forgebot_agents.drivers.base import Listener, Setting
 from forgebot_agents.drivers.fields import Fields, Json
+from forgebot_agents.drivers.lifecycle import BuiltInDriver
 from forgebot_agents.drivers.process import (
     START_SECONDS,
     AgentProcess,
     describe_exit,
-    describe_start_error,
     exit_ending,
     wait_for_event,
 )
@@ -20,10 +20,6 @@ from forgebot_agents.wire import Prompt
 INTERRUPT_SECONDS = 4
 EXIT_SECONDS = 3
 STRAY_LINES_SHOWN = 20
-
-
-class CannotLaunch(Exception):
-    """The agent cannot run as this attempt needs it to."""
 
 
 class ProtocolClient(ABC):
@@ -40,7 +36,7 @@ class ProtocolClient(ABC):
 
     @abstractmethod
     def command(self) -> list[str]:
-        """Return the agent's command line, or raise CannotLaunch."""
+        """Return the agent's command line, or raise ValueError."""
 
     def environment(self) -> dict[str, str]:
         return self.setting.env
@@ -74,50 +70,26 @@ class ProtocolClient(ABC):
         """Report any last usage, or a more exact ending, after the agent has exited."""
 
 
-class PipedDriver(Driver):
+class PipedDriver(BuiltInDriver):
     """Runs an agent on pipes, and connects its lines to an instance of `client_type`."""
 
     client_type: type[ProtocolClient]
 
     def __init__(self, setting: Setting, listener: Listener) -> None:
         super().__init__(setting, listener)
-        self._reporter = Reporter(setting.profile, listener)
         self._process = AgentProcess(listener, self._read)
-        self._client = self.client_type(setting, self._reporter, self._process.write_json)
-        self._running = asyncio.Lock()
+        self._client = self.client_type(setting, self.reporter, self._process.write_json)
         self._opened = False
-        self._stopped = asyncio.Event()
         self._stray_lines = 0
 
-    async def run(self) -> None:
-        async with self._running:
-            if not self._reporter.closed and await self._start():
-                await self._follow()
-
     def send(self, prompt: Prompt) -> None:
-        if self._reporter.accept(prompt):
+        if self.reporter.accept(prompt):
             self._client.waiting.append(prompt)
             self._send_waiting()
 
-    async def stop(self) -> None:
-        self._reporter.closed = True
-        self._stopped.set()
-        async with self._running:
-            pass
-
-    async def _start(self) -> bool:
-        client = self._client
-        try:
-            await self._process.start(self.setting, client.command(), client.environment())
-        except CannotLaunch as error:
-            self._reporter.end("launch", str(error))
-        except (OSError, ValueError) as error:
-            self._reporter.end("launch", describe_start_error(self.setting.program, error))
-        else:
-            self._opened = True
-        return self._opened
-
-    async def _follow(self) -> None:
+    async def work(self) -> None:
+        await self._process.start(self.setting, self._client.command(), self._client.environment())
+        self._opened = True
         self._client.open()
         self._send_waiting()
         stopper = asyncio.create_task(self._end_when_stopped())
@@ -127,14 +99,14 @@ class PipedDriver(Driver):
             stopper.cancel()
             await self._client.close(str(self._process.errors))
         detail = describe_exit(self.setting.program, status, str(self._process.errors))
-        self._reporter.end(exit_ending(status, self._client.has_answered), detail)
+        self.reporter.end(exit_ending(status, self._client.has_answered), detail)
 
     async def _end_when_stopped(self) -> None:
         """End the agent at a stop, or if it never answers: first gently, then by force."""
-        if not await wait_for_event(START_SECONDS, self._stopped) and not self._client.has_answered:
+        if not await wait_for_event(START_SECONDS, self.stopped) and not self._client.has_answered:
             silence = f"{self.setting.program} did not answer in {START_SECONDS} seconds"
-            self._reporter.end("launch", f"{silence}\n{self._process.errors}".strip())
-        await self._stopped.wait()
+            self.reporter.end("launch", f"{silence}\n{self._process.errors}".strip())
+        await self.stopped.wait()
         if self._client.interrupt_loses_work:
             self._process.kill()
         elif self._client.busy:
@@ -147,7 +119,7 @@ class PipedDriver(Driver):
         await self._process.end(EXIT_SECONDS if self._client.has_answered else 0)
 
     def _send_waiting(self) -> None:
-        if self._opened and self._client.waiting and not self._reporter.closed:
+        if self._opened and self._client.waiting and not self.reporter.closed:
             self._client.send_waiting()
 
     def _read(self, line: str) -> None:
@@ -156,4 +128,4 @@ class PipedDriver(Driver):
             self._send_waiting()
         elif line.strip() and self._stray_lines < STRAY_LINES_SHOWN:
             self._stray_lines += 1
-            self._reporter.show("notice", line)
+            self.reporter.show("notice", line)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from forgebot_agents.drivers import limits, resets
+from forgebot_agents.drivers import limits
 from forgebot_agents.drivers.base import Activity, Listener
 from forgebot_agents.profiles import Profile
 from forgebot_agents.wire import MAX_ANSWER_CHARACTERS, Ending, Prompt, Usage
@@ -80,6 +80,6 @@ class Reporter:
         """
         ending = known or self.classify(error, status) or otherwise
         if ending in limits.TEMPORARY:
-            self.end(ending, error, reset_at or resets.find(error, time.time()))
+            self.end(ending, error, reset_at or limits.find_reset(error, time.time()))
         else:
             self.end(ending, error or "the agent reported an error, but not which")

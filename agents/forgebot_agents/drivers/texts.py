@@ -25,6 +25,5 @@ def not_a_command(text: str, guard: str = JOINER) -> str:
 def not_a_mention(text: str, skills: Container[str]) -> str:
     """Break Codex's `$skill` and `[$skill](path)`. Other dollars, as in code, stay as they are."""
     text = re.sub(r"\[([$@])(?=[\w:-]+\]\s*\()", rf"[\1{JOINER}", text)
-    return re.sub(
-        r"\$([\w:-]+)", lambda m: f"${JOINER}{m[1]}" if m[1] in skills else m[0], text, flags=re.A
-    )
+    name = re.compile(r"\$([\w:-]+)", re.ASCII)
+    return name.sub(lambda m: f"${JOINER}{m[1]}" if m[1] in skills else m[0], text)

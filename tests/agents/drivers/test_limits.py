@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forgebot_agents.drivers import limits, resets
+from forgebot_agents.drivers import limits
 
 
 def at(text):
@@ -69,11 +69,11 @@ def test_patterns_extend_the_wordings():
     ],
 )
 def test_reset_time(error, moment):
-    assert resets.find(error, NOW) == at(moment)
+    assert limits.find_reset(error, NOW) == at(moment)
 
 
 def test_a_reset_in_the_new_year():
-    assert resets.find("resets Jan 2, 1am (UTC)", at("2026-12-30T00:00Z")) == at(
+    assert limits.find_reset("resets Jan 2, 1am (UTC)", at("2026-12-30T00:00Z")) == at(
         "2027-01-02T01:00Z"
     )
 
@@ -93,7 +93,7 @@ def test_a_reset_in_the_new_year():
     ],
 )
 def test_a_doubtful_reset_time_is_unknown(error):
-    assert resets.find(error, NOW) is None
+    assert limits.find_reset(error, NOW) is None
 
 
 WORDS = ["resets ", "try again in ", "at ", "Mar ", "1", "99", ":", "am", "h", " ", "(UTC)", "-"]
@@ -101,8 +101,8 @@ WORDS = ["resets ", "try again in ", "at ", "Mar ", "1", "99", ":", "am", "h", "
 
 @given(st.lists(st.sampled_from(WORDS) | st.text(max_size=3)).map("".join))
 def test_any_reset_time_lies_ahead(error):
-    moment = resets.find(error, NOW)
-    assert moment is None or NOW < moment <= NOW + resets.FURTHEST_SECONDS
+    moment = limits.find_reset(error, NOW)
+    assert moment is None or NOW < moment <= NOW + limits.FURTHEST_SECONDS
 
 
 @pytest.mark.parametrize(

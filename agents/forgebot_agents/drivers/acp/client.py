@@ -12,7 +12,7 @@ from forgebot_agents.drivers.acp.updates import UpdateReader
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields, Json
 from forgebot_agents.drivers.jsonrpc import JsonRpc, RpcError, query
-from forgebot_agents.drivers.piped import CannotLaunch, PipedDriver, ProtocolClient
+from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
 from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import Ending, Prompt
 
@@ -33,6 +33,10 @@ class Turn:
     @property
     def running(self) -> bool:
         return any(not call.done() for call in self.calls)
+
+    async def wait(self) -> None:
+        while self.running:
+            await asyncio.wait(self.calls)
 
 
 def _tool_servers(setting: Setting) -> list[Json]:
@@ -158,11 +162,11 @@ class AcpClient(ProtocolClient):
         """Wait for a turn to end, then report its usage and its outcome."""
         watcher = asyncio.create_task(self.dialect.watch())
         try:
-            await self._wait(turn)
+            await turn.wait()
             steered = len(turn.calls) > 1 and not any(call.exception() for call in turn.calls)
             if steered and await self.dialect.missed_a_steer() and not self.reporter.closed:
                 self._prompt(turn, texts.NUDGE)
-                await self._wait(turn)
+                await turn.wait()
         finally:
             watcher.cancel()
         turn.updates.flush()
@@ -175,10 +179,6 @@ class AcpClient(ProtocolClient):
             self._conclude(turn)
         self._turn = None
         self.send_waiting()
-
-    async def _wait(self, turn: Turn) -> None:
-        while turn.running:
-            await asyncio.wait(turn.calls)
 
     def _conclude(self, turn: Turn) -> None:
         try:
@@ -216,10 +216,10 @@ class AcpDriver(PipedDriver):
         return self._client.dialect.interactive()
 
     async def after_interactive(self) -> None:
-        if self.setting.conversation or self._reporter.conversation:
+        if self.setting.conversation or self.reporter.conversation:
             return
         cwd = str(self.setting.workspace)
-        with suppress(CannotLaunch, ValueError, TypeError):
+        with suppress(ValueError, TypeError):
             command, env = self._client.command(), self._client.environment()
             found = await query(self, command, env, HELLO, "session/list", cwd=cwd)
             updated, session = max(
@@ -227,4 +227,4 @@ class AcpDriver(PipedDriver):
                 for one in found["sessions"]
             )
             if updated >= self._interface_opened:
-                self._reporter.conversing(session)
+                self.reporter.conversing(session)

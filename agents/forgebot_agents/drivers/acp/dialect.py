@@ -6,7 +6,6 @@ from pkgutil import resolve_name
 from forgebot_agents.drivers import usage
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields, Json
-from forgebot_agents.drivers.piped import CannotLaunch
 from forgebot_agents.drivers.process import fill_command
 from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import Usage
@@ -31,7 +30,7 @@ class Dialect:
 
     def arguments(self) -> list[str]:
         if name := self.setting.profile.dialect:
-            raise CannotLaunch(f"the dialect {name!r} is unknown; there are: {', '.join(KNOWN)}")
+            raise ValueError(f"the dialect {name!r} is unknown; there are: {', '.join(KNOWN)}")
         return []
 
     def environment(self) -> dict[str, str]:

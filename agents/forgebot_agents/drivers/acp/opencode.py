@@ -65,11 +65,8 @@ class OpenCode(Dialect):
             ["--auto", "--session={conversation}", "--model={model}"], self.setting
         )
         variables = [f"{name}={value}" for name, value in self._restrictions().items()]
-        return [
-            *(["env", *variables] if variables else []),
-            *self.setting.profile.command,
-            *options,
-        ]
+        wrapper = ["env", *variables] if variables else []
+        return [*wrapper, *self.setting.profile.command, *options]
 
     async def prepare(self, call: Call, session: str, opened: Fields) -> None:
         await super().prepare(call, session, opened)

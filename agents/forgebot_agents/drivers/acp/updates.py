@@ -16,7 +16,7 @@ class UpdateReader:
         self.answer = ""
         """The last thing that the agent said."""
         self.replied = False
-        self._reporter = reporter
+        self.reporter = reporter
         self._kind: Activity = "text"
         self._message = ""
         self._text = ""
@@ -39,7 +39,7 @@ class UpdateReader:
     def flush(self) -> None:
         """Show the text collected so far as one item."""
         text, self._text = self._text, ""
-        self._reporter.show(self._kind, text)
+        self.reporter.show(self._kind, text)
         if self._kind == "text" and text.strip():
             self.answer = text
 
@@ -61,8 +61,8 @@ class UpdateReader:
             running = status not in ("", "pending")
             self._calls[key] = None if running else title
             if running:
-                self._reporter.show("tool", title)
+                self.reporter.show("tool", title)
         if status in ("completed", "failed"):
             del self._calls[key]
             parts = (part["content"]["text"].text for part in update["content"])
-            self._reporter.show("result", "\n".join(filter(None, parts)))
+            self.reporter.show("result", "\n".join(filter(None, parts)))

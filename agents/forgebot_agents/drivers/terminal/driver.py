@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from forgebot_agents.drivers import limits, texts
 from forgebot_agents.drivers.base import Listener, Setting
+from forgebot_agents.drivers.lifecycle import TurnByTurnDriver
 from forgebot_agents.drivers.process import (
     START_SECONDS,
     describe_exit,
@@ -17,7 +18,6 @@ from forgebot_agents.drivers.process import (
 )
 from forgebot_agents.drivers.terminal import screens
 from forgebot_agents.drivers.terminal.pty import AgentTerminal
-from forgebot_agents.drivers.turn_by_turn import TurnByTurnDriver
 from forgebot_agents.wire import Prompt
 
 POLL_SECONDS = 0.1

@@ -1,4 +1,4 @@
-"""The base of the drivers whose agents have no protocol."""
+"""The starting and stopping that the built-in drivers share."""
 
 import asyncio
 from abc import abstractmethod
@@ -9,15 +9,15 @@ from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import Prompt
 
 
-class TurnByTurnDriver(Driver):
-    """Queues prompts during a turn, and makes one next turn of them. Override `work`."""
+class BuiltInDriver(Driver):
+    """Runs `work` once, and makes `stop` wait for it. Override `work` and `send`."""
 
     def __init__(self, setting: Setting, listener: Listener) -> None:
         super().__init__(setting, listener)
         self.reporter = Reporter(setting.profile, listener)
-        self.waiting: list[Prompt] = []
         self.stopped = asyncio.Event()
         self.wake = asyncio.Event()
+        """Set at a stop, and by whatever else `work` should wake for."""
         self._running = asyncio.Lock()
 
     @abstractmethod
@@ -32,17 +32,25 @@ class TurnByTurnDriver(Driver):
             except (OSError, ValueError) as error:
                 self.reporter.end("launch", describe_start_error(self.setting.program, error))
 
-    def send(self, prompt: Prompt) -> None:
-        if self.reporter.accept(prompt):
-            self.waiting.append(prompt)
-            self.wake.set()
-
     async def stop(self) -> None:
         self.reporter.closed = True
         self.stopped.set()
         self.wake.set()
         async with self._running:
             pass
+
+
+class TurnByTurnDriver(BuiltInDriver):
+    """Queues prompts during a turn, and makes one next turn of them. Override `work`."""
+
+    def __init__(self, setting: Setting, listener: Listener) -> None:
+        super().__init__(setting, listener)
+        self.waiting: list[Prompt] = []
+
+    def send(self, prompt: Prompt) -> None:
+        if self.reporter.accept(prompt):
+            self.waiting.append(prompt)
+            self.wake.set()
 
     async def next_prompts(self) -> list[Prompt]:
         """Wait for prompts and return all of them, or an empty list once the attempt is over."""
