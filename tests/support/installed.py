@@ -13,6 +13,7 @@ from tests.support.launcher import Launcher
 from tests.support.tools import CHECKOUT, TOOLS
 
 SCRIPTS = ("aaau", "aaau-server", "forgebot", "forgebot-agent")
+PACKAGES = ("forgebot", "aaau", "agents/forgebot_agents")
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,23 @@ def in_place():
 
 def copy_to(folder):
     """For a checkout in a private home, which must stay private."""
-    venv = folder / "venv"
+    _copy(TOOLS, folder / "tools")
+    return Installed(make_venv(folder / "venv", CHECKOUT), folder / "tools" / "bin")
+
+
+def make_venv(venv, source):
+    """Make a venv with our libraries and the product from `source`, and return its `bin`."""
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     libraries = Path(sysconfig.get_path("purelib"))
     target = venv / libraries.relative_to(sys.prefix)
     _copy(libraries, target, ignore=shutil.ignore_patterns("*.pth"))
-    for package in ("forgebot", "aaau", "agents/forgebot_agents"):
-        _copy(CHECKOUT / package, target / Path(package).name)
-    _copy(TOOLS, folder / "tools")
+    for package in PACKAGES:
+        _copy(source / package, target / Path(package).name)
     for name in SCRIPTS:
         script = venv / "bin" / name
         script.write_text((in_place().bin / name).read_text().replace(sys.prefix, str(venv)))
         script.chmod(0o755)
-    return Installed(venv / "bin", folder / "tools" / "bin")
+    return venv / "bin"
 
 
 def _copy(source, target, **options):
