@@ -6,20 +6,24 @@ BIN := .venv/bin
 INSTALL := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock
 UV := uv==0.13.15
 
-.PHONY: demo test test-offline test-install test-systemd soak bench lint tools lock clean
+.PHONY: demo test test-fast test-offline test-install test-systemd soak bench lint tools lock clean
 
 demo: .venv/demo
 	XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
 
 # Linting and installing each keep only one core busy, so they run beside the other steps.
+# A step that fails stops no other, so one run reports every failure.
 test:
-	$(MAKE) -j3 lint test-install test-offline
+	$(MAKE) -j3 --keep-going lint test-install test-offline
+
+test-fast: .venv/dev
+	$(BIN)/pytest -q --fast -n auto --maxprocesses 4 --dist worksteal
 
 test-offline: tools
 	$(BIN)/pytest -n 4 --dist worksteal
 
 test-install: .venv/dev
-	$(BIN)/pytest -q --online tests/install
+	$(BIN)/pytest -q --online
 
 test-systemd: tools
 	$(BIN)/pytest --systemd tests/operations
@@ -32,10 +36,8 @@ bench: tools
 		$(BIN)/python -m tests.benchmarks.$$each || missed=1; done; exit $$missed
 
 lint: .venv/dev
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	failed=0; for each in 'ruff check' 'ruff format --check' mypy lint-imports; do \
+		$(BIN)/$$each || { echo "$$each failed" >&2; failed=1; }; done; exit $$failed
 
 # Other accounts and sandboxes cannot store bytecode, and would compile it at each start.
 tools: .venv/dev

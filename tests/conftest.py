@@ -25,12 +25,21 @@ settings.load_profile("seeded")
 
 # Tests with one of these marks run only under the option of the same name.
 APART = ("online", "systemd")
+# `--fast` leaves out whatever uses one of these, directly or through other fixtures.
+SLOW_FIXTURES = {"installed", "accounts", "offline", "browser", "octokit"}
+# A fixture that a parameter chooses is not known to be used until the test runs.
+ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
 
 
 def pytest_addoption(parser):
     for mark in APART:
         parser.addoption(f"--{mark}", action="store_true", help=f"run only the tests marked {mark}")
     parser.addoption("--postgres", action="store_true", help="use PostgreSQL wherever possible")
+    parser.addoption(
+        "--fast",
+        action="store_true",
+        help="run only the tests that need no server, browser, agent, root or `make tools`",
+    )
 
 
 def pytest_configure(config):
@@ -47,14 +56,21 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "database_url" in metafunc.fixturenames:
         if metafunc.config.getoption("--postgres"):
-            metafunc.parametrize("database_url", ["postgres"], indirect=True)
+            metafunc.parametrize("database_url", [ON_POSTGRES], indirect=True)
         elif metafunc.definition.get_closest_marker("both_databases"):
-            metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
+            metafunc.parametrize("database_url", ["sqlite", ON_POSTGRES], indirect=True)
+
+
+def is_slow(item):
+    return bool(item.get_closest_marker("slow") or SLOW_FIXTURES.intersection(item.fixturenames))
 
 
 def pytest_collection_modifyitems(config, items):
     asked = {mark for mark in APART if config.getoption(f"--{mark}")}
     items[:] = [item for item in items if set(filter(item.get_closest_marker, APART)) == asked]
+    if config.getoption("--fast"):
+        config.hook.pytest_deselected(items=list(filter(is_slow, items)))
+        items[:] = [item for item in items if not is_slow(item)]
     # The longest tests go first, or they would end the run with the other workers idle.
     items.sort(key=lambda item: item.path.name != "test_short_campaign.py")
 
@@ -83,7 +99,9 @@ def public_tmp():
 
 
 @pytest.fixture(scope="session")
-def installed():
+def installed(pytestconfig):
+    if pytestconfig.getoption("--fast"):
+        pytest.skip("it asks for the tests' programs only as it runs; mark it `slow`")
     if not (installs.in_place().tools / "gitea").exists():
         pytest.fail("the tests' programs are missing: run `make tools`")
     with ExitStack() as stack:

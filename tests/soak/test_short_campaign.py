@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.tools import CHECKOUT
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 def campaign(*arguments):

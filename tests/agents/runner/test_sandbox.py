@@ -13,7 +13,7 @@ from tests.support.waiting import until
 
 
 @pytest.fixture(params=["world", "unprivileged_world"])
-def any_world(request):
+def any_world(request, installed):
     return request.getfixturevalue(request.param)
 
 
