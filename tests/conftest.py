@@ -1,3 +1,5 @@
+"""The options, the selection of tests, and the fixtures that every folder may use."""
+
 import os
 import signal
 import sys
@@ -27,8 +29,6 @@ settings.load_profile("seeded")
 APART = ("online", "systemd")
 # `--fast` leaves out whatever uses one of these, directly or through other fixtures.
 SLOW_FIXTURES = {"installed", "accounts", "offline", "browser", "octokit"}
-# A fixture that a parameter chooses is not known to be used until the test runs.
-ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.slow)
 
 
 def pytest_addoption(parser):
@@ -56,12 +56,15 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if "database_url" in metafunc.fixturenames:
         if metafunc.config.getoption("--postgres"):
-            metafunc.parametrize("database_url", [ON_POSTGRES], indirect=True)
+            metafunc.parametrize("database_url", ["postgres"], indirect=True)
         elif metafunc.definition.get_closest_marker("both_databases"):
-            metafunc.parametrize("database_url", ["sqlite", ON_POSTGRES], indirect=True)
+            metafunc.parametrize("database_url", ["sqlite", "postgres"], indirect=True)
 
 
 def is_slow(item):
+    # `database_url` asks for its server only as the test runs, so the fixtures do not show that.
+    if hasattr(item, "callspec") and item.callspec.params.get("database_url") == "postgres":
+        return True
     return bool(item.get_closest_marker("slow") or SLOW_FIXTURES.intersection(item.fixturenames))
 
 
@@ -100,6 +103,7 @@ def public_tmp():
 
 @pytest.fixture(scope="session")
 def installed(pytestconfig):
+    """The product's commands and the tests' programs, where any account can run them."""
     if pytestconfig.getoption("--fast"):
         pytest.skip("it asks for the tests' programs only as it runs; mark it `slow`")
     if not (installs.in_place().tools / "gitea").exists():
@@ -114,6 +118,7 @@ def installed(pytestconfig):
 
 @pytest.fixture(scope="session")
 def accounts():
+    """Creates Unix accounts and groups, and removes them when the tests end."""
     if os.geteuid() != 0:
         pytest.skip("creating Unix accounts needs root")
     if not installs.is_public(Path(sys.executable).resolve()):
@@ -135,7 +140,7 @@ def offline():
 
 @pytest.fixture(scope="session")
 def gitea(installed):
-    """Shared, so tests use fresh names."""
+    """One real Gitea that all tests share, so they must use fresh names."""
     with Gitea(installed.tools / "gitea") as server:
         yield server
 
@@ -148,7 +153,7 @@ def postgres(installed):
 
 @pytest.fixture
 def database_url(request):
-    """None is SQLite. A test that is marked `both_databases` runs again with a URL."""
+    """A fresh PostgreSQL database's URL in a test's `postgres` variant, else None for SQLite."""
     if getattr(request, "param", None) == "postgres":
         return request.getfixturevalue("postgres").create()
     return None

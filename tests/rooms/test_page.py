@@ -2,6 +2,7 @@
 
 import asyncio
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium, sign_in, tab
@@ -10,6 +11,7 @@ from tests.web import stage
 HOSTILE = "<img src=x onerror=alert(1)></textarea><script>alert(2)</script> {{7*7}} &amp;"
 
 
+@pytest.mark.slow
 async def test_the_overseer_follows_pauses_and_decides(rig, secret, ann):
     await rig.listen()
     loop = asyncio.get_running_loop()

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from forgebot.config.hosts import HostSettings
-from forgebot.features.rules import timetable
+from forgebot.features.rules import dispatch, timetable
 from forgebot.features.rules.tables import JobRow
 from forgebot.store.database import Database
 from forgebot.store.host_tables import HostRow
@@ -33,7 +33,7 @@ async def test_drained_and_lost_hosts_have_no_places(read, tmp_path, one, two, e
     hosts = dict.fromkeys(["one", "two"], HostSettings(capacity=4))
     settings = read(RULE).model_copy(update={"hosts": hosts})
 
-    def dispatch(tx):
+    def fill(tx):
         timetable.tick(settings, tx, 1)
         tx.add_all([HostRow(name="one", **one), HostRow(name="two", **two)])
         for topic in "abcdefgh":
@@ -42,4 +42,4 @@ async def test_drained_and_lost_hosts_have_no_places(read, tmp_path, one, two, e
         return len(dispatch.at_work(tx))
 
     with closing(Database(tmp_path)) as db:
-        assert await db.write(dispatch) == expected
+        assert await db.write(fill) == expected

@@ -34,7 +34,7 @@ class ClusterFaults(faults.Faults):
         self._gateways = itertools.cycle(cluster.gateways)
 
     def kill_gateway(self, seconds):
-        """Sometimes for longer than it takes the other to see that its heartbeat has stopped."""
+        """Kill a gateway, sometimes for long enough that the other misses its heartbeat."""
         self._await_moment(seconds)
         self.restart_gateway(seconds * 8)
 
@@ -45,7 +45,7 @@ class ClusterFaults(faults.Faults):
             gateway.start_gateway()
 
     def cut_host_briefly(self, seconds):
-        """Long enough, at times, for the link to break. No run may suffer."""
+        """Cut a host off, at times until its link breaks. No run may suffer."""
         cable = self._busy_bridge(seconds).cable
         cable.cut()
         time.sleep(seconds * 3.5)
@@ -68,7 +68,7 @@ class ClusterFaults(faults.Faults):
         return None
 
     def restart_database(self, seconds):
-        """By a fast shutdown, or by a crash."""
+        """Restart PostgreSQL, after either a fast shutdown or a crash."""
         self._await_moment(seconds)
         self._cluster.postgres.stop(crash=round(seconds * 1000) % 2)
         time.sleep(seconds)

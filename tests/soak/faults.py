@@ -1,4 +1,7 @@
-"""Each fault strikes, lasts for a while and is lifted. It returns False if it found no victim."""
+"""The faults of the campaign. Each method causes one for a while, and then lifts it.
+
+A method returns False if it found nothing to strike.
+"""
 
 import os
 import signal
@@ -80,7 +83,7 @@ class Faults:
         return self._kill(_is_agent)
 
     def _await_moment(self, seconds):
-        """Mostly just after an agent has started, which is when a kill does most harm."""
+        """Wait, in most cases until an agent has just started, when a kill does most harm."""
         if seconds < 3.3:
             self._find(_is_agent)
         time.sleep(seconds % 0.3)
@@ -130,7 +133,7 @@ class Faults:
         self._relay.resume()
 
     def disk_full(self, seconds):
-        """It holds the database and the workspaces."""
+        """Fill the disk that holds the database and the workspaces."""
         filler = self._disk / "filler"
         with self._database() as db, suppress(sqlite3.OperationalError):
             # Otherwise the log has room to spare, and the database would not notice.
@@ -160,7 +163,7 @@ class Faults:
             yield db
 
     def clock_jump(self, seconds):
-        """Of the gateway alone: six hours, which is past a run's timeout, forward or back."""
+        """Step the gateway's clock forward or back by six hours, which is past a run's timeout."""
         [offset] = struct.unpack("d", self._clock.read_bytes())
         with self._clock.open("r+b") as file:
             file.write(

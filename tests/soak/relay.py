@@ -16,7 +16,7 @@ class Relay(ThreadingHTTPServer):
         self.aim_at(*gateway_urls)
 
     def aim_at(self, *gateway_urls):
-        """They take turns."""
+        """Send webhooks to these gateways, in turn."""
         self._gateways = cycle([url.removeprefix("http://") for url in gateway_urls])
 
     def __enter__(self):
@@ -28,14 +28,14 @@ class Relay(ThreadingHTTPServer):
         self.server_close()
 
     def deliver(self, path, body, headers):
-        """Once, as a forge does."""
+        """Send a webhook once, with no retry, as a forge does."""
         link = http.client.HTTPConnection(next(self._gateways), timeout=5)
         with suppress(OSError, http.client.HTTPException), closing(link):
             link.request("POST", path, body, headers)
             link.getresponse().read()
 
     def resume(self):
-        """What was held arrives late, and newest first."""
+        """Pass webhooks on again, and send those that were held, newest first."""
         self.mode = "pass"
         while self.held:
             self.deliver(*self.held.pop())

@@ -18,14 +18,14 @@ class Mention:
 
 
 def outcomes(mention, comments):
-    """`comments` are the bot's, in the mention's thread."""
+    """List a mention's outcomes, given the bot's comments in its thread."""
     answers = [text for text in comments if re.match(rf"did [^\n]*\b{mention.word}\b", text)]
     failures = [text for text in comments if f"(<{mention.url}>)" in text]
     return ["answered"] * len(answers) + ["failed"] * len(failures)
 
 
 def unfinished(mentions, comments):
-    """`comments` holds the bot's, by issue number."""
+    """Yield what has not ended yet. `comments` holds the bot's, by issue number."""
     for mention in mentions:
         if not outcomes(mention, comments[mention.comment.topic.number]):
             yield f"{mention.word} has no outcome: {mention.url}"
@@ -36,7 +36,7 @@ def unfinished(mentions, comments):
 
 
 def broken(mentions, comments, log, crashes):
-    """`crashes` holds the start and end of each fault that may kill an agent."""
+    """Yield each broken promise. `crashes` has the start and end of faults that kill agents."""
     yield from unfinished(mentions, comments)
     failed = 0
     for mention in mentions:
@@ -66,6 +66,6 @@ def broken(mentions, comments, log, crashes):
 
 
 def _follows_a_crash(heard, crashes):
-    """The first agent may have died before it heard anything."""
+    """Tell whether a crash explains a redelivery. The first agent may have heard nothing."""
     since = heard[0]["at"] - DYING_SECONDS if len(heard) > 1 else 0
     return any(began <= heard[-1]["at"] and ended >= since for began, ended in crashes)

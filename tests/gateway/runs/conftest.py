@@ -19,7 +19,9 @@ GRANT = Grant(
 )
 
 
-@pytest.fixture(scope="session", params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+@pytest.fixture(
+    scope="session", params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)]
+)
 def writer(request, tmp_path_factory):
     is_shared = request.param == "postgres"
     server = postgres_at(request.getfixturevalue("postgres").create()) if is_shared else None
