@@ -7,7 +7,20 @@ from typing import Annotated
 import typer
 
 from forgebot import collector
-from forgebot.cli import demo, guard, hosts, install, operate, questions, rooms, rules, serve, setup
+from forgebot.cli import (
+    demo,
+    doctor,
+    guard,
+    hosts,
+    init,
+    operate,
+    questions,
+    rooms,
+    rules,
+    serve,
+    setup,
+    upkeep,
+)
 from forgebot.errors import ForgebotError
 
 app = typer.Typer(
@@ -16,7 +29,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (serve, demo, install, setup, operate, hosts, questions, rules, rooms, guard):
+for group in (
+    serve,
+    demo,
+    init,
+    doctor,
+    upkeep,
+    setup,
+    operate,
+    hosts,
+    questions,
+    rules,
+    rooms,
+    guard,
+):
     app.add_typer(group.app)
 
 
@@ -49,6 +75,7 @@ def options(
 
 
 def main() -> None:
+    """Run the command, and print a known error as one line in place of a traceback."""
     collector.hold_back()
     try:
         app(prog_name="forgebot")

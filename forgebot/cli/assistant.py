@@ -11,7 +11,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from forgebot.cli.questions import path_of
-from forgebot.cli.remote import Json, Remote, has_stopped
+from forgebot.cli.remote import GatewayClient, Json, has_stopped
 from forgebot.config.settings import ServerSettings
 from forgebot.errors import ForgebotError
 
@@ -26,15 +26,16 @@ _ACTS = ToolAnnotations(read_only_hint=False, destructive_hint=True)
 
 
 def server(settings: ServerSettings) -> MCPServer:
+    """Build the MCP server whose tools call the gateway's API."""
     tools = MCPServer(
         "forgebot", instructions=_INSTRUCTIONS, version=version("forgebot"), log_level="WARNING"
     )
 
     @contextmanager
-    def connected() -> Iterator[Remote]:
-        """For each call, so that the server can start before the gateway does."""
+    def connected() -> Iterator[GatewayClient]:
+        """Connect to the gateway for one call, so that this server can start before it does."""
         try:
-            with closing(Remote(settings)) as gateway:
+            with closing(GatewayClient(settings)) as gateway:
                 yield gateway
         except ForgebotError as error:
             raise ToolError(str(error)) from None

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
 
 
 def config_path(context: typer.Context) -> Path:
+    """Return the config file that `--config` names, or else the default one."""
     from forgebot.config.load import default_path
 
     return context.obj or default_path()
 
 
 def settings_of(context: typer.Context, *, with_secrets: bool = True) -> "Settings":
+    """Load the config that this command was given."""
     from forgebot.config.load import load
 
     return load(config_path(context), with_secrets=with_secrets)

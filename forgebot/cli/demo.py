@@ -1,4 +1,4 @@
-"""`forgebot demo`."""
+"""`forgebot demo`: tries the product on a throwaway forge."""
 
 import os
 from pathlib import Path

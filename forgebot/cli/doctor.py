@@ -1,4 +1,4 @@
-"""`forgebot doctor`."""
+"""`forgebot doctor`: prints the result of each check of an installation."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from forgebot.errors import ForgebotError
 from forgebot.ops.doctor.findings import Finding
 
 if TYPE_CHECKING:
-    from forgebot.ops.doctor.webhook import Trial
+    from forgebot.ops.doctor.webhook import WebhookTest
 
 app = typer.Typer()
 
@@ -36,7 +36,7 @@ def doctor(
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
 ) -> None:
     """Check each link from the forge to the agents. Exit with 1 if one is broken."""
-    from forgebot.ops.doctor.rounds import examine
+    from forgebot.ops.doctor.all_checks import examine
 
     trial = _trial(context, hook, wait) if hook else None
 
@@ -58,6 +58,7 @@ def doctor(
 
 
 def show(finding: Finding) -> None:
+    """Print one finding, with its advice."""
     state = typer.style(f"{finding.state:<8}", fg=_COLOURS[finding.state])
     link = f"{finding.check} {finding.subject}".strip()
     typer.echo(f"{state}{link}: {one_line(finding.text)}")
@@ -65,11 +66,12 @@ def show(finding: Finding) -> None:
         typer.echo(f"{'':<8}-> {one_line(finding.mend)}")
 
 
-def _trial(context: typer.Context, hook: str, seconds: float) -> "Trial":
-    from forgebot.ops.doctor.webhook import Trial
+def _trial(context: typer.Context, hook: str, seconds: float) -> "WebhookTest":
+    """Turn `--hook` into a request for a test webhook, asking for the token that it needs."""
+    from forgebot.ops.doctor.webhook import WebhookTest
 
     forges = list(settings_of(context, with_secrets=False).forges)
     name, _, target = hook.rpartition(":")
     if (name := name.lower() or ("" if forges[1:] else forges[0])) not in forges:
         raise ForgebotError(f"write FORGE:{target}, with one of {', '.join(forges)}")
-    return Trial(name, target.strip("/"), _one_off_token(), seconds)
+    return WebhookTest(name, target.strip("/"), _one_off_token(), seconds)

@@ -1,4 +1,4 @@
-"""`forgebot guard`."""
+"""`forgebot guard`: keeps an outside agent's clone to a room's file claims."""
 
 import json
 import re
@@ -19,11 +19,12 @@ app.add_typer(group, name="guard")
 
 Agent = Annotated[str, typer.Option(metavar="NAME", help="The agent's name in the room.")]
 BLOCKS_THE_EDIT = 2
-"""Claude Code takes any other status for a fault of the hook, and goes on."""
+"""The exit status that makes Claude Code refuse an edit. With any other, it goes on."""
 
 
 @contextmanager
 def _file_errors() -> Iterator[None]:
+    """Report a file system error as a plain message."""
     try:
         yield
     except OSError as error:
@@ -107,6 +108,7 @@ def check(
 
 @group.command(hidden=True)
 def claude_hook() -> None:
+    """Check one edit for Claude Code's PreToolUse hook."""
     from forgebot.features.rooms import guard
 
     try:

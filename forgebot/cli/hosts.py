@@ -47,7 +47,7 @@ def add(
     """Pin a remote host's key, check the host, and add it to the config."""
     from forgebot.config.hosts import ssh_address
     from forgebot.config.load import load_extended
-    from forgebot.ops.install import enrolment
+    from forgebot.ops.install import add_host
 
     config, name = config_path(context), name.strip().lower()
     if name in settings_of(context).hosts:
@@ -56,24 +56,24 @@ def add(
         address = ssh_address(url if "://" in url else f"ssh://{url}")
     except ValueError as error:
         raise ForgebotError(str(error)) from None
-    host_key = asyncio.run(enrolment.host_key_at(address))
+    host_key = asyncio.run(add_host.host_key_at(address))
     _confirm(host_key.get_fingerprint(), fingerprint)
-    own = enrolment.own_key(key or config.with_name(enrolment.KEY_NAME), config)
+    own = add_host.own_key(key or config.with_name(add_host.KEY_NAME), config)
     given: dict[str, Any] = {
         "url": f"ssh://{address}",
-        "key": {"file": str(key.absolute()) if key else enrolment.KEY_NAME},
-        "host_key": enrolment.public_line(host_key),
+        "key": {"file": str(key.absolute()) if key else add_host.KEY_NAME},
+        "host_key": add_host.public_line(host_key),
         "gateway_url": gateway_url,
         "capacity": capacity,
         "agents": agent,
         "python": python,
     }
     table = {setting: value for setting, value in given.items() if value}
-    more = enrolment.addition(config.read_text("utf-8-sig"), name, table)
+    more = add_host.addition(config.read_text("utf-8-sig"), name, table)
     findings = asyncio.run(_check(load_extended(config, more), name))
     broken = {finding.check for finding in findings if finding.state == "broken"}
     if "bridge" in broken:
-        print(f"\nThe host's /etc/aaau/keys needs:\nforgebot operator {enrolment.public_line(own)}")
+        print(f"\nThe host's /etc/aaau/keys needs:\nforgebot operator {add_host.public_line(own)}")
     # An agent is signed in with `forgebot login`, which needs the host in the config.
     if broken - {"agent"}:
         raise ForgebotError(f"{name} was not added. Mend what is broken, and run this again.")
@@ -87,6 +87,7 @@ def add(
 
 
 def _confirm(found: str, expected: str | None) -> None:
+    """Compare a host's fingerprint with the expected one, or ask the operator to."""
     where = "The bridge logs its own at each start: see `journalctl -u aaau` there."
     if expected is not None:
         if expected.strip().removeprefix("SHA256:") != found.removeprefix("SHA256:"):
@@ -98,6 +99,7 @@ def _confirm(found: str, expected: str | None) -> None:
 
 
 async def _check(settings: "Settings", name: str) -> list["Finding"]:
+    """Run doctor's checks on one host, printing each result."""
     from forgebot.cli.doctor import show
     from forgebot.ops.doctor.host import check_host
 

@@ -1,4 +1,4 @@
-"""`forgebot init`."""
+"""`forgebot init`: asks the operator's questions, and then installs."""
 
 import os
 import sys
@@ -86,6 +86,7 @@ def _exists(config: Path) -> bool:
 
 
 def _ask(question: str, option: str, default: str | None = None, *, hidden: bool = False) -> str:
+    """Ask on the terminal. Without one, use the default or name the option to give."""
     if sys.stdin.isatty():
         return str(typer.prompt(question, default=default, hide_input=hidden))
     if default is None:
@@ -94,6 +95,7 @@ def _ask(question: str, option: str, default: str | None = None, *, hidden: bool
 
 
 def _token(file: Path | None, advice: str) -> str:
+    """Read the bot's token from a file, the environment or a prompt."""
     if file is None:
         if not os.environ.get(TOKEN_VARIABLE) and sys.stdin.isatty():
             print(advice)

@@ -16,12 +16,16 @@ Thread = Annotated[
 
 
 class Result(StrEnum):
+    """The values of `forgebot runs --result`."""
+
     done = "done"
     failed = "failed"
     cancelled = "cancelled"
 
 
 class Grouping(StrEnum):
+    """The values of `forgebot usage --by`."""
+
     day = "day"
     agent = "agent"
     user = "user"

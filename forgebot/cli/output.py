@@ -18,23 +18,30 @@ Cell = str | Text
 
 
 def lines(text: str) -> str:
+    """Escape control characters, keeping line breaks and tabs."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
+    """Escape control characters, and put the text on one line."""
     return lines(text).replace("\n", " ").replace("\t", " ")
 
 
 def styled(text: object, style: str = "") -> Text:
+    """Make one safe line of Rich text, in which no markup is read."""
     return Text(one_line("" if text is None else str(text)), style)
 
 
 def say(*parts: Cell) -> None:
+    """Print one line made of these parts."""
     _console().print(Text.assemble(*map(_as_text, parts)), soft_wrap=True)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, prose: bool = False) -> None:
-    """Nothing is cut. With `prose`, the last column goes below its row if the width is short."""
+    """Print rows in aligned columns, cutting nothing.
+
+    With `prose`, the last column goes below its row if the terminal is too narrow.
+    """
     grid = [[styled(heading.upper(), "dim") for heading in headings]]
     grid += ([*map(_as_text, row)] for row in rows)
     widths = [max(cell.cell_len for cell in column) + _GAP for column in zip(*grid, strict=True)]
@@ -53,7 +60,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, prose: boo
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """On standard error: a spinner on a terminal, and else a line for each change."""
+    """Yield a function that reports progress on standard error.
+
+    A terminal gets a spinner, and anything else a line for each change.
+    """
     console, said = Console(stderr=True), ""
     spinner = console.status("")
 

@@ -11,6 +11,7 @@ Json = dict[str, Any]
 
 
 def inbox(found: list[Json]) -> None:
+    """Print the open questions, and how to answer them."""
     for each in found:
         question(each)
         print()
@@ -19,6 +20,7 @@ def inbox(found: list[Json]) -> None:
 
 
 def question(shown: Json) -> None:
+    """Print one question with its options, and its answer if it has ended."""
     say(styled(shown["id"], "magenta"), "  ", styled(shown["title"], "bold"))
     asked = words.relative(shown["asked_at"], time.time())
     say(styled(f"  {shown['ref'] or 'From a script'}, asked {asked}", "dim"))
@@ -31,6 +33,6 @@ def question(shown: Json) -> None:
 
 
 def _indented(text: str) -> None:
-    """The bar keeps an asker's text from passing for an option or another question."""
+    """Print an asker's text behind a bar, so that it cannot pass for an option."""
     if text:
         print(textwrap.indent(lines(text), "  | ", lambda _: True))

@@ -13,12 +13,12 @@ from forgebot.cli.operate import AsJson
 from forgebot.errors import ForgebotError
 
 if TYPE_CHECKING:
-    from forgebot.cli.remote import Remote
+    from forgebot.cli.remote import GatewayClient
 
 app = typer.Typer()
 
 CLOSED, STILL_OPEN = 3, 4
-"""Exit statuses of a wait."""
+"""The exit statuses of a command that waited for an answer and got none."""
 POLL_SECONDS = 30
 
 
@@ -157,18 +157,20 @@ def mcp(context: typer.Context) -> None:
 
 
 def path_of(name: str) -> str:
+    """Return a question's path in the API, refusing anything that is not an id."""
     if not name.strip().isalnum():
         raise ForgebotError(f"{name[:80]!r} is not a question's id; `forgebot inbox` lists them")
     return f"/v1/questions/{quote(name.strip())}"
 
 
 def refuse_inside_a_run() -> None:
-    """A run has no admin token. This is for the operator who gave it one by accident."""
+    """Keep an agent from answering questions, should it have an admin token by accident."""
     if "FORGEBOT_TOKEN" in os.environ and "FORGEBOT_GATEWAY" in os.environ:
         raise ForgebotError("a run may not answer or close questions")
 
 
 def _text(given: str | None) -> str:
+    """Return the argument, or read standard input if there is none."""
     if given not in (None, "-"):
         return given or ""
     if given is None and sys.stdin.isatty():
@@ -177,9 +179,9 @@ def _text(given: str | None) -> str:
 
 
 def _await(
-    gateway: "Remote", question: dict[str, Any], timeout: float | None, as_json: bool
+    gateway: "GatewayClient", question: dict[str, Any], timeout: float | None, as_json: bool
 ) -> None:
-    """It lasts through a restart of the gateway."""
+    """Wait for a question to end, even across a restart of the gateway, and print its answer."""
     from forgebot.cli import remote, views
     from forgebot.cli.output import lines, one_line, progress
 
@@ -192,7 +194,7 @@ def _await(
             report(f"Waiting for the answer to question {name}")
             try:
                 question = gateway.get(path_of(name), wait=min(max(int(left), 1), POLL_SECONDS))
-            except (remote.Away, remote.Refused) as error:
+            except (remote.GatewayDown, remote.Refused) as error:
                 if isinstance(error, remote.Refused) and error.status < 500:
                     raise
                 report("Waiting for the gateway to come back")

@@ -33,26 +33,31 @@ class OutOfReach(ForgebotError):
     """The gateway is down, or this account has no token for it."""
 
 
-class Away(OutOfReach):
-    """It is down."""
+class GatewayDown(OutOfReach):
+    """No gateway answers at the configured address."""
 
 
 class Refused(ForgebotError):
+    """The gateway answered with an error status."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(one_line(message))
         self.status = status
 
 
-def connect(context: typer.Context) -> "closing[Remote]":
-    return closing(Remote(settings_of(context, with_secrets=False).server))
+def connect(context: typer.Context) -> "closing[GatewayClient]":
+    """Open a client for the gateway that this command's config describes."""
+    return closing(GatewayClient(settings_of(context, with_secrets=False).server))
 
 
 def has_stopped(before: Json, now: Json) -> bool:
-    """Whether a thread has read a stop, and closed the run that it had `before`."""
+    """Tell whether a thread has read a stop, and closed the run that it had `before`."""
     return bool(now["settled"] and (now["state"] == "idle" or now["run"] != before["run"]))
 
 
-class Remote:
+class GatewayClient:
+    """A client for the gateway's operator API."""
+
     def __init__(self, server: ServerSettings) -> None:
         self._url = server.listen.local_url
         headers = {"Authorization": f"Bearer {_token(server)}"}
@@ -68,24 +73,28 @@ class Remote:
         return self._ask("GET", path, query)
 
     def act(self, method: str, path: str, /, **query: Parameter) -> Json:
+        """Send an action in the name of the person who runs this command."""
         return self._ask(method, path, {"person": _person(), **query})
 
     def post(self, path: str, body: Json) -> Json:
+        """Send an action with a JSON body, in the name of the person who runs this command."""
         return self._ask("POST", path, {"person": _person()}, body)
 
     def watch(self, path: str, /, **query: Parameter) -> Iterator[Json]:
+        """Fetch the same path again and again, for as long as the caller iterates."""
         while True:
             yield self.get(path, **query)
             time.sleep(LOOK_SECONDS)
 
     def collect(self, path: str, key: str, most: int | None = None, /, **query: Parameter) -> Json:
-        """The first page, with the `key` of the following ones added to its own."""
+        """Fetch every page of a list, and return the first with all items under `key`."""
         pages = self._pages(path, min(most or PAGE, PAGE), query)
         first = next(pages)
         items = (item for page in itertools.chain([first], pages) for item in page[key])
         return first | {key: list(itertools.islice(items, most)), "next_page": None}
 
     def state(self, **query: Parameter) -> Json:
+        """Fetch `/v1/state` with every thread, each once."""
         state = self.collect("/v1/state", "threads", **query)
         threads = state["threads"]
         if len(threads) > PAGE:
@@ -115,7 +124,7 @@ class Remote:
             raise ForgebotError(f"cannot ask for that: {error}") from None
         except httpx.HTTPError as error:
             advice = "Is `forgebot serve` running with this config?"
-            raise Away(f"no gateway answers at {self._url} ({error}). {advice}") from None
+            raise GatewayDown(f"no gateway answers at {self._url} ({error}). {advice}") from None
         status = response.status_code
         if status == 401:
             advice = "If the token has changed, restart the gateway."
@@ -130,7 +139,7 @@ class Remote:
 
 
 def _token(server: ServerSettings) -> str:
-    """The most that this account has: the config's admin token, its own, or the viewer's."""
+    """Find the strongest token that this account can read: the admin's, or else the viewer's."""
     try:
         token = admin_token(server).value
     except ConfigError as error:
@@ -148,6 +157,7 @@ def _token(server: ServerSettings) -> str:
 
 
 def _person() -> str:
+    """Return the Unix name of the person who runs this command, looking through sudo."""
     name = os.environ.get("SUDO_USER", "")
     with suppress(KeyError):
         name = name or pwd.getpwuid(os.getuid()).pw_name

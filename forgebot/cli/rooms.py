@@ -1,4 +1,4 @@
-"""`forgebot room`."""
+"""`forgebot room`: creates and oversees the rooms in which agents coordinate."""
 
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -155,6 +155,8 @@ def approvals(
 
 
 def _on_the_room(verb: str, summary: str) -> None:
+    """Register a subcommand that takes only a room's name."""
+
     @group.command(verb, help=summary)
     def command(context: typer.Context, name: Name) -> None:
         room = _act(context, "POST", _path(name, verb))
@@ -162,6 +164,8 @@ def _on_the_room(verb: str, summary: str) -> None:
 
 
 def _on_a_member(verb: str, summary: str) -> None:
+    """Register a subcommand that takes a room's name and a member's."""
+
     @group.command(verb, help=summary)
     def command(context: typer.Context, name: Name, member: Member) -> None:
         _act(context, "POST", _path(name, verb), member=member)

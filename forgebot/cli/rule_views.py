@@ -1,4 +1,4 @@
-"""Rules in words, and the times that people type."""
+"""Lays rules out for a terminal, and reads the times that people type."""
 
 import math
 import re
@@ -21,7 +21,10 @@ _ACCESS = {
 
 
 def moment_in(text: str, now: float) -> int:
-    """A time without a zone is this machine's."""
+    """Turn a span, a time of day or an ISO date into a timestamp.
+
+    A time without a zone is read in this machine's zone.
+    """
     text = text.strip()
     if span := spans.seconds(text):
         return math.ceil(now + span)
@@ -37,10 +40,12 @@ def moment_in(text: str, now: float) -> int:
 
 
 def until(moment: float | None) -> str:
+    """Word the end of a pause, or return nothing if it has none."""
     return f" until {datetime.fromtimestamp(moment).astimezone():%F %T %Z}" if moment else ""
 
 
 def explained(rules: list[Json]) -> None:
+    """Print each rule as it takes effect."""
     if not rules:
         say("The config has no rules.")
     for rule in rules:
@@ -78,6 +83,7 @@ def _facts(rule: Json) -> list[tuple[str, str]]:
 
 
 def rehearsed(rules: list[Json]) -> None:
+    """Print what `emit --dry-run` would start."""
     for rule in rules:
         worker = shlex.join(rule["command"]) if rule["command"] else rule["agents"][0]
         say(f"Would run {rule['name']}: {worker} in {rule['repo']}, with access {rule['access']}")
@@ -85,6 +91,7 @@ def rehearsed(rules: list[Json]) -> None:
 
 
 def emitted(answer: Json) -> None:
+    """Print which rules took an event."""
     if answer["duplicate"]:
         say(f"The id {answer['id']} has been seen before, so nothing starts.")
     else:

@@ -1,4 +1,4 @@
-"""`forgebot serve`."""
+"""`forgebot serve`: runs the gateway."""
 
 import tempfile
 from pathlib import Path

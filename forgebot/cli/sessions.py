@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from aaau.client import BridgeError, SessionInfo
 from forgebot.cli.output import one_line, progress, say
-from forgebot.cli.remote import Json, OutOfReach, Refused, Remote
+from forgebot.cli.remote import GatewayClient, Json, OutOfReach, Refused
 from forgebot.config import agents
 from forgebot.config.hosts import HostSettings
 from forgebot.config.settings import Settings
@@ -23,8 +23,9 @@ from forgebot.host import bridge_to
 
 
 def attach(settings: Settings, name: str, *, readonly: bool) -> NoReturn:
+    """Join a thread's session in this terminal, opening one if the thread has none."""
     try:
-        with closing(Remote(settings.server)) as gateway:
+        with closing(GatewayClient(settings.server)) as gateway:
             thread = _live_thread(settings, gateway, name, readonly=readonly)
         host, session = _host(settings, thread["host"]), thread["session"]
     except OutOfReach as error:
@@ -38,7 +39,8 @@ def attach(settings: Settings, name: str, *, readonly: bool) -> NoReturn:
     os.execv(sys.executable, _aaau(host, *arguments))
 
 
-def _live_thread(settings: Settings, gateway: Remote, name: str, *, readonly: bool) -> Json:
+def _live_thread(settings: Settings, gateway: GatewayClient, name: str, *, readonly: bool) -> Json:
+    """Wait until the thread has a session to join, asking for one if it is idle."""
     name = gateway.get("/v1/thread", name=name)["id"]
     asked_for_shell = False
     with progress() as report:
@@ -63,7 +65,7 @@ def _live_thread(settings: Settings, gateway: Remote, name: str, *, readonly: bo
 
 
 def _check_can_join(settings: Settings, host: str | None) -> None:
-    """A session that nobody can join would hold a slot until it is given up."""
+    """Fail early if we could not join a new session, which would hold a slot for nothing."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ForgebotError("nothing is running there, and opening a session needs a terminal")
     [table, *others] = settings.hosts.values()
@@ -76,6 +78,7 @@ def _check_can_join(settings: Settings, host: str | None) -> None:
 
 
 def _ask_the_bridges(settings: Settings, name: str) -> tuple[HostSettings, str] | None:
+    """Find a live session by name on any host, without the gateway."""
     for host in settings.hosts.values():
         with suppress(BridgeError, ConfigError):
             for info in _sessions(host):
@@ -94,12 +97,13 @@ def _sessions(host: HostSettings) -> list[SessionInfo]:
 
 
 def login(settings: Settings, agent: str, host: str | None) -> int:
+    """Run an agent's login on a host, clear its cooldown, and return the exit status."""
     table, command = _host(settings, host), login_command(settings, agent)
     if status := _run_aaau(table, "--name", f"login:{agent}", "--", *command):
         print(f"forgebot: the login of {agent} ended with status {status}", file=sys.stderr)
         return status if status > 0 else 128 - status
     try:
-        with closing(Remote(settings.server)) as gateway:
+        with closing(GatewayClient(settings.server)) as gateway:
             cleared = gateway.act("DELETE", f"/v1/agents/{agent}/cooldown", host=host)["cleared"]
     except (OutOfReach, Refused) as error:
         say(f"If {agent} is cooling down, that has to run out, since {error}")
@@ -110,7 +114,10 @@ def login(settings: Settings, agent: str, host: str | None) -> int:
 
 
 def login_command(settings: Settings, agent: str) -> list[str]:
-    """With the agent's plain variables, since some say where it keeps its login."""
+    """Build an agent's login command, with those of its variables that are not secret.
+
+    Some of them say where the agent keeps its login.
+    """
     tables = {
         name: table.model_copy(update={"env": _plain(table.env)})
         for name, table in settings.agents.items()
@@ -127,7 +134,7 @@ def login_command(settings: Settings, agent: str) -> list[str]:
 
 
 def _plain(env: dict[str, Secret]) -> dict[str, Secret]:
-    """Arguments are in the audit log, so they hold no secret, nor a URL with a password."""
+    """Keep only the variables that may stand in arguments, which the audit log records."""
     return {
         name: variable
         for name, variable in env.items()
@@ -151,13 +158,16 @@ def _unknown(kind: str, name: str, known: Iterable[str]) -> str:
 
 
 def _aaau(host: HostSettings, *arguments: str) -> list[str]:
-    """The one that is installed beside us, whatever the PATH."""
+    """Build a command line for the `aaau` that is installed beside us, whatever the PATH."""
     where = host.join_options or ("-s", str(host.socket))
     return [sys.executable, "-I", "-m", "aaau.cli", *where, *arguments]
 
 
 def _run_aaau(host: HostSettings, *arguments: str) -> int:
-    """On a remote host, with the gateway's key if we may read it, and else with our own."""
+    """Run `aaau` and return its exit status.
+
+    A remote host is joined with the gateway's key if we may read it, and else with our own.
+    """
     with _unwinding_on_signals(), tempfile.TemporaryDirectory(prefix="forgebot-") as folder:
         files = {"AAAU_KNOWN_HOSTS": f"* {host.host_key}"} if host.url else {}
         with suppress(ConfigError):
@@ -177,7 +187,7 @@ def _run_aaau(host: HostSettings, *arguments: str) -> int:
 
 @contextmanager
 def _unwinding_on_signals() -> Iterator[None]:
-    """By default they end the process on the spot, which would leave the key's copy behind."""
+    """Turn fatal signals into an ordinary exit, so that the key's copy is removed."""
     endings = (signal.SIGHUP, signal.SIGTERM, signal.SIGQUIT)
     fatal = [each for each in endings if signal.getsignal(each) == signal.SIG_DFL]
 

@@ -75,6 +75,7 @@ def add(
 
 
 def _one_off_token() -> str:
+    """Read a token that may manage webhooks from the environment, a prompt or a pipe."""
     token = os.environ.get("FORGEBOT_HOOK_TOKEN")
     if not token and sys.stdin.isatty():
         token = typer.prompt("A token that may manage its webhooks", hide_input=True)

@@ -39,7 +39,11 @@ def gc(
     with as_owner_of(settings.server.data_dir), progress() as report:
         report("Looking at the workspaces of closed threads...")
         done = asyncio.run(_collect(settings, apply))
-    print(json.dumps(asdict(done), indent=2) if as_json else "\n".join(map(one_line, _told(done))))
+    print(
+        json.dumps(asdict(done), indent=2)
+        if as_json
+        else "\n".join(map(one_line, _summary_lines(done)))
+    )
     sys.exit(1 if done.failures else 0)
 
 
@@ -63,7 +67,7 @@ async def _collect(settings: "Settings", apply: bool) -> "Round":
         await gateway.close()
 
 
-def _told(done: "Round") -> list[str]:
+def _summary_lines(done: "Round") -> list[str]:
     from rich.filesize import decimal
 
     lines, removed = [], "Removed" if done.applied else "Would remove"

@@ -29,6 +29,7 @@ def print_json(value: object) -> None:
 
 
 def status(state: Json, ignored: list[Json]) -> None:
+    """Print the output of `forgebot status`."""
     now, counts = time.time(), state["counts"]
     if state["paused"]:
         say(styled("Paused.", "bold yellow"), " No run starts until `forgebot resume`.")
@@ -60,6 +61,7 @@ def status(state: Json, ignored: list[Json]) -> None:
 
 
 def runs(found: list[Json]) -> None:
+    """Print a table of runs."""
     if not found:
         say("No runs.")
         return
@@ -80,6 +82,7 @@ def runs(found: list[Json]) -> None:
 
 
 def story(run: Json) -> None:
+    """Print the output of `forgebot why`: one run's timeline, attempts and sessions."""
     now = time.time()
     if run["id"] is None:
         say("No run was started.")
@@ -108,6 +111,7 @@ def story(run: Json) -> None:
 
 
 def usage(spent: Json) -> None:
+    """Print a table of tokens and cost."""
     rows = [*spent["rows"], {"name": "total", **spent["total"]}]
     table([spent["by"], "runs", "tokens in", "tokens out", "cost"], map(_spending, rows))
     total = spent["total"]

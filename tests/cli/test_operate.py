@@ -87,7 +87,7 @@ def test_status_as_json_has_every_page_even_while_threads_move(bot, monkeypatch)
     assert (len(state["threads"]), state["next_page"]) == (count, None)
     assert state.keys() == bot.state().keys()
 
-    with closing(remote.Remote(load(bot.config_path).server)) as gateway:
+    with closing(remote.GatewayClient(load(bot.config_path).server)) as gateway:
         get = gateway.get
 
         def get_after_a_change(path, **query):

@@ -9,7 +9,7 @@ import asyncssh
 import pytest
 
 from aaau import Bridge, BridgeRefused, BridgeUnreachable, Remote
-from forgebot.ops.install.enrolment import public_line
+from forgebot.ops.install.add_host import public_line
 from tests.conftest import public_folder
 from tests.support.hosts import RemoteHost
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import asyncssh
 
 from forgebot.ops.demo.gitea import free_port
-from forgebot.ops.install.enrolment import public_line
+from forgebot.ops.install.add_host import public_line
 from tests.support.bridge import BridgeServer
 from tests.support.waiting import until
 

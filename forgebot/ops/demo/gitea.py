@@ -44,7 +44,7 @@ _INI: Ini = {
     "security": {"INSTALL_LOCK": "true", "PASSWORD_HASH_ALGO": "pbkdf2_v1"},
     "service": {"DISABLE_REGISTRATION": "true", "NO_REPLY_ADDRESS": "noreply.test"},
     "webhook": {"ALLOWED_HOST_LIST": "loopback", "DELIVER_TIMEOUT": "30"},
-    # The stock queue holds a delivery back for up to two seconds.
+    # The stock queue holds a webhook back for up to two seconds.
     "queue": {"TYPE": "channel"},
     "indexer": {"ISSUE_INDEXER_TYPE": "db"},
     "cron.update_checker": {"ENABLED": "false"},
@@ -61,6 +61,8 @@ _INI: Ini = {
 
 @dataclass(frozen=True)
 class User:
+    """An account on the throwaway Gitea, with its token."""
+
     id: int
     login: str
     token: str = field(repr=False)
@@ -73,7 +75,7 @@ def free_port() -> int:
 
 
 class Gitea:
-    """A context manager for one server and its data. `settings` overrides app.ini."""
+    """Runs one Gitea server, and removes its data on exit. `settings` overrides app.ini."""
 
     admin: User
     root: Path
@@ -82,7 +84,7 @@ class Gitea:
         self.port = port or free_port()
         self.url = f"http://{HOST}:{self.port}"
         self.password = secrets.token_hex(8)
-        """Every user's. It is random because an admin can run programs on this machine."""
+        """The password of every user. It is random because an admin can run programs here."""
         self._binary = binary.resolve()
         self._settings = settings or {}
         self._is_root = os.geteuid() == 0
@@ -96,7 +98,7 @@ class Gitea:
             stack.callback(shutil.rmtree, self.root, ignore_errors=True)
             self._http = stack.enter_context(httpx.Client(trust_env=False, timeout=60))
             stack.callback(self.stop)
-            self._furnish()
+            self._write_settings()
             self.start()
             self._create_admin()
             self._cleanup = stack.pop_all()
@@ -106,7 +108,7 @@ class Gitea:
         self._cleanup.close()
 
     def start(self, timeout: float = 120) -> None:
-        """After `stop`, the server comes back on the same port with its data."""
+        """Start the server and wait for it. After `stop`, it has the same port and data."""
         try:
             socket.create_server((HOST, self.port)).close()
         except OSError as error:
@@ -135,17 +137,18 @@ class Gitea:
             os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
-    def _furnish(self) -> None:
+    def _write_settings(self) -> None:
+        """Write app.ini, and give the server's account its files."""
         ini = configparser.ConfigParser(interpolation=None)
         ini.optionxform = str  # type: ignore[assignment, method-assign]
         address = {"server": {"HTTP_PORT": str(self.port), "ROOT_URL": f"{self.url}/"}}
-        for plugin in (_INI, address, self._settings):
-            ini.read_dict(plugin)
+        for sections in (_INI, address, self._settings):
+            ini.read_dict(sections)
         with (self.root / "app.ini").open("w", encoding="utf-8") as file:
             ini.write(file)
         if self._is_root:
             # The original may be in a private home, which must stay private.
-            self._binary = _public_twin(self._binary, self.root / "gitea")
+            self._binary = _public_copy(self._binary, self.root / "gitea")
             for path in (self.root / "app.ini", self.root):
                 os.chown(path, self._account.pw_uid, self._account.pw_gid)
 
@@ -193,7 +196,7 @@ class Gitea:
     def request(
         self, method: str, path: str, body: Any = None, *, user: User | None = None, **options: Any
     ) -> httpx.Response:
-        """One exchange, anonymous by default, with any status. `options` are httpx's."""
+        """Send one request, anonymous by default, and return the response whatever its status."""
         # In ASCII: Gitea garbles a character that straddles the end of its read buffer.
         content = None if body is None else json.dumps(body)
         request = httpx.Request(method, self.url + path, content=content, **options)
@@ -235,7 +238,7 @@ class Gitea:
         empty: bool = False,
         org: str | None = None,
     ) -> str:
-        """Unless it is empty, it has a README."""
+        """Create a repository, with a README unless `empty`, and return its full name."""
         body = {"name": name, "private": private, "default_branch": default_branch}
         path = f"/orgs/{org}/repos" if org else "/user/repos"
         return str(self.api("POST", path, body | {"auto_init": not empty}, user=owner)["full_name"])
@@ -284,8 +287,11 @@ class Gitea:
         return self.api("POST", f"/repos/{repo}/hooks", hook)
 
 
-def _public_twin(binary: Path, twin: Path) -> Path:
-    """A hard link shares the original's mode, so it serves only if anyone may run that."""
+def _public_copy(binary: Path, twin: Path) -> Path:
+    """Link or copy a program to a place where any account may run it.
+
+    A hard link shares the original's mode, so it serves only if anyone may run that.
+    """
     if binary.stat().st_mode & stat.S_IXOTH:
         with suppress(OSError):
             twin.hardlink_to(binary)

@@ -12,7 +12,7 @@ BUBBLEWRAP = "bubblewrap"
 
 
 def install(packages: Sequence[str], prefix: Path) -> Path:
-    """Return the folder that holds the packages' programs."""
+    """Install the packages unless they are there, and return the folder of their programs."""
     prefix.mkdir(parents=True, exist_ok=True)
     with (prefix / ".installed").open("a+", encoding="utf-8") as record:
         fcntl.flock(record, fcntl.LOCK_EX)

@@ -20,12 +20,15 @@ MENTION = "@bot fix the failing test, and open a pull request."
 
 @dataclass(frozen=True)
 class Sample:
+    """The demo's person, bot and repository."""
+
     person: User
     bot: User
     repo: str
 
 
 def create(gitea: Gitea) -> Sample:
+    """Create the demo's accounts and repository on a new Gitea."""
     person, bot = gitea.create_user("demo"), gitea.create_user("bot", BOT_SCOPES)
     repo = gitea.create_repo(person, "shop")
     gitea.add_collaborator(repo, bot)

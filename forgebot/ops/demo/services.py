@@ -1,4 +1,4 @@
-"""The demo's bridge and gateway, as the very programs that a server runs."""
+"""Runs the demo's bridge and gateway, which are the same programs that a server runs."""
 
 import os
 import pwd
@@ -28,11 +28,13 @@ _FOR_NETWORK = re.compile(r"(https?|all|no)_proxy|SSL_CERT_\w+|NODE_EXTRA_CA_CER
 
 
 Check = Callable[[], None]
-"""Raises if a service has ended."""
+"""A function that raises if a service has ended."""
 
 
 @dataclass(frozen=True)
 class Layout:
+    """The demo's folder, port and secrets."""
+
     folder: Path
     port: int = field(default_factory=free_port)
     admin_token: str = field(default_factory=lambda: secrets.token_hex(16))
@@ -93,7 +95,7 @@ def _variables(names: re.Pattern[str]) -> dict[str, str]:
 
 @contextmanager
 def tidying(home: Path) -> Iterator[None]:
-    """Removes the workspaces and caches that appear in this home meanwhile."""
+    """Remove, on exit, the workspaces and caches that appeared in this home meanwhile."""
     root = home / ".local/share/forgebot"
     before = {*root.glob("*/*")} if root.exists() else None
     try:
@@ -108,6 +110,7 @@ def tidying(home: Path) -> Iterator[None]:
 
 @contextmanager
 def bridge(layout: Layout, path: str, home: Path) -> Iterator[Check]:
+    """Run a bridge under our own account for as long as the context lasts."""
     account = pwd.getpwuid(os.geteuid()).pw_name
     command = ["aaau.server_cli", "run", "-u", account, "-s", str(layout.socket)]
     command += ["-l", str(layout.folder / "audit")]
@@ -118,6 +121,8 @@ def bridge(layout: Layout, path: str, home: Path) -> Iterator[Check]:
 
 @contextmanager
 def gateway(layout: Layout) -> Iterator[Check]:
+    """Run the gateway for as long as the context lasts."""
+
     def is_up() -> bool:
         with suppress(httpx.HTTPError):
             return httpx.get(f"{layout.url}/healthz", trust_env=False).is_success
@@ -137,6 +142,7 @@ def _service(
     env: Mapping[str, str],
     is_up: Callable[[], bool],
 ) -> Iterator[Check]:
+    """Start a Python module, wait until it is up, and stop it on exit."""
     log = layout.folder / f"{name}.log"
     with log.open("wb") as output:
         # In a session of its own, so that Ctrl-C reaches only us, and we stop things in order.

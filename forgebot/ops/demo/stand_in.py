@@ -17,6 +17,7 @@ def tests_pass() -> bool:
 
 
 def main() -> None:
+    """Fix the known bug, or note the request, and open a pull request."""
     request = sys.stdin.read().strip().rpartition("\n\n")[2]
     prices = Path("prices.py")
     if prices.exists() and BUG in prices.read_text() and not tests_pass():

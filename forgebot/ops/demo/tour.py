@@ -26,6 +26,7 @@ in your home, and use the network."""
 
 
 def run(cache: Path, agent: str | None, *, once: bool, confirmed: bool) -> None:
+    """Run the demo, and clean up however it ends."""
     _require_tools(agent)
     if agent:
         _ask_permission(agent, confirmed)
@@ -93,7 +94,7 @@ def _wait(seconds: float, checks: list[Check]) -> None:
 
 
 def _follow(gitea: Gitea, made: sample.Sample, number: int, checks: list[Check]) -> None:
-    """Prints what a person would see in the thread, until the run has ended."""
+    """Print what a person would see in the thread, until the run has ended."""
     shown: set[str] = set()
     while True:
         comments = gitea.api("GET", f"/repos/{made.repo}/issues/{number}/comments")
@@ -130,7 +131,10 @@ def _ask_permission(agent: str, confirmed: bool) -> None:
 
 
 def _path_with_sandbox(own: Path, folder: Path) -> str | None:
-    """The system's bubblewrap comes first, as some systems grant namespaces only to that one."""
+    """Return a PATH that leads to a working bubblewrap, or None if there is none.
+
+    The system's comes first, as some systems grant namespaces only to that one.
+    """
     for bwrap in filter(None, (shutil.which("bwrap"), str(own))):
         probe = [bwrap, "--unshare-user", "--unshare-pid", "--dev-bind", "/", "/", "true"]
         if subprocess.run(probe, capture_output=True).returncode == 0:

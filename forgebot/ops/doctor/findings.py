@@ -1,4 +1,4 @@
-"""What a check found."""
+"""The results of doctor's checks."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,6 +8,8 @@ State = Literal["ok", "warning", "broken"]
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check, with advice if something is wrong."""
+
     check: str
     subject: str
     """The forge, host or agent, where there may be several."""
@@ -16,11 +18,14 @@ class Finding:
     mend: str | None = None
 
     def softened(self) -> "Finding":
+        """Return this finding as a warning if it was a breakage."""
         return replace(self, state="warning") if self.state == "broken" else self
 
 
 @dataclass(frozen=True)
-class Link:
+class Check:
+    """One thing that doctor checks. Its methods make the findings about it."""
+
     check: str
     subject: str = ""
 

@@ -1,4 +1,4 @@
-"""A host's links: the bridge, the Python, the sandbox and the agents, as seen from within."""
+"""Checks a host from within: the bridge, the Python, the sandbox and the agents."""
 
 import os
 import shlex
@@ -13,14 +13,16 @@ from forgebot.app.upkeep import chores, space
 from forgebot.config import agents
 from forgebot.config.settings import Policy, Settings
 from forgebot.ops.doctor.bridge import check_bridge, check_way_back
-from forgebot.ops.doctor.findings import Finding, Link
-from forgebot.ops.doctor.machine import check_room
+from forgebot.ops.doctor.findings import Check, Finding
+from forgebot.ops.doctor.machine import check_free_space
 from forgebot.store.database import DATABASE_NAME, Database
 
 APPARMOR_LIMIT = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 class _Agent(Struct):
+    """What the probe found out about one agent."""
+
     found: bool
     trouble: str | None = None
     version: str | None = None
@@ -28,6 +30,8 @@ class _Agent(Struct):
 
 
 class _Report(Struct):
+    """What the probe found out on a host, as the agent's account."""
+
     account: str
     uid: int
     release: str
@@ -41,47 +45,51 @@ class _Report(Struct):
 async def check_host(
     settings: Settings, name: str, private: list[Path], db: Database | None
 ) -> AsyncIterator[Finding]:
+    """Check one host. Its agent account must be unable to read the `private` files."""
     host = settings.hosts[name]
     yield (bridge := await check_bridge(name, host))
     if bridge.state == "broken":
         return
     policies = _policies_on(settings, name)
-    python, link = chores.python_of(host), Link("python", name)
+    python, check = chores.python_of(host), Check("python", name)
     try:
         report = await _probe(settings, name, policies, private)
     except chores.CannotExecute as error:
-        yield link.broken(
+        yield check.broken(
             f"the agent's account cannot run forgebot with {python}: {error}",
             "Install forgebot with the system's Python where every account may read it, such as "
             f"/opt/forgebot, or name such a Python in hosts.{name}.python.",
         )
         return
     except chores.ChoreFailed as error:
-        yield Link("session", name).broken(str(error), "`journalctl -u aaau` may say more.")
+        yield Check("session", name).broken(str(error), "`journalctl -u aaau` may say more.")
         return
     if report.release == version("forgebot"):
-        yield link.ok(f"{report.account} can run {python}")
+        yield check.ok(f"{report.account} can run {python}")
     else:
-        yield link.warning(f"{python} has forgebot {report.release}", "Upgrade it to this release.")
+        yield check.warning(
+            f"{python} has forgebot {report.release}", "Upgrade it to this release."
+        )
     if host.url or host.gateway_url:
         yield await check_way_back(name, host)
     if not host.url:
         yield _check_separation(name, report)
     if db:
         await db.write(partial(space.remember, host=name, disk=report.disk))
-    yield check_room(name, report.disk.top, report.disk.free, settings.upkeep.min_free_gb)
-    link = Link("workspaces", name)
+    yield check_free_space(name, report.disk.top, report.disk.free, settings.upkeep.min_free_gb)
+    check = Check("workspaces", name)
     if report.workspace_trouble:
         mend = f"Install git, and let {report.account} write to its home."
-        yield link.broken(report.workspace_trouble, mend)
+        yield check.broken(report.workspace_trouble, mend)
         return
-    yield link.ok(f"{report.account} has git and can make them")
+    yield check.ok(f"{report.account} has git and can make them")
     yield _check_sandbox(name, report, policies)
     for finding in _check_agents(settings, name, report, policies):
         yield finding
 
 
 def _policies_on(settings: Settings, host: str) -> list[Policy]:
+    """List the run settings, general or a repository's, that can apply on this host."""
     policies = [settings.runs]
     for table in settings.repos.values():
         given = {key: getattr(table, key) for key in table.model_fields_set}
@@ -92,6 +100,7 @@ def _policies_on(settings: Settings, host: str) -> list[Policy]:
 async def _probe(
     settings: Settings, name: str, policies: list[Policy], private: list[Path]
 ) -> _Report:
+    """Have the host's agent account examine itself and its agents."""
     settings = agents.on_host(settings, name)
     profiles, shared = agents.profiles(settings), agents.revealed(settings.runs.env)
     wanted = [*(agent for policy in policies for agent in policy.sequence), *settings.agents]
@@ -110,31 +119,32 @@ async def _probe(
 
 
 def _check_separation(name: str, report: _Report) -> Finding:
-    link = Link("separation", name)
+    """Check that the agent's account cannot read the gateway's secrets."""
+    check = Check("separation", name)
     if report.uid == os.geteuid():
-        return link.warning(
+        return check.warning(
             f"agents run as {report.account}, the gateway's own account",
             "Only the sandbox hides the secrets from them. `sudo forgebot init` sets up both.",
         )
     if report.readable:
-        return link.broken(
+        return check.broken(
             f"the agent's account, {report.account}, can read {', '.join(report.readable)}",
             f"Run `sudo chmod o= {shlex.join(report.readable)}`, take {report.account} out of "
             "the group of those files, and replace the secrets.",
         )
-    return link.ok(f"{report.account} can read neither the secrets nor the database")
+    return check.ok(f"{report.account} can read neither the secrets nor the database")
 
 
 def _check_sandbox(name: str, report: _Report, policies: list[Policy]) -> Finding:
-    link = Link("sandbox", name)
+    check = Check("sandbox", name)
     if not any(policy.sandbox for policy in policies):
-        return link.warning("it is off, so runs see each other's files", "Set sandbox = true.")
+        return check.warning("it is off, so runs see each other's files", "Set sandbox = true.")
     if not report.sandbox_trouble:
-        return link.ok("bubblewrap works")
+        return check.ok("bubblewrap works")
     mend = "Run `sudo apt install bubblewrap`, and allow unprivileged user namespaces."
     if APPARMOR_LIMIT.exists() and APPARMOR_LIMIT.read_text().strip() == "1":
         mend += " AppArmor limits them here: load a profile for bwrap, as docs/install.md shows."
-    return link.broken(report.sandbox_trouble.partition("\n")[0], mend)
+    return check.broken(report.sandbox_trouble.partition("\n")[0], mend)
 
 
 def _check_agents(
@@ -143,7 +153,7 @@ def _check_agents(
     suffix = f" on {host}" if len(settings.hosts) > 1 else ""
     profiles = agents.profiles(settings)
     findings = {
-        name: _check_agent(Link("agent", name + suffix), name, profiles[name].command[0], agent)
+        name: _check_agent(Check("agent", name + suffix), name, profiles[name].command[0], agent)
         for name, agent in report.agents.items()
     }
     chosen = {n for p in policies if "sequence" in p.model_fields_set for n in p.sequence}
@@ -156,20 +166,20 @@ def _check_agents(
         yield finding if name in chosen else finding.softened()
 
 
-def _check_agent(link: Link, name: str, program: str, agent: _Agent) -> Finding:
+def _check_agent(check: Check, name: str, program: str, agent: _Agent) -> Finding:
     install = (
         "Install it in /usr/local/bin or the agent's ~/.local/bin, set its `command`, or leave "
         "it out of runs.sequence."
     )
     if not agent.found:
-        return link.broken(f"the agent's account finds no program {program}", install)
+        return check.broken(f"the agent's account finds no program {program}", install)
     if agent.trouble:
-        return link.broken(f"{program} does not start: {agent.trouble}", install)
+        return check.broken(f"{program} does not start: {agent.trouble}", install)
     if agent.version is None:
-        return link.ok(f"{program} is there")
+        return check.ok(f"{program} is there")
     login = f"Run `sudo forgebot login {name}`, or give it a key in agents.{name}.env."
     if agent.signed_in is None:
-        return link.warning(f"{agent.version}; it does not show whether it is signed in", login)
+        return check.warning(f"{agent.version}; it does not show whether it is signed in", login)
     if not agent.signed_in:
-        return link.broken(f"{agent.version}; it is not signed in", login)
-    return link.ok(f"{agent.version}; it has a sign-in or a key")
+        return check.broken(f"{agent.version}; it is not signed in", login)
+    return check.ok(f"{agent.version}; it has a sign-in or a key")

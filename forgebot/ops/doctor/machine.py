@@ -1,4 +1,4 @@
-"""The gateway's own links: its secrets, its data, its disk and its listeners."""
+"""Checks the gateway's own machine: its secrets, data, disk and listeners."""
 
 import os
 import pwd
@@ -15,7 +15,7 @@ from forgebot.app.upkeep.space import GB
 from forgebot.config.agents import secret_values
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
-from forgebot.ops.doctor.findings import Finding, Link
+from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, postgres_at
 
@@ -24,7 +24,7 @@ START_GATEWAY = "Run `sudo systemctl restart forgebot`; `journalctl -u forgebot`
 
 
 def secret_files(settings: Settings, config: Path) -> list[Path]:
-    """The config is one if a secret is written in it."""
+    """List the files that hold secrets, including the config if one is written in it."""
     files = []
     for key, secret in settings.secrets():
         if secret.file:
@@ -35,26 +35,26 @@ def secret_files(settings: Settings, config: Path) -> list[Path]:
 
 
 def check_secrets(settings: Settings, config: Path) -> Iterator[Finding]:
-    """To be called as the gateway's account."""
-    link, files, sound = Link("secrets"), secret_files(settings, config), True
+    """Check that only the gateway can read its secrets. Call it as the gateway's account."""
+    check, files, sound = Check("secrets"), secret_files(settings, config), True
     account = pwd.getpwuid(os.geteuid())
     for path in dict.fromkeys([config.absolute(), *files]):
         quoted = shlex.quote(str(path))
         if not os.access(path, os.R_OK, effective_ids=True):
             sound = False
-            yield link.broken(
+            yield check.broken(
                 f"the gateway's account, {account.pw_name}, cannot read {path}",
                 f"Run `sudo chgrp {account.pw_name} {quoted} && sudo chmod 640 {quoted}`, "
                 "and let that account enter its folder.",
             )
         elif path in files and _is_open_to_all(path):
             sound = False
-            yield link.broken(
+            yield check.broken(
                 f"every account can read or change {path}",
                 f"Run `sudo chmod o= {quoted}`, and replace the secrets in it.",
             )
     if sound:
-        yield link.ok("the gateway can read them, and their files are closed to others")
+        yield check.ok("the gateway can read them, and their files are closed to others")
 
 
 def _is_open_to_all(path: Path) -> bool:
@@ -64,25 +64,25 @@ def _is_open_to_all(path: Path) -> bool:
 
 
 def check_database(data_dir: Path) -> Finding:
-    link, path, quoted = Link("database"), data_dir / DATABASE_NAME, shlex.quote(str(data_dir))
+    check, path, quoted = Check("database"), data_dir / DATABASE_NAME, shlex.quote(str(data_dir))
     owner = owner_of(data_dir)
     if owner and not os.access(data_dir, os.R_OK | os.W_OK | os.X_OK, effective_ids=True):
-        return link.broken(
+        return check.broken(
             f"{data_dir} is closed to this account",
             f"Run doctor with sudo. If you did, run `sudo chmod 700 {quoted}`.",
         )
     if not (owner and path.exists()):
-        return link.warning(f"{path} does not exist yet", "The gateway makes it when it starts.")
+        return check.warning(f"{path} does not exist yet", "The gateway makes it when it starts.")
     for entry in (path, *data_dir.glob(f"{DATABASE_NAME}-*"), *data_dir.glob("lock")):
         if not os.access(entry, os.R_OK | os.W_OK, effective_ids=True) and entry.exists():
-            return link.broken(
+            return check.broken(
                 f"the gateway's account cannot write {entry}",
                 f"Run `sudo chown -R {owner.pw_name}: {quoted} && sudo chmod -R u+rw {quoted}`.",
             )
     try:
         found = migrate.inspect(path)
     except ForgebotError as error:
-        return link.broken(str(error), "`forgebot restore --replace DIR` puts a backup back.")
+        return check.broken(str(error), "`forgebot restore --replace DIR` puts a backup back.")
     return _judge(found, str(path))
 
 
@@ -91,60 +91,62 @@ def check_postgres(url: str) -> Finding:
         postgres = postgres_at(url)
         return _judge(postgres.inspect(), postgres.name)
     except ForgebotError as error:
-        return Link("database").broken(str(error), "Check the server, and server.database_url.")
+        return Check("database").broken(str(error), "Check the server, and server.database_url.")
 
 
 def _judge(found: migrate.Contents, name: str) -> Finding:
-    link = Link("database")
+    """Judge a database by its format version."""
+    check = Check("database")
     if found.format is None:
-        return link.warning(f"{name} is empty", "The gateway makes its tables when it starts.")
+        return check.warning(f"{name} is empty", "The gateway makes its tables when it starts.")
     if not found.is_current:
-        return link.warning(
+        return check.warning(
             f"{name} is from an older release",
             "Restart the gateway, which copies it and brings it up to date.",
         )
-    return link.ok(f"{name} is sound. Threads: {found.threads}")
+    return check.ok(f"{name} is sound. Threads: {found.threads}")
 
 
-def check_room(subject: str, place: str, free: int, floor_gb: float) -> Finding:
-    link, words = Link("disk", subject), f"{free / GB:.1f} GB free at {place}"
+def check_free_space(subject: str, place: str, free: int, floor_gb: float) -> Finding:
+    """Judge a disk's free space against the floor below which runs wait."""
+    check, words = Check("disk", subject), f"{free / GB:.1f} GB free at {place}"
     mend = "Make room; `forgebot gc` shows what can go. The floor is upkeep.min_free_gb."
     if free < floor_gb * GB:
-        return link.broken(f"{words}, under the floor of {floor_gb:g} GB, so runs wait", mend)
+        return check.broken(f"{words}, under the floor of {floor_gb:g} GB, so runs wait", mend)
     if free < 2 * floor_gb * GB:
-        return link.warning(f"{words}; runs will wait below {floor_gb:g} GB", mend)
-    return link.ok(words)
+        return check.warning(f"{words}; runs will wait below {floor_gb:g} GB", mend)
+    return check.ok(words)
 
 
-def check_data_room(settings: Settings) -> Finding:
+def check_data_free_space(settings: Settings) -> Finding:
     data_dir = settings.server.data_dir
     place = next(folder for folder in (data_dir, *data_dir.parents) if os.path.exists(folder))
     free = shutil.disk_usage(place).free
-    return check_room("data_dir", str(place), free, settings.upkeep.min_free_gb)
+    return check_free_space("data_dir", str(place), free, settings.upkeep.min_free_gb)
 
 
 async def check_listeners(settings: Settings) -> AsyncIterator[Finding]:
-    server, link = settings.server, Link("gateway")
+    server, check = settings.server, Check("gateway")
     if trouble := await _trouble(server.listen.local_url, direct=True):
-        yield link.broken(f"no gateway answers at {server.listen}: {trouble}", START_GATEWAY)
+        yield check.broken(f"no gateway answers at {server.listen}: {trouble}", START_GATEWAY)
         return
     try:
         await _get(server.internal_listen.local_url, direct=True)
     except httpx.HTTPError:
-        yield link.broken(f"runners get no answer at {server.internal_listen}", START_GATEWAY)
+        yield check.broken(f"runners get no answer at {server.internal_listen}", START_GATEWAY)
         return
-    yield link.ok(f"it answers at {server.listen}, and to runners at {server.internal_listen}")
+    yield check.ok(f"it answers at {server.listen}, and to runners at {server.internal_listen}")
     if server.public_url:
-        link = Link("public_url")
+        check = Check("public_url")
         if trouble := await _trouble(server.public_url, direct=False):
             # Some networks give a machine no way to its own public address.
-            yield link.warning(
+            yield check.warning(
                 f"from here, {server.public_url} does not lead to the gateway: {trouble}",
                 f"Have the reverse proxy pass it on to {server.listen.local_url}, and check its "
                 "certificate and DNS.",
             )
         else:
-            yield link.ok(f"{server.public_url} leads to a gateway")
+            yield check.ok(f"{server.public_url} leads to a gateway")
 
 
 async def _get(url: str, *, direct: bool) -> httpx.Response:
@@ -153,6 +155,7 @@ async def _get(url: str, *, direct: bool) -> httpx.Response:
 
 
 async def _trouble(url: str, *, direct: bool) -> str | None:
+    """Return why `/healthz` at this address does not answer well, or None if it does."""
     try:
         response = await _get(url, direct=direct)
     except httpx.HTTPError as error:

@@ -1,1 +1,1 @@
-"""`forgebot init`, and what ties the gateway to systemd."""
+"""Sets a machine up for `forgebot init`, and adds hosts for `forgebot host add`."""

@@ -10,6 +10,7 @@ from forgebot_agents.profiles import AGENTS
 
 
 def next_steps(settings: Settings, layout: Layout, handle: str) -> list[str]:
+    """List what the operator must still do, leaving out what is already installed."""
     is_usual = layout.config == SYSTEM_CONFIG
     forgebot = "sudo forgebot" + ("" if is_usual else f" -c {shlex.quote(str(layout.config))}")
     path = f"{layout.agent_home}/.local/bin:/usr/local/bin:/usr/bin"

@@ -1,4 +1,4 @@
-"""From what the operator answered to a first config."""
+"""Turns the operator's answers into a first config."""
 
 import json
 import tempfile
@@ -19,6 +19,8 @@ ADMIN_TOKEN, VIEWER_TOKEN = "admin.token", "viewer.token"
 
 @dataclass(frozen=True)
 class Answers:
+    """What the operator told `forgebot init`."""
+
     name: str
     kind: str
     url: str
@@ -37,6 +39,7 @@ class Answers:
         return f"{self.name.lower()}.webhook-secret"
 
     def text(self) -> str:
+        """Return the config file's text."""
         name = self.name.lower()
         server = "".join(f"{key} = {_toml(value)}\n" for key, value in self.server.items())
         public_url = "" if "public_url" in self.server else _PUBLIC_URL
@@ -61,7 +64,7 @@ allowed_repos = {_toml(self.repos)}
 """
 
     def settings(self) -> Settings:
-        """As the gateway would load them, and with the token, though nothing is installed yet."""
+        """Load the config as the gateway would, with the token, before anything is installed."""
         with tempfile.TemporaryDirectory() as folder:
             draft = Path(folder, "forgebot.toml")
             draft.write_text(self.text(), "utf-8")
@@ -75,11 +78,15 @@ allowed_repos = {_toml(self.repos)}
 
 
 def _toml(value: str | list[str]) -> str:
-    """TOML reads JSON's strings and lists. Its own writers would give each secret a table."""
+    """Write a string or list as TOML, which reads JSON's forms of them.
+
+    A TOML writer would give each secret a table of its own.
+    """
     return json.dumps(value, ensure_ascii=False)
 
 
 def forge_url(typed: str) -> str:
+    """Validate a typed address, adding `https://` if it has no scheme."""
     text = typed.strip()
     try:
         return TypeAdapter(Url).validate_python(text if "://" in text else f"https://{text}")
@@ -89,6 +96,7 @@ def forge_url(typed: str) -> str:
 
 
 def token(typed: str) -> str:
+    """Clean a pasted token, refusing anything but one word of ASCII."""
     word = typed.removeprefix("\ufeff").strip()
     if not (word and word.isascii() and word.isprintable() and " " not in word):
         raise ConfigError("expected only the token: one word of ASCII, on one line")
@@ -96,5 +104,5 @@ def token(typed: str) -> str:
 
 
 def names(typed: list[str]) -> list[str]:
-    """Each may hold several, apart by commas or spaces."""
+    """Split typed values at commas and spaces, and drop repeats."""
     return list(dict.fromkeys(" ".join(typed).replace(",", " ").split()))

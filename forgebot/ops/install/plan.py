@@ -1,4 +1,4 @@
-"""The steps from the machine as it is to a running installation."""
+"""Plans the steps from the machine as it is to a running installation."""
 
 import os
 import secrets
@@ -19,12 +19,14 @@ SECRET_MODE = 0o640
 
 @dataclass
 class Plan:
+    """The steps that `init` will take, and what it will tell the operator afterwards."""
+
     steps: list[Step] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
 
 def make(layout: Layout, settings: Settings, given: Answers | None) -> Plan:
-    """`given` is None where a config exists."""
+    """Plan an installation. `given` is None if a config exists already."""
     plan = Plan()
     changed = {
         path: text
@@ -56,6 +58,7 @@ def make(layout: Layout, settings: Settings, given: Answers | None) -> Plan:
 
 
 def _new_config(config: Path, given: Answers) -> Iterator[Step]:
+    """Yield the steps that write the secrets and a first config."""
     write = partial(steps.write, mode=SECRET_MODE, group=GATEWAY_ACCOUNT)
     yield write(config.with_name(given.token_file), f"{given.token}\n")
     for name in (given.webhook_secret_file, answers.ADMIN_TOKEN, answers.VIEWER_TOKEN):
@@ -68,7 +71,10 @@ def _new_config(config: Path, given: Answers) -> Iterator[Step]:
 
 
 def _old_config(config: Path, settings: Settings) -> Iterator[Step]:
-    """Files copied in from a backup have the wrong owners. Those elsewhere may serve others."""
+    """Yield the steps that give the config and the secrets beside it the right owners.
+
+    Files copied in from a backup have the wrong ones. Secrets elsewhere may serve other programs.
+    """
     files = {config, *(secret.file for _, secret in settings.secrets() if secret.file)}
     for path in sorted(files):
         is_ours = path.resolve().parent == config.parent.resolve()
@@ -77,8 +83,10 @@ def _old_config(config: Path, settings: Settings) -> Iterator[Step]:
 
 
 def _starting(*, has_new_listeners: bool) -> Iterator[Step]:
+    """Yield the steps that start the units and restart the gateway."""
+
     def systemctl(verb: str, unit: str) -> Step:
-        return steps.run("systemctl", verb, unit, on_failure=partial(survey.last_words, unit))
+        return steps.run("systemctl", verb, unit, on_failure=partial(survey.journal_tail, unit))
 
     if has_new_listeners and survey.is_active(SOCKET):
         yield systemctl("stop", SOCKET)

@@ -11,7 +11,7 @@ from forgebot.config.load import load
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
 from forgebot.masking import mask
-from forgebot.ops.doctor.findings import Finding, Link
+from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.forge import check_forge
 from forgebot.ops.install import advice, plan, survey
 from forgebot.ops.install.answers import Answers
@@ -25,6 +25,7 @@ def install(
     show: Callable[[Finding], None],
     say: Callable[[str], None],
 ) -> None:
+    """Verify the forges, then take the planned steps, or with `dry_run` only list them."""
     settings = given.settings() if given else _existing(config)
     findings, handle = asyncio.run(_verify(settings))
     for finding in findings:
@@ -54,19 +55,22 @@ def install(
 
 
 def _existing(config: Path) -> Settings:
-    """Secrets that come from the environment may be set only in the gateway's unit."""
+    """Load an existing config, without its secrets if any comes from the environment.
+
+    Those may be set only in the gateway's unit.
+    """
     settings = load(config, with_secrets=False)
     return settings if any(secret.env for _, secret in settings.secrets()) else load(config)
 
 
 async def _verify(settings: Settings) -> tuple[list[Finding], str]:
-    """With the handle of the first forge's bot."""
+    """Check every forge, and return the findings with the first bot's handle."""
     findings, handles = [], []
     for name, table in settings.forges.items():
         credential = table.token or table.app_key
         if credential and credential.env and credential.env not in os.environ:
             text = f"it was not verified, since {credential.env} is not set here"
-            findings.append(Link("token", name).warning(text, "Set it, or use a file."))
+            findings.append(Check("token", name).warning(text, "Set it, or use a file."))
             continue
         forge = forges.connect(name, table)
         try:

@@ -13,6 +13,8 @@ from forgebot.errors import ForgebotError
 
 @dataclass(frozen=True)
 class Step:
+    """One change to the machine, and the words that describe it."""
+
     words: str
     act: Callable[[], object]
 
@@ -24,6 +26,8 @@ class Step:
 
 
 def write(path: Path, text: str, mode: int = 0o644, group: str = "root") -> Step:
+    """Make a step that replaces a file atomically, owned by root and this group."""
+
     def act() -> None:
         path.parent.mkdir(0o755, parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.draft")
@@ -40,6 +44,7 @@ def write(path: Path, text: str, mode: int = 0o644, group: str = "root") -> Step
 
 
 def grant(path: Path, mode: int, group: str) -> Step:
+    """Make a step that gives a file to root and this group."""
     words = f"let only root and the group {group} read {path}"
     return Step(words, lambda: _grant(path, mode, group))
 
@@ -50,10 +55,13 @@ def _grant(path: Path, mode: int, group: str) -> None:
 
 
 def link(path: Path, target: Path) -> Step:
+    """Make a step that creates a symbolic link."""
     return Step(f"link {path} to {target}", lambda: path.symlink_to(target))
 
 
 def run(*argv: str, purpose: str = "", on_failure: Callable[[], str] = str) -> Step:
+    """Make a step that runs a program. `on_failure` supplies more text for its error."""
+
     def act() -> None:
         done = subprocess.run(argv, capture_output=True, text=True, errors="replace")
         if done.returncode:

@@ -1,4 +1,4 @@
-"""What the machine has already, and whatever would keep the units from working on it."""
+"""Looks at what the machine has already, and at what would keep the units from working."""
 
 import grp
 import os
@@ -50,7 +50,8 @@ def is_active(unit: str) -> bool:
     return has_systemd() and not subprocess.run(["systemctl", "-q", "is-active", unit]).returncode
 
 
-def last_words(unit: str) -> str:
+def journal_tail(unit: str) -> str:
+    """Return the last lines of a unit's journal."""
     command = ["journalctl", "--no-pager", "--quiet", "--output=cat", "--lines=12", "--unit", unit]
     return subprocess.run(command, capture_output=True, text=True, errors="replace").stdout
 
@@ -62,6 +63,7 @@ def is_shared_with_gateway(path: Path, mode: int) -> bool:
 
 
 def obstacles(layout: Layout) -> Iterator[str]:
+    """Yield each reason why an installation with this layout could not work."""
     for place in (layout.programs, Path(sys.executable).resolve(), Path(__file__).resolve()):
         if _is_hidden(place) or not _is_public(place):
             yield (
@@ -94,12 +96,15 @@ def obstacles(layout: Layout) -> Iterator[str]:
 
 
 def _is_anothers_home(home: Path, uid: int) -> bool:
-    """Such as `/`, which system accounts often have."""
+    """Tell whether the home belongs to another account, as a system account's `/` does."""
     return os.path.exists(home) and home.stat().st_uid != uid
 
 
 def has_stray_owners(data_dir: Path) -> bool:
-    """As after a `restore` before the first `init`, or a `serve` as root."""
+    """Tell whether the data folder holds files that the gateway's account does not own.
+
+    That happens after a `restore` before the first `init`, or a `serve` as root.
+    """
     gateway = account(GATEWAY_ACCOUNT)
     with suppress(OSError):
         owners = {entry.lstat().st_uid for entry in data_dir.iterdir()}
@@ -117,7 +122,10 @@ def _is_public(path: Path) -> bool:
 
 
 def _is_someone_elses(data_dir: Path) -> bool:
-    """It is about to be given to the gateway's account, and closed to all others."""
+    """Tell whether the folder holds only other programs' files.
+
+    It is about to be given to the gateway's account, and closed to all others.
+    """
     with suppress(OSError):
         names = set(os.listdir(data_dir)) - {"lost+found"}
         return bool(names) and names.isdisjoint({"lock", DATABASE_NAME})
@@ -125,6 +133,7 @@ def _is_someone_elses(data_dir: Path) -> bool:
 
 
 def _powers_of(name: str) -> list[str]:
+    """List the account's groups that would give an agent too much power."""
     if not (entry := account(name)):
         return []
     held = os.getgrouplist(name, entry.pw_gid)

@@ -21,7 +21,7 @@ _TARGETS = {
 
 
 class Layout(NamedTuple):
-    """The defaults are what the shipped files say."""
+    """An installation's paths and addresses. The defaults are those in the shipped files."""
 
     programs: Path = Path("/opt/forgebot/bin")
     config: Path = Path("/etc/forgebot/forgebot.toml")
@@ -32,12 +32,13 @@ class Layout(NamedTuple):
 
 
 def shipped() -> Path:
-    """The wheel has them beside this file, and a checkout at its top."""
+    """Find the shipped systemd files: beside this file in a wheel, or at a checkout's top."""
     here = Path(__file__).parent
-    return here / "systemd" if (here / "systemd").exists() else here.parents[1] / "systemd"
+    return here / "systemd" if (here / "systemd").exists() else here.parents[2] / "systemd"
 
 
 def render(layout: Layout) -> dict[Path, str]:
+    """Return each systemd file's path and text, fitted to this layout."""
     swaps = dict(zip(map(str, Layout()), map(str, layout), strict=True))
     for value in swaps.values():
         # Each of the three formats quotes in its own way, and all expand %.

@@ -17,6 +17,7 @@ ANSWER_SECONDS = 10
 
 
 async def host_key_at(address: Address) -> asyncssh.SSHKey:
+    """Fetch the public host key of the bridge at this address."""
     try:
         async with asyncio.timeout(ANSWER_SECONDS):
             key = await asyncssh.get_server_host_key(*address, config=None)
@@ -30,11 +31,15 @@ async def host_key_at(address: Address) -> asyncssh.SSHKey:
 
 
 def public_line(key: asyncssh.SSHKey) -> str:
+    """Return a public key as `TYPE BASE64`, without its comment."""
     return " ".join(key.export_public_key().decode().split()[:2])
 
 
 def own_key(path: Path, config: Path) -> asyncssh.SSHKey:
-    """Made once. Whoever owns the config, and its group if that may read it, can read the key."""
+    """Read the gateway's SSH key, creating it the first time.
+
+    The config's owner can read a new key, and so can its group if that may read the config.
+    """
     try:
         if not path.exists():
             held = config.stat()
@@ -52,7 +57,10 @@ def own_key(path: Path, config: Path) -> asyncssh.SSHKey:
 
 
 def addition(text: str, name: str, table: dict[str, Any]) -> str:
-    """What to append to a config, which keeps its comments and the host that it implied."""
+    """Return the text that adds a host to a config.
+
+    Appending keeps the file's comments. A local host that was only implied is written out.
+    """
     implied: dict[str, Any] = {} if "hosts" in tomllib.loads(text) else {"local": {}}
     parts = (
         f"\n[hosts.{host}]\n{''.join(map(_setting, settings.items()))}"
