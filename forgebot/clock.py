@@ -1,4 +1,4 @@
-"""Tells a step of the wall clock from time that has really passed."""
+"""Detects changes to the system clock, so that they do not affect timeouts."""
 
 import time
 from functools import cache
@@ -10,22 +10,27 @@ SMALLEST_JUMP = 3
 
 
 class Epoch(Struct, frozen=True):
-    """When the wall clock says that this boot began. Only a step or a suspend changes that."""
+    """The time at which this machine booted, according to the system clock.
+
+    It moves only when the clock is set or the machine is suspended.
+    """
 
     boot: str = ""
     began: float = 0
 
     def jump_since(self, earlier: "Epoch") -> float:
+        """Return the seconds by which the clock was moved since `earlier`, or 0 after a reboot."""
         jump = self.began - earlier.began
         return jump if self.boot == earlier.boot and abs(jump) >= SMALLEST_JUMP else 0
 
 
 def epoch() -> Epoch:
+    """Return the current epoch."""
     return reading()[1]
 
 
 def reading() -> tuple[float, Epoch]:
-    """The time and its epoch from one look, so that no step can fall between them."""
+    """Return the time and its epoch from one reading, so that no jump can fall between them."""
     now = time.time()
     return now, Epoch(_boot(), now - time.monotonic())
 

@@ -5,11 +5,11 @@ GONE = (404, 410)
 
 
 class ForgebotError(Exception):
-    """For the operator."""
+    """The base of all expected errors. Its message is written for the operator."""
 
 
 class ConfigError(ForgebotError):
-    pass
+    """The config file, or a file that it names, cannot be read or is invalid."""
 
 
 class ForgeError(ForgebotError):
@@ -21,7 +21,7 @@ class ForgeError(ForgebotError):
 
 
 class ForgeUnavailable(ForgeError):
-    """Worth trying again. The request may have taken effect."""
+    """A forge is away or busy, so a later try may work. The request may have taken effect."""
 
     def __init__(self, message: str, *, status: int | None = None, retry_after: float = 0) -> None:
         super().__init__(message, status=status)
@@ -35,19 +35,19 @@ class NotFound(ForgebotError):
 
 
 class Conflict(ForgebotError):
-    """The question or the action does not fit the way things stand."""
+    """An action is not possible in the current state, such as answering a closed question."""
 
 
 class BadSignature(ForgebotError):
-    pass
+    """A webhook's signature is missing or wrong."""
 
 
 class MalformedWebhook(ForgebotError):
-    pass
+    """A webhook's body is not what its forge should send, so trying again would not help."""
 
 
 class Refusal(ForgebotError):
-    """For the agent: something that its run may not do, and why."""
+    """A run may not do what it asked for. The message is written for the agent."""
 
 
 class StoreUnavailable(ForgebotError):
@@ -55,6 +55,7 @@ class StoreUnavailable(ForgebotError):
 
     @classmethod
     def at(cls, name: object, cause: BaseException | None) -> "StoreUnavailable":
+        """Build the error for the database called `name` from its driver's exception."""
         is_busy = (
             getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
             or getattr(cause, "sqlstate", None) == "55P03"  # PostgreSQL's lock_not_available.

@@ -1,4 +1,4 @@
-"""What the parts of a running gateway share."""
+"""The `Gateway` object, which holds what the parts of a running gateway share."""
 
 from typing import TYPE_CHECKING, TypeVar
 
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 
 def postgres_of(settings: Settings) -> "Server | None":
+    """Return the configured PostgreSQL server, or None when the gateway uses SQLite."""
     url = settings.server.database_url
     return postgres_at(url.value) if url else None
 
@@ -35,6 +36,8 @@ def _shared_engine(postgres: "Server") -> Engine:
 
 
 class Gateway:
+    """The settings, database, engine, forges, hosts and plugins of one gateway process."""
+
     signing_key: bytes
 
     def __init__(self, settings: Settings, *, dry_run: bool = False) -> None:
@@ -65,6 +68,7 @@ class Gateway:
         self.keep_source_tokens()
 
     async def open(self) -> None:
+        """Load the signing key and each forge's access state. Call it before serving."""
         self.signing_key = await self.db.write(flags.signing_key)
         for gate in self.gates.values():
             await gate.open()
@@ -78,7 +82,7 @@ class Gateway:
         self.db.close()
 
     def policy(self, db: Session, forge: str, repo_id: str) -> Policy:
-        """A renamed repository keeps the tables that were written for its old name."""
+        """Return the settings for a repository's runs. A renamed one keeps its old settings."""
         repo = db.get(RepoRow, (forge, repo_id))
         return self.settings.policy(forge, *((repo.name, repo.allowed_as) if repo else ()))
 
@@ -87,13 +91,16 @@ class Gateway:
         return [plugin for plugin in self.plugins if isinstance(plugin, kind)]
 
     def keep_secret(self, value: str) -> None:
+        """Add a value to those that `mask` hides."""
         self._secrets.append(value)
 
     def keep_source_tokens(self) -> None:
+        """Add the event sources' current tokens to the values that `mask` hides."""
         tokens = {source.token.value for source in self.settings.sources.values() if source.token}
         self._secrets += tokens.difference(self._secrets)
 
     def mask(self, text: str) -> str:
+        """Replace every secret that the gateway knows with asterisks."""
         held = (secret for forge in self.forges.values() for secret in forge.secrets())
         return mask(text, [*self._secrets, *held])
 

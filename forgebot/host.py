@@ -1,4 +1,4 @@
-"""One gateway's link to a host."""
+"""One gateway's connection to a host, the machine and account on which agents run."""
 
 from aaau.client import Bridge, BridgeRefused, BridgeUnreachable, Remote
 from forgebot.config.hosts import HostSettings
@@ -8,6 +8,7 @@ LONGEST_KEEPALIVE_SECONDS = 5
 
 
 def bridge_to(host: HostSettings) -> Bridge:
+    """Create the client for a host's bridge, over a Unix socket or the network."""
     if not (host.url and host.key and host.host_key):
         return Bridge(host.socket)
     keepalive = min(max(host.lost_after_minutes * 60 / 8, 1), LONGEST_KEEPALIVE_SECONDS)
@@ -15,6 +16,8 @@ def bridge_to(host: HostSettings) -> Bridge:
 
 
 class Host:
+    """A host's bridge client, and what this gateway has last seen of its health."""
+
     def __init__(self, settings: HostSettings, internal: Address) -> None:
         self.settings, self._internal = settings, internal
         self.bridge = bridge_to(settings)
@@ -25,7 +28,7 @@ class Host:
         """What the host lacks for a new run, such as disk space."""
 
     async def way_back(self) -> str:
-        """The URL at which its runners reach a gateway. A tunnel is open once this returns."""
+        """Return the URL at which the host's runners reach a gateway, opening any tunnel."""
         if not self.settings.is_tunnelled:
             return self.settings.gateway_url or self._internal.local_url
         try:

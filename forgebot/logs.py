@@ -1,4 +1,4 @@
-"""One line per event on standard error, as `key=value` pairs."""
+"""Writes the log: one line per event on standard error, as `key=value` pairs."""
 
 import logging
 import sys

@@ -12,6 +12,7 @@ _ROOM_SECRET = re.compile(r"forgebot_(?:room|member)_[0-9a-f]{48}")
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:
+    """Replace the given secrets, and anything shaped like one of our tokens, with asterisks."""
     kinds = (_RUN_TOKEN, _ANSWER_LINK, _ROOM_SECRET)
     spans = [found.span() for kind in kinds for found in kind.finditer(text)]
     for secret in secrets:

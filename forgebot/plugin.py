@@ -1,7 +1,4 @@
-"""How a feature stands on top of runs, which never import it.
-
-Methods that take a transaction do no other I/O, and what they write commits with their cause.
-"""
+"""The hooks by which a feature extends the gateway. The core calls them, and imports no feature."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -24,70 +21,119 @@ CommandHandler = Callable[[Transaction, ThreadRow, Message], str | None]
 
 
 class Plugin:
+    """A feature's hooks into the gateway. Override those that you need; the rest do nothing.
+
+    Subclass `GatewayPlugin`, and list the class in `app/plugins.py`. Plugins are called in that
+    order.
+
+    A hook that is given `tx` runs inside a write transaction: what it writes commits together with
+    its cause, and an exception undoes both, so that the step is tried again. One that is given `db`
+    may only read. Both kinds run on a database thread, and must be quick and do no other I/O. Async
+    hooks run on the event loop.
+    """
+
     protected_comments: ClassVar[tuple[str, ...]] = ()
-    """The kinds of its comments (a key up to its first colon) that no run may edit or delete."""
+    """Kinds of comment (a post's key up to its first colon) that no run may edit or delete."""
 
     own_checks: ClassVar[tuple[str, ...]] = ()
-    """The commit statuses that it sets itself. Their failure starts no round of CI fixes."""
+    """Names of commit statuses that the plugin sets. Their failure starts no round of CI fixes."""
 
     # The gateway's life
 
     def jobs(self) -> Sequence[JobKind]:
-        """List the plugin's kinds of background job. Called once, when the gateway starts."""
+        """List the plugin's kinds of background job. Called once, when the gateway starts.
+
+        List every kind that the plugin ever wakes, since waking an unknown one raises.
+        """
         return ()
 
     def routes(self) -> Sequence[BaseRoute]:
+        """List routes to add to the public listener. Each must check its caller's rights itself."""
         return ()
 
     def internal_routes(self) -> Sequence[BaseRoute]:
+        """List routes to add to the internal listener, which runners and agents call.
+
+        Each must check the run's token itself, for example with `proxy.auth.calling_agent`.
+        """
         return ()
 
     def problems(self, db: Session) -> Iterable[Mapping[str, Any]]:
-        """For the operator: each a `subject`, a `text` and an `at`."""
+        """List what the operator should look into, for the overview page and `/v1/state`.
+
+        Each entry has a `subject`, a `text`, and `at`, the time when the problem began.
+        """
         return ()
 
     def report(self, db: Session) -> Mapping[str, Any]:
-        """More keys for `/v1/state` and the overview."""
+        """Return extra top-level keys for `/v1/state` and the overview page."""
         return {}
 
     def host_changed(self, tx: Transaction, host: str, *, is_lost: bool) -> None:
-        """It has been given up, or is back after that."""
+        """React to a host being given up as lost, or coming back after that."""
 
     # Threads
 
     async def event_types(self, forge: str, repo: Repo) -> Collection[str]:
-        """The types of `Happened` event to look for in this allowed repository."""
+        """Name the types of `RepoEvent` that the plugin wants from this allowed repository.
+
+        The forge is only asked about types that some plugin wants. Called at every poll and for
+        many webhooks, so it should be cheap.
+        """
         return ()
 
     async def on_forge_event(self, forge: str, event: Event, *, polled: bool) -> None:
-        """Every event of a forge, from anyone, and perhaps more than once.
+        """React to an event from a forge, which a webhook or (if `polled`) a poll has found.
 
-        A `Happened` is in an allowed repository, and never the bot's own doing.
+        The same event may come more than once, and from anyone, so check the sender's rights. Only
+        a `RepoEvent` is known to be in an allowed repository and not the bot's own doing. If this
+        raises, the event is read again later.
         """
 
     def commands(self) -> Sequence[ThreadCommand[CommandHandler]]:
-        """List the plugin's `/commands`. Each appears in `/help`, and goes to its handler."""
+        """List the plugin's `/commands`. Each appears in `/help`, and goes to its handler.
+
+        No two commands may share a word. A plugin's command is not offered to `intercept_message`.
+        """
         return ()
 
     def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
-        """Before the state machine does. To take the message, return a reply, or an empty one."""
+        """Look at an allowed user's message before the state machine does, and perhaps handle it.
+
+        Return None to let it pass. Return a string to handle it: the string is posted as the reply
+        unless it is empty, and neither later plugins nor an agent get the message. Not called for
+        `/stop`, for the gateway's own messages, or for an edit whose author is unknown.
+        """
         return None
 
     def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
-        """At `/stop`. Whether there was anything to drop."""
+        """Cancel the plugin's work in a thread where `person` wrote `/stop`.
+
+        Return True if anything was cancelled, so that the reply can say so.
+        """
         return False
 
     def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[Effect]) -> None:
-        """Results are among the effects, as `Settle`."""
+        """React to a decision of the thread's state machine, whose effects have just been written.
+
+        A `Settle` effect gives the result of a message, and `RecordRun` a change to a run. `thread`
+        may still hold the values from before the decision.
+        """
 
     def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
-        """After a change to it, call `inbox.mark_due`."""
+        """Describe what the plugin has going on in a thread, for `/status` and the thread lists.
+
+        The lists keep a copy, so call `inbox.mark_due` whenever the answer changes.
+        """
         return None
 
     def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
-        """More lines for the note that tells an agent its tools."""
+        """List lines to add to the agent's instructions. Called when a session is launched."""
         return ()
 
     def tool_servers(self, db: Session, thread: ThreadRow) -> Iterable[str]:
-        """For the run that is being launched. `forgebot-agent NAME --mcp` serves each."""
+        """Name the MCP servers to give the run that is being launched.
+
+        The runner starts each as `forgebot-agent NAME --mcp`.
+        """
         return ()

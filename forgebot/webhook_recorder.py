@@ -12,12 +12,12 @@ from forgebot.store.database import Database, Transaction
 from forgebot.store.tables import InboundEventRow
 
 BURST = 8
-"""This many webhooks that waited for one commit."""
+"""How many webhooks must wait for one commit before that counts as a burst."""
 GIVE_WAY_SECONDS = 0.25
 
 
 class Recorder:
-    """Commits together whatever arrived during the last commit, so a burst costs few syncs."""
+    """Stores incoming webhooks in batches, so that a burst costs few disk syncs."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -26,6 +26,7 @@ class Recorder:
         self._last_burst = float("-inf")
 
     async def store(self, forge: str, webhook: Webhook) -> None:
+        """Store a webhook, and return once it is committed."""
         row = {"forge": forge, "kind": webhook.kind, "payload": webhook.payload}
         stored = asyncio.get_running_loop().create_future()
         self._waiting.append((row | {"received_at": time.time(), "due_at": 0}, stored))
@@ -34,7 +35,7 @@ class Recorder:
         await stored
 
     async def give_way(self) -> None:
-        """Slows reading during a burst, but never stops it.
+        """Pause briefly during a burst, so that storing webhooks goes ahead of reading them.
 
         A forge waits seconds for its answer and does not ask again, whereas what is stored keeps.
         """

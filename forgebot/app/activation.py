@@ -1,4 +1,4 @@
-"""The gateway's side of systemd's protocols: inherited listeners, and word of readiness."""
+"""Speaks systemd's protocols for inherited listening sockets and for readiness."""
 
 import os
 import socket
@@ -17,7 +17,7 @@ FIRST_DESCRIPTOR = 3
 
 @contextmanager
 def listeners(addresses: Sequence[Address]) -> Iterator[list[socket.socket]]:
-    """A socket for each address: systemd's where it holds one, else a new one."""
+    """Yield a listening socket for each address: systemd's where it holds one, else a new one."""
     with ExitStack() as stack:
         held = {_address_of(each): stack.enter_context(each) for each in _inherited()}
         wanted = [numeric(address) if held else address for address in addresses]
@@ -31,7 +31,7 @@ def listeners(addresses: Sequence[Address]) -> Iterator[list[socket.socket]]:
 
 
 def numeric(address: Address) -> Address:
-    """As the kernel and systemd spell it."""
+    """Resolve an address to the numeric form in which the kernel and systemd give it."""
     try:
         found = socket.getaddrinfo(*address, _family(address), socket.SOCK_STREAM)
     except OSError as error:
@@ -40,6 +40,7 @@ def numeric(address: Address) -> Address:
 
 
 def notify(state: str) -> None:
+    """Send a state such as `READY=1` to systemd, if that started the gateway."""
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         return
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:

@@ -1,4 +1,4 @@
-"""Takes up the rules, sources and allow-lists of a config file that has been saved."""
+"""Reloads rules, sources and allow-lists when the config file is saved."""
 
 import asyncio
 import hashlib
@@ -36,7 +36,10 @@ ALLOW_LISTS = ("allowed_users", "allowed_teams", "automated_users", "allowed_rep
 
 
 def merged(running: Settings, saved: Settings) -> Settings:
-    """Names mean other people on another server, so a forge that has moved keeps its lists."""
+    """Return the running settings with the saved rules, sources and allow-lists.
+
+    A forge whose URL has changed keeps its lists, since names mean other people on another server.
+    """
     forges = dict(running.forges)
     for name, table in saved.forges.items():
         if name in forges and forges[name].url == table.url:
@@ -47,19 +50,24 @@ def merged(running: Settings, saved: Settings) -> Settings:
 
 
 def differences(old: object, new: object, key: str = "") -> Iterator[str]:
+    """Yield the dotted keys that differ between two configs, leaving out rules and sources."""
     if isinstance(old, BaseModel | dict) and isinstance(new, BaseModel | dict):
         before, after = dict(old), dict(new)
         for name in before | after:
             if key or name not in SECTIONS:
                 yield from differences(before.get(name), after.get(name), f"{key}.{name}")
     elif isinstance(old, Secret) and isinstance(new, Secret):
-        yield from [key[1:]] * (old.value != new.value)
+        if old.value != new.value:
+            yield key[1:]
     elif old != new:
         yield key[1:]
 
 
 class Reloading(GatewayPlugin):
-    """It remembers only what the file says, which a restart reads again."""
+    """Watches the config file, applies what it can, and reports what is broken or needs a restart.
+
+    It stores nothing, since a restart reads the file again.
+    """
 
     def __init__(self, gateway: Gateway, path: Path) -> None:
         super().__init__(gateway)
@@ -76,6 +84,7 @@ class Reloading(GatewayPlugin):
         return [self._problem] if self._problem else []
 
     async def _look(self, _: str) -> float:
+        """Reload the config once it has changed and then stayed the same for a moment."""
         stamp = self._stamp()
         if stamp != self._seen:
             self._seen = stamp
@@ -86,7 +95,10 @@ class Reloading(GatewayPlugin):
         return time.time() + LOOK_SECONDS
 
     def _stamp(self) -> list[object]:
-        """By name, so that it follows a rename over the file, and a link that is moved."""
+        """Return the identity, size and times of the config and token files.
+
+        They are looked up by name, which follows a rename over a file and a moved link.
+        """
         tokens = (source.token for source in self.gateway.settings.sources.values())
         stamps: list[object] = []
         for path in (self._path, *(token.file for token in tokens if token and token.file)):
@@ -126,6 +138,7 @@ class Reloading(GatewayPlugin):
             await gateway.db.write(_try_again)
 
     async def _tell(self, edition: str, title: str, text: str) -> None:
+        """Report a problem with this edition of the config to the operator, once."""
         if self._problem and self._problem["text"] == text:
             return
         gateway, key = self.gateway, f"config/{edition}"
@@ -135,7 +148,7 @@ class Reloading(GatewayPlugin):
 
 
 def _try_again(tx: Transaction) -> None:
-    """The change may have mended what they wait for."""
+    """Make held rule jobs due now, since the new config may have mended what they wait for."""
     tx.exec(update(JobRow).where(col(JobRow.due_at) > 0).values(due_at=0))
     tx.wake("cron:")
     tx.wake(jobs.DISPATCH)

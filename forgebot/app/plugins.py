@@ -1,4 +1,4 @@
-"""The features that stand on top of runs. An earlier one hears a message first."""
+"""The list of the gateway's plugins."""
 
 from forgebot.app.config_reload import Reloading
 from forgebot.features.delivery.plugin import Deliveries
@@ -12,6 +12,7 @@ from forgebot.services.questions.plugin import Questions
 
 
 def assemble(gateway: Gateway) -> list[Plugin]:
+    """Create every plugin. An earlier one gets the first chance to handle a message."""
     return [
         Deliveries(gateway),
         Questions(gateway),

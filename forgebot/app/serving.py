@@ -1,4 +1,4 @@
-"""The life of the gateway's process."""
+"""Starts and stops the gateway's process."""
 
 import asyncio
 import signal
@@ -29,6 +29,8 @@ FIRST_REQUEST_SECONDS = 0.25
 
 
 class _Listener(uvicorn.Server):
+    """A uvicorn server that leaves signals to `serve`, and loses no request as it shuts down."""
+
     def __init__(self, app: Starlette) -> None:
         super().__init__(
             uvicorn.Config(
@@ -64,7 +66,7 @@ async def _create_gateway(settings: Settings, dry_run: bool) -> Gateway:
 
 
 async def serve(settings: Settings, *, dry_run: bool = False) -> None:
-    """Until SIGTERM or SIGINT. Runs go on, and are picked up at the next start."""
+    """Run the gateway until SIGTERM or SIGINT. Runs go on, and are picked up at the next start."""
     server = settings.server
     async with AsyncExitStack() as stack:
         stack.enter_context(sole_user_of(server.data_dir))

@@ -1,4 +1,4 @@
-"""`wake(key, at)`: calls the key's handler, one call per key at a time."""
+"""The engine, which runs background jobs when they are woken."""
 
 import asyncio
 import time
@@ -14,6 +14,12 @@ log = structlog.get_logger()
 
 
 class Engine:
+    """Runs jobs in this process, one call per key at a time.
+
+    A wake during a call leads to one more call. A handler that raises is tried again after a
+    growing pause. Nothing is stored: the sweep finds lost work in the database.
+    """
+
     def __init__(self) -> None:
         self.kinds: dict[str, JobKind] = {}
         self._running: dict[str, asyncio.Task[None]] = {}
@@ -90,6 +96,7 @@ class Engine:
             self.wake(key, next_time)
 
     async def _call(self, key: str) -> float | None:
+        """Call a key's handler, and return when to call it next."""
         # The handler is about to name its next time, which replaces the old one.
         if timer := self._timers.pop(key, None):
             timer.cancel()

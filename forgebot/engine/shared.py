@@ -32,6 +32,8 @@ JOBS_AT_ONCE = 256
 
 
 class SharedEngine(Engine):
+    """An engine whose jobs, unless they are local, go through a queue that all gateways share."""
+
     def __init__(self, server: Server) -> None:
         super().__init__()
         self._server = server
@@ -70,7 +72,7 @@ class SharedEngine(Engine):
             await asyncio.sleep(0 if self._closed else backoff(self._failed_shifts, 0.1, 1))
 
     async def _shift(self) -> None:
-        """Works until anything goes wrong, which stops all of its jobs as a kill would."""
+        """Work on the queue until anything goes wrong, which cancels all jobs under way."""
         async with AsyncConnectionPool(
             kwargs={**self._server.parameters, "autocommit": True},
             configure=_configure,
@@ -98,11 +100,12 @@ class SharedEngine(Engine):
                         await self._sign_off(queue)
 
     async def _sign_off(self, queue: JobManager) -> None:
-        """What the last shift left undone then counts as stalled at once."""
+        """Unregister the last worker, so that its unfinished jobs count as stalled at once."""
         if self._worker is not None:
             await queue.unregister_worker(self._worker)
 
     async def _defer(self, queue: JobManager) -> None:
+        """Put woken keys into the shared queue."""
         while True:
             self._owed_keys.remove(key := await self._owed.get())
             job = jobs.Job(queue="forgebot", task_name="wake", lock=key, queueing_lock=key)
@@ -111,6 +114,7 @@ class SharedEngine(Engine):
             self._may_find_work.set()
 
     async def _beat(self, queue: JobManager, worker: int) -> None:
+        """Send heartbeats, and wake again the jobs of gateways that have stopped sending theirs."""
         while True:
             async with asyncio.timeout(ANSWER_SECONDS):
                 await queue.update_heartbeat(worker)

@@ -1,1 +1,1 @@
-"""From a webhook or a poll to a message in a thread's inbox."""
+"""Turns what webhooks and polls find into messages in threads' inboxes."""

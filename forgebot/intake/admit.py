@@ -38,7 +38,10 @@ _OWN_BRANCH = re.compile(rf"{OWN_NAMESPACE}([0-9]{{1,9}})(?:-.*)?")
 
 
 async def admit(gateway: Gateway, forge: str, event: Event, *, polled: bool) -> None:
-    """Safe to repeat."""
+    """Store the message that an event holds, if any, and pass the event to the plugins.
+
+    It is safe to repeat.
+    """
     if isinstance(event, Written):
         await _Admission(gateway, forge, event, polled).run()
     elif isinstance(event, RepoEvent):
@@ -51,6 +54,7 @@ async def admit(gateway: Gateway, forge: str, event: Event, *, polled: bool) -> 
 
 
 def _refresh(tx: Transaction, forge: str, subject: Subject) -> None:
+    """Copy an issue's or pull request's title, URL and open state to its thread."""
     if alias := inbox.alias_of(tx, forge, subject.place):
         alias.closed_at = None if subject.is_open else alias.closed_at or time.time()
         thread = tx.get_one(ThreadRow, alias.thread_id)
@@ -59,6 +63,10 @@ def _refresh(tx: Transaction, forge: str, subject: Subject) -> None:
 
 
 class _Admission:
+    """Checks one comment's author, repository and mention, and stores it as a message or as
+    ignored.
+    """
+
     def __init__(self, gateway: Gateway, forge: str, event: Written, polled: bool) -> None:
         self._gateway, self._forge, self._event, self._polled = gateway, forge, event, polled
         self._gate = gateway.gates[forge]
@@ -151,7 +159,10 @@ class _Admission:
                 tx.delete(passed_over)
 
     def _adopt(self, tx: Transaction, bot: Bot, head: Head | None) -> AliasRow | None:
-        """The gateway may have died between opening a pull request and recording its thread."""
+        """Tie a pull request of the bot's own to its thread, going by the name of its branch.
+
+        The gateway may have died between opening the pull request and recording that.
+        """
         subject, repo = self._event.subject, self._event.repo
         if not head or subject.author.id != bot.account.id or head.repo_id != repo.id:
             return None
@@ -162,7 +173,10 @@ class _Admission:
         )
 
     def _ignore(self, tx: Transaction, reason: str, *, is_mention: bool) -> None:
-        """With no reason, it is only remembered, so that a poll does not take it for new."""
+        """Record that the text started nothing, so that a poll does not take it for new.
+
+        With a reason, the operator is shown it too.
+        """
         remark = self._event.remark
         before = tx.get(IgnoredRow, self._key)
         if reason and (before is None or before.reason != reason):
@@ -181,6 +195,7 @@ class _Admission:
 
 
 def _is_taken(row: MessageRow | None) -> bool:
+    """Tell whether a stored message is final, so that no edit of its comment can replace it."""
     return row is not None and (row.addressed or row.state not in ("new", "ignored"))
 
 

@@ -1,4 +1,4 @@
-"""`ci_fix_rounds`: a failed check on the bot's own pull request becomes a message."""
+"""Turns a failed check on the bot's own pull request into a message, for `ci_fix_rounds`."""
 
 import time
 from collections.abc import Sequence
@@ -17,11 +17,12 @@ from forgebot.store.tables import AliasRow, ThreadRow
 log = structlog.get_logger()
 
 WATCH_SECONDS = 86_400
-"""After a thread's last run. Asking works on every forge, with or without webhooks."""
+"""How long checks are polled after a thread's last run. Polling works on every forge."""
 _CI = Account("check", "the forge's checks")
 
 
 async def watch(gateway: Gateway, thread_id: str) -> float | None:
+    """Look at the checks of a thread's pull requests, and return when to look again."""
     thread, places, rounds = await gateway.db.read(lambda db: _look(gateway, db, thread_id))
     state = inbox.state_of(thread)
     age = time.time() - (state.ended_at or 0)
@@ -43,7 +44,7 @@ def _look(gateway: Gateway, db: Session, thread_id: str) -> tuple[ThreadRow, lis
 
 
 async def _check(gateway: Gateway, thread: ThreadRow, place: Place) -> bool:
-    """Whether the pull request is still worth watching."""
+    """Report a pull request's failed checks, and return whether it is still worth watching."""
     forge = gateway.forges[thread.forge]
     try:
         pull = await forge.subject(place)

@@ -27,11 +27,15 @@ _LABEL = re.compile(r"\[([^\[\]]++)\]")
 
 
 def visible(text: str) -> str:
+    """Remove invisible characters, and turn every line ending into a newline."""
     return _INVISIBLE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def clean(text: str) -> str:
-    """Code is visible, so it stays as it is. Cleaning twice equals cleaning once."""
+    """Remove hidden text, such as HTML comments and image descriptions, from Markdown.
+
+    Code is visible, so it stays as it is. Cleaning twice equals cleaning once.
+    """
     text = visible(text)
     for _ in range(_PASSES):
         # Taking a piece out can join its neighbours into a new one.
@@ -56,7 +60,7 @@ def _once(text: str) -> str:
 
 
 def _unused_definitions(text: str, env: dict[str, Any]) -> Iterator[list[int]]:
-    """Such as `[//]: # (a note to nobody)`."""
+    """Yield the line ranges of link definitions that show nowhere, such as `[//]: # (note)`."""
     uses = Counter(" ".join(label.split()).lower().upper() for label in _LABEL.findall(text))
     for label, definition in env.get("references", {}).items():
         if uses[label] < 2 or definition["href"] in ("", "#"):
@@ -77,7 +81,7 @@ def _clean_prose(text: str) -> str:
 
 
 def _clean_inline(text: str) -> str:
-    """Whichever opens first, a code span or a comment, holds what follows."""
+    """Clean a paragraph. Whichever opens first, a code span or a comment, holds what follows."""
     fences: dict[int, deque[int]] = defaultdict(deque)
     for run in re.finditer("`+", text):
         fences[len(run[0])].append(run.end())

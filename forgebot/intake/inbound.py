@@ -24,7 +24,7 @@ BATCH_BYTES = 4_000_000
 OUTAGE_RETRIES = RetryPolicy(1, 60, max_age=7 * 86_400)
 OTHER_RETRIES = RetryPolicy(1, 60, max_tries=10)
 OUTAGE_TRIES_COUNTED = 7
-"""Enough to reach the longest wait. The rest are kept for a forge that comes back half ready."""
+"""How many tries an outage may use up. The rest are for a forge that comes back half ready."""
 
 _decode_event = msgspec.json.Decoder(Event | PollHint).decode
 
@@ -45,7 +45,7 @@ _STAMP = update(ForgeRow).where(col(ForgeRow.name) == bindparam("forge"))
 
 
 async def interpret(gateway: Gateway, forge: str) -> float | None:
-    """In the order of arrival. One that must wait lets the others pass."""
+    """Read a batch of a forge's stored events in order. One that must wait lets the others pass."""
     if forge not in gateway.forges:
         return None
     rows, next_time = await gateway.db.read(lambda db: _due(db, forge))
@@ -97,7 +97,7 @@ async def _read(gateway: Gateway, row: InboundEventRow) -> None:
 
 
 async def _postpone(gateway: Gateway, row: InboundEventRow, error: Exception) -> None:
-    """One that is given up keeps its payload and its error, for the operator."""
+    """Plan another try at an event. One that is given up keeps its payload and error."""
     now, tries, due_at = time.time(), row.tries + 1, None
     is_gone = isinstance(error, ForgeError) and error.status in GONE
     if isinstance(error, ForgeUnavailable):

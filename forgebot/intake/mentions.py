@@ -14,7 +14,7 @@ from markdown_it.token import Token
 from forgebot.intake import nesting
 
 _GAP = "\ufffc"
-"""Stands where a quote, link or code was left out."""
+"""The character that stands where a quote, link or code was left out."""
 _NOT_OWN_WORDS = frozenset(
     ["a", "blockquote", "code", "kbd", "pre", "q", "samp", "script", "style", "textarea", "tt"]
 )
@@ -38,7 +38,7 @@ def _render_escape(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str
 
 
 def _fenced_quote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """GitLab quotes whatever stands between two lines of `>>>`."""
+    """Parse GitLab's quote, which is whatever stands between two lines of `>>>`."""
 
     def is_fence(line: int) -> bool:
         text = state.src[state.bMarks[line] + state.tShift[line] : state.eMarks[line]]
@@ -61,25 +61,29 @@ _markdown.block.ruler.before("blockquote", "fenced_quote", _fenced_quote)
 
 @dataclass(frozen=True)
 class Mention:
+    """What follows the bot's handle: the agent of `@bot:NAME`, and the word of a `/command`."""
+
     agent: str | None = None
     directive: str | None = None
 
 
 @dataclass(frozen=True)
 class Reading:
+    """Whom a comment addresses."""
+
     mention: Mention | None
     addresses_another: bool
     """It begins by mentioning someone else."""
 
 
 def may_mention(text: str, names: Sequence[str]) -> bool:
-    """Cheap enough for a stranger's text, since it parses nothing."""
+    """Tell whether the bot's handle occurs at all. This is cheap enough for a stranger's text."""
     folded = text.replace("＠", "@").lower()
     return any(f"@{name.lower()}" in folded for name in names)
 
 
 def read(text: str, names: Sequence[str]) -> Reading:
-    """The first mention counts. `names` are the ways to spell the bot's handle."""
+    """Find the first mention of the bot. `names` are the ways to spell its handle."""
     if "@" not in text and "＠" not in text:
         return Reading(None, addresses_another=False)
     tokens = list(_unquoted(_markdown.parse(text)))
@@ -97,7 +101,7 @@ def _pattern(names: Sequence[str]) -> re.Pattern[str]:
 
 
 def _unquoted(tokens: Sequence[Token]) -> Iterator[Token]:
-    """A quote holds someone else's markup, which must have no say in what follows it."""
+    """Replace each quote with a gap, so that its markup cannot affect what follows it."""
     depth = 0
     for token in tokens:
         depth -= token.type == "blockquote_close"
@@ -107,7 +111,10 @@ def _unquoted(tokens: Sequence[Token]) -> Iterator[Token]:
 
 
 def _own_words(page: str) -> str:
-    """A tag that is never closed, as in `Option<A>`, hides nothing unless it starts a block."""
+    """Return a rendered comment's text without its quotes, links and code.
+
+    A tag that is never closed, as in `Option<A>`, hides nothing unless it starts a block.
+    """
     pieces: list[str] = []
     opened: dict[str, list[int]] = defaultdict(list)
     position = 0

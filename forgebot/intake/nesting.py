@@ -4,12 +4,12 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 
 DEEPEST = 20
-"""A quote counts once, and a list twice."""
+"""How deeply blocks may nest. A quote counts once, and a list twice."""
 TOO_DEEP = "too_deep"
 
 
 def parser() -> MarkdownIt:
-    """At its own limit, markdown-it drops all that follows a list. So ours comes first."""
+    """Create a parser with our nesting limit. At its own, markdown-it drops all that follows."""
     markdown = MarkdownIt("commonmark", {"maxNesting": DEEPEST + 2})
     markdown.block.ruler.before("table", TOO_DEEP, _too_deep)
     return markdown

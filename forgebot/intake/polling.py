@@ -22,10 +22,12 @@ log = structlog.get_logger()
 AT_ONCE = 8
 IDENTITY_SECONDS = 600
 WEBHOOK_HEAD_START = 20
-"""Only a webhook can prove who made an edit, so a polled edit gives it time to arrive."""
+"""Seconds that a polled edit waits for its webhook, which alone proves who made it."""
 
 
 class Poller:
+    """Polls one forge: finds its allowed repositories, and stores the news from each."""
+
     def __init__(self, gateway: Gateway, name: str) -> None:
         self._gateway, self._name = gateway, name
         self._forge, self._gate = gateway.forges[name], gateway.gates[name]
@@ -41,7 +43,7 @@ class Poller:
         self._resting: dict[str, float] = {}
 
     async def cycle(self) -> float:
-        """Learns who is who, and wakes each repository's own poll: none holds up another."""
+        """Refresh identities and repositories, then wake each repository's own poll."""
         began = time.time()
         try:
             await self._identify()
@@ -60,7 +62,7 @@ class Poller:
         return began + wait
 
     def _claim_round(self, tx: Transaction) -> float | None:
-        """If another gateway has made this round, gives the time of the next."""
+        """Claim this round of polls. If another gateway has made it, return the next one's time."""
         forge, now = tx.get_one(ForgeRow, self._name), time.time()
         following = now + (self._seconds or IDENTITY_SECONDS)
         # After a start or a change of the lists, there may be news that no other has looked for.
@@ -71,13 +73,14 @@ class Poller:
         return None
 
     def _give_up_round(self, tx: Transaction, reason: str) -> None:
-        """The trouble may be this gateway's alone, so the next to look makes the round."""
+        """Record a failed round, and leave it to the next gateway, which may have better luck."""
         forge = tx.get_one(ForgeRow, self._name)
         forge.error = reason
         if forge.next_poll_at == self._own_next_poll:
             forge.next_poll_at = None
 
     async def _identify(self) -> None:
+        """Look up the bot's account and the allowed users and teams, when that is due."""
         now = time.monotonic()
         if self._lists is not self._forge.settings:
             self._lists, self._identified_at = self._forge.settings, None
@@ -96,7 +99,9 @@ class Poller:
             self._identified_at = now
 
     async def _discover(self) -> None:
-        """Also where polling is off, since it pins the names in `allowed_repos`."""
+        """List the allowed repositories. This also pins their names, so it runs even with polling
+        off.
+        """
         clock, now = await self._forge.clock(), time.time()
         listed = await self._forge.repos()
         repos = {repo.id: repo for repo in listed if not await self._gate.repo_refusal(repo)}
@@ -118,6 +123,7 @@ class Poller:
         self._repos = repos
 
     async def poll(self, repo_id: str) -> None:
+        """Ask the forge for one repository's news, and store what is new."""
         repo, db = self._repos.get(repo_id), self._gateway.db
         if repo is None or self._resting.get(repo_id, 0) > time.monotonic():
             return
@@ -148,7 +154,7 @@ class Poller:
     def _keep(
         self, tx: Transaction, repo: Repo, events: list[Event | PollHint], cursor: Cursor
     ) -> None:
-        """The cursor moves only together with what it has passed."""
+        """Store polled events, and move the cursor past them in the same transaction."""
         now = time.time()
         for event in events:
             is_edit = isinstance(event, Written) and event.edit is not None

@@ -1,4 +1,4 @@
-"""What an allowed user's text asks of the bot. No I/O."""
+"""Works out what an allowed user's text asks of the bot. No I/O."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,16 @@ LONGEST_TEXT = 1_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Ask:
+    """What a comment or review asks of the bot, and where the answer belongs."""
+
     mention: Mention | None
     may_steer: bool
-    """With no mention, it still counts as a reply to the bot."""
+    """Whether the text can count as a reply to the bot even with no mention."""
     mentioned_before: bool
     text: str
     place: Place
     remark: Remark
-    """What gets the reaction."""
+    """The comment that gets the reaction."""
 
 
 def spellings(bot: Bot) -> list[str]:
@@ -38,6 +40,7 @@ def size(event: Written) -> int:
 
 
 def understand(event: Written, bot: Bot) -> Ask:
+    """Read a comment or review, with its inline notes, for a mention or a reply."""
     remark, names = event.remark, spellings(bot)
     readings = [(part, mentions.read(part.text, names)) for part in (remark, *remark.notes)]
     asking, mention = next(((p, r.mention) for p, r in readings if r.mention), (remark, None))
@@ -63,7 +66,7 @@ def understand(event: Written, bot: Bot) -> Ask:
 
 
 def render(remark: Remark) -> str:
-    """The one way from a forge's text to an agent."""
+    """Turn a comment or review into the cleaned text that an agent is given."""
     parts = ["Changes are requested."] if remark.verdict == "request_changes" else []
     for part in (remark, *remark.notes):
         text = clean(part.text[:LONGEST_TEXT]).strip()

@@ -1,4 +1,4 @@
-"""Finds the `Happened` events that some layer wants, and asks the forge for no others."""
+"""Finds the repository events that some plugin wants, and asks the forge for no others."""
 
 from collections.abc import Sequence
 
@@ -13,30 +13,34 @@ log = structlog.get_logger()
 
 OVERLAP_SECONDS = 60
 CHECKS_WATCHED_SECONDS = 86_400
-"""No listing shows that a check has ended, so they are asked for, this long after a change."""
+"""How long after a change its checks are asked for. No listing shows that one has ended."""
 
 
 async def in_webhook(
     gateway: Gateway, forge: str, webhook: Webhook, events: Sequence[Event]
 ) -> list[RepoEvent | PollHint]:
+    """List the events in a webhook, and any hint that the forge must be asked for more."""
     found: list[RepoEvent | PollHint] = []
     for opened in openings(events):
         found += [opened] if opened.type in await _wanted(gateway, forge, opened.repo) else []
-    lead = gateway.forges[forge].watcher.hint(webhook)
-    return [*found, lead] if lead else found
+    hint = gateway.forges[forge].watcher.hint(webhook)
+    return [*found, hint] if hint else found
 
 
 async def in_poll(
     gateway: Gateway, forge: str, repo: Repo, events: Sequence[Event], before: Cursor, after: Cursor
 ) -> list[RepoEvent | PollHint]:
-    """Leads are followed later, each by itself, so that one that fails holds up no mention."""
+    """List the events and hints in a poll's results.
+
+    Hints are followed later, each by itself, so that one that fails holds up no mention.
+    """
     if not (wanted := await _wanted(gateway, forge, repo)):
         return []
     since = int(max(before.since - OVERLAP_SECONDS, before.floor))
     found: list[RepoEvent | PollHint] = [e for e in openings(events, since) if e.type in wanted]
     for event in events:
-        lead = PollHint(place=event.subject.place, acts=ACTS, since=since, polled_at=after.since)
-        found += [lead] if isinstance(event, StateChanged) and lead.types & wanted else []
+        hint = PollHint(place=event.subject.place, acts=ACTS, since=since, polled_at=after.since)
+        found += [hint] if isinstance(event, StateChanged) and hint.types & wanted else []
     if CHECK_FAILED in wanted:
         since = int(max(before.since - CHECKS_WATCHED_SECONDS, before.floor))
         try:
@@ -47,10 +51,11 @@ async def in_poll(
     return found
 
 
-async def follow(gateway: Gateway, forge: str, lead: PollHint) -> list[RepoEvent]:
+async def follow(gateway: Gateway, forge: str, hint: PollHint) -> list[RepoEvent]:
+    """Ask the forge for the events that a hint points to."""
     adapter = gateway.forges[forge]
-    repo = await adapter.repo(lead.place.repo_id)
-    return await adapter.watcher.follow(repo, lead, await _wanted(gateway, forge, repo))
+    repo = await adapter.repo(hint.place.repo_id)
+    return await adapter.watcher.follow(repo, hint, await _wanted(gateway, forge, repo))
 
 
 async def _wanted(gateway: Gateway, forge: str, repo: Repo) -> set[str]:

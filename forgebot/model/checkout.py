@@ -14,7 +14,7 @@ from forgebot_agents.wire import Checkout
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """What the forge says of a run's repository and pull request."""
+    """What the forge says of a run's repository and pull request, as input to `plan`."""
 
     forge: str
     forge_url: str
@@ -24,13 +24,13 @@ class Source:
     place: Place
     location: str
     head: Head | None = None
-    """Of the pull request on which the run was asked for."""
+    """The head of the pull request on which the run was asked for."""
     head_holder: Repo | None = None
     """The repository of that head, if the bot may push there."""
     is_open: bool = True
     seen_commit: str | None = None
     home_head: Head | None = None
-    """Of the pull request that the thread began on."""
+    """The head of the pull request that the thread began on."""
     options: RunOptions = PLAIN
     advice: tuple[str, ...] = ()
 
@@ -38,6 +38,7 @@ class Source:
 def plan(
     source: Source, policy: Policy, thread_id: str, generation: int, gateway_url: str
 ) -> tuple[Grant, Checkout]:
+    """Decide a session's rights and its checkout. Raises Refusal for a fork with no sandbox."""
     repo, head, proxy = source.repo, source.head, f"{gateway_url}/git/"
     # A companion pull request holds the stranger's code too, so the thread's origin counts.
     foreign = [h for h in (head, source.home_head) if h and h.repo_id != repo.id]

@@ -1,4 +1,4 @@
-"""What the state machine wants written, in the same transaction as its new state."""
+"""The effects: what the state machine wants written, in the same transaction as its new state."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,6 +12,8 @@ from forgebot_agents import wire
 
 @dataclass(frozen=True)
 class React:
+    """Put a reaction on the comment that a message came from, to show that it was seen."""
+
     message_id: str
     place: Place
     remark: tuple[RemarkKind, str]
@@ -19,18 +21,20 @@ class React:
 
 @dataclass(frozen=True)
 class Say:
-    """A comment. A later one with the same key edits it."""
+    """Post a comment. A later effect with the same key edits it."""
 
     key: str
     place: Place
     text: str
     run_id: str | None
     delay: float = 0
-    """For a text that may be out of date by then, and so never be sent."""
+    """Seconds to hold the text back. If a newer one replaces it meanwhile, it is never sent."""
 
 
 @dataclass(frozen=True)
 class Settle:
+    """Record a message's state: open, ignored, or ended with a result."""
+
     message_id: str
     state: Result | Literal["open", "ignored"]
     run_id: str | None
@@ -44,7 +48,7 @@ class Settle:
 
 @dataclass(frozen=True)
 class Note:
-    """A line of history. `quoting` names a message whose text follows it."""
+    """Add a line to the thread's history. `quoting` names a message whose text follows it."""
 
     run_id: str | None
     kind: str
@@ -54,14 +58,18 @@ class Note:
 
 @dataclass(frozen=True)
 class RecordRun:
+    """Create or update a run's row."""
+
     run: Run
     ended: bool
     host: str = ""
-    """Where it works, or would."""
+    """The host on which the run works, or would start."""
 
 
 @dataclass(frozen=True)
 class ClaimSlot:
+    """Create a session, and take one of the host's slots for it."""
+
     session: str
     run_id: str
     host: str
@@ -69,24 +77,28 @@ class ClaimSlot:
 
 @dataclass(frozen=True)
 class MarkLaunched:
+    """Record that a session's runner has been started."""
+
     session: str
 
 
 @dataclass(frozen=True)
 class Revoke:
+    """Make a session's tokens invalid."""
+
     session: str
 
 
 @dataclass(frozen=True)
 class Release:
-    """Frees the slot and revokes the tokens."""
+    """Free a session's slot, and make its tokens invalid."""
 
     session: str
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """One request, as a prompt presents it."""
+    """One request within a prompt. `texts` holds the ids of the messages to quote."""
 
     texts: tuple[str, ...]
     is_retry: bool = False
@@ -95,7 +107,7 @@ class Excerpt:
 
 @dataclass(frozen=True)
 class Brief:
-    """The makings of a prompt."""
+    """What a prompt is built from. Messages are named by id, and their text is filled in later."""
 
     prompt_id: str
     excerpts: tuple[Excerpt, ...]
@@ -108,6 +120,8 @@ class Brief:
 
 @dataclass(frozen=True)
 class StartAttempt:
+    """Tell the runner to start an agent with its first prompt."""
+
     session: str
     run_id: str
     attempt: int
@@ -118,6 +132,8 @@ class StartAttempt:
 
 @dataclass(frozen=True)
 class Steer:
+    """Tell the runner to give another prompt to the agent at work."""
+
     session: str
     attempt: int
     brief: Brief
@@ -125,6 +141,8 @@ class Steer:
 
 @dataclass(frozen=True)
 class Instruct:
+    """Send the runner a command that involves no prompt."""
+
     session: str
     command: wire.OpenShell | wire.Execute | wire.Finish
     feeding: str | None = None
@@ -133,6 +151,8 @@ class Instruct:
 
 @dataclass(frozen=True)
 class EndAttempt:
+    """Record how an agent's attempt ended."""
+
     run_id: str
     attempt: int
     ending: str
@@ -140,6 +160,8 @@ class EndAttempt:
 
 @dataclass(frozen=True)
 class AddUsage:
+    """Add tokens and cost to an attempt's totals."""
+
     run_id: str
     attempt: int
     usage: wire.Usage
@@ -147,6 +169,8 @@ class AddUsage:
 
 @dataclass(frozen=True)
 class SetCooldown:
+    """Record that an agent must rest on a host or, with no cooldown, that it may work again."""
+
     host: str
     agent: str
     cooldown: Cooldown | None

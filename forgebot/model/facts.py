@@ -11,6 +11,8 @@ from forgebot.model.command_table import ThreadCommand
 
 @dataclass(frozen=True)
 class Cooldown:
+    """An agent's rest after a limit: until when, why, and how many it has hit in a row."""
+
     until: float
     ending: str
     strikes: int
@@ -18,24 +20,28 @@ class Cooldown:
 
 @dataclass(frozen=True)
 class Spending:
+    """The runs and dollars that count toward a daily cap."""
+
     runs: int = 0
     usd: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class PluginStatus:
-    """What a layer has going on in a thread."""
+    """What a plugin has going on in a thread."""
 
     words: str
     """One line of plain text."""
     waits: bool = True
-    """While no run is under way, the thread is waiting, not idle."""
+    """Whether the thread counts as waiting, not idle, while no run is under way."""
     details: str = ""
     """Markdown, for `/status`. Without it, `words` is shown."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
+    """A snapshot of the time, settings, host and spending, taken for one decision."""
+
     now: float
     epoch: Epoch = field(default_factory=Epoch)
     thread_id: str
@@ -43,14 +49,14 @@ class Facts:
     handle: str
     policy: Policy
     steers: Mapping[str, bool]
-    """For every known agent, whether a message can join its turn."""
+    """Every configured agent, and whether it can take a message in the middle of a turn."""
     host: str
     join_options: tuple[str, ...] = ()
     """What `aaau` needs to reach that host."""
     lacking: Collection[str] = ()
-    """The agents that it does not have."""
+    """The agents that the host does not have."""
     silence: str | None = None
-    """While it does not answer: how long it is waited for."""
+    """The text that tells the thread that its host does not answer, while that is so."""
     departure: str = "can no longer take it"
     """Why the thread would leave the host that has its workspace."""
     is_renamed: bool = False
@@ -58,7 +64,7 @@ class Facts:
     lines: Sequence[str] = ()
     """Every host on which a free slot would do."""
     has_slot: bool = True
-    """One is free, and no thread has waited longer for it."""
+    """Whether a slot is free, and no thread has waited longer for it."""
     contended: bool = False
     """Other threads wait for a slot."""
     hold: str | None = None
@@ -69,4 +75,4 @@ class Facts:
     plugin_statuses: Sequence[PluginStatus] = ()
     plugin_commands: Sequence[ThreadCommand[object]] = ()
     stopped: int = 0
-    """How many things the layers have just dropped at a `/stop`."""
+    """How many plugins have just cancelled something at a `/stop`."""

@@ -1,4 +1,4 @@
-"""What one session may reach. It is fixed at the launch."""
+"""The rights of one session, which are fixed when it is launched."""
 
 from fnmatch import fnmatchcase
 
@@ -11,6 +11,8 @@ OWN_NAMESPACE = "forgebot/"
 
 
 class ForkBranch(Struct, frozen=True, kw_only=True):
+    """The branch in a fork that a pull request comes from, and that the session may push to."""
+
     repo_id: str
     repo_name: str
     branch: str
@@ -18,6 +20,8 @@ class ForkBranch(Struct, frozen=True, kw_only=True):
 
 
 class Grant(Struct, frozen=True, kw_only=True):
+    """The repository, branches and thread that a session may read and write. It is stored."""
+
     forge: str
     repo_id: str
     repo_name: str
@@ -25,25 +29,26 @@ class Grant(Struct, frozen=True, kw_only=True):
     place: Place
     """Where the run was asked for."""
     number: int
-    """Of the thread's first issue or pull request."""
+    """The number of the thread's first issue or pull request."""
     head_branch: str | None = None
     fork: ForkBranch | None = None
     companion_base: str | None = None
-    """For a pull request that cannot be pushed to: the branch that it goes into."""
+    """The base branch of a pull request that cannot be pushed to, for a companion pull request."""
     read_repos: tuple[str, ...] = ()
     job: str | None = None
     """Names the branch of a thread that has no number."""
     access: Access = "edit"
     advice: tuple[str, ...] = ()
-    """The layers' lines for the agent's note."""
+    """The plugins' lines for the agent's instructions."""
 
     @property
     def own_branch(self) -> str:
+        """The branch that the bot keeps for this thread."""
         return f"{OWN_NAMESPACE}{self.job or self.number}"
 
     @property
     def branches(self) -> list[str]:
-        """For people to read."""
+        """The branches that may be pushed, as patterns for people to read."""
         if self.access != "edit":
             return []
         names = [self.head_branch, self.own_branch, f"{self.own_branch}-*"]

@@ -9,22 +9,24 @@ from forgebot.model.run_options import PLAIN, ResumePoint, RunOptions
 from forgebot_agents import wire
 
 Origin = Literal["person", "program", "check", "terminal", "operator", "job", "step"]
-"""A `job` is work that the gateway itself asks for, such as a rule's. So is a `step`, which is
-part of something larger that has its own bounds, and is no sign of a person."""
+"""Who a message is from. A `job` is work that the gateway itself asks for, such as a rule's. So is
+a `step`, which is part of something larger that has its own limits.
+"""
 
 
 class Message(Struct, tag="message", frozen=True, kw_only=True):
-    """Its text stays in the `messages` table."""
+    """A request, reply or command for a thread. Its text stays in the `messages` table."""
 
     id: str
     author: Account
     origin: Origin = "person"
     place: Place | None = None
-    """None when it was not written on the forge."""
+    """Where it was written, or None if that was not on the forge."""
     url: str = ""
     remark: tuple[RemarkKind, str] | None = None
-    """What gets the reaction."""
+    """The kind and id of the comment that gets the reaction."""
     addressed: bool = True
+    """Whether it mentions the bot. Otherwise it is a plain reply."""
     agent: str | None = None
     directive: str | None = None
     """The word of a `/command`."""
@@ -34,27 +36,30 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     """The mention came with an edit, and nobody can tell who made it."""
     options: RunOptions = field(default=PLAIN, name="terms")
     follows: ResumePoint | None = None
+    """The earlier run that it carries on."""
     plugin_reply: str | None = field(default=None, name="taken")
-    """A layer has dealt with it. This is the reply, which may be empty."""
+    """The reply of the plugin that has handled the message. It may be empty."""
 
     @property
     def is_own(self) -> bool:
-        """The gateway wrote it."""
+        """Whether the gateway itself wrote the message."""
         return self.origin in ("job", "step") or self.follows is not None
 
 
 class CaughtUp(Struct, tag="caught_up", frozen=True):
-    """The agent has learnt elsewhere what the passing messages before this one say."""
+    """Drops the waiting steer-only messages, since the agent has read their news elsewhere."""
 
 
 class Reported(Struct, tag="reported", frozen=True, kw_only=True):
+    """An event from a session's runner. `typist` is the person who last typed in its terminal."""
+
     session: str
     event: wire.Event
     typist: str | None = None
 
 
 class Replied(Struct, tag="replied", frozen=True, kw_only=True):
-    """The agent's own `reply`."""
+    """A comment that the agent wrote with `forgebot-agent reply`."""
 
     session: str
     key: str
@@ -62,10 +67,14 @@ class Replied(Struct, tag="replied", frozen=True, kw_only=True):
 
 
 class Launched(Struct, tag="launched", frozen=True, kw_only=True):
+    """The bridge has started a session's runner."""
+
     session: str
 
 
 class LaunchFailed(Struct, tag="launch_failed", frozen=True, kw_only=True):
+    """A session's runner could not be started."""
+
     session: str
     reason: str
     lasting: bool
@@ -73,6 +82,8 @@ class LaunchFailed(Struct, tag="launch_failed", frozen=True, kw_only=True):
 
 
 class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):
+    """A session's runner has exited, was killed, or was lost with its bridge."""
+
     session: str
     detail: str = ""
     killed_by: str | None = None

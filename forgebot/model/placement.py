@@ -8,6 +8,8 @@ from forgebot.config.hosts import HostSettings
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
+    """A host that a thread is allowed to use, with its current load and state."""
+
     name: str
     settings: HostSettings
     used: int = 0
@@ -25,7 +27,11 @@ class Candidate:
 def choices(
     allowed: Sequence[Candidate], home: str | None, named: str | None, sequence: Sequence[str]
 ) -> list[Candidate]:
-    """Least loaded first, and never none. `named` is the agent that the request asks for."""
+    """List the best hosts for a thread, least loaded first. The list is never empty.
+
+    `home` has the thread's workspace, `named` is the agent that the request asks for, and
+    `sequence` holds the configured agents.
+    """
     agents = [*filter(None, [named]), *sequence]
     able = _narrowed(allowed, lambda host: any(map(host.settings.has, agents)))
     staying = [host for host in able if not host.leaving]
@@ -43,4 +49,5 @@ def choices(
 def _narrowed(
     hosts: Sequence[Candidate], is_better: Callable[[Candidate], bool]
 ) -> list[Candidate]:
+    """Keep the better hosts, or all of them if none is better."""
     return list(filter(is_better, hosts)) or list(hosts)

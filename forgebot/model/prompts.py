@@ -38,12 +38,15 @@ _HANDED_BACK = (
 
 @dataclass(frozen=True)
 class Quote:
+    """A message as a prompt shows it."""
+
     author: str
     url: str
     text: str
 
 
 def note(location: str, grant: Grant) -> str:
+    """Write the agent's standing instructions: where it is, what it may do, and its tools."""
     is_heard = grant.place.exists and grant.access != "none"
     lines = [
         "`forgebot-agent view` shows the thread, and `forgebot-agent checks --logs` its CI "
@@ -79,6 +82,7 @@ def _how_to_push(grant: Grant) -> Iterator[str]:
 
 
 def prompt(brief: Brief, quotes: Mapping[str, Quote]) -> wire.Prompt:
+    """Write a prompt from a brief and the messages that it names."""
     parts = [_HANDED_BACK] if brief.handed_back else []
     parts += [_MOVED] if brief.has_moved else []
     for handoff in brief.handoffs:
@@ -96,7 +100,7 @@ def prompt(brief: Brief, quotes: Mapping[str, Quote]) -> wire.Prompt:
 
 
 def as_data(kind: str, text: str) -> str:
-    """The markers hold a digest of what is between them, which that text cannot contain."""
+    """Wrap untrusted text in markers that it cannot forge, since they hold its own digest."""
     name = f"{kind}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
     return f"<{name}>\n{text.rstrip()}\n</{name}>"
 

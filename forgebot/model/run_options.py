@@ -1,4 +1,4 @@
-"""How a request is to be worked on, where that is not simply a person's mention. It is stored."""
+"""The options of a run that differs from an ordinary mention's, such as a rule's or a review."""
 
 from typing import Literal
 
@@ -15,33 +15,38 @@ Access = Literal[
 
 
 class RunOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A run's rights and behaviour. Stored in the database, so fields are only ever added."""
+
     owner: str = ""
-    """By this, the layer that asked knows its work again."""
+    """A tag by which the plugin that asked for the run recognises its results."""
     label: str = ""
     """What the run is for, in its status comment."""
     access: Access = "edit"
     commands: tuple[tuple[str, ...], ...] = ()
-    """The runner runs these instead of an agent, up to the first that fails."""
+    """Commands to run in place of an agent, up to the first that fails."""
     captures: bool = False
     """The request is the commands' input, and the last one's standard output is the answer."""
     fresh: bool = False
-    """It begins a new conversation."""
+    """The run begins a new conversation with the agent."""
     trust_base_config_only: bool = field(default=False, name="wary")
     """Agents' project settings come from the pull request's base, as they do for a fork."""
     quiet: bool = False
-    """Its owner tells the thread, so neither its answer nor its failure is posted."""
+    """Neither the answer nor a failure is posted, since the plugin that asked reports them."""
     timeout_minutes: float | None = None
     notify: Literal["never", "failures", "always"] = "failures"
     channels: tuple[str, ...] | None = None
-    """None is all of them."""
+    """The channels to notify, or None for all of them."""
     depth: int = 0
-    """How many events led up to it."""
+    """How many events led up to the run, which limits chains of rules."""
     steer_only: bool = field(default=False, name="passing")
-    """It is only for the run that it follows: it starts none, and ends with that one."""
+    """The message only steers the run that it follows. It starts none, and ends with that one."""
 
     @property
     def isolated(self) -> bool:
-        """It has a throwaway checkout and its own conversation, so that it can taint neither."""
+        """Whether the run gets a throwaway checkout and its own conversation.
+
+        A read-only run or a list of commands does, so that it cannot taint the thread's own.
+        """
         return self.access != "edit" or bool(self.commands)
 
 
@@ -49,7 +54,7 @@ PLAIN = RunOptions()
 
 
 class ResumePoint(Struct, frozen=True, kw_only=True):
-    """What it takes to carry a run on, after it has ended."""
+    """What a later message needs to carry on a run that has ended."""
 
     run_id: str
     place: Place

@@ -26,7 +26,7 @@ class Request(Struct, kw_only=True):
 
     id: str
     texts: tuple[str, ...]
-    """The messages whose text it stands for: itself, or what a `/retry` repeats."""
+    """The ids of the messages whose text it stands for: its own, or those that `/retry` repeats."""
     author: Account
     place: Place
     url: str = ""
@@ -37,10 +37,11 @@ class Request(Struct, kw_only=True):
     typed_in: str | None = None
     """The run in whose terminal it was typed."""
     joined: bool = False
-    """It belongs to the current run, not to the next."""
+    """Whether it belongs to the current run, not to the next."""
     prompt: str | None = None
-    """Set while it is with the current attempt."""
+    """The id of the prompt in which the current attempt was given it."""
     taken: bool = False
+    """Whether the agent has confirmed that it got that prompt."""
     answered: bool = False
     heard_by: str | None = None
     """The agent whose conversation already holds its text."""
@@ -48,6 +49,8 @@ class Request(Struct, kw_only=True):
 
 
 class Attempt(Struct, kw_only=True):
+    """One agent's try within a run. A fallback makes another."""
+
     number: int
     agent: str
     resumed: bool
@@ -55,17 +58,23 @@ class Attempt(Struct, kw_only=True):
 
 
 class Handoff(Struct, frozen=True, kw_only=True):
+    """An account of an agent's unfinished work, for the agent that takes over."""
+
     agent: str
     ending: str
     account: str
 
 
 class Outcome(Struct, frozen=True):
+    """How a run ended, with a sentence for its status comment."""
+
     result: Result
     summary: str = ""
 
 
 class Run(Struct, kw_only=True):
+    """One stretch of work on a thread, with one status comment. A thread has one at a time."""
+
     id: str
     place: Place
     """Where its status comment stands."""
@@ -77,12 +86,12 @@ class Run(Struct, kw_only=True):
     seconds_left: float
     options: RunOptions = field(default=PLAIN, name="terms")
     conversations: dict[str, str] = {}
-    """Those that it has used. A run that works apart knows no others."""
+    """The conversation that the run has used with each agent. An isolated run knows no others."""
     executed: list[Executed] = []
     epoch: Epoch = Epoch()
     phase: Phase = "queued"
     reason: str | None = None
-    """What it waits for."""
+    """Why the run is queued or waiting."""
     not_before: float | None = None
     started_at: float | None = None
     deadline: float | None = None
@@ -102,7 +111,7 @@ class Run(Struct, kw_only=True):
     """Why each agent that came earlier in the sequence is not the one at work."""
     handoffs: list[Handoff] = []
     answered: dict[str, str] = {}
-    """Its messages that are done, with the agent that did each. A successor is told of them."""
+    """The run's finished messages, with the agent that did each. A successor is told of them."""
     died_at_start: list[str] = []
     forgetful: list[str] = []
     """The agents that had lost their conversation."""
@@ -115,7 +124,7 @@ class Run(Struct, kw_only=True):
     kill_at: float | None = None
     revoked: bool = False
     silence: str | None = None
-    """While its session's host does not answer."""
+    """The text that says that the session's host does not answer, while that is so."""
 
     @property
     def resume_point(self) -> ResumePoint:
@@ -129,6 +138,8 @@ class Run(Struct, kw_only=True):
 
 
 class Repeatable(Struct, frozen=True):
+    """The last request of a thread, as `/retry` repeats it."""
+
     texts: tuple[str, ...]
     agent: str | None
     options: RunOptions = field(default=PLAIN, name="terms")
@@ -137,14 +148,16 @@ class Repeatable(Struct, frozen=True):
 
 
 class ThreadState(Struct, kw_only=True):
+    """All that the state machine remembers of a thread."""
+
     requests: list[Request] = []
     run: Run | None = None
     runs: int = 0
     host: str | None = None
     has_moved: bool = False
-    """To another host, and no agent has been told yet."""
+    """The thread has moved to another host, and no agent has been told yet."""
     hosts_left: list[str] = []
-    """Each may still have a workspace of this thread."""
+    """The hosts that the thread has moved away from. Each may still have its workspace."""
     generation: int = 0
     conversations: dict[str, str] = {}
     last_agent: str | None = None
@@ -160,13 +173,15 @@ class ThreadState(Struct, kw_only=True):
 
     @property
     def joined(self) -> list[Request]:
+        """The open requests that belong to the current run."""
         return [request for request in self.requests if request.joined]
 
     @property
     def in_flight(self) -> list[Request]:
+        """The requests that have been sent to the current attempt."""
         return [request for request in self.requests if request.prompt]
 
     @property
     def in_turn(self) -> list[Request]:
-        """What the agent is working on. Its word that it took a prompt may still be on its way."""
+        """The requests that the agent has confirmed or, until it confirms one, all those sent."""
         return [request for request in self.in_flight if request.taken] or self.in_flight

@@ -1,4 +1,4 @@
-"""How a run stands: its status comment, and the short form for lists."""
+"""Writes a run's status comment, the reply to `/status`, and the short form for lists."""
 
 import shlex
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ _RESULTS = {"done": "✅ **Done**", "failed": "❌ **Failed**", "cancelled": "�
 
 @dataclass(frozen=True)
 class Summary:
+    """A thread's state as lists show it. The fields are copied into the thread's row."""
+
     status: Literal["running", "queued", "waiting", "idle"]
     reason: str | None
     agent: str | None
@@ -31,7 +33,7 @@ def summary(state: ThreadState, facts: Facts, last_agent: str | None) -> Summary
         reason = run.silence or reason
     elif run:
         status, reason = "waiting" if run.phase == "waiting" else "queued", run.reason
-    elif any(standing.waits for standing in facts.plugin_statuses):
+    elif any(each.waits for each in facts.plugin_statuses):
         status = "waiting"
     reason = " ".join(filter(None, [reason, *(s.words for s in facts.plugin_statuses)])) or None
     return Summary(
@@ -46,10 +48,12 @@ def summary(state: ThreadState, facts: Facts, last_agent: str | None) -> Summary
 
 
 def current(run: Run, facts: Facts) -> str:
+    """Write the status comment of a run that has not ended."""
     return _with_history(_headline(run, facts), run)
 
 
 def final(run: Run, facts: Facts) -> str:
+    """Write the status comment of a run that has ended."""
     assert run.outcome
     headline = _RESULTS[run.outcome.result]
     headline += f" after {duration(facts.now - (run.started_at or run.opened_at))}"
@@ -59,8 +63,9 @@ def final(run: Run, facts: Facts) -> str:
 
 
 def on_request(state: ThreadState, facts: Facts) -> str:
-    more = [standing.details or code(standing.words) for standing in facts.plugin_statuses]
-    if not state.run and any(standing.waits for standing in facts.plugin_statuses):
+    """Write the reply to `/status`."""
+    more = [each.details or code(each.words) for each in facts.plugin_statuses]
+    if not state.run and any(each.waits for each in facts.plugin_statuses):
         return "\n\n".join(["⏸️ **Waiting.**", *more])
     return "\n\n".join([_of_runs(state, facts), *more])
 
@@ -75,6 +80,7 @@ def _of_runs(state: ThreadState, facts: Facts) -> str:
 
 
 def how_to_take_over(run: Run, facts: Facts) -> str:
+    """Write the reply to `/shell` while a run has a session."""
     if run.phase == "ending":
         return "The session is just closing. Ask again when its status comment says so."
     if run.phase == "held":

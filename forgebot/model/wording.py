@@ -1,4 +1,4 @@
-"""What the gateway says in a thread, apart from the status comment."""
+"""The texts that the gateway posts in a thread, other than the status comment."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -41,13 +41,14 @@ SHELL_OPENING = "A session is opening. The run's status comment says how to join
 
 
 def code(text: str) -> str:
+    """Format text as one line of inline code, whatever backticks it holds."""
     fence = "`" * (_longest_backticks(text) + 1)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
 
 
 def block(text: str) -> str:
-    """Someone else's output, which must not render, mention or close anything."""
+    """Put a program's output in a code block, where it cannot render, mention or close anything."""
     if len(text) > LONGEST_DETAIL:
         text = "…" + text[-LONGEST_DETAIL:]
     fence = "`" * max(3, _longest_backticks(text) + 1)
@@ -59,6 +60,7 @@ def _longest_backticks(text: str) -> int:
 
 
 def paragraphs(*parts: str) -> str:
+    """Join the parts that are not empty with blank lines."""
     return "\n\n".join(filter(None, parts))
 
 
@@ -74,6 +76,7 @@ def moment(timestamp: float) -> str:
 
 
 def resting(agent: str, cooldown: Cooldown) -> str:
+    """Say why an agent cannot work, and until when, as words that follow its name."""
     if cooldown.ending == "login":
         return f"{ENDINGS['login']} (the operator runs `forgebot login {agent}`)"
     return f"{ENDINGS[cooldown.ending]} (until {moment(cooldown.until)})"
@@ -157,6 +160,7 @@ def stop_before_reset(handle: str) -> str:
 def commands(
     handle: str, table: Mapping[str, ThreadCommand[object]], unknown: str | None = None
 ) -> str:
+    """Write the reply to `/help`, or to the `unknown` command."""
     rows = "\n".join(f"| `@{handle} /{word}` | {each.help} |" for word, each in table.items())
     lead = f"I do not know {code('/' + unknown[:80])}.\n\n" if unknown else ""
     return f"""{lead}| Write | Effect |
@@ -167,7 +171,7 @@ def commands(
 
 
 def shortened(text: str, limit: int, where: str) -> str:
-    """At most `limit` characters, with a pointer to the rest."""
+    """Cut text to at most `limit` characters, and say `where` the rest is."""
     if len(text) <= limit:
         return text
     notice = f"\n\n*This was cut from {len(text):,} characters. The rest is in {where}.*"

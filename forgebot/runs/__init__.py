@@ -1,1 +1,1 @@
-"""Threads and their runs: an inbox, a pure state machine, and the shell that acts on it."""
+"""Feeds each thread's inbox to the state machine, and carries out what that decides."""

@@ -1,4 +1,4 @@
-"""Takes a thread's inputs out of its inbox, past the layers, which hear messages first."""
+"""Empties a thread's inbox, and offers each message to the plugins before the state machine."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _decode = msgspec.json.Decoder(Input).decode
 def empty_inbox(
     plugins: Sequence[Plugin], tx: Transaction, thread: ThreadRow
 ) -> tuple[list[Input], int]:
-    """The inputs, and how many layers a `/stop` among them has stopped."""
+    """Remove and return a thread's inputs, with the number of plugins that a `/stop` stopped."""
     pending, inputs, stopped = _pop_all(tx, thread), [], 0
     while pending:
         given = pending.popleft()
@@ -29,7 +29,7 @@ def empty_inbox(
                 reply = _offer(plugins, tx, thread, given)
                 given = msgspec.structs.replace(given, plugin_reply=reply)
             if given.plugin_reply is not None:
-                # What the layer has asked for in turn comes next, ahead of a `/stop` that follows.
+                # What the plugin has asked for in turn comes next, ahead of a `/stop` that follows.
                 pending.extendleft(reversed(_pop_all(tx, thread)))
         inputs.append(given)
     return inputs, stopped

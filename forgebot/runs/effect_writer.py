@@ -29,6 +29,8 @@ Number = TypeVar("Number", int, float)
 
 
 class EffectWriter:
+    """Writes one thread's effects within a transaction, and notes the hosts that they freed."""
+
     def __init__(self, tx: Transaction, thread: ThreadRow, now: float) -> None:
         self._tx, self._thread, self._now = tx, thread, now
         self.freed_hosts: set[str] = set()
@@ -163,6 +165,7 @@ class EffectWriter:
         return prompts.prompt(brief, quotes)
 
     def _send_command(self, session_id: str, command: wire.Command) -> None:
+        """Queue a numbered command for a session's runner to fetch."""
         session = self._tx.get_one(SessionRow, session_id)
         session.last_order += 1
         encoded = msgspec.json.encode(command)
@@ -187,7 +190,7 @@ class EffectWriter:
 
 
 def _add(total: Number | None, more: Number | None) -> Number | None:
-    """None is unknown. A figure that cannot be true is left out, as it would not fit a column."""
+    """Add to a total in which None means unknown, leaving out a figure too odd to be true."""
     if more is None or not 0 <= more < 2**40:
         return total
     return more if total is None else total + more

@@ -28,6 +28,7 @@ def gather_facts(
     inputs: Sequence[Input],
     now: float,
 ) -> Facts:
+    """Read from the database and the settings what the state machine needs to know."""
     policy = gateway.policy(db, thread.forge, thread.repo_id)
     site = host_facts.find(gateway, db, thread, state, inputs, policy, now)
     host = site.host
@@ -64,6 +65,7 @@ def gather_facts(
 def _spending(
     db: Session, thread: ThreadRow, policy: Policy, now: float
 ) -> tuple[dict[str, Spending], Spending]:
+    """Total today's runs and cost for each user and for the repository, if any cap is set."""
     per_user = policy.daily_runs_per_user or policy.daily_usd_per_user
     if not (per_user or policy.daily_runs_per_repo or policy.daily_usd_per_repo):
         return {}, Spending()

@@ -1,4 +1,4 @@
-"""The only way to affect a thread: append an input, and mark the thread as due."""
+"""Finds and opens threads, and adds inputs to their inboxes, the only way to change their state."""
 
 import re
 import secrets
@@ -26,11 +26,13 @@ def new_id(length: int = 16) -> str:
 
 
 def append(tx: Transaction, thread_id: str, given: Input) -> None:
+    """Add an input to a thread's inbox, and wake the thread."""
     tx.add(InboxRow(thread_id=thread_id, input=msgspec.json.encode(given)))
     mark_due(tx, thread_id)
 
 
 def mark_due(tx: Transaction, thread_id: str) -> None:
+    """Have the thread's state machine run again soon, with fresh facts."""
     # The new version makes a reconcile that has not seen this start again.
     due = update(ThreadRow).values(due_at=0, version=ThreadRow.version + 1)
     tx.exec(due.where(col(ThreadRow.id) == thread_id))
@@ -38,7 +40,10 @@ def mark_due(tx: Transaction, thread_id: str) -> None:
 
 
 def add_message(tx: Transaction, thread_id: str, key: str, message: Message, text: str) -> bool:
-    """False if the key has had its turn. A plain reply that came to nothing has not."""
+    """Store a message and add it to the inbox. Return False if its key has been used.
+
+    A plain reply that was ignored may come again under its key, once an edit has added a mention.
+    """
     row = row_with(tx, MessageRow, key=key)
     if row is None:
         tx.add(
@@ -71,7 +76,7 @@ def add_local_message(
     *,
     directive: str | None = None,
 ) -> None:
-    """From a terminal or the operator, not from the forge."""
+    """Add a message that comes from a terminal or the operator, not from the forge."""
     author = Account(f"{origin}:{person}", person)
     message = Message(id=new_id(), author=author, origin=origin, directive=directive)
     add_message(tx, thread_id, f"{origin}/{message.id}", message, text or f"/{directive}")
@@ -91,7 +96,7 @@ def submit(
     follows: ResumePoint | None = None,
     origin: Origin = "job",
 ) -> str | None:
-    """Work that the gateway asks for itself. Returns its message's id, unless the key is used."""
+    """Queue the gateway's own work, and return its message's id, or None if the key was used."""
     message = Message(
         id=new_id(),
         author=Account(f"job:{author}", author) if isinstance(author, str) else author,
@@ -112,7 +117,7 @@ def resume_point_of(run: RunRow) -> ResumePoint:
 def follow_up(
     tx: Transaction, run_id: str, key: str, author: str, text: str, origin: Origin = "job"
 ) -> str | None:
-    """Carry a run on: with its agent and conversation, and no more than its rights."""
+    """Queue a message that carries on a run, with its agent, conversation and rights."""
     run = tx.get_one(RunRow, run_id)
     resume_point = resume_point_of(run)
     return submit(
@@ -130,6 +135,7 @@ def follow_up(
 
 
 def alias_of(db: Session, forge: str, place: Place) -> AliasRow | None:
+    """Return the row that ties an issue or pull request to its thread, if it has one."""
     return db.get(AliasRow, (forge, place.repo_id, place.kind, place.number))
 
 
@@ -142,7 +148,7 @@ def state_of(thread: ThreadRow) -> ThreadState:
 
 
 def will_reset(thread: ThreadRow, message: Message) -> bool:
-    """For a layer that hears `/reset`, which is refused while there is work."""
+    """Tell whether a message is a `/reset` that will be obeyed. None is while there is work."""
     if message.directive != "reset":
         return False
     state = state_of(thread)
@@ -168,7 +174,7 @@ def open_thread(tx: Transaction, forge: str, repo: Repo, subject: Subject) -> Al
 
 
 def job_thread(tx: Transaction, forge: str, repo: Repo, name: str, title: str) -> ThreadRow:
-    """The thread of that name in the repository, for work that no issue asked for."""
+    """Find or create a repository's thread of this name, for work that belongs to no issue."""
     job = f"{forge}/{repo.id}/{name}"
     thread = tx.exec(select(ThreadRow).where(ThreadRow.job == job)).first()
     if thread is None:
@@ -199,7 +205,7 @@ def join_thread(
     *,
     opened_by_bot: bool,
 ) -> AliasRow:
-    """An issue or pull request stays with the thread that had it first."""
+    """Tie an issue or pull request to a thread, unless it already belongs to one."""
     alias = alias_of(tx, forge, place)
     if alias is None:
         alias = AliasRow(
@@ -216,7 +222,7 @@ def join_thread(
 
 
 def session_names(db: Session, thread_id: str) -> list[str]:
-    """All that `aaau -n` takes for this thread: each alias, with and without its forge."""
+    """List the thread's names for `aaau -n`: each alias, with and without its forge."""
     aliases = db.exec(select(AliasRow.ref).where(AliasRow.thread_id == thread_id).limit(15))
     refs = dict.fromkeys([db.get_one(ThreadRow, thread_id).ref, *aliases])
     return [*refs, *(ref.partition(":")[2] for ref in refs)]

@@ -1,4 +1,4 @@
-"""Starts a run's session on its host. Doing it twice starts one."""
+"""Starts a run's session on its host. Repeating that never starts a second one."""
 
 import sys
 from dataclasses import replace
@@ -24,12 +24,13 @@ from forgebot_agents import wire
 
 
 class _UnknownHost(Exception):
-    """Another gateway may know it. If none does, the thread is placed anew."""
+    """The session's host is not in this gateway's config. The thread is then placed anew."""
 
 
 async def start(
     gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
 ) -> Launched | LaunchFailed:
+    """Launch a session, and return the input that tells the state machine how that went."""
     try:
         await _start(gateway, thread, state, run, session)
     except _UnknownHost as error:
@@ -50,20 +51,17 @@ async def start(
 async def _start(
     gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
 ) -> None:
-    def look(db: Session) -> tuple[SessionRow, Policy, list[str], tuple[str, ...], tuple[str, ...]]:
-        return (
-            db.get_one(SessionRow, session),
-            gateway.policy(db, thread.forge, thread.repo_id),
-            inbox.session_names(db, thread.id),
-            tuple(
-                line
-                for plugin in gateway.plugins
-                for line in plugin.prompt_lines(db, thread, run.options)
-            ),
-            tuple(name for plugin in gateway.plugins for name in plugin.tool_servers(db, thread)),
-        )
+    def look(db: Session) -> tuple[SessionRow, Policy, list[str]]:
+        policy = gateway.policy(db, thread.forge, thread.repo_id)
+        return db.get_one(SessionRow, session), policy, inbox.session_names(db, thread.id)
 
-    row, policy, names, advice, servers = await gateway.db.read(look)
+    def ask_plugins(db: Session) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        lines = (line for p in gateway.plugins for line in p.prompt_lines(db, thread, run.options))
+        servers = (name for p in gateway.plugins for name in p.tool_servers(db, thread))
+        return tuple(lines), tuple(servers)
+
+    row, policy, names = await gateway.db.read(look)
+    advice, servers = await gateway.db.read(ask_plugins)
     if thread.forge not in gateway.forges:
         raise Refusal("Its forge is no longer configured.")
     if row.host not in gateway.hosts:
@@ -107,6 +105,7 @@ async def _start(
 
 
 async def _source(gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run) -> Source:
+    """Ask the forge for the current state of the run's repository and pull request."""
     forge, gate = gateway.forges[thread.forge], gateway.gates[thread.forge]
     repo = await forge.repo(thread.repo_id, fresh=True)
     if refusal := await gate.repo_refusal(repo):

@@ -1,4 +1,4 @@
-"""Records what a thread is owed. `posting` sends it."""
+"""Queues a thread's comments and reactions in the database. `posting` sends them."""
 
 import msgspec
 from sqlmodel import col, func, select
@@ -10,9 +10,10 @@ from forgebot.store.tables import PostRow
 
 
 def queue_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> None:
+    """Queue a comment, or an edit if its key already has one with another text."""
     if not say.place.exists:
         return
-    post = _find(tx, say.key)
+    post = row_with(tx, PostRow, key=say.key)
     if post is None:
         place = msgspec.json.encode(say.place)
         post = PostRow(key=say.key, thread_id=thread_id, run_id=say.run_id, place=place)
@@ -26,20 +27,17 @@ def queue_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> N
 
 def queue_reaction(tx: Transaction, thread_id: str, react: fx.React, now: float) -> None:
     key = f"reaction:{react.message_id}"
-    if _find(tx, key) is None:
+    if row_with(tx, PostRow, key=key) is None:
         post = PostRow(key=key, thread_id=thread_id, place=msgspec.json.encode(react.place))
         post.reacts_to, post.remote_id = react.remark
         _queue(tx, post, now)
 
 
-def _find(tx: Transaction, key: str) -> PostRow | None:
-    return row_with(tx, PostRow, key=key)
-
-
 def _queue(tx: Transaction, post: PostRow, now: float, delay: float = 0) -> None:
     # One that is waiting out a failure keeps waiting, with its new text.
     if post.due_at is None:
-        post.due_at, post.owed_since, post.tries = delay and now + delay, now, 0
+        post.due_at = now + delay if delay else 0
+        post.owed_since, post.tries = now, 0
     elif not (delay or post.tries):
         post.due_at = 0
     tx.add(post)

@@ -26,17 +26,20 @@ OUTAGE_RETRIES = RetryPolicy(1, 120, max_age=7 * 86_400)
 REFUSAL_RETRIES = RetryPolicy(30, 1800, max_tries=8)
 """About an hour, in which a locked thread or an archived repository may be opened again."""
 SLOW_FORGE_SECONDS = 30
-"""A post whose answer we never saw may still take effect, so it is looked for this long.
+"""How long a request that got no answer may still take effect.
 
-An edit may likewise land on top of a later one, which is therefore repeated after this long.
+A post is looked for this long before it is sent again. An edit may land on top of a later one,
+which is therefore repeated after this long.
 """
 
 
 def marker(key: str) -> str:
+    """Return the hidden last line by which a comment of ours can be found again."""
     return f"{MARKER_START}{key} -->"
 
 
 def is_marked(text: str, *kinds: str) -> bool:
+    """Tell whether a comment ends in the marker of one of these kinds of post."""
     starts = tuple(f"{MARKER_START}{kind}:" for kind in kinds)
     return text.rstrip().rpartition("\n")[2].startswith(starts)
 
@@ -46,11 +49,14 @@ def is_status(text: str) -> bool:
 
 
 class Poster:
+    """Sends queued posts to the forges, and records how each try went."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._db = gateway.db
 
     async def flush(self, thread_id: str) -> float | None:
+        """Send a thread's due posts in order, and return when the next is due."""
         thread, posts = await self._db.read(lambda db: _unsent(db, thread_id))
         if thread.forge not in self._gateway.forges:
             return None
@@ -104,7 +110,7 @@ class Poster:
         post.unanswered_since = earlier
 
     async def _deliver(self, forge_name: str, place: Place, post: PostRow, text: str) -> str:
-        """An inline discussion may be deleted while its pull request still wants the answer."""
+        """Create a comment, on the pull request itself if its inline discussion is gone."""
         try:
             return await brief_retries()(self._create, forge_name, place, post, text)
         except ForgeError as error:
@@ -115,6 +121,7 @@ class Poster:
         return await self._deliver(forge_name, place, post, text)
 
     async def _create(self, forge_name: str, place: Place, post: PostRow, text: str) -> str:
+        """Create a comment and return its id, unless an earlier try turns out to have done so."""
         forge = self._gateway.forges[forge_name]
         if post.maybe_sent:
             bot = await self._gateway.gates[forge_name].bot()
@@ -136,7 +143,7 @@ class Poster:
         return remote_id
 
     async def _begin_try(self, post: PostRow) -> None:
-        """A gateway that was frozen may wake up to find that another has taken its work over."""
+        """Record that a post is being sent. Raises if another gateway has taken it over."""
         now = time.time()
 
         def begin(tx: Transaction) -> None:
@@ -153,7 +160,7 @@ class Poster:
         post.maybe_sent, post.unanswered_since = True, now
 
     async def _cause(self, thread: ThreadRow, post: PostRow, error: ForgeError) -> ForgeError:
-        """Some forges answer a post to a deleted issue with a server error."""
+        """Find an error's real cause. Some forges answer a post to a deleted issue with a 500."""
         if error.status == 500:
             try:
                 place = msgspec.json.decode(post.place, type=Place)
@@ -163,11 +170,13 @@ class Poster:
         return error
 
     def _where(self, post: PostRow) -> str:
+        """Say where the whole of a shortened comment can be read."""
         if public_url := self._gateway.settings.server.public_url:
             return f"[the run's page]({public_url}/runs/{post.run_id})"
         return f"the run's history, which the operator sees with `forgebot why {post.run_id}`"
 
     async def _settle(self, post: PostRow) -> None:
+        """Record that a post was sent."""
         repeat_at = post.unanswered_since and post.unanswered_since + SLOW_FORGE_SECONDS
 
         def settle(tx: Transaction) -> None:
@@ -216,7 +225,7 @@ def _may_yet_land(post: PostRow) -> bool:
 
 
 def _is_repeat(post: PostRow) -> bool:
-    """It has been sent, and is due only in case an older edit lands on top of it."""
+    """Tell whether a post was sent, and is due only in case an older edit lands on top of it."""
     return bool(post.remote_id and post.unanswered_since and not post.tries)
 
 

@@ -23,6 +23,7 @@ log = structlog.get_logger()
 
 
 async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
+    """Make one decision for a thread, then launch or kill its session if that is owed."""
     thread, decision = await gateway.db.write(lambda tx: _advance(gateway, tx, thread_id))
     run = decision.state.run
     structlog.contextvars.bind_contextvars(thread=thread.ref)
@@ -43,6 +44,7 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
 
 
 def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadRow, Decision]:
+    """Decide on a thread's inbox, and write the new state and its effects in one transaction."""
     now, epoch = clock.reading()
     thread = tx.get_one(ThreadRow, thread_id)
     inputs, stopped = dispatch.empty_inbox(gateway.plugins, tx, thread)

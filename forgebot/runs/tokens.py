@@ -1,4 +1,4 @@
-"""A session's two tokens. They are derived, never stored, and count while its row says so."""
+"""Issues and checks a session's two tokens. They are derived from a key, and never stored."""
 
 import hashlib
 import hmac
@@ -13,6 +13,7 @@ def issue(key: bytes, holder: Holder, session: str) -> str:
 
 
 def session_of(key: bytes, holder: Holder, token: str) -> str | None:
+    """Return the session of a genuine token. Whether it is still valid is in the session's row."""
     session = token.removeprefix(f"forgebot_{holder}_").rpartition("_")[0]
     genuine = token.isascii() and hmac.compare_digest(token, issue(key, holder, session))
     return session if genuine else None

@@ -1,4 +1,4 @@
-"""The only place that decides what happens in a thread. No I/O, and no clock of its own."""
+"""The state machine, which alone decides what happens in a thread. No I/O, and no clock."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from forgebot.model.state import ThreadState
 
 @dataclass(frozen=True)
 class Decision:
+    """A thread's new state, the effects to write with it, and when to decide again."""
+
     state: ThreadState
     effects: list[Effect]
     look_again_at: float | None
@@ -22,6 +24,7 @@ class Decision:
 
 
 def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decision:
+    """Apply the inputs to a copy of the state, and move the thread on as far as it can go."""
     # A copy, made many times as fast as `deepcopy` makes one.
     step = Step(msgspec.json.decode(msgspec.json.encode(state), type=ThreadState), facts)
     schedule.follow_clock(step)

@@ -1,4 +1,4 @@
-"""Which agent works, what it is handed, and what follows when it ends."""
+"""Decides which agent works, what it is given, and what follows when it ends."""
 
 import uuid
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ ANSWERED_KEPT = 50
 
 
 def choose_agent(step: Step, run: Run) -> str | None:
-    """The first of the sequence that can work. The run remembers why the others cannot."""
+    """Return the run's first agent that can work, and record why earlier ones cannot."""
     for agent in run.sequence:
         cooldown = step.cooldowns.get(agent)
         if agent not in step.facts.steers:
@@ -35,7 +35,7 @@ def choose_agent(step: Step, run: Run) -> str | None:
 
 
 def resume_time(step: Step, run: Run) -> float | None:
-    """When the first agent is back, if any will come back by itself."""
+    """Return when the first resting agent is back, or None if none will come back by itself."""
     waiting = (agent for agent in run.sequence if agent not in run.unlaunchable)
     return min((step.cooldowns[agent].until for agent in waiting), default=None)
 
@@ -46,6 +46,7 @@ def fail_for_want_of_agents(step: Step, run: Run) -> None:
 
 
 def begin(step: Step, run: Run, session: str) -> None:
+    """Start the next agent with the run's open requests, or end the session if none can work."""
     agent = choose_agent(step, run)
     if agent is None:
         if resume_time(step, run) is None:
@@ -67,7 +68,8 @@ def begin(step: Step, run: Run, session: str) -> None:
         tuple(text for text, by in run.answered.items() if by != agent),
         step.state.has_moved and not run.options.isolated,
     )
-    step.state.has_moved &= run.options.isolated
+    if not run.options.isolated:
+        step.state.has_moved = False
     run.attempts += 1
     run.attempt = Attempt(number=run.attempts, agent=agent, resumed=conversation is not None)
     run.agent, run.handed_back = agent, False
@@ -79,11 +81,13 @@ def begin(step: Step, run: Run, session: str) -> None:
 
 
 def deliver(step: Step, run: Run, session: str, requests: Sequence[Request]) -> None:
+    """Send more requests to the agent at work."""
     brief = fx.Brief(_hand_over(run, requests), _excerpts(requests))
     step.emit(fx.Steer(session, run.attempts, brief))
 
 
 def _hand_over(run: Run, requests: Sequence[Request]) -> str:
+    """Mark requests as sent in a new prompt, and return its id."""
     run.prompts += 1
     prompt_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run.id}/{run.prompts}"))
     for request in requests:
@@ -98,6 +102,7 @@ def _excerpts(requests: Sequence[Request]) -> tuple[fx.Excerpt, ...]:
 
 
 def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnCompleted) -> None:
+    """Post the agent's answer, and mark the requests of that turn as done."""
     requests = [request for request in step.state.in_flight if request.prompt in turn.prompts]
     if not requests:
         return
@@ -119,6 +124,7 @@ def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnComple
 
 
 def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> None:
+    """Handle the end of an attempt: rest the agent, fall back, try again or fail."""
     state, agent, ending = step.state, attempt.agent, end.ending
     summary = f"{agent} {wording.ENDINGS[ending]}."
     step.note("attempt", f"{summary}\n{end.detail}".strip())
@@ -135,7 +141,8 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
     elif ending == "crash" and not attempt.took_a_prompt and agent in run.died_at_start:
         run.unlaunchable[agent] = f"It crashed twice as it started.\n{end.detail}".strip()
     elif ending == "crash":
-        run.died_at_start += [] if attempt.took_a_prompt else [agent]
+        if not attempt.took_a_prompt:
+            run.died_at_start.append(agent)
         crashed(step, run, in_flight, agent, end.detail)
     elif ending == "lost_conversation" and attempt.resumed:
         step.conversations.pop(agent, None)
@@ -146,7 +153,7 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
 
 
 def crashed(step: Step, run: Run, requests: Sequence[Request], who: str, detail: str) -> None:
-    """Each request gets one more try, flagged as possibly half done."""
+    """Give each request one more try after a crash, and fail those that have had it."""
     for request in requests:
         request.crashes += 1
     if hopeless := [request for request in requests if request.crashes > 1]:

@@ -1,4 +1,4 @@
-"""A run that has commands in place of an agent."""
+"""Drives a run that executes a list of programs in place of an agent."""
 
 import shlex
 
@@ -11,6 +11,7 @@ from forgebot_agents import wire
 
 
 def begin(step: Step, run: Run, session: str) -> None:
+    """Tell the runner to execute the run's commands, unless it has been told."""
     if step.state.in_flight:
         return
     run.executed = []
@@ -22,6 +23,7 @@ def begin(step: Step, run: Run, session: str) -> None:
 
 
 def executed(step: Step, run: Run, result: wire.Executed) -> None:
+    """Record one command's result, and end the run if it failed or was the last."""
     requests = step.state.in_flight
     if not (requests and run.options.commands):
         return

@@ -1,4 +1,4 @@
-"""How long an agent rests after a limit, and when a day's budget is spent."""
+"""Works out how long an agent rests after a limit, and whether a day's budget is spent."""
 
 from forgebot.model.facts import Cooldown, Facts, Spending
 from forgebot.retry import backoff
@@ -17,6 +17,7 @@ FIRST_BACKOFF = {
 
 
 def cooldown(ending: str, reset_at: float | None, before: Cooldown | None, now: float) -> Cooldown:
+    """Work out an agent's rest: until the reset that it names, or else longer each time."""
     strikes = 1
     if before and now - before.until < DAY:
         # Runs that hit the same limit together count as one strike.
@@ -28,12 +29,12 @@ def cooldown(ending: str, reset_at: float | None, before: Cooldown | None, now: 
 
 
 def start_of_day(now: float) -> float:
-    """In UTC."""
+    """Return the last midnight in UTC."""
     return now - now % DAY
 
 
 def spent_cap(facts: Facts, user_id: str) -> str | None:
-    """The cap that keeps this user from starting a run today."""
+    """Name the daily cap that keeps this user from starting a run, if one does."""
     policy, repo = facts.policy, facts.repo_today
     user = facts.users_today.get(user_id, Spending())
     for used, cap, name in (

@@ -1,4 +1,4 @@
-"""Which messages a thread takes, and which run each belongs to."""
+"""Decides which messages a thread accepts, and which run each belongs to."""
 
 from forgebot.model import effects as fx
 from forgebot.model import wording
@@ -12,6 +12,7 @@ MAX_OPEN_REQUESTS = 200
 
 
 def receive(step: Step, message: Message) -> None:
+    """Ignore, refuse, obey or queue a new message."""
     state = step.state
     if any(request.id == message.id for request in state.requests):
         return
@@ -59,12 +60,14 @@ def receive(step: Step, message: Message) -> None:
 
 
 def _note_address(step: Step, message: Message) -> None:
+    """Remember that the author has mentioned the bot, so that their plain replies count."""
     step.state.muted = False
     if message.author.id not in step.state.addressed_by:
         step.state.addressed_by.append(message.author.id)
 
 
 def _is_heard(step: Step, message: Message) -> bool:
+    """Decide whether a message counts at all. One that does not gets no reaction or reply."""
     state, policy = step.state, step.facts.policy
     if message.options.steer_only:
         run, earlier = state.run, message.follows
@@ -80,7 +83,7 @@ def _is_heard(step: Step, message: Message) -> bool:
         return True
     if state.muted or policy.replies == "mentions" or message.origin == "program":
         return False
-    # A reply cannot steer a run that works apart, and it must not start one in its stead.
+    # A reply cannot steer an isolated run, and it must not start one in its stead.
     if any(not work.options.isolated for work in (state.run, *state.requests) if work):
         return True
     follows = policy.replies == "follow" and message.is_open
@@ -88,6 +91,7 @@ def _is_heard(step: Step, message: Message) -> bool:
 
 
 def _count(step: Step, message: Message) -> None:
+    """Count messages from programs in a row. One from a person resets the count."""
     state = step.state
     if message.origin in ("program", "check"):
         state.unattended += 1
@@ -97,6 +101,7 @@ def _count(step: Step, message: Message) -> None:
 
 
 def _refusal(step: Step, message: Message) -> str | None:
+    """Return the reply that says why a message is refused, or None to accept it."""
     state, facts = step.state, step.facts
     if message.options.steer_only:
         return None
@@ -131,6 +136,7 @@ def enlist(step: Step) -> None:
 
 
 def _fits(run: Run, request: Request) -> bool:
+    """Decide whether a request can join this run, or must wait for the next."""
     if request.id == run.opener:
         return True
     if run.options.commands:

@@ -1,4 +1,4 @@
-"""Moves a thread on, once its inputs have been heard."""
+"""Moves a thread on after its inputs have been applied: queueing, starting and timing out."""
 
 import msgspec
 
@@ -13,7 +13,7 @@ QUEUE_CHECK_SECONDS = 60
 
 
 def follow_clock(step: Step) -> None:
-    """A step of the wall clock must neither time a run out nor keep it waiting."""
+    """Shift the run's times by any change of the system clock, so that timeouts are unaffected."""
     run, epoch = step.state.run, step.facts.epoch
     if run is None:
         return
@@ -28,7 +28,7 @@ def follow_clock(step: Step) -> None:
 
 
 def advance(step: Step) -> None:
-    """One move can make way for the next, so it goes on until nothing moves."""
+    """Make moves until nothing changes, since one move can make way for the next."""
     before = None
     while (now := msgspec.json.encode(step.state)) != before:
         before, step.wants_slot = now, False
@@ -54,6 +54,7 @@ def _move(step: Step, run: Run) -> None:
 
 
 def next_look(step: Step) -> float | None:
+    """Return when the thread needs another decision even if no input arrives."""
     run = step.state.run
     if run is None:
         return None
@@ -64,6 +65,7 @@ def next_look(step: Step) -> float | None:
 
 
 def _seek_session(step: Step, run: Run) -> None:
+    """Claim a slot for a run that has no session, or record why it must wait."""
     facts = step.facts
     if not (step.state.joined or run.shell_for):
         step.end_run(run, Outcome("done"))
@@ -88,6 +90,7 @@ def _seek_session(step: Step, run: Run) -> None:
 
 
 def _must_wait(step: Step, run: Run) -> bool:
+    """Make the run wait or fail if a daily cap is reached or no agent can work, and say if so."""
     if run.started_at is None:
         authors = [r.author for r in step.state.joined if not r.options.steer_only]
         caps = [limits.spent_cap(step.facts, author.id) for author in authors]
@@ -114,6 +117,7 @@ def _wait(run: Run, reason: str, until: float, promise: str = "Work resumes") ->
 
 
 def _work(step: Step, run: Run, session: str) -> None:
+    """Give a prepared session its next piece of work, or end the run if there is none."""
     state = step.state
     pending = [request for request in state.joined if not request.prompt]
     if run.shell_for:

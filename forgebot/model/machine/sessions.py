@@ -1,4 +1,4 @@
-"""What a run makes of the news from its session."""
+"""Applies the news from a run's session: its launch, its runner's events and its end."""
 
 from forgebot.model import effects as fx
 from forgebot.model import inputs, wording
@@ -18,6 +18,7 @@ _PREPARATION_FAILURES = {
 
 
 def receive(step: Step, news: inputs.SessionInput) -> None:
+    """Apply one input from a session. News from an earlier session is dropped, except a reply."""
     run = step.state.run
     if isinstance(news, inputs.Replied):
         _replied(step, news)
@@ -42,7 +43,7 @@ def receive(step: Step, news: inputs.SessionInput) -> None:
 
 
 def _moved(step: Step, run: Run, session: str) -> None:
-    """Conversations are files on the old host, so every agent starts as a successor does."""
+    """Tell the thread that it has changed hosts, and forget the conversations on the old one."""
     state = step.state
     state.conversations.clear()
     run.conversations.clear()
@@ -76,7 +77,7 @@ def _launch_failed(step: Step, run: Run, failure: inputs.LaunchFailed) -> None:
 
 
 def _delay(step: Step, run: Run, reason: str) -> None:
-    """The trouble is not the request's, so it waits for as long as that lasts."""
+    """Queue the run again after trouble that is not the request's, for as long as that lasts."""
     step.leave_session(run)
     run.launch_delays += 1
     run.reason, run.not_before = reason, step.now + backoff(run.launch_delays, 1, 30)
@@ -104,7 +105,7 @@ def _session_ended(step: Step, run: Run, end: inputs.SessionEnded) -> None:
 
 
 def _false_start(step: Step, run: Run, summary: str, detail: str) -> None:
-    """No agent has seen the request, so trying again is free."""
+    """Try once more after a session failed to prepare. That is free, since no agent has run."""
     run.false_starts += 1
     if run.false_starts >= STARTS_TRIED:
         step.fail(run, step.state.joined, summary, detail)
@@ -162,6 +163,7 @@ def _progress(
 
 
 def hold(step: Step, run: Run, person: str) -> None:
+    """Give a person the controls, which stops the run's timeout."""
     step.stop_clock(run)
     run.phase, run.holder, run.shell_for = "held", person, None
     if person not in run.held_by:

@@ -1,4 +1,4 @@
-"""One decision in the making, and the moves that every part of the machine shares."""
+"""The working state of one decision, and the moves that every part of the machine shares."""
 
 import copy
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ QUICK_START_SECONDS = 1
 
 
 class Step:
+    """One decision in the making: the state being changed, the facts, and the effects so far."""
+
     def __init__(self, state: ThreadState, facts: Facts) -> None:
         self.state = state
         self.facts = facts
@@ -34,13 +36,16 @@ class Step:
         self.effects.append(effect)
 
     def note(self, kind: str, text: str, quoting: str | None = None) -> None:
+        """Add a line to the thread's history."""
         self.emit(fx.Note(self.run_id, kind, text, quoting))
 
     def say(self, key: str, places: Sequence[Place], text: str) -> None:
+        """Post the text once in each of the places."""
         for index, place in enumerate(dict.fromkeys(places)):
             self.emit(fx.Say(f"{key}:{index}", place, text, self.run_id))
 
     def publish(self, run: Run, *, ended: bool = False) -> None:
+        """Update the run's row and its status comment."""
         self.emit(fx.RecordRun(copy.copy(run), ended, self.facts.host))
         text = status.final(run, self.facts) if ended else status.current(run, self.facts)
         delay = QUICK_START_SECONDS if run.phase == "starting" and not ended else 0
@@ -55,11 +60,12 @@ class Step:
 
     @property
     def conversations(self) -> dict[str, str]:
-        """Those that the current run may resume."""
+        """The conversations that the current run may resume, by agent."""
         run = self.state.run
         return run.conversations if run and run.options.isolated else self.state.conversations
 
     def settle(self, requests: Sequence[Request], result: Result, text: str = "") -> None:
+        """End requests with a result, and remember them for `/retry`."""
         run = self.state.run
         if first := next((r for r in requests if not r.options.steer_only), None):
             # A retry must not give one request's text the rights of another.
@@ -74,7 +80,7 @@ class Step:
             self.emit(fx.Settle(request.id, result, self.run_id, request.options, text, *evidence))
 
     def drop_steer_only(self) -> None:
-        """Those that no agent has been given."""
+        """Cancel the steer-only requests that no agent has been given."""
         idle = [r for r in self.state.requests if r.options.steer_only and not r.prompt]
         self.settle(idle, "cancelled")
 
@@ -113,7 +119,7 @@ class Step:
             run.seconds_left, run.deadline = run.deadline - self.now, None
 
     def close_attempt(self, run: Run, ending: str) -> None:
-        """What the attempt had not completed becomes pending again."""
+        """End the current attempt. The requests that it had not completed become pending again."""
         if run.attempt:
             self.emit(fx.EndAttempt(run.id, run.attempt.number, ending))
         run.attempt = None
@@ -121,7 +127,7 @@ class Step:
             request.prompt, request.taken, request.answered = None, False, False
 
     def fail(self, run: Run, requests: Sequence[Request], summary: str, detail: str = "") -> None:
-        """An edit of the status notifies nobody, so a failure is also a comment."""
+        """Fail the requests and their run, with a new comment, since an edit notifies nobody."""
         if requests and all(r.options.steer_only for r in requests):
             self.note("attempt", f"{summary}\n{detail}".strip())
             self.end_run(run, Outcome("done"))  # Nothing that was asked for has failed.
@@ -134,7 +140,7 @@ class Step:
         self.end_run(run, Outcome("failed", summary))
 
     def end_run(self, run: Run, outcome: Outcome) -> None:
-        """Requests that are still open go to the next run."""
+        """Give the run its outcome, and close its session. Open requests go to the next run."""
         run.outcome = outcome
         self.close_attempt(run, outcome.result)
         self.drop_steer_only()
@@ -143,6 +149,7 @@ class Step:
         self.end_session(run, outcome.summary or outcome.result)
 
     def end_session(self, run: Run, reason: str) -> None:
+        """Ask the runner to finish, or drop the session at once if it was never launched."""
         self.stop_clock(run)
         if not (run.session and run.launched):
             # A runner touches nothing before its hello is stored, and now that cannot happen.
@@ -153,7 +160,7 @@ class Step:
             self.emit(fx.Instruct(run.session, wire.Finish(reason=reason)))
 
     def leave_session(self, run: Run) -> None:
-        """The session is gone. The run ends if it has an outcome, and else queues again."""
+        """Release an ended session. The run ends if it has an outcome, or else queues again."""
         self.stop_clock(run)
         if run.session:
             self.emit(fx.Release(run.session))

@@ -1,4 +1,4 @@
-"""`@bot /word`."""
+"""The built-in commands that people write in a thread, such as `@bot /stop`."""
 
 from collections.abc import Callable, Iterable
 
@@ -11,6 +11,7 @@ from forgebot.model.state import Outcome, Request
 
 
 def obey(step: Step, message: Message, request: Request) -> None:
+    """Carry out a message's command and post the reply. An unknown command gets the help."""
     word = message.directive or ""
     command = BUILT_IN.get(word)
     reply = command.handler(step, request) if command else _help(step, request, word)

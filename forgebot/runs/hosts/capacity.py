@@ -35,10 +35,12 @@ _FIRST = _LINE.order_by(col(ThreadRow.queued_at)).limit(bindparam("limit"))
 
 
 def queue_host(hosts: Iterable[str]) -> str:
+    """Encode the hosts that a thread waits for, for the column of that name."""
     return ",".join(sorted(hosts))
 
 
 def lines_of(queue_host: str | None) -> set[str]:
+    """Decode the `queue_host` column into the hosts that a thread waits for."""
     return set(queue_host.split(",")) if queue_host else set()
 
 
@@ -47,28 +49,31 @@ def taken_slots(db: Session, host: str) -> set[int]:
 
 
 def used(db: Session, hosts: list[str]) -> dict[str, int]:
+    """Count the taken slots of each host."""
     return dict.fromkeys(hosts, 0) | dict(db.exec(_USED, params={"hosts": hosts}).all())
 
 
 def waiting(db: Session, host: str) -> int:
+    """Count the threads that wait for a slot on a host."""
     return len(db.exec(_LINE, params={"host": _pattern(host)}).all())
 
 
 def waiting_before(db: Session, host: str, thread: ThreadRow, limit: int) -> int:
-    """How many threads are ahead of this one, counted no further than `limit`."""
+    """Count the threads that are ahead of this one, no further than `limit`."""
     since = math.inf if thread.queued_at is None else thread.queued_at
     wanted = {"host": _pattern(host), "id": thread.id, "since": since, "limit": limit}
     return len(db.exec(_AHEAD, params=wanted).all())
 
 
 def call_next(tx: Transaction, host: str, capacity: int) -> None:
+    """Wake the threads that have waited longest, one for each free slot of the host."""
     if (free := capacity - len(taken_slots(tx, host))) > 0:
         for thread_id in tx.exec(_FIRST, params={"host": _pattern(host), "limit": free}).all():
             inbox.mark_due(tx, thread_id)
 
 
 def wake_all_queued(tx: Transaction, status: str = "queued") -> None:
-    """For when what held every thread back has changed."""
+    """Wake every thread with this status, after a change to what may have held them all back."""
     queued = select(ThreadRow.id).where(ThreadRow.status == status)
     for thread_id in tx.exec(queued.order_by(col(ThreadRow.updated_at))).all():
         inbox.mark_due(tx, thread_id)

@@ -18,11 +18,15 @@ from forgebot.store.lookups import rows_with
 from forgebot.store.tables import CooldownRow, SessionRow, ThreadRow
 
 LATELY_SECONDS = 120
-"""Many roll calls, with room for a gateway's restart and for clocks that differ."""
+"""How long a host that some gateway has reached counts as in use. It allows for a restart."""
 
 
 @dataclass(frozen=True)
 class Site:
+    """The host chosen for a thread, and the thread's place in its queue. `Facts` explains the
+    fields.
+    """
+
     host: Candidate
     ahead: int
     """Threads that have waited longer for it, counted to one past its free slots."""
@@ -41,6 +45,7 @@ def find(
     policy: Policy,
     now: float,
 ) -> Site:
+    """Choose the host on which a thread works or would start."""
     rows = {row.name: row for row in rows_with(db, HostRow)}
     names = policy.hosts or list(gateway.hosts)
     session = db.get(SessionRow, state.run.session) if state.run and state.run.session else None
@@ -111,6 +116,6 @@ def _resting(db: Session, now: float) -> set[tuple[str, str]]:
 
 
 def _named(state: ThreadState, inputs: Sequence[Input]) -> str | None:
-    """By the request that opened the run, or is about to."""
+    """Return the agent named by the request that opened the run, or is about to."""
     new = (given for given in inputs if isinstance(given, Message))
     return next(iter([*(r.agent for r in state.requests), *(m.agent for m in new)]), None)

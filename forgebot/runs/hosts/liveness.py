@@ -19,7 +19,10 @@ LONGEST_PAUSE_SECONDS = 10
 
 
 class HostLiveness:
-    """One host's. Time counts only while this gateway is there to look, and has the database."""
+    """Tracks how long one host has gone unreached, and marks it as silent and then as lost.
+
+    Time counts only while this gateway is running and has the database.
+    """
 
     def __init__(self, gateway: Gateway, name: str) -> None:
         self._db, self._name, self._host = gateway.db, name, gateway.hosts[name]
@@ -33,6 +36,7 @@ class HostLiveness:
         self._marked_at: float | None = None
 
     async def check(self) -> float | None:
+        """Update the host's row, and return when to check again."""
         if self._is_alone and not self._host.is_linked:
             return None
         try:
@@ -43,7 +47,7 @@ class HostLiveness:
         return None if self._is_alone else time.time() + self._pause
 
     def _mark(self, tx: Transaction) -> tuple[float | None, float, float]:
-        """Returns what to remember if it commits."""
+        """Update the host's row, and return the values to remember if that commits."""
         tx.add(row := host_row(tx, self._name))
         before = row.absence
         if self._host.is_linked:
@@ -73,7 +77,7 @@ class HostLiveness:
             plugin.host_changed(tx, self._name, is_lost=is_lost)
 
     def _give_up(self, tx: Transaction) -> None:
-        """Its agents may be alive, so their tokens die before anything replaces them."""
+        """End the host's sessions. Their agents may be alive, so their tokens are revoked first."""
         detail = f"The host {self._name} was lost."
         for session in self._sessions(tx):
             if session.tokens_valid:

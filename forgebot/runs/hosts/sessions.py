@@ -24,11 +24,12 @@ LAST_LINES = 12
 
 
 def trouble(error: BridgeError) -> str:
+    """Tell a thread that it waits because the bridge cannot be reached."""
     return f"The bridge cannot be reached ({error}); it starts when the bridge is back."
 
 
 async def watch(gateway: Gateway, name: str) -> float:
-    """Follows the bridge's news until the link is lost. It only wakes `compare`."""
+    """Stay connected to a host's bridge, and wake `compare` whenever its sessions change."""
     host, failures = gateway.hosts[name], 0
     while True:
         try:
@@ -64,7 +65,10 @@ async def _set_trouble(gateway: Gateway, name: str, host: Host, reason: str | No
 
 
 async def compare(gateway: Gateway, name: str) -> float:
-    """An unreachable host is not a dead one, so nothing is concluded from silence."""
+    """Tell threads of sessions that have ended, and kill sessions that no run owns any more.
+
+    An unreachable host is not a dead one, so nothing is concluded from silence.
+    """
     held = select(SessionRow).where(SessionRow.host == name, col(SessionRow.slot) >= 0)
     # Rows first: a session that is launched after the listing must not look lost.
     rows = await gateway.db.read(lambda db: db.exec(held.where(SessionRow.launched)).all())
@@ -106,7 +110,7 @@ async def _ending(bridge: Bridge, session: str, info: SessionInfo | None) -> Ses
 
 
 async def kill(gateway: Gateway, session: str) -> SessionEnded:
-    """Its tokens are already revoked, so it is harmless even where the bridge does not answer."""
+    """Kill a session. Its tokens are already revoked, so it is harmless if the bridge is away."""
     row = await gateway.db.read(lambda db: db.get_one(SessionRow, session))
     if (host := gateway.hosts.get(row.host)) and not host.trouble:
         with suppress(BridgeError):
@@ -115,7 +119,7 @@ async def kill(gateway: Gateway, session: str) -> SessionEnded:
 
 
 async def typist(gateway: Gateway, session: SessionRow) -> str | None:
-    """Who typed last in the session. Only the bridge knows."""
+    """Ask the bridge who typed last in a session."""
     if host := gateway.hosts.get(session.host):
         with suppress(BridgeError):
             sessions = await host.bridge.sessions()
