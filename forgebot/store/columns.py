@@ -7,6 +7,8 @@ from sqlmodel import Field, SQLModel
 
 # SQLite numbers rows by itself only for a key that is spelt INTEGER.
 _SERIAL: Any = BigInteger().with_variant(Integer(), "sqlite")
+HOLDS_WORK = {"info": {"work": True}}
+"""`__table_args__` for a table whose rows `restore` and `db copy` must not replace unasked."""
 
 
 class Row(SQLModel):

@@ -16,7 +16,6 @@ from sqlmodel import Session
 from forgebot.errors import ForgebotError, StoreBusy
 from forgebot.errors import StoreUnavailable as StoreUnavailable
 from forgebot.store import migrate
-from forgebot.store.lookups import QuickSession
 from forgebot.store.migrate import DATABASE_NAME as DATABASE_NAME
 
 if TYPE_CHECKING:
@@ -30,11 +29,11 @@ RETRY_SECONDS = 0.1
 KEPT_WAL_BYTES = 16 * 1024 * 1024
 
 
-class Transaction(QuickSession):
+class Transaction(Session):
     """A write transaction, which also collects what to wake when it commits."""
 
     def __init__(self, engine: sqlalchemy.Engine) -> None:
-        super().__init__(engine)
+        super().__init__(engine, expire_on_commit=False)
         self.wakes: list[tuple[str, float]] = []
         self.topics: set[str] = set()
 
@@ -163,7 +162,7 @@ class Database:
         """Call `look` in a thread, on a read-only snapshot, and return its result."""
 
         def work() -> T:
-            with self._translating_errors(), QuickSession(self._reader) as session:
+            with self._translating_errors(), Session(self._reader) as session:
                 return look(session)
 
         return await self._run(self._read_threads, work)

@@ -14,9 +14,9 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from forgebot.errors import ForgebotError, StoreUnavailable
+from forgebot.store.columns import Row
 
 DATABASE_NAME = "forgebot.sqlite3"
-_WORK_TABLES = {"threads", "questions", "follow_ups", "events", "rule_jobs", "rooms"}
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,9 @@ def contents(ask: Callable[[str], Any], tables: Collection[str], name: Path | st
     [found] = ask("SELECT max(version_num) FROM alembic_version").fetchone()
     is_current = _is_current(found, name)
     [threads] = ask("SELECT count(*) FROM threads").fetchone()
-    places = ["deliveries WHERE due_at IS NOT NULL", *_WORK_TABLES.intersection(tables)]
+    # The tables that `forgebot.app.schema` has registered. An older format lacks some of them.
+    with_work = {name for name, table in Row.metadata.tables.items() if table.info.get("work")}
+    places = ["deliveries WHERE due_at IS NOT NULL", *with_work.intersection(tables)]
     holds_work = any(ask(f"SELECT 1 FROM {place} LIMIT 1").fetchone() for place in places)
     return Contents(found, is_current, threads, holds_work)
 

@@ -6,7 +6,7 @@ A row with a `due_at` has work left. Wake-ups only make that work start sooner.
 from sqlalchemy import BigInteger, Double, Index, UniqueConstraint, text
 from sqlmodel import Field
 
-from forgebot.store.columns import Row, maybe_moment, moment, serial
+from forgebot.store.columns import HOLDS_WORK, Row, maybe_moment, moment, serial
 
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 _HAS_REASON = text("reason != ''")
@@ -93,6 +93,7 @@ class ThreadRow(Row, table=True):
     __table_args__ = (
         Index(None, "queue_host", "queued_at"),
         Index(None, "status", "updated_at", "id"),
+        HOLDS_WORK,
     )
     id: str = Field(primary_key=True)
     forge: str

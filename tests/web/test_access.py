@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import defaultdict
 
 import pytest
 from sqlmodel import select
@@ -13,12 +14,16 @@ from tests.web import stage
 from tests.web.stage import ADMIN, VIEWER
 
 OPEN = {"/webhooks/{forge}", "/healthz", "/readyz", "/readyz/gateway", "/static/{name}", "/login"}
+# These take a link's, a room's or a source's secret instead, and have their own tests.
+OWN_SECRET = ("/answer/", "/mcp", "/v1/room/", "/v1/sources/")
 
 
 def guarded(web):
     for route in web.app.routes:
-        if route.path not in OPEN:
-            path = route.path.format(run="t1-1", agent="codex", host="local") + "?name=t1"
+        is_intake = route.path == "/v1/events" and "POST" in route.methods
+        if not (route.path in OPEN or route.path.startswith(OWN_SECRET) or is_intake):
+            names = defaultdict(lambda: "x", run="t1-1", agent="codex", host="local")
+            path = route.path.format_map(names) + "?name=t1"
             yield from ((method, path) for method in route.methods)
 
 
@@ -43,7 +48,9 @@ async def test_the_viewer_cannot_act(web):
     await web.add(stage.thread(1, run="t1-1", status="running"), stage.run("t1-1", ended_at=None))
     acting = [(m, p) for m, p in guarded(web) if m not in ("GET", "HEAD") and "logout" not in p]
     csrf = await web.sign_in(VIEWER)
-    assert len(acting) == 15
+    assert (
+        sum(not re.match("(/v1)?/(inbox|ques|notif|emit|rules|rooms)", p) for _, p in acting) == 15
+    )
     for method, path in acting:
         assert (await web.ask(method, path, VIEWER)).status_code == 403
         assert (await web.http.request(method, path, data={"csrf": csrf})).status_code == 403

@@ -4,6 +4,7 @@ import os
 import pwd
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from sqlmodel import Session
 
-from forgebot.app.upkeep import moving
+from forgebot.app import schema  # noqa: F401 - registers the tables that hold work
 from forgebot.app.upkeep.custody import InUse, as_owner_of, sole_user_of
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
@@ -30,6 +31,12 @@ _JOURNALS = ("-wal", "-shm")
 @dataclass(frozen=True)
 class Restored:
     threads: int
+    set_aside: Path | None
+
+
+@dataclass(frozen=True)
+class Moved:
+    rows: int
     set_aside: Path | None
 
 
@@ -113,7 +120,7 @@ def restore(
                 if paused:
                     _pause(draft)
                 if postgres:
-                    moved = moving.fill(postgres, draft, data_dir, replace=replace)
+                    moved = fill(postgres, draft, data_dir, replace=replace)
                     return Restored(found.threads, moved.set_aside)
                 _sync(draft)
                 aside = _set_aside(database) if in_use else None
@@ -126,14 +133,41 @@ def restore(
     return Restored(found.threads, aside)
 
 
-def copy_to(postgres: "Server", data_dir: Path, *, replace: bool) -> moving.Moved:
+def copy_to(postgres: "Server", data_dir: Path, *, replace: bool) -> Moved:
     """The SQLite file stays as it is."""
     database = data_dir / DATABASE_NAME
     with _explaining("copy the database"), as_owner_of(data_dir):
         if not database.exists() or migrate.inspect(database).format is None:
             raise ForgebotError(f"there is no database at {database}")
         with _idle(data_dir):
-            return moving.fill(postgres, database, data_dir, replace=replace)
+            return fill(postgres, database, data_dir, replace=replace)
+
+
+def _aside_folder(data_dir: Path) -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    return Path(tempfile.mkdtemp(prefix=f"replaced-{stamp}-", dir=data_dir))
+
+
+def fill(server: "Server", source: Path, data_dir: Path, *, replace: bool) -> Moved:
+    """In one transaction, so a failure changes nothing. `source` is only read."""
+    with (
+        tempfile.TemporaryDirectory(prefix=".draft-", dir=data_dir) as folder,
+        server.transaction(writes=True) as target,
+    ):
+        server.must_be_unused(target)
+        found, aside = server.contents(target), None
+        if found.format and found.holds_work:
+            if not replace:
+                raise ForgebotError(
+                    f"{server.name} already holds data. With --replace, it is set aside, not lost."
+                )
+            aside = _aside_folder(data_dir)
+            transfer.export(target, found.format, aside / DATABASE_NAME)
+        server.migrate(target, data_dir)
+        migrate.copy_database(source, draft := Path(folder, DATABASE_NAME))
+        with transfer.sqlite_file(draft) as file:
+            migrate.upgrade(file)
+            return Moved(transfer.load(file, target), aside)
 
 
 def _pause(database: Path) -> None:
@@ -162,7 +196,7 @@ def _holds_data(database: Path) -> bool:
 
 
 def _set_aside(database: Path) -> Path:
-    folder = moving.aside_folder(database.parent)
+    folder = _aside_folder(database.parent)
     for path in (Path(f"{database}{suffix}") for suffix in ("", *_JOURNALS)):
         if path.exists():
             path.rename(folder / path.name)

@@ -3,11 +3,12 @@
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field
 
-from forgebot.store.columns import Row, maybe_moment, moment
+from forgebot.store.columns import HOLDS_WORK, Row, maybe_moment, moment
 
 
 class RoomRow(Row, table=True):
     __tablename__ = "rooms"
+    __table_args__ = HOLDS_WORK
     id: str = Field(primary_key=True)
     name: str
     open_name: str | None = Field(unique=True)

@@ -91,6 +91,20 @@ def _is_deeper(value: Any, levels: int) -> bool:
 
 
 def from_forge(forge: str, happened: RepoEvent) -> Event:
+    """Describe a forge's event without its data, which is enough to match it and record it."""
+    subject = happened.subject
+    ref = f"{forge}:{happened.repo.name}#{subject.place.number}"
+    return Event(
+        source=forge,
+        id=happened.key,
+        type=happened.type,
+        subject=ref if subject.place.exists else f"checks of {subject.title}",
+        happened=msgspec.structs.replace(happened, text=""),
+    )
+
+
+def with_data(event: Event, happened: RepoEvent) -> Event:
+    """Add what a run is told about a forge's event. This parses Markdown, so use a thread."""
     subject, check = happened.subject, happened.check
     place = subject.place
     data = {
@@ -106,15 +120,8 @@ def from_forge(forge: str, happened: RepoEvent) -> Event:
         "commit": happened.commit,
         "check": check and {"name": check.name, "summary": check.summary, "url": check.url},
     }
-    ref = f"{forge}:{happened.repo.name}#{place.number}"
-    return Event(
-        source=forge,
-        id=happened.key,
-        type=happened.type,
-        subject=ref if place.exists else f"checks of {subject.title}",
-        data={key: value for key, value in data.items() if value},
-        happened=msgspec.structs.replace(happened, text=""),
-    )
+    given = {key: value for key, value in data.items() if value}
+    return msgspec.structs.replace(event, data=given)
 
 
 class Printed(Struct):

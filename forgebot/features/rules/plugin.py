@@ -1,5 +1,6 @@
 """Rules on top of runs."""
 
+import asyncio
 import time
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
@@ -99,15 +100,18 @@ class Rules(GatewayPlugin, PageExtension):
             return
         # Whoever could push to the default branch caused its checks.
         refusal = event.actor and await gateway.gates[forge].user_refusal(event.actor)
-        told = events.from_forge(forge, event)
+        settings, told = gateway.settings, events.from_forge(forge, event)
+        names = await gateway.db.read(lambda db: _names(db, forge, event.repo))
+        takers = matching.takers(settings, told, names)
+        if any(rule.anyone or not refusal for rule in takers):
+            told = await asyncio.to_thread(events.with_data, told, event)
 
         def store(tx: Transaction) -> None:
-            rules = matching.takers(gateway.settings, told, _names(tx, forge, event.repo))
-            rules = [r for r in rules if not (polled and _predates(tx, forge, event, r.name))]
+            rules = [r for r in takers if not (polled and _predates(tx, forge, event, r.name))]
             allowed = [rule for rule in rules if rule.anyone or not refusal]
             note = f"{event.actor.login}: {refusal}" if event.actor and allowed != rules else ""
             if rules:
-                settings, now, strange = gateway.settings, time.time(), bool(refusal)
+                now, strange = time.time(), bool(refusal)
                 jobs.accept(settings, tx, told, allowed, now, note=note, by_stranger=strange)
 
         await gateway.db.write(store)

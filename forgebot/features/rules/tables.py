@@ -3,13 +3,14 @@
 from sqlalchemy import Index
 from sqlmodel import Field
 
-from forgebot.store.columns import Row, maybe_moment, moment, serial
+from forgebot.store.columns import HOLDS_WORK, Row, maybe_moment, moment, serial
 
 
 class EventRow(Row, table=True):
     """It stays, so that its key counts once. Its text is in its jobs."""
 
     __tablename__ = "events"
+    __table_args__ = HOLDS_WORK
     key: str = Field(primary_key=True)
     at: float = moment(index=True)
     source: str
@@ -25,7 +26,7 @@ class JobRow(Row, table=True):
     """One event's work for one rule. It goes when its run has ended."""
 
     __tablename__ = "rule_jobs"
-    __table_args__ = (Index(None, "state", "rule", "id"),)
+    __table_args__ = (Index(None, "state", "rule", "id"), HOLDS_WORK)
     id: int = serial()
     rule: str
     state: str = "waiting"

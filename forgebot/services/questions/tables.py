@@ -2,13 +2,14 @@
 
 from sqlmodel import Field
 
-from forgebot.store.columns import Row, maybe_moment, moment
+from forgebot.store.columns import HOLDS_WORK, Row, maybe_moment, moment
 
 
 class QuestionRow(Row, table=True):
     """A question to people, open or ended."""
 
     __tablename__ = "questions"
+    __table_args__ = HOLDS_WORK
     id: str = Field(primary_key=True)
     asker: str
     """The `Asker`'s name: `agent`, `script`, or a feature's, with its own ids after a colon."""
@@ -42,6 +43,7 @@ class FollowUpRow(Row, table=True):
     """A note that an agent gets at a later time. The row is deleted once it is a message."""
 
     __tablename__ = "follow_ups"
+    __table_args__ = HOLDS_WORK
     key: str = Field(primary_key=True)
     thread_id: str = Field(index=True)
     run_id: str
