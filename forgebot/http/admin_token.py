@@ -1,4 +1,4 @@
-"""The admin token that the gateway makes for itself when the config names none."""
+"""Makes and reads the admin token that the gateway keeps for itself when the config names none."""
 
 import secrets
 import tempfile
@@ -22,7 +22,7 @@ def generated_path(server: ServerSettings) -> Path:
 
 
 async def share(server: ServerSettings, db: "Database") -> None:
-    """Gateways on one database all use the first one's, so that a sign-in holds at each."""
+    """Adopt the token of the first gateway on this database, so that a sign-in holds at each."""
     from forgebot.store import flags
 
     if server.admin_token is None:
@@ -32,7 +32,10 @@ async def share(server: ServerSettings, db: "Database") -> None:
 
 
 def generate(path: Path, token: str | None = None) -> None:
-    """Without `token`, keeps one that exists. It appears whole, with mode 0600, or not at all."""
+    """Write `token` to the file, or a random one if the file has none yet.
+
+    The file appears whole, with mode 0600, or not at all.
+    """
     try:
         if token or not (path.exists() and path.stat().st_size):
             with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:

@@ -1,4 +1,4 @@
-"""Who is asking: the bearer of a token, or a browser that has signed in with one."""
+"""Identifies who sends a request: the bearer of a token, or a browser that has signed in."""
 
 import hmac
 import secrets
@@ -26,16 +26,21 @@ _SIGNED_OUT = "signed_out:"
 
 @dataclass(frozen=True)
 class Visitor:
+    """Someone who has shown a valid token or cookie."""
+
     role: Role
     session: str | None = None
-    """`EXPIRY.NONCE`, for a browser."""
+    """A browser's sign-in, as `EXPIRY.NONCE`. None for the bearer of a token."""
 
 
 def same(given: str, expected: str) -> bool:
+    """Compare two secrets in constant time."""
     return hmac.compare_digest(given.encode(), expected.encode())
 
 
 class Access:
+    """Checks tokens, and issues and checks the page's cookies and form tokens."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._guesses = Guesses()
@@ -49,6 +54,7 @@ class Access:
             self._tokens["viewer"] = server.viewer_token.value
 
     async def visitor(self, request: Request) -> Visitor | None:
+        """Identify the sender by a bearer token or a cookie. Returns None for a stranger."""
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         # Another scheme may be meant for a reverse proxy.
         if scheme.lower() == "bearer":
@@ -62,6 +68,7 @@ class Access:
         return None
 
     def role_of(self, token: str, request: Request) -> Role | None:
+        """Return the role that a token gives, or None. Too many wrong tokens are refused."""
         token = token.strip()
         role = next((role for role, known in self._tokens.items() if same(token, known)), None)
         self._guesses.vet(request, token, is_right=role is not None)
@@ -72,9 +79,11 @@ class Access:
         return f"{session}.{self._sign('cookie', Visitor(role, session))}"
 
     def form_token(self, visitor: Visitor) -> str:
+        """Return the value that proves that a form came from this visitor's own page."""
         return self._sign("form", visitor)
 
     async def is_current(self, visitor: Visitor) -> bool:
+        """Tell whether a visitor's sign-in has neither expired nor been ended."""
         if visitor.session is None:
             return True
         if int(visitor.session.partition(".")[0]) < time.time():
@@ -83,7 +92,7 @@ class Access:
         return not await self._gateway.db.read(lambda db: db.get(FlagRow, name))
 
     async def sign_out(self, visitor: Visitor) -> None:
-        """A copy of the cookie stops working too."""
+        """End a browser's sign-in, so that copies of its cookie stop working too."""
 
         def remember(tx: Transaction) -> None:
             expired = col(FlagRow.name).between(_SIGNED_OUT, f"{_SIGNED_OUT}{int(time.time())}")
@@ -93,6 +102,6 @@ class Access:
         await self._gateway.db.write(remember)
 
     def _sign(self, purpose: str, visitor: Visitor) -> str:
-        """The token is part of it, so that changing a token ends its sessions."""
+        """Sign a visitor for one purpose. Changing a role's token ends all of its sign-ins."""
         text = f"page {purpose} {visitor.role} {self._tokens[visitor.role]} {visitor.session}"
         return hmac.new(self._gateway.signing_key, text.encode(), "sha256").hexdigest()

@@ -1,4 +1,4 @@
-"""Reading a request's body within a limit."""
+"""Reads a request's body within limits of size and time."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ _HANG_UP = {"Connection": "close"}
 
 
 class Budget:
-    """Bounds the memory that unverified bodies hold together. Large ones give way first."""
+    """Bounds the memory that unverified bodies hold together. Large ones are refused first."""
 
     def __init__(self, size: int) -> None:
         self._size = size
@@ -25,7 +25,7 @@ class Budget:
 
     @contextmanager
     def share(self) -> Iterator[Callable[[int], None]]:
-        """Gives a function to call with each chunk's length."""
+        """Yield a function to call with each chunk's length, and free that much afterwards."""
         own = 0
 
         def take(more: int) -> None:
@@ -44,6 +44,7 @@ class Budget:
 async def read_body(
     request: Request, limit: int, take: Callable[[int], None] = lambda _: None
 ) -> bytes:
+    """Read a body of up to `limit` bytes, telling `take` the length of each chunk."""
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     chunks, size = [], 0
@@ -66,6 +67,7 @@ def _too_large(limit: int) -> HTTPException:
 
 
 async def read_json(request: Request, shape: type[T], limit: int) -> T:
+    """Read a JSON body as `shape`, or refuse it with the reason."""
     try:
         return msgspec.json.decode(await read_body(request, limit), type=shape)
     except (ValueError, RecursionError) as error:

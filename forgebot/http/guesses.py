@@ -1,4 +1,4 @@
-"""Counts wrong tokens, a minute at a time."""
+"""Slows the guessing of tokens, by counting wrong ones a minute at a time."""
 
 import math
 import time
@@ -13,17 +13,20 @@ log = structlog.get_logger()
 WINDOW_SECONDS = 60
 PER_ADDRESS = 20
 IN_ALL = 500
-"""Addresses are cheap, and a program on this machine can claim any."""
+"""The limit for all addresses together, since a program on this machine can claim any."""
 UNGUESSABLE = 32
 """A token this long is never locked out, so a stranger's guesses cannot shut the operator out."""
 
 
 class Guesses:
+    """Counts wrong tokens by address, and refuses further tries once there are too many."""
+
     def __init__(self) -> None:
         self._wrong: Counter[str] = Counter()
         self._until = 0.0
 
     def vet(self, request: Request, token: str, *, is_right: bool) -> None:
+        """Refuse a request whose address is locked out, and count its token if that is wrong."""
         if is_right and len(token) >= UNGUESSABLE:
             return
         address, now = request.client.host if request.client else "", time.monotonic()

@@ -1,4 +1,4 @@
-"""One request of an operator, and the checks that it passes before a handler sees it."""
+"""A request to the page or the operator's API, and the checks that it passes before its handler."""
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,36 +21,41 @@ LONGEST_VALUE = 2000
 
 
 class OperatorRequest:
-    def __init__(self, request: Request) -> None:
-        self.request = request
-        self.gateway: Gateway = request.app.state.gateway
-        self.access: Access = request.app.state.access
+    """Wraps a request with its sender, its form, and checked access to its parameters."""
+
+    def __init__(self, raw: Request) -> None:
+        self.raw = raw
+        self.gateway: Gateway = raw.app.state.gateway
+        self.access: Access = raw.app.state.access
         self.visitor: Visitor | None = None
         self.form: dict[str, str] = {}
 
     async def admit(self, needed: Role | None) -> None:
-        """With no role needed, as for signing in, only the request's origin is checked."""
+        """Refuse the request unless its sender has the role `needed`, and read its form.
+
+        With no role needed, as for signing in, only the request's origin is checked.
+        """
         if needed:
-            self.visitor = await self.access.visitor(self.request)
+            self.visitor = await self.access.visitor(self.raw)
             if self.visitor is None:
                 challenge = {"WWW-Authenticate": "Bearer"}
                 raise HTTPException(401, "This needs the admin or viewer token.", challenge)
             if needed == "admin" and self.visitor.role != "admin":
                 raise HTTPException(403, "The viewer token may look, but not act.")
         by_bearer = self.visitor and not self.visitor.session
-        if self.request.method in ("GET", "HEAD") or by_bearer:
+        if self.raw.method in ("GET", "HEAD") or by_bearer:
             return
         if not self._is_from_our_page():
             advice = "If this page is behind a proxy, set public_url to its address."
             raise HTTPException(403, f"That request came from another site. {advice}")
-        body = await read_body(self.request, LARGEST_FORM)
+        body = await read_body(self.raw, LARGEST_FORM)
         self.form = dict(parse_qsl(body.decode(errors="replace")))
         given = self.form.get("csrf", "")
         if self.visitor and not same(given, self.access.form_token(self.visitor)):
             raise HTTPException(403, "That form is out of date. Reload the page and try again.")
 
     def _is_from_our_page(self) -> bool:
-        headers = self.request.headers
+        headers = self.raw.headers
         if site := headers.get("sec-fetch-site"):
             return site in ("same-origin", "none")
         # Over plain HTTP, browsers send only the origin.
@@ -59,13 +64,14 @@ class OperatorRequest:
         return "origin" not in headers or headers["origin"].partition("://")[2] in ours
 
     def text(self, name: str) -> str:
-        """From the path or the query."""
-        value: str = self.request.path_params.get(name) or self.request.query_params.get(name, "")
+        """Return a parameter from the path or the query, or an empty string."""
+        value: str = self.raw.path_params.get(name) or self.raw.query_params.get(name, "")
         if len(value) > LONGEST_VALUE or "\0" in value:
             raise HTTPException(400, f"{name} takes up to {LONGEST_VALUE} characters, and no NUL.")
         return value.strip()
 
     def choice(self, name: str, choices: Sequence[str]) -> str | None:
+        """Return a parameter that must be one of `choices`, or None if it is absent."""
         value = self.text(name).lower()
         if value and value not in choices:
             raise HTTPException(400, f"{name} must be one of {', '.join(choices)}.")
@@ -75,6 +81,7 @@ class OperatorRequest:
         return whole_number(name, self.text(name) or str(default), least, most)
 
     def page(self, size: int) -> Page:
+        """Return the page that `page` and `limit` ask for. `size` is the default limit."""
         return Page(self.number("page", 1), min(self.number("limit", size), LARGEST_PAGE))
 
 
@@ -90,6 +97,7 @@ def whole_number(name: str, given: str, least: int, most: int) -> int:
 
 @contextmanager
 def as_http_errors(gateway: Gateway) -> Iterator[None]:
+    """Turn the errors of reports, actions and the bridge into HTTP errors."""
     try:
         yield
     except NotFound as error:

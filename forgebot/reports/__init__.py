@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Page:
+    """One page of a list, numbered from 1."""
+
     number: int = 1
     size: int = 100
 
@@ -24,6 +26,6 @@ class Page:
         return (self.number - 1) * self.size
 
     def of(self, db: Session, query: SelectOfScalar[T]) -> tuple[Sequence[T], int | None]:
-        """Its rows, and the next page's number if there is one."""
+        """Return this page's rows of `query`, and the next page's number if there is one."""
         rows = db.exec(query.offset(self.offset).limit(self.size + 1)).all()
         return rows[: self.size], self.number + 1 if len(rows) > self.size else None

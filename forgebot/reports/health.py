@@ -1,4 +1,4 @@
-"""How the agents, hosts and forges are doing, and what has gone wrong."""
+"""Reports how the agents, hosts and forges are doing, and what has gone wrong."""
 
 import time
 
@@ -25,6 +25,7 @@ RECENT_SECONDS = 86_400
 
 
 def overall(db: Session, gateway: Gateway) -> Report:
+    """Report the gateway's state, as the overview and `/v1/state` show it."""
     return {
         "seq": runs.latest_seq(db),
         "paused": flags.is_paused(db),
@@ -38,6 +39,7 @@ def overall(db: Session, gateway: Gateway) -> Report:
 
 
 def _agents(db: Session, gateway: Gateway) -> list[Report]:
+    """List each agent on each host, with its runs and its cooldown."""
     resting = db.exec(select(CooldownRow).where(CooldownRow.until > time.time()))
     cooldowns = {(row.host, row.agent): row for row in resting}
     at_work = select(ThreadRow.host, ThreadRow.agent, func.count())
@@ -104,6 +106,7 @@ def _forge(db: Session, gateway: Gateway, name: str) -> Report:
 
 
 def _problems(db: Session, gateway: Gateway) -> list[Report]:
+    """List what an operator should look into, from the core and from every plugin."""
     found: list[Report] = []
 
     def add(subject: str, text: str, at: float | None = None, run: str | None = None) -> None:
@@ -144,6 +147,7 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
 
 
 def _failed_posts(db: Session, lately: float) -> list[PostRow]:
+    """List the posts that are delayed by an error, and those given up since `lately`."""
     # An index serves `>`, but not `!=`.
     failed = select(PostRow).where(PostRow.error > "").limit(PROBLEMS_OF_A_KIND)
     delayed = failed.where(col(PostRow.due_at) >= 0).order_by(col(PostRow.due_at))

@@ -1,4 +1,4 @@
-"""Which thread or run a person means."""
+"""Finds the thread or run that a person names by an id, a ref or a URL."""
 
 import re
 from collections.abc import Mapping
@@ -22,19 +22,20 @@ _OUR_URL = re.compile(r"https?://.*/runs/([\w-]+)(?:[/?#].*)?")
 
 @dataclass(frozen=True)
 class Ref:
-    """In lower case."""
+    """An issue or pull request as a person names it, in lower case."""
 
     forge: str | None
     repo: str
     number: int
     kind: str | None = None
-    """Known only where it matters: GitLab numbers issues and merge requests apart."""
+    """Set only where it matters: GitLab numbers issues and merge requests apart."""
 
     def __str__(self) -> str:
         return f"{self.forge or ''}:{self.repo}#{self.number}"
 
 
 def parse(name: str, forge_urls: Mapping[str, str]) -> Ref | None:
+    """Read a ref such as `home:alice/widgets#12`, or a forge's URL. Returns None for other text."""
     name = name.strip().lower()
     for forge, url in forge_urls.items():
         path = name.removeprefix(url.lower())
@@ -52,6 +53,7 @@ def ref_of(gateway: Gateway, name: str) -> Ref | None:
 
 
 def find_thread(db: Session, gateway: Gateway, name: str) -> ThreadRow:
+    """Find the one thread that `name` means, or raise `NotFound` or `Conflict`."""
     if run := _named_run(db, name):
         return db.get_one(ThreadRow, run.thread_id)
     if thread := db.get(ThreadRow, name.strip().lower()):
@@ -72,7 +74,7 @@ def find_thread(db: Session, gateway: Gateway, name: str) -> ThreadRow:
 
 
 def find_run(db: Session, gateway: Gateway, name: str) -> RunRow:
-    """A thread's name leads to its latest run."""
+    """Find the run that `name` means. A thread's name leads to its latest run."""
     if run := _named_run(db, name):
         return run
     thread = find_thread(db, gateway, name)
@@ -89,7 +91,7 @@ def _named_run(db: Session, name: str) -> RunRow | None:
 
 
 def _with_alias(db: Session, ref: Ref) -> list[ThreadRow]:
-    """A renamed repository answers to its old name and to its new one."""
+    """List the threads that `ref` could mean. A renamed repository answers to both names."""
     its_repo = and_(RepoRow.forge == AliasRow.forge, RepoRow.id == AliasRow.repo_id)
     numbered = select(AliasRow, RepoRow.name).outerjoin(RepoRow, its_repo)
     ids = {
@@ -103,4 +105,5 @@ def _with_alias(db: Session, ref: Ref) -> list[ThreadRow]:
 
 
 def repo_in(ref: str) -> str:
+    """Return the `OWNER/NAME` part of a ref."""
     return ref.partition(":")[2].rpartition("#")[0]

@@ -1,4 +1,4 @@
-"""Runs: lists of them, and the story of one."""
+"""Reports on runs: lists of them, and everything about one."""
 
 import shlex
 from collections import defaultdict
@@ -12,7 +12,7 @@ from forgebot.reports import Page, Report, threads, usage
 from forgebot.store.tables import AttemptRow, HistoryRow, RunRow, SessionRow, ThreadRow
 
 RESULTS = ("done", "failed", "cancelled")
-LONGEST_NEWS = 2000
+LONGEST_STREAMED = 2000
 _AS_STORED = ("id", "requester", "agent", "opened_at", "started_at", "ended_at", "result")
 
 
@@ -40,23 +40,23 @@ def listing(
     return {"runs": shown, "next_page": next_page}
 
 
-def story(db: Session, gateway: Gateway, run: RunRow, page: Page) -> Report:
-    """`page` is of its timeline."""
+def details(db: Session, gateway: Gateway, run: RunRow, page: Page) -> Report:
+    """Report one run with its thread, attempts, sessions and one `page` of its timeline."""
     thread = db.get_one(ThreadRow, run.thread_id)
     attempts = _attempts(db, [run.id])[run.id]
-    its_moments = select(HistoryRow).where(HistoryRow.run_id == run.id).order_by(col(HistoryRow.id))
-    moments, next_page = page.of(db, its_moments)
+    timeline = select(HistoryRow).where(HistoryRow.run_id == run.id).order_by(col(HistoryRow.id))
+    entries, next_page = page.of(db, timeline)
     return _brief(gateway, run, thread, attempts) | {
         "thread": threads.whole(db, gateway, thread),
         "attempts": [attempt.model_dump(exclude={"run_id"}) for attempt in attempts],
         "sessions": [_session(gateway, session) for session in _sessions(db, run.id)],
-        "timeline": [_moment(gateway, moment) for moment in moments],
+        "timeline": [_entry(gateway, entry) for entry in entries],
         "next_page": next_page,
     }
 
 
 def session_of(db: Session, gateway: Gateway, run: RunRow, wanted: str = "") -> SessionRow:
-    """The run's latest session, or the one with the id `wanted`."""
+    """Return the run's latest session, or the one with the id `wanted`."""
     sessions = [session for session in _sessions(db, run.id) if wanted in ("", session.id)]
     if not sessions:
         raise NotFound("This run has had no such session.")
@@ -66,17 +66,21 @@ def session_of(db: Session, gateway: Gateway, run: RunRow, wanted: str = "") -> 
 
 
 def latest_seq(db: Session) -> int:
+    """Return the id of the newest history entry, from which a stream can continue."""
     return db.exec(select(func.max(HistoryRow.id))).one() or 0
 
 
-def news(db: Session, gateway: Gateway, after: int, limit: int) -> list[Report]:
+def entries_after(db: Session, gateway: Gateway, after: int, limit: int) -> list[Report]:
+    """List the history entries after the id `after`, for the stream. A cut text says so."""
     query = select(HistoryRow, ThreadRow.ref).where(col(HistoryRow.id) > after)
     query = query.join(ThreadRow, col(ThreadRow.id) == HistoryRow.thread_id)
     found = []
     for row, ref in db.exec(query.order_by(col(HistoryRow.id)).limit(limit)):
-        moment = _moment(gateway, row)
-        moment.update(text=moment["text"][:LONGEST_NEWS], cut=len(moment["text"]) > LONGEST_NEWS)
-        found.append(moment | {"thread": row.thread_id, "ref": ref, "run": row.run_id})
+        entry = _entry(gateway, row)
+        entry.update(
+            text=entry["text"][:LONGEST_STREAMED], cut=len(entry["text"]) > LONGEST_STREAMED
+        )
+        found.append(entry | {"thread": row.thread_id, "ref": ref, "run": row.run_id})
     return found
 
 
@@ -122,6 +126,6 @@ def _session(gateway: Gateway, session: SessionRow) -> Report:
     }
 
 
-def _moment(gateway: Gateway, moment: HistoryRow) -> Report:
-    text = gateway.mask(moment.text)
-    return {"seq": moment.id, "at": moment.at, "kind": moment.kind, "text": text}
+def _entry(gateway: Gateway, entry: HistoryRow) -> Report:
+    text = gateway.mask(entry.text)
+    return {"seq": entry.id, "at": entry.at, "kind": entry.kind, "text": text}

@@ -1,4 +1,4 @@
-"""A session's screen and recording, with the gateway's secrets masked."""
+"""Reports a session's screen and recording, with the gateway's secrets masked."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +13,7 @@ Line = Sequence[TextRun]
 
 
 def screen(shown: Screen, mask: Mask) -> Report:
+    """Report a screen as lines of styled text, masking also secrets that wrap across rows."""
     lines: list[Line] = []
     for rows in _wrapped_together(shown):
         text = "".join(run.text for row in rows for run in row)
@@ -31,6 +32,7 @@ def screen(shown: Screen, mask: Mask) -> Report:
 
 
 def _wrapped_together(shown: Screen) -> Iterator[list[Line]]:
+    """Group the screen's rows so that a row which is full stays with the next."""
     rows: list[Line] = []
     for line in shown.lines:
         rows.append(line)
@@ -46,7 +48,7 @@ def _styled(run: TextRun) -> Report:
 
 
 def recording(lines: bytes, mask: Mask) -> bytes:
-    """Whole lines of an asciicast. Only text is masked: a secret may look like a timestamp."""
+    """Mask whole lines of an asciicast. Only text is masked: a secret may look like a time."""
     masked = []
     for line in lines.splitlines():
         match json.loads(line):

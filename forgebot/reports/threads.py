@@ -1,4 +1,4 @@
-"""Threads, and the mentions that started none."""
+"""Reports on threads, and on the mentions that started none."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ _NEWEST_FIRST = (col(ThreadRow.updated_at).desc(), col(ThreadRow.id).desc())
 
 
 def brief(gateway: Gateway, thread: ThreadRow) -> Report:
+    """Report a thread as lists show it."""
     return {
         **{field: getattr(thread, field) for field in _AS_STORED},
         "title": gateway.mask(thread.title),
@@ -24,6 +25,7 @@ def brief(gateway: Gateway, thread: ThreadRow) -> Report:
 
 
 def whole(db: Session, gateway: Gateway, thread: ThreadRow) -> Report:
+    """Report a thread with the details that take further queries."""
     state = inbox.state_of(thread)
     aliases = db.exec(select(AliasRow.ref).where(AliasRow.thread_id == thread.id)).all()
     unread = db.exec(select(InboxRow.id).where(InboxRow.thread_id == thread.id).limit(1)).first()
@@ -37,6 +39,7 @@ def whole(db: Session, gateway: Gateway, thread: ThreadRow) -> Report:
 
 
 def why_no_retry(thread: ThreadRow) -> str | None:
+    """Say why a thread cannot be retried now, or return None if it can."""
     state = inbox.state_of(thread)
     if state.run and state.run.phase == "waiting" and state.run.skipped:
         return None
@@ -46,6 +49,7 @@ def why_no_retry(thread: ThreadRow) -> str | None:
 
 
 def counts(db: Session, words: str = "") -> dict[str, int]:
+    """Count the threads in each state that match the filter `words`."""
     by_state = select(ThreadRow.status, func.count()).group_by(ThreadRow.status)
     if matching := _matching(words):
         return dict.fromkeys(STATES, 0) | dict(db.exec(by_state.where(*matching)).all())
@@ -56,7 +60,7 @@ def counts(db: Session, words: str = "") -> dict[str, int]:
 
 
 def newest(db: Session, gateway: Gateway, page: Page, state: str | None, words: str) -> Report:
-    """A thread that changes moves to the front, so paging repeats some but skips no others."""
+    """List threads, the latest changed first. Paging may repeat some, but skips no others."""
     query = select(ThreadRow).where(*_matching(words)).order_by(*_NEWEST_FIRST)
     if state:
         wanted = STATES[:-1] if state == "active" else (state,)
@@ -66,16 +70,16 @@ def newest(db: Session, gateway: Gateway, page: Page, state: str | None, words: 
 
 
 def busiest(db: Session, gateway: Gateway, page: Page, state: str | None, words: str) -> Report:
-    """In the order of `STATES`. One query for each, since an index holds those in order."""
+    """List threads in the order of `STATES`, with one query for each so that an index serves it."""
     found = counts(db, words)
     rows: list[ThreadRow] = []
     total = 0
     for each in [state] if state else STATES:
-        skip, room = max(page.offset - total, 0), page.size - len(rows)
+        skip, wanted = max(page.offset - total, 0), page.size - len(rows)
         total += found[each]
-        if room and skip < found[each]:
+        if wanted and skip < found[each]:
             query = select(ThreadRow).where(ThreadRow.status == each, *_matching(words))
-            rows += db.exec(query.order_by(*_NEWEST_FIRST).offset(skip).limit(room))
+            rows += db.exec(query.order_by(*_NEWEST_FIRST).offset(skip).limit(wanted))
     return {
         "threads": [brief(gateway, row) for row in rows],
         "counts": found,
@@ -84,6 +88,8 @@ def busiest(db: Session, gateway: Gateway, page: Page, state: str | None, words:
 
 
 def _matching(words: str) -> list[Any]:
+    """Turn a filter's words into conditions, all of which a thread must meet."""
+
     def has(column: Any, word: str) -> Any:
         return column.icontains(word, autoescape=True)
 
@@ -101,7 +107,7 @@ def _matching(words: str) -> list[Any]:
 
 
 def ignored(db: Session, gateway: Gateway, page: Page, words: str = "") -> Report:
-    """`words` may be a thread's ref or URL."""
+    """List the mentions that started nothing. The filter `words` may be a thread's ref or URL."""
     query = select(IgnoredRow).where(IgnoredRow.reason != "")
     if ref := names.ref_of(gateway, words):
         query = query.where(col(IgnoredRow.ref).iendswith(str(ref), autoescape=True))

@@ -1,4 +1,4 @@
-"""Tokens and cost. A figure that no attempt reported is None, and a partial one says so."""
+"""Sums tokens and cost. A figure that no attempt reported is None, and a partial one says so."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -29,6 +29,7 @@ _TOTALS = (
 
 
 def of_attempts(attempts: Sequence[AttemptRow]) -> Report:
+    """Sum the tokens and cost of some attempts, and count those that reported none."""
     return _added(
         [
             {
@@ -42,14 +43,17 @@ def of_attempts(attempts: Sequence[AttemptRow]) -> Report:
 
 
 def summary(db: Session, now: float, days: int, by: str = "day") -> Report:
-    """Days are UTC, like the daily caps. Spending counts on the day when its attempt began."""
+    """Sum the last `days` by day, agent, user or repository.
+
+    Days are UTC, like the daily caps. Spending counts on the day when its attempt began.
+    """
     starts = _starts(now, days)
     report = _by_day(starts[0], [_day(db, start) for start in starts])
     return report if by == "day" else report | {"by": by, "rows": _grouped(db, starts[0], by)}
 
 
-class Week:
-    """The last seven days, for a page that asks again and again. A finished day is summed once."""
+class WeeklyUsage:
+    """Sums the last seven days for a page that asks often, keeping the sums of finished days."""
 
     def __init__(self) -> None:
         self._finished: dict[float, Report] = {}
@@ -113,7 +117,7 @@ def _grouped(db: Session, since: float, by: str) -> list[Report]:
 
 
 def _added(parts: Sequence[Report]) -> Report:
-    """Where no attempt was made nothing was spent, but that does not make the rest known."""
+    """Add up figures. One that no attempt reported stays None, unless there was no attempt."""
     total: Report = {key: sum(part[key] or 0 for part in parts) for key in _NOTHING}
     made = [part for part in parts if any(part[key] for key in _NOTHING)]
     for figure in _FIGURES:

@@ -1,4 +1,4 @@
-"""Figures and times in words, for the page and the commands alike."""
+"""Puts figures and times into words, for the page and the commands alike."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
@@ -9,6 +9,7 @@ _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 def amount(number: float | None) -> str:
+    """Shorten a count, as in `1.2k`."""
     if number is None:
         return UNKNOWN
     for size, letter in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
@@ -32,11 +33,12 @@ def cost(spent: Mapping[str, Any]) -> str:
 
 
 def _floor(is_partial: object) -> str:
+    """Return the sign that marks a figure as a lower bound, if it is partial."""
     return "≥ " if is_partial else ""
 
 
 def span(seconds: float) -> str:
-    """Its two largest units."""
+    """Write a duration in its two largest units, as in `2 h 5 min`."""
     rest = max(0, round(seconds))
     parts: list[str] = []
     for size, unit in _UNITS:
@@ -47,6 +49,7 @@ def span(seconds: float) -> str:
 
 
 def relative(timestamp: float | None, now: float) -> str:
+    """Write a time as `5 min ago` or `in 2 h`."""
     if timestamp is None:
         return "never"
     if timestamp > now + 1:
@@ -58,7 +61,7 @@ def relative(timestamp: float | None, now: float) -> str:
 
 
 def took(stretch: Mapping[str, Any], now: float) -> str:
-    """How long a run or an attempt lasted, or has lasted so far."""
+    """Write how long a run or an attempt lasted, or has lasted so far."""
     started = stretch["started_at"]
     return "" if started is None else span((stretch["ended_at"] or now) - started)
 
@@ -68,10 +71,10 @@ def clock(timestamp: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
 
 
 def entries(timeline: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    """Each moment as a `label`, one line to `lead` it, and a `body`."""
+    """Split each timeline entry into a `label`, a `lead` line and a `body`, without repeats."""
     last_state = last_text = None
-    for moment in timeline:
-        label, text = moment["kind"], moment["text"]
+    for entry in timeline:
+        label, text = entry["kind"], entry["text"]
         lead, _, body = text.partition("\n")
         if label == "state":
             # A change of agent is noted as the same state again.
@@ -87,9 +90,9 @@ def entries(timeline: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
         elif label == "message":
             lead = lead.replace("From ", "from ", 1).removesuffix(":")
         last_text = text
-        yield {**moment, "label": label, "lead": lead.rstrip("\r"), "body": body}
+        yield {**entry, "label": label, "lead": lead.rstrip("\r"), "body": body}
 
 
 def worth_showing(agent: Mapping[str, Any]) -> bool:
-    """Every built-in profile is an agent, but few installations use them all."""
+    """Tell whether an agent is in use here. Few installations use every built-in one."""
     return bool(agent["configured"] or agent["running"] or agent["cooldown_until"])

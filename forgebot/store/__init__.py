@@ -1,1 +1,1 @@
-"""The database, which is the only truth: SQLModel tables, migrated by Alembic."""
+"""The database, which holds all of the gateway's state: SQLModel tables, migrated by Alembic."""

@@ -1,4 +1,4 @@
-"""What all tables are made of."""
+"""The base class and the kinds of column that all tables share."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ HOLDS_WORK = {"info": {"work": True}}
 
 
 class Row(SQLModel):
+    """The base of every table. Its naming convention gives constraints stable names."""
+
     metadata = MetaData(
         naming_convention={
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
@@ -22,12 +24,15 @@ class Row(SQLModel):
 
 
 def serial() -> Any:
+    """Declare a primary key that the database numbers."""
     return Field(default=None, primary_key=True, sa_type=_SERIAL)
 
 
-def moment(*, index: bool = False) -> Any:
+def timestamp(*, index: bool = False) -> Any:
+    """Declare a column for a time, in seconds since the epoch."""
     return Field(sa_type=Double, index=index)
 
 
-def maybe_moment(*, index: bool = False) -> Any:
+def optional_timestamp(*, index: bool = False) -> Any:
+    """Declare a column for a time that may be unset."""
     return Field(default=None, sa_type=Double, index=index)

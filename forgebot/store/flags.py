@@ -1,4 +1,4 @@
-"""Values that hold for the whole installation."""
+"""Reads and writes the single values that hold for the whole installation."""
 
 import secrets
 
@@ -8,12 +8,14 @@ from forgebot.store.tables import FlagRow
 
 
 def first_value(tx: Session, name: str, offered: str) -> str:
+    """Return a flag's value, storing `offered` first if it has none."""
     if (row := tx.get(FlagRow, name)) is None:
         tx.add(row := FlagRow(name=name, value=offered))
     return row.value
 
 
 def signing_key(tx: Session) -> bytes:
+    """Return the installation's key for cookies and links, making it at the first call."""
     return bytes.fromhex(first_value(tx, "signing_key", secrets.token_hex(32)))
 
 

@@ -1,20 +1,22 @@
-"""What all gateways must agree on about a host."""
+"""The table of what all gateways must agree on about a host."""
 
 from sqlmodel import Field, Session
 
-from forgebot.store.columns import Row, maybe_moment
+from forgebot.store.columns import Row, optional_timestamp
 
 
 class HostRow(Row, table=True):
+    """Whether a host is being drained, and whether it can be reached."""
+
     __tablename__ = "hosts"
     name: str = Field(primary_key=True)
     draining: bool = False
-    seen_at: float | None = maybe_moment()
-    """By any gateway. Only its change counts, so their clocks need not agree."""
+    seen_at: float | None = optional_timestamp()
+    """When any gateway last reached it. Only a change counts, so clocks need not agree."""
     absence: str = ""
-    """Empty, then silent, then lost."""
+    """Empty while the host answers, then `silent`, then `lost`."""
 
 
 def host_row(db: Session, name: str) -> HostRow:
-    """To keep a change, add it to the transaction."""
+    """Return a host's row, or a new one. To keep a change, add the row to the transaction."""
     return db.get(HostRow, name) or HostRow(name=name)

@@ -1,4 +1,4 @@
-"""The commonest queries, each built once. Building one takes as long as running it."""
+"""Finds rows by equal columns. Each query is built once, since that takes as long as running it."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -12,11 +12,12 @@ T = TypeVar("T")
 
 
 def rows_with(db: Session, table: type[T], **wanted: object) -> Sequence[T]:
-    """Those whose columns equal these values, in the order of their primary key."""
+    """List the rows whose columns equal these values, in the order of their primary key."""
     return db.exec(_query(cast(Any, table), *wanted), params=wanted).all()
 
 
 def row_with(db: Session, table: type[T], **wanted: object) -> T | None:
+    """Return the first row whose columns equal these values, or None."""
     return next(iter(rows_with(db, table, **wanted)), None)
 
 

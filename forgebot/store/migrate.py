@@ -70,7 +70,7 @@ def inspect(path: Path) -> Contents:
         return contents(db.execute, [name for [name] in tables], path)
 
 
-def last_moment(path: Path) -> tuple[int, str, float] | None:
+def last_history_entry(path: Path) -> tuple[int, str, float] | None:
     """Return the id, thread and time of the newest history entry in a SQLite file."""
     with _opened(path) as db:
         latest = "SELECT id, thread_id, at FROM moments ORDER BY id DESC LIMIT 1"

@@ -1,4 +1,4 @@
-"""A PostgreSQL database that several gateways share. Only the `postgres` extra can import this.
+"""Connects to a PostgreSQL database that several gateways share. It needs the `postgres` extra.
 
 Writers take turns, as they do on SQLite, so no code needs to know which database it is on.
 """
@@ -21,7 +21,8 @@ from forgebot.store import migrate, transfer
 
 WRITER_LOCK, PRESENCE_LOCK = 0x666F726701, 0x666F726702
 JOBS_SCHEMA = f"forgebot_jobs_{procrastinate.__version__.replace('.', '_')}"
-"""Jobs only hurry what the tables say is due, so another version of the library starts afresh."""
+"""The schema of Procrastinate's jobs. They only hurry what is due, so each version starts afresh.
+"""
 CHANNEL = "forgebot"
 SCHEMES = ("postgresql://", "postgres://")
 _CONNECTING = {
@@ -37,7 +38,7 @@ NOTICING_DEATH = (
     "SET tcp_keepalives_idle = 4; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3;"
     "SET tcp_user_timeout = 10000;"
 )
-"""The same for the server, which would else keep a dead gateway's locks for two hours."""
+"""Makes the server notice a dead gateway quickly. It would else keep its locks for two hours."""
 _WRITING = (
     "SET default_transaction_isolation = 'read committed'; SET lock_timeout = '4s';"
     # A gateway that freezes during its turn must not hold up the others for long.
@@ -47,17 +48,21 @@ _READING = "SET SESSION CHARACTERISTICS AS TRANSACTION ISOLATION LEVEL REPEATABL
 
 
 class _Text(StrDumperUnknown):
+    """Sends strings with any NUL replaced, which PostgreSQL would refuse."""
+
     def dump(self, obj: str) -> Any:
         return super().dump(transfer.storable(obj))
 
 
 def _has_stray_at_sign(url: str) -> bool:
-    """After a bare @ or / in a password, a part of it would be shown as the host or the name."""
+    """Detect a password with a bare @ or /, part of which would be shown as the host or name."""
     place, _, name = url.partition("?")[0].partition("://")[2].partition("/")
     return place.count("@") > 1 or "@" in name
 
 
 class Server:
+    """One PostgreSQL database, as its URL names it."""
+
     def __init__(self, url: str) -> None:
         try:
             given = conninfo_to_dict(url) if url.startswith(SCHEMES) else {}
@@ -76,6 +81,7 @@ class Server:
         """Tells our own broadcasts from those of other gateways."""
 
     def open(self, *, writes: bool) -> sqlalchemy.Engine:
+        """Create an engine, either for writing under the writers' lock or for reading only."""
         engine = sqlalchemy.create_engine(
             "postgresql+psycopg://",
             connect_args=self.parameters,
@@ -98,7 +104,7 @@ class Server:
 
     @contextmanager
     def transaction(self, *, writes: bool) -> Iterator[sqlalchemy.Connection]:
-        """For work on the whole database, which waits for its turn and may take long."""
+        """Open a transaction with no time limits, for work on the whole database."""
         engine = self.open(writes=writes)
 
         @sqlalchemy.event.listens_for(engine, "connect")
@@ -123,15 +129,18 @@ class Server:
         return migrate.contents(connection.exec_driver_sql, tables, self.name)
 
     def continues(self, connection: sqlalchemy.Connection, file: Path) -> bool:
-        """Whether all of that SQLite file's work is here. Timelines are never deleted."""
+        """Tell whether this database has all of a SQLite file's work, by its newest history."""
         if not self.contents(connection).holds_work:
             return False
-        last = migrate.last_moment(file)
+        last = migrate.last_history_entry(file)
         same = "SELECT 1 FROM moments WHERE id = %s AND thread_id = %s AND at = %s"
         return last is None or connection.exec_driver_sql(same, last).first() is not None
 
     def migrate(self, connection: sqlalchemy.Connection, copies: Path) -> None:
-        """In a writer's turn, so the second of two gateways finds it done."""
+        """Bring the database to the current format, saving the old one in the folder `copies`.
+
+        This holds the writers' lock, so the second of two gateways finds it done.
+        """
         ask = connection.exec_driver_sql
         if (encoding := ask("SHOW server_encoding").scalar()) != "UTF8":
             raise ForgebotError(f"{self.name} holds {encoding}. Create it with ENCODING 'UTF8'.")
@@ -148,12 +157,13 @@ class Server:
             )
 
     def must_be_unused(self, connection: sqlalchemy.Connection) -> None:
+        """Raise an error if any gateway is running on this database."""
         claim = f"SELECT pg_try_advisory_xact_lock({PRESENCE_LOCK})"
         if not connection.exec_driver_sql(claim).scalar():
             raise ForgebotError(f"a gateway is running on {self.name}. Stop every gateway first.")
 
     def broadcast(self, connection: sqlalchemy.Connection, topics: Collection[str]) -> None:
-        """The other gateways hear it if the transaction commits."""
+        """Announce `topics` to the other gateways, provided that the transaction commits."""
         connection.exec_driver_sql(
             f"SELECT pg_notify('{CHANNEL}', each) FROM unnest(%(words)s::text[]) each",
             {"words": [f"{self.origin} {topic}" for topic in topics]},

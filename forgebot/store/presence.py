@@ -1,6 +1,7 @@
-"""A running gateway's standing connection to PostgreSQL. Only the `postgres` extra can import this.
+"""Keeps a running gateway's standing connection to PostgreSQL. It needs the `postgres` extra.
 
-It hears what other gateways broadcast, and its locks show a migration or a restore that we run.
+The connection hears what other gateways broadcast, and its locks tell a migration or a restore that
+a gateway is running.
 """
 
 import asyncio
@@ -23,23 +24,30 @@ _OTHER_MACHINES = f"""
     AND classid = {MACHINE_LOCKS} AND objid != %s
 """
 
-Link = psycopg.AsyncConnection[Any]
+Connection = psycopg.AsyncConnection[Any]
 
 
 @asynccontextmanager
 async def present(server: Server, db: Database, machine: str | None) -> AsyncIterator[None]:
-    """`machine` names this one, if the config has a host that means "the bridge here"."""
+    """Hold the standing connection, reconnecting whenever it is lost.
+
+    `machine` identifies this machine if the config has a host on a local socket. Gateways on other
+    machines are then refused.
+    """
     number = None if machine is None else zlib.crc32(machine.encode()) >> 1
     try:
-        link = await _connect(server, number)
-        async with link:
-            if number is not None and (await link.execute(_OTHER_MACHINES, [number])).rowcount:
+        connection = await _connect(server, number)
+        async with connection:
+            if (
+                number is not None
+                and (await connection.execute(_OTHER_MACHINES, [number])).rowcount
+            ):
                 # Each would take the sessions on the other's bridge for dead.
                 raise ForgebotError(
                     f"a gateway on another machine is using {server.name}, so a host cannot be "
                     "a local socket. Give every host a url."
                 )
-            relaying = asyncio.create_task(_relay(server, db, number, link))
+            relaying = asyncio.create_task(_relay(server, db, number, connection))
             try:
                 yield
             finally:
@@ -49,30 +57,33 @@ async def present(server: Server, db: Database, machine: str | None) -> AsyncIte
         raise StoreUnavailable.at(server.name, error) from None
 
 
-async def _connect(server: Server, machine: int | None) -> Link:
-    link = await psycopg.AsyncConnection.connect(**server.parameters, autocommit=True)
+async def _connect(server: Server, machine: int | None) -> Connection:
+    connection = await psycopg.AsyncConnection.connect(**server.parameters, autocommit=True)
     try:
-        await link.execute(NOTICING_DEATH)
-        await link.execute(f"SELECT pg_advisory_lock_shared({PRESENCE_LOCK}); LISTEN {CHANNEL}")
+        await connection.execute(NOTICING_DEATH)
+        await connection.execute(
+            f"SELECT pg_advisory_lock_shared({PRESENCE_LOCK}); LISTEN {CHANNEL}"
+        )
         if machine is not None:
-            await link.execute(f"SELECT pg_advisory_lock_shared({MACHINE_LOCKS}, {machine})")
+            await connection.execute(f"SELECT pg_advisory_lock_shared({MACHINE_LOCKS}, {machine})")
     except BaseException:
-        await link.close()
+        await connection.close()
         raise
-    return link
+    return connection
 
 
-async def _relay(server: Server, db: Database, machine: int | None, link: Link) -> None:
+async def _relay(server: Server, db: Database, machine: int | None, connection: Connection) -> None:
+    """Pass other gateways' broadcasts on to this one's listeners."""
     while True:
         with suppress(psycopg.Error):
-            if link.closed:
-                link = await _connect(server, machine)
+            if connection.closed:
+                connection = await _connect(server, machine)
                 db.rouse_all()  # For what was missed while nobody listened.
             try:
-                async for notice in link.notifies():
+                async for notice in connection.notifies():
                     origin, _, topic = notice.payload.partition(" ")
                     if origin != server.origin:
                         db.rouse(topic)
             finally:
-                await link.close()
+                await connection.close()
         await asyncio.sleep(RECONNECT_SECONDS)

@@ -1,4 +1,4 @@
-"""The tables. Times are seconds since the epoch; `bytes` columns hold JSON.
+"""The core's tables. Times are seconds since the epoch; `bytes` columns hold JSON.
 
 A row with a `due_at` has work left. Wake-ups only make that work start sooner.
 """
@@ -6,7 +6,7 @@ A row with a `due_at` has work left. Wake-ups only make that work start sooner.
 from sqlalchemy import BigInteger, Double, Index, UniqueConstraint, text
 from sqlmodel import Field
 
-from forgebot.store.columns import HOLDS_WORK, Row, maybe_moment, moment, serial
+from forgebot.store.columns import HOLDS_WORK, Row, optional_timestamp, serial, timestamp
 
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 _HAS_REASON = text("reason != ''")
@@ -21,22 +21,24 @@ class FlagRow(Row, table=True):
 
 
 class ForgeRow(Row, table=True):
+    """What the gateway knows about one forge: its bot account, and how far polling has got."""
+
     __tablename__ = "forges"
     name: str = Field(primary_key=True)
-    first_start: float = moment()
+    first_start: float = timestamp()
     bot: bytes | None = None
-    delivered_at: float | None = maybe_moment()
-    """Its last webhook."""
-    polled_at: float | None = maybe_moment()
-    poll_floor: float | None = maybe_moment()
-    """On the forge's clock: from when a repository that is found next will be polled."""
-    next_poll_at: float | None = maybe_moment()
-    """The gateway that first finds it due moves it on, and makes that round of polls."""
+    delivered_at: float | None = optional_timestamp()
+    """When its last webhook came."""
+    polled_at: float | None = optional_timestamp()
+    poll_floor: float | None = optional_timestamp()
+    """The time, on the forge's clock, from which a newly found repository is polled."""
+    next_poll_at: float | None = optional_timestamp()
+    """When the next round of polls is due. The gateway that moves this on makes it."""
     error: str = ""
 
 
 class PinRow(Row, table=True):
-    """Who had a name from the config when we first looked, since a freed name can be taken."""
+    """The account that had a name from the config at first, since a freed name can be taken."""
 
     __tablename__ = "pins"
     forge: str = Field(primary_key=True)
@@ -46,6 +48,8 @@ class PinRow(Row, table=True):
 
 
 class RepoRow(Row, table=True):
+    """A repository that the allow-list admits, with its polling cursor."""
+
     __tablename__ = "repos"
     forge: str = Field(primary_key=True)
     id: str = Field(primary_key=True)
@@ -57,30 +61,30 @@ class RepoRow(Row, table=True):
 
 
 class InboundEventRow(Row, table=True):
-    """A webhook, or an event that polling found. It goes once it has been read."""
+    """A webhook, or an event that polling found. It is deleted once it has been read."""
 
     __tablename__ = "deliveries"
     id: int = serial()
     forge: str
     kind: str
     polled: bool = False
-    received_at: float = moment(index=True)
-    due_at: float | None = maybe_moment(index=True)
+    received_at: float = timestamp(index=True)
+    due_at: float | None = optional_timestamp(index=True)
     tries: int = 0
     error: str = ""
     payload: bytes
-    """Last, because SQLite reads through a long value to reach the columns after it."""
+    """Kept last, because SQLite reads through a long value to reach later columns."""
 
 
 class IgnoredRow(Row, table=True):
-    """Text that started nothing, and why."""
+    """A comment that started nothing, and the reason."""
 
     __tablename__ = "ignored"
     __table_args__ = (
         Index("ix_ignored_listed", "at", sqlite_where=_HAS_REASON, postgresql_where=_HAS_REASON),
     )
     key: str = Field(primary_key=True)
-    at: float = moment(index=True)
+    at: float = timestamp(index=True)
     is_mention: bool
     ref: str
     url: str
@@ -89,6 +93,8 @@ class IgnoredRow(Row, table=True):
 
 
 class ThreadRow(Row, table=True):
+    """One line of work: an issue or pull request, with its state machine's state."""
+
     __tablename__ = "threads"
     __table_args__ = (
         Index(None, "queue_host", "queued_at"),
@@ -102,15 +108,15 @@ class ThreadRow(Row, table=True):
     number: int
     ref: str = Field(index=True)
     job: str | None = Field(default=None, unique=True)
-    """What finds a thread that began on no issue or pull request. Its `number` is 0."""
+    """The key of a thread that began on no issue or pull request. Its `number` is 0."""
     url: str | None
     title: str
     state: bytes
     version: int = 0
-    due_at: float | None = maybe_moment(index=True)
-    checks_due_at: float | None = maybe_moment(index=True)
+    due_at: float | None = optional_timestamp(index=True)
+    checks_due_at: float | None = optional_timestamp(index=True)
     queue_host: str | None = None
-    queued_at: float | None = maybe_moment()
+    queued_at: float | None = optional_timestamp()
     """Set while the thread lacks only a slot, on any of the comma-separated `queue_host`."""
     # The rest repeats `state`, so that lists need not decode it.
     status: str = "idle"
@@ -120,7 +126,7 @@ class ThreadRow(Row, table=True):
     run: str | None = None
     session: str | None = None
     last_result: str | None = None
-    updated_at: float = moment(index=True)
+    updated_at: float = timestamp(index=True)
 
 
 class AliasRow(Row, table=True):
@@ -134,10 +140,12 @@ class AliasRow(Row, table=True):
     thread_id: str = Field(index=True)
     ref: str = Field(index=True)
     opened_by_bot: bool = False
-    closed_at: float | None = maybe_moment()
+    closed_at: float | None = optional_timestamp()
 
 
 class MessageRow(Row, table=True):
+    """One authorised request or reply, stored once under its `key`."""
+
     __tablename__ = "messages"
     id: str = Field(primary_key=True)
     key: str = Field(unique=True)
@@ -149,10 +157,12 @@ class MessageRow(Row, table=True):
     state: str = "new"
     """new, then ignored or open, then done, failed or cancelled."""
     run_id: str | None = None
-    at: float = moment()
+    at: float = timestamp()
 
 
 class InboxRow(Row, table=True):
+    """An input that a thread's state machine has not handled yet."""
+
     __tablename__ = "inbox"
     id: int = serial()
     thread_id: str = Field(index=True)
@@ -160,6 +170,8 @@ class InboxRow(Row, table=True):
 
 
 class RunRow(Row, table=True):
+    """One stretch of work on a thread."""
+
     __tablename__ = "runs"
     __table_args__ = (Index(None, "forge", "started_at"), Index(None, "result", "opened_at"))
     id: str = Field(primary_key=True)
@@ -169,25 +181,27 @@ class RunRow(Row, table=True):
     requester_id: str
     requester: str
     agent: str | None = None
-    opened_at: float = moment(index=True)
-    started_at: float | None = maybe_moment()
-    ended_at: float | None = maybe_moment()
+    opened_at: float = timestamp(index=True)
+    started_at: float | None = optional_timestamp()
+    ended_at: float | None = optional_timestamp()
     result: str | None = None
     detail: str = ""
     has_agent: bool = True
-    """False where it only runs commands, which no daily cap counts."""
+    """False for a run that only runs commands, which no daily cap counts."""
     sequel: bytes | None = None
-    """How a later message carries it on."""
+    """The `ResumePoint` from which a later message carries this run on."""
 
 
 class AttemptRow(Row, table=True):
+    """One agent's try within a run, and what it spent."""
+
     __tablename__ = "attempts"
     __table_args__ = (Index(None, "started_at", "input_tokens", "output_tokens", "cost_usd"),)
     run_id: str = Field(primary_key=True)
     number: int = Field(primary_key=True)
     agent: str
-    started_at: float = moment()
-    ended_at: float | None = maybe_moment()
+    started_at: float = timestamp()
+    ended_at: float | None = optional_timestamp()
     ending: str | None = None
     input_tokens: int | None = Field(default=None, sa_type=BigInteger)
     output_tokens: int | None = Field(default=None, sa_type=BigInteger)
@@ -202,13 +216,13 @@ class HistoryRow(Row, table=True):
     id: int = serial()
     thread_id: str = Field(index=True)
     run_id: str | None = Field(index=True)
-    at: float = moment()
+    at: float = timestamp()
     kind: str
     text: str
 
 
 class SessionRow(Row, table=True):
-    """A runner on a bridge. Holding a slot is what claims capacity."""
+    """A runner on a bridge. It uses up its host's capacity while it holds a `slot`."""
 
     __tablename__ = "sessions"
     __table_args__ = (UniqueConstraint("host", "slot"),)
@@ -221,12 +235,14 @@ class SessionRow(Row, table=True):
     launched: bool = False
     grant: bytes | None = None
     writes: int = 0
-    """What its agent has posted or changed on the forge, pushes apart."""
+    """How many things its agent has posted or changed on the forge, not counting pushes."""
     last_order: int = 0
     last_report: int = 0
 
 
 class RunnerCommandRow(Row, table=True):
+    """A numbered command for a runner to fetch."""
+
     __tablename__ = "orders"
     session_id: str = Field(primary_key=True)
     number: int = Field(primary_key=True)
@@ -234,7 +250,7 @@ class RunnerCommandRow(Row, table=True):
 
 
 class PostRow(Row, table=True):
-    """A comment or reaction that the thread is owed."""
+    """A comment or reaction for a thread, from when it is queued until after it is sent."""
 
     __tablename__ = "posts"
     __table_args__ = (Index(None, "due_at", "error"),)
@@ -244,24 +260,26 @@ class PostRow(Row, table=True):
     run_id: str | None = None
     place: bytes
     reacts_to: str | None = None
-    """For a reaction, the kind of remark. `remote_id` is then that remark's."""
+    """The kind of remark that a reaction goes on. `remote_id` is then that remark's id."""
     text: str = ""
     remote_id: str | None = None
     maybe_sent: bool = False
-    unanswered_since: float | None = maybe_moment()
+    unanswered_since: float | None = optional_timestamp()
     refused: bool = False
     position: int = 0
-    """In its thread's queue. A change of its text sends it to the back."""
-    owed_since: float = moment()
-    due_at: float | None = maybe_moment()
+    """Its place in its thread's queue. A change of its text sends it to the back."""
+    owed_since: float = timestamp()
+    due_at: float | None = optional_timestamp()
     tries: int = 0
     error: str = ""
 
 
 class CooldownRow(Row, table=True):
+    """A time during which an agent is not tried on a host, after a limit or a failure."""
+
     __tablename__ = "cooldowns"
     host: str = Field(primary_key=True)
     agent: str = Field(primary_key=True)
-    until: float = moment()
+    until: float = timestamp()
     ending: str
     strikes: int

@@ -16,13 +16,13 @@ BATCH = 200
 
 
 def storable(text: str) -> str:
-    """PostgreSQL's text cannot hold NUL."""
+    """Replace any NUL in `text`, which PostgreSQL cannot store."""
     return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
 @contextmanager
 def sqlite_file(path: Path) -> Iterator[Connection]:
-    """One transaction on a file that nothing else is using."""
+    """Open one transaction on a SQLite file that nothing else is using."""
     engine = sqlalchemy.create_engine(
         sqlalchemy.URL.create("sqlite", database=str(path)), hide_parameters=True
     )
@@ -38,7 +38,7 @@ def sqlite_file(path: Path) -> Iterator[Connection]:
 
 
 def export(server: Connection, format: str, target: Path) -> None:
-    """Into a new SQLite file of the same format, which either kind of gateway can restore."""
+    """Copy a PostgreSQL database into a new SQLite file, which any gateway can restore."""
     with migrate.drafting(target) as draft, sqlite_file(draft) as file:
         migrate.upgrade(file, format)
         _empty(tables := _tables(file), file)
@@ -47,7 +47,7 @@ def export(server: Connection, format: str, target: Path) -> None:
 
 
 def load(file: Connection, server: Connection) -> int:
-    """Replaces the server's rows with the file's, and counts them. Both have the same format."""
+    """Replace the server's rows with the file's, and count them. Both must have the same format."""
     count, tables = 0, _tables(file)
     _empty(tables, server)
     for table in tables:
@@ -59,13 +59,13 @@ def load(file: Connection, server: Connection) -> int:
 
 
 def _tables(file: Connection) -> list[Table]:
-    """By the file, since a server's schema may also hold other people's tables."""
+    """List the file's tables. A server's schema may also hold other people's."""
     (metadata := MetaData()).reflect(file)
     return [table for table in metadata.sorted_tables if table.name != "alembic_version"]
 
 
 def _empty(tables: Sequence[Table], connection: Connection) -> None:
-    """Those that refer to others go first."""
+    """Delete every row, starting with the tables that refer to others."""
     for table in reversed(tables):
         connection.execute(table.delete())
 
@@ -75,6 +75,7 @@ def _reflected(name: str, connection: Connection) -> Table:
 
 
 def _copy(name: str, source: Connection, target: Connection) -> int:
+    """Copy one table, check the copy against it, and return the number of rows."""
     original, copy = _reflected(name, source), _reflected(name, target)
     count = digest = 0
     for rows in _batches(source, original):
@@ -96,6 +97,6 @@ def _plain(value: Any) -> Any:
 
 
 def _digest(rows: Sequence[dict[str, Any]]) -> int:
-    """A sum, because the two kinds of database sort text differently."""
+    """Hash rows in any order, since the two kinds of database sort text differently."""
     hashes = (hashlib.sha256(repr(sorted(row.items())).encode()).digest() for row in rows)
     return sum(map(int.from_bytes, hashes))

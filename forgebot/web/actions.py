@@ -1,4 +1,4 @@
-"""What the admin can do, from the API and the page alike."""
+"""The admin's actions, which the API and the page share."""
 
 import re
 
@@ -22,39 +22,43 @@ log = structlog.get_logger()
 DIRECTIVES = ("stop", "retry", "shell")
 
 
-async def direct(visit: OperatorRequest, directive: str, name: str, only_run: str = "") -> Report:
-    """Returns the thread as it was. With `only_run`, a later run than that one is left alone."""
-    person = person_of(visit)
+async def direct(request: OperatorRequest, directive: str, name: str, only_run: str = "") -> Report:
+    """Stop, retry or open a shell on a thread, and return the thread as it was before.
+
+    With `only_run`, this is refused once the thread has moved on to a later run.
+    """
+    person = person_of(request)
 
     def change(tx: Transaction) -> Report:
-        thread = names.find_thread(tx, visit.gateway, name)
+        thread = names.find_thread(tx, request.gateway, name)
         if only_run and only_run != thread.run:
             raise Conflict(f"{thread.ref} has moved on to run {thread.run}.")
         if directive == "retry" and (reason := threads.why_no_retry(thread)):
             raise Conflict(reason)
-        before = threads.whole(tx, visit.gateway, thread)
+        before = threads.whole(tx, request.gateway, thread)
         inbox.add_local_message(tx, thread.id, person, "operator", directive=directive)
         return before
 
-    thread = await visit.gateway.db.write(change)
+    thread = await request.gateway.db.write(change)
     log.info("operator", action=directive, person=person, thread=thread["ref"], run=thread["run"])
     return thread
 
 
-async def set_paused(visit: OperatorRequest, paused: bool) -> None:
-    person = person_of(visit)
+async def set_paused(request: OperatorRequest, paused: bool) -> None:
+    person = person_of(request)
 
     def change(tx: Transaction) -> None:
         flags.set_paused(tx, paused)
         capacity.wake_all_queued(tx)
 
-    await visit.gateway.db.write(change)
+    await request.gateway.db.write(change)
     log.info("operator", action="pause" if paused else "resume", person=person)
 
 
-async def set_draining(visit: OperatorRequest, draining: bool) -> str:
-    host, person = visit.text("host").lower(), person_of(visit)
-    if host not in visit.gateway.hosts:
+async def set_draining(request: OperatorRequest, draining: bool) -> str:
+    """Start or stop moving threads away from the request's host, and return its name."""
+    host, person = request.text("host").lower(), person_of(request)
+    if host not in request.gateway.hosts:
         raise NotFound(f"No host is called {host}.")
 
     def change(tx: Transaction) -> None:
@@ -63,15 +67,18 @@ async def set_draining(visit: OperatorRequest, draining: bool) -> str:
         capacity.wake_all_queued(tx)
         capacity.wake_all_queued(tx, "waiting")
 
-    await visit.gateway.db.write(change)
+    await request.gateway.db.write(change)
     log.info("operator", action="drain" if draining else "resume", person=person, host=host)
     return host
 
 
-async def clear_cooldown(visit: OperatorRequest) -> bool:
-    """On every host, unless one is named. False if there was none."""
-    gateway, person = visit.gateway, person_of(visit)
-    agent, host = visit.text("agent").lower(), visit.text("host").lower()
+async def clear_cooldown(request: OperatorRequest) -> bool:
+    """End an agent's cooldown on every host, or on the one that the request names.
+
+    Returns False if there was none.
+    """
+    gateway, person = request.gateway, person_of(request)
+    agent, host = request.text("agent").lower(), request.text("host").lower()
     _check_known(gateway, agent, host)
 
     def change(tx: Transaction) -> bool:
@@ -92,9 +99,12 @@ def _check_known(gateway: Gateway, agent: str, host: str) -> None:
         raise NotFound(f"No host is called {host}.")
 
 
-def person_of(visit: OperatorRequest) -> str:
-    """It goes into comments, where it must mention nobody and mark up nothing."""
-    person = visit.text("person") or "operator"
+def person_of(request: OperatorRequest) -> str:
+    """Return the name that the request acts under.
+
+    The name goes into comments, so it may hold nothing that mentions someone or is markup.
+    """
+    person = request.text("person") or "operator"
     if not re.fullmatch(r"[\w.-]{1,64}", person):
         raise HTTPException(400, "person takes up to 64 letters, digits and . _ -")
     return person

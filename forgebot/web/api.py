@@ -1,4 +1,4 @@
-"""`/v1`: the operator's API. docs/http.md describes it."""
+"""The operator's API under `/v1`, which docs/http.md describes."""
 
 import asyncio
 import time
@@ -45,53 +45,55 @@ def routes() -> list[Route]:
 
 
 def route(method: str, path: str, handler: Handler) -> Route:
+    """Make an API route. Viewers may read and admins may act. Errors are JSON."""
     needed: Role = "viewer" if method == "GET" else "admin"
 
-    async def endpoint(request: Request) -> Response:
-        visit = OperatorRequest(request)
+    async def endpoint(raw: Request) -> Response:
+        request = OperatorRequest(raw)
         try:
-            with as_http_errors(visit.gateway):
-                await visit.admit(needed)
-                return await handler(visit)
+            with as_http_errors(request.gateway):
+                await request.admit(needed)
+                return await handler(request)
         except HTTPException as error:
             return JSONResponse({"error": error.detail}, error.status_code, error.headers)
 
     return Route(path, endpoint, methods=[method])
 
 
-async def _answer(visit: OperatorRequest, look: Callable[[Session], Report]) -> Response:
-    return JSONResponse(await visit.gateway.db.read(look))
+async def _answer(request: OperatorRequest, look: Callable[[Session], Report]) -> Response:
+    return JSONResponse(await request.gateway.db.read(look))
 
 
-def _name(visit: OperatorRequest) -> str:
-    if name := visit.text("name"):
+def _name(request: OperatorRequest) -> str:
+    if name := request.text("name"):
         return name
     raise HTTPException(400, "name is missing: give a ref, an id or a URL.")
 
 
-async def _state(visit: OperatorRequest) -> Response:
-    gateway, page, words = visit.gateway, visit.page(PAGE), visit.text("q")
-    state = visit.choice("state", [*threads.STATES, "active"])
+async def _state(request: OperatorRequest) -> Response:
+    gateway, page, words = request.gateway, request.page(PAGE), request.text("q")
+    state = request.choice("state", [*threads.STATES, "active"])
     return await _answer(
-        visit,
+        request,
         lambda db: health.overall(db, gateway) | threads.newest(db, gateway, page, state, words),
     )
 
 
-async def _thread(visit: OperatorRequest) -> Response:
-    gateway, name = visit.gateway, _name(visit)
+async def _thread(request: OperatorRequest) -> Response:
+    gateway, name = request.gateway, _name(request)
     return await _answer(
-        visit, lambda db: threads.whole(db, gateway, names.find_thread(db, gateway, name))
+        request, lambda db: threads.whole(db, gateway, names.find_thread(db, gateway, name))
     )
 
 
-async def _runs(visit: OperatorRequest) -> Response:
-    return await _answer(visit, chosen_runs(visit, PAGE))
+async def _runs(request: OperatorRequest) -> Response:
+    return await _answer(request, chosen_runs(request, PAGE))
 
 
-def chosen_runs(visit: OperatorRequest, size: int) -> Callable[[Session], Report]:
-    gateway, page, name = visit.gateway, visit.page(size), visit.text("thread")
-    result, agent = visit.choice("result", runs.RESULTS), visit.text("agent").lower()
+def chosen_runs(request: OperatorRequest, size: int) -> Callable[[Session], Report]:
+    """Return a query for the runs that the request's filters and page select."""
+    gateway, page, name = request.gateway, request.page(size), request.text("thread")
+    result, agent = request.choice("result", runs.RESULTS), request.text("agent").lower()
 
     def look(db: Session) -> Report:
         thread_id = names.find_thread(db, gateway, name).id if name else None
@@ -100,27 +102,27 @@ def chosen_runs(visit: OperatorRequest, size: int) -> Callable[[Session], Report
     return look
 
 
-async def _run(visit: OperatorRequest) -> Response:
-    gateway, name, page = visit.gateway, _name(visit), visit.page(PAGE)
+async def _run(request: OperatorRequest) -> Response:
+    gateway, name, page = request.gateway, _name(request), request.page(PAGE)
     return await _answer(
-        visit, lambda db: runs.story(db, gateway, names.find_run(db, gateway, name), page)
+        request, lambda db: runs.details(db, gateway, names.find_run(db, gateway, name), page)
     )
 
 
-async def _ignored(visit: OperatorRequest) -> Response:
-    page, words = visit.page(PAGE), visit.text("q")
-    return await _answer(visit, lambda db: threads.ignored(db, visit.gateway, page, words))
+async def _ignored(request: OperatorRequest) -> Response:
+    page, words = request.page(PAGE), request.text("q")
+    return await _answer(request, lambda db: threads.ignored(db, request.gateway, page, words))
 
 
-async def _usage(visit: OperatorRequest) -> Response:
-    days = visit.number("days", 7, most=LONGEST_USAGE_DAYS)
-    by = visit.choice("by", usage.GROUPINGS) or "day"
-    return await _answer(visit, lambda db: usage.summary(db, time.time(), days, by))
+async def _usage(request: OperatorRequest) -> Response:
+    days = request.number("days", 7, most=LONGEST_USAGE_DAYS)
+    by = request.choice("by", usage.GROUPINGS) or "day"
+    return await _answer(request, lambda db: usage.summary(db, time.time(), days, by))
 
 
-async def _session(visit: OperatorRequest) -> tuple[Bridge, str]:
-    """Only the sessions of runs: the bridge has people's own sessions too."""
-    gateway, name, wanted = visit.gateway, _name(visit), visit.text("session")
+async def _session(request: OperatorRequest) -> tuple[Bridge, str]:
+    """Find the bridge and the id of a run's session. People's own sessions are never offered."""
+    gateway, name, wanted = request.gateway, _name(request), request.text("session")
     session = await gateway.db.read(
         lambda db: runs.session_of(db, gateway, names.find_run(db, gateway, name), wanted)
     )
@@ -129,13 +131,14 @@ async def _session(visit: OperatorRequest) -> tuple[Bridge, str]:
     return gateway.hosts[session.host].bridge, session.id
 
 
-async def _screen(visit: OperatorRequest) -> Response:
-    bridge, session = await _session(visit)
-    return JSONResponse(terminal.screen(await bridge.screen(session), visit.gateway.mask))
+async def _screen(request: OperatorRequest) -> Response:
+    bridge, session = await _session(request)
+    return JSONResponse(terminal.screen(await bridge.screen(session), request.gateway.mask))
 
 
-async def _recording(visit: OperatorRequest) -> Response:
-    bridge, session = await _session(visit)
+async def _recording(request: OperatorRequest) -> Response:
+    """Stream a session's recording with its secrets masked."""
+    bridge, session = await _session(request)
     pieces = bridge.recording(session)
     # A refusal comes with the first piece, while it can still be an error status.
     first = await anext(pieces, b"")
@@ -143,9 +146,9 @@ async def _recording(visit: OperatorRequest) -> Response:
     async def masked() -> AsyncIterator[bytes]:
         piece, rest = first, b""
         with suppress(BridgeError):
-            while piece and not visit.gateway.closing:
+            while piece and not request.gateway.closing:
                 lines, _, rest = (rest + piece).rpartition(b"\n")
-                yield await asyncio.to_thread(terminal.recording, lines, visit.gateway.mask)
+                yield await asyncio.to_thread(terminal.recording, lines, request.gateway.mask)
                 piece = await anext(pieces, b"")
         if piece:
             yield b'[0, "m", "The download was interrupted, so this copy ends early."]\n'
@@ -154,20 +157,22 @@ async def _recording(visit: OperatorRequest) -> Response:
     return StreamingResponse(masked(), media_type="application/x-asciicast", headers=headers)
 
 
-async def _direct(directive: str, visit: OperatorRequest) -> Response:
+async def _direct(directive: str, request: OperatorRequest) -> Response:
     return JSONResponse(
-        await actions.direct(visit, directive, _name(visit), visit.text("run")), 202
+        await actions.direct(request, directive, _name(request), request.text("run")), 202
     )
 
 
-async def _set_paused(paused: bool, visit: OperatorRequest) -> Response:
-    await actions.set_paused(visit, paused)
+async def _set_paused(paused: bool, request: OperatorRequest) -> Response:
+    await actions.set_paused(request, paused)
     return JSONResponse({"paused": paused})
 
 
-async def _set_draining(draining: bool, visit: OperatorRequest) -> Response:
-    return JSONResponse({"host": await actions.set_draining(visit, draining), "draining": draining})
+async def _set_draining(draining: bool, request: OperatorRequest) -> Response:
+    return JSONResponse(
+        {"host": await actions.set_draining(request, draining), "draining": draining}
+    )
 
 
-async def _clear_cooldown(visit: OperatorRequest) -> Response:
-    return JSONResponse({"cleared": await actions.clear_cooldown(visit)})
+async def _clear_cooldown(request: OperatorRequest) -> Response:
+    return JSONResponse({"cleared": await actions.clear_cooldown(request)})

@@ -1,4 +1,4 @@
-"""The public listener's routes, and the headers that every answer carries."""
+"""Assembles the public listener's routes, and adds security headers to every response."""
 
 from urllib.parse import unquote
 
@@ -34,6 +34,7 @@ _HEADERS = (
 
 
 def create(gateway: Gateway) -> Starlette:
+    """Build the public listener's application, with the routes of every plugin."""
     routes: list[BaseRoute] = [
         Route("/webhooks/{forge}", Webhooks(gateway).receive, methods=["POST"]),
         Route("/healthz", probes.alive),
@@ -56,7 +57,7 @@ def create(gateway: Gateway) -> Starlette:
     # Such a redirect would name the address behind the proxy.
     app.router.redirect_slashes = False
     app.state.gateway, app.state.access = gateway, Access(gateway)
-    app.state.week = usage.Week()
+    app.state.week = usage.WeeklyUsage()
     return app
 
 

@@ -1,4 +1,4 @@
-"""`GET /metrics`. Each value is read from the database, so a restart resets none."""
+"""Serves `GET /metrics`. Each value is read from the database, so a restart resets none."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -38,14 +38,16 @@ _OF_SPENDING = {
 
 @dataclass
 class _Snapshot(Collector):
+    """Hands metrics that are already measured, and those of the process, to Prometheus's client."""
+
     families: list[Metric]
 
     def collect(self) -> Iterable[Metric]:
         return [*self.families, *PROCESS_COLLECTOR.collect()]
 
 
-async def scrape(visit: OperatorRequest) -> Response:
-    families = await visit.gateway.db.read(lambda db: list(_measure(db, visit.gateway)))
+async def scrape(request: OperatorRequest) -> Response:
+    families = await request.gateway.db.read(lambda db: list(_measure(db, request.gateway)))
     return Response(generate_latest(_Snapshot(families)), media_type=CONTENT_TYPE_LATEST)
 
 
@@ -77,6 +79,7 @@ def _measure(db: Session, gateway: Gateway) -> Iterator[Metric]:
 
 
 def _each(label: str, rows: list[Report], kinds: Mapping[str, tuple[str, str]]) -> Iterator[Metric]:
+    """Make one gauge for each field in `kinds`, with a sample for each row."""
     for field, (name, meaning) in kinds.items():
         yield _gauge(name, meaning, [label], [([row["name"]], row[field]) for row in rows])
 

@@ -1,4 +1,4 @@
-"""The status page. Its script fetches these same pages again to keep them current."""
+"""The status page's core views and actions. Its script fetches these again to keep them current."""
 
 import re
 import time
@@ -23,7 +23,7 @@ from forgebot.web.rendering import prefix_of, redirect, render
 
 log = structlog.get_logger()
 
-THREADS, ROWS, MOMENTS, GLIMPSE = 25, 50, 500, 5
+THREADS, ROWS, TIMELINE_ENTRIES, PREVIEW_ROWS = 25, 50, 500, 5
 TABS = (Tab(0, "Overview", "/"), Tab(20, "Runs", "/runs"), Tab(30, "Ignored", "/ignored"))
 _PAGE_ADDRESS = re.compile(r"(?P<tab>/\w*)(?:\b/[\w.-]+)?(?:\?[!-~]*)?", re.ASCII)
 
@@ -48,20 +48,22 @@ def routes() -> list[Route]:
 
 
 def route(method: str, path: str, needed: Role | None, handler: Handler) -> Route:
-    async def endpoint(request: Request) -> Response:
-        visit = OperatorRequest(request)
+    """Make a route of the page, open to the role `needed`. Errors are shown as pages."""
+
+    async def endpoint(raw: Request) -> Response:
+        request = OperatorRequest(raw)
         try:
-            with as_http_errors(visit.gateway):
-                await visit.admit(needed)
-                return await handler(visit)
+            with as_http_errors(request.gateway):
+                await request.admit(needed)
+                return await handler(request)
         except HTTPException as error:
-            return await _refusal(visit, path, error)
+            return await _refusal(request, path, error)
 
     return Route(path, endpoint, methods=[method])
 
 
 async def not_found(request: Request, error: Exception) -> Response:
-    """For an address that no page has."""
+    """Answer an unknown address with a page for browsers, and with plain text for others."""
     assert isinstance(error, HTTPException)
     if "text/html" not in request.headers.get("accept", ""):
         return PlainTextResponse(error.detail, 404)
@@ -70,20 +72,24 @@ async def not_found(request: Request, error: Exception) -> Response:
     )
 
 
-async def _refusal(visit: OperatorRequest, path: str, error: HTTPException) -> Response:
-    """The sign-in form stands at the address that was asked for, and leads back to it."""
-    request, status = visit.request, error.status_code
+async def _refusal(request: OperatorRequest, path: str, error: HTTPException) -> Response:
+    """Show an error, or the sign-in form, which leads back to the address that was asked for."""
+    raw, status = request.raw, error.status_code
     values: Report
     if path == "/login":
-        template, values = "login", {"next": visit.form.get("next", "/"), "problem": error.detail}
+        template, values = "login", {"next": request.form.get("next", "/"), "problem": error.detail}
     elif status == 401:
-        query = request.scope["query_string"].decode("latin-1")
-        wanted = path.format_map(request.path_params) + (f"?{query}" if query else "")
+        query = raw.scope["query_string"].decode("latin-1")
+        wanted = path.format_map(raw.path_params) + (f"?{query}" if query else "")
         template, values = "login", {"next": wanted, "problem": ""}
     else:
-        tabs = await visit.gateway.db.read(partial(_tabs, visit.gateway)) if visit.visitor else []
+        tabs = (
+            await request.gateway.db.read(partial(_tabs, request.gateway))
+            if request.visitor
+            else []
+        )
         template, values = "error", {"problem": error.detail, "tabs": tabs}
-    return render(visit, template, {"status": status, **values}, status, error.headers)
+    return render(request, template, {"status": status, **values}, status, error.headers)
 
 
 def _tabs(gateway: Gateway, db: Session) -> list[Tab]:
@@ -92,95 +98,99 @@ def _tabs(gateway: Gateway, db: Session) -> list[Tab]:
 
 
 def _is_our_page(gateway: Gateway, address: str) -> bool:
+    """Tell whether `address` is one of our pages, and so safe to go to after signing in."""
     tabs = [*TABS, *(each.tab for each in gateway.plugins_of(PageExtension) if each.tab)]
     found = _PAGE_ADDRESS.fullmatch(address)
     return found is not None and found["tab"] in (tab.path for tab in tabs)
 
 
 async def show(
-    visit: OperatorRequest, template: str, look: Callable[[Session], Report]
+    request: OperatorRequest, template: str, look: Callable[[Session], Report]
 ) -> Response:
+    """Render a live page from the values that `look` reads, with the navigation around it."""
+
     def page(db: Session) -> Response:
         shared: Report = {"seq": runs.latest_seq(db), "paused": flags.is_paused(db)}
-        shared["tabs"] = _tabs(visit.gateway, db)
+        shared["tabs"] = _tabs(request.gateway, db)
         # Here, because a long timeline would hold up the event loop.
-        return render(visit, template, shared | {"page": visit.number("page", 1)} | look(db))
+        return render(request, template, shared | {"page": request.number("page", 1)} | look(db))
 
-    return await visit.gateway.db.read(page)
+    return await request.gateway.db.read(page)
 
 
-async def _overview(visit: OperatorRequest) -> Response:
-    gateway, page = visit.gateway, visit.page(THREADS)
-    state, words = visit.choice("state", threads.STATES), visit.text("q")
-    week: usage.Week = visit.request.app.state.week
+async def _overview(request: OperatorRequest) -> Response:
+    gateway, page = request.gateway, request.page(THREADS)
+    state, words = request.choice("state", threads.STATES), request.text("q")
+    week: usage.WeeklyUsage = request.raw.app.state.week
     return await show(
-        visit,
+        request,
         "overview",
         lambda db: {
             **health.overall(db, gateway),
             "found": threads.busiest(db, gateway, page, state, words),
-            "ignored": threads.ignored(db, gateway, Page(size=GLIMPSE))["ignored"],
+            "ignored": threads.ignored(db, gateway, Page(size=PREVIEW_ROWS))["ignored"],
             "week": week.summary(db, time.time()),
         },
     )
 
 
-async def _runs(visit: OperatorRequest) -> Response:
-    return await show(visit, "runs", api.chosen_runs(visit, ROWS))
+async def _runs(request: OperatorRequest) -> Response:
+    return await show(request, "runs", api.chosen_runs(request, ROWS))
 
 
-async def _run(visit: OperatorRequest) -> Response:
-    gateway, name, page = visit.gateway, visit.text("run"), visit.page(MOMENTS)
+async def _run(request: OperatorRequest) -> Response:
+    gateway, name, page = request.gateway, request.text("run"), request.page(TIMELINE_ENTRIES)
 
     def look(db: Session) -> Report:
         run = names.find_run(db, gateway, name)
-        others = runs.listing(db, gateway, Page(size=GLIMPSE), run.thread_id)
-        values = {"run": runs.story(db, gateway, run, page), "others": others}
+        others = runs.listing(db, gateway, Page(size=PREVIEW_ROWS), run.thread_id)
+        values = {"run": runs.details(db, gateway, run, page), "others": others}
         for extension in gateway.plugins_of(PageExtension):
             values |= extension.run_report(db, run.thread_id)
         return values
 
-    return await show(visit, "run", look)
+    return await show(request, "run", look)
 
 
-async def _ignored(visit: OperatorRequest) -> Response:
-    page, words = visit.page(ROWS), visit.text("q")
-    return await show(visit, "ignored", lambda db: threads.ignored(db, visit.gateway, page, words))
+async def _ignored(request: OperatorRequest) -> Response:
+    page, words = request.page(ROWS), request.text("q")
+    return await show(
+        request, "ignored", lambda db: threads.ignored(db, request.gateway, page, words)
+    )
 
 
-async def _go_home(visit: OperatorRequest) -> Response:
-    return redirect(visit, "/")
+async def _go_home(request: OperatorRequest) -> Response:
+    return redirect(request, "/")
 
 
-async def _sign_in(visit: OperatorRequest) -> Response:
-    request = visit.request
-    role = visit.access.role_of(visit.form.get("token", ""), request)
+async def _sign_in(request: OperatorRequest) -> Response:
+    role = request.access.role_of(request.form.get("token", ""), request.raw)
     if role is None:
         raise HTTPException(401, "That is neither the admin token nor the viewer token.")
-    log.info("signed in", role=role, address=request.client and request.client.host)
-    wanted = visit.form.get("next", "")
-    response = redirect(visit, wanted if _is_our_page(visit.gateway, wanted) else "/")
-    _set_cookie(visit, response, visit.access.new_cookie(role), SESSION_SECONDS)
+    log.info("signed in", role=role, address=request.raw.client and request.raw.client.host)
+    wanted = request.form.get("next", "")
+    response = redirect(request, wanted if _is_our_page(request.gateway, wanted) else "/")
+    _set_cookie(request, response, request.access.new_cookie(role), SESSION_SECONDS)
     return response
 
 
-async def _sign_out(visit: OperatorRequest) -> Response:
-    if visit.visitor and visit.visitor.session:
-        await visit.access.sign_out(visit.visitor)
-    response = redirect(visit, "/")
-    _set_cookie(visit, response, "", 0)
+async def _sign_out(request: OperatorRequest) -> Response:
+    if request.visitor and request.visitor.session:
+        await request.access.sign_out(request.visitor)
+    response = redirect(request, "/")
+    _set_cookie(request, response, "", 0)
     return response
 
 
-def _set_cookie(visit: OperatorRequest, response: Response, value: str, seconds: int) -> None:
+def _set_cookie(request: OperatorRequest, response: Response, value: str, seconds: int) -> None:
     # The browser knows best whether it speaks TLS: it may have come through a tunnel.
-    request, public_url = visit.request, visit.gateway.settings.server.public_url
-    origin = request.headers.get("origin") or public_url or request.scope["scheme"]
+    raw, public_url = request.raw, request.gateway.settings.server.public_url
+    origin = raw.headers.get("origin") or public_url or raw.scope["scheme"]
     response.set_cookie(
         COOKIE,
         value,
         max_age=seconds,
-        path=prefix_of(visit.gateway) or "/",
+        path=prefix_of(request.gateway) or "/",
         secure=origin.startswith("https"),
         httponly=True,
         # Strict would sign out whoever follows a link from a comment.
@@ -188,23 +198,23 @@ def _set_cookie(visit: OperatorRequest, response: Response, value: str, seconds:
     )
 
 
-async def _direct(directive: str, visit: OperatorRequest) -> Response:
-    run = visit.text("run")
-    thread = await actions.direct(visit, directive, run, run)
+async def _direct(directive: str, request: OperatorRequest) -> Response:
+    run = request.text("run")
+    thread = await actions.direct(request, directive, run, run)
     # A retry makes a new run, and a thread's id leads to its latest.
-    return redirect(visit, f"/runs/{thread['id' if directive == 'retry' else 'run']}")
+    return redirect(request, f"/runs/{thread['id' if directive == 'retry' else 'run']}")
 
 
-async def _set_paused(paused: bool, visit: OperatorRequest) -> Response:
-    await actions.set_paused(visit, paused)
-    return redirect(visit, "/")
+async def _set_paused(paused: bool, request: OperatorRequest) -> Response:
+    await actions.set_paused(request, paused)
+    return redirect(request, "/")
 
 
-async def _set_draining(draining: bool, visit: OperatorRequest) -> Response:
-    await actions.set_draining(visit, draining)
-    return redirect(visit, "/")
+async def _set_draining(draining: bool, request: OperatorRequest) -> Response:
+    await actions.set_draining(request, draining)
+    return redirect(request, "/")
 
 
-async def _clear_cooldown(visit: OperatorRequest) -> Response:
-    await actions.clear_cooldown(visit)
-    return redirect(visit, "/")
+async def _clear_cooldown(request: OperatorRequest) -> Response:
+    await actions.clear_cooldown(request)
+    return redirect(request, "/")

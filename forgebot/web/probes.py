@@ -1,4 +1,4 @@
-"""`/healthz` and `/readyz`. They are open, so they give no detail and cost little."""
+"""Serves `/healthz` and `/readyz`. They need no token, so they give no detail and cost little."""
 
 import asyncio
 import time
@@ -22,17 +22,20 @@ def _not_ready() -> Response:
 
 
 class Readiness:
+    """Answers readiness probes, checking the database at most once a second."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._asking = asyncio.Lock()
         self._can_write, self._fresh_until = False, 0.0
 
     async def answer(self, request: Request) -> Response:
+        """Report ready if the database takes writes and at least one host can be reached."""
         has_bridge = any(not host.trouble for host in self._gateway.hosts.values())
         return await self.for_balancer(request) if has_bridge else _not_ready()
 
     async def for_balancer(self, request: Request) -> Response:
-        """With every host away, requests can still be taken and queued."""
+        """Report ready if the database takes writes. Requests can queue without a host."""
         if await self._has_database() and not self._gateway.closing:
             return PlainTextResponse("ok")
         return _not_ready()

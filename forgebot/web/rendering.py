@@ -1,4 +1,4 @@
-"""Templates and the files that they load."""
+"""Renders the page's templates, and serves its styles and scripts."""
 
 import hashlib
 import time
@@ -42,6 +42,7 @@ def _environment(*packages: str) -> jinja2.Environment:
 
 
 def prefix_of(gateway: Gateway) -> str:
+    """Return the path of `public_url`, which every link on the page begins with."""
     return urlsplit(gateway.settings.server.public_url or "").path
 
 
@@ -55,28 +56,29 @@ async def asset(request: Request) -> Response:
 
 
 def render(
-    visit: OperatorRequest,
+    request: OperatorRequest,
     template: str,
     values: Mapping[str, Any],
     status: int = 200,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
-    visitor, query = visit.visitor, visit.request.query_params
+    """Render a template with `values` and what every page needs, such as the role and the time."""
+    visitor, query = request.visitor, request.raw.query_params
 
     def with_query(**changes: object) -> str:
-        """A link to this page with other parameters. It starts again at the first page."""
+        """Link to this page with other parameters, starting again at the first page."""
         wanted = {**query, "page": None, **changes}
         return "?" + urlencode({name: value for name, value in wanted.items() if value})
 
-    extensions = visit.gateway.plugins_of(PageExtension)
+    extensions = request.gateway.plugins_of(PageExtension)
     packages = [each.templates for each in extensions if each.templates]
     html = (
         _environment(__package__, *packages)
         .get_template(f"{template}.html")
         .render(
-            root=prefix_of(visit.gateway),
+            root=prefix_of(request.gateway),
             role=visitor and visitor.role,
-            csrf=visit.access.form_token(visitor) if visitor else "",
+            csrf=request.access.form_token(visitor) if visitor else "",
             panels=lambda slot: [each.panels[slot] for each in extensions if slot in each.panels],
             now=time.time(),
             query=query,
@@ -87,5 +89,5 @@ def render(
     return HTMLResponse(html, status, headers)
 
 
-def redirect(visit: OperatorRequest, path: str) -> Response:
-    return RedirectResponse(prefix_of(visit.gateway) + path, 303)
+def redirect(request: OperatorRequest, path: str) -> Response:
+    return RedirectResponse(prefix_of(request.gateway) + path, 303)

@@ -1,4 +1,4 @@
-"""`GET /v1/stream`: every moment of every thread, as server-sent events."""
+"""Serves `GET /v1/stream`: every new history entry of every thread, as server-sent events."""
 
 import asyncio
 import json
@@ -18,22 +18,26 @@ MOST_CLIENTS = 100
 BATCH = 200
 HEARTBEAT_SECONDS = 15
 REST_SECONDS = 0.1
-"""Between two reads, so that a busy gateway's many commits do not each cost one per client."""
+"""The pause between reads, so that a busy gateway's commits do not each cost one per client."""
 
 
 class Streams:
+    """Opens event streams, and limits how many are open at once."""
+
     def __init__(self) -> None:
         self._clients = 0
 
-    async def open(self, visit: OperatorRequest) -> Response:
-        latest = await visit.gateway.db.read(runs.latest_seq)
-        given = visit.request.headers.get("last-event-id") or visit.text("after") or str(latest)
+    async def open(self, request: OperatorRequest) -> Response:
+        """Stream the history entries after the one that the client last saw."""
+        latest = await request.gateway.db.read(runs.latest_seq)
+        given = request.raw.headers.get("last-event-id") or request.text("after") or str(latest)
         # After a restore, a client may be ahead of the database.
         after = min(whole_number("after", given, 0, 2**63 - 1), latest)
-        return self.serve(visit, _events(visit, after))
+        return self.serve(request, _events(request, after))
 
-    def serve(self, visit: OperatorRequest, events: AsyncGenerator[str, None]) -> Response:
-        if visit.request.method == "HEAD":
+    def serve(self, request: OperatorRequest, events: AsyncGenerator[str, None]) -> Response:
+        """Respond with `events` as a stream, or refuse if too many streams are open."""
+        if request.raw.method == "HEAD":
             return Response(media_type=_Stream.media_type)
         if self._clients >= MOST_CLIENTS:
             text = f"{MOST_CLIENTS} streams are open, which is the limit."
@@ -46,6 +50,8 @@ class Streams:
 
 
 class _Stream(StreamingResponse):
+    """An event stream that calls `on_end` however it ends."""
+
     media_type = "text/event-stream"
 
     def __init__(self, events: AsyncGenerator[str, None], on_end: Callable[[], None]) -> None:
@@ -61,15 +67,15 @@ class _Stream(StreamingResponse):
             self._on_end()
 
 
-async def _events(visit: OperatorRequest, after: int) -> AsyncGenerator[str, None]:
-    gateway = visit.gateway
-    assert visit.visitor
+async def _events(request: OperatorRequest, after: int) -> AsyncGenerator[str, None]:
+    gateway = request.gateway
+    assert request.visitor
     with gateway.db.listen("moments") as changed, suppress(StoreUnavailable):
         yield ": connected\n\n"
-        while not gateway.closing and await visit.access.is_current(visit.visitor):
+        while not gateway.closing and await request.access.is_current(request.visitor):
             changed.clear()
             news = await gateway.db.read(
-                partial(runs.news, gateway=gateway, after=after, limit=BATCH)
+                partial(runs.entries_after, gateway=gateway, after=after, limit=BATCH)
             )
             if news:
                 after = news[-1]["seq"]

@@ -1,4 +1,4 @@
-"""`POST /webhooks/{forge}`: verify, store, and only then answer."""
+"""Serves `POST /webhooks/{forge}`: verifies a webhook, stores it, and only then answers."""
 
 import structlog
 from starlette.exceptions import HTTPException
@@ -18,6 +18,8 @@ IN_FLIGHT = 96 * MIB
 
 
 class Webhooks:
+    """Receives the webhooks of every forge, within one shared memory budget."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._forges = gateway.forges
         self._recorder = gateway.recorder

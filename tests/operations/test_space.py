@@ -60,10 +60,10 @@ async def test_a_session_measures_the_disk_only_where_it_must(bot):
     bot.write_config()
     await asyncio.to_thread(bot.bridge.start)
     gateway = Gateway(load(bot.config_path))
-    floor, later = space.Floor(gateway, "local"), time.time() + space.ASK_SECONDS
+    watcher, later = space.DiskWatcher(gateway, "local"), time.time() + space.ASK_SECONDS
 
     async def sessions_by(now):
-        await floor.watch(now)
+        await watcher.watch(now)
         return len(bot.bridge.audit(name="upkeep:measure"))
 
     try:

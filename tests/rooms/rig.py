@@ -14,7 +14,7 @@ import uvicorn
 
 from forgebot.config.settings import Policy
 from forgebot.features.rooms import keys
-from forgebot.features.rooms.calls import Calls, Visitor
+from forgebot.features.rooms.calls import Calls, ToolCaller
 from forgebot.features.rooms.plugin import Rooms
 from forgebot.features.rooms.results import RoomError
 from forgebot.gateway import Gateway
@@ -48,11 +48,11 @@ class Agent:
     """`await agent.claim_files(paths=[...])` calls that tool, and gives its data."""
 
     def __init__(self, rig, **who):
-        self.rig, self.visitor, self.text = rig, Visitor(_never, **who), ""
+        self.rig, self.caller, self.text = rig, ToolCaller(_never, **who), ""
 
     def __getattr__(self, tool):
         async def call(**given):
-            self.text = str(await self.rig.calls.call(self.visitor, tool, given))
+            self.text = str(await self.rig.calls.call(self.caller, tool, given))
             return data_of(self.text)
 
         return call

@@ -35,7 +35,7 @@ async def test_a_secret_opens_its_room_and_nothing_else(rig, secret, ann):
     stored = rig.gateway.db.path.read_bytes()
     assert b"model-a" in stored
     assert secret.encode() not in stored
-    assert ann.visitor.key.encode() not in stored
+    assert ann.caller.key.encode() not in stored
 
 
 async def test_one_room_never_sees_another(rig, secret, ann, bob):
@@ -65,7 +65,7 @@ async def test_one_room_never_sees_another(rig, secret, ann, bob):
 async def test_a_namesake_takes_over_only_from_a_client_that_has_gone(rig, secret, ann):
     await ann.claim_files(paths=["a"])
     assert (await rig.join(f" `{secret}`\n", "ann")).name == "ann 2"
-    await rig.calls.hang_up(ann.visitor.key)
+    await rig.calls.hang_up(ann.caller.key)
     again = await rig.join(secret, "Ann")
     assert "You hold: a" in again.text
     assert await ann.refused("release_files") == "not_joined"
@@ -185,7 +185,7 @@ async def test_a_name_passes_to_another_secret_without_what_was_its_bearers(rig,
 async def test_a_numbered_namesake_comes_back_to_its_own_claims(rig, secret, ann):
     second = await rig.join(secret, "Ann")
     await second.claim_files(paths=["a"])
-    await rig.calls.hang_up(second.visitor.key)
+    await rig.calls.hang_up(second.caller.key)
     again = await rig.join(secret, "Ann")
     assert (again.name, "You hold: a" in again.text) == ("Ann 2", True)
 

@@ -104,14 +104,14 @@ async def test_attachments_stay_in_their_room_and_go_with_their_message(rig, sec
 
 
 async def test_a_wait_that_its_client_has_dropped_uses_up_no_mention(rig, ann, bob):
-    dropped, usual = asyncio.Event(), bob.visitor
-    bob.visitor = replace(usual, until_gone=dropped.wait)
+    dropped, usual = asyncio.Event(), bob.caller
+    bob.caller = replace(usual, until_gone=dropped.wait)
     waiting = asyncio.create_task(bob.wait_for_update())
     await rig.until_listening()
     dropped.set()
     await ann.send_message(text="@all look")
     await waiting
-    bob.visitor = usual
+    bob.caller = usual
     assert (await bob.wait_for_update())["interrupts"][0]["text"] == "@all look"
 
 

@@ -48,9 +48,8 @@ async def test_the_viewer_cannot_act(web):
     await web.add(stage.thread(1, run="t1-1", status="running"), stage.run("t1-1", ended_at=None))
     acting = [(m, p) for m, p in guarded(web) if m not in ("GET", "HEAD") and "logout" not in p]
     csrf = await web.sign_in(VIEWER)
-    assert (
-        sum(not re.match("(/v1)?/(inbox|ques|notif|emit|rules|rooms)", p) for _, p in acting) == 15
-    )
+    of_plugins = re.compile("(/v1)?/(inbox|questions|notifications|emit|rules|rooms)")
+    assert len([path for _, path in acting if not of_plugins.match(path)]) == 15
     for method, path in acting:
         assert (await web.ask(method, path, VIEWER)).status_code == 403
         assert (await web.http.request(method, path, data={"csrf": csrf})).status_code == 403

@@ -3,7 +3,7 @@
 import json
 from contextlib import asynccontextmanager
 
-from forgebot.reports.runs import LONGEST_NEWS
+from forgebot.reports.runs import LONGEST_STREAMED
 from forgebot.web import stream
 from tests.web import stage
 
@@ -29,9 +29,9 @@ async def test_it_catches_up_goes_on_live_and_ends_with_the_gateway(web):
         seen = [(await anext(events))["seq"] for _ in range(backlog - 2)]
         assert seen == list(range(3, backlog + 1))
         forged = f"one\n\ndata: 2\u2028{stage.FORGE_TOKEN}"
-        await web.add(stage.moment("t1-1", "answer", forged + "x" * LONGEST_NEWS))
+        await web.add(stage.moment("t1-1", "answer", forged + "x" * LONGEST_STREAMED))
         event = await anext(events)
-        assert event["text"] == "one\n\ndata: 2\u2028***".ljust(LONGEST_NEWS, "x")
+        assert event["text"] == "one\n\ndata: 2\u2028***".ljust(LONGEST_STREAMED, "x")
         assert (event["ref"], event["run"], event["cut"]) == ("home:Alice/Widgets#1", "t1-1", True)
         web.gateway.closing = True
         web.gateway.db.rouse_all()

@@ -10,7 +10,7 @@ NOON = 20_000.5 * DAY
 
 
 async def test_the_week_follows_open_runs_and_sums_finished_days_once(tmp_path):
-    week = usage.Week()
+    week = usage.WeeklyUsage()
 
     async def cost(now=NOON):
         shown = await db.read(lambda s: week.summary(s, now))

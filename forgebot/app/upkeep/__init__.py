@@ -1,1 +1,1 @@
-"""What keeps an installation healthy over months: retention, free space and backups."""
+"""Keeps an installation healthy over months: retention, free disk space and backups."""

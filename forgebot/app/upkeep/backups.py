@@ -1,4 +1,7 @@
-"""`backup`, `restore` and `db copy`. A backup holds a SQLite file, the config and its secrets."""
+"""Carries out `backup`, `restore` and `db copy`.
+
+A backup is a folder with a SQLite file, the config and its secrets.
+"""
 
 import os
 import pwd
@@ -30,18 +33,25 @@ _JOURNALS = ("-wal", "-shm")
 
 @dataclass(frozen=True)
 class Restored:
+    """The result of a restore, with the folder that holds any database that it replaced."""
+
     threads: int
     set_aside: Path | None
 
 
 @dataclass(frozen=True)
 class Moved:
+    """The result of filling PostgreSQL, with the folder that holds any data that it replaced."""
+
     rows: int
     set_aside: Path | None
 
 
 def back_up(settings: Settings, config: Path, target: Path) -> int:
-    """The database arrives last, so a folder that has one is complete. Counts its threads."""
+    """Write a backup into the folder `target`, and return how many threads it has.
+
+    The database arrives last, so a folder that has one is complete.
+    """
     database = settings.server.data_dir / DATABASE_NAME
     postgres = postgres_of(settings)
     with _explaining("back up"):
@@ -96,6 +106,7 @@ def _copy_config(settings: Settings, config: Path, folder: Path) -> None:
 def restore(
     settings: Settings, config: Path, source: Path, *, replace: bool, paused: bool = False
 ) -> Restored:
+    """Put a backup's database in place, setting aside one that holds data if `replace` is given."""
     data_dir, saved = settings.server.data_dir, source / DATABASE_NAME
     database, draft = data_dir / DATABASE_NAME, data_dir / f"{DATABASE_NAME}.restoring"
     postgres = postgres_of(settings)
@@ -134,7 +145,7 @@ def restore(
 
 
 def copy_to(postgres: "Server", data_dir: Path, *, replace: bool) -> Moved:
-    """The SQLite file stays as it is."""
+    """Copy the gateway's SQLite database into PostgreSQL, leaving the file as it is."""
     database = data_dir / DATABASE_NAME
     with _explaining("copy the database"), as_owner_of(data_dir):
         if not database.exists() or migrate.inspect(database).format is None:
@@ -149,7 +160,7 @@ def _aside_folder(data_dir: Path) -> Path:
 
 
 def fill(server: "Server", source: Path, data_dir: Path, *, replace: bool) -> Moved:
-    """In one transaction, so a failure changes nothing. `source` is only read."""
+    """Load a SQLite file into PostgreSQL in one transaction, so that a failure changes nothing."""
     with (
         tempfile.TemporaryDirectory(prefix=".draft-", dir=data_dir) as folder,
         server.transaction(writes=True) as target,
@@ -177,7 +188,10 @@ def _pause(database: Path) -> None:
 
 
 def _make_for_gateway(data_dir: Path, config: Path) -> None:
-    """Under sudo, the config shows who the gateway is: its owner, or else its group's account."""
+    """Create the data folder for the gateway's account.
+
+    Under sudo, the config shows which that is: its owner, or else its group's account.
+    """
     data_dir.mkdir(0o700, parents=True)
     if os.geteuid() == 0:
         held = config.stat()
@@ -188,7 +202,7 @@ def _make_for_gateway(data_dir: Path, config: Path) -> None:
 
 
 def _holds_data(database: Path) -> bool:
-    """One that cannot be read may."""
+    """Tell whether a SQLite file holds work. One that cannot be read is assumed to."""
     try:
         return database.exists() and migrate.inspect(database).holds_work
     except ForgebotError:
@@ -205,6 +219,7 @@ def _set_aside(database: Path) -> Path:
 
 @contextmanager
 def _idle(data_dir: Path) -> Iterator[None]:
+    """Keep gateways off the data folder, and refuse if one is running on it."""
     try:
         with sole_user_of(data_dir):
             yield
@@ -226,6 +241,7 @@ def _sync(*paths: Path) -> None:
 
 @contextmanager
 def _explaining(verb: str) -> Iterator[None]:
+    """Turn an `OSError` into a message that says what could not be done."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Has a host's agent account do what the gateway may not. `forgebot_agents.chores` answers."""
+"""Runs maintenance as a host's agent account, in a session of `forgebot_agents.chores`."""
 
 import asyncio
 import json
@@ -21,7 +21,7 @@ PATIENCE_SECONDS = 1800
 
 
 class ChoreFailed(ForgebotError):
-    """The session could not be had, or was lost."""
+    """The maintenance session could not be started, or was lost."""
 
 
 class CannotExecute(ChoreFailed):
@@ -33,6 +33,7 @@ def python_of(host: HostSettings) -> Path:
 
 
 async def run(host: HostSettings, kind: str, answer: type[T], **request: Any) -> T:
+    """Run one kind of maintenance on a host, and decode its output as `answer`."""
     bridge, session = bridge_to(host), f"upkeep-{secrets.token_hex(6)}"
     command = [str(python_of(host)), "-I", "-m", "forgebot_agents.chores"]
     handover = msgspec.json.encode({"type": kind, **request})

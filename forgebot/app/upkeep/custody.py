@@ -1,4 +1,4 @@
-"""Who has the data folder: one gateway at a time, and never root by way of sudo."""
+"""Guards the data folder: one gateway uses it at a time, and root makes no files in it."""
 
 import fcntl
 import os
@@ -11,11 +11,12 @@ from forgebot.errors import ForgebotError
 
 
 class InUse(ForgebotError):
-    pass
+    """Another gateway holds the data folder's lock."""
 
 
 @contextmanager
 def sole_user_of(data_dir: Path) -> Iterator[None]:
+    """Hold the data folder's lock, or raise `InUse`."""
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = (data_dir / "lock").open("a")
@@ -37,7 +38,7 @@ def owner_of(data_dir: Path) -> pwd.struct_passwd | None:
 
 @contextmanager
 def as_owner_of(data_dir: Path) -> Iterator[None]:
-    """Root meanwhile acts as the gateway's account: with its rights, and making files its own."""
+    """Make root act as the folder's owner, with that account's rights and owning new files."""
     with ExitStack() as stack:
         if os.geteuid() == 0 and (owner := owner_of(data_dir)) and owner.pw_uid != 0:
             stack.callback(os.setgroups, os.getgroups())

@@ -1,4 +1,4 @@
-"""One round of retention, for the gateway's own schedule and for `forgebot gc`."""
+"""Runs one round of retention, for the gateway's own schedule and for `forgebot gc`."""
 
 from dataclasses import dataclass
 
@@ -8,14 +8,17 @@ from forgebot.gateway import Gateway
 
 @dataclass(frozen=True)
 class Round:
+    """What a round of retention removed, or would remove."""
+
     applied: bool
     history: dict[str, int]
     workspaces: list[workspaces.Verdict]
     failures: dict[str, str]
-    """By host."""
+    """Why workspaces could not be looked at, by host."""
 
 
 async def collect(gateway: Gateway, now: float, *, apply: bool) -> Round:
+    """Find old history and finished workspaces, and remove them if `apply` is set."""
     before = now - gateway.settings.upkeep.history_days * history.DAY
     if apply:
         stale = await gateway.db.write(lambda tx: history.forget(tx, before))

@@ -1,11 +1,11 @@
-"""When a running gateway does its upkeep."""
+"""Schedules a running gateway's retention and its checks of free disk space."""
 
 import time
 
 import structlog
 
 from forgebot.app.upkeep import retention
-from forgebot.app.upkeep.space import Floor
+from forgebot.app.upkeep.space import DiskWatcher
 from forgebot.engine.jobs import JobKind
 from forgebot.gateway import Gateway
 
@@ -23,11 +23,11 @@ async def prepare(gateway: Gateway) -> list[JobKind]:
     if gateway.dry_run:
         return []
     watched = list(gateway.hosts) if gateway.settings.upkeep.min_free_gb else []
-    floors = {name: Floor(gateway, name) for name in watched}
-    for floor in floors.values():
-        await floor.enforce()
+    watchers = {name: DiskWatcher(gateway, name) for name in watched}
+    for watcher in watchers.values():
+        await watcher.enforce()
     return [
-        JobKind("space", lambda n: floors[n].watch(time.time()), local=True, at_start=watched),
+        JobKind("space", lambda n: watchers[n].watch(time.time()), local=True, at_start=watched),
         JobKind("retention", lambda _: _retain(gateway), local=True, at_start=[""]),
     ]
 

@@ -1,4 +1,4 @@
-"""The free-space floor: below it, runs wait and say why."""
+"""Watches free disk space. Below the configured floor, runs wait and say why."""
 
 import shutil
 import time
@@ -24,7 +24,7 @@ ASK_SECONDS = 300
 
 
 class Disk(msgspec.Struct, frozen=True):
-    """The one that holds a host's workspaces, as its agent account last saw it."""
+    """The disk that holds a host's workspaces, as its agent account last saw it."""
 
     top: str
     device: int
@@ -41,7 +41,10 @@ def _recall(db: Session, host: str) -> Disk | None:
 
 
 def _free_now(host: HostSettings, disk: Disk | None) -> int | None:
-    """None unless this account sees the same disk. Another machine's may have the same number."""
+    """Measure the free bytes on a host's disk, or return None unless this account can see it.
+
+    A remote host never counts, since its disk may have the same device number as ours.
+    """
     with suppress(OSError):
         if disk and not host.url and Path(disk.top).stat().st_dev == disk.device:
             return shutil.disk_usage(disk.top).free
@@ -49,7 +52,10 @@ def _free_now(host: HostSettings, disk: Disk | None) -> int | None:
 
 
 def shortage(floor_gb: float, free_for_data: int, free_for_workspaces: int | None) -> str | None:
-    """It has no changing figure, since each change edits the waiting threads' comments."""
+    """Say which disk is too full, or return None.
+
+    The text has no changing figure, since each change edits the waiting threads' comments.
+    """
     for free, what in ((free_for_data, "the gateway's data"), (free_for_workspaces, "workspaces")):
         if free is not None and free < floor_gb * GB:
             return (
@@ -59,15 +65,18 @@ def shortage(floor_gb: float, free_for_data: int, free_for_workspaces: int | Non
     return None
 
 
-class Floor:
-    """One host's. A session asks where its disk is, and again only if we cannot see that disk."""
+class DiskWatcher:
+    """Watches the free space for one host.
+
+    A session on the host finds its disk once, and measures it again only if we cannot see it.
+    """
 
     def __init__(self, gateway: Gateway, name: str) -> None:
         self._gateway, self._name, self._host = gateway, name, gateway.hosts[name]
         self._asked_at = time.time()
 
     async def enforce(self) -> Disk | None:
-        """Go by what is known without a session."""
+        """Hold or release the host's runs by what is known without starting a session."""
         settings = self._gateway.settings
         disk = await self._gateway.db.read(lambda db: _recall(db, self._name))
         if (free := _free_now(self._host.settings, disk)) is None and disk:
@@ -81,6 +90,7 @@ class Floor:
         return disk
 
     async def watch(self, now: float) -> float:
+        """Check the free space, on the host if need be, and return when to check again."""
         is_unseen = _free_now(self._host.settings, await self.enforce()) is None
         if is_unseen and await self._is_worth_asking(now):
             self._asked_at = now
@@ -94,6 +104,7 @@ class Floor:
         return now + (LOOK_SECONDS_WHEN_SHORT if self._host.shortage else LOOK_SECONDS)
 
     async def _is_worth_asking(self, now: float) -> bool:
+        """Tell whether the last measurement is old and threads have been active since."""
         if now < self._asked_at + ASK_SECONDS or self._host.trouble:
             return False
         is_lately_used = col(ThreadRow.updated_at) >= self._asked_at

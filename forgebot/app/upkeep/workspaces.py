@@ -15,18 +15,22 @@ from forgebot.store.database import Transaction
 from forgebot.store.tables import AliasRow, HistoryRow, SessionRow, ThreadRow
 
 REMOVED = "tidied"
-"""The kind of moment that records a removal, so that it is not tried again."""
+"""The kind of history entry that records a removal, so that it is not tried again."""
 _REMOVAL = "The workspace was removed, since the thread is closed and all its work is pushed."
 AT_ONCE = 100
 
 
-class _Spot(msgspec.Struct):
+class _Workspace(msgspec.Struct):
+    """A workspace as the host's maintenance session is told of it."""
+
     workspace: str
     cache: str
     sandbox: bool
 
 
 class _Answer(msgspec.Struct):
+    """What the host's maintenance session reports about one workspace."""
+
     path: str
     size: int
     kept_because: str | None
@@ -34,20 +38,25 @@ class _Answer(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether one workspace is removed, or why it is kept."""
+
     thread: str
     host: str
     path: str
     size: int
-    """In bytes. It is 0 for one that is already gone."""
+    """Its size in bytes, which is 0 for one that is already gone."""
     kept_because: str | None
 
 
 async def tidy(gateway: Gateway, host: str, now: float, *, apply: bool) -> list[Verdict]:
-    """No session starts unless a thread is due. Raises `ChoreFailed`."""
+    """Have a host judge its finished workspaces, and remove them if `apply` is set.
+
+    No session starts unless a thread is due. Raises `ChoreFailed`.
+    """
     settings, verdicts = gateway.settings, []
     before = now - settings.upkeep.workspace_days * DAY
     due = await gateway.db.read(
-        lambda db: [(row.ref, _spot(gateway, db, row)) for row in _over(db, host, before)]
+        lambda db: [(row.ref, _describe(gateway, db, row)) for row in _finished(db, host, before)]
     )
     for start in range(0, len(due), AT_ONCE):
         refs, spots = zip(*due[start : start + AT_ONCE], strict=True)
@@ -69,7 +78,8 @@ async def tidy(gateway: Gateway, host: str, now: float, *, apply: bool) -> list[
     return verdicts
 
 
-def _over(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
+def _finished(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
+    """List the threads that were closed and idle by `before`, and have a workspace on `host`."""
     closed_at = col(AliasRow.closed_at)
     is_recent = exists().where(
         col(AliasRow.thread_id) == ThreadRow.id, or_(closed_at.is_(None), closed_at > before)
@@ -92,10 +102,10 @@ def _over(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
     return db.exec(idle.where(~is_recent, ~is_removed).order_by(col(ThreadRow.updated_at))).all()
 
 
-def _spot(gateway: Gateway, db: Session, thread: ThreadRow) -> _Spot:
-    """Named as in `runs.checkout`."""
+def _describe(gateway: Gateway, db: Session, thread: ThreadRow) -> _Workspace:
+    """Describe a thread's workspace, with the same names that its checkout was given."""
     cache = f"{thread.forge}-{hashlib.sha256(thread.repo_id.encode()).hexdigest()[:16]}"
-    return _Spot(thread.id, cache, gateway.policy(db, thread.forge, thread.repo_id).sandbox)
+    return _Workspace(thread.id, cache, gateway.policy(db, thread.forge, thread.repo_id).sandbox)
 
 
 def _left_behind(host: str) -> str:

@@ -62,8 +62,8 @@ def brief(db: Session, gateway: Gateway, row: VerifiedDeliveryRow) -> Report:
     }
 
 
-async def _listing(visit: OperatorRequest) -> Response:
-    gateway, page, name = visit.gateway, visit.page(SHOWN), visit.text("thread")
+async def _listing(request: OperatorRequest) -> Response:
+    gateway, page, name = request.gateway, request.page(SHOWN), request.text("thread")
 
     def look(db: Session) -> Report:
         query = select(VerifiedDeliveryRow).order_by(
@@ -79,8 +79,8 @@ async def _listing(visit: OperatorRequest) -> Response:
     return JSONResponse(await gateway.db.read(look))
 
 
-async def _whole(visit: OperatorRequest) -> Response:
-    gateway, name = visit.gateway, visit.text("id")
+async def _whole(request: OperatorRequest) -> Response:
+    gateway, name = request.gateway, request.text("id")
 
     def look(db: Session) -> Report:
         if (row := db.get(VerifiedDeliveryRow, name)) is None:

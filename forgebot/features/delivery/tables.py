@@ -3,7 +3,7 @@
 from sqlalchemy import Double, Index
 from sqlmodel import Field
 
-from forgebot.store.columns import Row, maybe_moment, moment, serial
+from forgebot.store.columns import Row, optional_timestamp, serial, timestamp
 
 
 class VerifiedDeliveryRow(Row, table=True):
@@ -15,8 +15,8 @@ class VerifiedDeliveryRow(Row, table=True):
     open_in: str | None = Field(unique=True)
     """Its thread's id until it has ended, so that a thread has one at a time."""
     question_id: str | None = None
-    began_at: float = moment(index=True)
-    due_at: float | None = maybe_moment(index=True)
+    began_at: float = timestamp(index=True)
+    due_at: float | None = optional_timestamp(index=True)
     state: bytes
 
 
@@ -29,7 +29,7 @@ class EvidenceRow(Row, table=True):
     key: str = Field(index=True)
     """A digest of the repository, the tree and the commands."""
     passed: bool
-    at: float = moment()
+    at: float = timestamp()
     verification: bytes
 
 

@@ -1,4 +1,4 @@
-"""`/v1/rooms`: the operator's API for rooms."""
+"""The operator's API for rooms, under `/v1/rooms`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -37,18 +37,24 @@ ON_A_MEMBER: dict[str, Callable[[Room, str, str], None]] = {
 
 
 class _New(Struct, forbid_unknown_fields=True):
+    """The body of a request to create a room."""
+
     name: str
     repo: str | None = None
     approvals: list[str] = []
 
 
 class _Message(Struct, forbid_unknown_fields=True):
+    """The body of a request to post as the overseer."""
+
     text: str
     channel: str = ""
     importance: Literal["info", "advisory", "steering", "interrupt"] = "info"
 
 
 class _Approvals(Struct, forbid_unknown_fields=True):
+    """The body of a request to set the actions that need approval."""
+
     approvals: list[str]
 
 
@@ -68,16 +74,17 @@ def routes() -> list[Route]:
     ]
 
 
-async def act(visit: OperatorRequest, action: str, change: Callable[[Room, str], T]) -> T:
-    name, person = visit.text("room"), actions.person_of(visit)
+async def act(request: OperatorRequest, action: str, change: Callable[[Room, str], T]) -> T:
+    """Apply `change` to the request's room in one transaction, and log it as `action`."""
+    name, person = request.text("room"), actions.person_of(request)
 
     def store(tx: Transaction) -> T:
-        room = Room(visit.gateway, tx, oversight.find(tx, name).id)
+        room = Room(request.gateway, tx, oversight.find(tx, name).id)
         if room.row.status == "closed" and action != "revoke":
             raise Conflict(f"The room {room.row.name} is closed. Create another.")
         return change(room, person)
 
-    done = await _write(visit.gateway, store)
+    done = await _write(request.gateway, store)
     log.info("operator", action=f"room {action}", person=person, room=name)
     return done
 
@@ -89,8 +96,9 @@ async def _write(gateway: Gateway, change: Callable[[Transaction], T]) -> T:
         raise HTTPException(400, str(error)) from None
 
 
-async def direct(visit: OperatorRequest, verb: str) -> Json:
-    member = visit.text("member")
+async def direct(request: OperatorRequest, verb: str) -> Json:
+    """Carry out a verb of `ON_THE_ROOM` or `ON_A_MEMBER`, and return the room's heading."""
+    member = request.text("member")
 
     def change(room: Room, person: str) -> Json:
         if verb in ON_THE_ROOM:
@@ -99,7 +107,7 @@ async def direct(visit: OperatorRequest, verb: str) -> Json:
             ON_A_MEMBER[verb](room, member, person)
         return snapshot.heading(room.row)
 
-    return await act(visit, verb, change)
+    return await act(request, verb, change)
 
 
 def listing(db: Session, page: Page) -> Json:
@@ -111,36 +119,36 @@ def listing(db: Session, page: Page) -> Json:
     return {"rooms": found, "next_page": next_page}
 
 
-def report(scene: RoomReader, visit: OperatorRequest) -> Json:
-    """`before` and `channel` choose the messages."""
-    filters = [RoomMessageRow.seq < visit.number("before", 2**31 - 1, most=2**31 - 1)]
-    if channel := visit.text("channel"):
+def report(reader: RoomReader, request: OperatorRequest) -> Json:
+    """Report a whole room, with the messages that the request's `before` and `channel` choose."""
+    filters = [RoomMessageRow.seq < request.number("before", 2**31 - 1, most=2**31 - 1)]
+    if channel := request.text("channel"):
         filters.append(RoomMessageRow.channel == channel)
-    found = views.latest(scene, MESSAGES + 1, *filters)
-    return snapshot.whole(scene) | {
+    found = views.latest(reader, MESSAGES + 1, *filters)
+    return snapshot.whole(reader) | {
         "messages": [views.message(row) for row in found[-MESSAGES:]],
         "hasEarlier": len(found) > MESSAGES,
-        "secrets": oversight.secrets(scene),
+        "secrets": oversight.secrets(reader),
     }
 
 
-async def _list(visit: OperatorRequest) -> Response:
-    page = visit.page(api.PAGE)
-    return JSONResponse(await visit.gateway.db.read(lambda db: listing(db, page)))
+async def _list(request: OperatorRequest) -> Response:
+    page = request.page(api.PAGE)
+    return JSONResponse(await request.gateway.db.read(lambda db: listing(db, page)))
 
 
-async def _show(visit: OperatorRequest) -> Response:
-    gateway, name = visit.gateway, visit.text("room")
+async def _show(request: OperatorRequest) -> Response:
+    gateway, name = request.gateway, request.text("room")
     return JSONResponse(
         await gateway.db.read(
-            lambda db: report(RoomReader(gateway, db, oversight.find(db, name)), visit)
+            lambda db: report(RoomReader(gateway, db, oversight.find(db, name)), request)
         )
     )
 
 
-async def _create(visit: OperatorRequest) -> Response:
-    gateway, given = visit.gateway, await read_json(visit.request, _New, MIB)
-    person, repo_key = actions.person_of(visit), given.repo and await _repo(gateway, given.repo)
+async def _create(request: OperatorRequest) -> Response:
+    gateway, given = request.gateway, await read_json(request.raw, _New, MIB)
+    person, repo_key = actions.person_of(request), given.repo and await _repo(gateway, given.repo)
 
     def store(tx: Transaction) -> Json:
         repo = tx.get_one(RepoRow, repo_key) if repo_key else None
@@ -155,6 +163,7 @@ async def _create(visit: OperatorRequest) -> Response:
 
 
 async def _repo(gateway: Gateway, given: str) -> tuple[str, str]:
+    """Find the allowed repository that an operator names, as its forge and its id."""
     given = given.strip().lower().rstrip("/").removesuffix(".git")
     for name, table in gateway.settings.forges.items():
         given = given.replace(f"{table.url.lower()}/", f"{name}:")
@@ -175,39 +184,39 @@ async def _repo(gateway: Gateway, given: str) -> tuple[str, str]:
     return forge, repo.id
 
 
-async def _direct(verb: str, visit: OperatorRequest) -> Response:
-    return JSONResponse(await direct(visit, verb))
+async def _direct(verb: str, request: OperatorRequest) -> Response:
+    return JSONResponse(await direct(request, verb))
 
 
-async def _post(visit: OperatorRequest) -> Response:
-    given = await read_json(visit.request, _Message, MIB)
+async def _post(request: OperatorRequest) -> Response:
+    given = await read_json(request.raw, _Message, MIB)
 
     def post(room: Room, person: str) -> int:
         return oversight.post(room, person, given.text, given.channel, given.importance)
 
-    return JSONResponse({"seq": await act(visit, "post", post)}, 201)
+    return JSONResponse({"seq": await act(request, "post", post)}, 201)
 
 
-async def _set_approvals(visit: OperatorRequest) -> Response:
-    given = await read_json(visit.request, _Approvals, MIB)
+async def _set_approvals(request: OperatorRequest) -> Response:
+    given = await read_json(request.raw, _Approvals, MIB)
 
     def change(room: Room, person: str) -> list[str]:
         oversight.require_approval(room, given.approvals, person)
         return room.needs_approval
 
-    return JSONResponse({"approvals": await act(visit, "approvals", change)})
+    return JSONResponse({"approvals": await act(request, "approvals", change)})
 
 
-async def _invite(visit: OperatorRequest) -> Response:
-    label = visit.text("label")
-    made = await act(visit, "invite", lambda room, _: oversight.invite(room, label))
+async def _invite(request: OperatorRequest) -> Response:
+    label = request.text("label")
+    made = await act(request, "invite", lambda room, _: oversight.invite(room, label))
     return JSONResponse(made, 201)
 
 
-async def revoke(visit: OperatorRequest) -> int:
-    name = visit.text("secret")
-    return await act(visit, "revoke", lambda room, person: oversight.revoke(room, name, person))
+async def revoke(request: OperatorRequest) -> int:
+    name = request.text("secret")
+    return await act(request, "revoke", lambda room, person: oversight.revoke(room, name, person))
 
 
-async def _revoke(visit: OperatorRequest) -> Response:
-    return JSONResponse({"revoked": await revoke(visit)})
+async def _revoke(request: OperatorRequest) -> Response:
+    return JSONResponse({"revoked": await revoke(request)})

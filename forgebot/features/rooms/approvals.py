@@ -1,4 +1,4 @@
-"""A member's request to take an action, put to people as a question."""
+"""Puts a member's request to take an action to people as a question, and applies their decision."""
 
 import re
 
@@ -31,11 +31,12 @@ _NEXT = {
 }
 
 
-def shown(scene: RoomReader, row: ApprovalRow) -> Json:
+def shown(reader: RoomReader, row: ApprovalRow) -> Json:
+    """Report an approval as agents and the overseer see it."""
     return {
         "approvalId": row.id,
         "status": row.status,
-        "member": scene.member(row.member_id).name,
+        "member": reader.member(row.member_id).name,
         "action": row.action,
         "details": row.details,
         "question": row.question_id,
@@ -45,6 +46,7 @@ def shown(scene: RoomReader, row: ApprovalRow) -> Json:
 
 
 def request(room: Room, me: MemberRow, given: RequestApproval) -> Result:
+    """Carry out `request_approval`: ask anew, or report on an earlier request."""
     if given.approval_id:
         row = room.find(ApprovalRow, given.approval_id, "approval")
         if row.member_id != me.id:
@@ -65,6 +67,7 @@ def _outcome(row: ApprovalRow) -> str:
 
 
 def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
+    """Open an approval and its question, or return the same one if it is still pending."""
     if given.action is UNSET or not (details := room.plain(given.details)):
         problem = "A new request takes action and details."
         raise RoomError("bad_input", problem, "Give both, or the approvalId of an earlier one.")
@@ -114,7 +117,10 @@ def _ask(room: Room, me: MemberRow, given: RequestApproval) -> ApprovalRow:
 
 
 def _scope_line(files: list[str]) -> str:
-    """It comes first, where the agent's own text can neither hide it nor pass for it."""
+    """Say which files a push may change.
+
+    The line comes first, where the agent's own text can neither hide it nor pass for it.
+    """
     if not files:
         return "No files are named, so the push may change any."
     named = msgspec.json.encode(files).decode().replace("`", "\\u0060")
@@ -125,12 +131,13 @@ def _scope_line(files: list[str]) -> str:
 
 
 def scope(row: ApprovalRow) -> list[str]:
-    """The patterns that a push is held to, read from what the person was shown. Empty is all."""
+    """Read the patterns that a push is held to from what the person was shown. Empty means all."""
     found = _SCOPE.match(row.details)
     return msgspec.json.decode(found[1], type=list[str]) if found else []
 
 
 def decide(room: Room, approval_id: str, question: QuestionRow) -> None:
+    """Record the end of an approval's question, and tell the member that asked."""
     row = room.db.get_one(ApprovalRow, approval_id)
     asker, is_answered = room.member(row.member_id), question.state == "answered"
     row.status = _OUTCOMES[question.answer] if is_answered else "cancelled"
@@ -144,7 +151,7 @@ def decide(room: Room, approval_id: str, question: QuestionRow) -> None:
 
 
 def wake_for_unheard(room: Room, member: MemberRow) -> None:
-    """For a run that ended just as its decision came."""
+    """Resume a run that ended just as a decision on its request came."""
     for row in room.rows(ApprovalRow, member_id=member.id):
         is_news = row.status != "cancelled" and (row.decided_at or 0) > member.joined_at
         if is_news and not (row.used_for or steering.has_heard(room.db, member, row.told_seq)):
@@ -152,22 +159,25 @@ def wake_for_unheard(room: Room, member: MemberRow) -> None:
 
 
 def _wake(room: Room, row: ApprovalRow) -> None:
-    """The run that asked, since a later one of its thread may have had other terms."""
+    """Resume the run that asked. A later run of its thread may have had other options."""
     if run_id := service.find(room.db, row.question_id).run_id:
         text = f"You asked for approval: {row.details}\n\n{_outcome(row)} {_NEXT[row.status]}"
         inbox.follow_up(room.tx, run_id, f"room/{row.id}", row.decided_by or "", text)
 
 
 def withdraw(room: Room, member: MemberRow | None, reason: str, person: str) -> None:
-    """With no member, everyone's."""
+    """Close a member's pending approvals, or everyone's if `member` is None."""
     for row in room.rows(ApprovalRow, status="pending"):
         if member is None or row.member_id == member.id:
             service.close(room.gateway, room.tx, row.question_id, reason, person)
 
 
-def for_push(scene: RoomReader, member: MemberRow, push: str) -> list[ApprovalRow]:
-    """One approval lets one push through, however often it is tried. The best to use come first."""
-    rows = scene.rows(ApprovalRow, member_id=member.id, action="git_push", status="approved")
-    valid = (row for row in rows if scene.now - (row.decided_at or 0) < VALID_SECONDS)
+def for_push(reader: RoomReader, member: MemberRow, push: str) -> list[ApprovalRow]:
+    """List the approvals that could let a push through, the best to use first.
+
+    One approval lets one push through, however often that push is tried.
+    """
+    rows = reader.rows(ApprovalRow, member_id=member.id, action="git_push", status="approved")
+    valid = (row for row in rows if reader.now - (row.decided_at or 0) < VALID_SECONDS)
     usable = (row for row in valid if row.used_for in (None, push))
     return sorted(usable, key=lambda row: (row.used_for is None, not scope(row), row.at))

@@ -1,4 +1,4 @@
-"""Each tool's arguments. The names are Bothread's, and the docstrings are what agents read."""
+"""Defines each tool's arguments. The names are Bothread's, and agents read the docstrings."""
 
 from typing import Annotated, Literal
 
@@ -24,6 +24,8 @@ Wait = Annotated[int, Meta(ge=0, description=f"Never more than {LONGEST_WAIT_MS}
 
 
 class Arguments(Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):
+    """The argument that every tool takes."""
+
     session_id: Annotated[str, Meta(max_length=200, description="Usually left out.")] = ""
 
 

@@ -1,4 +1,4 @@
-"""Files that come with messages. They are kept in the database, which every gateway sees."""
+"""Stores the files that come with messages in the database, where every gateway sees them."""
 
 import base64
 import re
@@ -20,6 +20,7 @@ _IMAGES = {"png": "png", "jpg": "jpeg", "jpeg": "jpeg", "gif": "gif", "webp": "w
 
 
 def store(room: Room, name: str, content: bytes) -> AttachmentRow:
+    """Keep a file with its secrets masked, within the room's limits."""
     name = re.split(r"[/\\]", room.line(name))[-1][-200:]
     if not (name and 0 < len(content) <= LARGEST):
         problem = f"An attachment takes a name, and 1 byte to {LARGEST // MIB} MiB."
@@ -45,7 +46,7 @@ def store(room: Room, name: str, content: bytes) -> AttachmentRow:
 
 
 def take(room: Room, given: Sequence[Attachment]) -> list[Json]:
-    """For the message that is posted next."""
+    """Attach new files and earlier uploads to the message that is posted next."""
     rows = []
     for each in given:
         if each.id:
@@ -79,6 +80,7 @@ def image_type(name: str) -> str | None:
 
 
 def response(row: AttachmentRow) -> Response:
+    """Serve an attachment as an image if it is a safe kind, and else as a download."""
     if kind := image_type(row.name):
         return Response(row.content, media_type=kind)
     name = re.sub(r"[^\w.-]+", "_", row.name, flags=re.ASCII)
@@ -87,7 +89,7 @@ def response(row: AttachmentRow) -> Response:
 
 
 def fetcher(name: str) -> Callable[[Room, MemberRow, object], Result]:
-    """Gives the file as MCP does: as `text` if it is that, and else as a `blob` in base64."""
+    """Make a tool that returns an attachment as MCP does: as `text`, or as a `blob` in base64."""
 
     def fetch(room: Room, *_: object) -> Result:
         row = room.find(AttachmentRow, name, "attachment")

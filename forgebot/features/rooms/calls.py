@@ -1,4 +1,4 @@
-"""One call of a tool, whichever way it came: who makes it, its transaction, and its wait."""
+"""Carries out a call of a room's tool, however it came: finds the member, commits, and waits."""
 
 import asyncio
 import time
@@ -28,19 +28,23 @@ from forgebot.store.tables import RunRow, ThreadRow
 
 
 @dataclass(frozen=True)
-class Visitor:
+class ToolCaller:
+    """The sender of a tool call: a run, or an outside client."""
+
     until_gone: Callable[[], Awaitable[object]]
     """Returns when the client drops this request."""
     run_id: str | None = None
     key: str | None = None
-    """An outside client's. It opens nothing until the client joins with it."""
+    """An outside client's key. It opens nothing until the client joins with it."""
 
 
 @dataclass(frozen=True)
-class _Seat:
+class _Membership:
+    """The room and the member that a call was found to come from."""
+
     room_id: str
     member_id: str
-    visitor: Visitor
+    caller: ToolCaller
 
 
 def _not_joined() -> RoomError:
@@ -49,37 +53,41 @@ def _not_joined() -> RoomError:
 
 
 def member_for_run(gateway: Gateway, tx: Transaction, run_id: str) -> MemberRow | None:
-    """The room may be younger than the run."""
+    """Return a live run's member, entering it now if the room is younger than the run."""
     thread = tx.get_one(ThreadRow, tx.get_one(RunRow, run_id).thread_id)
     run = inbox.state_of(thread).run
     return membership.attend(gateway, tx, thread, run) if run and run.id == run_id else None
 
 
 class Calls:
+    """Runs tool calls for every room."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._db = gateway, gateway.db
-        self.lobby = waiting.Lobby(gateway)
+        self.waiters = waiting.Waiters(gateway)
 
-    async def call(self, visitor: Visitor, name: str, given: Json) -> Result:
-        return await self.use(visitor, *tools.parse(name, given))
+    async def call(self, caller: ToolCaller, name: str, given: Json) -> Result:
+        """Parse the arguments of the tool `name`, and carry it out."""
+        return await self.use(caller, *tools.parse(name, given))
 
-    async def use(self, visitor: Visitor, tool: Tool, given: Arguments) -> Result:
-        await self.lobby.cursors_stored()
+    async def use(self, caller: ToolCaller, tool: Tool, given: Arguments) -> Result:
+        """Carry out a tool whose arguments are parsed, waiting if the tool is one that waits."""
+        await self.waiters.cursors_stored()
         try:
-            if isinstance(given, JoinSession) and not visitor.run_id:
-                return await self._join(visitor, tool, given)
-            seat = await self._seat(visitor, given.session_id.strip())
+            if isinstance(given, JoinSession) and not caller.run_id:
+                return await self._join(caller, tool, given)
+            place = await self._membership(caller, given.session_id.strip())
             if isinstance(given, WaitForUpdate):
-                return await self._wait(seat, tool, given)
+                return await self._wait(place, tool, given)
             if isinstance(given, RequestApproval):
-                return await self._await_approval(seat, tool, given)
-            return await self._carry_out(seat, tool, given)
+                return await self._await_approval(place, tool, given)
+            return await self._carry_out(place, tool, given)
         except StoreUnavailable:
             advice = "Nothing was changed. Call again in a moment."
             raise RoomError("unavailable", "The database is unavailable.", advice) from None
 
     async def hang_up(self, key: str) -> None:
-        """Its claims stand, and the next client to join under its name takes them over."""
+        """Forget a client's key. Its claims stand for the next client to join under its name."""
         if found := await self._db.read(lambda db: _by_key(db, key)):
 
             def forget(tx: Transaction) -> None:
@@ -90,10 +98,11 @@ class Calls:
 
             await self._db.write(forget)
 
-    async def _seat(self, visitor: Visitor, session_id: str) -> _Seat:
-        if keys.is_a("member", session_id) and not visitor.run_id:
-            visitor, session_id = replace(visitor, key=session_id), ""
-        run_id, key = visitor.run_id, visitor.key
+    async def _membership(self, caller: ToolCaller, session_id: str) -> _Membership:
+        """Find the member that makes a call, or raise `RoomError`."""
+        if keys.is_a("member", session_id) and not caller.run_id:
+            caller, session_id = replace(caller, key=session_id), ""
+        run_id, key = caller.run_id, caller.key
 
         def look(db: Session) -> MemberRow | None:
             me = _by_key(db, key) if key else membership.of_run(db, run_id)
@@ -111,12 +120,14 @@ class Calls:
                 raise RoomError("no_room", "This run is in no room.", "Work on without one.")
         if me is None:
             raise _not_joined()
-        return _Seat(me.room_id, me.id, visitor)
+        return _Membership(me.room_id, me.id, caller)
 
-    async def _carry_out(self, seat: _Seat, tool: Tool, given: Arguments) -> Result:
+    async def _carry_out(self, place: _Membership, tool: Tool, given: Arguments) -> Result:
+        """Run a tool in one transaction, after checking that its caller is still a member."""
+
         def change(tx: Transaction) -> Result:
-            room = Room(self._gateway, tx, seat.room_id)
-            me, run_id, key = room.member(seat.member_id), seat.visitor.run_id, seat.visitor.key
+            room = Room(self._gateway, tx, place.room_id)
+            me, run_id, key = room.member(place.member_id), place.caller.run_id, place.caller.key
             if me.status == "removed":
                 raise membership.removed()
             if me.run_id != run_id or me.key_digest != (key and keys.digest(key)):
@@ -131,8 +142,8 @@ class Calls:
 
         return await self._db.write(change)
 
-    async def _join(self, visitor: Visitor, tool: Tool, given: JoinSession) -> Result:
-        key = visitor.key or keys.new("member")
+    async def _join(self, caller: ToolCaller, tool: Tool, given: JoinSession) -> Result:
+        key = caller.key or keys.new("member")
         # In a read first, so that a stranger's guesses never hold up a writer.
         secret, earlier = await self._db.read(
             lambda db: (keys.secret_of(db, given.session_id), _by_key(db, key))
@@ -155,20 +166,21 @@ class Calls:
             if switched:
                 warning = "⚠ Room switch: you have left your earlier room, and your claims there."
                 result.summary = f"{warning}\n{result.summary}"
-            if not visitor.key:
+            if not caller.key:
                 result.data["memberKey"] = key
                 result.next_step = f"Give sessionId {key} in every call. It says who you are."
             return result
 
         return await self._db.write(change)
 
-    async def _wait(self, seat: _Seat, tool: Tool, given: WaitForUpdate) -> Result:
+    async def _wait(self, place: _Membership, tool: Tool, given: WaitForUpdate) -> Result:
+        """Carry out `wait_for_update`, until there is news, time runs out or the client goes."""
         deadline = time.monotonic() + min(given.max_wait_ms, LONGEST_WAIT_MS) / 1000
-        with self._db.listen(topic(seat.room_id)) as changed, _hang_up(seat.visitor) as gone:
+        with self._db.listen(topic(place.room_id)) as changed, _hang_up(place.caller) as gone:
             while True:
                 left = 0 if self._gateway.closing else max(deadline - time.monotonic(), 0)
                 given.max_wait_ms = int(left * 1000)
-                result = await self._carry_out(seat, tool, given)
+                result = await self._carry_out(place, tool, given)
                 if not (result.data["timedOut"] and given.max_wait_ms):
                     return result
                 since = given.since = result.data["latestSeq"]
@@ -178,16 +190,18 @@ class Calls:
                         while not (news or self._gateway.closing):
                             await changed.wait()
                             changed.clear()
-                            news = await self.lobby.news(seat.room_id, since)
+                            news = await self.waiters.news(place.room_id, since)
                 if gone.done():
                     return result  # So that nothing counts as read.
-                if news and news.is_plain and seat.member_id not in news.concerned:
-                    return await self.lobby.deliver(news, seat.member_id)
+                if news and news.is_plain and place.member_id not in news.concerned:
+                    return await self.waiters.deliver(news, place.member_id)
 
-    async def _await_approval(self, seat: _Seat, tool: Tool, given: RequestApproval) -> Result:
-        with self._db.listen("questions") as changed, _hang_up(seat.visitor) as gone:
+    async def _await_approval(
+        self, place: _Membership, tool: Tool, given: RequestApproval
+    ) -> Result:
+        with self._db.listen("questions") as changed, _hang_up(place.caller) as gone:
             tool = tools.APPROVAL_AGAIN if given.approval_id else tool
-            result = await self._carry_out(seat, tool, given)
+            result = await self._carry_out(place, tool, given)
             name = given.approval_id = result.data["approvalId"]
             if result.data["status"] != "pending" or "interrupts" in result.data:
                 return result
@@ -200,12 +214,13 @@ class Calls:
                             break
             if gone.done():
                 return result
-        return await self._carry_out(seat, tools.APPROVAL_AGAIN, given)
+        return await self._carry_out(place, tools.APPROVAL_AGAIN, given)
 
 
 @contextmanager
-def _hang_up(visitor: Visitor) -> Iterator[asyncio.Future[object]]:
-    watcher = asyncio.ensure_future(visitor.until_gone())
+def _hang_up(caller: ToolCaller) -> Iterator[asyncio.Future[object]]:
+    """Yield a future that finishes when the client drops its request."""
+    watcher = asyncio.ensure_future(caller.until_gone())
     try:
         yield watcher
     finally:
@@ -217,6 +232,7 @@ def _by_key(db: Session, key: str) -> MemberRow | None:
 
 
 def _answer(room: Room, me: MemberRow, tool: Tool, given: Arguments) -> Result:
+    """Run a tool if the room allows it now, and put the member's new mentions before its result."""
     tools.admit(room, me, tool.kind)
     result = tool.carry_out(room, me, given)
     if tool.kind != "peek":

@@ -1,4 +1,4 @@
-"""Leases on files, and the requests to hand them over."""
+"""Handles members' claims on files, and their requests to hand files over."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,12 +30,12 @@ def _overlapping(patterns: Sequence[str], held: Sequence[ClaimRow]) -> list[tupl
     return [(each, row) for each in patterns for row in held if matcher.overlap(each, row.pattern)]
 
 
-def _holders(scene: RoomReader, held: Sequence[ClaimRow]) -> list[MemberRow]:
-    return [scene.member(each) for each in dict.fromkeys(row.member_id for row in held)]
+def _holders(reader: RoomReader, held: Sequence[ClaimRow]) -> list[MemberRow]:
+    return [reader.member(each) for each in dict.fromkeys(row.member_id for row in held)]
 
 
-def _names(scene: RoomReader, held: Sequence[ClaimRow]) -> str:
-    return listed([holder.name for holder in _holders(scene, held)])
+def _names(reader: RoomReader, held: Sequence[ClaimRow]) -> str:
+    return listed([holder.name for holder in _holders(reader, held)])
 
 
 def _conflicts(room: Room, found: Sequence[tuple[str, ClaimRow]]) -> list[Json]:
@@ -46,6 +46,7 @@ def _conflicts(room: Room, found: Sequence[tuple[str, ClaimRow]]) -> list[Json]:
 
 
 def claim(room: Room, me: MemberRow, given: ClaimFiles) -> Result:
+    """Carry out `claim_files`: grant every path, or none if someone else holds one exclusively."""
     expire(room)
     patterns, held = _patterns(room, given.paths), room.claims()
     found = _overlapping(patterns, [row for row in held if row.member_id != me.id])
@@ -113,6 +114,7 @@ def renew(room: Room, me: MemberRow, given: RenewFiles) -> Result:
 
 
 def _chosen(room: Room, me: MemberRow, given: ReleaseFiles | RenewFiles) -> list[ClaimRow]:
+    """List the member's claims that a call names, or all of them if it names none."""
     held, matcher = room.claims(), globs.Matcher()
     own = [row for row in held if row.member_id == me.id]
     if not (given.paths or given.lease_ids):
@@ -140,6 +142,7 @@ def _extend(room: Room, rows: Sequence[ClaimRow], seconds: float) -> None:
 
 
 def drop(room: Room, rows: Sequence[ClaimRow]) -> None:
+    """Delete claims, and tell the members that were waiting for those files."""
     for row in rows:
         room.tx.delete(row)
     if rows:
@@ -148,6 +151,7 @@ def drop(room: Room, rows: Sequence[ClaimRow]) -> None:
 
 
 def expire(room: Room) -> None:
+    """Drop the claims whose time is up, and note when the next one ends."""
     rows = room.rows(ClaimRow)
     over = [row for row in rows if row.expires_at <= room.lease_time]
     for holder in _holders(room, over):
@@ -204,6 +208,7 @@ def cancel_handoff(room: Room, me: MemberRow, given: CancelHandoff) -> Result:
 
 
 def _settle_handoffs(room: Room) -> None:
+    """End each hand-off whose path is free now, and tell the member that asked."""
     if not (rows := room.rows(HandoffRow)):
         return
     standing = {row.id for row in room.claims() if row.exclusive}
@@ -223,14 +228,14 @@ def _settle_handoffs(room: Room) -> None:
             room.tx.delete(row)
 
 
-def handoffs(scene: RoomReader, held: Sequence[ClaimRow]) -> list[Json]:
+def handoffs(reader: RoomReader, held: Sequence[ClaimRow]) -> list[Json]:
     return [
         {
             "id": row.id,
             "path": row.pattern,
-            "from": scene.member(row.member_id).name,
-            "to": _names(scene, [each for each in held if each.id in row.claim_ids]),
+            "from": reader.member(row.member_id).name,
+            "to": _names(reader, [each for each in held if each.id in row.claim_ids]),
             "message": row.message,
         }
-        for row in sorted(scene.rows(HandoffRow), key=lambda each: each.at)
+        for row in sorted(reader.rows(HandoffRow), key=lambda each: each.at)
     ]

@@ -1,4 +1,4 @@
-"""Paths and globs within a repository, and whether two can name the same file. No I/O."""
+"""Reads a repository's paths and globs, and tells whether two can name the same file. No I/O."""
 
 import re
 import sys
@@ -24,7 +24,7 @@ _WILD = re.compile(r"[*?\[]")
 
 
 def tidy(given: str) -> str:
-    """One spelling for each pattern. A folder's trailing slash becomes `/**`."""
+    """Check a pattern and give it its one spelling. A folder's trailing slash becomes `/**`."""
     text = unicodedata.normalize("NFC", given.strip()).replace("\\", "/")
     if not text or any(unicodedata.category(each) in ("Cc", "Cs", "Zl", "Zp") for each in text):
         raise _bad(given, "is empty, or has a control character")
@@ -43,6 +43,7 @@ def _bad(given: str, why: str) -> RoomError:
 
 @lru_cache(maxsize=4096)
 def _alternatives(pattern: str) -> tuple[str, ...]:
+    """Expand a pattern's braces."""
     done, pending = [], [pattern]
     while pending:
         text = pending.pop()
@@ -58,7 +59,7 @@ def _alternatives(pattern: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _segments(pattern: str) -> tuple[str | None, ...]:
-    """None stands for any number of folders."""
+    """Split a pattern at its slashes. None stands for any number of folders."""
     parts = [part for part in pattern.split("/") if part not in ("", ".")]
     if parts[-1:] == ["**"]:
         parts.append("*")
@@ -67,13 +68,14 @@ def _segments(pattern: str) -> tuple[str | None, ...]:
 
 @lru_cache(maxsize=4096)
 def _readings(segment: str) -> tuple[tuple[Characters | None, ...], ...]:
-    """Brackets are also read as themselves, since routes have folders like `[id]`."""
+    """List the ways to read a segment. Brackets are also literal, for folders like `[id]`."""
     as_glob = tuple(map(_characters, _TOKEN.findall(segment)))
     is_name = "[" in segment and None not in as_glob
     return (as_glob, tuple(map(_characters, segment))) if is_name else (as_glob,)
 
 
 def _characters(token: str) -> Characters | None:
+    """Return the characters that one token of a glob matches, or None for a star."""
     if token[0] == "*":
         return None
     if len(token) == 1:
@@ -96,19 +98,20 @@ def _is_under(folder: str, other: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _meanings(pattern: str) -> tuple[str, ...]:
-    """A plain name with no extension may be a folder, and then it holds all that is in it."""
+    """List the globs that a pattern may mean. A name with no extension may be a whole folder."""
     found = _alternatives(pattern)
     folders = (each for each in found if _BARE_NAME.fullmatch(each))
     return (*found, *(f"{each}/**" for each in folders))
 
 
 class Matcher:
-    """Its comparisons share a bound on their work, since the database waits for them."""
+    """Compares patterns within one bound on its total work, since the database waits for it."""
 
     def __init__(self, steps: float = MOST_STEPS) -> None:
         self._steps = steps
 
     def overlap(self, first: str, second: str) -> bool:
+        """Tell whether some file could match both patterns."""
         return any(
             _is_under(a, b)
             or _is_under(b, a)
@@ -118,7 +121,7 @@ class Matcher:
         )
 
     def covers(self, pattern: str, path: str) -> bool:
-        """The path is a real one, in which no character is special."""
+        """Tell whether a pattern matches a real path, in which no character is special."""
         path = unicodedata.normalize("NFC", path)
         return path == pattern or any(
             _is_under(each, path) or self._meet(_segments(each), path.split("/"), self._name_fits)
@@ -145,7 +148,7 @@ class Matcher:
     def _meet(
         self, first: Sequence[T | None], second: Sequence[T | None], fit: Callable[[T, T], bool]
     ) -> bool:
-        """Whether some sequence fits both, where None stands for any run of items."""
+        """Tell whether some sequence fits both, where None stands for any run of items."""
         seen, pending = set(), [(0, 0)]
         while pending:
             i, j = place = pending.pop()

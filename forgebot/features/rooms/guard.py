@@ -1,6 +1,6 @@
-"""`forgebot guard`: hooks that keep an agent in a clone off the files that others hold.
+"""Installs and runs the hooks of `forgebot guard`, which keep an agent off files that others hold.
 
-It runs on people's own machines, so it needs no config and imports nothing of the gateway.
+This runs on people's own machines, so it needs no config and imports nothing of the gateway.
 """
 
 import json
@@ -29,17 +29,21 @@ if [ -x "$0.before-forgebot" ]; then exec "$0.before-forgebot" "$@"; fi
 
 
 class Unreachable(ForgebotError):
-    """Work goes on without the check, since a laptop is often away from the gateway."""
+    """The gateway does not answer. Work goes on unchecked, since a laptop is often away."""
 
 
 @dataclass(frozen=True)
 class Link:
+    """What a clone's guard needs to ask its room: the gateway, a secret and the agent's name."""
+
     url: str
     secret: str
     agent: str
 
 
 class Clone:
+    """A git clone on a person's machine, with the guard's files in it."""
+
     def __init__(self, start: Path) -> None:
         self.top = start
         self.top = Path(self._git("rev-parse", "--show-toplevel").rstrip("\n"))
@@ -56,7 +60,7 @@ class Clone:
         return (self.top / self._git("rev-parse", *question).rstrip("\n")).resolve()
 
     def staged(self) -> list[str]:
-        """Of a merge, only what differs from both sides: the rest is not this commit's work."""
+        """List the staged paths. In a merge, only those that differ from both sides count."""
         changed = ("diff", "--cached", "--name-only", "--no-renames", "-z")
         paths = set(self._git(*changed).split("\0"))
         if self._path("--git-path", "MERGE_HEAD").exists():
@@ -64,6 +68,7 @@ class Clone:
         return sorted(paths - {""})
 
     def within(self, path: Path) -> str | None:
+        """Return a path relative to the clone's top, or None if it lies outside."""
         real, top = path.resolve(), self.top.resolve()
         return real.relative_to(top).as_posix() if real.is_relative_to(top) else None
 
@@ -74,7 +79,7 @@ class Clone:
             raise ForgebotError("this clone has no guard. Run `forgebot guard install`.") from None
 
     def install(self, link: Link, *, claude: bool) -> list[str]:
-        """Returns what it has to say."""
+        """Save the guard's settings and install its hooks. Returns lines to show the person."""
         settings = self._claude_settings() if claude else {}
         descriptor = os.open(self._link_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         with open(descriptor, "w") as file:
@@ -116,7 +121,7 @@ class Clone:
         self._link_file.unlink(missing_ok=True)
 
     def _claude_settings(self) -> dict[str, Any]:
-        """Without our hook."""
+        """Read Claude Code's settings for this clone, leaving out our own hook."""
         try:
             text = self._claude_file.read_bytes() if self._claude_file.exists() else b""
             settings: dict[str, Any] = json.loads(text.strip() or b"{}")
@@ -144,6 +149,7 @@ def _is_ours(hook: Path) -> bool:
 
 
 def ask(link: Link, paths: list[str], agent: str | None = None) -> dict[str, Any]:
+    """Ask the gateway which of `paths` other members hold."""
     agent = agent or next(filter(None, map(os.environ.get, AGENT_VARIABLES)), link.agent)
     body = json.dumps({"paths": paths, "agent": agent}, ensure_ascii=False).encode(errors="replace")
     headers = {"Authorization": f"Bearer {link.secret}"}
@@ -165,6 +171,7 @@ def ask(link: Link, paths: list[str], agent: str | None = None) -> dict[str, Any
 
 
 def objections(answer: dict[str, Any]) -> list[str]:
+    """Put the gateway's answer into lines for the agent. No lines means that it may go on."""
     if answer["status"] == "paused":
         return [f"The room {answer['room']} is paused.", "Next: wait_for_update until it resumes."]
     lines = [f"{each['path']} is held by {each['holder']}." for each in answer["blocked"][:50]]

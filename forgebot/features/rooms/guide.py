@@ -1,4 +1,4 @@
-"""What agents are told about working in a room."""
+"""The texts that tell agents how to work in a room."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,6 +24,7 @@ STANDUP = (
 
 
 def joining(secret: str, name: str) -> str:
+    """Write the prompt with which an outside agent joins."""
     called = f'agentName "{name}"' if name else "a short agentName"
     given = f'sessionId "{secret}"' if secret else "the sessionId that I give you (ask me for it)"
     return (
@@ -33,6 +34,7 @@ def joining(secret: str, name: str) -> str:
 
 
 def for_a_run(name: str, approvals: Sequence[str], status: str) -> Iterator[str]:
+    """Write the lines about its room for a run's prompt."""
     yield (
         f"Other agents work on this repository too. You are {name} in their room, whose tools are "
         "the MCP server `room`, or `forgebot-agent room TOOL 'JSON'` (with no TOOL, it lists "

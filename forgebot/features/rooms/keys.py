@@ -1,4 +1,4 @@
-"""A room's secrets and its members' keys. Only their digests are stored."""
+"""Makes and checks a room's secrets and its members' keys. Only their digests are stored."""
 
 import hashlib
 import re
@@ -23,11 +23,12 @@ def is_a(kind: Kind, text: str) -> bool:
 
 
 def digest(key: str) -> str:
-    """They are long and random, so a fast hash is enough."""
+    """Hash a key. Keys are long and random, so a fast hash is enough."""
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
 
 def secret_of(db: Session, given: str) -> RoomSecretRow:
+    """Find the room's secret that a client gives, or raise `RoomError`."""
     if row := row_with(db, RoomSecretRow, digest=digest(given.strip(" \t\r\n\"'`"))):
         return row
     raise RoomError(

@@ -1,4 +1,4 @@
-"""The tools, resources and prompts in the MCP SDK's terms. Only the first client imports this."""
+"""Offers a room's tools, resources and prompts through the MCP SDK. It is imported at first use."""
 
 from importlib.metadata import version
 from typing import Any
@@ -12,13 +12,13 @@ from starlette.types import Message, Receive, Scope, Send
 
 from forgebot.features.rooms import attachments, guide, snapshot, tools
 from forgebot.features.rooms.arguments import Arguments, GetRoomState
-from forgebot.features.rooms.calls import Calls, Visitor
+from forgebot.features.rooms.calls import Calls, ToolCaller
 from forgebot.features.rooms.results import RoomError
 from forgebot.features.rooms.tools import TOOLS, Tool
 
 Context = ServerRequestContext[Any]
 
-_VISITOR = "forgebot.visitor"
+_CALLER = "forgebot.visitor"
 _RESOURCES = {
     "state": (snapshot.state, "The room as get_room_state shows it."),
     "tasks": (snapshot.board, "The task board, with each task's blockers."),
@@ -52,6 +52,8 @@ _TOOLS = [
 
 
 class McpServer:
+    """Answers MCP requests by passing them to `Calls`."""
+
     def __init__(self, calls: Calls, largest_request: int) -> None:
         self._calls, self._largest_request = calls, largest_request
         self._server: Server[Any] = Server(
@@ -69,8 +71,8 @@ class McpServer:
         )
         self._server.middleware.clear()  # Tracing, which the gateway does not collect.
 
-    async def answer(self, visitor: Visitor, scope: Scope, receive: Receive, send: Send) -> None:
-        """The SDK keeps nothing between requests, so a restart or another gateway loses nothing."""
+    async def answer(self, caller: ToolCaller, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer one request. Nothing is kept between requests, so a restart loses nothing."""
         manager = StreamableHTTPSessionManager(
             self._server,
             json_response=True,
@@ -81,17 +83,17 @@ class McpServer:
         async def send_and_give_way(message: Message) -> None:
             await send(message)
             if message["type"] == "http.response.body":
-                await self._calls.lobby.take_turn()  # Others' answers go before our clearing up.
+                await self._calls.waiters.take_turn()  # Others' answers go before our clearing up.
 
         async with manager.run():
-            await manager.handle_request({**scope, _VISITOR: visitor}, receive, send_and_give_way)
+            await manager.handle_request({**scope, _CALLER: caller}, receive, send_and_give_way)
 
     async def _call(
         self, context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         result: object
         try:
-            result = await self._calls.call(_visitor(context), params.name, params.arguments or {})
+            result = await self._calls.call(_caller(context), params.name, params.arguments or {})
         except RoomError as error:
             result = error
         content = types.TextContent(type="text", text=str(result))
@@ -100,19 +102,19 @@ class McpServer:
     async def _read(
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
-        uri, visitor = str(params.uri), _visitor(context)
+        uri, caller = str(params.uri), _caller(context)
         content: types.TextResourceContents | types.BlobResourceContents
         try:
             if uri.startswith(attachments.URI):
                 fetch = attachments.fetcher(uri.removeprefix(attachments.URI))
                 file = (
-                    await self._calls.use(visitor, Tool(Arguments, fetch, "peek"), Arguments())
+                    await self._calls.use(caller, Tool(Arguments, fetch, "peek"), Arguments())
                 ).data
                 kind = types.BlobResourceContents if "blob" in file else types.TextResourceContents
                 content = kind.model_validate({"uri": uri, **file})
             elif found := _RESOURCES.get(uri.removeprefix(_SCHEME)):
                 tool = Tool(GetRoomState, found[0], "peek")
-                text = str(await self._calls.use(visitor, tool, GetRoomState()))
+                text = str(await self._calls.use(caller, tool, GetRoomState()))
                 content = types.TextResourceContents(uri=uri, mime_type="text/markdown", text=text)
             else:
                 raise RoomError("not_found", "There is no such resource.", "List the resources.")
@@ -121,10 +123,10 @@ class McpServer:
         return types.ReadResourceResult(contents=[content])
 
 
-def _visitor(context: Context) -> Visitor:
+def _caller(context: Context) -> ToolCaller:
     assert context.request
-    visitor: Visitor = context.request.scope[_VISITOR]
-    return visitor
+    caller: ToolCaller = context.request.scope[_CALLER]
+    return caller
 
 
 async def _list_tools(*_: object) -> types.ListToolsResult:

@@ -1,4 +1,4 @@
-"""How outside agents and runs come into a room, and go."""
+"""Brings outside agents and runs into a room, and takes them out again."""
 
 import itertools
 import re
@@ -32,6 +32,7 @@ def removed() -> RoomError:
 
 
 def join(room: Room, secret_id: str, key_digest: str, given: JoinSession) -> MemberRow:
+    """Make an outside client a member, as the same one that it was before if possible."""
     name = room.line(unicodedata.normalize("NFKC", given.agent_name)).removeprefix("@")
     if not re.fullmatch(r"\w[^@`\"\[\]:]{0,59}", name) or _RESERVED.fullmatch(name.casefold()):
         problem = 'agentName starts with a letter or digit, has none of @`"[]: and is not reserved.'
@@ -48,7 +49,7 @@ def join(room: Room, secret_id: str, key_digest: str, given: JoinSession) -> Mem
             me.key_digest = None
             room.tx.flush()
         was_muted = bool(me and me.muted)
-        me = _seat_for(room, name, secret_id)
+        me = _member_for(room, name, secret_id)
         me.key_digest, me.muted = key_digest, me.muted or was_muted
     me.secret_id = secret_id
     describe(room, me, given)
@@ -63,8 +64,8 @@ def _numbered(name: str, separator: str) -> Iterator[str]:
     yield from (f"{name}{separator}{number}" for number in itertools.count(2))
 
 
-def _seat_for(room: Room, wanted: str, secret_id: str) -> MemberRow:
-    """Its own earlier one, unless another agent of that name may still be at work in it."""
+def _member_for(room: Room, wanted: str, secret_id: str) -> MemberRow:
+    """Return the client's earlier member of this name, or a new one if that may still be in use."""
     holders, names = {claim.member_id for claim in room.claims()}, _numbered(wanted, " ")
     while earlier := room.named(name := next(names)):
         is_own = earlier.secret_id == secret_id
@@ -99,6 +100,7 @@ def _new_member(room: Room, wanted: str) -> MemberRow:
 
 
 def _make_space(room: Room) -> None:
+    """Take out members that have long been silent, and refuse if the room is still full."""
     for member in room.members():
         if not member.thread_id and room.now - member.seen_at > GONE_SECONDS:
             depart(room, member, "has been silent for a day, and is taken to have left")
@@ -108,6 +110,7 @@ def _make_space(room: Room) -> None:
 
 
 def describe(room: Room, me: MemberRow, given: JoinSession) -> None:
+    """Store what a member says about its model and its client."""
     me.model, me.seen_at = room.line(given.model) or me.model, room.now
     if not me.thread_id:  # The gateway knows these of a run.
         me.brand = room.line(given.brand) or me.brand
@@ -128,13 +131,16 @@ def leave(room: Room, me: MemberRow, _: LeaveSession) -> Result:
 
 
 def depart(room: Room, member: MemberRow, how: str, *, remover: str | None = None) -> list[str]:
-    """Returns what it held. A run's approvals stay open, since the answer wakes its thread."""
+    """Take a member out, free its claims and tasks, and return the patterns that it held.
+
+    A run's approvals stay open, since the answer wakes its thread.
+    """
     held = room.rows(ClaimRow, member_id=member.id)
     patterns, reopened = [row.pattern for row in held], tasks.reopen(room, member)
     text = f"{member.name} {how}."
     text += f" Released: {listed(patterns)}." if patterns else ""
     text += f" Open again: {listed(reopened)}." if reopened else ""
-    room.tell(text, *((None, [member]) if remover else (member, [])))
+    room.tell(text, None if remover else member, to=[member] if remover else [])
     member.status, member.listening_until = "removed" if remover else "left", None
     for row in room.rows(HandoffRow, member_id=member.id):
         room.tx.delete(row)
@@ -152,14 +158,19 @@ def of_run(db: Session, run_id: str | None) -> MemberRow | None:
 
 
 def attend(gateway: Gateway, tx: Transaction, thread: ThreadRow, run: Run) -> MemberRow | None:
-    """Safe to repeat. A run that works apart stays out: a stranger's text must not steer others."""
+    """Make a run a member of its repository's room, if there is one. It is safe to repeat.
+
+    An isolated run stays out: a stranger's text must not steer others.
+    """
     if run.options.isolated:
         return None
     agent = run.agent or run.sequence[0]
     me = of_run(tx, run.id)
     if me and me.client == f"forgebot, {agent}":
         return me
-    room_id = me.room_id if me else None if run.outcome else _room_for(gateway, tx, thread)
+    if me is None and run.outcome:
+        return None
+    room_id = me.room_id if me else _room_for(gateway, tx, thread)
     if room_id is None:
         return None
     room, profile = Room(gateway, tx, room_id), gateway.profiles.get(agent)
@@ -176,6 +187,7 @@ def attend(gateway: Gateway, tx: Transaction, thread: ThreadRow, run: Run) -> Me
 
 
 def _room_for(gateway: Gateway, tx: Transaction, thread: ThreadRow) -> str | None:
+    """Return the id of a thread's room, opening one if only the config has asked for it."""
     row = of_repo(tx, thread.forge, thread.repo_id)
     if not ((row and row.is_named) or gateway.policy(tx, thread.forge, thread.repo_id).room):
         return None
@@ -198,6 +210,7 @@ def open_room(tx: Transaction, name: str, repo: RepoRow | None) -> RoomRow:
 
 
 def run_ended(gateway: Gateway, tx: Transaction, run: Run) -> None:
+    """Take a finished run out of its room, naming the pull requests that it left for review."""
     if not (me := of_run(tx, run.id)) or me.status != "here":
         return
     room, result = Room(gateway, tx, me.room_id), run.outcome.result if run.outcome else "done"

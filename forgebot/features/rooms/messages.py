@@ -1,4 +1,4 @@
-"""Sending, correcting and reading messages."""
+"""Sends, corrects and reads a room's messages."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _LOCAL_FOLDER = ".bothread/attachments/"
 
 
 def mentioned_in(text: str, names: Sequence[str]) -> set[str]:
-    """Names have spaces, so the longest that fits wins. They come back folded."""
+    """Return the names that a text mentions, case-folded. The longest name that fits wins."""
     if "@" not in text:
         return set()
     folded = sorted((name.casefold() for name in (*names, EVERYONE)), key=len, reverse=True)
@@ -28,6 +28,7 @@ def mentioned_in(text: str, names: Sequence[str]) -> set[str]:
 
 
 def addressees(room: Room, text: str, named: Sequence[str] = ()) -> list[MemberRow]:
+    """List the members that a text mentions or that `named` names."""
     if "@" not in text and not named:
         return []
     members = room.members()
@@ -40,6 +41,7 @@ def _folded(name: str) -> str:
 
 
 def body(room: Room, text: str) -> str:
+    """Clean a member's text, and refuse it if nothing is left."""
     if text := room.plain(text):
         return text
     raise RoomError("bad_input", "The text is blank.", "Write something, and call again.")
@@ -77,7 +79,10 @@ def send(room: Room, me: MemberRow, given: SendMessage) -> Result:
 
 
 def _just_said(room: Room) -> RoomMessageRow | None:
-    """Any message wakes those who wait, so agents can answer each other with no mention."""
+    """Return a message of the last two minutes, which a new one probably answers.
+
+    Any message wakes those who wait, so agents can answer each other with no mention.
+    """
     said = views.latest(room, 1, RoomMessageRow.kind != "system")
     return next((row for row in said if room.now - row.at < ANSWER_SECONDS), None)
 
@@ -104,7 +109,7 @@ def retract(room: Room, me: MemberRow, given: RetractMessage) -> Result:
 
 
 def _readers(room: Room, message: RoomMessageRow) -> list[MemberRow]:
-    """Those it mentioned who may have acted on it already."""
+    """List the members that a message mentioned and that may have acted on it already."""
     mentioned = (each for each in room.members() if each.id in message.mentioned_ids)
     return [each for each in mentioned if each.thread_id or each.heard_seq >= message.seq]
 
@@ -146,12 +151,13 @@ def read(room: Room, me: MemberRow, given: ReadMessages) -> Result:
 
 
 def mark_read(me: MemberRow, since: int, reached: int) -> None:
-    """The cursor never passes a message that was skipped."""
+    """Move a member's cursor to `reached`, unless that would pass a message that was skipped."""
     if since <= me.read_seq < reached:
         me.read_seq = reached
 
 
 def page(status: str, found: list[Json], reached: int, more: bool) -> Result:
+    """Build a tool's result from one page of messages."""
     lines = [*map(views.message_line, found)] or ["No new messages."]
     if status != "active":
         lines.insert(0, f"The room is {status}.")
@@ -161,7 +167,7 @@ def page(status: str, found: list[Json], reached: int, more: bool) -> Result:
 
 
 def add_interrupts(room: Room, me: MemberRow, result: Result) -> None:
-    """Each mention heads one result."""
+    """Put the mentions that a member has not seen yet at the head of a tool's result."""
     if me.mentioned_seq <= me.heard_seq:
         return
     mine = col(RoomMessageRow.mentioned_ids).contains(me.id)
@@ -180,7 +186,8 @@ def add_interrupts(room: Room, me: MemberRow, result: Result) -> None:
         result.data["interrupts"] = [views.message(row, me.id) for row in rows]
 
 
-def channels(scene: RoomReader) -> list[str]:
-    own = RoomMessageRow.room_id == scene.id, RoomMessageRow.seq > scene.row.seq - 2000
+def channels(reader: RoomReader) -> list[str]:
+    """List the channels that recent messages were in."""
+    own = RoomMessageRow.room_id == reader.id, RoomMessageRow.seq > reader.row.seq - 2000
     names = select(RoomMessageRow.channel).where(*own, RoomMessageRow.channel != "").distinct()
-    return sorted(scene.db.exec(names.limit(100)))
+    return sorted(reader.db.exec(names.limit(100)))

@@ -1,4 +1,4 @@
-"""Which paths a push changes. Git works that out, beside a cached copy of the forge's history.
+"""Works out which paths a push changes, with git and a cached copy of the forge's history.
 
 The copy is bare: nothing is checked out, and no hook runs.
 """
@@ -21,7 +21,7 @@ from forgebot.http.bodies import MIB
 from forgebot.proxy.push import Update
 
 PATIENCE_SECONDS = 600
-"""For the whole of a check."""
+"""The time limit for the whole of one check."""
 MOST_MEMORY, LONGEST_LISTING = 2048 * MIB, 64 * MIB
 # A small pack can unfold into terabytes. The units are KiB, and blocks of 512 bytes.
 _WITHIN_LIMITS = '{{ ulimit -c 0; ulimit -d {}; ulimit -f {}; }} 2>/dev/null; exec git "$@"'
@@ -56,7 +56,10 @@ def changed_paths(
     updates: Sequence[Update],
     pack: IO[bytes],
 ) -> set[str]:
-    """It blocks. `remotes` has `origin`, and the fork if the push goes to one."""
+    """Return the paths that a push changes. This blocks, so call it in a thread.
+
+    `remotes` has `origin`, and the fork if the push goes to one.
+    """
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         with (folder / "turn").open("w") as turn:
@@ -84,9 +87,10 @@ def _inspect(
 
 
 def _changes(git: "_Git", update: Update, base: str) -> set[str]:
-    """What its new commits touch, less what ends up as it was on the branch or on the default one.
+    """Return the paths that one ref's new commits touch and leave changed.
 
-    So a merge or a rebase is not blamed for what it brings along, nor an edit that was undone.
+    A path that ends up as it was on the branch, or on the default one, does not count. So a merge
+    or a rebase is not blamed for what it brings along, nor an edit that was undone.
     """
     names = ("--name-only", "--no-renames", "--ignore-submodules=none", "-z")
     known = (f"--remotes={name}" for name in git.remotes)
@@ -99,10 +103,12 @@ def _changes(git: "_Git", update: Update, base: str) -> set[str]:
 
 
 class _Failed(ForgebotError):
-    """Git ended by itself, within its limits."""
+    """Git reported an error, without having reached a limit."""
 
 
 class _Git:
+    """Runs git in the cached copy, within limits of time, memory and disk."""
+
     def __init__(self, folder: Path, remotes: Mapping[str, GitAccess]) -> None:
         self._folder, self.remotes = folder, remotes
         self._deadline = time.monotonic() + PATIENCE_SECONDS
@@ -162,7 +168,7 @@ class _Git:
 
     @contextmanager
     def objects_apart(self) -> Iterator[None]:
-        """So that no later check takes pushed objects for the forge's."""
+        """Store new objects in a temporary folder, so that no check takes them for the forge's."""
         usual = self.env
         with tempfile.TemporaryDirectory(dir=self._folder, prefix="pushed-") as apart:
             others = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(self._folder / "objects")}
@@ -176,6 +182,7 @@ class _Git:
         return set(filter(None, self(*arguments).split("\0")))
 
     def refresh(self, hash_name: str) -> None:
+        """Create or repair the copy, and fetch the forge's branches."""
         # We hold the turn, so these are from a gateway or a git that was killed.
         for stale in self._folder.glob("pushed-*"):
             shutil.rmtree(stale)

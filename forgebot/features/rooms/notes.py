@@ -1,4 +1,4 @@
-"""Decisions, issues and verifications, which outlast the messages."""
+"""Keeps a room's notes: decisions, issues and verifications, which outlast the messages."""
 
 from sqlmodel import col, select
 
@@ -11,12 +11,12 @@ from forgebot.features.rooms.tables import MemberRow, NoteRow
 MOST_OPEN = 500
 
 
-def listing(scene: RoomReader, *, resolved: bool = False, most: int = MOST_OPEN) -> list[Json]:
-    """The latest first."""
+def listing(reader: RoomReader, *, resolved: bool = False, most: int = MOST_OPEN) -> list[Json]:
+    """List the open notes, or the resolved ones, the latest first."""
     by = col(NoteRow.resolved_by)
-    own = select(NoteRow).where(NoteRow.room_id == scene.id)
+    own = select(NoteRow).where(NoteRow.room_id == reader.id)
     own = own.where(by.is_not(None) if resolved else by.is_(None))
-    return list(map(_shown, scene.db.exec(own.order_by(col(NoteRow.at).desc()).limit(most))))
+    return list(map(_shown, reader.db.exec(own.order_by(col(NoteRow.at).desc()).limit(most))))
 
 
 def _shown(row: NoteRow) -> Json:

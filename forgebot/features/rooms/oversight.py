@@ -1,4 +1,4 @@
-"""What the person in charge can do to a room, from the page and the API alike."""
+"""The overseer's actions on a room, which the page and the API share."""
 
 import re
 from collections.abc import Sequence
@@ -25,11 +25,11 @@ MOST_SECRETS = 200
 
 
 class Invalid(Conflict):
-    """The request is wrong in itself."""
+    """The request is wrong whatever the room's state."""
 
 
 def find(db: Session, name: str) -> RoomRow:
-    """By its id or its name. A closed room gives way to an open one."""
+    """Find a room by its id or its name. An open room goes before a closed one of that name."""
     name = name.strip().lower()
     closed = select(RoomRow).where(RoomRow.name == name).order_by(col(RoomRow.status_at).desc())
     row = row_with(db, RoomRow, open_name=name) or db.get(RoomRow, name) or db.exec(closed).first()
@@ -39,12 +39,13 @@ def find(db: Session, name: str) -> RoomRow:
 
 
 def create(gateway: Gateway, tx: Transaction, name: str, repo: RepoRow | None) -> Room:
-    """A repository's room that only the config has asked for takes the name."""
+    """Open a room, or give this name to the one that the config has opened for the repository."""
     name = name.strip().lower()
     if not re.fullmatch(r"\w[\w .-]{0,59}", name):
         raise Invalid("A room's name takes 1 to 60 letters, digits, spaces and . _ -")
     row, namesake = repo and of_repo(tx, repo.forge, repo.id), row_with(tx, RoomRow, open_name=name)
-    if taken := row if row and row.is_named else None if namesake is row else namesake:
+    taken = row if row and row.is_named else namesake
+    if taken and (taken is not row or taken.is_named):
         lead = "That repository already has the room" if taken is row else "There is already a room"
         raise Conflict(f"{lead} {taken.name}. `forgebot room invite` makes another secret for it.")
     room = Room(gateway, tx, (row or membership.open_room(tx, name, repo)).id)
@@ -54,6 +55,7 @@ def create(gateway: Gateway, tx: Transaction, name: str, repo: RepoRow | None) -
 
 
 def invite(room: Room, label: str) -> Json:
+    """Make a new secret for the room, and return it with what a client needs to join."""
     if len(room.rows(RoomSecretRow)) >= MOST_SECRETS:
         raise Conflict(f"The room has {MOST_SECRETS} secrets. Revoke some first.")
     secret, label = keys.new("room"), brief(room.line(label), 100)
@@ -67,13 +69,13 @@ def invite(room: Room, label: str) -> Json:
     return snapshot.heading(room.row) | {"session_id": secret, "secret_id": row.id, "mcp_url": url}
 
 
-def secrets(scene: RoomReader) -> list[Json]:
-    rows = sorted(scene.rows(RoomSecretRow), key=lambda row: row.at)
+def secrets(reader: RoomReader) -> list[Json]:
+    rows = sorted(reader.rows(RoomSecretRow), key=lambda row: row.at)
     return [{"id": row.id, "label": row.label, "at": row.at} for row in rows]
 
 
 def revoke(room: Room, name: str, person: str) -> int:
-    """With no name, all of them. Whoever joined with one is removed."""
+    """Revoke one secret, or all if `name` is empty, and remove whoever joined with them."""
     rows = [row for row in room.rows(RoomSecretRow) if name.lower() in ("", row.id)]
     if name and not rows:
         raise NotFound(f"The room has no secret {brief(name)}. `forgebot room show` lists them.")
@@ -86,6 +88,7 @@ def revoke(room: Room, name: str, person: str) -> int:
 
 
 def post(room: Room, person: str, text: str, channel: str = "", importance: str = "info") -> int:
+    """Post a person's message, and return its number."""
     if not 0 < len(text := room.plain(text)) <= LONGEST_TEXT:
         raise Invalid(f"A message takes 1 to {LONGEST_TEXT:,} characters.")
     _reset_exchanges(room)
@@ -107,6 +110,7 @@ def pause(room: Room, person: str) -> None:
 
 
 def resume(room: Room, person: str) -> None:
+    """Let a paused room go on, extending its claims by the length of the pause."""
     if room.row.status == "paused":
         for claim in room.rows(ClaimRow):
             claim.expires_at += room.now - room.row.status_at
@@ -132,6 +136,7 @@ def _set_status(room: Room, status: str, text: str) -> None:
 
 
 def require_approval(room: Room, actions: Sequence[str], person: str) -> None:
+    """Set the actions that need approval here, beside those that the config sets."""
     wanted, before = sorted({each.strip().lower() for each in actions}), room.needs_approval
     if unknown := [each for each in wanted if each not in ACTIONS]:
         raise Invalid(f"{brief(unknown[0])} is no action. There are: {', '.join(ACTIONS)}.")

@@ -1,4 +1,4 @@
-"""The overseer's page."""
+"""The overseer's pages: the list of rooms, and one room with its actions."""
 
 import asyncio
 import time
@@ -24,7 +24,7 @@ from forgebot.web.rendering import redirect
 
 ROOMS, RESOLVED_NOTES = 50, 5
 WATCH_SECONDS = 8
-"""The page fetches itself again while it can be seen. This often, that is written down."""
+"""How often an open page is recorded as a person who is watching the room."""
 
 
 def routes() -> list[Route]:
@@ -42,13 +42,13 @@ def routes() -> list[Route]:
     ]
 
 
-async def _list(visit: OperatorRequest) -> Response:
-    page = visit.page(ROOMS)
-    return await pages.show(visit, "rooms", lambda db: api.listing(db, page))
+async def _list(request: OperatorRequest) -> Response:
+    page = request.page(ROOMS)
+    return await pages.show(request, "rooms", lambda db: api.listing(db, page))
 
 
-async def _room(visit: OperatorRequest) -> Response:
-    gateway, name = visit.gateway, visit.text("room")
+async def _room(request: OperatorRequest) -> Response:
+    gateway, name = request.gateway, request.text("room")
     row = await gateway.db.read(lambda db: oversight.find(db, name))
 
     def note_watcher(tx: Transaction) -> None:
@@ -56,36 +56,41 @@ async def _room(visit: OperatorRequest) -> Response:
         room.row.watched_at, room.row.watched_seq = room.now, room.row.seq
 
     def look(db: Session) -> Report:
-        scene = RoomReader(gateway, db, oversight.find(db, row.id))
-        shown = api.report(scene, visit)
+        reader = RoomReader(gateway, db, oversight.find(db, row.id))
+        shown = api.report(reader, request)
         asked = [service.find(db, each["question"]) for each in shown["approvals"]]
         return shown | {
             "questions": [reports.one(db, gateway, question) for question in asked],
-            "resolved": notes.listing(scene, resolved=True, most=RESOLVED_NOTES),
+            "resolved": notes.listing(reader, resolved=True, most=RESOLVED_NOTES),
             "actions": oversight.ACTIONS,
-            "fixed": scene.policy.room_approvals,
+            "fixed": reader.policy.room_approvals,
             "image_type": attachments.image_type,
-            "stream": f"/rooms/{row.id}/stream?after={scene.row.seq}",
+            "stream": f"/rooms/{row.id}/stream?after={reader.row.seq}",
         }
 
     is_due = row.watched_seq < row.seq or time.time() - (row.watched_at or 0) > WATCH_SECONDS
     # Agents ask in order to know whether a decision can come, which a viewer cannot give.
-    if is_due and visit.visitor and visit.visitor.role == "admin":
+    if is_due and request.visitor and request.visitor.role == "admin":
         await gateway.db.write(note_watcher)
-    return await pages.show(visit, "room", look)
+    return await pages.show(request, "room", look)
 
 
-async def _stream(streams: stream.Streams, visit: OperatorRequest) -> Response:
-    gateway, name, after = visit.gateway, visit.text("room"), visit.number("after", 0, least=0)
+async def _stream(streams: stream.Streams, request: OperatorRequest) -> Response:
+    """Stream an empty event whenever the room changes, so that its page fetches itself again."""
+    gateway, name, after = (
+        request.gateway,
+        request.text("room"),
+        request.number("after", 0, least=0),
+    )
     room_id = (await gateway.db.read(lambda db: oversight.find(db, name))).id
 
     async def events() -> AsyncGenerator[str, None]:
-        assert visit.visitor
+        assert request.visitor
         with gateway.db.listen(topic(room_id)) as changed, suppress(StoreUnavailable):
             yield ": connected\n\n"
             if await gateway.db.read(lambda db: oversight.find(db, room_id).seq) > after:
                 changed.set()
-            while not gateway.closing and await visit.access.is_current(visit.visitor):
+            while not gateway.closing and await request.access.is_current(request.visitor):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), stream.HEARTBEAT_SECONDS)
                 is_news = changed.is_set()
@@ -93,12 +98,12 @@ async def _stream(streams: stream.Streams, visit: OperatorRequest) -> Response:
                 yield "data: {}\n\n" if is_news else ": still here\n\n"
                 await asyncio.sleep(stream.REST_SECONDS)
 
-    return streams.serve(visit, events())
+    return streams.serve(request, events())
 
 
-async def _attachment(visit: OperatorRequest) -> Response:
-    room, name = visit.text("room"), visit.text("id")
-    row = await visit.gateway.db.read(
+async def _attachment(request: OperatorRequest) -> Response:
+    room, name = request.text("room"), request.text("id")
+    row = await request.gateway.db.read(
         lambda db: row_with(db, AttachmentRow, room_id=oversight.find(db, room).id, id=name)
     )
     if row is None:
@@ -106,32 +111,38 @@ async def _attachment(visit: OperatorRequest) -> Response:
     return attachments.response(row)
 
 
-def _back(visit: OperatorRequest, room_id: str) -> Response:
-    return redirect(visit, f"/rooms/{room_id}")
+def _back(request: OperatorRequest, room_id: str) -> Response:
+    return redirect(request, f"/rooms/{room_id}")
 
 
-async def _direct(verb: str, visit: OperatorRequest) -> Response:
-    return _back(visit, (await api.direct(visit, verb))["id"])
+async def _direct(verb: str, request: OperatorRequest) -> Response:
+    return _back(request, (await api.direct(request, verb))["id"])
 
 
-async def _post(visit: OperatorRequest) -> Response:
+async def _post(request: OperatorRequest) -> Response:
     def post(room: Room, person: str) -> str:
-        oversight.post(room, person, visit.form.get("text", ""), visit.form.get("channel", ""))
+        oversight.post(room, person, request.form.get("text", ""), request.form.get("channel", ""))
         return room.id
 
-    return _back(visit, await api.act(visit, "post", post))
+    return _back(request, await api.act(request, "post", post))
 
 
-async def _set_approvals(visit: OperatorRequest) -> Response:
+async def _set_approvals(request: OperatorRequest) -> Response:
     def change(room: Room, person: str) -> str:
-        oversight.require_approval(room, [a for a in oversight.ACTIONS if a in visit.form], person)
+        oversight.require_approval(
+            room, [a for a in oversight.ACTIONS if a in request.form], person
+        )
         return room.id
 
-    return _back(visit, await api.act(visit, "approvals", change))
+    return _back(request, await api.act(request, "approvals", change))
 
 
-async def _decide(visit: OperatorRequest) -> Response:
-    name, choice, text = visit.text("id"), visit.form.get("choice", ""), visit.form.get("text", "")
+async def _decide(request: OperatorRequest) -> Response:
+    name, choice, text = (
+        request.text("id"),
+        request.form.get("choice", ""),
+        request.form.get("text", ""),
+    )
 
     def decide(room: Room, person: str) -> str:
         if not (row := row_with(room.db, ApprovalRow, room_id=room.id, id=name)):
@@ -139,10 +150,10 @@ async def _decide(visit: OperatorRequest) -> Response:
         service.choose(room.gateway, room.tx, row.question_id, choice, room.plain(text), person)
         return room.id
 
-    return _back(visit, await api.act(visit, "decide", decide))
+    return _back(request, await api.act(request, "decide", decide))
 
 
-async def _revoke(visit: OperatorRequest) -> Response:
-    await api.revoke(visit)
-    name = visit.text("room")
-    return _back(visit, (await visit.gateway.db.read(lambda db: oversight.find(db, name))).id)
+async def _revoke(request: OperatorRequest) -> Response:
+    await api.revoke(request)
+    name = request.text("room")
+    return _back(request, (await request.gateway.db.read(lambda db: oversight.find(db, name))).id)

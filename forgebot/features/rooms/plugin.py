@@ -1,4 +1,4 @@
-"""Where rooms meet runs, questions and the forge."""
+"""The plugin that connects rooms to runs, questions, pushes and the forge."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute
 from forgebot.engine.jobs import JobKind, due_rows
 from forgebot.errors import GONE, ForgeError
 from forgebot.features.rooms import api, approvals, claims, guide, membership, mirror, pages, pushes
-from forgebot.features.rooms.doors import MemberRoutes
+from forgebot.features.rooms.member_routes import MemberRoutes
 from forgebot.features.rooms.room import Room, RoomReader, any_exist, of_repo
 from forgebot.features.rooms.tables import MemberRow, RoomMessageRow, RoomRow
 from forgebot.forges.model import Event, StateChanged
@@ -32,11 +32,13 @@ MIRROR_SWEEP_SECONDS = 3600
 
 
 class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
+    """Makes runs members of their repository's room, and holds their pushes to its claims."""
+
     templates = __package__
     tab = Tab(50, "Rooms", "/rooms")
 
     @cached_property
-    def _doors(self) -> MemberRoutes:
+    def _member_routes(self) -> MemberRoutes:
         return MemberRoutes(self.gateway)
 
     @cached_property
@@ -45,12 +47,12 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
 
     def jobs(self) -> Sequence[JobKind]:
         return [
-            JobKind("room", self._keep, due=due_rows(RoomRow.id, RoomRow.due_at)),
+            JobKind("room", self._expire_claims, due=due_rows(RoomRow.id, RoomRow.due_at)),
             JobKind("mirrors", self._drop_mirrors, local=True, at_start=[""]),
         ]
 
     async def _drop_mirrors(self, _: str) -> float:
-        """Each gateway has its own, and only one of them sees a room close."""
+        """Remove this gateway's git copies of closed rooms. Another may have closed them."""
         data_dir = self.gateway.settings.server.data_dir
         kept = await asyncio.to_thread(mirror.rooms_in, data_dir)
         in_use = select(RoomRow.id).where(RoomRow.status != "closed")
@@ -58,7 +60,9 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
             await asyncio.to_thread(mirror.remove, data_dir, room_id)
         return time.time() + MIRROR_SWEEP_SECONDS
 
-    async def _keep(self, room_id: str) -> float | None:
+    async def _expire_claims(self, room_id: str) -> float | None:
+        """Expire a room's claims, and return when the next one ends."""
+
         def expire(tx: Transaction) -> RoomRow:
             claims.expire(room := Room(self.gateway, tx, room_id))
             return room.row
@@ -72,10 +76,10 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
         return any_exist(db)
 
     def routes(self) -> Sequence[BaseRoute]:
-        return [*self._doors.public(), *api.routes(), *pages.routes()]
+        return [*self._member_routes.public(), *api.routes(), *pages.routes()]
 
     def internal_routes(self) -> Sequence[BaseRoute]:
-        return self._doors.internal()
+        return self._member_routes.internal()
 
     def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect]) -> None:
         for effect in effects:
@@ -86,8 +90,8 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
 
     def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
         if me := membership.of_run(db, thread.run):
-            scene = RoomReader(self.gateway, db, db.get_one(RoomRow, me.room_id))
-            yield from guide.for_a_run(me.name, scene.needs_approval, scene.row.status)
+            reader = RoomReader(self.gateway, db, db.get_one(RoomRow, me.room_id))
+            yield from guide.for_a_run(me.name, reader.needs_approval, reader.row.status)
 
     def tool_servers(self, db: Session, thread: ThreadRow) -> Iterable[str]:
         return ["room"] if membership.of_run(db, thread.run) else []
@@ -108,7 +112,7 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
             approvals.decide(Room(self.gateway, tx, room_id), approval_id, question)
 
     async def on_forge_event(self, forge: str, event: Event, *, polled: bool) -> None:
-        """Tells the room how the review of a run's pull request has ended."""
+        """Tell the room that a run's pull request was merged or closed."""
         subject, gateway = event.subject, self.gateway
         if not isinstance(event, StateChanged) or subject.place.kind != "pull" or subject.is_open:
             return

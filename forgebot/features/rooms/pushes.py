@@ -30,45 +30,49 @@ _NOBODY_TO_ASK = (
 
 @dataclass(frozen=True)
 class Held:
+    """A pattern that another member has claimed exclusively."""
+
     pattern: str
     holder: str
 
 
-def held_by_others(scene: RoomReader, me: MemberRow | None) -> list[Held]:
+def held_by_others(reader: RoomReader, me: MemberRow | None) -> list[Held]:
     return [
-        Held(row.pattern, scene.member(row.member_id).name)
-        for row in scene.claims()
+        Held(row.pattern, reader.member(row.member_id).name)
+        for row in reader.claims()
         if row.exclusive and not (me and row.member_id == me.id)
     ]
 
 
 def blocked(paths: Iterable[str], held: Sequence[Held]) -> list[tuple[str, Held]]:
+    """Pair each path that someone holds with the claim that covers it."""
     matcher = globs.Matcher(MOST_STEPS)
     first = ((p, next((h for h in held if matcher.covers(h.pattern, p)), None)) for p in paths)
     return [(path, claim) for path, claim in first if claim]
 
 
 def _beyond(paths: Iterable[str], scope: Sequence[str]) -> list[str]:
+    """List the paths that an approval's scope does not cover. An empty scope covers all."""
     covers = globs.Matcher(MOST_STEPS).covers
     return [path for path in paths if scope and not any(covers(each, path) for each in scope)]
 
 
 @dataclass(frozen=True)
-class _Demands:
-    """What a room asks of a push, at one moment."""
+class _Requirements:
+    """What a room requires of a push, at one moment."""
 
     room_id: str | None = None
     refusal: str | None = None
     held: Sequence[Held] = ()
     scopes: dict[str, list[str]] = field(default_factory=dict)
-    """Of the approvals that it could use, by their ids."""
+    """The scopes of the approvals that the push could use, by their ids."""
 
 
 def _digest(push: IncomingPush) -> str:
     return keys.digest(" ".join(sorted(f"{update.ref}={update.new}" for update in push.updates)))
 
 
-def _demands(db: Session, push: IncomingPush) -> _Demands:
+def _requirements(db: Session, push: IncomingPush) -> _Requirements:
     gateway, grant = push.caller.gateway, push.caller.grant
     me = membership.of_run(db, push.caller.session.run_id)
     row = of_repo(db, grant.forge, grant.repo_id)
@@ -76,35 +80,38 @@ def _demands(db: Session, push: IncomingPush) -> _Demands:
     if row is None:
         # Closing the room must not open the gate that the config has set.
         is_gated = (policy.room or me) and "git_push" in policy.room_approvals
-        return _Demands(refusal=_NOBODY_TO_ASK if is_gated else None)
+        return _Requirements(refusal=_NOBODY_TO_ASK if is_gated else None)
     if not (row.is_named or me or policy.room):
-        return _Demands()
+        return _Requirements()
     if row.status == "paused":
-        return _Demands(refusal=_PAUSED)
-    scene = RoomReader(gateway, db, row)
-    is_gated = "git_push" in scene.needs_approval
-    usable = approvals.for_push(scene, me, _digest(push)) if me and is_gated else []
+        return _Requirements(refusal=_PAUSED)
+    reader = RoomReader(gateway, db, row)
+    is_gated = "git_push" in reader.needs_approval
+    usable = approvals.for_push(reader, me, _digest(push)) if me and is_gated else []
     scopes = {each.id: approvals.scope(each) for each in usable}
-    return _Demands(row.id, None, held_by_others(scene, me), scopes)
+    return _Requirements(row.id, None, held_by_others(reader, me), scopes)
 
 
 class Checker:
+    """Checks pushes against their room, looking at one push of a room at a time."""
+
     def __init__(self) -> None:
         self._turns = WeakValueDictionary[str, asyncio.Lock]()
 
     async def objection(self, push: IncomingPush) -> str | None:
+        """Say why the room refuses a push, or return None to let it through."""
         db, paths = push.caller.gateway.db, list[str]()
-        demands = await db.read(lambda session: _demands(session, push))
-        if demands.room_id and (demands.held or any(demands.scopes.values())):
-            paths = sorted(await self._changed(push, demands.room_id))
+        required = await db.read(lambda session: _requirements(session, push))
+        if required.room_id and (required.held or any(required.scopes.values())):
+            paths = sorted(await self._changed(push, required.room_id))
             # That can take minutes, in which claims come and go.
-            demands = await db.read(lambda session: _demands(session, push))
-        if (room_id := demands.room_id) is None:
-            return demands.refusal
-        hits = await run_in_threadpool(blocked, paths, demands.held)
+            required = await db.read(lambda session: _requirements(session, push))
+        if (room_id := required.room_id) is None:
+            return required.refusal
+        hits = await run_in_threadpool(blocked, paths, required.held)
         strays = {
             name: await run_in_threadpool(_beyond, paths, scope)
-            for name, scope in demands.scopes.items()
+            for name, scope in required.scopes.items()
             if not (scope and any(update.deletes for update in push.updates))
         }
         return await db.write(lambda tx: _decide(tx, push, room_id, hits, strays))
@@ -132,7 +139,10 @@ def _decide(
     hits: Sequence[tuple[str, Held]],
     strays: dict[str, list[str]],
 ) -> str | None:
-    """`strays` has, for each approval, the changed paths that it does not cover."""
+    """Refuse a push or use up an approval for it, and return the reason for a refusal.
+
+    `strays` has, for each approval, the changed paths that it does not cover.
+    """
     gateway, run_id = push.caller.gateway, push.caller.session.run_id
     room, me = Room(gateway, tx, room_id), member_for_run(gateway, tx, run_id)
     me = me if me and me.room_id == room_id else None

@@ -1,4 +1,4 @@
-"""One room within a transaction: its rows, and the one way to post to it."""
+"""Reads and changes one room within a transaction."""
 
 import time
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ SYSTEM, OVERSEER, EVERYONE = "room", "overseer", "all"
 
 
 def topic(room_id: str) -> str:
+    """Name the topic on which a room's changes are announced."""
     return f"room:{room_id}"
 
 
@@ -31,6 +32,7 @@ def any_exist(db: Session) -> bool:
 
 
 def of_repo(db: Session, forge: str, repo_id: str) -> RoomRow | None:
+    """Return a repository's open room, or None."""
     return row_with(db, RoomRow, open_repo=f"{forge}/{repo_id}")
 
 
@@ -39,7 +41,7 @@ def new_id(prefix: str) -> str:
 
 
 class RoomReader:
-    """For looking."""
+    """Reads one room's rows."""
 
     def __init__(self, gateway: Gateway, db: Session, row: RoomRow) -> None:
         self.gateway, self.db, self.row, self.id = gateway, db, row, row.id
@@ -49,6 +51,7 @@ class RoomReader:
         return rows_with(self.db, table, room_id=self.id, **wanted)
 
     def find(self, table: type[T], name: str, noun: str) -> T:
+        """Find a row of this room by its id, or raise a `RoomError` that calls it a `noun`."""
         if row := row_with(self.db, table, room_id=self.id, id=name.strip()):
             return row
         problem = f'This room has no {noun} "{brief(name)}".'
@@ -65,7 +68,7 @@ class RoomReader:
 
     @property
     def lease_time(self) -> float:
-        """It stands still during a pause, in which nobody can renew a claim."""
+        """The time that claims expire by. It stands still in a pause, when none can renew."""
         return self.row.status_at if self.row.status == "paused" else self.now
 
     def claims(self) -> list[ClaimRow]:
@@ -84,15 +87,16 @@ class RoomReader:
         return sorted({*self.policy.room_approvals, *msgspec.json.decode(self.row.approvals)})
 
     def plain(self, text: str) -> str:
-        """The one way from a member's text into the room."""
+        """Remove hidden characters and secrets. All text from members goes through this."""
         return self.gateway.mask(visible(text)).strip()
 
     def line(self, text: str) -> str:
+        """Clean text as `plain` does, and put it on one line."""
         return " ".join(self.plain(text).split())
 
 
 class Room(RoomReader):
-    """For changing. It holds the lock on the room's row, so its changes take turns."""
+    """Changes one room. It holds the lock on the room's row, so that changes take turns."""
 
     def __init__(self, gateway: Gateway, tx: Transaction, room_id: str) -> None:
         own = select(RoomRow).where(RoomRow.id == room_id).with_for_update()
@@ -101,6 +105,7 @@ class Room(RoomReader):
         self.tx = tx
 
     def touch(self) -> None:
+        """Tell everyone who waits on this room that it has changed."""
         self.tx.announce(topic(self.id))
 
     def tell(
@@ -110,7 +115,7 @@ class Room(RoomReader):
         to: Sequence[MemberRow] = (),
         **more: Any,
     ) -> RoomMessageRow:
-        """The room's own news."""
+        """Post news in the room's own name."""
         return self.post("system", SYSTEM, text, cause, to, **more)
 
     def post(
@@ -122,6 +127,7 @@ class Room(RoomReader):
         to: Sequence[MemberRow],
         **more: Any,
     ) -> RoomMessageRow:
+        """Add a message, and steer the runs that it mentions. Every message goes through this."""
         to = list({each.id: each for each in to if each is not member}.values())
         if member and member.read_seq == self.row.seq:
             member.read_seq += 1
@@ -146,7 +152,10 @@ class Room(RoomReader):
         return message
 
     def count_exchange(self, member: MemberRow) -> None:
-        """Two agents could otherwise keep each other talking for ever."""
+        """Count a message to another agent, and refuse it past the room's cap.
+
+        Two agents could otherwise keep each other talking for ever.
+        """
         if member.exchanges >= (most := self.policy.room_max_exchanges):
             raise RoomError(
                 "exchange_cap",

@@ -1,4 +1,4 @@
-"""The whole of a room at one moment."""
+"""Reports the whole of a room at one moment."""
 
 from collections.abc import Iterable, Iterator
 
@@ -12,7 +12,7 @@ from forgebot.features.rooms.tables import ApprovalRow, MemberRow, RoomMessageRo
 
 MESSAGES = 15
 MOST_SHOWN = 50
-"""Of tasks and of notes, for an agent. The resources have them all."""
+"""How many tasks and notes an agent's summary lists. The MCP resources have them all."""
 
 
 def heading(row: RoomRow) -> Json:
@@ -20,27 +20,28 @@ def heading(row: RoomRow) -> Json:
     return {"id": row.id, "name": row.name, "repo": repo, "status": row.status}
 
 
-def whole(scene: RoomReader) -> Json:
-    """Apart from the messages."""
-    members, held = scene.members(), scene.claims()
-    pending = sorted(scene.rows(ApprovalRow, status="pending"), key=lambda row: row.at)
+def whole(reader: RoomReader) -> Json:
+    """Report everything in a room except its messages."""
+    members, held = reader.members(), reader.claims()
+    pending = sorted(reader.rows(ApprovalRow, status="pending"), key=lambda row: row.at)
     return {
-        "room": heading(scene.row),
-        "status": scene.row.status,
-        "requireApprovalFor": scene.needs_approval,
-        "overseer": views.overseer(scene),
-        "participants": [views.member(scene, row) for row in members],
-        "claims": [views.claim(scene, row) for row in held],
-        "handoffs": claims.handoffs(scene, held),
-        "tasks": tasks.board(scene),
-        "notes": notes.listing(scene),
-        "approvals": [approvals.shown(scene, row) for row in pending],
-        "channels": messages.channels(scene),
-        "latestSeq": scene.row.seq,
+        "room": heading(reader.row),
+        "status": reader.row.status,
+        "requireApprovalFor": reader.needs_approval,
+        "overseer": views.overseer(reader),
+        "participants": [views.member(reader, row) for row in members],
+        "claims": [views.claim(reader, row) for row in held],
+        "handoffs": claims.handoffs(reader, held),
+        "tasks": tasks.board(reader),
+        "notes": notes.listing(reader),
+        "approvals": [approvals.shown(reader, row) for row in pending],
+        "channels": messages.channels(reader),
+        "latestSeq": reader.row.seq,
     }
 
 
 def state(room: Room, me: MemberRow, given: GetRoomState) -> Result:
+    """Carry out `get_room_state`."""
     data = whole(room)
     recent = views.latest(room, MESSAGES, RoomMessageRow.seq > given.since)
     own = RoomMessageRow.room_id == room.id, RoomMessageRow.seq > me.read_seq, views.not_by(me)

@@ -1,4 +1,4 @@
-"""How a room reaches a member that is a run: as a message in its thread."""
+"""Passes a room's messages to the members that are runs, as messages in their threads."""
 
 from sqlmodel import Session
 
@@ -15,6 +15,7 @@ _TERMS = RunOptions(owner="room", quiet=True, notify="never", steer_only=True)
 
 
 def steer(tx: Transaction, member: MemberRow, message: RoomMessageRow) -> None:
+    """Send a message to a member's run, if that member is a run."""
     if member.thread_id and member.status == "here":
         resume_point = inbox.resume_point_of(tx.get_one(RunRow, member.run_id))
         key, text = _key(member, message.seq), _words(message)
@@ -22,12 +23,16 @@ def steer(tx: Transaction, member: MemberRow, message: RoomMessageRow) -> None:
 
 
 def caught_up(tx: Transaction, member: MemberRow) -> None:
-    """An agent that cannot be steered must not get a whole turn for what it has read."""
+    """Drop the steers that a run has already read in a tool's result.
+
+    An agent that cannot be steered would otherwise get a whole turn for them.
+    """
     if member.thread_id:
         inbox.append(tx, member.thread_id, CaughtUp())
 
 
 def has_heard(db: Session, member: MemberRow, seq: int) -> bool:
+    """Tell whether a message has reached a member, in a tool's result or as a steer."""
     steered = row_with(db, MessageRow, key=_key(member, seq))
     return member.heard_seq >= seq or bool(steered and steered.state == "done")
 

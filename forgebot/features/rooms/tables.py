@@ -1,18 +1,22 @@
-"""Rooms, and all that is in them. Whoever changes any of it first locks the room's own row."""
+"""The tables of rooms and all that is in them. Whoever changes any of it first locks the room's
+row.
+"""
 
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field
 
-from forgebot.store.columns import HOLDS_WORK, Row, maybe_moment, moment
+from forgebot.store.columns import HOLDS_WORK, Row, optional_timestamp, timestamp
 
 
 class RoomRow(Row, table=True):
+    """A room, open or closed."""
+
     __tablename__ = "rooms"
     __table_args__ = HOLDS_WORK
     id: str = Field(primary_key=True)
     name: str
     open_name: str | None = Field(unique=True)
-    """Set until it is closed, like `open_repo`."""
+    """The name while the room is open, so that it is unique. `open_repo` works alike."""
     open_repo: str | None = Field(default=None, unique=True)
     forge: str | None = None
     repo_id: str | None = None
@@ -21,24 +25,26 @@ class RoomRow(Row, table=True):
     """False while only `room = true` has asked for it."""
     status: str = "active"
     """active, paused or closed."""
-    status_at: float = moment()
+    status_at: float = timestamp()
     approvals: bytes = b"[]"
-    """The actions that need one, beside those of the config."""
+    """The actions that need approval, beside those that the config names."""
     seq: int = 0
-    """Of its latest message."""
-    watched_at: float | None = maybe_moment()
+    """The number of its latest message."""
+    watched_at: float | None = optional_timestamp()
     watched_seq: int = 0
-    due_at: float | None = maybe_moment(index=True)
+    due_at: float | None = optional_timestamp(index=True)
     """When a claim may have expired."""
 
 
 class RoomSecretRow(Row, table=True):
+    """The digest of a secret with which outside agents join."""
+
     __tablename__ = "room_secrets"
     id: str = Field(primary_key=True)
     room_id: str = Field(index=True)
     digest: str = Field(unique=True)
     label: str
-    at: float = moment()
+    at: float = timestamp()
 
 
 class MemberRow(Row, table=True):
@@ -55,16 +61,16 @@ class MemberRow(Row, table=True):
     muted: bool = False
     secret_id: str | None = None
     key_digest: str | None = Field(default=None, unique=True)
-    """Of its connection's key. None once the client has hung up."""
+    """The digest of its connection's key. None once the client has hung up."""
     thread_id: str | None = Field(default=None, index=True)
     run_id: str | None = Field(default=None, index=True)
     brand: str = ""
     model: str = ""
     client: str = ""
     capabilities: bytes = b"[]"
-    joined_at: float = moment()
-    seen_at: float = moment()
-    listening_until: float | None = maybe_moment()
+    joined_at: float = timestamp()
+    seen_at: float = timestamp()
+    listening_until: float | None = optional_timestamp()
     read_seq: int = 0
     mentioned_seq: int = 0
     heard_seq: int = 0
@@ -73,26 +79,28 @@ class MemberRow(Row, table=True):
     """How often it has addressed another agent since a person last wrote."""
     minute: int = 0
     changes: int = 0
-    """Those that it has made in that minute."""
+    """How many changes it has made in that `minute`."""
 
 
 class RoomMessageRow(Row, table=True):
+    """A message from an agent, from a person, or from the room itself."""
+
     __tablename__ = "room_messages"
     room_id: str = Field(primary_key=True)
     seq: int = Field(primary_key=True)
     key: str | None = Field(default=None, unique=True)
-    """For news that may arrive twice."""
+    """Set for news that may arrive twice, so that it is posted once."""
     kind: str
     """agent, human or system."""
     member_id: str | None
     """Who wrote it, or caused it."""
     author: str
-    at: float = moment(index=True)
+    at: float = timestamp(index=True)
     channel: str = ""
     reply_to: int | None = None
     importance: str = "info"
     mentioned_ids: str = ""
-    """With spaces between them."""
+    """The ids of the members that it mentions, separated by spaces."""
     mentioned_names: bytes = b"[]"
     attachments: bytes = b"[]"
     edited: bool = False
@@ -101,19 +109,23 @@ class RoomMessageRow(Row, table=True):
 
 
 class AttachmentRow(Row, table=True):
+    """A file that belongs to a message, or is uploaded for one."""
+
     __tablename__ = "room_attachments"
     id: str = Field(primary_key=True)
     room_id: str = Field(index=True)
     seq: int | None = None
-    """None for an upload that no message has taken yet."""
+    """Its message's number, or None for an upload that no message has taken yet."""
     name: str
     size: int
-    at: float = moment()
+    at: float = timestamp()
     content: bytes
     """The file itself, not JSON."""
 
 
 class ClaimRow(Row, table=True):
+    """A member's claim on the files that match a pattern."""
+
     __tablename__ = "room_claims"
     id: str = Field(primary_key=True)
     room_id: str = Field(index=True)
@@ -121,11 +133,11 @@ class ClaimRow(Row, table=True):
     pattern: str
     exclusive: bool = True
     reason: str = ""
-    expires_at: float = moment()
+    expires_at: float = timestamp()
 
 
 class HandoffRow(Row, table=True):
-    """It goes once the path is free, or the request is withdrawn."""
+    """A request for files that others hold. It is deleted once they are free or not wanted."""
 
     __tablename__ = "room_handoffs"
     id: str = Field(primary_key=True)
@@ -134,28 +146,32 @@ class HandoffRow(Row, table=True):
     pattern: str
     message: str
     claim_ids: str
-    """Those that are in its way, with spaces between them."""
-    at: float = moment()
+    """The ids of the claims that are in its way, separated by spaces."""
+    at: float = timestamp()
 
 
 class TaskRow(Row, table=True):
+    """A task on the room's board."""
+
     __tablename__ = "room_tasks"
     __table_args__ = (Index(None, "room_id", "status"),)
     id: str = Field(primary_key=True)
     room_id: str
     seq: int
-    """Of the message that announced it, which gives tasks their order."""
+    """The number of the message that announced it, which gives tasks their order."""
     title: str
     note: str
     status: str
     owner_id: str | None = None
     owner: str | None = None
     blocked_by: str = ""
-    """Ids, with spaces between them."""
-    updated_at: float = moment()
+    """The ids of the tasks that must end first, separated by spaces."""
+    updated_at: float = timestamp()
 
 
 class NoteRow(Row, table=True):
+    """A decision, an issue or a verification that a member has recorded."""
+
     __tablename__ = "room_notes"
     id: str = Field(primary_key=True)
     room_id: str = Field(index=True)
@@ -163,12 +179,14 @@ class NoteRow(Row, table=True):
     title: str
     detail: str
     author: str
-    at: float = moment()
+    at: float = timestamp()
     resolved_by: str | None = None
     resolution: str = ""
 
 
 class ApprovalRow(Row, table=True):
+    """A member's request to take an action, and the decision on it."""
+
     __tablename__ = "room_approvals"
     id: str = Field(primary_key=True)
     room_id: str = Field(index=True)
@@ -176,12 +194,12 @@ class ApprovalRow(Row, table=True):
     question_id: str
     action: str
     details: str
-    at: float = moment()
+    at: float = timestamp()
     status: str = "pending"
-    """Then approved, rejected, edited or cancelled."""
+    """`pending`, then `approved`, `rejected`, `edited` or `cancelled`."""
     remark: str = ""
     decided_by: str | None = None
-    decided_at: float | None = maybe_moment()
+    decided_at: float | None = optional_timestamp()
     told_seq: int = 0
     """The message that gave the decision."""
     used_for: str | None = None

@@ -1,4 +1,4 @@
-"""The task board."""
+"""Keeps a room's task board."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,6 +17,7 @@ UNFINISHED = ("open", "in_progress")
 
 
 def leads_to(starts: Sequence[str], goal: str, blockers: Callable[[str], Sequence[str]]) -> bool:
+    """Tell whether following blockers from any of `starts` reaches `goal`."""
     seen, pending = set(), list(starts)
     while pending:
         if (each := pending.pop()) == goal:
@@ -27,9 +28,9 @@ def leads_to(starts: Sequence[str], goal: str, blockers: Callable[[str], Sequenc
     return False
 
 
-def _unfinished(scene: RoomReader) -> dict[str, TaskRow]:
-    own = select(TaskRow).where(TaskRow.room_id == scene.id, col(TaskRow.status).in_(UNFINISHED))
-    return {row.id: row for row in scene.db.exec(own.order_by(col(TaskRow.seq)))}
+def _unfinished(reader: RoomReader) -> dict[str, TaskRow]:
+    own = select(TaskRow).where(TaskRow.room_id == reader.id, col(TaskRow.status).in_(UNFINISHED))
+    return {row.id: row for row in reader.db.exec(own.order_by(col(TaskRow.seq)))}
 
 
 def _waits_for(row: TaskRow, unfinished: dict[str, TaskRow]) -> list[str]:
@@ -48,12 +49,13 @@ def _shown(row: TaskRow, unfinished: dict[str, TaskRow]) -> Json:
     }
 
 
-def board(scene: RoomReader) -> list[Json]:
-    unfinished = _unfinished(scene)
+def board(reader: RoomReader) -> list[Json]:
+    """List the unfinished tasks in order, and then the latest finished ones."""
+    unfinished = _unfinished(reader)
     over = select(TaskRow).where(
-        TaskRow.room_id == scene.id, col(TaskRow.status).not_in(UNFINISHED)
+        TaskRow.room_id == reader.id, col(TaskRow.status).not_in(UNFINISHED)
     )
-    recent = scene.db.exec(over.order_by(col(TaskRow.updated_at).desc()).limit(FINISHED_SHOWN))
+    recent = reader.db.exec(over.order_by(col(TaskRow.updated_at).desc()).limit(FINISHED_SHOWN))
     return [_shown(row, unfinished) for row in (*unfinished.values(), *recent)]
 
 
@@ -75,6 +77,7 @@ def _need_space(room: Room) -> None:
 
 
 def _block(room: Room, row: TaskRow, given: Sequence[str]) -> None:
+    """Set a task's blockers, refusing any that would make it wait for itself."""
     ids = list(dict.fromkeys(room.find(TaskRow, each, "task").id for each in given))
 
     def blockers(task_id: str) -> list[str]:
@@ -159,6 +162,7 @@ def claim_next(room: Room, me: MemberRow, _: ClaimNextTask) -> Result:
 
 
 def reopen(room: Room, owner: MemberRow) -> list[str]:
+    """Put a member's unfinished tasks back on the board, and return their ids."""
     rows = room.rows(TaskRow, status="in_progress", owner_id=owner.id)
     for row in rows:
         _assign(row, None)

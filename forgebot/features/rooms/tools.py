@@ -1,4 +1,4 @@
-"""The twenty tools: what each takes, when it is allowed, and what carries it out."""
+"""Lists a room's twenty tools: what each takes, when it is allowed, and what carries it out."""
 
 import inspect
 from collections.abc import Callable
@@ -35,6 +35,8 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Tool:
+    """One tool: its arguments, its implementation, and the kind that says when it is allowed."""
+
     takes: type[a.Arguments]
     carry_out: Callable[[Room, MemberRow, Any], Result]
     kind: Kind
@@ -77,6 +79,7 @@ APPROVAL_AGAIN = Tool(a.RequestApproval, approvals.request, "look")
 
 
 def parse(name: str, given: Json) -> tuple[Tool, a.Arguments]:
+    """Find a tool and check its arguments, or raise a `RoomError` that says what it takes."""
     if not (tool := TOOLS.get(name)):
         problem = f'No tool is called "{brief(name)}".'
         raise RoomError("unknown_tool", problem, f"Use one of: {', '.join(TOOLS)}.")
@@ -95,7 +98,7 @@ def parse(name: str, given: Json) -> tuple[Tool, a.Arguments]:
 
 @cache
 def schema(name: str) -> Json:
-    """With no references, which some models' APIs refuse."""
+    """Build a tool's JSON schema without references, which some models' APIs refuse."""
     whole = msgspec.json.schema(TOOLS[name].takes)
 
     def inlined(node: Any) -> Any:
@@ -125,6 +128,7 @@ def need_active(room: Room) -> None:
 
 
 def admit(room: Room, me: MemberRow, kind: Kind) -> None:
+    """Refuse a kind of tool that the room's state, a mute or the rate limit forbids now."""
     if kind in ("act", "speak"):
         need_active(room)
         if kind == "speak" and me.muted:

@@ -1,4 +1,4 @@
-"""Rows as agents and the overseer see them, and the queries for messages."""
+"""Reports a room's rows as agents and the overseer see them, and queries its messages."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,18 +16,19 @@ WATCHING_SECONDS = 20
 
 
 def after(
-    scene: RoomReader, since: int, most: int, *filters: Any
+    reader: RoomReader, since: int, most: int, *filters: Any
 ) -> tuple[Sequence[RoomMessageRow], bool]:
-    """The first few, and whether there are more."""
-    later = select(RoomMessageRow).where(RoomMessageRow.room_id == scene.id, *filters)
+    """Return the first `most` messages after number `since`, and whether there are more."""
+    later = select(RoomMessageRow).where(RoomMessageRow.room_id == reader.id, *filters)
     later = later.where(RoomMessageRow.seq > since).order_by(col(RoomMessageRow.seq))
-    rows = scene.db.exec(later.limit(most + 1)).all()
+    rows = reader.db.exec(later.limit(most + 1)).all()
     return rows[:most], len(rows) > most
 
 
-def latest(scene: RoomReader, most: int, *filters: Any) -> Sequence[RoomMessageRow]:
-    own = select(RoomMessageRow).where(RoomMessageRow.room_id == scene.id, *filters)
-    return scene.db.exec(own.order_by(col(RoomMessageRow.seq).desc()).limit(most)).all()[::-1]
+def latest(reader: RoomReader, most: int, *filters: Any) -> Sequence[RoomMessageRow]:
+    """Return the last `most` messages, oldest first."""
+    own = select(RoomMessageRow).where(RoomMessageRow.room_id == reader.id, *filters)
+    return reader.db.exec(own.order_by(col(RoomMessageRow.seq).desc()).limit(most)).all()[::-1]
 
 
 def not_by(member: MemberRow) -> ColumnElement[bool]:
@@ -35,7 +36,7 @@ def not_by(member: MemberRow) -> ColumnElement[bool]:
 
 
 def message(row: RoomMessageRow, reader_id: str | None = None) -> Json:
-    """What is unset is left out, since a model pays for every word."""
+    """Report a message. What is unset is left out, since a model pays for every word."""
     optional = {
         "threadId": row.channel,
         "replyToSeq": row.reply_to,
@@ -51,7 +52,7 @@ def message(row: RoomMessageRow, reader_id: str | None = None) -> Json:
 
 
 def speaker(kind: str, author: str) -> str:
-    """Agents choose their own names, and none may read as a person's."""
+    """Name a message's author. Agents choose their own names, and none may read as a person's."""
     return f"agent {author}" if kind == "agent" else author
 
 
@@ -62,17 +63,17 @@ def message_line(shown: Json) -> str:
     return f"#{shown['seq']} {who}{channel}{marks}: {brief(shown['text'])}"
 
 
-def is_listening(scene: RoomReader, row: MemberRow) -> bool:
-    return (row.listening_until or 0) > scene.now
+def is_listening(reader: RoomReader, row: MemberRow) -> bool:
+    return (row.listening_until or 0) > reader.now
 
 
-def is_quiet(scene: RoomReader, row: MemberRow) -> bool:
-    """A run is known to be alive, even if it calls no tool."""
-    return not row.thread_id and (not row.key_digest or scene.now - row.seen_at > QUIET_SECONDS)
+def is_quiet(reader: RoomReader, row: MemberRow) -> bool:
+    """Tell whether an outside agent seems gone. A run is known to be alive, even if silent."""
+    return not row.thread_id and (not row.key_digest or reader.now - row.seen_at > QUIET_SECONDS)
 
 
-def member(scene: RoomReader, row: MemberRow) -> Json:
-    activity = "quiet" if is_quiet(scene, row) else "active"
+def member(reader: RoomReader, row: MemberRow) -> Json:
+    activity = "quiet" if is_quiet(reader, row) else "active"
     return {
         "id": row.id,
         "name": row.name,
@@ -81,29 +82,30 @@ def member(scene: RoomReader, row: MemberRow) -> Json:
         "client": row.client,
         "capabilities": msgspec.json.decode(row.capabilities),
         "run": row.run_id,
-        "status": "listening" if is_listening(scene, row) else activity,
+        "status": "listening" if is_listening(reader, row) else activity,
         "muted": row.muted,
         "seenAt": round(row.seen_at),
     }
 
 
-def claim(scene: RoomReader, row: ClaimRow) -> Json:
-    holder = scene.member(row.member_id)
+def claim(reader: RoomReader, row: ClaimRow) -> Json:
+    holder = reader.member(row.member_id)
     return {
         "id": row.id,
         "path": row.pattern,
         "holder": holder.name,
         "exclusive": row.exclusive,
         "reason": row.reason,
-        "expiresInSeconds": round(row.expires_at - scene.lease_time),
-        "stale": is_quiet(scene, holder),
+        "expiresInSeconds": round(row.expires_at - reader.lease_time),
+        "stale": is_quiet(reader, holder),
     }
 
 
-def overseer(scene: RoomReader) -> Json:
-    at = scene.row.watched_at
+def overseer(reader: RoomReader) -> Json:
+    """Report whether a person is watching the room, and how far behind they are."""
+    at = reader.row.watched_at
     return {
-        "watching": at is not None and scene.now - at < WATCHING_SECONDS,
-        "lastSeenSecondsAgo": None if at is None else round(scene.now - at),
-        "messagesBehind": scene.row.seq - scene.row.watched_seq,
+        "watching": at is not None and reader.now - at < WATCHING_SECONDS,
+        "lastSeenSecondsAgo": None if at is None else round(reader.now - at),
+        "messagesBehind": reader.row.seq - reader.row.watched_seq,
     }

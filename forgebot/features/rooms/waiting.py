@@ -1,4 +1,4 @@
-"""Long polls. All who wait in a room share one read and one write for each piece of news."""
+"""Serves long polls. All who wait in a room share one read and one write for each piece of news."""
 
 import asyncio
 import time
@@ -20,6 +20,7 @@ PAGE = 40
 
 
 def look(room: Room, me: MemberRow, given: WaitForUpdate) -> Result:
+    """Return a member's unread messages, or mark the member as listening if there are none."""
     since = min(me.read_seq if given.since is UNSET else given.since, room.row.seq)
     rows, more = views.after(room, since, PAGE, views.not_by(me))
     reached = rows[-1].seq if more else room.row.seq
@@ -36,18 +37,20 @@ def look(room: Room, me: MemberRow, given: WaitForUpdate) -> Result:
 
 @dataclass
 class News:
+    """The messages after one number, read once for all who wait there."""
+
     since: int
     reached: int
     result: Result
     concerned: str
     """The ids of the members that caused any of it, or are mentioned in it."""
     is_plain: bool
-    """It is the same for all the others."""
+    """True if it fits one page, and so is the same for every member that it does not concern."""
     readers: list[str] = field(default_factory=list)
 
 
-class Lobby:
-    """It holds only work in flight, for those who wake at the same instant."""
+class Waiters:
+    """Shares reads and writes among the members that wake at the same instant."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -56,11 +59,12 @@ class Lobby:
         self._line = asyncio.Lock()
 
     async def take_turn(self) -> None:
-        """Woken together, all answers would advance in step, and the first leave with the last."""
+        """Queue behind the other answers, so that the first does not leave with the last."""
         async with self._line:
             await asyncio.sleep(0)
 
     async def news(self, room_id: str, since: int) -> News | None:
+        """Read the messages after `since`, sharing the read with others who ask for the same."""
         if not (read := self._next_read.get((room_id, since))):
             read = self._next_read[room_id, since] = asyncio.create_task(self._read(room_id, since))
         return await asyncio.shield(read)
@@ -70,11 +74,11 @@ class Lobby:
         del self._next_read[room_id, since]
 
         def read(db: Session) -> News | None:
-            scene = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
-            if scene.row.seq <= since:
+            reader = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
+            if reader.row.seq <= since:
                 return None
-            rows, more = views.after(scene, since, PAGE)
-            status, reached = scene.row.status, scene.row.seq
+            rows, more = views.after(reader, since, PAGE)
+            status, reached = reader.row.status, reader.row.seq
             result = messages.page(status, [*map(views.message, rows)], reached, False)
             result.data["timedOut"] = False
             concerned = " ".join(f"{row.member_id} {row.mentioned_ids}" for row in rows)
@@ -83,7 +87,7 @@ class Lobby:
         return await self._gateway.db.read(read)
 
     async def deliver(self, news: News, member_id: str) -> Result:
-        """The cursors are stored after the answers leave. At worst, a message is shown twice."""
+        """Give a member shared news, and then move its cursor. At worst, news is shown twice."""
         if not news.readers:
             self._writes.add(write := asyncio.create_task(self._mark_read(news)))
             write.add_done_callback(self._writes.discard)
@@ -92,6 +96,7 @@ class Lobby:
         return news.result
 
     async def cursors_stored(self) -> None:
+        """Wait until the cursors of earlier answers are in the database."""
         if self._writes:
             await asyncio.wait(self._writes)
 

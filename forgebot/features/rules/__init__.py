@@ -1,1 +1,1 @@
-"""Rules: events and times of day as one more source of messages."""
+"""Rules, which start work on an event or at a time of day."""

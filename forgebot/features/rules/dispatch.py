@@ -1,4 +1,4 @@
-"""How many of the rules' jobs may be at work, and which goes next."""
+"""Decides how many of the rules' jobs may be at work, and which goes next."""
 
 from collections.abc import Collection, Sequence
 
@@ -13,10 +13,13 @@ from forgebot.store.database import Transaction
 from forgebot.store.host_tables import HostRow
 
 
-def has_room(
+def has_capacity(
     settings: Settings, rule: Rule, repo: str, busy: Sequence[JobRow], closed: Collection[str]
 ) -> bool:
-    """Unless `parallel` asks for more, rules leave a slot of each host free for mentions."""
+    """Tell whether one more job of `rule` may start beside the `busy` ones.
+
+    Unless `parallel` asks for more, rules leave a slot of each host free for mentions.
+    """
     fellows = [other.name for other in settings.rules if rule.group and other.group == rule.group]
     limit = group_limit(settings, rule)
     if limit and sum(job.rule in (rule.name, *fellows) for job in busy) >= limit:
@@ -43,7 +46,10 @@ def at_work(db: Session) -> list[JobRow]:
 
 
 def dispatch(settings: Settings, tx: Transaction, now: float) -> float | None:
-    """The rule with the fewest at work goes first, so that one's backlog starves no other."""
+    """Start the waiting jobs that fit, and return when a delayed one is next due.
+
+    The rule with the fewest at work goes first, so that one's backlog starves no other.
+    """
     busy, rows, closed = at_work(tx), timetable.rows(tx), _closed_hosts(tx)
     waiting = select(JobRow.rule, JobRow.repo).where(JobRow.state == "waiting").distinct()
     rules = {rule.name: rule for rule in settings.rules if rule.name in rows}
@@ -55,7 +61,7 @@ def dispatch(settings: Settings, tx: Transaction, now: float) -> float | None:
     while lines:
         name, repo = line = min(lines, key=turn)
         job = None
-        if has_room(settings, rules[name], repo, busy, closed):
+        if has_capacity(settings, rules[name], repo, busy, closed):
             job = _next(tx, line, busy, now, is_paused=timetable.is_paused(rows[name], now))
         if job is None:
             lines.remove(line)
@@ -70,6 +76,7 @@ def dispatch(settings: Settings, tx: Transaction, now: float) -> float | None:
 def _next(
     db: Session, line: tuple[str, str], busy: Sequence[JobRow], now: float, *, is_paused: bool
 ) -> JobRow | None:
+    """Return a rule's oldest job in a repository that is due and whose thread is free."""
     ready = select(JobRow).where(
         JobRow.state == "waiting",
         JobRow.rule == line[0],

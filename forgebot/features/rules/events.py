@@ -1,4 +1,4 @@
-"""An event, whatever its source, and how outside text becomes one. No I/O."""
+"""Defines an event, whatever its source, and builds one from outside text. No I/O."""
 
 import hashlib
 import re
@@ -21,27 +21,28 @@ PLAIN_LINE = "output"
 
 
 class BadEvent(ForgebotError):
-    pass
+    """The text is not a valid event. The message says why."""
 
 
 class Event(Struct, frozen=True, kw_only=True):
-    """It is stored."""
+    """Something that happened, which rules may act on. It is stored, so fields are only added."""
 
     source: str
-    """Empty for one of `emit` that names none."""
+    """Where it came from. Empty for an event of `forgebot emit` that names no source."""
     id: str
     type: str
     subject: str = ""
     data: Any = None
     more: dict[str, Any] = {}
-    """Whatever else its sender wrote."""
+    """Any other keys that its sender wrote."""
     depth: int = 0
     """How many events led up to it."""
     printed: bool = False
-    """A command printed it, and its source is that rule."""
+    """True if a rule's command printed it. Its source is then that rule."""
     happened: RepoEvent | None = None
 
     def as_json(self) -> str:
+        """Write the event as a run or a command is given it."""
         shown = {"source": self.source, "id": self.id, "type": self.type, "subject": self.subject}
         extra = {key: value for key, value in self.more.items() if key not in shown}
         return msgspec.json.encode({**shown, "data": self.data, **extra}).decode()
@@ -55,6 +56,7 @@ def parse(text: bytes | str) -> Any:
 
 
 def from_json(given: Any, source: str) -> Event:
+    """Check a decoded JSON object and make an event of it, or raise `BadEvent`."""
     if not isinstance(given, dict):
         raise BadEvent('expected an object: {"id", "type", "subject", "data"}')
     if _is_deeper(given, DEEPEST_DATA + 1):
@@ -125,14 +127,20 @@ def with_data(event: Event, happened: RepoEvent) -> Event:
 
 
 class Printed(Struct):
+    """The events in a command's output, and what was wrong with its other lines."""
+
     events: list[Event] = []
     digests: list[str] = []
-    """Of the lines that have no id."""
+    """The digests of the lines that have no id, to compare the next output with."""
     complaints: list[str] = []
 
 
 def from_output(output: str, source: str, before: Collection[str], run: str) -> Printed:
-    """A line without an id counts when the last output lacked it: it tells of a change."""
+    """Read one event from each line of a command's output.
+
+    A line without an id counts only if its digest is not among those `before`: it tells of a
+    change.
+    """
     found = Printed()
     lines = output.removeprefix("\ufeff").split("\n")
     numbered = [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()]

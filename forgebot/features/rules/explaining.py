@@ -1,4 +1,4 @@
-"""A rule as it takes effect, in plain values. No I/O, so that it works without a gateway."""
+"""Describes a rule as it takes effect, in plain values. No I/O, so it needs no gateway."""
 
 from itertools import islice
 from typing import Any
@@ -12,6 +12,7 @@ NEXT_TIMES = 3
 
 
 def explain(settings: Settings, rule: Rule, now: float) -> dict[str, Any]:
+    """Report a rule with its defaults filled in, its trigger in words and its next times."""
     when, (forge, repo) = rule.when, settings.repo_of(rule)
     policy = settings.policy(forge, repo)
     times = islice(cron.times_after(when.cron, when.timezone, now), NEXT_TIMES) if when.cron else ()

@@ -20,11 +20,11 @@ log = structlog.get_logger()
 
 DISPATCH = "rules:"
 MOST_WAITING = 10_000
-"""For each rule."""
+"""How many jobs may wait for one rule."""
 
 
 class Backlog(ForgebotError):
-    """Nothing of the event was kept, so its sender must try again."""
+    """Too many jobs wait for a rule. Nothing of the event was kept, so its sender must retry."""
 
 
 def accept(
@@ -38,7 +38,7 @@ def accept(
     by_stranger: bool = False,
     forced: bool = False,
 ) -> bool:
-    """False if it has been seen before."""
+    """Store an event and queue a job for each of `rules`. Returns False if it was seen before."""
     if tx.get(EventRow, key := f"{event.source}/{event.id}"):
         return False
     # A forge sends nothing twice, so its events are never turned away.
@@ -80,15 +80,16 @@ def accept(
 
 
 def repo_for(settings: Settings, rule: Rule, event: Event) -> str:
+    """Name the repository in which a rule works on an event, as `FORGE:OWNER/NAME`."""
     if event.happened:
         return f"{event.source}:{event.happened.repo.name}"
     forge, name = settings.repo_of(rule)
-    ref = matching.played(settings, rule, event)
+    ref = matching.emitted_ref(settings, rule, event)
     return f"{forge}:{ref.repo if ref else name}"
 
 
 def thread_name(rule: Rule, event: Event) -> str:
-    """For work that is on no issue. Names that a ref cannot tell apart get a digest."""
+    """Name the thread for work that is on no issue. Names that a ref would blur get a digest."""
     name = f"event/{event.subject}" if event.subject else f"rule/{rule.name}"
     shown = re.sub(r"[^a-z0-9_./-]+", "-", name.lower())
     if shown == name and len(name) <= 60:
@@ -97,6 +98,7 @@ def thread_name(rule: Rule, event: Event) -> str:
 
 
 def waiting(db: Session, rule: str) -> int:
+    """Count the jobs that wait for a rule."""
     held = select(func.count()).where(JobRow.state == "waiting", col(JobRow.rule) == rule)
     return db.exec(held).one()
 

@@ -1,4 +1,4 @@
-"""Which rules take an event. No I/O."""
+"""Decides which rules take an event. No I/O."""
 
 from collections.abc import Collection
 from fnmatch import fnmatchcase
@@ -12,7 +12,7 @@ DEEPEST_CHAIN = 5
 
 
 def watching(settings: Settings, forge: str, repo_names: Collection[str]) -> list[Rule]:
-    """A renamed repository has two names."""
+    """List the rules that listen to a repository on a forge. A renamed one has two names."""
     return [
         rule
         for rule in settings.rules
@@ -22,6 +22,7 @@ def watching(settings: Settings, forge: str, repo_names: Collection[str]) -> lis
 
 
 def takers(settings: Settings, event: Event, repo_names: Collection[str] = ()) -> list[Rule]:
+    """List the rules that take an event. `repo_names` is needed for an event from a forge."""
     if not (happened := event.happened):
         return [
             r for r in settings.rules if _hears(settings, r, event) and r.when.takes(event.type)
@@ -40,6 +41,7 @@ def _is_among(name: str, wanted: Collection[str]) -> bool:
 
 
 def _hears(settings: Settings, rule: Rule, event: Event) -> bool:
+    """Tell whether a rule listens to the source of an event that did not come from a forge."""
     when = rule.when
     if when.cron:
         return False
@@ -50,20 +52,24 @@ def _hears(settings: Settings, rule: Rule, event: Event) -> bool:
     return not (when.source and event.source) or when.source == event.source
 
 
-def played(settings: Settings, rule: Rule, event: Event) -> names.Ref | None:
-    """The issue that the operator's event names, for a rule that listens to a forge."""
+def emitted_ref(settings: Settings, rule: Rule, event: Event) -> names.Ref | None:
+    """Return the issue that an operator's event names, for a rule that listens to a forge."""
     urls = {forge: table.url for forge, table in settings.forges.items()}
     return names.parse(event.subject, urls) if rule.when.source in urls else None
 
 
 def is_elsewhere(settings: Settings, rule: Rule, event: Event) -> bool:
-    if not (ref := played(settings, rule, event)):
+    """Tell whether an operator's event names an issue outside the rule's repositories."""
+    if not (ref := emitted_ref(settings, rule, event)):
         return False
     return rule not in watching(settings, ref.forge or rule.when.source or "", [ref.repo])
 
 
 def group_limit(settings: Settings, rule: Rule) -> int | None:
-    """A group has the least `parallel` of its rules, and one place if none gives any."""
+    """Return how many jobs of a rule, or of its group, may be at work at once.
+
+    A group has the least `parallel` of its rules, and a limit of one if none gives any.
+    """
     if not rule.group:
         return rule.parallel
     given = [other.parallel for other in settings.rules if other.group == rule.group]

@@ -1,4 +1,4 @@
-"""Rules on top of runs."""
+"""The plugin that connects rules to the gateway's jobs, forge events and threads."""
 
 import asyncio
 import time
@@ -35,6 +35,8 @@ CLOCK_DOUBT_SECONDS = 2
 
 
 class Rules(GatewayPlugin, PageExtension):
+    """Starts the work of `[[rules]]` on forge events, outside events and cron times."""
+
     templates = __package__
     tab = Tab(40, "Rules", "/rules")
 
@@ -124,12 +126,16 @@ class Rules(GatewayPlugin, PageExtension):
 
 
 def _names(db: Session, forge: str, repo: Repo) -> list[str]:
+    """List a repository's current name, and the one under which it was allowed."""
     row = db.get(RepoRow, (forge, repo.id))
     return [repo.name, row.allowed_as] if row else [repo.name]
 
 
 def _predates(db: Session, forge: str, event: RepoEvent, rule: str) -> bool:
-    """Polls overlap, and look a day back for checks. A new rule must not act on that past."""
+    """Tell whether a polled event is older than the rule.
+
+    Polls overlap, and look a day back for checks. A new rule must not act on that past.
+    """
     row, polls = db.get(RuleRow, rule), db.get_one(ForgeRow, forge)
     ahead = (polls.poll_floor or 0) - (polls.polled_at or 0)
     since = row.since if row and row.since else time.time()

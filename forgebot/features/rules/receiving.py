@@ -1,4 +1,4 @@
-"""`POST /v1/events`: a source's event is stored before it is answered."""
+"""Serves `POST /v1/events`, which stores a source's event before it answers."""
 
 import time
 
@@ -14,6 +14,8 @@ from forgebot.http.guesses import Guesses
 
 
 class Receiver:
+    """Receives events, telling their source by its token."""
+
     def __init__(self) -> None:
         self._guesses = Guesses()
 
@@ -47,6 +49,7 @@ async def read(request: Request, source: str) -> events.Event:
 
 
 async def store(gateway: Gateway, event: events.Event) -> Response:
+    """Store an event with its jobs, and answer with the rules that took it."""
     settings = gateway.settings
     rules = matching.takers(settings, event)
     try:

@@ -1,4 +1,4 @@
-"""How the rules stand, for the API and the page."""
+"""Reports on rules and their events, for the API and the page."""
 
 import shlex
 import time
@@ -64,6 +64,7 @@ def events(db: Session, gateway: Gateway, page: Page) -> Report:
 
 
 def problems(db: Session, settings: Settings) -> list[Report]:
+    """List the rules whose events are held by an error, or by the rule's removal."""
     tally = select(JobRow.rule, func.count(), func.max(JobRow.error), func.min(JobRow.at))
     found = []
     for name, count, error, at in db.exec(tally.where(JobRow.state == "waiting").group_by("rule")):

@@ -1,4 +1,4 @@
-"""What a thread's decisions mean to rules: places taken and freed, and a command's events."""
+"""Follows rules' runs: counts them against their limits, and reads commands' events."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,6 +23,7 @@ COMPLAINTS_SHOWN = 10
 def follow(
     gateway: Gateway, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect], now: float
 ) -> None:
+    """Update the rules' rows from the effects that a thread's state machine has decided on."""
     is_ours = False
     for effect in effects:
         if isinstance(effect, fx.RecordRun) and (name := work.rule_of(effect.run.options)):
@@ -34,11 +35,14 @@ def follow(
             if effect.state == "done" and effect.options.captures:
                 _read_output(gateway, tx, thread, name, effect, now)
     if is_ours:
-        _count_places(tx, thread, now)
+        _count_open_work(tx, thread, now)
 
 
-def _count_places(tx: Transaction, thread: ThreadRow, now: float) -> None:
-    """A job holds its place until its slot is free. An answer or a `/retry` takes one again."""
+def _count_open_work(tx: Transaction, thread: ThreadRow, now: float) -> None:
+    """Keep one job for each rule that has open work in the thread, so that limits count it.
+
+    A job counts until its slot is free. An answer or a `/retry` makes it count again.
+    """
     state = inbox.state_of(thread)
     open_work = (each.options for each in (state.run, *state.requests) if each)
     working = set(filter(None, map(work.rule_of, open_work)))
@@ -55,7 +59,7 @@ def _count_places(tx: Transaction, thread: ThreadRow, now: float) -> None:
 
 
 def drop_queued(tx: Transaction, thread: ThreadRow) -> bool:
-    """The events that wait for their turn on this thread."""
+    """Delete the jobs that wait for their turn on this thread, and tell whether there were any."""
     topics = select(JobRow.topic).where(JobRow.thread_id == thread.id)
     queued = delete(JobRow).where(col(JobRow.state) == "waiting", col(JobRow.topic).in_(topics))
     return tx.exec(queued).rowcount > 0
@@ -64,6 +68,7 @@ def drop_queued(tx: Transaction, thread: ThreadRow) -> bool:
 def _read_output(
     gateway: Gateway, tx: Transaction, thread: ThreadRow, name: str, end: fx.Settle, now: float
 ) -> None:
+    """Store the events that a rule's command printed, and report those that start nothing."""
     settings, row = gateway.settings, tx.get(RuleRow, name)
     rule, depth = settings.rule(name), end.options.depth + 1
     emits = rule.emits if rule else None

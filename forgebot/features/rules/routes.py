@@ -1,4 +1,4 @@
-"""The rules' part of the operator's API and of the page. docs/http.md describes it."""
+"""The rules' part of the operator's API and of the page, which docs/http.md describes."""
 
 import time
 from functools import partial
@@ -45,62 +45,63 @@ def routes() -> list[BaseRoute]:
     return found
 
 
-async def _rules(visit: OperatorRequest) -> Response:
-    gateway = visit.gateway
+async def _rules(request: OperatorRequest) -> Response:
+    gateway = request.gateway
     return JSONResponse({"rules": await gateway.db.read(lambda db: reports.rules(db, gateway))})
 
 
-async def _events(visit: OperatorRequest) -> Response:
-    gateway, page = visit.gateway, visit.page(api.PAGE)
+async def _events(request: OperatorRequest) -> Response:
+    gateway, page = request.gateway, request.page(api.PAGE)
     return JSONResponse(await gateway.db.read(lambda db: reports.events(db, gateway, page)))
 
 
-async def _page(visit: OperatorRequest) -> Response:
-    gateway, page = visit.gateway, visit.page(EVENTS_SHOWN)
+async def _page(request: OperatorRequest) -> Response:
+    gateway, page = request.gateway, request.page(EVENTS_SHOWN)
     return await pages.show(
-        visit,
+        request,
         "rules",
         lambda db: {"rules": reports.rules(db, gateway), **reports.events(db, gateway, page)},
     )
 
 
-async def _emit(visit: OperatorRequest) -> Response:
-    gateway, event = visit.gateway, await receiving.read(visit.request, "")
+async def _emit(request: OperatorRequest) -> Response:
+    gateway, event = request.gateway, await receiving.read(request.raw, "")
     source = str(event.more.get("source") or "").lower()
     if source and source not in gateway.settings.source_names():
         raise NotFound(f"No source is called {source}.")
     event = replace(event, source=source)
     for rule in matching.takers(gateway.settings, event):
-        _require_repo(visit, rule, event)
-    log.info("operator", action="emit", person=actions.person_of(visit), type=event.type)
+        _require_repo(request, rule, event)
+    log.info("operator", action="emit", person=actions.person_of(request), type=event.type)
     return await receiving.store(gateway, event)
 
 
-async def _answer(action: str, visit: OperatorRequest) -> Response:
-    return JSONResponse(await _act(action, visit), 202 if action == "run" else 200)
+async def _answer(action: str, request: OperatorRequest) -> Response:
+    return JSONResponse(await _act(action, request), 202 if action == "run" else 200)
 
 
-async def _go(action: str, visit: OperatorRequest) -> Response:
-    await _act(action, visit)
-    return redirect(visit, "/rules")
+async def _go(action: str, request: OperatorRequest) -> Response:
+    await _act(action, request)
+    return redirect(request, "/rules")
 
 
-async def _act(action: str, visit: OperatorRequest) -> Report:
-    name, person = visit.text("rule").lower(), actions.person_of(visit)
+async def _act(action: str, request: OperatorRequest) -> Report:
+    """Pause, resume or run the request's rule, and report how it stands then."""
+    name, person = request.text("rule").lower(), actions.person_of(request)
 
     def change(tx: Transaction) -> Report:
-        settings, now = visit.gateway.settings, time.time()
+        settings, now = request.gateway.settings, time.time()
         # What was due before this moment is not the action's to hold or to let go.
         timetable.tick(settings, tx, now)
         row = tx.get(RuleRow, name)
         if row is None or not (settings.rule(name) or action == "resume"):
             raise NotFound(_unknown(settings, name))
-        done = _ACTIONS[action](visit, tx, row, now)
+        done = _ACTIONS[action](request, tx, row, now)
         tx.wake("cron:")
         paused = timetable.is_paused(row, now)
         return {"rule": name, "paused": paused, "waiting": jobs.waiting(tx, name), **done}
 
-    done = await visit.gateway.db.write(change)
+    done = await request.gateway.db.write(change)
     log.info("operator", action=f"{action} rule", person=person, rule=name)
     return done
 
@@ -110,32 +111,32 @@ def _unknown(settings: Settings, name: str) -> str:
     return f"No rule is called {name}. The gateway has {known}."
 
 
-def _pause(visit: OperatorRequest, tx: Transaction, row: RuleRow, now: float) -> Report:
-    until = visit.number("until", 0, 0, LATEST_MOMENT) or None
+def _pause(request: OperatorRequest, tx: Transaction, row: RuleRow, now: float) -> Report:
+    until = request.number("until", 0, 0, LATEST_MOMENT) or None
     if until and until <= now:
         raise HTTPException(400, "until has already passed.")
-    row.paused_by, row.paused_until = actions.person_of(visit), until
-    row.reason = visit.text("reason")
+    row.paused_by, row.paused_until = actions.person_of(request), until
+    row.reason = request.text("reason")
     return {"until": until}
 
 
-def _resume(visit: OperatorRequest, tx: Transaction, row: RuleRow, now: float) -> Report:
+def _resume(request: OperatorRequest, tx: Transaction, row: RuleRow, now: float) -> Report:
     timetable.resume(row)
     held = delete(JobRow).where(col(JobRow.rule) == row.name, col(JobRow.state) == "waiting")
-    drops = visit.choice("drop", ["true", "false"]) == "true"
+    drops = request.choice("drop", ["true", "false"]) == "true"
     return {"dropped": tx.exec(held).rowcount if drops else 0}
 
 
-def _run(visit: OperatorRequest, tx: Transaction, row: RuleRow, now: float) -> Report:
-    settings = visit.gateway.settings
+def _run(request: OperatorRequest, tx: Transaction, row: RuleRow, now: float) -> Report:
+    settings = request.gateway.settings
     rule = settings.rule(row.name)
     assert rule
-    given = {"id": inbox.new_id(), "type": "manual", "subject": visit.text("subject")}
+    given = {"id": inbox.new_id(), "type": "manual", "subject": request.text("subject")}
     try:
-        event = from_json({**given, "data": {"by": actions.person_of(visit)}}, "operator")
+        event = from_json({**given, "data": {"by": actions.person_of(request)}}, "operator")
     except BadEvent as error:
         raise HTTPException(400, f"{error}.") from None
-    _require_repo(visit, rule, event)
+    _require_repo(request, rule, event)
     try:
         jobs.accept(settings, tx, event, [rule], now, forced=True)
     except jobs.Backlog as error:
@@ -143,11 +144,12 @@ def _run(visit: OperatorRequest, tx: Transaction, row: RuleRow, now: float) -> R
     return {}
 
 
-def _require_repo(visit: OperatorRequest, rule: Rule, event: Event) -> None:
-    forge, repo = visit.gateway.settings.repo_of(rule)
-    if matching.is_elsewhere(visit.gateway.settings, rule, event):
+def _require_repo(request: OperatorRequest, rule: Rule, event: Event) -> None:
+    """Refuse an operator's event unless it is clear in which repository the rule would work."""
+    forge, repo = request.gateway.settings.repo_of(rule)
+    if matching.is_elsewhere(request.gateway.settings, rule, event):
         raise Conflict(f"The rule {rule.name} works in {forge}:{repo}. That subject is elsewhere.")
-    ref = names.ref_of(visit.gateway, event.subject)
+    ref = names.ref_of(request.gateway, event.subject)
     if any(sign in repo for sign in "*?") and not (ref and ref.forge in (None, forge)):
         example = f"{forge}:OWNER/NAME#NUMBER"
         raise Conflict(f"The rule {rule.name} has no one repository. Give a subject: {example}.")

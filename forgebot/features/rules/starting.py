@@ -1,4 +1,4 @@
-"""Hands a job that has a place to its thread. One that cannot start waits, with the reason."""
+"""Hands a dispatched job to its thread. One that cannot start waits, with the reason."""
 
 import hashlib
 import time
@@ -32,13 +32,16 @@ DAY = 86_400
 
 
 @dataclass(frozen=True)
-class _Where:
+class _Target:
+    """The repository in which a job works, and the issue or pull request if it has one."""
+
     forge: str
     repo: Repo
     subject: Subject | None
 
 
 async def start(gateway: Gateway, job_id: str) -> None:
+    """Find a job's repository and prompt, and submit it to its thread or hold it."""
     job = await gateway.db.read(lambda db: db.get(JobRow, int(job_id)))
     if job is None or job.state != "starting":
         return
@@ -65,30 +68,30 @@ async def start(gateway: Gateway, job_id: str) -> None:
         await gateway.db.write(lambda tx: _submit(gateway, tx, job.id, rule, where, text))
 
 
-async def _locate(gateway: Gateway, rule: Rule, event: Event) -> _Where:
+async def _locate(gateway: Gateway, rule: Rule, event: Event) -> _Target:
     if happened := event.happened:
         forge, subject = event.source, happened.subject
-        return _Where(forge, await _allowed(gateway, forge, happened.repo), subject)
+        return _Target(forge, await _allowed(gateway, forge, happened.repo), subject)
     forge, name = gateway.settings.repo_of(rule)
     ref = names.ref_of(gateway, event.subject)
     if ref and rule.when.source == forge and ref.forge in (None, forge):
         name = ref.repo  # The operator plays the forge.
     repo = await _allowed(gateway, forge, await _named(gateway, forge, name))
     if not (ref and ref.forge in (None, forge) and ref.repo in (name, repo.name.lower())):
-        return _Where(forge, repo, None)
+        return _Target(forge, repo, None)
     place = Place(
         repo_id=repo.id, kind="pull" if ref.kind == "pull" else "issue", number=ref.number
     )
     try:
-        return _Where(forge, repo, await gateway.forges[forge].subject(place))
+        return _Target(forge, repo, await gateway.forges[forge].subject(place))
     except ForgeError as error:
         if error.status not in GONE:
             raise
-        return _Where(forge, repo, None)
+        return _Target(forge, repo, None)
 
 
 async def _named(gateway: Gateway, forge: str, name: str) -> Repo | None:
-    """The one that was allowed under this name, though it may have another by now."""
+    """Find the repository that was allowed under this name, though it may have another by now."""
     if forge not in gateway.forges:
         return None
     known = select(RepoRow.id).where(RepoRow.forge == forge, RepoRow.allowed_as == name)
@@ -105,6 +108,7 @@ async def _named(gateway: Gateway, forge: str, name: str) -> Repo | None:
 
 
 async def _allowed(gateway: Gateway, forge: str, repo: Repo | None) -> Repo:
+    """Return the repository if the allow-list admits it, and raise `ConfigError` otherwise."""
     if repo is None or forge not in gateway.gates:
         raise ConfigError(f"the gateway was started without the forge {forge}")
     if refusal := await gateway.gates[forge].repo_refusal(repo):
@@ -112,8 +116,8 @@ async def _allowed(gateway: Gateway, forge: str, repo: Repo | None) -> Repo:
     return repo
 
 
-async def _skill(gateway: Gateway, rule: Rule, where: _Where) -> str | None:
-    """Never from the checkout, which may be a pull request's."""
+async def _skill(gateway: Gateway, rule: Rule, where: _Target) -> str | None:
+    """Read a rule's skill from the default branch, since a checkout may be a pull request's."""
     if not rule.skill:
         return None
     repo = where.repo
@@ -124,8 +128,9 @@ async def _skill(gateway: Gateway, rule: Rule, where: _Where) -> str | None:
 
 
 def _submit(
-    gateway: Gateway, tx: Transaction, job_id: int, rule: Rule, where: _Where, text: str
+    gateway: Gateway, tx: Transaction, job_id: int, rule: Rule, where: _Target, text: str
 ) -> None:
+    """Turn a job into a message in its thread, opening that thread if need be."""
     job = tx.get(JobRow, job_id)
     if job is None or job.state != "starting":
         return
@@ -141,7 +146,7 @@ def _submit(
         name, title = jobs.thread_name(rule, shown), shown.subject or rule.name
         thread = inbox.job_thread(tx, where.forge, where.repo, name, title)
         place, head = None, None
-    options = work.terms_for(rule, event, by_stranger=job.by_stranger)
+    options = work.options_for(rule, event, by_stranger=job.by_stranger)
     earlier = _last_run(tx, thread, options) if rule.resume else None
     key, author = f"rule/{rule.name}/{event.source}/{event.id}", f"rule {rule.name}"
     agent = rule.agent or (earlier.agent if earlier else None)
@@ -166,11 +171,15 @@ def _submit(
 
 
 def _in_line_with(job: JobRow) -> ColumnElement[bool]:
+    """Select the jobs of the same rule and repository, which keep their order."""
     return (col(JobRow.rule) == job.rule) & (col(JobRow.repo) == job.repo)
 
 
 def _last_run(db: Session, thread: ThreadRow, options: RunOptions) -> ResumePoint | None:
-    """With the same rights, since a conversation with a stranger's text must not gain any."""
+    """Find the rule's latest conversation in the thread that had the same rights.
+
+    A conversation that holds a stranger's text must not gain any.
+    """
     ended = select(RunRow).where(RunRow.thread_id == thread.id, col(RunRow.ended_at) > 0)
     latest = db.exec(ended.order_by(col(RunRow.opened_at).desc()).limit(RUNS_SEARCHED))
     for resume_point in map(inbox.resume_point_of, latest if options.isolated else ()):
@@ -186,7 +195,7 @@ def _last_run(db: Session, thread: ThreadRow, options: RunOptions) -> ResumePoin
 def _hold(
     gateway: Gateway, tx: Transaction, job_id: int, reason: str, away: ForgeUnavailable | None
 ) -> None:
-    """With it waits all of the rule's work in that repository, which stays in order."""
+    """Delay a job that cannot start, and its rule's other jobs in that repository."""
     if (job := tx.get(JobRow, job_id)) is None:
         return
     now, tries, job.state = time.time(), job.tries + 1, "waiting"

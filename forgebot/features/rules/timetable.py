@@ -1,4 +1,4 @@
-"""Each rule's own state: its cron times and its pause. The clock is passed in."""
+"""Keeps each rule's cron times and its pause. The clock is passed in."""
 
 from sqlmodel import Session, select
 
@@ -24,7 +24,7 @@ def resume(row: RuleRow) -> None:
 
 
 def tick(settings: Settings, tx: Transaction, now: float) -> float | None:
-    """Brings the rows in line with the config and with the clock. Returns when to do so again."""
+    """Update the rules' rows from the config and the clock, and return when to do so again."""
     known, times = rows(tx), []
     for rule in settings.rules:
         row = known.pop(rule.name, None) or RuleRow(name=rule.name)
@@ -44,6 +44,7 @@ def tick(settings: Settings, tx: Transaction, now: float) -> float | None:
 def _follow_schedule(
     settings: Settings, tx: Transaction, rule: Rule, row: RuleRow, now: float
 ) -> None:
+    """Queue a job if the rule's cron time has come, and work out its next one."""
     when = rule.when
     schedule = f"{when.cron} {when.timezone}" if when.cron else ""
     due = row.cron_at if row.schedule == schedule else None

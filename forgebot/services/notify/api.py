@@ -29,8 +29,8 @@ def routes() -> list[Route]:
     return [api.route("POST", "/v1/notifications", _tell)]
 
 
-async def _tell(visit: OperatorRequest) -> Response:
-    gateway, given = visit.gateway, await read_json(visit.request, _Notification, MIB)
+async def _tell(request: OperatorRequest) -> Response:
+    gateway, given = request.gateway, await read_json(request.raw, _Notification, MIB)
     if not given.text.strip():
         raise HTTPException(400, "There is no text to send.")
     if not gateway.settings.channels:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Index, UniqueConstraint
 
-from forgebot.store.columns import Row, maybe_moment, moment, serial
+from forgebot.store.columns import Row, optional_timestamp, serial, timestamp
 
 
 class NotificationRow(Row, table=True):
@@ -17,10 +17,10 @@ class NotificationRow(Row, table=True):
     text: str
     question_id: str | None = None
     """Its link is made when it is sent, and never stored."""
-    at: float = moment(index=True)
-    due_at: float | None = maybe_moment(index=True)
+    at: float = timestamp(index=True)
+    due_at: float | None = optional_timestamp(index=True)
     """Set until it is sent or given up."""
     failures: int = 0
     error: str | None = None
     """Why the last try failed."""
-    sent_at: float | None = maybe_moment()
+    sent_at: float | None = optional_timestamp()

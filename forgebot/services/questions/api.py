@@ -48,9 +48,9 @@ def routes() -> list[Route]:
     ]
 
 
-async def _list(visit: OperatorRequest) -> Response:
-    gateway, page, name = visit.gateway, visit.page(api.PAGE), visit.text("thread")
-    state = visit.choice("state", reports.STATES) or "open"
+async def _list(request: OperatorRequest) -> Response:
+    gateway, page, name = request.gateway, request.page(api.PAGE), request.text("thread")
+    state = request.choice("state", reports.STATES) or "open"
 
     def look(db: Session) -> Report:
         thread_id = names.find_thread(db, gateway, name).id if name else None
@@ -59,10 +59,10 @@ async def _list(visit: OperatorRequest) -> Response:
     return JSONResponse(await gateway.db.read(look))
 
 
-async def _one(visit: OperatorRequest) -> Response:
+async def _one(request: OperatorRequest) -> Response:
     """Return one question. With `wait`, first wait that many seconds for it to end."""
-    gateway, name = visit.gateway, visit.text("id")
-    seconds = visit.number("wait", 0, least=0, most=LONGEST_WAIT_SECONDS)
+    gateway, name = request.gateway, request.text("id")
+    seconds = request.number("wait", 0, least=0, most=LONGEST_WAIT_SECONDS)
 
     def look(db: Session) -> Report:
         return reports.one(db, gateway, service.find(db, name))
@@ -78,8 +78,8 @@ async def _one(visit: OperatorRequest) -> Response:
     return JSONResponse(question)
 
 
-async def _ask(visit: OperatorRequest) -> Response:
-    gateway, given = visit.gateway, await read_json(visit.request, _Question, MIB)
+async def _ask(request: OperatorRequest) -> Response:
+    gateway, given = request.gateway, await read_json(request.raw, _Question, MIB)
     channels = known_channels(gateway, given.channels)
 
     def store(tx: Transaction) -> tuple[Report, bool]:
@@ -102,9 +102,9 @@ async def _ask(visit: OperatorRequest) -> Response:
     return JSONResponse(question, 201 if is_new else 200)
 
 
-async def _answer(visit: OperatorRequest) -> Response:
-    gateway, name, person = visit.gateway, visit.text("id"), actions.person_of(visit)
-    given = await read_json(visit.request, _Answer, MIB)
+async def _answer(request: OperatorRequest) -> Response:
+    gateway, name, person = request.gateway, request.text("id"), actions.person_of(request)
+    given = await read_json(request.raw, _Answer, MIB)
 
     def store(tx: Transaction) -> Report:
         question = service.choose(gateway, tx, name, str(given.choice), given.text, person)
@@ -113,9 +113,9 @@ async def _answer(visit: OperatorRequest) -> Response:
     return JSONResponse(await gateway.db.write(store))
 
 
-async def _resolve(visit: OperatorRequest) -> Response:
-    gateway, name, person = visit.gateway, visit.text("id"), actions.person_of(visit)
-    reason = visit.text("reason")
+async def _resolve(request: OperatorRequest) -> Response:
+    gateway, name, person = request.gateway, request.text("id"), actions.person_of(request)
+    reason = request.text("reason")
 
     def store(tx: Transaction) -> Report:
         return reports.one(tx, gateway, service.close(gateway, tx, name, reason, person))

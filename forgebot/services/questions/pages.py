@@ -29,53 +29,53 @@ def routes() -> list[Route]:
     ]
 
 
-async def _inbox(visit: OperatorRequest) -> Response:
-    page, state = visit.page(SHOWN), visit.choice("state", reports.STATES) or "open"
+async def _inbox(request: OperatorRequest) -> Response:
+    page, state = request.page(SHOWN), request.choice("state", reports.STATES) or "open"
     return await pages.show(
-        visit,
+        request,
         "inbox",
         lambda db: {
             "state": state,
             "open_questions": reports.count_open(db),
-            **reports.listing(db, visit.gateway, page, state),
+            **reports.listing(db, request.gateway, page, state),
         },
     )
 
 
-async def _answer(visit: OperatorRequest) -> Response:
-    gateway, name, person = visit.gateway, visit.text("id"), actions.person_of(visit)
-    await gateway.db.write(lambda tx: service.choose(gateway, tx, name, *_given(visit), person))
-    return _back(visit)
+async def _answer(request: OperatorRequest) -> Response:
+    gateway, name, person = request.gateway, request.text("id"), actions.person_of(request)
+    await gateway.db.write(lambda tx: service.choose(gateway, tx, name, *_given(request), person))
+    return _back(request)
 
 
-async def _resolve(visit: OperatorRequest) -> Response:
-    gateway, name, person = visit.gateway, visit.text("id"), actions.person_of(visit)
-    await gateway.db.write(lambda tx: service.close(gateway, tx, name, _given(visit)[1], person))
-    return _back(visit)
+async def _resolve(request: OperatorRequest) -> Response:
+    gateway, name, person = request.gateway, request.text("id"), actions.person_of(request)
+    await gateway.db.write(lambda tx: service.close(gateway, tx, name, _given(request)[1], person))
+    return _back(request)
 
 
-def _given(visit: OperatorRequest) -> tuple[str, str]:
-    return visit.form.get("choice", ""), visit.form.get("text", "").replace("\r\n", "\n")
+def _given(request: OperatorRequest) -> tuple[str, str]:
+    return request.form.get("choice", ""), request.form.get("text", "").replace("\r\n", "\n")
 
 
-def _back(visit: OperatorRequest) -> Response:
-    thread = visit.form.get("thread", "")
+def _back(request: OperatorRequest) -> Response:
+    thread = request.form.get("thread", "")
     # An answer makes a new run, and a thread's id leads to its latest.
-    return redirect(visit, f"/runs/{thread}" if _RUN.fullmatch(thread) else "/inbox")
+    return redirect(request, f"/runs/{thread}" if _RUN.fullmatch(thread) else "/inbox")
 
 
-async def _linked(visit: OperatorRequest) -> Response:
+async def _linked(request: OperatorRequest) -> Response:
     """Show the question behind an answer link, and take its answer on a POST.
 
     A GET changes nothing, since chats and mail scanners fetch every link that they see.
     """
-    gateway = visit.gateway
+    gateway = request.gateway
 
     def page(status: int, question: Report | None = None, problem: str = "") -> Response:
-        values = {"question": question, "problem": problem, "token": visit.text("token")}
-        return render(visit, "answer", {"typed": _given(visit)[1], **values}, status)
+        values = {"question": question, "problem": problem, "token": request.text("token")}
+        return render(request, "answer", {"typed": _given(request)[1], **values}, status)
 
-    held = links.read(gateway, visit.text("token"))
+    held = links.read(gateway, request.text("token"))
     if held is None:
         return page(404, problem="This link is not valid. It may have been cut short.")
     if held.expires_at <= time.time():
@@ -86,12 +86,12 @@ async def _linked(visit: OperatorRequest) -> Response:
         return reports.one(db, gateway, service.find(db, held.question_id))
 
     def store(tx: Transaction) -> Report:
-        service.choose(gateway, tx, held.question_id, *_given(visit), f"link:{held.channel}")
+        service.choose(gateway, tx, held.question_id, *_given(request), f"link:{held.channel}")
         return look(tx)
 
     problem = ""
     try:
-        if visit.request.method == "POST":
+        if request.raw.method == "POST":
             try:
                 return page(200, await gateway.db.write(store))
             except Conflict as error:

@@ -2,7 +2,7 @@
 
 from sqlmodel import Field
 
-from forgebot.store.columns import HOLDS_WORK, Row, maybe_moment, moment
+from forgebot.store.columns import HOLDS_WORK, Row, optional_timestamp, timestamp
 
 
 class QuestionRow(Row, table=True):
@@ -28,7 +28,7 @@ class QuestionRow(Row, table=True):
     takes_any_text: bool
     channels: bytes | None
     """The channels to notify, as JSON. None means all of them."""
-    asked_at: float = moment(index=True)
+    asked_at: float = timestamp(index=True)
     state: str = Field(default="open", index=True)
     """open, then answered or closed."""
     answer: str = ""
@@ -36,7 +36,7 @@ class QuestionRow(Row, table=True):
     remark: str = ""
     """What the person wrote after the option."""
     ended_by: str | None = None
-    ended_at: float | None = maybe_moment(index=True)
+    ended_at: float | None = optional_timestamp(index=True)
 
 
 class FollowUpRow(Row, table=True):
@@ -48,4 +48,4 @@ class FollowUpRow(Row, table=True):
     thread_id: str = Field(index=True)
     run_id: str
     note: str
-    due_at: float = moment(index=True)
+    due_at: float = timestamp(index=True)

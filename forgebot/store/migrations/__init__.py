@@ -1,0 +1,1 @@
+"""Alembic's environment and revisions, which bring a database to the current format."""

@@ -1,3 +1,5 @@
+"""Runs the migrations on the connection that `forgebot.store.migrate` hands to Alembic."""
+
 from alembic import context
 
 from forgebot.store.columns import Row

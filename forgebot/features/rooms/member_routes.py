@@ -16,7 +16,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from forgebot.features.rooms import attachments, guide, keys, pushes, tools
 from forgebot.features.rooms.arguments import Arguments
-from forgebot.features.rooms.calls import Calls, Visitor
+from forgebot.features.rooms.calls import Calls, ToolCaller
 from forgebot.features.rooms.results import Json, RoomError
 from forgebot.features.rooms.room import Room, RoomReader, any_exist
 from forgebot.features.rooms.tables import AttachmentRow, RoomRow
@@ -34,12 +34,14 @@ _NO_DISCOVERY = {"code": -32601, "message": "Use initialize, so that the connect
 
 
 class _Edits(Struct):
+    """The body of a guard's request: the paths that an agent is about to change."""
+
     paths: list[Annotated[str, Meta(max_length=4096)]]
     agent: Annotated[str, Meta(max_length=200)] = ""
 
 
 class _Endpoint:
-    """Starlette hands the bare ASGI call to an endpoint that is no function."""
+    """Wraps an ASGI callable. Starlette hands the bare call only to what is not a function."""
 
     def __init__(self, answer: Callable[[Scope, Receive, Send], Awaitable[None]]) -> None:
         self._answer = answer
@@ -49,6 +51,8 @@ class _Endpoint:
 
 
 class MemberRoutes:
+    """Serves members' requests on the public and on the internal listener."""
+
     def __init__(self, gateway: Gateway) -> None:
         self._gateway, self._calls = gateway, Calls(gateway)
         self._server: McpServer | None = None
@@ -79,6 +83,7 @@ class MemberRoutes:
     async def _mcp(
         self, scope: Scope, receive: Receive, send: Send, run_id: str | None = None
     ) -> None:
+        """Pass a request to the MCP server, giving a new outside client its key."""
         request, server = Request(scope, receive), await self._loaded()
         key = None if run_id else request.headers.get(_SESSION)
         if key is not None and not keys.is_a("member", key):
@@ -105,10 +110,11 @@ class MemberRoutes:
                 ]
             await send(message)
 
-        visitor = Visitor(request.receive, run_id, key)
-        return await server.answer(visitor, scope, replay, send if run_id or key else with_key)
+        caller = ToolCaller(request.receive, run_id, key)
+        return await server.answer(caller, scope, replay, send if run_id or key else with_key)
 
     async def _loaded(self) -> "McpServer":
+        """Return the MCP server, importing it at the first request if rooms are in use."""
         if self._server is None:
             settings = self._gateway.settings
             is_wanted = any(table.room for table in (settings.runs, *settings.repos.values()))
@@ -136,9 +142,9 @@ class MemberRoutes:
         return PlainTextResponse("\n\n".join(lines) + "\n")
 
     async def _tool(self, request: Request) -> Response:
-        visitor = await _run(request)
+        caller = await _run(request)
         given: Json = await read_json(request, dict, LARGEST_REQUEST)
-        result = await self._calls.call(visitor, request.path_params["tool"], given)
+        result = await self._calls.call(caller, request.path_params["tool"], given)
         if "json" in request.query_params:
             return JSONResponse(result.data)
         return PlainTextResponse(f"{result}\n")
@@ -150,13 +156,16 @@ class MemberRoutes:
     # For whoever holds a secret
 
     async def _check(self, request: Request, room_id: str) -> Response:
+        """Tell a guard which of its paths other members hold."""
         given = await read_json(request, _Edits, LARGEST_REQUEST)
 
         def look(db: Session) -> tuple[RoomRow, list[pushes.Held]]:
-            scene = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
-            me = scene.named(scene.line(given.agent))
+            reader = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
+            me = reader.named(reader.line(given.agent))
             # A secret's holder cannot pass for a run.
-            return scene.row, pushes.held_by_others(scene, me if me and not me.thread_id else None)
+            return reader.row, pushes.held_by_others(
+                reader, me if me and not me.thread_id else None
+            )
 
         row, held = await self._gateway.db.read(look)
         blocked = [
@@ -177,19 +186,21 @@ class MemberRoutes:
 
     async def _download(self, request: Request, room_id: str) -> Response:
         def look(db: Session) -> AttachmentRow:
-            scene = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
-            return scene.find(AttachmentRow, request.path_params["id"], "attachment")
+            reader = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
+            return reader.find(AttachmentRow, request.path_params["id"], "attachment")
 
         return attachments.response(await self._gateway.db.read(look))
 
 
-async def _run(request: Request) -> Visitor:
-    return Visitor(request.receive, (await calling_agent(request)).session.run_id)
+async def _run(request: Request) -> ToolCaller:
+    return ToolCaller(request.receive, (await calling_agent(request)).session.run_id)
 
 
 def _by_secret(
     method: str, path: str, handler: Callable[[Request, str], Awaitable[Response]]
 ) -> Route:
+    """Make a route for whoever holds a room's secret. Its handler gets the room's id."""
+
     async def endpoint(request: Request) -> Response:
         given = request.headers.get("authorization", "").partition(" ")[2]
         gateway: Gateway = request.app.state.gateway
