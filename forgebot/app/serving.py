@@ -13,7 +13,7 @@ from starlette.applications import Starlette
 from forgebot import clock, collector
 from forgebot.app import activation, plugins, workers
 from forgebot.app.upkeep import schedule
-from forgebot.app.upkeep.custody import sole_user_of
+from forgebot.app.upkeep.data_folder import sole_user_of
 from forgebot.config.settings import Settings
 from forgebot.gateway import Gateway, postgres_of
 from forgebot.http import admin_token

@@ -59,7 +59,9 @@ def install(
         url = server.public_url or server.listen.local_url
     if not (secret := re.search(r"forgebot_room_\w+", session_id, re.ASCII)):
         raise ForgebotError("that is no room's secret. `forgebot room invite ROOM` prints one.")
-    link = guard.Link(url.strip().rstrip("/").removesuffix("/mcp"), secret[0], agent.strip())
+    link = guard.GuardSettings(
+        url.strip().rstrip("/").removesuffix("/mcp"), secret[0], agent.strip()
+    )
     with _file_errors():
         clone, room = guard.Clone(Path.cwd()), guard.ask(link, [])["room"]
         for line in clone.install(link, claude=claude):

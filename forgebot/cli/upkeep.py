@@ -33,7 +33,7 @@ def gc(
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
 ) -> None:
     """Show what retention would remove now: workspaces of closed threads, and old history."""
-    from forgebot.app.upkeep.custody import as_owner_of
+    from forgebot.app.upkeep.data_folder import as_owner_of
 
     settings = settings_of(context)
     with as_owner_of(settings.server.data_dir), progress() as report:

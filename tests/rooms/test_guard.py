@@ -79,7 +79,7 @@ async def test_git_and_claude_code_keep_off_a_held_file(
 
 
 async def test_installing_twice_and_uninstalling_leave_what_was_there(sh, tmp_path):
-    clone, link = guard.Clone(tmp_path / "clone"), guard.Link("http://127.0.0.1", "s", "")
+    clone, link = guard.Clone(tmp_path / "clone"), guard.GuardSettings("http://127.0.0.1", "s", "")
     hook, file = clone.top / ".git/hooks/pre-commit", clone.top / ".claude/settings.local.json"
     hook.write_text("earlier")
     file.parent.mkdir()

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy.exc import DataError
 
 from forgebot.app.upkeep import backups
-from forgebot.app.upkeep.custody import as_owner_of
+from forgebot.app.upkeep.data_folder import as_owner_of
 from forgebot.config.load import load
 from forgebot.errors import ForgebotError
 from forgebot.ops.doctor import machine

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from sqlmodel import Session
 
 from forgebot.app import schema  # noqa: F401 - registers the tables that hold work
-from forgebot.app.upkeep.custody import InUse, as_owner_of, sole_user_of
+from forgebot.app.upkeep.data_folder import InUse, as_owner_of, sole_user_of
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
 from forgebot.gateway import postgres_of

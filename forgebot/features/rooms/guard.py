@@ -33,7 +33,7 @@ class Unreachable(ForgebotError):
 
 
 @dataclass(frozen=True)
-class Link:
+class GuardSettings:
     """What a clone's guard needs to ask its room: the gateway, a secret and the agent's name."""
 
     url: str
@@ -72,13 +72,13 @@ class Clone:
         real, top = path.resolve(), self.top.resolve()
         return real.relative_to(top).as_posix() if real.is_relative_to(top) else None
 
-    def link(self) -> Link:
+    def link(self) -> GuardSettings:
         try:
-            return Link(**json.loads(self._link_file.read_bytes()))
+            return GuardSettings(**json.loads(self._link_file.read_bytes()))
         except (FileNotFoundError, ValueError, TypeError):
             raise ForgebotError("this clone has no guard. Run `forgebot guard install`.") from None
 
-    def install(self, link: Link, *, claude: bool) -> list[str]:
+    def install(self, link: GuardSettings, *, claude: bool) -> list[str]:
         """Save the guard's settings and install its hooks. Returns lines to show the person."""
         settings = self._claude_settings() if claude else {}
         descriptor = os.open(self._link_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
@@ -148,7 +148,7 @@ def _is_ours(hook: Path) -> bool:
     return hook.is_file() and _HOOK.splitlines()[1].encode() in hook.read_bytes()
 
 
-def ask(link: Link, paths: list[str], agent: str | None = None) -> dict[str, Any]:
+def ask(link: GuardSettings, paths: list[str], agent: str | None = None) -> dict[str, Any]:
     """Ask the gateway which of `paths` other members hold."""
     agent = agent or next(filter(None, map(os.environ.get, AGENT_VARIABLES)), link.agent)
     body = json.dumps({"paths": paths, "agent": agent}, ensure_ascii=False).encode(errors="replace")

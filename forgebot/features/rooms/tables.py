@@ -2,10 +2,13 @@
 row.
 """
 
-from sqlalchemy import Index, UniqueConstraint
-from sqlmodel import Field
+from typing import Any
+
+from sqlalchemy import ColumnElement, Index, UniqueConstraint
+from sqlmodel import Field, col, select
 
 from forgebot.store.columns import HOLDS_WORK, Row, optional_timestamp, timestamp
+from forgebot.store.retention import Expiry
 
 
 class RoomRow(Row, table=True):
@@ -204,3 +207,22 @@ class ApprovalRow(Row, table=True):
     """The message that gave the decision."""
     used_for: str | None = None
     """The push that it let through."""
+
+
+def _long_closed(before: float) -> ColumnElement[bool]:
+    return (col(RoomRow.status) == "closed") & (col(RoomRow.status_at) < before)
+
+
+def _with_its_room(table: Any) -> Expiry:
+    rooms = select(RoomRow.id)
+    return Expiry(None, table, lambda at: col(table.room_id).in_(rooms.where(_long_closed(at))))
+
+
+# An open room keeps its members, tasks and notes.
+EXPIRIES = (
+    Expiry("room_messages", RoomMessageRow, lambda before: col(RoomMessageRow.at) < before),
+    Expiry(None, AttachmentRow, lambda before: col(AttachmentRow.at) < before),
+    Expiry(None, ApprovalRow, lambda before: col(ApprovalRow.decided_at) < before),
+    *map(_with_its_room, (RoomSecretRow, MemberRow, RoomMessageRow, TaskRow, NoteRow)),
+    Expiry("closed_rooms", RoomRow, _long_closed),
+)

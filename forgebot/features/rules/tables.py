@@ -1,9 +1,10 @@
 """The tables of events, of the work that they ask of rules, and of each rule's own state."""
 
-from sqlalchemy import Index
-from sqlmodel import Field
+from sqlalchemy import ColumnElement, Index
+from sqlmodel import Field, col
 
 from forgebot.store.columns import HOLDS_WORK, Row, optional_timestamp, serial, timestamp
+from forgebot.store.retention import Expiry
 
 
 class EventRow(Row, table=True):
@@ -65,3 +66,11 @@ class RuleRow(Row, table=True):
     last_run: str | None = None
     printed: str = ""
     """Digests of the lines without an id in its command's last output."""
+
+
+def _old(before: float) -> ColumnElement[bool]:
+    return (col(EventRow.at) < before) & (col(EventRow.type) != "")
+
+
+# The key stays, so that a feed's old entry never counts again.
+EXPIRIES = (Expiry("events", EventRow, _old, blanks=("type", "subject", "note")),)

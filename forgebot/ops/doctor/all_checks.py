@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from forgebot import forges
-from forgebot.app.upkeep.custody import as_owner_of
+from forgebot.app.upkeep.data_folder import as_owner_of
 from forgebot.config.load import load
 from forgebot.config.settings import Settings
 from forgebot.errors import ConfigError

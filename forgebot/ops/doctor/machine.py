@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from forgebot.app.upkeep.custody import owner_of
+from forgebot.app.upkeep.data_folder import owner_of
 from forgebot.app.upkeep.space import GB
 from forgebot.config.agents import secret_values
 from forgebot.config.settings import Settings

@@ -1,8 +1,10 @@
 """Notifications: one row for each channel that is to get one."""
 
-from sqlalchemy import Index, UniqueConstraint
+from sqlalchemy import ColumnElement, Index, UniqueConstraint
+from sqlmodel import col
 
 from forgebot.store.columns import Row, optional_timestamp, serial, timestamp
+from forgebot.store.retention import Expiry
 
 
 class NotificationRow(Row, table=True):
@@ -24,3 +26,10 @@ class NotificationRow(Row, table=True):
     error: str | None = None
     """Why the last try failed."""
     sent_at: float | None = optional_timestamp()
+
+
+def _settled(before: float) -> ColumnElement[bool]:
+    return col(NotificationRow.due_at).is_(None) & (col(NotificationRow.at) < before)
+
+
+EXPIRIES = (Expiry("notifications", NotificationRow, _settled),)

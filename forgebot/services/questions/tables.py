@@ -1,8 +1,11 @@
 """Questions to people, and follow-ups that agents have scheduled."""
 
-from sqlmodel import Field
+from sqlalchemy import ColumnElement
+from sqlmodel import Field, col, select
 
 from forgebot.store.columns import HOLDS_WORK, Row, optional_timestamp, timestamp
+from forgebot.store.retention import Expiry
+from forgebot.store.tables import ThreadRow
 
 
 class QuestionRow(Row, table=True):
@@ -49,3 +52,13 @@ class FollowUpRow(Row, table=True):
     run_id: str
     note: str
     due_at: float = timestamp(index=True)
+
+
+def _ended(before: float) -> ColumnElement[bool]:
+    """Select ended questions, but not while their thread works: its asker may still read them."""
+    busy = select(ThreadRow.id).where(col(ThreadRow.status).in_(("running", "queued", "waiting")))
+    thread = col(QuestionRow.thread_id)
+    return (col(QuestionRow.ended_at) < before) & (thread.is_(None) | thread.not_in(busy))
+
+
+EXPIRIES = (Expiry("questions", QuestionRow, _ended),)
