@@ -11,10 +11,14 @@ from markdown_it.common.utils import escapeHtml
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from forgebot.intake import nesting
+from forgebot.intake import nesting, quote_headers
+from forgebot.model import phrases
+from forgebot.model.phrases import Gist
 
 _GAP = "\ufffc"
-"""The character that stands where a quote, link or code was left out."""
+"""The character that stands where a link, code or an image was left out."""
+_QUOTE = "\ufffb"
+"""The character that stands, on a line of its own, where a Markdown quote was left out."""
 _NOT_OWN_WORDS = frozenset(
     ["a", "blockquote", "code", "kbd", "pre", "q", "samp", "script", "style", "textarea", "tt"]
 )
@@ -25,11 +29,10 @@ _MARKUP = re.compile(
 )
 _BARE_URL = re.compile(r"(?:https?://|\bwww\.)[!-~]+", re.IGNORECASE | re.ASCII)
 # Only ASCII makes a longer name, so a mention may touch CJK text and any punctuation.
-_MENTION = (
-    r"(?<![\w@+])[@＠](?:{names})(?![-.]?\w|@|/\w|\[bot\])(?::(?P<agent>[a-z][\w-]*+))?"
-    r"(?:[\s:,：，\u3000\u00a0]*+/(?P<directive>[a-z][\w-]*+)(?![./]\w|/))?"
-)
-_SOMEONE = re.compile(rf"[\s{_GAP}]*+[@＠][A-Za-z0-9]")
+_MENTION = r"(?<![\w@+])[@＠](?:{names})(?![-.]?\w|@|/\w|\[bot\])(?::(?P<agent>[a-z][\w-]*+))?"
+_COMMAND = re.compile(r"[\s:,：，\u3000\u00a0]*+/([a-z][\w-]*+)(?![./]\w|/)", re.I | re.ASCII)
+_HANDLE = re.compile(r"[@＠][A-Za-z0-9][\w.-]*")
+_SOMEONE = re.compile(rf"[\s{_GAP}{_QUOTE}]*+[@＠][A-Za-z0-9]")
 
 
 def _render_escape(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
@@ -49,7 +52,7 @@ def _fenced_quote(state: StateBlock, start: int, end: int, silent: bool) -> bool
     last = next(filter(is_fence, range(start + 1, end)), None)
     if last and not silent:
         state.line = last + 1
-        state.push("text", "", 0).content = _GAP
+        state.push("text", "", 0).content = f"\n{_QUOTE}\n"
     return last is not None
 
 
@@ -74,6 +77,11 @@ class Reading:
     mention: Mention | None
     addresses_another: bool
     """It begins by mentioning someone else."""
+    gist: Gist | None = None
+    words_follow: bool = False
+    """The mention's command is followed by more of the author's words."""
+    shares_line: bool = False
+    """The mention's command has other words on its line."""
 
 
 def may_mention(text: str, names: Sequence[str]) -> bool:
@@ -84,15 +92,35 @@ def may_mention(text: str, names: Sequence[str]) -> bool:
 
 def read(text: str, names: Sequence[str]) -> Reading:
     """Find the first mention of the bot. `names` are the ways to spell its handle."""
-    if "@" not in text and "＠" not in text:
-        return Reading(None, addresses_another=False)
-    tokens = list(_unquoted(_markdown.parse(text)))
+    tokens = list(_unquoted(_markdown.parse(quote_headers.into_quotes(text))))
     page = _markdown.renderer.render(tokens, _markdown.options, {})
     words = _BARE_URL.sub(_GAP, _own_words(page))
-    if found := _pattern(names).search(words):
-        agent, directive = (part and part.lower() for part in found.group("agent", "directive"))
-        return Reading(Mention(agent, directive), addresses_another=False)
-    return Reading(None, addresses_another=_SOMEONE.match(words) is not None)
+    found = _pattern(names).search(words)
+    if found is None:
+        return Reading(None, _SOMEONE.match(words) is not None, _gist(words))
+    agent, before = found["agent"] and found["agent"].lower(), words[: found.start()]
+    if command := _COMMAND.match(words, found.end()):
+        after = words[command.end() :]
+        lead = "" if "\n" in command[0] else before.rpartition("\n")[2]
+        line = lead + after.partition("\n")[0]
+        return Reading(
+            Mention(agent, command[1].lower()),
+            addresses_another=False,
+            words_follow=_GAP in after or phrases.says_something(after),
+            shares_line=re.search(rf"[\w?？{_GAP}]", line) is not None,
+        )
+    gist = _gist(f"{before} {words[found.end() :]}")
+    # A nod to the bot under a quote, or to an agent by name, asks for that work to be done.
+    is_request = gist == "assent" and (_QUOTE in words or agent)
+    return Reading(Mention(agent), False, None if is_request else gist)
+
+
+def _gist(words: str) -> Gist | None:
+    """Classify the author's own words. Anyone may be thanked, but only the bot be stopped."""
+    if _GAP in words:
+        return None
+    gist = phrases.gist(_HANDLE.sub(" ", words.replace(_QUOTE, "")))
+    return None if gist == "stop" and _HANDLE.search(words) else gist
 
 
 def _pattern(names: Sequence[str]) -> re.Pattern[str]:
@@ -106,7 +134,8 @@ def _unquoted(tokens: Sequence[Token]) -> Iterator[Token]:
     for token in tokens:
         depth -= token.type == "blockquote_close"
         if not depth:
-            yield Token("text", "", 0, content=_GAP) if token.tag == "blockquote" else token
+            is_quote = token.tag == "blockquote"
+            yield Token("text", "", 0, content=f"\n{_QUOTE}\n") if is_quote else token
         depth += token.type == "blockquote_open"
 
 
@@ -127,7 +156,7 @@ def _own_words(page: str) -> str:
         elif opened[tag]:
             del pieces[opened[tag].pop() :]
             _forget_beyond(opened, len(pieces))
-        pieces.append(_GAP if tag in _NOT_OWN_WORDS else " ")
+        pieces.append(_GAP if tag in _NOT_OWN_WORDS or tag == "img" else " ")
     pieces.append(html.unescape(page[position:]))
     end = min((opened[tag][0] for tag in _NEED_NO_END if opened[tag]), default=None)
     return "".join(pieces[:end])

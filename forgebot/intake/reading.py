@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from forgebot.forges.model import Bot, Line, Place, Remark, Written
-from forgebot.intake import mentions
+from forgebot.intake import mentions, quote_headers
 from forgebot.intake.cleaning import clean
-from forgebot.intake.mentions import Mention
+from forgebot.intake.mentions import Mention, Reading
+from forgebot.model.phrases import Gist
 
 LONGEST_TEXT = 1_000_000
 
@@ -19,6 +20,9 @@ class Ask:
     mention: Mention | None
     may_steer: bool
     """Whether the text can count as a reply to the bot even with no mention."""
+    reading: Reading
+    """What was found in the part of it that addresses the bot."""
+    gist: Gist | None
     mentioned_before: bool
     text: str
     place: Place
@@ -43,7 +47,8 @@ def understand(event: Written, bot: Bot) -> Ask:
     """Read a comment or review, with its inline notes, for a mention or a reply."""
     remark, names = event.remark, spellings(bot)
     readings = [(part, mentions.read(part.text, names)) for part in (remark, *remark.notes)]
-    asking, mention = next(((p, r.mention) for p, r in readings if r.mention), (remark, None))
+    asking, reading = next(((p, r) for p, r in readings if r.mention), readings[0])
+    mention = reading.mention
     on_own_pull = event.subject.author.id == bot.account.id
     # A poll may first see a review after it changed, and the thread must then be told.
     is_first_sight = not (event.edit and event.edit.editor)
@@ -58,6 +63,8 @@ def understand(event: Written, bot: Bot) -> Ask:
     return Ask(
         mention=mention,
         may_steer=is_reply and not to_another,
+        reading=reading,
+        gist=_gist(remark, [r for p, r in readings if p.text.strip()]),
         mentioned_before=bool(previous and mentions.read(previous[:LONGEST_TEXT], names).mention),
         text=text,
         place=replace(event.subject.place, line=asking.line),
@@ -65,11 +72,25 @@ def understand(event: Written, bot: Bot) -> Ask:
     )
 
 
+def _gist(remark: Remark, readings: list[Reading]) -> Gist | None:
+    """Return what a comment, or a review with all its notes, boils down to, if anything."""
+    gists = {reading.gist for reading in readings}
+    if gists == {"stop"}:
+        # On a line of code, a lone word is more likely a remark about that code.
+        is_inline = remark.line or remark.notes
+        return None if is_inline and not any(each.mention for each in readings) else "stop"
+    # An issue's text may be just "thanks!" under a title that holds the task.
+    is_task = remark.kind == "body" or remark.verdict == "request_changes"
+    if is_task or not gists or not gists <= {"thanks", "assent"}:
+        return None
+    return "thanks" if "thanks" in gists else "assent"
+
+
 def render(remark: Remark) -> str:
     """Turn a comment or review into the cleaned text that an agent is given."""
     parts = ["Changes are requested."] if remark.verdict == "request_changes" else []
     for part in (remark, *remark.notes):
-        text = clean(part.text[:LONGEST_TEXT]).strip()
+        text = quote_headers.into_quotes(clean(part.text[:LONGEST_TEXT])).strip()
         parts.append(f"{_where(part.line)}\n{text}" if part.line else text)
     return "\n\n".join(filter(None, parts))
 

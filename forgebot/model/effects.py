@@ -83,6 +83,13 @@ class MarkLaunched:
 
 
 @dataclass(frozen=True)
+class EndWrites:
+    """Refuse a stopped session's pushes and other writes to the forge, while it closes."""
+
+    session: str
+
+
+@dataclass(frozen=True)
 class Revoke:
     """Make a session's tokens invalid."""
 
@@ -103,6 +110,7 @@ class Excerpt:
     texts: tuple[str, ...]
     is_retry: bool = False
     after_crash: bool = False
+    is_plain_reply: bool = False
 
 
 @dataclass(frozen=True)
@@ -184,6 +192,7 @@ Effect = (
     | RecordRun
     | ClaimSlot
     | MarkLaunched
+    | EndWrites
     | Revoke
     | Release
     | StartAttempt

@@ -40,6 +40,8 @@ class Grant(Struct, frozen=True, kw_only=True):
     access: Access = "edit"
     advice: tuple[str, ...] = ()
     """The plugins' lines for the agent's instructions."""
+    is_stopped: bool = False
+    """Set at `/stop`, the one change after the launch. The session may then only read."""
 
     @property
     def own_branch(self) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from forgebot.forges.model import Account, Head, Place, RemarkKind
+from forgebot.model.phrases import Gist
 from forgebot.model.run_options import PLAIN, ResumePoint, RunOptions
 from forgebot_agents import wire
 
@@ -30,6 +31,12 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     agent: str | None = None
     directive: str | None = None
     """The word of a `/command`."""
+    words_follow: bool = False
+    """More words follow that command, so an unknown one begins a sentence."""
+    shares_line: bool = False
+    """That command has other words on its line."""
+    gist: Gist | None = None
+    """Set if it says only "stop", "thanks" or the like. It may still answer a question."""
     head: Head | None = None
     is_open: bool = True
     unproven: bool = False

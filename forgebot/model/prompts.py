@@ -9,6 +9,13 @@ from forgebot.model.effects import Brief, Excerpt
 from forgebot.model.grant import Grant
 from forgebot_agents import wire
 
+NOT_ADDRESSED = "NOT_ADDRESSED"
+_PLAIN_REPLY = (
+    "The next message is a reply in the thread that does not mention you. If it asks something of "
+    "you, or answers you, act on it. If it is people talking to each other, do nothing about it, "
+    f"and unless you have other work to report, make your final message just {NOT_ADDRESSED} so "
+    "that nothing is posted."
+)
 _AFTER_CRASH = (
     "An earlier try at the next message crashed, so it is possibly half done. "
     "Check the workspace and the thread before you repeat anything."
@@ -107,6 +114,8 @@ def as_data(kind: str, text: str) -> str:
 
 def _present(excerpt: Excerpt, quotes: Mapping[str, Quote]) -> list[str]:
     parts = [_AFTER_CRASH] if excerpt.after_crash else []
+    if excerpt.is_plain_reply:
+        parts.append(_PLAIN_REPLY)
     if excerpt.is_retry:
         parts.append("You are asked to try the following again.")
     for quote in (quotes[message_id] for message_id in excerpt.texts):

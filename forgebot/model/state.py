@@ -36,6 +36,8 @@ class Request(Struct, kw_only=True):
     follows: ResumePoint | None = None
     typed_in: str | None = None
     """The run in whose terminal it was typed."""
+    is_plain_reply: bool = False
+    """It has no mention, so the agent may decide that it was meant for someone else."""
     joined: bool = False
     """Whether it belongs to the current run, not to the next."""
     prompt: str | None = None
@@ -121,6 +123,11 @@ class Run(Struct, kw_only=True):
     handed_back: bool = False
     held_by: list[str] = []
     outcome: Outcome | None = None
+    is_unannounced: bool = False
+    """A plain reply started the run, and its status comment is still held back."""
+    first_prompt_at: float | None = None
+    is_declined: bool = False
+    """The agent has found that all it was given so far was meant for someone else."""
     kill_at: float | None = None
     revoked: bool = False
     silence: str | None = None
@@ -166,6 +173,8 @@ class ThreadState(Struct, kw_only=True):
     last_request: Repeatable | None = None
     ended_at: float | None = None
     addressed_by: list[str] = []
+    ended_with_question: bool = False
+    """The agent's last answer ended in a question, so that a mere "OK" may be a yes."""
     muted: bool = False
     unattended: int = 0
     """Messages from programs since a person last wrote."""

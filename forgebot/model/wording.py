@@ -30,6 +30,7 @@ UNPROVEN_EDIT = (
     "That request is in text that was edited, and I cannot tell who made the edit. "
     "Please mention me in a new comment."
 )
+NOT_FOR_THE_BOT = "The agent took the reply to be for someone else."
 STOPPED = "Stopped, and what was queued is dropped."
 NOTHING_TO_STOP = "Nothing is running. Plain replies are ignored until the next mention."
 NOTHING_TO_RETRY = "There is no earlier request in this thread to repeat."
@@ -62,6 +63,10 @@ def _longest_backticks(text: str) -> int:
 def paragraphs(*parts: str) -> str:
     """Join the parts that are not empty with blank lines."""
     return "\n\n".join(filter(None, parts))
+
+
+def ends_in_question(text: str) -> bool:
+    return text.rstrip("*_) \n").endswith(("?", "？"))
 
 
 def duration(seconds: float) -> str:
@@ -155,6 +160,16 @@ def checks_still_fail(rounds: int) -> str:
 
 def stop_before_reset(handle: str) -> str:
     return f"A run is using the workspace. End it with `@{handle} /stop`, then reset."
+
+
+def reset_or_task(handle: str) -> str:
+    """Ask what was meant by a `/reset` that has other words on its line."""
+    return (
+        "Did you mean to reset this thread, or is that a task? I have done nothing yet.\n\n"
+        "- To forget the conversation and the workspace, unpushed work included, write "
+        f"`@{handle} /reset` on a line of its own.\n"
+        "- If it is a task, send it again with another word first, or with `/reset` in backticks."
+    )
 
 
 def commands(

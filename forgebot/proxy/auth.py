@@ -30,10 +30,15 @@ class Caller:
     def forge(self) -> Forge:
         return self.gateway.forges[self.grant.forge]
 
+    def require_not_stopped(self) -> None:
+        if self.grant.is_stopped:
+            raise Refusal("This run has been stopped, so it may change nothing more.")
+
     async def count_write(self) -> None:
         """Count one write to the forge, and refuse it if the run may make none or has made too
         many.
         """
+        self.require_not_stopped()
         if self.grant.access == "none":
             raise Refusal("This run may read, but change nothing on the forge.")
 

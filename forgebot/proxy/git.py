@@ -30,6 +30,7 @@ async def advertise(request: Request) -> Response:
     async def ask(*, fresh: bool) -> httpx.Response:
         target = await upstream.target(caller, request.path_params["name"], fresh=fresh)
         if service == PUSH:
+            caller.require_not_stopped()
             target.require_writable()
         return await _forward(caller, request, target.repo, f"info/refs?service={service}")
 
@@ -90,7 +91,7 @@ async def _while_admitted(request: Request, body: AsyncIterator[bytes]) -> Async
         if chunk:
             yield last
             last = chunk
-    await calling_agent(request)
+    (await calling_agent(request)).require_not_stopped()
     yield last
 
 

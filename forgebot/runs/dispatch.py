@@ -1,13 +1,15 @@
 """Empties a thread's inbox, and offers each message to the plugins before the state machine."""
 
 from collections import deque
-from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
+from forgebot.gateway import Gateway
 from forgebot.model.command_table import by_word
 from forgebot.model.inputs import Input, Message
-from forgebot.plugin import Plugin
+from forgebot.model.machine import plain_replies, thread_commands
+from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import InboxRow, ThreadRow
@@ -15,35 +17,42 @@ from forgebot.store.tables import InboxRow, ThreadRow
 _decode = msgspec.json.Decoder(Input).decode
 
 
-def empty_inbox(
-    plugins: Sequence[Plugin], tx: Transaction, thread: ThreadRow
-) -> tuple[list[Input], int]:
+def empty_inbox(gateway: Gateway, tx: Transaction, thread: ThreadRow) -> tuple[list[Input], int]:
     """Remove and return a thread's inputs, with the number of plugins that a `/stop` stopped."""
     pending, inputs, stopped = _pop_all(tx, thread), [], 0
     while pending:
         given = pending.popleft()
         if isinstance(given, Message) and not (given.unproven or given.is_own):
+            given = _offer(gateway, tx, thread, given)
             if given.directive == "stop":
-                stopped += sum(plugin.stop(tx, thread, given.author.login) for plugin in plugins)
-            else:
-                reply = _offer(plugins, tx, thread, given)
-                given = msgspec.structs.replace(given, plugin_reply=reply)
-            if given.plugin_reply is not None:
+                person = given.author.login
+                stopped += sum(plugin.stop(tx, thread, person) for plugin in gateway.plugins)
+            elif given.plugin_reply is not None:
                 # What the plugin has asked for in turn comes next, ahead of a `/stop` that follows.
                 pending.extendleft(reversed(_pop_all(tx, thread)))
         inputs.append(given)
     return inputs, stopped
 
 
-def _offer(
-    plugins: Sequence[Plugin], tx: Transaction, thread: ThreadRow, message: Message
-) -> str | None:
-    """Let the plugins handle a message, and return the reply of the one that does."""
+def _offer(gateway: Gateway, tx: Transaction, thread: ThreadRow, message: Message) -> Message:
+    """Settle whether a message is a command, and let the plugins handle it if they will."""
+    word, plugins = message.directive or "", gateway.plugins
     commands = by_word(command for plugin in plugins for command in plugin.commands())
-    if command := commands.get(message.directive or ""):
-        return command.handler(tx, thread, message)
-    replies = (plugin.intercept_message(tx, thread, message) for plugin in plugins)
-    return next((reply for reply in replies if reply is not None), None)
+    if word == "stop":
+        return message
+    if word in commands:
+        return replace(message, plugin_reply=commands[word].handler(tx, thread, message))
+    if message.words_follow and word not in thread_commands.BUILT_IN:
+        message = replace(message, directive=None)  # As in "/login is blank, please fix it".
+    for plugin in plugins:
+        if (reply := plugin.intercept_message(tx, thread, message)) is not None:
+            return replace(message, plugin_reply=reply)
+    # Only now, since "Stop" may have been the answer to a plugin's question.
+    if message.gist == "stop":
+        policy = gateway.policy(tx, thread.forge, thread.repo_id)
+        if plain_replies.reaches_bot(inbox.state_of(thread), policy, message):
+            return replace(message, directive="stop", addressed=True)
+    return message
 
 
 def _pop_all(tx: Transaction, thread: ThreadRow) -> deque[Input]:

@@ -56,6 +56,10 @@ class EffectWriter:
                 session.launched = True
                 # The session may have ended before its host's watcher knew to look for it.
                 tx.wake(f"host:{session.host}")
+            case fx.EndWrites():
+                session = tx.get_one(SessionRow, effect.session)
+                grant = msgspec.json.decode(session.grant or b"", type=Grant)
+                session.grant = msgspec.json.encode(msgspec.structs.replace(grant, is_stopped=True))
             case fx.Revoke() | fx.Release():
                 self._revoke(effect.session, release=isinstance(effect, fx.Release))
             case fx.StartAttempt():

@@ -10,6 +10,7 @@ from sqlmodel import Session, col, select, update
 
 from forgebot.access.gate import thread_ref
 from forgebot.forges.model import Account, Head, Place, Repo, Subject, SubjectKind
+from forgebot.model import phrases
 from forgebot.model.inputs import Input, Message, Origin
 from forgebot.model.run_options import ResumePoint, RunOptions
 from forgebot.model.state import ThreadState
@@ -78,7 +79,8 @@ def add_local_message(
 ) -> None:
     """Add a message that comes from a terminal or the operator, not from the forge."""
     author = Account(f"{origin}:{person}", person)
-    message = Message(id=new_id(), author=author, origin=origin, directive=directive)
+    gist: phrases.Gist | None = "stop" if phrases.gist(text) == "stop" else None
+    message = Message(id=new_id(), author=author, origin=origin, directive=directive, gist=gist)
     add_message(tx, thread_id, f"{origin}/{message.id}", message, text or f"/{directive}")
 
 
@@ -149,7 +151,7 @@ def state_of(thread: ThreadRow) -> ThreadState:
 
 def will_reset(thread: ThreadRow, message: Message) -> bool:
     """Tell whether a message is a `/reset` that will be obeyed. None is while there is work."""
-    if message.directive != "reset":
+    if message.directive != "reset" or message.shares_line:
         return False
     state = state_of(thread)
     return not (state.requests or (state.run and not state.run.outcome))

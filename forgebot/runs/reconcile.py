@@ -47,7 +47,7 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
     """Decide on a thread's inbox, and write the new state and its effects in one transaction."""
     now, epoch = clock.reading()
     thread = tx.get_one(ThreadRow, thread_id)
-    inputs, stopped = dispatch.empty_inbox(gateway.plugins, tx, thread)
+    inputs, stopped = dispatch.empty_inbox(gateway, tx, thread)
     state = inbox.state_of(thread)
     facts = replace(
         gather_facts(gateway, tx, thread, state, inputs, now), epoch=epoch, stopped=stopped

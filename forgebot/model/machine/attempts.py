@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from forgebot.model import effects as fx
 from forgebot.model import wording
-from forgebot.model.machine import limits
+from forgebot.model.machine import limits, plain_replies
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Attempt, Handoff, Request, Run
 from forgebot_agents import wire
@@ -71,6 +71,7 @@ def begin(step: Step, run: Run, session: str) -> None:
     if not run.options.isolated:
         step.state.has_moved = False
     run.attempts += 1
+    run.first_prompt_at = run.first_prompt_at or step.now
     run.attempt = Attempt(number=run.attempts, agent=agent, resumed=conversation is not None)
     run.agent, run.handed_back = agent, False
     if conversation:
@@ -98,7 +99,9 @@ def _hand_over(run: Run, requests: Sequence[Request]) -> str:
 
 
 def _excerpts(requests: Sequence[Request]) -> tuple[fx.Excerpt, ...]:
-    return tuple(fx.Excerpt(r.texts, r.id not in r.texts, r.crashes > 0) for r in requests)
+    return tuple(
+        fx.Excerpt(r.texts, r.id not in r.texts, r.crashes > 0, r.is_plain_reply) for r in requests
+    )
 
 
 def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnCompleted) -> None:
@@ -109,7 +112,16 @@ def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnComple
     places = [
         request.place for request in requests if not (request.answered or request.options.quiet)
     ]
-    answer = turn.answer.strip()
+    answer, declines = turn.answer.strip(), False
+    if any(request.is_plain_reply for request in requests):
+        answer, declines = plain_replies.read_answer(answer)
+    is_optional = all(r.is_plain_reply or r.options.steer_only for r in requests)
+    if declines and is_optional and not any(request.answered for request in requests):
+        step.decline(run, requests, answer)
+        return
+    run.is_unannounced = run.is_declined = False
+    if places and not run.options.isolated:
+        step.state.ended_with_question = wording.ends_in_question(answer)
     if answer:
         step.note("answer", answer)
     step.say(f"answer:{requests[0].id}", places, answer or wording.no_answer(attempt.agent))

@@ -1,9 +1,11 @@
 """Decides which messages a thread accepts, and which run each belongs to."""
 
+from msgspec.structs import replace
+
 from forgebot.model import effects as fx
 from forgebot.model import wording
 from forgebot.model.inputs import Message
-from forgebot.model.machine import thread_commands
+from forgebot.model.machine import plain_replies, thread_commands
 from forgebot.model.machine.step import Step
 from forgebot.model.run_options import PLAIN
 from forgebot.model.state import Request, Run
@@ -19,6 +21,8 @@ def receive(step: Step, message: Message) -> None:
     if not _is_heard(step, message):
         step.emit(fx.Settle(message.id, "ignored", None, message.options))
         return
+    if message.gist == "stop" and message.plugin_reply is None:
+        message = replace(message, directive="stop")
     step.emit(fx.Settle(message.id, "open", None))
     place = message.place or (state.run.place if state.run else step.facts.home)
     if message.remark:
@@ -34,6 +38,7 @@ def receive(step: Step, message: Message) -> None:
         head=message.head,
         options=message.options,
         follows=message.follows,
+        is_plain_reply=not message.addressed,
         typed_in=step.run_id if message.origin == "terminal" else None,
     )
     if message.plugin_reply is not None:
@@ -79,15 +84,10 @@ def _is_heard(step: Step, message: Message) -> bool:
         return not state.muted and state.fix_rounds <= policy.ci_fix_rounds
     if message.origin == "program" and state.unattended > policy.max_unattended_runs:
         return False
-    if message.addressed or message.plugin_reply is not None:
+    if message.plugin_reply is not None:
         return True
-    if state.muted or policy.replies == "mentions" or message.origin == "program":
-        return False
-    # A reply cannot steer an isolated run, and it must not start one in its stead.
-    if any(not work.options.isolated for work in (state.run, *state.requests) if work):
-        return True
-    follows = policy.replies == "follow" and message.is_open
-    return follows and message.author.id in state.addressed_by
+    is_courtesy = plain_replies.is_only_courtesy(state, message)
+    return not is_courtesy and plain_replies.reaches_bot(state, policy, message)
 
 
 def _count(step: Step, message: Message) -> None:

@@ -4,7 +4,7 @@ import msgspec
 
 from forgebot.model import effects as fx
 from forgebot.model import wording
-from forgebot.model.machine import attempts, command_runs, limits, messages, sessions
+from forgebot.model.machine import attempts, command_runs, limits, messages, plain_replies, sessions
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
 from forgebot_agents import wire
@@ -21,7 +21,7 @@ def follow_clock(step: Step) -> None:
     if jump or epoch.boot != run.epoch.boot:
         run.epoch = epoch
     # A limit's reset and a day's end are dates, where the rest are spans of time.
-    spans = ["opened_at", "started_at", "deadline", "kill_at"]
+    spans = ["opened_at", "started_at", "first_prompt_at", "deadline", "kill_at"]
     for name in spans if run.phase == "waiting" else [*spans, "not_before"]:
         if (moment := getattr(run, name)) is not None:
             setattr(run, name, moment + jump)
@@ -34,6 +34,7 @@ def advance(step: Step) -> None:
         before, step.wants_slot = now, False
         messages.enlist(step)
         if step.state.run:
+            plain_replies.announce_if_due(step.state, step.state.run, step.now)
             _move(step, step.state.run)
 
 
@@ -58,6 +59,11 @@ def next_look(step: Step) -> float | None:
     run = step.state.run
     if run is None:
         return None
+    times = _next_move(step, run), plain_replies.announce_at(run)
+    return min((at for at in times if at is not None), default=None)
+
+
+def _next_move(step: Step, run: Run) -> float | None:
     if run.session is None:
         return run.not_before or step.now + QUEUE_CHECK_SECONDS
     # A launch or a kill is owed, and must be repeated if the gateway dies before it is made.

@@ -65,6 +65,9 @@ def _replied(step: Step, reply: inputs.Replied) -> None:
     places = [request.place for request in unanswered or requests[-1:]]
     step.say(f"reply:{reply.key}", places or [run.place if run else step.facts.home], reply.text)
     step.note("answer", reply.text)
+    if run and is_current:
+        run.is_unannounced = False
+        step.state.ended_with_question = wording.ends_in_question(reply.text)
     for request in requests:
         request.answered = True
 

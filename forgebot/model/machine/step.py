@@ -47,6 +47,8 @@ class Step:
     def publish(self, run: Run, *, ended: bool = False) -> None:
         """Update the run's row and its status comment."""
         self.emit(fx.RecordRun(copy.copy(run), ended, self.facts.host))
+        if run.is_unannounced:
+            return
         text = status.final(run, self.facts) if ended else status.current(run, self.facts)
         delay = QUICK_START_SECONDS if run.phase == "starting" and not ended else 0
         self.emit(fx.Say(f"status:{run.id}", run.place, text, run.id, delay))
@@ -79,6 +81,14 @@ class Step:
             evidence = (tuple(run.executed), run.commit) if run and request.joined else ((), None)
             self.emit(fx.Settle(request.id, result, self.run_id, request.options, text, *evidence))
 
+    def decline(self, run: Run, requests: Sequence[Request], reason: str) -> None:
+        """End plain replies that the agent found were not meant for it, with no comment."""
+        self.note("attempt", f"The reply was not meant for the bot.\n{reason}".strip())
+        run.is_declined = not run.answered
+        repeatable = self.state.last_request
+        self.settle(requests, "done")
+        self.state.last_request = repeatable
+
     def drop_steer_only(self) -> None:
         """Cancel the steer-only requests that no agent has been given."""
         idle = [r for r in self.state.requests if r.options.steer_only and not r.prompt]
@@ -103,6 +113,7 @@ class Step:
             epoch=self.facts.epoch,
             seconds_left=self.seconds_allowed(options),
             options=options,
+            is_unannounced=opener.is_plain_reply,
         )
         if (earlier := opener.follows) and earlier.agent and earlier.conversation:
             self.conversations[earlier.agent] = earlier.conversation
@@ -141,6 +152,10 @@ class Step:
 
     def end_run(self, run: Run, outcome: Outcome) -> None:
         """Give the run its outcome, and close its session. Open requests go to the next run."""
+        if not (run.is_declined and outcome.result == "done"):
+            run.is_unannounced = False
+        elif not outcome.summary:
+            outcome = Outcome("done", wording.NOT_FOR_THE_BOT)
         run.outcome = outcome
         self.close_attempt(run, outcome.result)
         self.drop_steer_only()
@@ -169,5 +184,7 @@ class Step:
         if run.outcome:
             self.note("result", f"{run.outcome.result}: {run.outcome.summary}".rstrip(": "))
             self.publish(run, ended=True)
-            self.state.run, self.state.last_outcome = None, run.outcome
+            self.state.run = None
+            if not run.is_unannounced:
+                self.state.last_outcome = run.outcome
             self.state.ended_at = self.now

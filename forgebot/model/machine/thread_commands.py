@@ -14,7 +14,13 @@ def obey(step: Step, message: Message, request: Request) -> None:
     """Carry out a message's command and post the reply. An unknown command gets the help."""
     word = message.directive or ""
     command = BUILT_IN.get(word)
-    reply = command.handler(step, request) if command else _help(step, request, word)
+    reply: str | None
+    if command is None:
+        reply = _help(step, request, word)
+    elif word == "reset" and message.shares_line:
+        reply = wording.reset_or_task(step.facts.handle)
+    else:
+        reply = command.handler(step, request)
     step.note("command", f"/{word} from {message.author.login}")
     if reply and message.origin != "operator":
         step.say(f"reply:{message.id}", [request.place], reply)
@@ -28,6 +34,8 @@ def _stop(step: Step, request: Request) -> str | None:
     state.muted = True
     step.settle(state.requests, "cancelled")
     if run and not run.outcome:
+        if run.session and run.launched:
+            step.emit(fx.EndWrites(run.session))
         step.end_run(run, Outcome("cancelled", f"Stopped by {request.author.login}."))
         if request.place == run.place:
             return None
@@ -88,7 +96,9 @@ BUILT_IN: dict[str, ThreadCommand[Callable[[Step, Request], str | None]]] = by_w
         ThreadCommand("stop", "Ends the run and drops what is queued", _stop),
         ThreadCommand("retry", "Repeats the last request", _retry),
         ThreadCommand(
-            "reset", "Forgets the conversation and the workspace, unpushed work included", _reset
+            "reset",
+            "On a line of its own: forgets the conversation and the workspace, unpushed work too",
+            _reset,
         ),
         ThreadCommand(
             "shell", "Opens the workspace and conversation in a terminal that you can join", _shell
