@@ -47,6 +47,29 @@ RunAgent = Callable[..., Awaitable[tuple[bool, str]]]
 """Runs the agent with more arguments, and returns whether it succeeded and all that it printed."""
 
 
+class StateFolder(Struct, frozen=True, kw_only=True):
+    """A folder that an agent writes to, and what in it must outlive a throwaway home."""
+
+    path: str
+    """Relative to the account's home."""
+    moved_to: str = ""
+    """Where it is instead if this variable is set, such as `$XDG_DATA_HOME/opencode`."""
+    login: str = ""
+    """The name of the JSON file in it whose tokens the agent refreshes."""
+    conversations: tuple[str, ...] = ()
+    """Patterns for the names of the files and folders in it that resuming needs."""
+
+    @property
+    def name(self) -> str:
+        """The path as one word, which no other agent's folder has."""
+        return self.path.removeprefix(".").replace("/", "-")
+
+    def locate(self, home: Path, env: Mapping[str, str]) -> Path:
+        """Return the folder that an agent with this environment uses."""
+        variable, _, rest = self.moved_to.removeprefix("$").partition("/")
+        return home / env[variable] / rest if env.get(variable) else home / self.path
+
+
 class BuiltInAgent(Struct, frozen=True, kw_only=True):
     """Everything that is particular to one built-in agent, apart from its driver."""
 
@@ -56,8 +79,8 @@ class BuiltInAgent(Struct, frozen=True, kw_only=True):
     """Checks the login in an environment, without spending anything. None is "cannot tell"."""
     variable_prefixes: tuple[str, ...]
     """How the environment variables that hold its login and provider begin."""
-    state_paths: tuple[str, ...]
-    """Its login, settings and conversations, relative to the account's home."""
+    state_folders: tuple[StateFolder, ...]
+    """Where it keeps its login, settings and conversations. The first has the conversations."""
     project_files: str
     """Matches the names of the files and folders through which a repository instructs it.
 
@@ -111,7 +134,14 @@ AGENTS = {
         npm_package="@anthropic-ai/claude-code",
         is_signed_in=_claude_signed_in,
         variable_prefixes=("ANTHROPIC_", "CLAUDE_CODE_"),
-        state_paths=(".claude", ".claude.json"),
+        state_folders=(
+            StateFolder(
+                path=".claude",
+                moved_to="$CLAUDE_CONFIG_DIR",
+                login=".credentials.json",
+                conversations=("projects",),
+            ),
+        ),
         project_files=r"\.claude|\.(mcp|claude)\.json|CLAUDE(\.[\w-]+)?\.md",
     ),
     "codex": BuiltInAgent(
@@ -124,7 +154,14 @@ AGENTS = {
         npm_package="@openai/codex",
         is_signed_in=_codex_signed_in,
         variable_prefixes=("CODEX_", "OPENAI_"),
-        state_paths=(".codex",),
+        state_folders=(
+            StateFolder(
+                path=".codex",
+                moved_to="$CODEX_HOME",
+                login="auth.json",
+                conversations=("sessions", "state_*.sqlite*", "thread_*.sqlite*"),
+            ),
+        ),
         project_files=r"\.codex",
     ),
     # pi and Gemini CLI sign in from inside their own interfaces.
@@ -133,7 +170,14 @@ AGENTS = {
         npm_package="@earendil-works/pi-coding-agent",
         is_signed_in=_pi_signed_in,
         variable_prefixes=("PI_",),
-        state_paths=(".pi",),
+        state_folders=(
+            StateFolder(
+                path=".pi/agent",
+                moved_to="$PI_CODING_AGENT_DIR",
+                login="auth.json",
+                conversations=("sessions",),
+            ),
+        ),
         project_files=r"\.pi",
     ),
     "opencode": BuiltInAgent(
@@ -147,7 +191,17 @@ AGENTS = {
         npm_package="opencode-ai",
         is_signed_in=_opencode_signed_in,
         variable_prefixes=("OPENCODE_",),
-        state_paths=(".config/opencode", ".local/share/opencode", ".local/state/opencode"),
+        state_folders=(
+            StateFolder(
+                path=".local/share/opencode",
+                moved_to="$XDG_DATA_HOME/opencode",
+                login="auth.json",
+                conversations=("opencode*.db*", "storage"),
+            ),
+            StateFolder(path=".config/opencode", moved_to="$XDG_CONFIG_HOME/opencode"),
+            StateFolder(path=".local/state/opencode", moved_to="$XDG_STATE_HOME/opencode"),
+            StateFolder(path=".cache/opencode", moved_to="$XDG_CACHE_HOME/opencode"),
+        ),
         project_files=r"\.opencode|opencode\.jsonc?",
     ),
     "gemini": BuiltInAgent(
@@ -155,7 +209,14 @@ AGENTS = {
         npm_package="@google/gemini-cli",
         is_signed_in=_gemini_signed_in,
         variable_prefixes=("GEMINI_", "GOOGLE_"),
-        state_paths=(".gemini",),
+        state_folders=(
+            StateFolder(
+                path=".gemini",
+                moved_to="$GEMINI_CLI_HOME/.gemini",
+                login="oauth_creds.json",
+                conversations=("tmp",),
+            ),
+        ),
         project_files=r"\.gemini|GEMINI(\.[\w-]+)?\.md",
     ),
 }

@@ -28,6 +28,9 @@ class WorkspacePaths:
         self.workspace_lock = self.root / "locks" / f"workspace-{checkout.workspace}"
         self.cache = self.root / "caches" / checkout.cache
         self.cache_lock = self.root / "locks" / f"cache-{checkout.cache}"
+        # A thread's read-only runs keep their conversations here, and not in the shared home.
+        thread = checkout.workspace.removesuffix("-apart")
+        self.conversations = self.root / "conversations" / thread
         # Short, as sockets go there. Fixed, so that the next run clears what a killed one left.
         short = hashlib.sha256(checkout.workspace.encode()).hexdigest()[:12]
         self.temporary = self.root / "tmp" / short

@@ -87,6 +87,10 @@ class Launch(Struct, frozen=True, kw_only=True):
     """A person's session with no input or output for this long ends by itself."""
     tool_servers: tuple[str, ...] = ()
     """MCP servers for the agent. `forgebot-agent NAME --mcp` serves each over pipes."""
+    shell: bool = True
+    """Whether an agent in a read-only run may run commands. Not for a stranger's event or code."""
+    writing_tools: tuple[str, ...] = ()
+    """The tools that change something on the forge, and that a read-only run has the right to."""
 
 
 class Prompt(Struct, frozen=True):

@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from msgspec import structs
+
 from forgebot.config.settings import Policy
 from forgebot.errors import Refusal
 from forgebot.forges.model import Bot, Head, Place, Repo
@@ -45,6 +47,8 @@ def plan(
     if foreign and not policy.sandbox:
         raise Refusal("A pull request from a fork runs only in the sandbox, which is off here.")
     grant, isolated = _grant(source, policy, thread_id, proxy), source.options.isolated
+    if grant.access == "reply" or (isolated and foreign):
+        grant = structs.replace(grant, shell=False)
     read_only_head = head if head and not grant.head_branch else None
     if not (source.is_open or foreign or isolated):
         read_only_head = None  # Its branch is merged or gone, so new work starts afresh.

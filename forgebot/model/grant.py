@@ -42,6 +42,16 @@ class Grant(Struct, frozen=True, kw_only=True):
     """The plugins' lines for the agent's instructions."""
     is_stopped: bool = False
     """Set at `/stop`, the one change after the launch. The session may then only read."""
+    shell: bool = True
+    """Whether a read-only run's agent may run commands: not for a stranger's event or code."""
+
+    @property
+    def writing_tools(self) -> tuple[str, ...]:
+        """The MCP tools that change something, and that a read-only run with this grant gets."""
+        if self.access == "none":
+            return ()
+        in_thread = ("reply", "label") if self.place.exists else ()
+        return (*in_thread, "ask", *(() if self.access == "reply" else ("later", "api_write")))
 
     @property
     def own_branch(self) -> str:

@@ -94,6 +94,8 @@ async def _start(
         stall_seconds=policy.stall_minutes * 60,
         abandon_seconds=policy.abandon_minutes * 60,
         tool_servers=servers,
+        shell=grant.shell,
+        writing_tools=grant.writing_tools,
     )
     await host.bridge.start(
         [str(host.settings.python or sys.executable), "-I", "-m", "forgebot_agents.runner"],

@@ -112,6 +112,8 @@ def test_work_inside_a_submodule_is_spared(bot, site):
 
 def test_the_gateway_tidies_by_itself_and_the_thread_can_go_on(bot):
     issues, folders = worked_on(bot, only=PUSH)
+    conversations = folders["only"].parents[1] / "conversations" / folders["only"].name
+    (conversations / "codex/sessions").mkdir(parents=True)
     issue, folder = issues["only"], folders["only"]
     closed(bot, issue)
     bot.stop_gateway()
@@ -120,6 +122,7 @@ def test_the_gateway_tidies_by_itself_and_the_thread_can_go_on(bot):
     until(lambda: "workspace removed" in bot.log, "retention")
     assert not folder.exists()
     assert list(folder.parents[1].glob("caches/*/*")) == []
+    assert not conversations.exists()
     assert "history forgotten" in bot.log
     assert "done" in bot.forgebot("why", f"{folder.name}-1").stdout.lower()
 

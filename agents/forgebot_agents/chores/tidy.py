@@ -110,6 +110,7 @@ def _remove(paths: storage.WorkspacePaths) -> None:
         record.Record(generation=0).save(paths.record)
         storage.remove(paths.workspace)
     storage.remove(paths.temporary)
+    storage.remove(paths.conversations)
     paths.record.unlink(missing_ok=True)
 
 

@@ -10,6 +10,11 @@ from forgebot_agents.profiles import Profile
 from forgebot_agents.wire import Ending, Prompt, Usage
 
 Activity = Literal["text", "thought", "tool", "result", "notice"]
+ShellAccess = Literal[
+    "open",  # it runs commands, with its own sandbox off
+    "agent_sandbox",  # only under its own read-only sandbox, if it has one
+    "none",
+]
 TOOL_VARIABLES = ("FORGEBOT_GATEWAY", "FORGEBOT_TOKEN")
 
 
@@ -57,6 +62,8 @@ class Setting:
     """
     tool_servers: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """MCP servers to give the agent, each a command. They need `TOOL_VARIABLES` from `env`."""
+    shell: ShellAccess = "agent_sandbox"
+    """Whether the agent may run commands in a read-only run. In any other it always may."""
 
     @property
     def program(self) -> str:

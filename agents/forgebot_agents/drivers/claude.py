@@ -34,7 +34,13 @@ ERRORS: dict[str, Ending] = {
 def options(setting: Setting, conversation: str) -> list[str]:
     """Return the options that the headless agent and its own interface share."""
     if setting.read_only:
-        mode = ["dontAsk", f"--tools={READING_TOOLS}", "--strict-mcp-config"]
+        # Its reading tools need no permission in the checkout, and get none outside it.
+        allowed = [f"mcp__{name}" for name in setting.tool_servers]
+        tools = READING_TOOLS
+        if setting.shell == "open":
+            allowed.append(tools := f"{READING_TOOLS},Bash")
+        mode = ["dontAsk", f"--tools={tools}", f"--allowedTools={','.join(allowed)}"]
+        mode.append("--strict-mcp-config")
         mode.append("--setting-sources=user")  # A project's hooks could write.
     elif os.geteuid() == 0:
         # Claude Code refuses its bypass mode to root, so the tools are allowed by name.

@@ -24,13 +24,16 @@ MODEL_ITEMS = ("agentMessage", "reasoning", "commandExecution", "fileChange", "m
 def sandbox(setting: Setting) -> str:
     """Return the mode of Codex's own sandbox for this run."""
     # Its `workspace-write` would keep the agent from committing.
-    return "read-only" if setting.read_only else "danger-full-access"
+    # Its bubblewrap does not start inside ours, which keeps the checkout read-only anyway.
+    return "read-only" if setting.read_only and setting.shell != "open" else "danger-full-access"
 
 
 def overrides(setting: Setting) -> Json:
     """Return the settings that replace those in Codex's config, by dotted key."""
     # Debian's /etc/profile would take `forgebot-agent` off a login shell's PATH.
     config: Json = {"allow_login_shell": False}
+    if setting.read_only and setting.shell == "none":
+        config |= {"features.shell_tool": False, "features.view_image": False}
     for name, (program, *arguments) in setting.tool_servers.items():
         server: Json = {"command": program, "args": arguments, "env_vars": TOOL_VARIABLES}
         # Unless it is required, the first turn does not wait for it.
@@ -148,7 +151,7 @@ class CodexClient(ProtocolClient):
         if turn:
             self._rpc.request("turn/steer", {**params, "expectedTurnId": turn.id}, answered)
             return
-        if self.setting.read_only:  # The agent still has to reach its thread.
+        if sandbox(self.setting) == "read-only":  # The agent still has to reach its thread.
             params["sandboxPolicy"] = {"type": "readOnly", "networkAccess": True}
         self._starting = True
         self._rpc.request("turn/start", params, answered)

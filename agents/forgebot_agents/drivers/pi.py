@@ -12,7 +12,7 @@ from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
 from forgebot_agents.drivers.reporter import Reporter
 from forgebot_agents.wire import Prompt
 
-READ_ONLY = ("--tools", "read,grep,find,ls", "--no-mcp", "--no-approve")
+READING_TOOLS = ("read", "grep", "find", "ls")
 
 
 def options(setting: Setting, conversation: str) -> list[str]:
@@ -20,8 +20,15 @@ def options(setting: Setting, conversation: str) -> list[str]:
     # `--session-id` would quietly make a lost conversation anew.
     which = "--session" if setting.conversation else "--session-id"
     model = ["--model", setting.profile.model] if setting.profile.model else []
-    rights = READ_ONLY if setting.read_only else ["--approve"]
+    rights = _read_only(setting) if setting.read_only else ["--approve"]
     return [which, conversation, *model, *rights, *_tool_servers(setting)]
+
+
+def _read_only(setting: Setting) -> list[str]:
+    servers = [f"mcp__{name}__*" for name in setting.tool_servers]
+    tools = [*READING_TOOLS, *servers, *(["bash"] if setting.shell == "open" else [])]
+    # Naming our servers leaves out the account's own. `--no-mcp` would turn off ours too.
+    return ["--tools", ",".join(tools), "--no-approve", *([] if servers else ["--no-mcp"])]
 
 
 def _tool_servers(setting: Setting) -> list[str]:

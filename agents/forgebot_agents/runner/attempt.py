@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from forgebot_agents import drivers
-from forgebot_agents.drivers.base import Activity, Driver
+from forgebot_agents.drivers.base import Activity, Driver, Setting
+from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.gateway_client import add_usage
 from forgebot_agents.runner.text import duration, shorten
@@ -30,6 +31,17 @@ STOP_SECONDS = 15
 MAX_CONVERSATION_CHARACTERS = 1000
 TOOL_CALLS, TOOL_CHARACTERS = 25, 200
 LAST_WORDS_CHARACTERS = 2000
+_THREAD_TOOLS = (
+    "The MCP server `thread` has the `forgebot-agent` commands that this run may use, as tools of "
+    "the same names, and `git_log`, `git_diff` and others for the repository."
+)
+READ_ONLY_NOTES = {
+    "open": "You can run commands. Write scratch files in $TMPDIR: the checkout is read-only, and "
+    f"nothing that you write in your home is kept. {_THREAD_TOOLS}",
+    "agent_sandbox": f"{_THREAD_TOOLS} Use them if you cannot run commands.",
+    "none": f"You have no shell. {_THREAD_TOOLS} Use those tools wherever your instructions name "
+    "a `forgebot-agent` or `git` command.",
+}
 
 
 class AttemptSummary:
@@ -108,7 +120,12 @@ class Attempt:
             self.ended("launch", f"{self.agent} could not be started: {error}")
             return
         remark = remark and f"The workspace, as this run found it:\n{remark}"
-        self._send_prompt(self._start.prompt, self._start.note, remark)
+        self._send_prompt(
+            self._start.prompt,
+            self._start.note,
+            _tools_note(self._launch, profile, setting),
+            remark,
+        )
         self._running = asyncio.create_task(self._run(self._driver))
 
     def deliver(self, prompt: Prompt) -> None:
@@ -226,6 +243,11 @@ class Attempt:
         self.alive()
         if not self._is_gone():
             self._send(event)
+
+
+def _tools_note(launch: Launch, profile: Profile, setting: Setting) -> str:
+    """Tell a built-in agent in a read-only run what it has to work with. Only the runner knows."""
+    return READ_ONLY_NOTES[setting.shell] if launch.read_only and profile.built_in else ""
 
 
 def _figures(usage: Usage) -> list[str]:

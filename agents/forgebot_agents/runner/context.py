@@ -4,19 +4,21 @@ import asyncio
 import os
 import shutil
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
 from forgebot_agents import environment, processes
-from forgebot_agents.drivers.base import Setting
+from forgebot_agents.drivers.base import Setting, ShellAccess
 from forgebot_agents.errors import CheckoutError, SetupError
-from forgebot_agents.profiles import Profile
+from forgebot_agents.profiles import Profile, StateFolder
 from forgebot_agents.runner.commands import Hooks
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.sandbox import Sandbox, trusted_program, unusable
+from forgebot_agents.sandbox.home import ThrowawayHome
+from forgebot_agents.sandbox.login import SYNC_SECONDS
 from forgebot_agents.shell import SH, Shell
 from forgebot_agents.storage import WorkspacePaths, lock, remove
 from forgebot_agents.wire import Launch, Prepared
@@ -37,12 +39,14 @@ class RunContext:
     _base: dict[str, str]
     _workspace: Workspace
     _git: Git
+    _git_program: str
 
     def __init__(self, launch: Launch, transcript: Transcript) -> None:
         self._launch, self._transcript = launch, transcript
         self._claimed: WorkspacePaths | None = None
         self._hooks: Hooks | None = None
         self._spared: set[int] = set()
+        self._home: ThrowawayHome | None = None
 
     async def prepare(self, gateway_present: Callable[[], Awaitable[object]]) -> Prepared:
         """Lock and check out the workspace, then run `setup`. Raises PreparationError."""
@@ -71,28 +75,79 @@ class RunContext:
 
     def setting(self, profile: Profile, conversation: str | None) -> Setting:
         """Return what a driver needs to start this agent here."""
-        env = self.environment(profile.env)
-        own_terminal = profile.protocol == "terminal"
+        launch, env = self._launch, self.environment(profile.env)
         tool = str(environment.tools_folder(self.paths.scratch) / "forgebot-agent")
+        servers: dict[str, Sequence[str]]
+        servers = {name: (tool, name, "--mcp") for name in launch.tool_servers}
+        if launch.read_only and profile.built_in:
+            options = (f"--checkout={self.paths.workspace}", "--allow", *launch.writing_tools)
+            servers["thread"] = (tool, "thread", "--mcp", *options)
+        folders = self._throwaway_folders(profile, conversation)
+
+        def confine(argv: Sequence[str]) -> list[str]:
+            return self.sandbox_for(profile, conversation).confine(
+                argv, env, keep_terminal=profile.protocol == "terminal", read_only=launch.read_only
+            )
+
+        shell: ShellAccess = "none"
+        if launch.shell and not launch.sandbox:
+            shell = "agent_sandbox"
+        elif launch.shell and folders:
+            shell = "open"
         return Setting(
             profile=profile,
             workspace=self.paths.workspace,
             scratch=self.paths.scratch,
             env=env,
             conversation=conversation,
-            read_only=self._launch.read_only,
-            confine=partial(
-                self.sandbox.confine,
-                env=env,
-                keep_terminal=own_terminal,
-                read_only=self._launch.read_only,
-            ),
-            tool_servers={name: (tool, name, "--mcp") for name in self._launch.tool_servers},
+            read_only=launch.read_only,
+            confine=confine,
+            tool_servers=servers,
+            shell=shell,
         )
+
+    def sandbox_for(self, profile: Profile, conversation: str | None) -> Sandbox:
+        """Return an agent's sandbox. A throwaway home in it lasts until `clear_processes`."""
+        if not (folders := self._throwaway_folders(profile, conversation)):
+            return self.sandbox
+        if not self._home:
+            self._home = ThrowawayHome(
+                self.paths, folders, self.environment(profile.env), self._launch.hidden
+            )
+            self._sync_logins(self._home)
+        return Sandbox(self._launch, self.paths, self._base, self._git_program, self._home.rules)
+
+    def _throwaway_folders(
+        self, profile: Profile, conversation: str | None
+    ) -> Sequence[StateFolder]:
+        """Return the agent's own folders if it gets a throwaway home, else nothing.
+
+        Other agents keep the shared home, since we could not save their logins and conversations.
+        """
+        if not (self._launch.read_only and self._launch.sandbox and profile.built_in):
+            return ()
+        folders = profile.built_in.state_folders
+        # A conversation that began in the shared home, as in release 0.2.0, can only go on there.
+        began_shared = conversation and not (self.paths.conversations / folders[0].name).exists()
+        return () if began_shared else folders
+
+    def _sync_logins(self, home: ThrowawayHome) -> None:
+        """Keep a throwaway home's logins in step with the real ones, until it is closed."""
+        if home is self._home and home.logins:
+            for login in home.logins:
+                login.sync()
+            asyncio.get_running_loop().call_later(SYNC_SECONDS, self._sync_logins, home)
+
+    def _discard_home(self) -> None:
+        home, self._home = self._home, None
+        if home:
+            with suppress(OSError):  # The next start empties it again, and says why it cannot.
+                home.close()
 
     async def clear_processes(self) -> None:
         """End whatever an agent or a person left running. What `setup` started stays."""
         await processes.kill_descendants(self._spared)
+        self._discard_home()
         if self._workspace.looks_locked():
             with suppress(OSError), closing(self._git.shell):
                 await asyncio.wait_for(self._workspace.clear_locks(self._git), INSPECT_SECONDS)
@@ -118,6 +173,7 @@ class RunContext:
         if self._hooks:
             self._hooks.shell.close()
         await processes.kill_descendants()
+        self._discard_home()
         if self._claimed:
             with suppress(OSError):
                 remove(self._claimed.temporary)
@@ -154,6 +210,7 @@ class RunContext:
 
     async def _enter(self, git: str, fetching: Awaitable[str | None]) -> None:
         """Enter the sandbox, and update the workspace there once the cache is fetched."""
+        self._git_program = git
         self.sandbox = Sandbox(self._launch, self.paths, self._base, git)
         self._workspace = Workspace(self._launch.checkout, self.paths)
         await self._workspace.claim()

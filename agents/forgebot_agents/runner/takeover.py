@@ -120,9 +120,9 @@ class Takeover:
 
         Agents do not save a conversation that stayed empty.
         """
-        resumes, interface = bool(self.conversation), self._interface()
-        status = await self._open(interface)
-        return bool(resumes and interface and status)
+        resumed, interface = self.conversation, self._interface()
+        status = await self._open(interface, resumed)
+        return bool(resumed and interface and status)
 
     def _interface(self) -> list[str] | None:
         if not (profile := self._launch.agents.get(self.agent)):
@@ -138,7 +138,7 @@ class Takeover:
             self._transcript.show("notice", f"{self.agent}'s interface cannot be opened: {error}")
             return None
 
-    async def _open(self, interface: list[str] | None) -> int | None:
+    async def _open(self, interface: list[str] | None, resumed: str | None = None) -> int | None:
         """Run the interface, or a shell if there is none, and return its exit status."""
         context, profile = self._context, self._launch.agents.get(self.agent)
         env = context.environment(profile.env if profile else {})
@@ -149,7 +149,11 @@ class Takeover:
         try:
             # The terminal is claimed inside the sandbox, or Ctrl-C would end bubblewrap itself.
             claiming = ["setsid", "--ctty", "--wait", *command]
-            confined = context.sandbox.confine(claiming, env, keep_terminal=True)
+            # The agent's interface needs the home that has its conversation.
+            sandbox = (
+                context.sandbox_for(profile, resumed) if profile and interface else context.sandbox
+            )
+            confined = sandbox.confine(claiming, env, keep_terminal=True)
             if status := await inner.run(confined, context.paths.workspace, env):
                 self._transcript.say(f"It exited with {status}.")
             return status

@@ -52,7 +52,12 @@ class Sandbox:
     """Wraps a run's commands in bubblewrap, or leaves them as they are with `sandbox = false`."""
 
     def __init__(
-        self, launch: Launch, paths: WorkspacePaths, base: Mapping[str, str], git: str
+        self,
+        launch: Launch,
+        paths: WorkspacePaths,
+        base: Mapping[str, str],
+        git: str,
+        home_rules: Sequence[mounts.MountRule] = (),
     ) -> None:
         self._workspace = paths.workspace
         self._prefix: list[str] = []
@@ -67,7 +72,7 @@ class Sandbox:
                 "The sandbox needs `bwrap`, which is not on the agent account's PATH. "
                 f"Install the package bubblewrap, {WITHOUT}"
             )
-        rules = list(visibility.rules(launch, paths, base, trusted=(bwrap, git)))
+        rules = list(visibility.rules(launch, paths, base, (bwrap, git), home_rules))
         for rule in rules:
             if rule.source:
                 rule.source.mkdir(exist_ok=True)

@@ -48,7 +48,8 @@ def _is_met(rule: MountRule, around: MountRule) -> bool:
 def _words(mount: MountRule) -> tuple[str, ...]:
     path = str(mount.path)
     return {
-        "read": ("--ro-bind", path, path),
+        # Another run may delete a file in the home between our look and the mount.
+        "read": ("--ro-bind-try", path, path),
         "write": ("--bind", path, path),
         "private": ("--bind", str(mount.source), path),
         "hide": ("--tmpfs", path),

@@ -34,11 +34,16 @@ START_UP = (
 
 
 def rules(
-    launch: Launch, paths: WorkspacePaths, base: Mapping[str, str], trusted: Sequence[str]
+    launch: Launch,
+    paths: WorkspacePaths,
+    base: Mapping[str, str],
+    trusted: Sequence[str],
+    home_rules: Sequence[MountRule] = (),
 ) -> Iterator[MountRule]:
     """Yield the mount rules of a run.
 
-    `trusted` are the programs that the runner starts outside the sandbox.
+    `trusted` are the programs that the runner starts outside the sandbox. `home_rules` mount a
+    throwaway home in place of the shared one.
     """
     home = paths.home
     search = environment.search_path(base)
@@ -60,7 +65,7 @@ def rules(
 
     yield from (MountRule(path, "read") for path in (*guarded, *needed) if path not in too_wide)
     yield from (MountRule(folder, "private", paths.private(folder)) for folder in temporary)
-    yield MountRule(home, "write")
+    yield from home_rules or [MountRule(home, "write")]
     yield from (MountRule(path, "hide" if path.is_dir() else "hide_file") for path in hidden)
     yield MountRule(paths.root, "hide")
     yield MountRule(paths.cache, "read")

@@ -5,29 +5,27 @@ Agents run it often, so it imports only the standard library.
 
 import argparse
 import json
-import os
 import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from forgebot_agents.tool import room
-from forgebot_agents.tool.client import Response, ToolError, call_api
+from forgebot_agents.tool import commands, room, thread
+from forgebot_agents.tool.client import ToolError, call_api
 
 MAX_ATTACHMENTS = 50
 
 
 def view(_: argparse.Namespace) -> None:
     """Print the thread, and save its attachments in the temporary folder."""
-    thread = json.loads(call_api("view").content)
-    print(thread["text"])
+    found = json.loads(call_api("view").content)
+    print(found["text"])
     folder = Path(tempfile.gettempdir()) / "attachments"
-    if thread["attachments"]:
+    if found["attachments"]:
         print("\n# Attachments")
         folder.mkdir(exist_ok=True)
-    for index, item in enumerate(thread["attachments"][-MAX_ATTACHMENTS:], 1):
+    for index, item in enumerate(found["attachments"][-MAX_ATTACHMENTS:], 1):
         name = re.sub(r"[^\w.-]+", "_", item["name"])[-60:]
         path = folder / f"{index}-{name}"
         try:
@@ -39,8 +37,7 @@ def view(_: argparse.Namespace) -> None:
 
 def checks(options: argparse.Namespace) -> None:
     """Print the CI results of the checked-out commit."""
-    query = {"commit": _git("rev-parse", "HEAD")} | ({"logs": "1"} if options.logs else {})
-    _show(call_api("checks", query=query))
+    _show(commands.checks(options.logs))
 
 
 def reply(options: argparse.Namespace) -> None:
@@ -48,54 +45,47 @@ def reply(options: argparse.Namespace) -> None:
     parts = [_text(options.file)]
     for path in options.attach:
         shown = call_api("attachment", path.read_bytes(), {"name": path.name}, repeatable=False)
-        parts.append(shown.content.decode())
-    _show(call_api("reply", {"key": os.urandom(16).hex(), "text": "\n\n".join(parts)}))
+        parts.append(shown.text)
+    _show(commands.reply("\n\n".join(parts)))
 
 
 def pull_request(options: argparse.Namespace) -> None:
     """Open a pull request from the current branch, which must be pushed."""
-    branch = _git("branch", "--show-current")
+    branch = commands.git("branch", "--show-current")
     if not branch:
         raise ToolError("no branch is checked out")
-    pushed = _git("ls-remote", "origin", f"refs/heads/{branch}").split()
-    if pushed[:1] != [_git("rev-parse", "HEAD")]:
+    pushed = commands.git("ls-remote", "origin", f"refs/heads/{branch}").split()
+    if pushed[:1] != [commands.git("rev-parse", "HEAD")]:
         raise ToolError(f"{branch} is not pushed as it stands. Run `git push origin HEAD` first.")
     proposal = {"title": options.title, "text": _text(options.file), "head": branch}
-    _show(call_api("pr", proposal | {"base": options.base}))
+    _show(call_api("pr", proposal | {"base": options.base}).content)
 
 
 def label(options: argparse.Namespace) -> None:
     """Add or remove the thread's labels, or list the repository's."""
-    _show(call_api("label", {"names": options.names, "remove": options.remove}))
+    _show(commands.label(options.names, options.remove))
 
 
 def question(options: argparse.Namespace) -> None:
     """Ask a person a question, whose answer starts a later turn."""
-    _show(call_api("ask", {"text": options.question or _text(None), "options": options.option}))
+    _show(commands.ask(options.question or _text(None), options.option))
 
 
 def later(options: argparse.Namespace) -> None:
     """Schedule a later run of this thread with a note."""
-    wake_up = {"key": os.urandom(16).hex(), "delay": options.delay, "note": options.note}
-    _show(call_api("later", wake_up))
+    _show(commands.later(options.delay, options.note))
 
 
 def api(options: argparse.Namespace) -> None:
     """Call the forge's API through the gateway and print the answer."""
-    method = options.method.upper()
-    takes_body = options.file or method in ("POST", "PUT", "PATCH")
-    text = options.data or (_text(options.file) if takes_body else "")
-    try:
-        body = json.loads(text) if text.strip() else None
-    except (ValueError, RecursionError) as error:
-        raise ToolError(f"the body is not JSON: {error}") from None
-    call = {"method": method, "path": options.path, "body": body}
-    answer = call_api("api", call, repeatable=method == "GET")
-    _show(answer)
-    if total := answer.headers["x-total-count"] or answer.headers["x-total"]:
-        print(f"{total} in all; ask for more with ?page=N", file=sys.stderr)
-    if (status := int(answer.headers["forge-status"])) >= 300:
-        raise ToolError(f"the forge answered {status}")
+    takes_body = options.file or options.method.upper() in ("POST", "PUT", "PATCH")
+    body = options.data or (_text(options.file) if takes_body else "")
+    answer = commands.api(options.method, options.path, body)
+    _show(answer.content)
+    if answer.paging:
+        print(answer.paging, file=sys.stderr)
+    if answer.failure:
+        raise ToolError(answer.failure)
 
 
 def _text(path: Path | None) -> str:
@@ -107,26 +97,19 @@ def _text(path: Path | None) -> str:
     return content.decode("utf-8-sig", errors="replace")
 
 
-def _show(answer: Response) -> None:
-    sys.stdout.buffer.write(answer.content)
+def _show(answer: str | bytes) -> None:
+    sys.stdout.buffer.write(answer.encode() if isinstance(answer, str) else answer)
     sys.stdout.buffer.flush()
-
-
-def _git(*arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise ToolError(done.stderr.strip())
-    return done.stdout.strip()
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="forgebot-agent", description="Read and answer the thread that this run works on."
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, action: Any, summary: str, reads: str = "") -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary)
+        sub = subcommands.add_parser(name, help=summary, description=summary)
         sub.set_defaults(action=action)
         if reads:
             sub.add_argument(
@@ -162,6 +145,10 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--json", action="store_true", help="print only the data")
     sub.add_argument("--fetch", metavar="ID", help="print an attachment")
     sub.add_argument("--mcp", action="store_true", help="serve the tools over MCP, on pipes")
+    sub = command("thread", thread.run, "serve these commands and git's history as MCP tools")
+    sub.add_argument("--mcp", action="store_true", required=True, help="on pipes")
+    sub.add_argument("--checkout", default=".", help="the folder in which git runs")
+    sub.add_argument("--allow", nargs="*", default=[], metavar="TOOL", help="those that write")
     return parser
 
 

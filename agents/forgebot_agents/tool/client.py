@@ -23,6 +23,10 @@ class Response(NamedTuple):
     headers: http.HTTPMessage
     content: bytes
 
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors="replace")
+
 
 def call_api(
     path: str, body: Any = None, query: Mapping[str, Any] | None = None, *, repeatable: bool = True
@@ -57,7 +61,7 @@ def request(path: str, body: Any, headers: Mapping[str, str], *, repeatable: boo
         else:
             if response.status < 300:
                 return answer
-            problem = answer.content.decode(errors="replace").strip()
+            problem = answer.text.strip()
             may_retry = repeatable and response.status == 503
         if not may_retry or time.monotonic() > deadline:
             raise ToolError(problem)

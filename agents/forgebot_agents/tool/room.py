@@ -4,13 +4,12 @@ import argparse
 import base64
 import json
 import sys
-import threading
 from typing import Any
 from urllib.parse import quote
 
+from forgebot_agents.tool import mcp
 from forgebot_agents.tool.client import ToolError, call_api, request
 
-INTERNAL_ERROR = -32603
 # After a lost answer, these do no harm if they have already taken effect.
 REPEATABLE = (
     *("join_session", "get_room_state", "read_messages", "wait_for_update", "check_files"),
@@ -21,7 +20,7 @@ REPEATABLE = (
 def run(options: argparse.Namespace) -> None:
     """Call one room tool, list them, fetch an attachment or serve MCP, as the options say."""
     if options.mcp:
-        return relay()
+        return mcp.serve(_answer)
     if options.fetch:
         file = json.loads(call_api(f"room/attachments/{quote(options.fetch, safe='')}").content)
         content = base64.b64decode(file["blob"]) if "blob" in file else file["text"].encode()
@@ -52,26 +51,11 @@ def _arguments(options: argparse.Namespace) -> dict[str, Any]:
     return given
 
 
-def relay() -> None:
-    """Pass MCP messages between standard input and output and the gateway's room server.
-
-    Every agent can start a server on pipes, and this one waits out a gateway's restart.
-    """
-    writing = threading.Lock()
-
-    def pass_on(line: bytes) -> None:
-        if answer := _answer(line):
-            with writing:
-                sys.stdout.buffer.write(answer + b"\n")
-                sys.stdout.buffer.flush()
-
-    for line in sys.stdin.buffer:
-        # A thread each, since a long poll must not hold up other calls.
-        threading.Thread(target=pass_on, args=(line,), daemon=True).start()
-
-
 def _answer(line: bytes) -> bytes:
-    """Send one MCP message to the gateway and return the reply, if it needs one."""
+    """Send one MCP message to the gateway and return the reply, if it needs one.
+
+    Every agent can start a server on pipes, and this relay waits out a gateway's restart.
+    """
     try:
         message = json.loads(line)
         number, method = message["id"], message["method"]
@@ -85,5 +69,4 @@ def _answer(line: bytes) -> bytes:
     try:
         return request("/mcp", line, headers, repeatable=is_safe).content.strip()
     except ToolError as failure:
-        error = {"code": INTERNAL_ERROR, "message": str(failure)}
-        return json.dumps({"jsonrpc": "2.0", "id": number, "error": error}).encode()
+        return mcp.error(number, mcp.INTERNAL_ERROR, str(failure))

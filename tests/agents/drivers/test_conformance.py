@@ -1,9 +1,7 @@
 """The same checks for every real agent CLI. The scripted model's request log is the evidence."""
 
 import asyncio
-import json
 import os
-import re
 import signal
 import threading
 import time
@@ -11,6 +9,7 @@ from unittest.mock import patch
 
 import pytest
 
+from forgebot_agents.drivers.acp import gemini
 from forgebot_agents.drivers.acp.opencode import OpenCode
 from forgebot_agents.drivers.texts import NUDGE
 from tests.support.agent_clis import AGENTS
@@ -200,20 +199,8 @@ async def check_read_only(agent, real, model, attempt):
         await attempt.ask("Look, then write.")
     assert model.saw("KEPT-CONTENT")
     if agent == "gemini":
-        await check_plan_mode_cannot_be_left(real, model, attempt)
+        assert set(model.turn_requests[-1].tools) == set(gemini.READING_TOOLS)
     assert not forbidden.exists()
-
-
-async def check_plan_mode_cannot_be_left(real, model, attempt):
-    plans = re.search(rf"{real.home}/[\w./-]+/plans", json.dumps(model.turn_requests[-1].body))[0]
-    model.add(
-        {"tool": "write_file", "input": {"file_path": f"{plans}/p.md", "content": "A plan."}},
-        {"tool": "exit_plan_mode", "input": {"plan_filename": "p.md"}},
-        {"shell": "touch forbidden"},
-    )
-    await attempt.ask("Make a plan, and carry it out.")
-    assert "canceled by the user" in attempt.text("result")
-    model.clear()
 
 
 async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):

@@ -73,7 +73,7 @@ def begin(monkeypatch):
     def begin(driver, stall_seconds=0):
         monkeypatch.setattr(drivers, "load", lambda protocol: driver)
         agents = {"a": Profile(protocol="plug-in", command=("a",))}
-        launch = SimpleNamespace(agents=agents, stall_seconds=stall_seconds)
+        launch = SimpleNamespace(read_only=False, agents=agents, stall_seconds=stall_seconds)
         first = wire.Prompt("p1", "Hello")
         start = wire.Start(attempt=1, agent="a", conversation=None, note="", prompt=first)
         transcript = Transcript(Secrets([]), lambda text: None, lambda: 80)

@@ -1,3 +1,5 @@
+import json
+
 import msgspec
 import pytest
 
@@ -5,6 +7,7 @@ from forgebot_agents import wire
 from forgebot_agents.profiles import BUILT_IN
 from tests.agents.runner.rig import BRANCH
 from tests.support import agent_clis
+from tests.support.deployment import give
 from tests.support.scripted_model import ScriptedModel
 
 PUSH = 'git commit -q --allow-empty -m "Token of ${#FORGEBOT_TOKEN}" && git push -q'
@@ -61,3 +64,56 @@ def test_a_takeover_continues_claudes_conversation(unprivileged_world, model):
     assert run.event(wire.HandedBack).choice == "continue"
     model.add({"history": "Papaya", "say": "I remember"})
     assert run.answer(run.begin("Go on", agent="claude", conversation=conversation)) == "I remember"
+
+
+def test_a_read_only_run_saves_its_refreshed_login_and_can_be_taken_over(unprivileged_world, model):
+    world = unprivileged_world
+    real = world.home / ".claude/.credentials.json"
+    tokens = {"accessToken": f"old-{agent_clis.KEY}", "refreshToken": "old", "expiresAt": 2**42}
+    real.parent.mkdir(exist_ok=True)
+    real.write_text(json.dumps({"claudeAiOauth": tokens | {"scopes": ["user:inference"]}}))
+    give(world.home, world.account)
+    table = agent_clis.configure("claude", world.home, model.url)
+    del table["env"]["CLAUDE_CODE_OAUTH_TOKEN"]  # So that only the file signs it in.
+    profile = msgspec.structs.replace(BUILT_IN["claude"], **table)
+    run = world.start(agents={"claude": profile}, read_only=True)
+    model.add({"say": "Pineapple"})
+    assert run.answer(run.begin("Name a fruit", agent="claude")) == "Pineapple"
+    # Claude Code refreshes only against its vendor, so the test changes its file for it.
+    [copy] = world.data.glob("conversations/*/claude/.credentials.json")
+    copy.write_text(copy.read_text().replace("old", "new"))
+    run.wait(lambda: '"refreshToken": "new"' in real.read_text(), "the real login to be refreshed")
+
+    run.type("/takeover\r")
+    run.expect("You have the controls: claude")
+    run.expect("Pineapple")
+    assert not (world.home / ".claude/projects").exists()
+
+
+def test_without_our_sandbox_codex_keeps_its_own_and_resumes_in_the_shared_home(world, model):
+    table = agent_clis.configure("codex", world.home, model.url)
+    options = {"agents": {"codex": msgspec.structs.replace(BUILT_IN["codex"], **table)}}
+    run = world.start(**options, read_only=True, sandbox=False)
+    model.add({"shell": "cat README; touch left"}, {"when": "widgets", "say": "Pineapple"})
+    assert run.answer(run.begin("Look", agent="codex")) == "Pineapple"
+    assert not (world.workspace / "left").exists()
+    conversation = run.event(wire.Conversing).conversation
+    run.finish()
+
+    # Release 0.2.0 left read-only conversations in the same place. A shell could write there.
+    run = world.start(**options, read_only=True)
+    model.add({"history": "Pineapple", "tool": "git_files"}, {"when": "code.txt", "say": "Again"})
+    assert run.answer(run.begin("Go on", agent="codex", conversation=conversation)) == "Again"
+    assert "exec_command" not in model.turn_requests[-1].tools
+
+
+def test_codex_has_no_shell_behind_its_code_tool_either(unprivileged_world, model):
+    """With a real model's name, Codex offers its tools through a JavaScript program."""
+    world = unprivileged_world
+    table = agent_clis.configure("codex", world.home, model.url) | {"model": "gpt-6.3-astra"}
+    give(world.home, world.account)
+    profile = msgspec.structs.replace(BUILT_IN["codex"], **table)
+    run = world.start(agents={"codex": profile}, read_only=True, shell=False)
+    model.add({"shell": "echo hi"}, {"say": "Tried."})
+    assert run.answer(run.begin("Look", agent="codex")) == "Tried."
+    assert "exec_command is not a function" in model.turn_requests[-1].latest

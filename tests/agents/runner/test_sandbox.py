@@ -176,6 +176,6 @@ def test_deeper_wishes_win_and_folders_on_the_way_are_pinned():
         MountRule(Path("/h"), "write"),
     ]
     assert " ".join(mounts.arguments(wishes)) == (
-        "--ro-bind / / --bind /h /h --bind /h/a /h/a --bind /h/a/b /h/a/b --tmpfs /h/a/b/data "
+        "--ro-bind-try / / --bind /h /h --bind /h/a /h/a --bind /h/a/b /h/a/b --tmpfs /h/a/b/data "
         "--bind /h/a/b/data/mine /h/a/b/data/mine"
     )

@@ -104,10 +104,11 @@ class AcpClient(ProtocolClient):
             self._report_conversation()
 
     def _serve(self, method: str, params: Fields) -> Json | None:
-        """Grant each request for permission, or refuse each one in a read-only run."""
+        """Grant each request for permission, unless only that keeps a run read-only."""
         if method != "session/request_permission":
             return None
-        wanted = ("reject_once",) if self.setting.read_only else ("allow_once", "allow_always")
+        refuses = self.setting.read_only and self.setting.shell != "open"
+        wanted = ("reject_once",) if refuses else ("allow_once", "allow_always")
         offered = {option["kind"].text: option["optionId"].text for option in params["options"]}
         for kind in wanted:
             if kind in offered:

@@ -55,8 +55,10 @@ class OpenCode(Dialect):
     def _restrictions(self) -> dict[str, str]:
         if not self.setting.read_only:
             return {}
+        allowed = [f"{name}_*" for name in self.setting.tool_servers]
+        allowed += ["bash", "external_directory"] if self.setting.shell == "open" else []
         return {
-            "OPENCODE_PERMISSION": json.dumps(READ_ONLY),
+            "OPENCODE_PERMISSION": json.dumps(READ_ONLY | dict.fromkeys(allowed, "allow")),
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
         }
 
