@@ -21,10 +21,10 @@ from forgebot.forges.model import (
     Written,
 )
 from forgebot.gateway import Gateway
-from forgebot.intake import reading
+from forgebot.intake import positions, reading
 from forgebot.intake.reading import Ask
 from forgebot.model.grant import OWN_NAMESPACE
-from forgebot.model.inputs import Message
+from forgebot.model.inputs import Message, Position
 from forgebot.runs import inbox
 from forgebot.runs.posting import MARKER_START
 from forgebot.store.database import Transaction
@@ -72,6 +72,7 @@ class _Admission:
         self._gate = gateway.gates[forge]
         self._key = f"{forge}/{event.key}"
         self._ref = thread_ref(forge, event.repo.name, event.subject.place.number)
+        self._position: Position | None = None
 
     async def run(self) -> None:
         event, gate, db = self._event, self._gate, self._gateway.db
@@ -99,6 +100,9 @@ class _Admission:
         head = event.subject.head
         if head is None and event.subject.place.kind == "pull" and (ask.mention or ask.may_steer):
             head = (await self._gateway.forges[self._forge].subject(event.subject.place)).head
+        # A stop does not wait for the forge.
+        if ask.mention.directive != "stop" if ask.mention else ask.may_steer:
+            self._position = await positions.locate(self._gateway, self._forge, event, bot.account)
         await db.write(lambda tx: self._store(tx, ask, bot, head))
 
     def _earlier(self, db: Session) -> MessageRow | None:
@@ -154,6 +158,7 @@ class _Admission:
             head=head,
             is_open=self._event.subject.is_open,
             unproven=unproven,
+            position=self._position,
         )
         key = f"{self._key}/unproven" if unproven else self._key
         if inbox.add_message(tx, alias.thread_id, key, message, ask.text):

@@ -15,6 +15,19 @@ a `step`, which is part of something larger that has its own limits.
 """
 
 
+class Position(Struct, frozen=True, kw_only=True):
+    """Where a message stands among the comments that plugins watch. Times are the forge's."""
+
+    written_at: float
+    """When it was first written. An edit changes neither this nor its place in the order."""
+    after: dict[str, float] = {}
+    """The watched comments that had been posted by then, by key, each with its time."""
+    previous_at: float | None = None
+    """When its author last wrote on the same issue or pull request before that."""
+    previous_after: tuple[str, ...] = ()
+    """The watched comments that had been posted by that earlier time."""
+
+
 class Message(Struct, tag="message", frozen=True, kw_only=True):
     """A request, reply or command for a thread. Its text stays in the `messages` table."""
 
@@ -46,6 +59,7 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     """The earlier run that it carries on."""
     plugin_reply: str | None = field(default=None, name="taken")
     """The reply of the plugin that has handled the message. It may be empty."""
+    position: Position | None = None
 
     @property
     def is_own(self) -> bool:

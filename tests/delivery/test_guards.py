@@ -1,6 +1,7 @@
 """What keeps a delivery from merging, on a real Gitea. The agents are scripts."""
 
 import json
+import textwrap
 from contextlib import closing
 
 import pytest
@@ -20,7 +21,8 @@ def bot(installed, gitea):
         closing(Delivering(installed, folder, GiteaSite(gitea))) as made,
     ):
         made.robot = made.site.create_user("robot")
-        made.forge["allowed_users"].append(made.robot.login)
+        made.bob = made.site.create_user("bob")
+        made.forge["allowed_users"] += [made.robot.login, made.bob.login]
         made.forge["automated_users"] = [made.robot.login]
         made.runs["ci_fix_rounds"] = 1
         made.script(AGENT, "builder")
@@ -79,6 +81,25 @@ def test_only_a_persons_word_on_the_very_commit_merges_and_only_past_green_check
     assert "not confirmed live" in bot.said(pull, r"\*\*Merged")
     assert bot.git("show", "main:src/app") == "good, and unseen"
     assert [review["commit_id"] for review in bot.reviews(pull)] == [first, second]
+
+
+def test_a_late_approval_of_the_plan_merges_nothing(bot):
+    bot.repository(POLICY.replace("false", "true"))
+    issue = bot.ask("/deliver")
+    plan = bot.at(issue, "plan_approval")["question"]
+    quote = textwrap.indent(bot.said(issue, "Approve plan"), "> ", lambda _: True)
+    assert bot.forgebot("answer", plan, "Approve").returncode == 0
+    merge, pull = bot.at(issue, "decision")["question"], bot.pull_for(issue)
+
+    for topic, words in ((issue, "Approve"), (pull, f"{bot.handle} /approve")):
+        bot.site.comment(bot.bob, topic, f"{quote}\n\n{words}")
+        bot.said(topic, rf"Question {plan}, `Approve plan \w+\?`, was already answered by")
+    bot.site.comment(bot.bob, issue, "Approve")
+    bot.said(issue, f"question {merge} was not asked here")
+    assert (bot.delivery(issue)["question"], bot.is_merged(pull)) == (merge, False)
+
+    bot.site.comment(bot.bob, issue, merge)
+    bot.at(issue, "ended", outcome="merged", approved_by=bot.bob.login)
 
 
 def test_a_number_is_for_the_agents_question_and_a_late_no_still_counts(bot):

@@ -10,6 +10,7 @@ from forgebot.gateway import Gateway
 from forgebot.services.notify.plugin import Notifications
 from forgebot.services.questions.plugin import Questions
 from forgebot.web import app
+from tests.questions.conversation import Conversation
 from tests.support.jobs import run_jobs_of
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
@@ -79,3 +80,8 @@ async def open_office(tmp_path, database_url):
 @pytest.fixture
 async def office(open_office, receiver):
     return await open_office(ops={"url": receiver.url})
+
+
+@pytest.fixture
+async def talk(office, monkeypatch):
+    return await Conversation(office, monkeypatch).begin()

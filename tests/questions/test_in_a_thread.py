@@ -1,3 +1,6 @@
+import re
+import textwrap
+
 from tests.support.waiting import until
 
 AGENT = """
@@ -40,3 +43,40 @@ def test_ask_answer_later_and_stop(bot):
 
     until(lambda: any("no message from a person" in text for text in bot.answers(looping)))
     assert bot.answers(looping)[0] == "planned"
+
+
+def test_a_late_yes_does_not_answer_the_next_question(bot):
+    bob = bot.site.create_user("bob")
+    bot.forge["allowed_users"].append(bob.login)
+    bot.script("""
+        case "$PROMPT" in
+        *"You asked: Delete"*) echo "backups: ${PROMPT##*The answer: }" ;;
+        *"You asked: Add"*) forgebot-agent ask "Delete the backups?" --option Yes --option No ;;
+        *) forgebot-agent ask "Add an index?" --option Yes --option No ;;
+        esac
+    """)
+    issue = bot.start().ask()
+
+    def comment(words):
+        return until(lambda: [t for t in bot.answers(issue) if words in t], words, pause=0.2)[0]
+
+    def id_in(text):
+        return re.search(r"<sub>Question (\w+)", text)[1]
+
+    index = comment("❓ Add an index?")
+    bot.done(issue)
+    bot.say(issue, "Yes")
+    backups = id_in(comment("❓ Delete the backups?"))
+    bot.done(issue, run=2)
+
+    bot.site.comment(bob, issue, "Yes")
+    which = comment("could mean more than one")
+    assert f"`Add an index?`, was already answered by `{bot.alice.login}`: `Yes`" in which
+    assert f"{backups}, `Delete the backups?`, is open" in which
+    bot.site.comment(bob, issue, f"{textwrap.indent(index, '> ', lambda _: True)}\n\nYes")
+    assert id_in(index) in comment("a question that has ended")
+    assert bot.api("GET", f"/v1/questions/{backups}").json()["state"] == "open"
+    assert len(bot.statuses(issue)) == 2
+
+    bot.site.comment(bob, issue, f"{backups}: No")
+    assert bot.done(issue, run=3) == "backups: No"

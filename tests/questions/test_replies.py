@@ -1,8 +1,9 @@
 import pytest
 
 from forgebot.services.questions import replies
+from forgebot.services.questions.matching import Question
 
-IDS = ["k3m9xq2a", "p7r2tt4b"]
+QUESTIONS = [Question(id=name, title="Ship it?") for name in ("k3m9xq2a", "p7r2tt4b")]
 
 
 @pytest.mark.parametrize(
@@ -15,8 +16,10 @@ IDS = ["k3m9xq2a", "p7r2tt4b"]
         ("@bot question `p7r2tt4b` 1", True, ("1", "p7r2tt4b")),
         ("> Deploy?\r\n> Question p7r2tt4b\r\n\r\nYes", False, ("Yes", "p7r2tt4b")),
         ("> Deploy?\n\n@bot Yes", True, ("Yes", None)),
+        ("It says:\n> no space\nso wait", False, ("It says:\n> no space\nso wait", None)),
         ("unlike p7r2tt4b", False, ("unlike p7r2tt4b", None)),
     ],
 )
 def test_a_reply_names_its_question_by_id_or_by_quoting(text, addressed, expected):
-    assert replies.read(text, IDS, addressed=addressed) == expected
+    reply = replies.read(text, QUESTIONS, addressed=addressed)
+    assert (reply.words, reply.named) == expected

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from forgebot.app.upkeep import history
-from forgebot.services.questions import choices, service, wording
+from forgebot.services.questions import service, wording
 from tests.web import stage
 
 
@@ -91,16 +91,13 @@ async def test_tidying_keeps_what_is_open_or_owed(open_office, receiver):
     assert (await office.question(kept))["state"] == "open"
 
 
-async def test_the_longest_reply_may_name_a_longer_option_by_its_number(office):
-    name, gateway = await office.ask(options=["Roll it back", "Wait"]), office.gateway
-    reply = "1: ".ljust(choices.LONGEST_TEXT, "x")
-    row = await gateway.db.write(lambda tx: service.answer(gateway, tx, name, reply, "alice"))
-    assert (row.answer, row.remark) == ("Roll it back", reply[3:])
+def _answer(gateway, tx, name, text, person):
+    return service.choose(gateway, tx, name, "", text, person)
 
 
-@pytest.mark.parametrize("end", [service.answer, service.close])
+@pytest.mark.parametrize("end", [_answer, service.close])
 async def test_a_secret_in_an_answer_is_masked_before_the_comment_cuts_it(office, end):
     name, gateway = await office.ask(options=[]), office.gateway
-    text = "x " * 96 + stage.FORGE_TOKEN
+    text = "x " * (wording.LONGEST_SHOWN_ANSWER // 2 - 4) + stage.FORGE_TOKEN
     row = await gateway.db.write(lambda tx: end(gateway, tx, name, text, "alice"))
     assert "x ***" in wording.comment(row, [], None)

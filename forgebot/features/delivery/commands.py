@@ -10,7 +10,7 @@ from forgebot.features.delivery.inputs import Dismissed, ReviewOnly, Stopped
 from forgebot.features.delivery.machine.merging import LABEL, REVIEW_ONLY_LABEL
 from forgebot.features.delivery.state import OWNER, Delivery
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
-from forgebot.features.delivery.verdicts import Verdict
+from forgebot.features.delivery.verdicts import NONE_UNDER_WAY, RETRIED_STAGES, Verdict
 from forgebot.gateway import Gateway
 from forgebot.intake.cleaning import clean
 from forgebot.model.inputs import Message
@@ -25,7 +25,6 @@ HELP = {
     "reject": "Ends a delivery before its merge. A reason may follow",
     "dismiss": "With an id and a reason: settles a reviewer's finding",
 }
-_RETRIED = ("fault", "halted", "unconfirmed")
 _IDS = re.compile(r"(?:[`#]?f[0-9]{1,6}\b`?[\s,:]*)+", re.IGNORECASE)
 
 
@@ -54,15 +53,13 @@ class CommandHandler:
             is_unknown = message.agent and message.agent not in self._gateway.profiles
             return None if is_unknown else self._deliver(row)
         state = records.state_of(row) if row else None
-        if self._word == "retry" and not (state and state.stage in _RETRIED):
+        if self._word == "retry" and not (state and state.stage in RETRIED_STAGES):
             return self._keep_from_repeating(state)
-        if not (row and state):
-            return "No delivery is under way here."
         if message.origin not in ("person", "operator"):
-            return "Only a person can decide on a delivery."
+            return "Only a person can decide on a delivery." if row else NONE_UNDER_WAY
         if self._word == "dismiss":
-            return self._dismiss(row, state)
-        verdict = Verdict(self._gateway, self._tx, row, message)
+            return self._dismiss(row, state) if row and state else NONE_UNDER_WAY
+        verdict = Verdict(self._gateway, self._tx, self._thread, message)
         return verdict.by_command(self._word, self._argument)
 
     def _deliver(self, row: VerifiedDeliveryRow | None) -> str:

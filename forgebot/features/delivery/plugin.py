@@ -12,6 +12,7 @@ from forgebot.engine.jobs import JobKind, table_job
 from forgebot.features.delivery import (
     commands,
     labels,
+    plans,
     progress,
     records,
     reports,
@@ -82,8 +83,7 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
         if message.directive == "retry":
             return self._obey(tx, thread, message)
         is_reply = message.origin == "person" and not (message.directive or message.agent)
-        row = records.open_in(tx, thread.id) if is_reply else None
-        return Verdict(self.gateway, tx, row, message).by_reply() if row else None
+        return Verdict(self.gateway, tx, thread, message).by_reply() if is_reply else None
 
     def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
         if row := records.open_in(tx, thread.id):
@@ -123,6 +123,15 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
             )
         else:
             transitions.apply(self.gateway, tx, row, Stopped(person))
+
+    def subject_of(self, db: Session, question: QuestionRow) -> str | None:
+        row = records.open_in(db, question.thread_id or "")
+        if row is None or row.question_id != question.id:
+            return None
+        state = records.state_of(row)
+        if state.stage == "plan_approval":
+            return plans.digest(state.plan or "")
+        return None if state.stage in ("fault", "unconfirmed") else state.commit
 
     def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
         if not (row := records.open_in(db, thread.id)):

@@ -19,6 +19,7 @@ from forgebot.services.notify import outbox
 from forgebot.services.questions import service
 from forgebot.services.questions.askers import Asker
 from forgebot.services.questions.choices import LONGEST_TEXT
+from forgebot.services.questions.wording import excerpt
 from forgebot.store.database import Transaction
 from forgebot.store.tables import RepoRow, ThreadRow
 
@@ -99,7 +100,7 @@ def _write_effect(
                 gateway,
                 tx,
                 Asker(OWNER + state.id, is_binding=True),
-                gateway.mask(text)[:LONGEST_TEXT],
+                excerpt(gateway.mask(text), LONGEST_TEXT - 100),
                 options,
                 thread_id=thread.id,
                 place=place,

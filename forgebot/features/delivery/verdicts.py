@@ -1,102 +1,93 @@
-"""Takes a person's yes or no from the thread. A yes counts only for what its author saw."""
+"""Takes `/approve`, `/reject` and `/retry` to the question that they are meant for.
 
-import re
+The questions service decides which that is, as it does for a plain reply.
+"""
 
-from forgebot.features.delivery import plans, records, transitions, wording
+from forgebot.features.delivery import records, transitions, wording
 from forgebot.features.delivery.inputs import Rejected
 from forgebot.features.delivery.machine.step import OPTIONS, REJECT
-from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES
+from forgebot.features.delivery.state import RUN_STAGES
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.model.inputs import Message
-from forgebot.model.wording import code
 from forgebot.runs import inbox
-from forgebot.services.questions import choices, replies, service
+from forgebot.services.questions import choices, service
+from forgebot.services.questions.thread_answers import ThreadReply
+from forgebot.services.questions.wording import excerpt
 from forgebot.store.database import Transaction
-from forgebot.store.tables import MessageRow, ThreadRow
+from forgebot.store.tables import ThreadRow
 
-# With no digit it may be a word, such as "facade".
-_ID = re.compile(r"\b(?=[a-f]*[0-9]|[a-f]{8})[0-9a-f]{6,64}\b")
+NONE_UNDER_WAY = "No delivery is under way here."
+RETRIED_STAGES = ("fault", "halted", "unconfirmed")
+_NOTHING_TO_APPROVE = ("fault", "unconfirmed")
+_COMMAND_OPTIONS = {
+    "approve": [each[0] for stage, each in OPTIONS.items() if stage not in _NOTHING_TO_APPROVE],
+    "retry": [each[0] for stage, each in OPTIONS.items() if stage in RETRIED_STAGES],
+    "reject": [each[-1] for each in OPTIONS.values()],
+}
 
 
 class Verdict:
-    """Applies one message to a delivery's question. Methods return the bot's reply."""
+    """Applies a person's yes or no to a thread's delivery. Methods return the bot's reply."""
 
     def __init__(
-        self, gateway: Gateway, tx: Transaction, row: VerifiedDeliveryRow, message: Message
+        self, gateway: Gateway, tx: Transaction, thread: ThreadRow, message: Message
     ) -> None:
-        self._gateway, self._tx, self._row, self._message = gateway, tx, row, message
-        self._state, self._said = records.state_of(row), tx.get_one(MessageRow, message.id)
-        stage = next((each for each in ASK_STAGES if each == self._state.stage), None)
-        self._options = OPTIONS[stage] if stage else (REJECT,)
+        self._gateway, self._tx, self._thread, self._message = gateway, tx, thread, message
+        self._row = records.open_in(tx, thread.id)
 
     def by_command(self, word: str, remark: str) -> str:
-        state = self._state
-        if word == "reject":
-            return self._choose(self._options[-1], remark)
-        if not self._row.question_id:
+        row, message = self._row, self._message
+        reply = ThreadReply(self._gateway, self._tx, self._thread, message, remark)
+        points_at_one = reply.reading.points_at_a_question
+        # A bare `/reject`, like `/stop` and the operator's Retry, is about the whole delivery.
+        is_for_a_question = message.origin == "person" and (word != "reject" or points_at_one)
+        if is_for_a_question and (said := reply.apply(_COMMAND_OPTIONS[word])) is not None:
+            return said
+        if row is None:
+            return NONE_UNDER_WAY
+        state = records.state_of(row)
+        if word == "reject" and not is_for_a_question:
+            return self._reject(row, remark)
+        if not row.question_id:
             return f"Nothing awaits a decision. {wording.stands(state)}"
-        if word == "retry":
-            return self._answer(self._options[0], remark)
-        if state.stage in ("fault", "unconfirmed"):
+        if word == "approve" and state.stage in _NOTHING_TO_APPROVE:
             return f"There is nothing to approve. {wording.stands(state)} `/retry` tries again."
-        return self._choose(self._options[0], remark)
+        if is_for_a_question:
+            return f"Nothing was done, since `/{word}` is no answer to that question."
+        return self._answer(row.question_id, 0, remark)
 
     def by_reply(self) -> str | None:
-        """Take a plain reply that spells out an option, or return None if it is no answer.
+        """Take a plain `Reject` between the approval and the merge, when no question is open."""
+        tx, row, thread, message = self._tx, self._row, self._thread, self._message
+        if row is None or records.state_of(row).stage != "checks":
+            return None
+        if service.required_mention(self._gateway, tx, thread) and not message.addressed:
+            return None
+        reading = ThreadReply(self._gateway, tx, thread, message).reading
+        choice = choices.match(reading.words, [REJECT])
+        if not choice or reading.points_at_a_question:
+            return None
+        is_spelt = REJECT.casefold() in reading.words.removesuffix(choice.remark).casefold()
+        others = (service.options_of(each) for each in service.open_in(tx, thread.id))
+        if not is_spelt or any(choices.match(reading.words, options) for options in others):
+            return None
+        return self._reject(row, choice.remark)
 
-        A bare number never counts, since it may be meant for any list in the thread.
-        """
-        tx, row, message = self._tx, self._row, self._message
-        thread = tx.get_one(ThreadRow, row.thread_id)
-        must_mention = self._gateway.policy(tx, thread.forge, thread.repo_id).replies == "mentions"
-        is_open_to_replies = row.question_id or self._state.stage == "checks"
-        if not is_open_to_replies or (must_mention and not message.addressed):
-            return None
-        questions = service.open_in(tx, thread.id)
-        ids = [question.id for question in questions]
-        text, named = replies.read(self._said.text, ids, addressed=message.addressed)
-        choice = choices.match(text, self._options)
-        if not choice or named not in (None, row.question_id):
-            return None
-        others = (service.options_of(each) for each in questions if each.id != row.question_id)
-        is_ambiguous = any(choices.match(text, options) for options in others)
-        is_spelt = choice.answer.casefold() in text.removesuffix(choice.remark).casefold()
-        if not is_spelt or (is_ambiguous and not named):
-            return None
-        return self._choose(choice.answer, choice.remark)
-
-    def _choose(self, option: str, remark: str) -> str:
-        if question_id := self._row.question_id:
-            doubt = self._doubt(question_id, remark) if option == self._options[0] else None
-            return doubt or self._answer(option, remark)
-        person = self._message.author.login
-        transitions.apply(self._gateway, self._tx, self._row, Rejected(person, remark))
-        if self._state.stage in RUN_STAGES:
-            thread_id = self._row.thread_id
-            inbox.add_local_message(self._tx, thread_id, person, "operator", directive="stop")
+    def _reject(self, row: VerifiedDeliveryRow, remark: str) -> str:
+        if row.question_id:
+            return self._answer(row.question_id, -1, remark)
+        person, stage = self._message.author.login, records.state_of(row).stage
+        transitions.apply(self._gateway, self._tx, row, Rejected(person, remark))
+        if stage in RUN_STAGES:
+            inbox.add_local_message(self._tx, row.thread_id, person, "operator", directive="stop")
         return ""
 
-    def _answer(self, option: str, remark: str) -> str:
-        name, person = self._row.question_id or "", self._message.author.login
-        service.choose(
-            self._gateway, self._tx, name, option, remark[: choices.LONGEST_TEXT], person
-        )
+    def _answer(self, question_id: str, index: int, remark: str) -> str:
+        option = service.options_of(service.find(self._tx, question_id))[index]
+        # Too long a reason must not keep a delivery from being rejected.
+        remark = excerpt(remark, choices.LONGEST_TEXT - 100)
+        person, position = self._message.author.login, self._message.position
+        question = service.choose(self._gateway, self._tx, question_id, option, remark, person)
+        question.replied_at = position.written_at if position else None
         return ""
-
-    def _doubt(self, question_id: str, remark: str) -> str | None:
-        """Say why a yes does not count, if it names another commit or predates the question."""
-        state = self._state
-        is_plan = state.stage == "plan_approval"
-        current = plans.digest(state.plan or "") if is_plan else state.commit or ""
-        name, named = wording.short(current), _ID.findall(remark.lower())
-        if other := next((each for each in named if not current.startswith(each)), None):
-            return f"Nothing was approved: {name} awaits a decision, and not {other[:10]}."
-        question = service.find(self._tx, question_id)
-        if named or service.came_after(self._tx, question, self._message, self._said.at):
-            return None
-        again = "/retry" if state.stage in ("fault", "unconfirmed") else f"/approve {name}"
-        return (
-            f"Nothing was done, since this may be older than question {question_id}. "
-            f"Read that, and then write {code(again)} in a new comment."
-        )

@@ -9,6 +9,7 @@ from forgebot.features.delivery.findings import Finding
 from forgebot.features.delivery.inputs import Facts
 from forgebot.features.delivery.state import Delivery, Evidence, Outcome, Review, Verification
 from forgebot.model.wording import block, code, duration, paragraphs
+from forgebot.services.questions.wording import excerpt
 
 LISTED = 20
 _OUTCOMES: dict[Outcome | None, str] = {
@@ -116,7 +117,7 @@ def finding(found: Finding) -> str:
 def _fate(state: Delivery, found: Finding) -> str:
     """Say what has become of a finding."""
     if found.dismissed_by:
-        return f"dismissed by {code(found.dismissed_by)}, {code(found.reason[:200])}"
+        return f"dismissed by {code(found.dismissed_by)}, {code(excerpt(found.reason, 200))}"
     if not state.review:
         return "awaits the next review"
     if found.id in state.review.findings:

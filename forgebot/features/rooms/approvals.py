@@ -19,6 +19,7 @@ from forgebot.store.tables import RunRow
 
 ASKER_PREFIX = "room:"
 MOST_PENDING = 10
+LONGEST_QUOTED = 4000
 VALID_SECONDS = 86_400
 _SCOPE = re.compile(r"The push may change only `(\[[^`]+\])`\.\n")
 _OUTCOMES = {"Approve": "approved", "Reject": "rejected", "Edit": "edited"}
@@ -62,7 +63,9 @@ def request(room: Room, me: MemberRow, given: RequestApproval) -> Result:
 
 def _outcome(row: ApprovalRow) -> str:
     by = f" by {row.decided_by}" if row.decided_by else ""
-    remark = f" They say: {brief(row.remark, 4000)}" if row.remark else ""
+    remark = f" They say: {brief(row.remark, LONGEST_QUOTED)}" if row.remark else ""
+    if len(row.remark) > LONGEST_QUOTED:
+        remark += " (This is cut. request_approval with this approvalId gives all of it.)"
     return f"The request for {row.action} ({row.id}) is {row.status}{by}.{remark}"
 
 

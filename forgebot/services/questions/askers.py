@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from sqlmodel import Session
+
 from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
 
@@ -34,3 +36,11 @@ class QuestionListener:
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
         """React to the end of a question, which was either answered or closed with no answer."""
+
+    def subject_of(self, db: Session, question: QuestionRow) -> str | None:
+        """Return the commit or digest that an open question of this plugin's is about.
+
+        A reply may name it to answer from elsewhere in the thread, and one that names another
+        never chooses the first option.
+        """
+        return None

@@ -1,6 +1,6 @@
 """Questions in a thread: an agent's `ask`, a person's reply, and the run that goes on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from msgspec import Struct
@@ -10,19 +10,28 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from forgebot.errors import Refusal
+from forgebot.forges.model import Place
 from forgebot.gateway import GatewayPlugin
 from forgebot.http.bodies import MIB, read_json
+from forgebot.intake.positions import PostWatcher
 from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.proxy.auth import calling_agent, live_session
 from forgebot.reports import Page, Report
 from forgebot.runs import inbox
-from forgebot.services.questions import api, choices, pages, replies, reports, service, wording
+from forgebot.services.questions import (
+    api,
+    pages,
+    reports,
+    service,
+    thread_answers,
+    wording,
+)
 from forgebot.services.questions.askers import AGENT, QuestionListener
 from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
-from forgebot.store.tables import MessageRow, RunRow, ThreadRow
+from forgebot.store.tables import RunRow, ThreadRow
 from forgebot.web.extension import PageExtension, Tab
 
 _HOW_TO_ASK = (
@@ -38,7 +47,7 @@ class _Asked(Struct):
     options: list[str] = []
 
 
-class Questions(GatewayPlugin, QuestionListener, PageExtension):
+class Questions(GatewayPlugin, QuestionListener, PostWatcher, PageExtension):
     """The plugin that takes agents' questions, and reads a thread's replies as answers."""
 
     templates = __package__
@@ -93,27 +102,13 @@ class Questions(GatewayPlugin, QuestionListener, PageExtension):
         # Never from a terminal, which an agent's own processes might reach.
         if message.origin != "person" or message.directive or message.agent:
             return None
-        if not (questions := service.open_in(tx, thread.id)):
-            return None
         policy = self.gateway.policy(tx, thread.forge, thread.repo_id)
         if policy.replies == "mentions" and not message.addressed:
             return None
-        said = tx.get_one(MessageRow, message.id)
-        ids = [question.id for question in questions]
-        text, named = replies.read(said.text, ids, addressed=message.addressed)
-        questions = [
-            question
-            for question in questions
-            if named in (None, question.id)
-            and not question.is_binding
-            and service.came_after(tx, question, message, said.at)
-        ]
-        chosen = [q for q in questions if choices.match(text, service.options_of(q))]
-        chosen += [q for q in questions if _takes_own_words(tx, q, message, bool(named))]
-        if not (chosen and 0 < len(text) <= choices.LONGEST_TEXT):
-            return None
-        service.answer(self.gateway, tx, chosen[0].id, text, message.author.login)
-        return ""
+        return thread_answers.ThreadReply(self.gateway, tx, thread, message).apply()
+
+    def watched_posts(self, db: Session, thread_id: str) -> Mapping[str, Place]:
+        return thread_answers.watched_posts(db, thread_id)
 
     def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
         questions = service.open_in(tx, thread.id)
@@ -151,15 +146,3 @@ class Questions(GatewayPlugin, QuestionListener, PageExtension):
         lead = "is asked" if is_new else "is still open, so it was not asked again"
         advice = "End your turn now. The answer will be your next message."
         return PlainTextResponse(f"Question {question.id} {lead}. {advice}\n")
-
-
-def _takes_own_words(db: Session, question: QuestionRow, message: Message, named: bool) -> bool:
-    """Tell whether a reply that names no option still answers the question.
-
-    Such a mention is a new request if the run that asked is read-only, and could not carry it out.
-    """
-    run = db.get(RunRow, question.run_id or "")
-    is_request = (
-        message.addressed and run is not None and inbox.resume_point_of(run).options.isolated
-    )
-    return question.takes_any_text and (named or not is_request)

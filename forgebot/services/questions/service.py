@@ -11,14 +11,14 @@ from forgebot.access.gate import known_bot
 from forgebot.errors import Conflict, NotFound, Refusal
 from forgebot.forges.model import Place
 from forgebot.gateway import Gateway
-from forgebot.model.inputs import Message
 from forgebot.runs import inbox
 from forgebot.runs.thread_output import add_history, post_comment
 from forgebot.services.questions import choices, wording
 from forgebot.services.questions.askers import Asker, QuestionListener
+from forgebot.services.questions.matching import post_key
 from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
-from forgebot.store.tables import PostRow, ThreadRow
+from forgebot.store.tables import ThreadRow
 
 MOST_OPEN_IN_A_THREAD = 20
 MOST_OPEN_ELSEWHERE = 1000
@@ -75,13 +75,6 @@ def ask(
     return question, True
 
 
-def answer(gateway: Gateway, tx: Transaction, name: str, text: str, person: str) -> QuestionRow:
-    """Answer a question with a reply as it was written. The caller checks that a person gave it."""
-    choice = choices.match(text, options_of(_still_open(tx, name)))
-    given = (choice.answer, choice.remark) if choice else ("", text)
-    return choose(gateway, tx, name, *given, person)
-
-
 def choose(
     gateway: Gateway, tx: Transaction, name: str, choice: str, text: str, person: str
 ) -> QuestionRow:
@@ -100,7 +93,9 @@ def choose(
 def close(gateway: Gateway, tx: Transaction, name: str, reason: str, person: str) -> QuestionRow:
     """End a question with no answer, or raise `Conflict` if it has ended."""
     question = _still_open(tx, name)
-    question.state, question.answer = "closed", gateway.mask(reason)[: choices.LONGEST_TEXT]
+    if len(reason) > choices.LONGEST_TEXT:
+        raise Conflict(f"A reason takes up to {choices.LONGEST_TEXT:,} characters.")
+    question.state, question.answer = "closed", gateway.mask(reason)
     _end(gateway, tx, question, person)
     return question
 
@@ -121,17 +116,15 @@ def options_of(question: QuestionRow) -> list[str]:
     return msgspec.json.decode(question.options, type=list[str])
 
 
-def came_after(db: Session, question: QuestionRow, message: Message, stored_at: float) -> bool:
-    """Tell whether a message was written after the question was posted.
+def place_of(question: QuestionRow) -> Place | None:
+    return msgspec.json.decode(question.place, type=Place) if question.place else None
 
-    A poll can bring a "yes" that was said to something else, before the question stood there.
-    """
-    own = select(PostRow.remote_id).where(PostRow.key == f"question:{question.id}")
-    posted, (kind, written) = db.exec(own).first() or "", message.remark or ("", "")
-    # Every forge numbers its comments in order, and that needs no two clocks to agree.
-    if kind == "comment" and posted.isdecimal() and written.isdecimal():
-        return int(written) > int(posted)
-    return not question.is_binding and question.asked_at <= stored_at
+
+def required_mention(gateway: Gateway, db: Session, thread: ThreadRow) -> str | None:
+    """Return the bot's handle, if only replies that mention it count in this thread."""
+    bot = known_bot(db, thread.forge)
+    must_mention = gateway.policy(db, thread.forge, thread.repo_id).replies == "mentions"
+    return bot.handle if bot and must_mention else None
 
 
 def _still_open(db: Session, name: str) -> QuestionRow:
@@ -145,6 +138,7 @@ def _still_open(db: Session, name: str) -> QuestionRow:
 
 def _end(gateway: Gateway, tx: Transaction, question: QuestionRow, person: str) -> None:
     question.open_key, question.ended_by, question.ended_at = None, person, time.time()
+    question.held_replies = None
     what = f"{question.state.capitalize()} by {person}: {question.title}"
     _show(gateway, tx, question, f"{what}\n{question.answer}\n{question.remark}".strip())
     for listener in gateway.plugins_of(QuestionListener):
@@ -158,11 +152,8 @@ def _show(gateway: Gateway, tx: Transaction, question: QuestionRow, history: str
         return
     thread = tx.get_one(ThreadRow, question.thread_id)
     add_history(tx, thread, "question", history, run_id=question.run_id)
-    if question.place:
-        bot = known_bot(tx, thread.forge)
-        must_mention = gateway.policy(tx, thread.forge, thread.repo_id).replies == "mentions"
-        handle = bot.handle if bot and must_mention else None
+    if place := place_of(question):
+        handle = required_mention(gateway, tx, thread)
         text = wording.comment(question, options_of(question), handle, question.is_binding)
-        place = msgspec.json.decode(question.place, type=Place)
-        post_comment(tx, thread, f"question:{question.id}", place, text, run_id=question.run_id)
+        post_comment(tx, thread, post_key(question.id), place, text, run_id=question.run_id)
     inbox.mark_due(tx, thread.id)

@@ -40,6 +40,10 @@ class QuestionRow(Row, table=True):
     """What the person wrote after the option."""
     ended_by: str | None = None
     ended_at: float | None = optional_timestamp(index=True)
+    replied_at: float | None = optional_timestamp()
+    """When the reply that answered it was written, on the forge's clock."""
+    held_replies: bytes | None = None
+    """By author, as JSON: what each may have meant for it, until they say that they did."""
 
 
 class FollowUpRow(Row, table=True):

@@ -6,6 +6,7 @@ from forgebot.features.delivery.machine import results
 from forgebot.features.delivery.machine.step import OPTIONS, REVISE, Step
 from forgebot.features.delivery.state import ASK_STAGES, Outcome
 from forgebot.model.wording import code
+from forgebot.services.questions.wording import excerpt
 
 LONGEST_REASON = 1000
 
@@ -48,7 +49,7 @@ def _give_up(step: Step, outcome: Outcome, person: str, reason: str) -> None:
     if state.merged_as:
         step.end("merged", f"{wording.short(state.merged_as)} is not confirmed live.")
         return
-    why = f": {code(reason[:LONGEST_REASON])}" if reason else ""
+    why = f": {code(excerpt(reason, LONGEST_REASON))}" if reason else ""
     is_in_doubt = state.stage == "checks" and state.merge_tries
     fate = "The forge was asked to merge, and may have" if is_in_doubt else "Nothing was merged"
     step.end(outcome, f"By {code(person)}{why}. {fate}.")
@@ -73,7 +74,8 @@ def _grant_a_round(step: Step, person: str) -> None:
 def dismissed(step: Step, dismissal: Dismissed) -> None:
     state = step.state
     for finding in (state.findings[name] for name in dismissal.ids):
-        finding.dismissed_by, finding.reason = dismissal.person, dismissal.reason[:LONGEST_REASON]
+        finding.dismissed_by = dismissal.person
+        finding.reason = excerpt(dismissal.reason, LONGEST_REASON)
     if state.review:
         step.set_review_status()
     if state.stage in ("triage", "halted"):

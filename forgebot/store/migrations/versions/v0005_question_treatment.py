@@ -1,4 +1,4 @@
-"""Stores with each question how it is treated, which used to follow from its asker's name."""
+"""Stores with each question how it is treated, and what is needed to match replies to it."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,8 @@ def upgrade() -> None:
         op.add_column(
             "questions", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
         )
+    op.add_column("questions", sa.Column("replied_at", sa.Double(), nullable=True))
+    op.add_column("questions", sa.Column("held_replies", sa.LargeBinary(), nullable=True))
     op.execute("UPDATE questions SET is_binding = TRUE WHERE asker LIKE 'delivery:%'")
     op.execute(
         "UPDATE questions SET pauses_agent = TRUE WHERE asker = 'agent' OR asker LIKE 'room:%'"
