@@ -115,8 +115,8 @@ async def _relay(session: Session, viewer: Viewer, *, started_it: bool) -> int:
         if data:
             last_input = data[-1:]
             session.receive(viewer, data)
-        elif started_it and not channel.window:  # As in `aaau -- sort < file`.
-            session.end_input(mid_line=last_input != b"\n")
+        elif not channel.window:  # As in `aaau -- sort < file`.
+            session.end_input(viewer, send_eof=started_it, mid_line=last_input != b"\n")
 
     waits = [asyncio.create_task(event.wait()) for event in (viewer.left, session.ended)]
     try:

@@ -36,8 +36,12 @@ class Pty:
         self._reading = self._closed = False
 
     @property
+    def unread_bytes(self) -> int:
+        return len(self._unread)
+
+    @property
     def is_full(self) -> bool:
-        """Whether so much input is queued that no more should be taken."""
+        """Whether so much input is queued that a pipe should wait."""
         return len(self._unread) > _MAX_UNREAD_INPUT
 
     @property

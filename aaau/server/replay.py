@@ -13,10 +13,11 @@ from aaau.server.sessions import Sessions
 from aaau.terminal.emulator import Size, scroll_clear
 from aaau.terminal.keys import DetachKey
 from aaau.terminal.modes import RESET
+from aaau.terminal.pastes import CTRL_C
 from aaau.wire import SessionInfo
 
 LONGEST_PAUSE_SECONDS = 2
-_STOP_KEYS = (b"q", b"\x03", b"\x1b[113u", b"\x1b[99;5u", b"\x1b[27;5;99~")
+_STOP_KEYS = (b"q", b"\x1b[113u", *CTRL_C)
 _decode_event = msgspec.json.Decoder(tuple[float, str, str]).decode
 
 

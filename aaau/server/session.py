@@ -7,7 +7,7 @@ from dataclasses import replace
 from aaau.server.audit import AuditLog, TypingLog
 from aaau.server.pty import Pty
 from aaau.server.recording import Recording
-from aaau.server.settings import Settings
+from aaau.server.settings import MIB, Settings
 from aaau.server.tracker import ScreenTracker
 from aaau.server.viewers import Viewer, Viewers
 from aaau.spawn.spawner import Child
@@ -15,9 +15,12 @@ from aaau.terminal.emulator import Emulator, Size, scroll_clear
 from aaau.terminal.keys import is_passive
 from aaau.terminal.output import OutputFilter
 from aaau.terminal.passwords import PasswordDetector
+from aaau.terminal.pastes import MAX_PASTE_BYTES, PASTE_END
 from aaau.wire import Screen, SessionInfo
 
 _LONE_BYTE_SECONDS = 0.05
+_PASTE_REMINDER_SECONDS = 2
+_UNFINISHED_PASTE = "waiting for the end of your paste; Ctrl-C discards it"
 
 
 class Session:
@@ -122,24 +125,27 @@ class Session:
             self._viewers.all.remove(viewer)
             self._count_viewers()
             self.record("left", who=viewer.name)
+        if viewer.paste_reminder:
+            viewer.paste_reminder.cancel()
         viewer.left.set()
 
     def receive(self, viewer: Viewer, data: bytes) -> None:
         """Handle a viewer's input: detach it, or pass its keys to the program if it may type."""
         data, detaching = viewer.detach_key.feed(data)
         if data and viewer.may_type and self._open and not viewer.left.is_set():
-            if not is_passive(data):
-                self._type(viewer, data)
-            elif viewer is self._size_owner:
-                self._pty.write(data)
-            if self._pty.is_full:
-                viewer.channel.set_reading(False)
+            self._take_keys(viewer, self._collect_pastes(viewer, data))
         if detaching:
             self.leave(viewer)
 
-    def end_input(self, *, mid_line: bool) -> None:
-        """Send end of input. Ctrl-D means that only at the start of a line, so it may take two."""
-        self._pty.write(b"\x04\x04" if mid_line else b"\x04")
+    def end_input(self, viewer: Viewer, *, send_eof: bool, mid_line: bool) -> None:
+        """Handle the end of piped input: complete a paste that it left open, and pass the end on.
+
+        Ctrl-D ends input only at the start of a line, so it may take two.
+        """
+        if viewer.pastes.is_open:
+            self.receive(viewer, PASTE_END)
+        if send_eof:
+            self._pty.write(b"\x04\x04" if mid_line else b"\x04")
 
     def window_changed(self, viewer: Viewer) -> None:
         if not self._open or viewer.left.is_set():
@@ -158,6 +164,41 @@ class Session:
         if self.info.running:
             names = tuple(viewer.name for viewer in self._viewers.all)
             self.info = replace(self.info, viewers=names)
+
+    def _collect_pastes(self, viewer: Viewer, data: bytes) -> bytes:
+        """Return the input less any unfinished paste, and say so if that stays unfinished."""
+        data, too_long = viewer.pastes.feed(data)
+        if too_long:
+            viewer.notify(f"the paste was dropped: the limit is {MAX_PASTE_BYTES // MIB} MiB")
+        if viewer.paste_reminder:
+            viewer.paste_reminder.cancel()
+            viewer.paste_reminder = None
+        if viewer.pastes.is_open and viewer.channel.window:
+            viewer.paste_reminder = asyncio.get_running_loop().call_later(
+                _PASTE_REMINDER_SECONDS, viewer.notify, _UNFINISHED_PASTE
+            )
+        return data
+
+    def _take_keys(self, viewer: Viewer, data: bytes) -> None:
+        """Queue input for the program.
+
+        A pipe waits for a program that reads slowly. A terminal is always read, or the detach key
+        would be stuck behind a paste, so past a limit its input is dropped.
+        """
+        if not data:
+            return
+        was_losing = viewer.is_losing_input
+        is_terminal = viewer.channel.window is not None
+        viewer.is_losing_input = is_terminal and self._pty.unread_bytes > MAX_PASTE_BYTES
+        if viewer.is_losing_input:
+            if not was_losing:
+                viewer.notify("the program is not reading, so input is dropped; Ctrl-] d detaches")
+        elif not is_passive(data):
+            self._type(viewer, data)
+        elif viewer is self._size_owner:
+            self._pty.write(data)
+        if self._pty.is_full and not is_terminal:
+            viewer.channel.set_reading(False)
 
     def _type(self, viewer: Viewer, data: bytes) -> None:
         """Pass keys to the program and the audit log. The typist's window sets the size."""

@@ -20,6 +20,13 @@ BUILT_IN_ALIASES = {
     "codex": ["codex", "--dangerously-bypass-approvals-and-sandbox"],
     "pi": ["pi"],  # It has no approval prompts.
 }
+NETWORK_VARIABLES = (
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
+    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH"),
+)
+"""The proxy and certificate settings that sessions get from the server by default."""
 
 Positive = Annotated[int, Meta(ge=1)]
 ZeroForNone = Annotated[int, Meta(ge=0)]
@@ -57,7 +64,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
     log_dir: str = ""
     program: str = ""
     path: str = ""
-    pass_env: list[str] = []
+    pass_env: list[str] = msgspec.field(default_factory=lambda: list(NETWORK_VARIABLES))
     env: dict[str, str] = {}
     aliases: dict[str, Annotated[list[str], Meta(min_length=1)]] = {}
     allow_clipboard: bool = False

@@ -12,6 +12,7 @@ from aaau.server.channel import HIGH_WATER_BYTES, POLL_SECONDS, Channel
 from aaau.server.tracker import ScreenTracker
 from aaau.terminal.emulator import Size
 from aaau.terminal.keys import DetachKey
+from aaau.terminal.pastes import PasteBuffer
 
 PATIENCE_SECONDS = 0.2
 PATIENCE_ALONE_SECONDS = 2.0
@@ -28,6 +29,9 @@ class Viewer:
     may_type: bool
     left: asyncio.Event = field(default_factory=asyncio.Event)
     detach_key: DetachKey = field(default_factory=DetachKey)
+    pastes: PasteBuffer = field(default_factory=PasteBuffer)
+    paste_reminder: asyncio.TimerHandle | None = None
+    is_losing_input: bool = False
     skipped_bytes: int | None = None
     """How much output it has missed. None unless it is being skipped."""
     held: list[bytes] | None = None
@@ -37,6 +41,13 @@ class Viewer:
     @property
     def name(self) -> str:
         return self.channel.person.name
+
+    def notify(self, text: str) -> None:
+        """Tell this viewer alone, over the top row of its terminal or on standard error."""
+        if window := self.channel.window:
+            self.channel.write(_top_row(text, window))
+        else:
+            self.channel.say(text)
 
 
 class Viewers:
@@ -155,5 +166,10 @@ def _too_small(viewer: Viewer, size: Size) -> bytes:
     if not window or window.holds(size):
         return b""
     advice = "type to resize it" if viewer.may_type else "enlarge it to see all"
-    text = f"aaau: session is {size}, your window is {window}; {advice}"[: window.columns - 1]
+    return _top_row(f"session is {size}, your window is {window}; {advice}", window)
+
+
+def _top_row(message: str, window: Size) -> bytes:
+    """Return the bytes that write a message over the top row, and put the cursor back."""
+    text = f"aaau: {message}"[: window.columns - 1]
     return f"\x1b7\x1b[H\x1b(B\x1b[0;7m{text}\x1b[0m\x1b[K\x1b8".encode()

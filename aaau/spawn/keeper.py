@@ -4,7 +4,6 @@ It does so when the program exits, when a limit is passed, or when the server's 
 socket closes, which also happens if the server is killed.
 """
 
-import fcntl
 import json
 import os
 import select
@@ -15,11 +14,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from aaau.spawn import cgroups, processes
-from aaau.spawn.launch import HANDOVER_FD, PR_SET_CHILD_SUBREAPER, Launch, enable_prctl, spawn
+from aaau.spawn.launch import (
+    HANDOVER_FD,
+    PR_SET_CHILD_SUBREAPER,
+    Launch,
+    enable_prctl,
+    open_terminal,
+    spawn,
+)
+from aaau.spawn.waker import LOOK_SECONDS, Waker
 
 GRACE_SECONDS = 2
 _LIMIT_CHECK_SECONDS = 0.25
-_TIOCGPTPEER = 0x5441
 
 
 class Keeper:
@@ -40,13 +46,12 @@ class Keeper:
         report: dict[str, object] = {}
         try:
             enable_prctl(PR_SET_CHILD_SUBREAPER)
-            # The object must outlive the session: collecting it would signal the program.
-            self._pty = spawn(self._launch, has_handover=has_handover)
-            self._leader = self._pty.pid
+            master, slave = open_terminal(self._launch)
+            self._leader = spawn(self._launch, slave, has_handover=has_handover)
+            self._waker = Waker(master, self._leader)
             if has_handover:
                 os.close(HANDOVER_FD)
-            slave = fcntl.ioctl(self._pty.fd, _TIOCGPTPEER, os.O_RDWR | os.O_NOCTTY)
-            self._send_report({}, self._pty.fd, slave)
+            self._send_report({}, master, slave)
             report["reason"] = self._watch()
         except Exception as error:
             report["reason"] = str(error)
@@ -65,10 +70,11 @@ class Keeper:
         measuring = (launch.memory_bytes or launch.processes) and not launch.kernel_limits
         next_check = 0.0
         while self._reap() and self._exit_status is None:
-            timeout = _LIMIT_CHECK_SECONDS if measuring else None
+            timeout = _LIMIT_CHECK_SECONDS if measuring else LOOK_SECONDS
             ready = select.select([self._control.fileno(), self._signals], [], [], timeout)[0]
             if self._control.fileno() in ready or signal.SIGTERM in self._take_signals():
                 break
+            self._waker.wake()
             if measuring and time.monotonic() >= next_check:
                 next_check = time.monotonic() + _LIMIT_CHECK_SECONDS
                 if passed := limit_passed(launch, self._descendants()):

@@ -2,15 +2,14 @@
 
 import ctypes
 import errno
+import fcntl
 import os
 import shutil
 import signal
-import sys
 import termios
 from dataclasses import dataclass
 from pathlib import Path
-
-from ptyprocess import PtyProcess
+from typing import NoReturn
 
 from aaau.spawn import cgroups
 
@@ -19,6 +18,10 @@ PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
 _IUTF8 = 0o40000
 _INSTALL_IT = "install it for the agent account, or give its full path"
 _CHECK_IT = "check that the agent account can run it"
+_TERMINAL_SIGNALS = (
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT),
+    *(signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU),
+)
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -49,34 +52,64 @@ def enable_prctl(option: int) -> None:
         raise OSError(ctypes.get_errno(), "prctl failed")
 
 
-def spawn(launch: Launch, *, has_handover: bool) -> PtyProcess:
-    """Start the program on a new PTY. Raises if it cannot be executed."""
+def open_terminal(launch: Launch) -> tuple[int, int]:
+    """Open a PTY as this process's controlling terminal, and return its master and slave.
+
+    The keeper leads the session, as a shell would. If the program did, the kernel would discard
+    its SIGTSTP, and an interface that suspends itself would wait for ever for a SIGCONT.
+    """
+    for number in _TERMINAL_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    os.setsid()
+    master, slave = os.openpty()
+    fcntl.ioctl(slave, termios.TIOCSCTTY, 0)
+    termios.tcsetwinsize(slave, (launch.rows, launch.columns))
+    return master, slave
+
+
+def spawn(launch: Launch, terminal: int, *, has_handover: bool) -> int:
+    """Start the program as the terminal's foreground job, and return its pid.
+
+    Raises if it cannot be executed. `subprocess` is no help: it hides why a switch of account
+    failed, and says "Permission denied" of a missing program if any folder on the path is closed.
+    """
     if launch.cgroup:
         limits = (launch.memory_bytes, launch.processes) if launch.kernel_limits else (0, 0)
         cgroups.create(Path(launch.cgroup), *limits)
-
-    def become_program() -> None:
+    reader, writer = os.pipe()
+    if (pid := os.fork()) == 0:
         try:
-            _enter_account(launch, has_handover)
-        except OSError as error:
-            raise RuntimeError(f"its account or home cannot be entered ({error})") from None
-        program = launch.command[0]
-        # execvpe's own search says "Permission denied" if any folder on the path is closed.
-        if "/" not in program and not shutil.which(program, path=launch.env["PATH"]):
-            raise RuntimeError(f"{os.strerror(errno.ENOENT)}; {_INSTALL_IT}")
-        try:
-            os.execvpe(program, launch.command, launch.env)
-        except OSError as error:
-            raise RuntimeError(f"{error.strerror}; {_CHECK_IT}") from None
+            os.setpgid(0, 0)
+            os.tcsetpgrp(terminal, os.getpid())
+            for fd in (0, 1, 2):
+                os.dup2(terminal, fd)
+            os.closerange(HANDOVER_FD + 1 if has_handover else HANDOVER_FD, writer)
+            os.closerange(writer + 1, os.sysconf("SC_OPEN_MAX"))
+            _execute(launch, has_handover)
+        except Exception as error:
+            os.write(writer, str(error).encode(errors="replace"))
+        finally:
+            os._exit(127)
+    os.close(writer)
+    with open(reader, "rb") as failure:  # A successful exec closes it unwritten.
+        if reason := failure.read():
+            raise RuntimeError(reason.decode())
+    return pid
 
-    # ptyprocess would search for the program as root and on the server's PATH, and after a bad
-    # `cwd` its child carries on in this code. So the child does both itself, after the switch.
-    return PtyProcess.spawn(
-        [sys.executable],
-        preexec_fn=become_program,
-        dimensions=(launch.rows, launch.columns),
-        pass_fds=[HANDOVER_FD] if has_handover else [],
-    )
+
+def _execute(launch: Launch, has_handover: bool) -> NoReturn:
+    """Become the program, which is searched for as the agent and on the agent's PATH."""
+    try:
+        _enter_account(launch, has_handover)
+    except OSError as error:
+        raise RuntimeError(f"its account or home cannot be entered ({error})") from None
+    program = launch.command[0]
+    if "/" not in program and not shutil.which(program, path=launch.env["PATH"]):
+        raise RuntimeError(f"{os.strerror(errno.ENOENT)}; {_INSTALL_IT}")
+    try:
+        os.execvpe(program, launch.command, launch.env)
+    except OSError as error:
+        raise RuntimeError(f"{error.strerror}; {_CHECK_IT}") from None
 
 
 def _enter_account(launch: Launch, has_handover: bool) -> None:

@@ -56,6 +56,15 @@ def send(processes: Iterable[Process], *signals: signal.Signals) -> None:
                     os.kill(process.pid, number)
 
 
+def any_stopped(group: int) -> bool:
+    """Tell whether a signal has stopped any member of a process group."""
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+        with suppress(OSError):
+            if os.getpgid(pid) == group and b"\nState:\tT" in _read(pid, "status"):
+                return True
+    return False
+
+
 def is_marked(process: Process, uid: int, variable: bytes) -> bool:
     """Tell whether `process` is the account's and started with NAME=value in its environment."""
     ours = b"\nUid:\t%d\t" % uid in _read(process.pid, "status")

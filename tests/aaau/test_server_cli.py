@@ -6,6 +6,8 @@ import pytest
 
 from aaau.errors import BridgeError
 from aaau.server import settings
+from aaau.server.run import run
+from forgebot_agents import environment
 from tests.aaau.desk import Desk
 from tests.support.accounts import administer, lookup
 from tests.support.bridge import BridgeServer
@@ -106,3 +108,14 @@ def test_wrong_settings_name_the_file_and_the_fault(tmp_path, content, words):
         settings.load(str(file))
     assert str(file) in str(caught.value)
     assert words in str(caught.value)
+
+
+def test_the_default_pass_env_is_what_the_runner_hands_to_agents():
+    handed_on = {*environment.CERTIFICATES, *environment.PROXIES, *environment.EXEMPTIONS}
+    assert set(settings.load().pass_env) == handed_on
+
+
+def test_a_python_without_memfd_create_is_refused_at_the_start(monkeypatch, tmp_path):
+    monkeypatch.delattr(os, "memfd_create")
+    with pytest.raises(BridgeError, match=r"without os.memfd_create.*distribution's Python"):
+        run(settings.load(socket=str(tmp_path / "s"), log_dir=str(tmp_path)))

@@ -174,3 +174,12 @@ def test_bubblewrap_works_in_a_session(desk):
 def test_the_commands_run_as_modules(desk):
     assert desk.output("-m", "aaau.cli", "ls", program="python").startswith("ID")
     assert "init" in desk.output("-m", "aaau.server_cli", "--help", program="python")
+
+
+def test_the_servers_proxy_and_certificates_reach_sessions_by_default(own_desk):
+    env = {"https_proxy": "http://127.0.0.1:9", "SSL_CERT_FILE": "/ca.pem", "OTHER": "secret"}
+    listed = own_desk(env=env).output("--", "env").splitlines()
+    assert {name for name, value in env.items() if f"{name}={value}" in listed} == {
+        "https_proxy",
+        "SSL_CERT_FILE",
+    }
