@@ -42,6 +42,9 @@ def test_steer_take_over_in_claudes_own_interface_and_hand_back(separated, offli
         bot.status(issue, f"`{person}` has the controls")
         later = bot.say(issue, "a LATER message")
         until(lambda: bot.site.reactions(later, bot.bot))
+        terminal.send("\x1a")
+        terminal.expect("suspended")
+        terminal.expect_exact("\x1b[?2004h")  # It has set the terminal up again.
         submit(terminal, "mango")
         terminal.expect("Papaya")
         assert not model.saw("LATER")

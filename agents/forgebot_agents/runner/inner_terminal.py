@@ -14,6 +14,8 @@ from forgebot_agents.runner.console import MAX_BACKLOG_BYTES, Console
 
 ECHO_SECONDS = 0.02
 HANG_UP_SECONDS = 2
+MAX_UNREAD_KEYS_BYTES = 64 * 2**20
+"""Well above the longest paste that the bridge passes on, so that its end is not cut off."""
 
 
 class InnerTerminal:
@@ -85,7 +87,7 @@ class InnerTerminal:
             echo.cancel()
 
     def _type(self, data: bytes) -> None:
-        if len(self._keys.backlog) < MAX_BACKLOG_BYTES:
+        if len(self._keys.backlog) < MAX_UNREAD_KEYS_BYTES:
             self._keys.write(data)
 
     def _resize(self) -> None:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from forgebot_agents import drivers
 from forgebot_agents.drivers.base import Activity, Driver
+from forgebot_agents.runner import foreground
 from forgebot_agents.runner.console import Console
 from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.inner_terminal import InnerTerminal
@@ -148,7 +149,7 @@ class Takeover:
         inner = InnerTerminal(self._console, self._transcript.secrets, self.alive)
         try:
             # The terminal is claimed inside the sandbox, or Ctrl-C would end bubblewrap itself.
-            claiming = ["setsid", "--ctty", "--wait", *command]
+            claiming = foreground.wrap(command)
             # The agent's interface needs the home that has its conversation.
             sandbox = (
                 context.sandbox_for(profile, resumed) if profile and interface else context.sandbox
