@@ -1,7 +1,11 @@
 """A request to the page or the operator's API, and the checks that it passes before its handler."""
 
+import hashlib
+import json
+import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
 from starlette.exceptions import HTTPException
@@ -14,10 +18,26 @@ from forgebot.gateway import Gateway
 from forgebot.http.auth import Access, Role, Visitor, same
 from forgebot.http.bodies import read_body
 from forgebot.reports import Page
+from forgebot.store.database import Transaction
+from forgebot.store.tables import SentFormRow
 
-LARGEST_FORM = 16_384
+T = TypeVar("T")
+
+# The longest answer fits even if each of its characters takes twelve bytes in a form.
+LARGEST_FORM = 256 * 1024
 LARGEST_PAGE = 1000
 LONGEST_VALUE = 2000
+MOST_SEARCH_WORDS = 64
+_INCIDENTAL = ("csrf", "next", "confirmed")
+"""The fields in which two copies of one form may differ."""
+
+
+class AlreadyDone(Exception):
+    """The very same form has been carried out before."""
+
+
+class NeedsConfirmation(Exception):
+    """The action waits for the person's yes to the question that this holds."""
 
 
 class OperatorRequest:
@@ -49,7 +69,8 @@ class OperatorRequest:
             advice = "If this page is behind a proxy, set public_url to its address."
             raise HTTPException(403, f"That request came from another site. {advice}")
         body = await read_body(self.raw, LARGEST_FORM)
-        self.form = dict(parse_qsl(body.decode(errors="replace")))
+        fields = parse_qsl(body.decode(errors="replace"))
+        self.form = {name: value.replace("\r\n", "\n") for name, value in fields}
         given = self.form.get("csrf", "")
         if self.visitor and not same(given, self.access.form_token(self.visitor)):
             raise HTTPException(403, "That form is out of date. Reload the page and try again.")
@@ -63,12 +84,43 @@ class OperatorRequest:
         ours = (headers.get("host"), public.netloc or None)
         return "origin" not in headers or headers["origin"].partition("://")[2] in ours
 
+    async def write(self, change: Callable[[Transaction], T]) -> T:
+        """Carry out the request's action, or raise `AlreadyDone` for a form that is sent again.
+
+        The form's one-time key commits with the action, so neither is ever stored without the
+        other. A used key with other contents, as from the browser's history, is a new action.
+        """
+        if "once" not in self.form:
+            return await self.gateway.db.write(change)
+        fields = {name: value for name, value in self.form.items() if name not in _INCIDENTAL}
+        sent = json.dumps([self.raw.url.path, self.raw.url.query, fields], sort_keys=True)
+        digest = hashlib.sha256(sent.encode()).hexdigest()
+
+        def change_once(tx: Transaction) -> T:
+            if tx.get(SentFormRow, digest):
+                raise AlreadyDone
+            tx.add(SentFormRow(digest=digest, at=time.time()))
+            return change(tx)
+
+        return await self.gateway.db.write(change_once)
+
+    def confirm(self, question: str) -> None:
+        """Raise `NeedsConfirmation` unless the person has already said yes to this form."""
+        if not self.form.get("confirmed"):
+            raise NeedsConfirmation(question)
+
     def text(self, name: str) -> str:
         """Return a parameter from the path or the query, or an empty string."""
         value: str = self.raw.path_params.get(name) or self.raw.query_params.get(name, "")
         if len(value) > LONGEST_VALUE or "\0" in value:
             raise HTTPException(400, f"{name} takes up to {LONGEST_VALUE} characters, and no NUL.")
         return value.strip()
+
+    def search_words(self) -> str:
+        """Return the filter `q`, refusing one with more words than a query should take."""
+        if len((words := self.text("q")).split()) > MOST_SEARCH_WORDS:
+            raise HTTPException(400, f"The filter takes up to {MOST_SEARCH_WORDS} words.")
+        return words
 
     def choice(self, name: str, choices: Sequence[str]) -> str | None:
         """Return a parameter that must be one of `choices`, or None if it is absent."""

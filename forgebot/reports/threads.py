@@ -102,7 +102,7 @@ def _matching(words: str) -> list[Any]:
             col(ThreadRow.last_result) == word.lower(),
             col(ThreadRow.id).in_(select(AliasRow.thread_id).where(has(AliasRow.ref, word))),
         )
-        for word in words.split()[:8]
+        for word in words.split()
     ]
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select, update
 
 from forgebot.store.columns import Row
-from forgebot.store.tables import IgnoredRow, InboundEventRow, PostRow, ThreadRow
+from forgebot.store.tables import IgnoredRow, InboundEventRow, PostRow, SentFormRow, ThreadRow
 
 
 @dataclass(frozen=True)
@@ -51,4 +51,6 @@ EXPIRIES = (
     Expiry("deliveries", InboundEventRow, _inbound_events),
     Expiry("ignored_mentions", IgnoredRow, _ignored, blanks=("ref", "url", "author", "reason")),
     Expiry("posts", PostRow, _posts),
+    # A week more, so that however little history is kept, no sign-in outlasts its forms' keys.
+    Expiry(None, SentFormRow, lambda before: col(SentFormRow.at) < before - 7 * 86_400),
 )

@@ -274,6 +274,14 @@ class PostRow(Row, table=True):
     error: str = ""
 
 
+class SentFormRow(Row, table=True):
+    """A form of the page that has been carried out, so that a second copy of it does nothing."""
+
+    __tablename__ = "sent_forms"
+    digest: str = Field(primary_key=True)
+    at: float = timestamp()
+
+
 class CooldownRow(Row, table=True):
     """A time during which an agent is not tried on a host, after a limit or a failure."""
 

@@ -15,17 +15,25 @@ from forgebot.runs.hosts import capacity
 from forgebot.store import flags
 from forgebot.store.database import Transaction
 from forgebot.store.host_tables import host_row
-from forgebot.store.tables import CooldownRow
+from forgebot.store.tables import CooldownRow, RunRow
 
 log = structlog.get_logger()
 
 DIRECTIVES = ("stop", "retry", "shell")
 
 
-async def direct(request: OperatorRequest, directive: str, name: str, only_run: str = "") -> Report:
+async def direct(
+    request: OperatorRequest,
+    directive: str,
+    name: str,
+    only_run: str = "",
+    *,
+    if_open: bool = False,
+) -> Report:
     """Stop, retry or open a shell on a thread, and return the thread as it was before.
 
-    With `only_run`, this is refused once the thread has moved on to a later run.
+    With `only_run`, this is refused once the thread has moved on to a later run. With
+    `if_open`, it is also refused once that run has ended.
     """
     person = person_of(request)
 
@@ -33,13 +41,15 @@ async def direct(request: OperatorRequest, directive: str, name: str, only_run: 
         thread = names.find_thread(tx, request.gateway, name)
         if only_run and only_run != thread.run:
             raise Conflict(f"{thread.ref} has moved on to run {thread.run}.")
+        if if_open and (run := tx.get_one(RunRow, only_run)).ended_at:
+            raise Conflict(f"Nothing was changed, since this run had already ended: {run.result}.")
         if directive == "retry" and (reason := threads.why_no_retry(thread)):
             raise Conflict(reason)
         before = threads.whole(tx, request.gateway, thread)
         inbox.add_local_message(tx, thread.id, person, "operator", directive=directive)
         return before
 
-    thread = await request.gateway.db.write(change)
+    thread = await request.write(change)
     log.info("operator", action=directive, person=person, thread=thread["ref"], run=thread["run"])
     return thread
 
@@ -51,7 +61,7 @@ async def set_paused(request: OperatorRequest, paused: bool) -> None:
         flags.set_paused(tx, paused)
         capacity.wake_all_queued(tx)
 
-    await request.gateway.db.write(change)
+    await request.write(change)
     log.info("operator", action="pause" if paused else "resume", person=person)
 
 
@@ -67,7 +77,7 @@ async def set_draining(request: OperatorRequest, draining: bool) -> str:
         capacity.wake_all_queued(tx)
         capacity.wake_all_queued(tx, "waiting")
 
-    await request.gateway.db.write(change)
+    await request.write(change)
     log.info("operator", action="drain" if draining else "resume", person=person, host=host)
     return host
 
@@ -87,7 +97,7 @@ async def clear_cooldown(request: OperatorRequest) -> bool:
         capacity.wake_all_queued(tx, "waiting")
         return cleared.rowcount > 0
 
-    had_one = await gateway.db.write(change)
+    had_one = await request.write(change)
     log.info("operator", action="clear cooldown", person=person, agent=agent, host=host or None)
     return had_one
 

@@ -71,7 +71,7 @@ def _name(request: OperatorRequest) -> str:
 
 
 async def _state(request: OperatorRequest) -> Response:
-    gateway, page, words = request.gateway, request.page(PAGE), request.text("q")
+    gateway, page, words = request.gateway, request.page(PAGE), request.search_words()
     state = request.choice("state", [*threads.STATES, "active"])
     return await _answer(
         request,
@@ -110,7 +110,7 @@ async def _run(request: OperatorRequest) -> Response:
 
 
 async def _ignored(request: OperatorRequest) -> Response:
-    page, words = request.page(PAGE), request.text("q")
+    page, words = request.page(PAGE), request.search_words()
     return await _answer(request, lambda db: threads.ignored(db, request.gateway, page, words))
 
 

@@ -5,6 +5,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from sqlmodel import Session
 
+from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report
 
 Slot = Literal["notices", "overview", "run"]
@@ -31,7 +32,7 @@ class PageExtension:
         """Say whether the tab is offered now. A feature that nobody uses can hide it."""
         return True
 
-    def run_report(self, db: Session, thread_id: str) -> Report:
+    def run_report(self, db: Session, request: OperatorRequest, thread_id: str) -> Report:
         """Return the values that this plugin's panel needs on the page of a thread's run."""
         return {}
 

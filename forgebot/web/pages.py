@@ -2,19 +2,25 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
 from sqlmodel import Session
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from forgebot.gateway import Gateway
 from forgebot.http.auth import COOKIE, SESSION_SECONDS, Role
-from forgebot.http.operator_request import Handler, OperatorRequest, as_http_errors
+from forgebot.http.operator_request import (
+    AlreadyDone,
+    Handler,
+    NeedsConfirmation,
+    OperatorRequest,
+    as_http_errors,
+)
 from forgebot.reports import Page, Report, health, names, runs, threads, usage
 from forgebot.store import flags
 from forgebot.web import actions, api
@@ -25,7 +31,7 @@ log = structlog.get_logger()
 
 THREADS, ROWS, TIMELINE_ENTRIES, PREVIEW_ROWS = 25, 50, 500, 5
 TABS = (Tab(0, "Overview", "/"), Tab(20, "Runs", "/runs"), Tab(30, "Ignored", "/ignored"))
-_PAGE_ADDRESS = re.compile(r"(?P<tab>/\w*)(?:\b/[\w.-]+)?(?:\?[!-~]*)?", re.ASCII)
+_PAGE_ADDRESS = re.compile(r"(?P<tab>/\w*)(?:\b/[\w.%-]+)?(?:\?[!-~]*)?", re.ASCII)
 
 
 def routes() -> list[Route]:
@@ -36,14 +42,15 @@ def routes() -> list[Route]:
         route("GET", "/ignored", "viewer", _ignored),
         route("GET", "/login", None, _go_home),
         route("POST", "/login", None, _sign_in),
-        route("POST", "/logout", "viewer", _sign_out),
-        route("POST", "/runs/{run}/stop", "admin", partial(_direct, "stop")),
-        route("POST", "/runs/{run}/retry", "admin", partial(_direct, "retry")),
-        route("POST", "/pause", "admin", partial(_set_paused, True)),
-        route("POST", "/resume", "admin", partial(_set_paused, False)),
-        route("POST", "/hosts/{host}/drain", "admin", partial(_set_draining, True)),
-        route("POST", "/hosts/{host}/resume", "admin", partial(_set_draining, False)),
-        route("POST", "/agents/{agent}/wake", "admin", _clear_cooldown),
+        # Only its origin is checked, so that it works from a tab of an earlier sign-in too.
+        route("POST", "/logout", None, _sign_out),
+        action("/runs/{run}/stop", partial(_direct, "stop")),
+        action("/runs/{run}/retry", partial(_direct, "retry")),
+        action("/pause", partial(actions.set_paused, paused=True)),
+        action("/resume", partial(actions.set_paused, paused=False)),
+        action("/hosts/{host}/drain", partial(actions.set_draining, draining=True)),
+        action("/hosts/{host}/resume", partial(actions.set_draining, draining=False)),
+        action("/agents/{agent}/wake", actions.clear_cooldown),
     ]
 
 
@@ -62,6 +69,42 @@ def route(method: str, path: str, needed: Role | None, handler: Handler) -> Rout
     return Route(path, endpoint, methods=[method])
 
 
+def action(path: str, act: Callable[[OperatorRequest], Awaitable[object]]) -> Route:
+    """Make the route of an admin's form. `act` must make its change with `request.write`.
+
+    A form that is sent again is answered as the first was. The page's script gets JSON, and any
+    other client is sent on to the form's `next` page.
+    """
+
+    async def handler(request: OperatorRequest) -> Response:
+        wanted, is_repeated = _next_page(request), False
+        try:
+            await act(request)
+        except AlreadyDone:
+            is_repeated = True
+        except NeedsConfirmation as needed:
+            return ask_to_confirm(request, str(needed), wanted)
+        if _wants_json(request):
+            address = prefix_of(request.gateway) + wanted
+            return JSONResponse({"next": address, "repeated": is_repeated})
+        return redirect(request, wanted)
+
+    return route("POST", path, "admin", handler)
+
+
+def ask_to_confirm(request: OperatorRequest, question: str, back: str) -> Response:
+    """Put `question` to the person, with a way to send the same form again as confirmed."""
+    if _wants_json(request):
+        return JSONResponse({"confirm": question})
+    return render(
+        request, "confirm", {"confirmation": question, "form": request.form, "back": back}
+    )
+
+
+def _wants_json(request: OperatorRequest) -> bool:
+    return request.raw.method == "POST" and request.raw.headers.get("accept") == "application/json"
+
+
 async def not_found(request: Request, error: Exception) -> Response:
     """Answer an unknown address with a page for browsers, and with plain text for others."""
     assert isinstance(error, HTTPException)
@@ -75,6 +118,9 @@ async def not_found(request: Request, error: Exception) -> Response:
 async def _refusal(request: OperatorRequest, path: str, error: HTTPException) -> Response:
     """Show an error, or the sign-in form, which leads back to the address that was asked for."""
     raw, status = request.raw, error.status_code
+    if _wants_json(request):
+        signed_out = "Nothing was sent: you are signed out. Sign in in another tab, and try again."
+        return JSONResponse({"error": signed_out if status == 401 else error.detail}, status)
     values: Report
     if path == "/login":
         template, values = "login", {"next": request.form.get("next", "/"), "problem": error.detail}
@@ -89,6 +135,7 @@ async def _refusal(request: OperatorRequest, path: str, error: HTTPException) ->
             else []
         )
         template, values = "error", {"problem": error.detail, "tabs": tabs}
+        values["typed"] = request.form.get("text", "")
     return render(request, template, {"status": status, **values}, status, error.headers)
 
 
@@ -97,11 +144,12 @@ def _tabs(gateway: Gateway, db: Session) -> list[Tab]:
     return sorted([*TABS, *(each.tab for each in extensions if each.tab and each.shows_tab(db))])
 
 
-def _is_our_page(gateway: Gateway, address: str) -> bool:
-    """Tell whether `address` is one of our pages, and so safe to go to after signing in."""
-    tabs = [*TABS, *(each.tab for each in gateway.plugins_of(PageExtension) if each.tab)]
-    found = _PAGE_ADDRESS.fullmatch(address)
-    return found is not None and found["tab"] in (tab.path for tab in tabs)
+def _next_page(request: OperatorRequest) -> str:
+    """Return the form's `next` if it is one of our pages, and else the overview."""
+    extensions = request.gateway.plugins_of(PageExtension)
+    paths = [tab.path for tab in (*TABS, *(each.tab for each in extensions if each.tab))]
+    found = _PAGE_ADDRESS.fullmatch(request.form.get("next", ""))
+    return found[0] if found and found["tab"] in paths else "/"
 
 
 async def show(
@@ -120,7 +168,7 @@ async def show(
 
 async def _overview(request: OperatorRequest) -> Response:
     gateway, page = request.gateway, request.page(THREADS)
-    state, words = request.choice("state", threads.STATES), request.text("q")
+    state, words = request.choice("state", threads.STATES), request.search_words()
     week: usage.WeeklyUsage = request.raw.app.state.week
     return await show(
         request,
@@ -146,14 +194,14 @@ async def _run(request: OperatorRequest) -> Response:
         others = runs.listing(db, gateway, Page(size=PREVIEW_ROWS), run.thread_id)
         values = {"run": runs.details(db, gateway, run, page), "others": others}
         for extension in gateway.plugins_of(PageExtension):
-            values |= extension.run_report(db, run.thread_id)
+            values |= extension.run_report(db, request, run.thread_id)
         return values
 
     return await show(request, "run", look)
 
 
 async def _ignored(request: OperatorRequest) -> Response:
-    page, words = request.page(ROWS), request.text("q")
+    page, words = request.page(ROWS), request.search_words()
     return await show(
         request, "ignored", lambda db: threads.ignored(db, request.gateway, page, words)
     )
@@ -168,15 +216,14 @@ async def _sign_in(request: OperatorRequest) -> Response:
     if role is None:
         raise HTTPException(401, "That is neither the admin token nor the viewer token.")
     log.info("signed in", role=role, address=request.raw.client and request.raw.client.host)
-    wanted = request.form.get("next", "")
-    response = redirect(request, wanted if _is_our_page(request.gateway, wanted) else "/")
+    response = redirect(request, _next_page(request))
     _set_cookie(request, response, request.access.new_cookie(role), SESSION_SECONDS)
     return response
 
 
 async def _sign_out(request: OperatorRequest) -> Response:
-    if request.visitor and request.visitor.session:
-        await request.access.sign_out(request.visitor)
+    if (visitor := await request.access.visitor(request.raw)) and visitor.session:
+        await request.access.sign_out(visitor)
     response = redirect(request, "/")
     _set_cookie(request, response, "", 0)
     return response
@@ -198,23 +245,7 @@ def _set_cookie(request: OperatorRequest, response: Response, value: str, second
     )
 
 
-async def _direct(directive: str, request: OperatorRequest) -> Response:
+async def _direct(directive: str, request: OperatorRequest) -> None:
     run = request.text("run")
-    thread = await actions.direct(request, directive, run, run)
-    # A retry makes a new run, and a thread's id leads to its latest.
-    return redirect(request, f"/runs/{thread['id' if directive == 'retry' else 'run']}")
-
-
-async def _set_paused(paused: bool, request: OperatorRequest) -> Response:
-    await actions.set_paused(request, paused)
-    return redirect(request, "/")
-
-
-async def _set_draining(draining: bool, request: OperatorRequest) -> Response:
-    await actions.set_draining(request, draining)
-    return redirect(request, "/")
-
-
-async def _clear_cooldown(request: OperatorRequest) -> Response:
-    await actions.clear_cooldown(request)
-    return redirect(request, "/")
+    # A Stop that comes just after the run's end would only mute the thread.
+    await actions.direct(request, directive, run, run, if_open=directive == "stop")

@@ -1,12 +1,13 @@
 """Renders the page's templates, and serves its styles and scripts."""
 
 import hashlib
+import secrets
 import time
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 import jinja2
 from starlette.exceptions import HTTPException
@@ -63,7 +64,10 @@ def render(
     headers: Mapping[str, str] | None = None,
 ) -> Response:
     """Render a template with `values` and what every page needs, such as the role and the time."""
-    visitor, query = request.visitor, request.raw.query_params
+    visitor, scope = request.visitor, request.raw.scope
+    # `keep` is about one drawing of the page, so no link or form passes it on.
+    query = {name: value for name, value in request.raw.query_params.items() if name != "keep"}
+    path = quote(scope["path"].removeprefix(scope.get("root_path", "")))
 
     def with_query(**changes: object) -> str:
         """Link to this page with other parameters, starting again at the first page."""
@@ -80,6 +84,8 @@ def render(
             role=visitor and visitor.role,
             csrf=request.access.form_token(visitor) if visitor else "",
             panels=lambda slot: [each.panels[slot] for each in extensions if slot in each.panels],
+            once=secrets.token_hex(16),
+            address=f"{path}?{urlencode(query)}" if query else path,
             now=time.time(),
             query=query,
             with_query=with_query,

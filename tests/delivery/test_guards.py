@@ -5,11 +5,15 @@ import textwrap
 from contextlib import closing
 
 import pytest
+from playwright.sync_api import expect
 
 from forgebot.features.delivery import plans
 from forgebot.features.delivery.policy import EXAMPLE, FILE
+from forgebot.features.delivery.wording import short
 from tests.conftest import public_folder
 from tests.delivery.rig import AGENT, PLAN, POLICY, Delivering, push
+from tests.support.browser import chromium, sign_in, tab
+from tests.support.deployment import ADMIN_TOKEN
 from tests.support.forge_site import GiteaSite
 from tests.support.waiting import until
 
@@ -262,3 +266,21 @@ def test_a_forks_later_commit_runs_only_after_a_person_has_looked(bot):
     bot.tell(pull, "/approve")
     assert len(bot.at(pull, "halted", commit=later)["verifications"]) == 2
     bot.tell(pull, "/stop")
+
+
+def test_the_page_merges_only_once_the_pull_requests_own_title_is_confirmed(bot):
+    bot.repository()
+    pull = bot.own_pull()
+    bot.site.label(bot.alice, pull, "deliver")
+    bot.at(pull, "decision")
+    bot.forge_api("PATCH", f"/pulls/{pull.number}", {"title": "Renamed <since>"})
+    commit = bot.put("src/app", "good again", "topic")
+    name = bot.at(pull, "decision", commit=commit)["question"]
+    asked = []
+    with chromium() as browser, tab(browser) as page:
+        page.on("dialog", lambda dialog: asked.append(dialog.message))
+        sign_in(page, f"{bot.url}/inbox", ADMIN_TOKEN)
+        page.locator(f"#question-{name}").get_by_role("button", name="Approve").click()
+        expect(page.locator(f"#question-{name} .outcome")).to_contain_text("answered by operator")
+    assert asked == [f"Merge “Renamed <since>” (#{pull.number}) into main, at {short(commit)}?"]
+    until(lambda: bot.is_merged(pull), "the merge", pause=0.2)

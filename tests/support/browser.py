@@ -35,8 +35,8 @@ def chromium():
 
 
 @contextmanager
-def tab(browser, **options):
-    """With cookies of its own. It says yes to questions; a script's fault fails the test."""
+def tab(browser, agrees=True, **options):
+    """With cookies of its own. If it `agrees`, it confirms all. A script's fault fails the test."""
     faults = []
 
     def note(message):
@@ -53,7 +53,8 @@ def tab(browser, **options):
         page = context.new_page()
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", note)
-        page.on("dialog", answer)
+        if agrees:
+            page.on("dialog", answer)
         yield page
     assert not faults
 

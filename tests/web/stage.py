@@ -8,7 +8,13 @@ from sqlalchemy import event
 from sqlalchemy.pool import Pool
 
 from forgebot.config.settings import Settings
+from forgebot.features.delivery import policy
+from forgebot.features.delivery.state import OWNER, Delivery
+from forgebot.features.delivery.tables import VerifiedDeliveryRow
+from forgebot.forges.model import Account, Place
 from forgebot.model.state import ThreadState
+from forgebot.services.questions import service
+from forgebot.services.questions.askers import Asker
 from forgebot.store.tables import AliasRow, AttemptRow, HistoryRow, RunRow, ThreadRow
 
 ADMIN, VIEWER, FORGE_TOKEN = "short-admin-token", "short-viewer-token", "the-forge-token"
@@ -88,3 +94,47 @@ def counting_steps():
         yield counted
     finally:
         event.remove(Pool, "checkout", count)
+
+
+def merge_question(gateway, tx, number, title):
+    """A delivery on a new thread that awaits the decision to merge. Returns its question's id."""
+    tx.add_all(thread(number))
+    issue, pull = (
+        Place(repo_id="Alice/Widgets", kind=kind, number=n)
+        for kind, n in (("issue", number), ("pull", number + 100))
+    )
+    state = Delivery(
+        id=f"d{number}",
+        asker=Account("1", "alice"),
+        place=issue,
+        pull=pull,
+        pull_title=title,
+        pull_url=f"{FORGE_URL}/Alice/Widgets/pulls/{pull.number}",
+        title=f"Task {number}",
+        number=number,
+        began_at=1,
+        since=1,
+        stage="decision",
+        commit=f"{number:02}" * 20,
+        policy=policy.parse(b'[delivery]\nverify = [["true"]]', ["claude"]),
+    )
+    question, _ = service.ask(
+        gateway,
+        tx,
+        Asker(OWNER + state.id, is_binding=True),
+        f"Merge {state.commit[:10]}?",
+        ["Approve", "Reject"],
+        thread_id=f"t{number}",
+        takes_any_text=False,
+    )
+    tx.add(
+        VerifiedDeliveryRow(
+            id=state.id,
+            thread_id=f"t{number}",
+            open_in=f"t{number}",
+            question_id=question.id,
+            began_at=1,
+            state=msgspec.json.encode(state),
+        )
+    )
+    return question.id

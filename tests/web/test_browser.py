@@ -114,6 +114,8 @@ def test_under_a_prefix_it_filters_explains_and_outlasts_a_restart(bot, site, pa
     bot.start_gateway()
     expect(page.get_by_role("status")).to_have_text("Live")
     page.get_by_role("button", name="Resume").click()
+    expect(page.locator("#threads .result")).to_have_text(["done"])
+    page.locator("#filter").clear()
     expect(page.locator("#threads .result")).to_have_text(["done", "done"])
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Admin or viewer token")).to_be_focused()
@@ -134,7 +136,7 @@ def test_a_question_is_answered_and_a_rule_paused(bot, page):
     bot.api("POST", "/v1/questions", json={"text": "Another?"})
     expect(page.locator(".question")).to_have_count(2)
     page.get_by_role("button", name=HOSTILE).click()
-    expect(page.locator(".question")).to_have_count(1)
+    expect(page.locator(".question .outcome")).to_contain_text("answered by operator")
     question = bot.api("GET", f"/v1/questions/{name}").json()
     assert (question["answer"], question["remark"]) == (HOSTILE, "with care")
 

@@ -43,6 +43,7 @@ class ForgeActions:
             commit=subject.head.commit if subject.head else None,
             head=subject.head,
             url=subject.url,
+            title=subject.title,
             is_open=subject.is_open,
             merged_as=pull.merged_as,
             labels=tuple(label.lower() for label in pull.labels),

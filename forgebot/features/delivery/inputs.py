@@ -39,6 +39,7 @@ class HeadState:
     commit: str | None
     head: Head | None = None
     url: str = ""
+    title: str = ""
     is_open: bool = True
     merged_as: str | None = None
     labels: tuple[str, ...] = ()

@@ -16,6 +16,7 @@ from forgebot.features.delivery import (
     progress,
     records,
     reports,
+    stakes,
     transitions,
     wording,
     worker,
@@ -35,13 +36,14 @@ from forgebot.plugin import CommandHandler
 from forgebot.reports import Report
 from forgebot.runs import inbox
 from forgebot.services.questions.askers import QuestionListener
+from forgebot.services.questions.cards import Stakes, StakesSource
 from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
 from forgebot.store.tables import MessageRow, RunRow, ThreadRow
 from forgebot.web.extension import PageExtension
 
 
-class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
+class Deliveries(GatewayPlugin, QuestionListener, PageExtension, StakesSource):
     """The plugin that feeds commands, run results and answers to a thread's delivery."""
 
     templates = __package__
@@ -132,6 +134,14 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension):
         if state.stage == "plan_approval":
             return plans.digest(state.plan or "")
         return None if state.stage in ("fault", "unconfirmed") else state.commit
+
+    def stakes(self, db: Session, question: QuestionRow) -> Stakes | None:
+        is_ours = question.asker.startswith(OWNER)
+        row = db.get(VerifiedDeliveryRow, question.asker.removeprefix(OWNER)) if is_ours else None
+        if row is None:
+            return None
+        state = records.state_of(row)
+        return stakes.of(state, self.gateway.mask(state.pull_title or state.title))
 
     def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
         if not (row := records.open_in(db, thread.id)):

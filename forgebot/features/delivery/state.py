@@ -149,6 +149,7 @@ class Delivery(Struct, kw_only=True):
 
     pull: Place | None = None
     pull_url: str = ""
+    pull_title: str = ""
     head: Head | None = None
     commit: str | None = None
     tree: str = ""

@@ -84,14 +84,14 @@ async def act(request: OperatorRequest, action: str, change: Callable[[Room, str
             raise Conflict(f"The room {room.row.name} is closed. Create another.")
         return change(room, person)
 
-    done = await _write(request.gateway, store)
+    done = await _write(request, store)
     log.info("operator", action=f"room {action}", person=person, room=name)
     return done
 
 
-async def _write(gateway: Gateway, change: Callable[[Transaction], T]) -> T:
+async def _write(request: OperatorRequest, change: Callable[[Transaction], T]) -> T:
     try:
-        return await gateway.db.write(change)
+        return await request.write(change)
     except oversight.Invalid as error:
         raise HTTPException(400, str(error)) from None
 
@@ -157,7 +157,7 @@ async def _create(request: OperatorRequest) -> Response:
             oversight.require_approval(room, given.approvals, person)
         return oversight.invite(room, "")
 
-    made = await _write(gateway, store)
+    made = await _write(request, store)
     log.info("operator", action="room create", person=person, room=made["name"])
     return JSONResponse(made, 201)
 

@@ -55,10 +55,19 @@ def request(room: Room, me: MemberRow, given: RequestApproval) -> Result:
             raise RoomError("not_yours", problem, "Make your own, with action and details.")
     else:
         row = _ask(room, me, given)
-    advice = _NEXT[row.status]
+    advice = _next_step(room, row)
     if row.status == "pending" and me.thread_id:
         advice += " If you end your turn, the decision wakes you."
     return Result(_outcome(row), shown(room, row), advice)
+
+
+def _next_step(room: Room, row: ApprovalRow) -> str:
+    """Tell the member that asked what to do, now that its request stands as it does."""
+    if row.status == "edited" and not row.remark:
+        return "Do not take this action as it is. They gave no instruction, so ask what to change."
+    if row.status == "approved" and room.row.status == "paused":
+        return "The room is paused, so call wait_for_update, and go ahead once it is resumed."
+    return _NEXT[row.status]
 
 
 def _outcome(row: ApprovalRow) -> str:
@@ -147,7 +156,7 @@ def decide(room: Room, approval_id: str, question: QuestionRow) -> None:
     row.remark = question.remark if is_answered else question.answer
     row.decided_by, row.decided_at = question.ended_by, room.now
     to = [asker] if asker.status == "here" else []
-    text = f"{asker.name}: {_outcome(row)} {_NEXT[row.status]}"
+    text = f"{asker.name}: {_outcome(row)} {_next_step(room, row)}"
     row.told_seq = room.tell(text, to=to, importance="steering").seq
     if asker.status == "left" and is_answered:
         _wake(room, row)
@@ -164,7 +173,7 @@ def wake_for_unheard(room: Room, member: MemberRow) -> None:
 def _wake(room: Room, row: ApprovalRow) -> None:
     """Resume the run that asked. A later run of its thread may have had other options."""
     if run_id := service.find(room.db, row.question_id).run_id:
-        text = f"You asked for approval: {row.details}\n\n{_outcome(row)} {_NEXT[row.status]}"
+        text = f"You asked for approval: {row.details}\n\n{_outcome(row)} {_next_step(room, row)}"
         inbox.follow_up(room.tx, run_id, f"room/{row.id}", row.decided_by or "", text)
 
 

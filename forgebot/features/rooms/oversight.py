@@ -22,6 +22,7 @@ from forgebot.store.tables import RepoRow
 
 ACTIONS: tuple[str, ...] = get_args(Action)
 MOST_SECRETS = 200
+LONGEST_CHANNEL = 60
 
 
 class Invalid(Conflict):
@@ -93,7 +94,9 @@ def post(room: Room, person: str, text: str, channel: str = "", importance: str 
         raise Invalid(f"A message takes 1 to {LONGEST_TEXT:,} characters.")
     _reset_exchanges(room)
     author = OVERSEER if person == "operator" else f"{OVERSEER} ({person})"
-    to, channel = messages.addressees(room, text), room.line(channel).removeprefix("#")[:60]
+    to, channel = messages.addressees(room, text), room.line(channel).removeprefix("#")
+    if len(channel) > LONGEST_CHANNEL:
+        raise Invalid(f"A channel's name takes up to {LONGEST_CHANNEL} characters.")
     return room.post("human", author, text, None, to, channel=channel, importance=importance).seq
 
 

@@ -6,21 +6,22 @@ from collections.abc import AsyncGenerator
 from contextlib import suppress
 from functools import partial
 
-from sqlmodel import Session
+from sqlmodel import Session, col, select
 from starlette.responses import Response
 from starlette.routing import Route
 
 from forgebot.errors import NotFound
-from forgebot.features.rooms import api, attachments, notes, oversight
+from forgebot.features.rooms import api, approvals, attachments, notes, oversight
+from forgebot.features.rooms.arguments import LONGEST_TEXT
 from forgebot.features.rooms.room import Room, RoomReader, topic
 from forgebot.features.rooms.tables import ApprovalRow, AttachmentRow
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report
-from forgebot.services.questions import reports, service
+from forgebot.services.questions import cards
+from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.lookups import row_with
 from forgebot.web import pages, stream
-from forgebot.web.rendering import redirect
 
 ROOMS, RESOLVED_NOTES = 50, 5
 WATCH_SECONDS = 8
@@ -34,11 +35,11 @@ def routes() -> list[Route]:
         pages.route("GET", one, "viewer", _room),
         pages.route("GET", f"{one}/stream", "viewer", partial(_stream, stream.Streams())),
         pages.route("GET", f"{one}/attachments/{{id}}", "viewer", _attachment),
-        pages.route("POST", f"{one}/post", "admin", _post),
-        pages.route("POST", f"{one}/approvals", "admin", _set_approvals),
-        pages.route("POST", f"{one}/approvals/{{id}}", "admin", _decide),
-        pages.route("POST", f"{one}/revoke/{{secret}}", "admin", _revoke),
-        *(pages.route("POST", f"{one}/{verb}", "admin", partial(_direct, verb)) for verb in verbs),
+        pages.action(f"{one}/post", _post),
+        pages.action(f"{one}/approvals", _set_approvals),
+        pages.action(f"{one}/approvals/{{id}}", _decide),
+        pages.action(f"{one}/revoke/{{secret}}", api.revoke),
+        *(pages.action(f"{one}/{verb}", partial(api.direct, verb=verb)) for verb in verbs),
     ]
 
 
@@ -57,10 +58,9 @@ async def _room(request: OperatorRequest) -> Response:
 
     def look(db: Session) -> Report:
         reader = RoomReader(gateway, db, oversight.find(db, row.id))
-        shown = api.report(reader, request)
-        asked = [service.find(db, each["question"]) for each in shown["approvals"]]
-        return shown | {
-            "questions": [reports.one(db, gateway, question) for question in asked],
+        return api.report(reader, request) | {
+            "cards": _approval_cards(reader, cards.kept_ids(request)),
+            "longest": LONGEST_TEXT,
             "resolved": notes.listing(reader, resolved=True, most=RESOLVED_NOTES),
             "actions": oversight.ACTIONS,
             "fixed": reader.policy.room_approvals,
@@ -73,6 +73,17 @@ async def _room(request: OperatorRequest) -> Response:
     if is_due and request.visitor and request.visitor.role == "admin":
         await gateway.db.write(note_watcher)
     return await pages.show(request, "room", look)
+
+
+def _approval_cards(reader: RoomReader, kept: list[str]) -> list[tuple[Report, Report]]:
+    """Pair each pending approval, and each one that the page already shows, with its question."""
+    is_shown = (col(ApprovalRow.status) == "pending") | col(ApprovalRow.question_id).in_(kept)
+    query = select(ApprovalRow, QuestionRow).where(ApprovalRow.room_id == reader.id, is_shown)
+    query = query.where(ApprovalRow.question_id == QuestionRow.id).order_by(col(ApprovalRow.at))
+    return [
+        (approvals.shown(reader, row), cards.card(reader.db, reader.gateway, question))
+        for row, question in reader.db.exec(query)
+    ]
 
 
 async def _stream(streams: stream.Streams, request: OperatorRequest) -> Response:
@@ -111,49 +122,24 @@ async def _attachment(request: OperatorRequest) -> Response:
     return attachments.response(row)
 
 
-def _back(request: OperatorRequest, room_id: str) -> Response:
-    return redirect(request, f"/rooms/{room_id}")
+async def _post(request: OperatorRequest) -> None:
+    text, channel = request.form.get("text", ""), request.form.get("channel", "")
+    await api.act(request, "post", lambda room, person: oversight.post(room, person, text, channel))
 
 
-async def _direct(verb: str, request: OperatorRequest) -> Response:
-    return _back(request, (await api.direct(request, verb))["id"])
-
-
-async def _post(request: OperatorRequest) -> Response:
-    def post(room: Room, person: str) -> str:
-        oversight.post(room, person, request.form.get("text", ""), request.form.get("channel", ""))
-        return room.id
-
-    return _back(request, await api.act(request, "post", post))
-
-
-async def _set_approvals(request: OperatorRequest) -> Response:
-    def change(room: Room, person: str) -> str:
-        oversight.require_approval(
-            room, [a for a in oversight.ACTIONS if a in request.form], person
-        )
-        return room.id
-
-    return _back(request, await api.act(request, "approvals", change))
-
-
-async def _decide(request: OperatorRequest) -> Response:
-    name, choice, text = (
-        request.text("id"),
-        request.form.get("choice", ""),
-        request.form.get("text", ""),
+async def _set_approvals(request: OperatorRequest) -> None:
+    ticked = [action for action in oversight.ACTIONS if action in request.form]
+    await api.act(
+        request, "approvals", lambda room, person: oversight.require_approval(room, ticked, person)
     )
 
-    def decide(room: Room, person: str) -> str:
+
+async def _decide(request: OperatorRequest) -> None:
+    name, text = request.text("id"), request.form.get("text", "")
+
+    def decide(room: Room, person: str) -> None:
         if not (row := row_with(room.db, ApprovalRow, room_id=room.id, id=name)):
             raise NotFound("This request is no longer on record.")
-        service.choose(room.gateway, room.tx, row.question_id, choice, room.plain(text), person)
-        return room.id
+        cards.answer(request, room.tx, row.question_id, room.plain(text), person)
 
-    return _back(request, await api.act(request, "decide", decide))
-
-
-async def _revoke(request: OperatorRequest) -> Response:
-    await api.revoke(request)
-    name = request.text("room")
-    return _back(request, (await request.gateway.db.read(lambda db: oversight.find(db, name))).id)
+    await api.act(request, "decide", decide)

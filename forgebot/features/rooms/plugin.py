@@ -22,6 +22,7 @@ from forgebot.model.run_options import RunOptions
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 from forgebot.runs import inbox
 from forgebot.services.questions.askers import QuestionListener
+from forgebot.services.questions.cards import Stakes, StakesSource
 from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with, rows_with
@@ -31,7 +32,7 @@ from forgebot.web.extension import PageExtension, Tab
 MIRROR_SWEEP_SECONDS = 3600
 
 
-class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
+class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension, StakesSource):
     """Makes runs members of their repository's room, and holds their pushes to its claims."""
 
     templates = __package__
@@ -105,6 +106,10 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension):
             for me in rows_with(tx, MemberRow, thread_id=thread.id):
                 room = Room(self.gateway, tx, me.room_id)
                 approvals.withdraw(room, me, "The thread was reset.", message.author.login)
+
+    def stakes(self, db: Session, question: QuestionRow) -> Stakes | None:
+        is_ours = question.asker.startswith(approvals.ASKER_PREFIX)
+        return Stakes(needs_remark=["Edit"]) if is_ours else None
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
         if question.asker.startswith(approvals.ASKER_PREFIX):

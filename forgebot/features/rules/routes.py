@@ -21,7 +21,6 @@ from forgebot.reports import Report, names
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.web import actions, api, pages
-from forgebot.web.rendering import redirect
 
 log = structlog.get_logger()
 
@@ -39,9 +38,7 @@ def routes() -> list[BaseRoute]:
     ]
     for action in _ACTIONS:
         found.append(api.route("POST", f"/v1/rules/{{rule}}/{action}", partial(_answer, action)))
-        found.append(
-            pages.route("POST", f"/rules/{{rule}}/{action}", "admin", partial(_go, action))
-        )
+        found.append(pages.action(f"/rules/{{rule}}/{action}", partial(_act, action)))
     return found
 
 
@@ -80,11 +77,6 @@ async def _answer(action: str, request: OperatorRequest) -> Response:
     return JSONResponse(await _act(action, request), 202 if action == "run" else 200)
 
 
-async def _go(action: str, request: OperatorRequest) -> Response:
-    await _act(action, request)
-    return redirect(request, "/rules")
-
-
 async def _act(action: str, request: OperatorRequest) -> Report:
     """Pause, resume or run the request's rule, and report how it stands then."""
     name, person = request.text("rule").lower(), actions.person_of(request)
@@ -101,7 +93,7 @@ async def _act(action: str, request: OperatorRequest) -> Report:
         paused = timetable.is_paused(row, now)
         return {"rule": name, "paused": paused, "waiting": jobs.waiting(tx, name), **done}
 
-    done = await request.gateway.db.write(change)
+    done = await request.write(change)
     log.info("operator", action=f"{action} rule", person=person, rule=name)
     return done
 

@@ -1,29 +1,29 @@
 """The inbox on the status page, and the page that a channel's link leads to."""
 
-import re
 import time
+from collections.abc import Callable
+from functools import partial
 
 from sqlmodel import Session
 from starlette.responses import Response
 from starlette.routing import Route
 
 from forgebot.errors import Conflict, NotFound
-from forgebot.http.operator_request import OperatorRequest
+from forgebot.http.operator_request import AlreadyDone, NeedsConfirmation, OperatorRequest
 from forgebot.reports import Report
-from forgebot.services.questions import links, reports, service
+from forgebot.services.questions import cards, links, reports, service
 from forgebot.store.database import Transaction
 from forgebot.web import actions, pages
-from forgebot.web.rendering import redirect, render
+from forgebot.web.rendering import render
 
 SHOWN = 25
-_RUN = re.compile(r"[\w-]{1,40}", re.ASCII)
 
 
 def routes() -> list[Route]:
     return [
         pages.route("GET", "/inbox", "viewer", _inbox),
-        pages.route("POST", "/inbox/{id}/answer", "admin", _answer),
-        pages.route("POST", "/inbox/{id}/resolve", "admin", _resolve),
+        pages.action("/inbox/{id}/answer", partial(_end, cards.answer)),
+        pages.action("/inbox/{id}/resolve", partial(_end, cards.close)),
         pages.route("GET", "/answer/{token}", None, _linked),
         pages.route("POST", "/answer/{token}", None, _linked),
     ]
@@ -31,37 +31,28 @@ def routes() -> list[Route]:
 
 async def _inbox(request: OperatorRequest) -> Response:
     page, state = request.page(SHOWN), request.choice("state", reports.STATES) or "open"
-    return await pages.show(
-        request,
-        "inbox",
-        lambda db: {
-            "state": state,
-            "open_questions": reports.count_open(db),
-            **reports.listing(db, request.gateway, page, state),
-        },
+
+    def look(db: Session) -> Report:
+        shown = {"state": state, "open_questions": reports.count_open(db)}
+        if state == "open":
+            return shown | cards.open_cards(db, request, page)
+        found = reports.listing(db, request.gateway, page, state)
+        rows = (service.find(db, each["id"]) for each in found["questions"])
+        return shown | found | {"questions": [cards.card(db, request.gateway, row) for row in rows]}
+
+    return await pages.show(request, "inbox", look)
+
+
+async def _end(
+    end: Callable[[OperatorRequest, Transaction, str, str, str], None], request: OperatorRequest
+) -> None:
+    """Answer or close the request's question, as `end` does it."""
+    name, text, person = (
+        request.text("id"),
+        request.form.get("text", ""),
+        actions.person_of(request),
     )
-
-
-async def _answer(request: OperatorRequest) -> Response:
-    gateway, name, person = request.gateway, request.text("id"), actions.person_of(request)
-    await gateway.db.write(lambda tx: service.choose(gateway, tx, name, *_given(request), person))
-    return _back(request)
-
-
-async def _resolve(request: OperatorRequest) -> Response:
-    gateway, name, person = request.gateway, request.text("id"), actions.person_of(request)
-    await gateway.db.write(lambda tx: service.close(gateway, tx, name, _given(request)[1], person))
-    return _back(request)
-
-
-def _given(request: OperatorRequest) -> tuple[str, str]:
-    return request.form.get("choice", ""), request.form.get("text", "").replace("\r\n", "\n")
-
-
-def _back(request: OperatorRequest) -> Response:
-    thread = request.form.get("thread", "")
-    # An answer makes a new run, and a thread's id leads to its latest.
-    return redirect(request, f"/runs/{thread}" if _RUN.fullmatch(thread) else "/inbox")
+    await request.write(lambda tx: end(request, tx, name, text, person))
 
 
 async def _linked(request: OperatorRequest) -> Response:
@@ -69,11 +60,11 @@ async def _linked(request: OperatorRequest) -> Response:
 
     A GET changes nothing, since chats and mail scanners fetch every link that they see.
     """
-    gateway = request.gateway
+    gateway, typed = request.gateway, request.form.get("text", "")
 
     def page(status: int, question: Report | None = None, problem: str = "") -> Response:
         values = {"question": question, "problem": problem, "token": request.text("token")}
-        return render(request, "answer", {"typed": _given(request)[1], **values}, status)
+        return render(request, "answer", {"typed": typed, **values}, status)
 
     held = links.read(gateway, request.text("token"))
     if held is None:
@@ -83,17 +74,23 @@ async def _linked(request: OperatorRequest) -> Response:
         return page(410, problem=f"This link has expired. {advice}")
 
     def look(db: Session) -> Report:
-        return reports.one(db, gateway, service.find(db, held.question_id))
+        return cards.card(db, gateway, service.find(db, held.question_id))
 
     def store(tx: Transaction) -> Report:
-        service.choose(gateway, tx, held.question_id, *_given(request), f"link:{held.channel}")
+        cards.answer(request, tx, held.question_id, typed, f"link:{held.channel}")
         return look(tx)
 
     problem = ""
     try:
         if request.raw.method == "POST":
             try:
-                return page(200, await gateway.db.write(store))
+                return page(200, await request.write(store))
+            except AlreadyDone:
+                return page(200, await gateway.db.read(look))
+            except NeedsConfirmation as needed:
+                return pages.ask_to_confirm(
+                    request, str(needed), f"/answer/{request.text('token')}"
+                )
             except Conflict as error:
                 problem = str(error)
         question = await gateway.db.read(look)

@@ -13,6 +13,7 @@ from forgebot.errors import Refusal
 from forgebot.forges.model import Place
 from forgebot.gateway import GatewayPlugin
 from forgebot.http.bodies import MIB, read_json
+from forgebot.http.operator_request import OperatorRequest
 from forgebot.intake.positions import PostWatcher
 from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
@@ -22,6 +23,7 @@ from forgebot.reports import Page, Report
 from forgebot.runs import inbox
 from forgebot.services.questions import (
     api,
+    cards,
     pages,
     reports,
     service,
@@ -59,10 +61,8 @@ class Questions(GatewayPlugin, QuestionListener, PostWatcher, PageExtension):
     def report(self, db: Session) -> Report:
         return {"open_questions": reports.count_open(db)}
 
-    def run_report(self, db: Session, thread_id: str) -> Report:
-        return {
-            "questions": reports.listing(db, self.gateway, Page(), thread_id=thread_id)["questions"]
-        }
+    def run_report(self, db: Session, request: OperatorRequest, thread_id: str) -> Report:
+        return {"questions": cards.open_cards(db, request, Page(), thread_id)["questions"]}
 
     def gauges(self, db: Session) -> Iterable[tuple[str, str, float]]:
         yield "open_questions", "Questions that wait for a person", reports.count_open(db)

@@ -1,62 +1,25 @@
-// Keeps the page current. The server draws everything: on news this fetches the page again and
-// changes only what differs, so that focus, selection and scrolling stay as they are.
+// Keeps the page current. The server draws everything: on news this fetches the page again, and
+// patch.js changes what differs.
+
+// With this file's edition, so that no part of an older release comes from a cache.
+const edition = new URL(import.meta.url).search;
+const { hasDraft, update } = await import(`./patch.js${edition}`);
+const { tell } = await import(`./forms.js${edition}`);
 
 const REST_MS = 400;
 // Hosts, forges and ignored mentions are not in the stream, and "2 min ago" ages.
 const ROUTINE_MS = 5000;
 const PATIENCE_MS = 20000;
 const TYPING_MS = 200;
+const MOST_KEPT = 200;
+const SIGNED_OUT = "You are signed out. Sign in again in another tab, and your text here stays.";
 
 const main = document.querySelector("main");
 const link = document.querySelector("#link");
 let stream = null;
 let fetching = false;
 let stale = false;
-
-function patch(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
-    return;
-  }
-  for (const { name } of [...old.attributes]) {
-    // The server sends no style, so one that is there is the size that someone dragged a box to.
-    if (name !== "style" && !fresh.hasAttribute(name)) old.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
-  if (!old.hasAttribute("data-drawn")) patchChildren(old, fresh);
-}
-
-// A form is known by its action, so that Retry never takes over the focus that Stop had.
-function keyOf(node) {
-  return [node.nodeName, node.id, node.getAttribute?.("action")].join();
-}
-
-function patchChildren(parent, fresh) {
-  const spare = new Map();
-  for (const node of parent.childNodes) {
-    if (!spare.has(keyOf(node))) spare.set(keyOf(node), []);
-    spare.get(keyOf(node)).push(node);
-  }
-  const wanted = [...fresh.childNodes].map((node) => {
-    const old = spare.get(keyOf(node))?.shift();
-    if (old) patch(old, node);
-    return old ?? node;
-  });
-  for (const node of [...spare.values()].flat()) node.remove();
-  // Moving a node loses its scroll position, so it is white space that gives way.
-  let next = parent.firstChild;
-  for (const node of wanted) {
-    while (node.parentNode === parent && next !== node && next?.nodeType === Node.TEXT_NODE) {
-      const skipped = next;
-      next = next.nextSibling;
-      skipped.remove();
-    }
-    if (node === next) next = next.nextSibling;
-    else parent.insertBefore(node, next);
-  }
-}
+let wasRefused = false;
 
 function showLink(isUp) {
   const text = isUp ? "Live" : "Reconnecting";
@@ -64,16 +27,27 @@ function showLink(isUp) {
   if (link.textContent !== text) link.textContent = text;
 }
 
+// Names the cards that are on the page, so that the server keeps them there once they have ended.
+function addressWithCards() {
+  const address = new URL(location.href);
+  const cards = [...main.querySelectorAll("[data-keep]")].slice(-MOST_KEPT);
+  if (cards.length) address.searchParams.set("keep", cards.map((card) => card.dataset.keep));
+  return address;
+}
+
 async function redraw() {
   const address = location.href;
-  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (response.status === 401) return location.reload();
-  showLink(response.ok);
-  if (!response.ok || address !== location.href) return;
+  const response = await fetch(addressWithCards(), { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.status === 401 && !hasDraft(main)) return location.reload();
+  showLink(response.ok || response.status === 400);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  const focused = document.activeElement;
-  patch(main, page.querySelector("main"));
-  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (address !== location.href) return;
+  if (response.status === 401) tell(SIGNED_OUT);
+  if (response.status === 400) tell(page.querySelector("[role=alert]").textContent);
+  if (response.ok && wasRefused) tell("");
+  wasRefused = [400, 401].includes(response.status);
+  if (!response.ok) return;
+  update(page.querySelector("main"));
   document.title = page.title;
   listen();
 }
@@ -117,15 +91,10 @@ document.addEventListener("input", ({ target }) => {
 
 document.addEventListener("keydown", (event) => {
   const filter = document.querySelector("#filter");
-  if (event.key !== "/" || !filter || event.target === filter) return;
+  if (event.key !== "/" || !filter || event.target.matches("input, textarea")) return;
   if (event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   filter.focus();
-});
-
-document.addEventListener("submit", (event) => {
-  const question = event.submitter?.dataset.confirm ?? event.target.dataset.confirm;
-  if (question && !confirm(question)) event.preventDefault();
 });
 
 document.addEventListener("click", async ({ target }) => {
@@ -139,6 +108,7 @@ document.addEventListener("click", async ({ target }) => {
 
 // A browser opens only six connections to a host, so a hidden tab gives up its own.
 document.addEventListener("visibilitychange", () => (document.hidden ? hangUp() : refresh()));
+document.addEventListener("outdated", refresh);
 setInterval(refresh, ROUTINE_MS);
 showLink(true);
 listen();

@@ -1,5 +1,7 @@
 // Draws a session's screen. The bridge has interpreted the output, so this gets text and styles.
 
+const { steadily } = await import(`./patch.js${new URL(import.meta.url).search}`);
+
 const FRAME_MS = 500;
 const RETRY_MS = 5000;
 const STYLES = ["bold", "faint", "italic", "underline", "strikethrough"];
@@ -38,8 +40,12 @@ async function frame(terminal) {
   const body = await response.text();
   if (live === undefined && (response.ok || response.status === 404)) finished = source;
   const trouble = response.ok ? "" : JSON.parse(body).error;
-  document.querySelector("#terminal-trouble").textContent = trouble;
-  if (response.ok && (body !== drawn || !terminal.firstChild)) draw(terminal, JSON.parse(body));
+  if (body !== drawn || !terminal.firstChild) {
+    steadily(() => {
+      document.querySelector("#terminal-trouble").textContent = trouble;
+      if (response.ok) draw(terminal, JSON.parse(body));
+    });
+  }
   drawn = body;
   return trouble;
 }

@@ -25,6 +25,7 @@ def follow(step: Step, head_state: HeadState) -> bool:
     if has_moved:
         void(step, "The pull request has changed")
     state.commit, state.head = head_state.commit, head_state.head
+    state.pull_title = head_state.title
     return has_moved
 
 
