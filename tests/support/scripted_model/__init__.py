@@ -13,13 +13,19 @@ Each model request uses up the first step that is eligible:
     {"shell": "git status"}          call whichever shell tool the client offered
     {"tool": "ping", "input": {}}    call the offered tool whose name ends with "ping"
                                      ("input" on a shell step adds arguments to that call)
+    {"subagent": "the task"}         start a subagent, whose requests use up steps too
+    {"checklist": {"Test": "completed", "Fix": "in_progress"}}
+                                     write the client's to-do list
     {"limit": {"kind": "usage"}}     fail; kind is usage, rate, quota, overload or auth,
+                                     overflow, for a conversation too long for the model,
                                      or invalid, which is no limit.
                                      Optional: "reset_in" and "retry_after", in seconds
     {"sleep": 2}                     stall, then go on to the next eligible step
 
 Any step may also carry:
 
+    "background": True  with "shell": do not wait for the command, where the tool allows that
+    "finish": "cut"     with "say": stop at the output limit, or "blocked" by a safety filter
     "sleep": 2          stall before answering
     "hold": event       stall until this `threading.Event` is set
     "when": "text"      eligible only if the text arrived after the model's last reply

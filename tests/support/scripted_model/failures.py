@@ -24,6 +24,13 @@ LIMITS = {
     "overload": (503, "overloaded_error", "server_is_overloaded", "UNAVAILABLE", "Overloaded."),
     "auth": (401, "authentication_error", "invalid_api_key", "UNAUTHENTICATED", "Invalid API key."),
     "invalid": (400, "invalid_request_error", "invalid_value", "INVALID_ARGUMENT", "Bad teapot."),
+    "overflow": (400, "invalid_request_error", "context_length_exceeded", "INVALID_ARGUMENT", ""),
+}
+OVERFLOWS = {
+    "anthropic": "prompt is too long: 1204716 tokens > 1000000 maximum",
+    "responses": "Your input exceeds the context window of this model.",
+    "chat": "This model's maximum context length is 128000 tokens. Please reduce the length.",
+    "gemini": "The input token count (1204716) exceeds the maximum number of tokens allowed (1048576).",  # noqa: E501
 }
 
 
@@ -31,6 +38,7 @@ def failure(api: str, limit: Json) -> tuple[int, Json, Json]:
     """Return the status, body and headers of a limit reply in the style of the given API."""
     kind, reset_in = limit.get("kind", "usage"), limit.get("reset_in", 3600)
     status, anthropic_type, openai_code, google_status, message = LIMITS[kind]
+    message = message or OVERFLOWS[api]
     reset_at = int(time.time() + reset_in)
     headers: Json = {"retry-after": limit["retry_after"]} if "retry_after" in limit else {}
     if api == "anthropic":

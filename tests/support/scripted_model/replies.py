@@ -9,6 +9,13 @@ from tests.support.scripted_model.reading import Json
 
 TOKENS_IN, TOKENS_OUT = 100, 10
 SHELL_TOOLS = ("Bash", "bash", "exec_command", "shell_command", "shell", "run_shell_command")
+BACKGROUND = {"run_in_background": True, "is_background": True, "yield_time_ms": 250}
+FINISHES = {
+    "anthropic": {"cut": "max_tokens", "blocked": "refusal"},
+    "responses": {"cut": "max_output_tokens", "blocked": "content_filter"},
+    "chat": {"cut": "length", "blocked": "content_filter"},
+    "gemini": {"cut": "MAX_TOKENS", "blocked": "SAFETY"},
+}
 
 
 @dataclass
@@ -20,13 +27,46 @@ class Reply:
     namespace: str = ""
     arguments: Json = field(default_factory=dict)
     code: str = ""  # Replaces the arguments when the tool takes a program (Codex code mode).
+    finish: str = ""  # "cut" or "blocked", for text that the model did not end by itself.
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:24])
+
+
+def own_tool_calls(step: Json) -> dict[str, Json]:
+    """The arguments of a subagent or checklist step, for each agent's tool of that kind."""
+    if task := step.get("subagent"):
+        call = {"description": "Scripted subagent", "prompt": task}
+        return {
+            "Agent": call,
+            "task": call | {"subagent_type": "general"},
+            "spawn_agent": {"message": task},
+            "invoke_agent": {"agent_name": "generalist", "prompt": task},
+        }
+    if "checklist" not in step:
+        return {}
+
+    def items(key: str, *copies: str, **more: str) -> list[Json]:
+        return [
+            {**dict.fromkeys((key, *copies), text), "status": status, **more}
+            for text, status in step["checklist"].items()
+        ]
+
+    return {
+        "TodoWrite": {"todos": items("content", "activeForm")},
+        "update_plan": {"plan": items("step")},
+        "todowrite": {"todos": items("content", priority="medium")},
+        "write_todos": {"todos": items("description")},
+    }
 
 
 def plan(step: Json, tools: list[Json]) -> Reply:
     """Turn a say, shell or tool step into a reply that fits the client's tools."""
     if "say" in step:
-        return Reply(text=step["say"])
+        return Reply(text=step["say"], finish=step.get("finish", ""))
+    calls = own_tool_calls(step)
+    for tool in tools:
+        if arguments := calls.get(tool["name"]):
+            arguments |= step.get("input", {})
+            return Reply(tool=tool["name"], namespace=tool["namespace"], arguments=arguments)
     # An exact name goes first: "write" must not find "todowrite".
     for tool in sorted(tools, key=lambda tool: tool["name"] != step.get("tool")):
         name, namespace = tool["name"], tool["namespace"]
@@ -54,6 +94,8 @@ def plan(step: Json, tools: list[Json]) -> Reply:
                 arguments["description"] = "Scripted step"
             if "yield_time_ms" in fields:
                 arguments["yield_time_ms"] = 30_000
+            if step.get("background"):
+                arguments |= {key: value for key, value in BACKGROUND.items() if key in fields}
             return Reply(
                 tool=name, namespace=namespace, arguments=arguments | step.get("input", {})
             )
@@ -72,7 +114,8 @@ def anthropic_events(reply: Reply, model: str) -> Iterator[Json]:
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
     yield {"type": "content_block_stop", "index": 0}
-    stop = {"stop_reason": "tool_use" if reply.tool else "end_turn", "stop_sequence": None}
+    reason = FINISHES["anthropic"].get(reply.finish, "tool_use" if reply.tool else "end_turn")
+    stop = {"stop_reason": reason, "stop_sequence": None}
     yield {"type": "message_delta", "delta": stop, "usage": usage}
     yield {"type": "message_stop"}
 
@@ -118,7 +161,9 @@ def responses_events(reply: Reply, model: str) -> Iterator[Json]:
         "total_tokens": TOKENS_IN + TOKENS_OUT,
     }
     done = {**response, "status": "completed", "output": [item], "usage": usage}
-    yield {"type": "response.completed", "response": done}
+    if reason := FINISHES["responses"].get(reply.finish):
+        done |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
+    yield {"type": f"response.{done['status']}", "response": done}
 
 
 def chat_events(reply: Reply, model: str) -> Iterator[Json]:
@@ -140,7 +185,8 @@ def chat_events(reply: Reply, model: str) -> Iterator[Json]:
         "completion_tokens": TOKENS_OUT,
         "total_tokens": TOKENS_IN + TOKENS_OUT,
     }
-    last = {"index": 0, "delta": {}, "finish_reason": "tool_calls" if reply.tool else "stop"}
+    reason = FINISHES["chat"].get(reply.finish, "tool_calls" if reply.tool else "stop")
+    last = {"index": 0, "delta": {}, "finish_reason": reason}
     yield {**chunk, "choices": [last], "usage": usage}
 
 
@@ -150,7 +196,8 @@ def gemini_events(reply: Reply, model: str) -> Iterator[Json]:
         if reply.tool
         else {"text": reply.text}
     )
-    candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    reason = FINISHES["gemini"].get(reply.finish, "STOP")
+    candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, "finishReason": reason}
     total = TOKENS_IN + TOKENS_OUT
     usage = {
         "promptTokenCount": TOKENS_IN,

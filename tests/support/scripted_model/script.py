@@ -4,8 +4,8 @@ import threading
 
 from tests.support.scripted_model.failures import LIMITS
 
-ACTIONS = {"say", "shell", "tool", "limit"}
-MODIFIERS = {"input", "sleep", "hold", "when", "history", "times"}
+ACTIONS = {"say", "shell", "tool", "subagent", "checklist", "limit"}
+MODIFIERS = {"input", "background", "finish", "sleep", "hold", "when", "history", "times"}
 
 
 def check(step):

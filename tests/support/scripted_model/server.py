@@ -128,7 +128,12 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self, path, route, step, tools, body):
         api, stream = route
         if "limit" in step:
-            return self.send(*failure(api, step["limit"]))
+            status, refusal, headers = failure(api, step["limit"])
+            if api == "responses" and step["limit"].get("kind") == "overflow":
+                # This API finds out only after it has begun its stream.
+                event = {"type": "response.failed", "response": {"status": "failed", **refusal}}
+                return self.send(200, f"event: response.failed\ndata: {json.dumps(event)}\n\n")
+            return self.send(status, refusal, headers)
         reply = plan(step, tools)
         events = list(stream(reply, body.get("model", "scripted")))
         if path.endswith(":generateContent"):
