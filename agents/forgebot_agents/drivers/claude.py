@@ -1,12 +1,13 @@
 """The driver for Claude Code, through its stream-json protocol."""
 
+import asyncio
 import json
 import os
 import time
 import uuid
 from collections.abc import Callable
 
-from forgebot_agents.drivers import claude_first_run, limits, usage
+from forgebot_agents.drivers import claude_background, claude_first_run, limits, usage
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields, Json, describe_call
 from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
@@ -22,13 +23,24 @@ USAGE_KEYS = (
     ["outputTokens"],
     ["costUSD"],
 )
+TURN_USAGE_KEYS = (
+    ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"],
+    ["output_tokens"],
+)
 ERRORS: dict[str, Ending] = {
     "rate_limit": "rate_limit",
     "billing_error": "quota",
     "overloaded": "overload",
     "server_error": "overload",
     "authentication_failed": "login",
+    "oauth_org_not_allowed": "login",
+    "account_on_hold": "login",
+    "verification_required": "login",
+    "cloud_credential_error": "login",
 }
+# These wait for a person, or for a time when the run is long over.
+UNUSABLE_TOOLS = "AskUserQuestion,EnterPlanMode,ExitPlanMode,ScheduleWakeup,CronCreate"
+VARIABLES = {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1"}
 
 
 def options(setting: Setting, conversation: str) -> list[str]:
@@ -76,19 +88,33 @@ class ClaudeClient(ProtocolClient):
         self._error: Ending | None = None
         self._reset_at: float | None = None
         self._retry_budget = limits.RetryBudget()
+        self._cost = usage.RunningTotal(None if setting.conversation else 0)
+        self._held = claude_background.HeldAnswer()
+        self._reports_state = False
+        self._grace: asyncio.TimerHandle | None = None
+        self._reminder = ""
+        """The id of our question about background commands, until its turn has ended."""
 
     def command(self) -> list[str]:
         arguments = options(self.setting, self._conversation)
+        arguments.append(f"--disallowedTools={UNUSABLE_TOOLS}")
         return [*self.setting.profile.command, *HEADLESS, *arguments]
+
+    def environment(self) -> dict[str, str]:
+        return VARIABLES | self.setting.env
 
     def send_waiting(self) -> None:
         while self.waiting:
             prompt = self.waiting.pop(0)
-            # Not the prompt's id: one that comes again after a crash would be dropped as a repeat.
-            self._sent[key := str(uuid.uuid4())] = prompt
-            message = {"role": "user", "content": prompt.text}
-            # `client_composed` makes `/clear` and `@file` plain text.
-            self.write({"type": "user", "uuid": key, "client_composed": True, "message": message})
+            self._sent[self._say(prompt.text)] = prompt
+
+    def _say(self, text: str) -> str:
+        """Send a message, and return its id."""
+        # Not the prompt's id: one that comes again after a crash would be dropped as a repeat.
+        key, message = str(uuid.uuid4()), {"role": "user", "content": text}
+        # `client_composed` makes `/clear` and `@file` plain text.
+        self.write({"type": "user", "uuid": key, "client_composed": True, "message": message})
+        return key
 
     @property
     def busy(self) -> bool:
@@ -109,17 +135,48 @@ class ClaudeClient(ProtocolClient):
                     self.reporter.show("result", block["content"].prose)
             case "rate_limit_event":
                 info = message["rate_limit_info"]
-                rejected = info["status"].text == "rejected"
+                # On paid overflow the plan says "rejected", but requests are served.
+                rejected = info["status"].text == "rejected" and not info["isUsingOverage"]
                 self._reset_at = info["resetsAt"].number if rejected else None
-            case "system" if message["subtype"].text == "api_retry":
-                self._retrying(message)
             case "system":
-                self._working |= message["subtype"].text == "init"
+                self._system(message)
             case "result":
                 self._result(message)
             case _:
                 return
         self.has_answered = True
+
+    def _system(self, message: Fields) -> None:
+        match message["subtype"].text:
+            case "init":
+                self._working = True
+            case "api_retry":
+                self._retrying(message)
+            case "background_tasks_changed":
+                self._held.set_tasks(message["tasks"])
+            case "session_state_changed":
+                self._reports_state = True
+                if self._grace:
+                    self._grace.cancel()
+                if message["state"].text == "idle":
+                    self._idle()
+
+    def _idle(self) -> None:
+        """Give the answer, or wait for background commands. Subagents have all ended by now."""
+        if self._reminder or self._sent or not self._held.prompts or self.reporter.closed:
+            return
+        if self._held.needs_reminder:
+            self.reporter.show("notice", "Waiting for its background commands.")
+            loop = asyncio.get_running_loop()
+            self._grace = loop.call_later(claude_background.GRACE_SECONDS, self._remind)
+        else:
+            self.reporter.complete(*self._held.release())
+
+    def _remind(self) -> None:
+        if not self._held.needs_reminder:
+            self._idle()
+        elif not (self._sent or self.reporter.closed):
+            self._reminder = self._say(self._held.remind())
 
     def _track(self, message: Fields) -> None:
         """Follow one of our messages as Claude Code starts, completes or cancels it."""
@@ -139,13 +196,16 @@ class ClaudeClient(ProtocolClient):
                     self.reporter.end("failure", "Claude Code dropped the message unanswered")
 
     def _assistant(self, message: Fields) -> None:
-        self._error = ERRORS.get(message["error"].text)
+        is_subagent = bool(message["parent_tool_use_id"])
+        if not is_subagent:
+            self._error = ERRORS.get(message["error"].text)
         if message["error"]:
             return  # The result repeats the text.
         for block in message["message"]["content"]:
             self.reporter.show("text", block["text"].text)
             self.reporter.show("thought", block["thinking"].text)
             self.reporter.show("tool", describe_call(block["name"].text, block["input"]))
+            self._held.used_a_tool |= block["type"].text == "tool_use"
 
     def _retrying(self, message: Fields) -> None:
         """Show that Claude Code is retrying a request, or give up if that takes too long."""
@@ -157,26 +217,50 @@ class ClaudeClient(ProtocolClient):
         if self._retry_budget.exhausted(ending, message["attempt"].number or 1, delay):
             # A long delay is the provider's; a short one is only Claude Code's backoff.
             asked = time.time() + delay if delay > limits.MAX_RETRY_SECONDS else None
-            self.reporter.fail(error, known=ending, reset_at=self._reset_at or asked)
+            self.reporter.fail(
+                error, known=self._with_plan(ending), reset_at=asked, plan_resets_at=self._reset_at
+            )
         else:
             self.reporter.show("notice", f"{error}. Trying again.")
 
     def _result(self, result: Fields) -> None:
         """Handle the end of a turn: report its usage, and its answer or error."""
         self._working = False
-        # `total_cost_usd` and `modelUsage` are running totals, even across processes.
-        models = result["model_usage_since_last_result"].values()
-        self.reporter.spend(usage.from_figures(*(usage.total(models, keys) for keys in USAGE_KEYS)))
+        self._report_usage(result)
         contained = self._answered | {key.text for key in result["user_message_uuids"]}
         prompts = [self._sent.pop(key) for key in list(self._sent) if key in contained]
         self._answered.clear()
+        was_reminded = self._reminder in contained
+        self._reminder = "" if was_reminded else self._reminder
         # A limit has the subtype "success" too.
         if result["is_error"] or result["subtype"].text != "success":
             self._failed(result)
         elif not self._tracks_messages and not result["origin"]:
             self.reporter.end("launch", "this Claude Code is too old to say which messages it read")
         elif not result["terminal_reason"].text.startswith("aborted"):
-            self.reporter.complete(prompts, result["result"].text)
+            # A model that only answers the reminder has nothing to add to what it said before.
+            if prompts or not was_reminded or self._held.used_a_tool:
+                self._held.add(prompts, result["result"].text)
+            if not (self._held.saw_tasks and self._reports_state):
+                self.reporter.complete(*self._held.release())
+
+    def _report_usage(self, result: Fields) -> None:
+        # `total_cost_usd` is a running total, even across processes.
+        cost = self._cost.growth(result["total_cost_usd"].number)
+        if "model_usage_since_last_result" in result:
+            models = result["model_usage_since_last_result"].values()
+            figures = [usage.total(models, keys) for keys in USAGE_KEYS]
+        else:
+            # That field is undocumented. These are not, but they leave out subagents' tokens.
+            figures = [*(usage.total([result["usage"]], keys) for keys in TURN_USAGE_KEYS), cost]
+            if cost is None and "total_cost_usd" in result:
+                self.reporter.show("notice", "This Claude Code does not say what this turn cost.")
+        self.reporter.spend(usage.from_figures(*figures))
+
+    def _with_plan(self, ending: Ending) -> Ending:
+        """Turn a rate limit into a usage limit if the subscription's window is known to be full."""
+        is_full = limits.plausible_reset(self._reset_at, time.time())
+        return "usage_limit" if ending == "rate_limit" and is_full else ending
 
     def _failed(self, result: Fields) -> None:
         error = result["result"].text or "\n".join(item.text for item in result["errors"])
@@ -184,13 +268,14 @@ class ClaudeClient(ProtocolClient):
             lost = refusal == "resume_target_not_found"
             self.reporter.end("lost_conversation" if lost else "launch", error)
             return
-        self.reporter.fail(
-            error,
-            known="usage_limit" if result["api_error"].text == "usage_limit_reached" else None,
-            status=result["api_error_status"].number,
-            reset_at=limits.plausible_reset(self._reset_at, time.time()),
-            otherwise=self._error or "failure",
-        )
+        worded = self.reporter.classify(error, result["api_error_status"].number)
+        if result["api_error"].text == "usage_limit_reached":
+            worded = "usage_limit"
+        # Its code decides, unless the words name what it has no code for.
+        is_finer = worded == "unavailable" or (worded in limits.SPENT and self._error != "login")
+        ending = worded if is_finer else self._error or worded
+        known = ending and self._with_plan(ending)
+        self.reporter.fail(error, known=known, plan_resets_at=self._reset_at)
 
 
 class ClaudeDriver(PipedDriver):

@@ -18,6 +18,7 @@ from forgebot_agents.drivers.usage import RunningTotal
 from forgebot_agents.wire import Prompt, Usage
 
 HELLO = {"clientInfo": {"name": "forgebot", "version": "1"}}
+HEADLESS = {"tools.experimental_request_user_input.enabled": False}
 MODEL_ITEMS = ("agentMessage", "reasoning", "commandExecution", "fileChange", "mcpToolCall", "plan")
 
 
@@ -115,7 +116,7 @@ class CodexClient(ProtocolClient):
         self._rpc.request("skills/list", {"cwds": [cwd]}, self._listed_skills)
         params: Json = {"cwd": cwd, "approvalPolicy": "never", "sandbox": sandbox(setting)}
         params["model"] = setting.profile.model
-        params["config"] = overrides(setting)
+        params["config"] = overrides(setting) | HEADLESS
         if setting.conversation:
             params |= {"threadId": setting.conversation, "excludeTurns": True}
         self._rpc.request(
@@ -187,6 +188,9 @@ class CodexClient(ProtocolClient):
 
     def _retrying(self, turn: Turn, error: Fields) -> None:
         text, known, status = codex_events.read_error(error)
+        if codex_events.is_reconnecting(error):
+            self.reporter.show("notice", text)
+            return
         # Codex does not say how long it will wait, so the time since the last retry stands in.
         waited = time.monotonic() - turn.last_retry if turn.retries else 0
         turn.retries, turn.last_retry = turn.retries + 1, time.monotonic()
@@ -211,8 +215,7 @@ class CodexClient(ProtocolClient):
 
     def _fail(self, error: Fields) -> None:
         text, known, status = codex_events.read_error(error)
-        reset_at = limits.plausible_reset(self._reset_at, time.time())
-        self.reporter.fail(text, known=known, status=status, reset_at=reset_at)
+        self.reporter.fail(text, known=known, status=status, plan_resets_at=self._reset_at)
 
     def _count(self, thread: str, usage: Fields) -> None:
         """Report the growth of a thread's token totals.

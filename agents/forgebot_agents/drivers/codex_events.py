@@ -1,5 +1,7 @@
 """Interprets the items, errors and limits that Codex reports."""
 
+import re
+
 from forgebot_agents.drivers.base import Activity
 from forgebot_agents.drivers.fields import Fields, describe_call
 from forgebot_agents.wire import Ending
@@ -35,8 +37,21 @@ def read_error(error: Fields) -> tuple[str, Ending | None, float | None]:
     return text, ERRORS.get(info.text), None
 
 
+def is_reconnecting(error: Fields) -> bool:
+    """Return whether this is one of a fixed number of tries to get a connection.
+
+    Codex must be left to finish those, since only then does it fall back from WebSockets to HTTPS.
+    """
+    _, known, status = read_error(error)
+    is_connection = any(name in error["codexErrorInfo"] for name in CONNECTION_ERRORS)
+    is_counted = re.search(r"\d+/\d+$", error["message"].text) is not None
+    return is_connection and is_counted and (known == "overload" or status in (502, 504))
+
+
 def reset_time(limits: Fields) -> float | None:
     """Return when the last of the rate-limit windows that are used up ends."""
+    if limits["credits"]["hasCredits"] or limits["credits"]["unlimited"]:
+        return None  # Requests are then served past a full window.
     full = [w for w in limits.values() if (w["usedPercent"].number or 0) >= 100]
     return max((window["resetsAt"].number or 0 for window in full), default=None)
 

@@ -1,22 +1,25 @@
 """The driver that runs any program as an agent."""
 
 import asyncio
-import io
 import os
 import tempfile
+import time
 from asyncio.subprocess import DEVNULL
 from functools import partial
 from pathlib import Path
 
 from forgebot_agents.drivers import limits
-from forgebot_agents.drivers.base import Listener, Setting
+from forgebot_agents.drivers.answers import Answer
+from forgebot_agents.drivers.base import Activity, Listener, Setting
 from forgebot_agents.drivers.lifecycle import TurnByTurnDriver
-from forgebot_agents.drivers.lines import Tail
+from forgebot_agents.drivers.lines import MAX_LINE_BYTES, Tail
 from forgebot_agents.drivers.process import AgentProcess, describe_exit, fatal_signal, fill_command
 from forgebot_agents.drivers.texts import joined
-from forgebot_agents.wire import MAX_ANSWER_CHARACTERS, Prompt
+from forgebot_agents.wire import Prompt
 
 PROMPT_FILE = "{prompt_file}"
+SHOWN_PER_SECOND = 200_000
+"""How many characters of output the transcript gets. Showing more would slow the program down."""
 
 
 class CommandDriver(TurnByTurnDriver):
@@ -26,7 +29,8 @@ class CommandDriver(TurnByTurnDriver):
 
     def __init__(self, setting: Setting, listener: Listener) -> None:
         super().__init__(setting, listener)
-        self._answer = io.StringIO()
+        self._answer = Answer()
+        self._second = self._shown = 0
 
     async def work(self) -> None:
         while prompts := await self.next_prompts():
@@ -36,8 +40,9 @@ class CommandDriver(TurnByTurnDriver):
                 await self._turn(prompts, Path(folder, "prompt.md"))
 
     async def _turn(self, prompts: list[Prompt], path: Path) -> None:
-        self._answer = io.StringIO()
-        process = AgentProcess(self.listener, self._output, partial(self.reporter.show, "notice"))
+        self._answer = Answer()
+        errors = partial(self._show, "notice")
+        process = AgentProcess(self.listener, self._output, errors, self._skipped)
         command = self.setting.profile.command
         # A file, unlike a pipe, does not mind how much of it is read.
         with path.open("x+b") as file:
@@ -60,16 +65,31 @@ class CommandDriver(TurnByTurnDriver):
         finally:
             stopper.cancel()
 
-    def _output(self, line: str) -> None:
-        self.reporter.show("text", line)
-        if self._answer.tell() < MAX_ANSWER_CHARACTERS:
-            self._answer.write(line + "\n")
+    def _output(self, lines: list[str]) -> None:
+        self._answer.add("\n".join([*lines, ""]))
+        self._show("text", lines)
+
+    def _skipped(self) -> None:
+        self._answer.add(f"*[A line of more than {MAX_LINE_BYTES >> 20} MiB was not kept.]*\n")
+
+    def _show(self, kind: Activity, lines: list[str]) -> None:
+        """Show lines in the transcript, as far as this second's allowance goes."""
+        if (second := int(time.monotonic())) != self._second:
+            self._second, self._shown = second, 0
+        for line in lines:
+            if self._shown >= SHOWN_PER_SECOND:
+                return
+            self.reporter.show(kind, line)
+            # A short line costs nearly as much to show as one of ordinary length.
+            self._shown += max(len(line), 80)
+            if self._shown >= SHOWN_PER_SECOND:
+                self.reporter.show("notice", "Output comes too fast, so some is not shown here.")
 
     def _conclude(self, prompts: list[Prompt], status: int, errors: str) -> None:
         """Report the turn's answer or the attempt's ending, by the program's exit status."""
         if self.reporter.closed:
             return  # A program that exits with 0 when told to stop has not done the work.
-        answer = self._answer.getvalue().strip("\n")
+        answer = str(self._answer).strip("\n")
         detail = describe_exit(self.setting.program, status, errors or self._output_tail())
         if status == 0:
             self.reporter.complete(prompts, answer)
@@ -86,5 +106,5 @@ class CommandDriver(TurnByTurnDriver):
 
     def _output_tail(self) -> str:
         tail = Tail()
-        tail.feed(self._answer.getvalue().encode())
+        tail.feed(str(self._answer).encode())
         return str(tail)

@@ -107,9 +107,11 @@ async def query(
         result = reply["result"]
         process.close_input()
 
-    process = AgentProcess(
-        driver.listener, lambda line: rpc.receive(Fields.parse(line) or Fields())
-    )
+    def read(lines: list[str]) -> None:
+        for line in lines:
+            rpc.receive(Fields.parse(line) or Fields())
+
+    process = AgentProcess(driver.listener, read)
     rpc: JsonRpc = JsonRpc(process.write_json)
     with suppress(OSError, ValueError):
         await process.start(driver.setting, command, env)

@@ -10,14 +10,23 @@ from forgebot_agents.wire import Ending
 
 TEMPORARY: tuple[Ending, ...] = ("usage_limit", "rate_limit", "quota", "overload", "unavailable")
 """The endings that can have a reset time."""
+SPENT: tuple[Ending, ...] = ("usage_limit", "quota")
+"""The endings that no retry can mend."""
 
 MAX_RETRIES = 3
 MAX_RETRY_SECONDS = 20
 CLASSIFIED_CHARACTERS = 8000
 
+_NETWORK = (
+    r"connection (error|refused|reset)|econn(refused|reset)|etimedout|enotfound|eai_again"
+    r"|fetch failed|socket hang up|request timed out|(unable to|cannot) connect"
+)
 # The first match wins: a spent plan and an empty account are sent as 429 too.
 _WORDINGS: dict[Ending, str] = {
-    "usage_limit": r"usage.limit|(hit|reached) your (?!.{0,20}(rate|context|token)).{0,30}limit"
+    # Parallel runs share one login, and this passes once the other has renewed it.
+    "unavailable": r"another .{0,20}process is refreshing",
+    "usage_limit": r"(?<!not your )usage.limit"
+    r"|(hit|reached) your (?!.{0,20}(rate|context|token)).{0,30}limit"
     r"|(hour|daily|weekly|monthly|session) limit|daily quota|exhausted your capacity",
     "quota": r"insufficient.(quota|credits?|balance|funds)|(?<!disk )quota.exceeded"
     r"|exceeded your .{0,20}quota|spend(ing)? limit"
@@ -25,14 +34,16 @@ _WORDINGS: dict[Ending, str] = {
     "login": r"(invalid|incorrect|missing|no).(x-)?api.key"
     r"|api.key (is )?(not valid|missing|expired)|not (logged|signed) in"
     r"|unauthori[sz]ed|unauthenticated|authentication.(failed|error|required)"
-    r"|(log|sign) ?in again|run /login|token (has |is |was )?(expired|revoked)",
-    "rate_limit": r"rate.?limit|too many requests|resource.(has been )?exhausted",
+    r"|(log|sign) ?in again|run /login|token (has |is |was )?(expired|revoked)|invalid_grant"
+    # A refresh that failed for want of a server says nothing about the login.
+    rf"|(token|oauth) refresh (request )?failed(?![\s\S]*(\b(5\d\d|429)\b|{_NETWORK}))",
+    "rate_limit": r"rate.?limit|too many requests|resource.(has been )?exhausted"
+    r"|throttl(ing|ed)|temporarily limiting",
     "overload": r"overloaded|(service|temporarily) unavailable|high demand|at capacity"
-    r"|internal server error|bad gateway|connection (error|refused)|econnrefused|fetch failed"
-    r"|(unable to|cannot) connect",
+    rf"|internal server error|bad gateway|{_NETWORK}",
 }
 _STATUSES: dict[float, Ending] = {401: "login", 402: "quota", 429: "rate_limit"}
-_LEADING_STATUS = re.compile(r"(?:^|error:? \(?|status:? )([45]\d\d)\b", re.IGNORECASE)
+_LEADING_STATUS = re.compile(r"(?:^|(?:error|failed):? \(?|status[:=]? ?)([45]\d\d)\b", re.I)
 
 
 def matches(error: str, patterns: Iterable[str]) -> bool:
@@ -46,7 +57,7 @@ def classify(error: str, status: float | None = None, extra: Iterable[str] = ())
         return "usage_limit"
     for ending, wording in _WORDINGS.items():
         if re.search(wording, error, re.IGNORECASE):
-            return ending
+            return "rate_limit" if ending in SPENT and _is_brief(error) else ending
     if status is None and (found := _LEADING_STATUS.search(error)):
         status = int(found[1])
     if status is None:
@@ -54,22 +65,30 @@ def classify(error: str, status: float | None = None, extra: Iterable[str] = ())
     return "overload" if 500 <= status < 600 else _STATUSES.get(status)
 
 
+def _is_brief(error: str) -> bool:
+    """Return whether a limit lasts only seconds. Google words those like a plan that is spent."""
+    if not (wait := _WAIT.search(error)) or re.search(r"daily|per.?day", error, re.I):
+        return False
+    return _seconds(wait[1]) <= MAX_RETRY_SECONDS
+
+
 class RetryBudget:
     """Decides how long to watch an agent retry one request before another agent gets the work."""
 
     def __init__(self) -> None:
         self._waited = 0.0
+        self._refusals = 0
 
     def exhausted(self, ending: Ending | None, retry: float, delay: float = 0) -> bool:
         """Return whether to give up rather than wait `delay` seconds for this retry, counted from
         1.
         """
         self._waited = delay + (self._waited if retry > 1 else 0)
-        if ending in ("usage_limit", "quota"):
-            return True
-        # One retry lets an agent renew its token.
-        allowed = 1 if ending == "login" else MAX_RETRIES
-        return retry > allowed or self._waited > MAX_RETRY_SECONDS
+        self._refusals = (ending == "login") + (self._refusals if retry > 1 else 0)
+        if ending == "login":
+            # The first refusal lets an agent renew its token, whatever came before it.
+            return self._refusals > 1
+        return ending in SPENT or retry > MAX_RETRIES or self._waited > MAX_RETRY_SECONDS
 
 
 FURTHEST_SECONDS = 40 * 86400
@@ -115,11 +134,15 @@ def _read_reset(error: str, now: float) -> float | None:
     if found := _STAMP.search(error):
         return datetime.fromisoformat(found[1].rstrip(".")).timestamp()
     if found := _WAIT.search(error):
-        spans = re.findall(_SPAN, found[1].lower())
-        return now + sum(float(n) * _SECONDS.get(unit, _SECONDS[unit[0]]) for n, unit in spans)
+        return now + _seconds(found[1])
     if found := _CLOCK.search(error):
         return _next_time(found, now)
     return None
+
+
+def _seconds(wait: str) -> float:
+    spans = re.findall(_SPAN, wait.lower())
+    return sum(float(n) * _SECONDS.get(unit, _SECONDS[unit[0]]) for n, unit in spans)
 
 
 def _next_time(found: re.Match[str], now: float) -> float:

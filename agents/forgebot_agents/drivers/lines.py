@@ -7,20 +7,30 @@ TAIL_BYTES = 4000
 
 
 class Lines:
-    """Splits a stream of bytes into lines without their endings. One over `bound` is skipped."""
+    """Splits a stream of bytes into lines without their endings. One over `bound` is skipped.
+
+    `take` gets the lines that arrive together as one list, so that a flood costs few calls.
+    """
 
     def __init__(
-        self, take: Callable[[str], object], skip: Callable[[], None], bound: int = MAX_LINE_BYTES
+        self,
+        take: Callable[[list[str]], None],
+        skip: Callable[[], None],
+        bound: int = MAX_LINE_BYTES,
     ) -> None:
         self._take, self._skip, self._bound = take, skip, bound
         self._line: bytearray | None = bytearray()
 
     def feed(self, data: bytes) -> None:
-        *whole, rest = data.split(b"\n")
-        for piece in whole:
-            self._extend(piece)
+        first, newline, rest = data.partition(b"\n")
+        self._extend(first)
+        if newline:
             self._emit()
-        self._extend(rest)
+            whole, newline, rest = rest.rpartition(b"\n")
+            # These lie within one read, which is far shorter than the bound.
+            if newline:
+                self._take(_decoded(whole))
+            self._extend(rest)
 
     def close(self) -> None:
         if self._line:
@@ -38,7 +48,12 @@ class Lines:
     def _emit(self) -> None:
         line, self._line = self._line, bytearray()
         if line is not None:
-            self._take(line.decode("utf-8-sig", errors="replace").removesuffix("\r"))
+            self._take(_decoded(line))
+
+
+def _decoded(data: bytes | bytearray) -> list[str]:
+    text = data.decode("utf-8-sig", errors="replace")
+    return text.removesuffix("\r").replace("\r\n", "\n").split("\n")
 
 
 class Tail:

@@ -9,7 +9,7 @@ from forgebot_agents.drivers import limits, texts, usage
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields, Json, describe_call
 from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
-from forgebot_agents.drivers.reporter import Reporter
+from forgebot_agents.drivers.reporter import OUTPUT_LIMIT, Reporter
 from forgebot_agents.wire import Prompt
 
 READING_TOOLS = ("read", "grep", "find", "ls")
@@ -80,6 +80,7 @@ class PiClient(ProtocolClient):
         """Prompts in the conversation to which the model has not yet replied."""
         self._reply = Fields()
         self._working = False
+        self._out_of_retries = False
         self._retry_budget = limits.RetryBudget()
 
     def command(self) -> list[str]:
@@ -168,6 +169,7 @@ class PiClient(ProtocolClient):
             self.reporter.spend(usage.from_figures(read, figures["output"].number, cost))
         if reply["stopReason"].text not in ("error", "aborted"):
             self._read, self._unread = self._read + self._unread, []
+            self._out_of_retries = False
         for block in reply["content"]:
             self.reporter.show("text", block["text"].text)
             self.reporter.show("thought", block["thinking"].text)
@@ -175,9 +177,12 @@ class PiClient(ProtocolClient):
 
     def _retrying(self, retry: Fields) -> None:
         error, delay = retry["errorMessage"].text, (retry["delayMs"].number or 0) / 1000
-        ending = self.reporter.classify(error)
-        if ending and self._retry_budget.exhausted(ending, retry["attempt"].number or 1, delay):
-            self.reporter.fail(error)
+        attempt = retry["attempt"].number or 1
+        self._out_of_retries = attempt == retry["maxAttempts"].number
+        # pi retries only what it takes for a passing fault of the network or the provider.
+        ending = self.reporter.classify(error) or "overload"
+        if self._retry_budget.exhausted(ending, attempt, delay):
+            self.reporter.fail(error, known=ending)
         else:
             self.reporter.show("notice", f"{error}\nTrying again.")
 
@@ -186,7 +191,10 @@ class PiClient(ProtocolClient):
         reply, read, unread = self._reply, self._read, self._unread
         self._reply, self._read, self._unread, self._working = Fields(), [], [], False
         if aborted or unread or reply["stopReason"].text in ("error", "aborted"):
-            self.reporter.fail(reply["errorMessage"].text or "pi ended its turn unfinished")
+            error = reply["errorMessage"].text or "pi ended its turn unfinished"
+            self.reporter.fail(error, otherwise="overload" if self._out_of_retries else "failure")
+        elif reply["stopReason"].text == "length":
+            self.reporter.cut_off(OUTPUT_LIMIT, reply["content"].prose)
         else:
             self.reporter.complete(read, reply["content"].prose)
         self._unqueue_steer()

@@ -52,6 +52,9 @@ class ProtocolClient(ABC):
     def receive(self, message: Fields) -> None:
         """Handle one message from the agent."""
 
+    def receive_stray(self, line: str) -> None:  # noqa: B027
+        """Handle one of the first lines of output that are not JSON."""
+
     @property
     @abstractmethod
     def busy(self) -> bool:
@@ -122,10 +125,12 @@ class PipedDriver(BuiltInDriver):
         if self._opened and self._client.waiting and not self.reporter.closed:
             self._client.send_waiting()
 
-    def _read(self, line: str) -> None:
-        if (message := Fields.parse(line)) is not None:
-            self._client.receive(message)
-            self._send_waiting()
-        elif line.strip() and self._stray_lines < STRAY_LINES_SHOWN:
-            self._stray_lines += 1
-            self.reporter.show("notice", line)
+    def _read(self, lines: list[str]) -> None:
+        for line in lines:
+            if (message := Fields.parse(line)) is not None:
+                self._client.receive(message)
+                self._send_waiting()
+            elif line.strip() and self._stray_lines < STRAY_LINES_SHOWN:
+                self._stray_lines += 1
+                self.reporter.show("notice", line)
+                self._client.receive_stray(line)

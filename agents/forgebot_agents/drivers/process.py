@@ -18,6 +18,29 @@ START_SECONDS = 120
 SIGNAL_GRACE_SECONDS = 2
 DRAIN_SECONDS = 1
 
+UNATTENDED = {
+    **dict.fromkeys(("GIT_EDITOR", "EDITOR", "VISUAL"), "true"),
+    **dict.fromkeys(("GIT_PAGER", "PAGER", "MANPAGER", "SYSTEMD_PAGER"), "cat"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    # This refuses a passphrase, a password and an unknown host, and leaves ssh's config alone.
+    "SSH_ASKPASS": "false",
+    "SSH_ASKPASS_REQUIRE": "force",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "npm_config_yes": "true",
+    "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
+    "PIP_NO_INPUT": "1",
+    "POETRY_NO_INTERACTION": "1",
+    "CONDA_ALWAYS_YES": "true",
+    "COMPOSER_NO_INTERACTION": "1",
+    "GH_PROMPT_DISABLED": "1",
+    "TF_INPUT": "0",
+}
+"""Defaults that keep common tools from waiting for a person. A takeover does not get them.
+
+`CI` is not among them, since it also changes what builds and installs do.
+"""
+
 
 class AgentProcess(asyncio.SubprocessProtocol):
     """An agent's process on pipes, whose lines of output go to callbacks.
@@ -28,12 +51,16 @@ class AgentProcess(asyncio.SubprocessProtocol):
     def __init__(
         self,
         listener: Listener,
-        on_output: Callable[[str], object],
-        on_error: Callable[[str], None] = lambda line: None,
+        on_output: Callable[[list[str]], None],
+        on_error: Callable[[list[str]], None] = lambda lines: None,
+        on_skipped_output: Callable[[], None] = lambda: None,
     ) -> None:
         self.errors = Tail()
         self._listener = listener
-        self._open = {1: Lines(on_output, self._skipped), 2: Lines(on_error, self._skipped)}
+        self._open = {
+            1: Lines(on_output, lambda: self._skipped(on_skipped_output)),
+            2: Lines(on_error, self._skipped),
+        }
         self._transport: asyncio.SubprocessTransport | None = None
         self._exited = asyncio.Event()
         self._drained = asyncio.Event()
@@ -53,7 +80,7 @@ class AgentProcess(asyncio.SubprocessProtocol):
             stdout=PIPE,
             stderr=PIPE,
             cwd=setting.workspace,
-            env=env,
+            env={**UNATTENDED, **env},
             # Away from the run's terminal, and in a group that can be ended as one.
             start_new_session=True,
         )
@@ -123,7 +150,8 @@ class AgentProcess(asyncio.SubprocessProtocol):
         if self._transport:
             signal_group(self._transport.get_pid(), number)
 
-    def _skipped(self) -> None:
+    def _skipped(self, also: Callable[[], None] = lambda: None) -> None:
+        also()
         self._listener.show("notice", f"Skipped a line of more than {MAX_LINE_BYTES >> 20} MiB.")
 
 

@@ -4,9 +4,13 @@ import time
 from collections.abc import Iterable
 
 from forgebot_agents.drivers import limits
+from forgebot_agents.drivers.answers import Answer
 from forgebot_agents.drivers.base import Activity, Listener
+from forgebot_agents.drivers.lines import Tail
 from forgebot_agents.profiles import Profile
-from forgebot_agents.wire import MAX_ANSWER_CHARACTERS, Ending, Prompt, Usage
+from forgebot_agents.wire import Ending, Prompt, Usage
+
+OUTPUT_LIMIT = "it was cut off at the output limit"
 
 
 class Reporter:
@@ -53,13 +57,20 @@ class Reporter:
         if fresh := {prompt.id: prompt for prompt in prompts if prompt.id not in self._completed}:
             self.take(*fresh.values())
             self._completed.update(fresh)
-            self._listener.completed(list(fresh), answer[:MAX_ANSWER_CHARACTERS])
+            self._listener.completed(list(fresh), str(Answer(answer)))
 
     def end(self, ending: Ending, detail: str, reset_at: float | None = None) -> None:
         """Report why the attempt cannot go on, unless it has already ended."""
         if not self.closed:
             self.closed = True
             self._listener.ended(ending, detail, reset_at)
+
+    def cut_off(self, cause: str, text: str) -> None:
+        """End the attempt because the model's last reply is incomplete, and quote how it ended."""
+        tail = Tail()
+        tail.feed(text.encode())
+        quoted = f" It ended:\n{tail}" if str(tail) else ""
+        self.end("failure", f"The model's reply is incomplete: {cause}.{quoted}")
 
     def classify(self, error: str, status: float | None = None) -> Ending | None:
         """Return the kind of limit that an error stands for, with the profile's own patterns."""
@@ -72,13 +83,17 @@ class Reporter:
         known: Ending | None = None,
         status: float | None = None,
         reset_at: float | None = None,
+        plan_resets_at: float | None = None,
         otherwise: Ending = "failure",
     ) -> None:
         """End the attempt with an error, classified by its text and status unless it is `known`.
 
         Pass only text from the protocol's error channel, never the model's own words.
+        `plan_resets_at` is when the subscription's window ends, which only a usage limit waits for.
         """
         ending = known or self.classify(error, status) or otherwise
+        if ending == "usage_limit":
+            reset_at = limits.plausible_reset(plan_resets_at, time.time()) or reset_at
         if ending in limits.TEMPORARY:
             self.end(ending, error, reset_at or limits.find_reset(error, time.time()))
         else:

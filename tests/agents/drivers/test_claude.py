@@ -6,20 +6,6 @@ import pytest
 from forgebot_agents.drivers import claude_first_run
 
 
-@pytest.mark.parametrize("agent", ["claude"])
-async def test_a_background_task_completes_no_prompt(real, model):
-    gated = "until [ -e go ]; do sleep 0.05; done"
-    model.add({"shell": gated, "input": {"run_in_background": True}}, {"say": "Begun."})
-    model.add({"say": "It has finished."})
-    attempt = real.attempt(model="claude-scripted")
-    assert await attempt.ask("Start it.") == "Begun."
-    (real.workspace / "go").touch()
-    await attempt.until(lambda: len(attempt.usages) == 2)
-    assert "It has finished." in attempt.text("text")
-    assert len(attempt.turns) == 1
-    assert model.turn_requests[0].body["model"] == "claude-scripted"
-
-
 def seed(home):
     claude_first_run.answer_first_run_dialogs({"HOME": str(home)}, home / "work")
 

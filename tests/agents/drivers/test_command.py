@@ -3,6 +3,7 @@ import signal
 
 import pytest
 
+from forgebot_agents.drivers.answers import GAP
 from forgebot_agents.profiles import Profile
 from forgebot_agents.wire import MAX_ANSWER_CHARACTERS
 
@@ -103,9 +104,36 @@ async def test_a_child_that_holds_the_pipes_does_not_hold_the_turn(shell):
     os.kill(int(await shell(script).ask("go")), signal.SIGKILL)
 
 
-async def test_a_flood_makes_a_bounded_answer(shell):
-    answer = await shell("head -c 5000000 /dev/zero | tr '\\0' x | fold -w 5000").ask("go")
-    assert len(answer) == MAX_ANSWER_CHARACTERS
+async def test_a_flood_keeps_both_ends_and_says_what_is_lost(shell):
+    attempt = shell("echo Intro; seq 3000000; seq 3000000 >&2; echo Conclusion")
+    answer = await attempt.ask("go")
+    note, kept = answer.split("\n\n", 1)
+    head, tail = kept.split(GAP)
+    whole = "\n".join(["Intro", *map(str, range(1, 3000001)), "Conclusion\n"])
+    assert whole.startswith(head) and head.endswith("\n")
+    assert whole.endswith(tail + "\n")
+    lost = len(whole) - len(head) - len(tail) - 1
+    assert f"had {len(whole):,} characters. {lost:,} from its middle were not kept" in note
+    assert 0.98 * MAX_ANSWER_CHARACTERS < len(answer) <= MAX_ANSWER_CHARACTERS
+    assert "some is not shown" in attempt.text("notice")
+
+
+async def test_a_line_that_is_skipped_is_named_in_the_answer(shell):
+    answer = await shell("echo a; head -c 17000000 /dev/zero; echo; echo b").ask("go")
+    assert answer == "a\n*[A line of more than 16 MiB was not kept.]*\nb"
+
+
+async def test_tools_on_a_terminal_do_not_wait_for_a_person(shell, bench):
+    (bench.workspace / "tools.sh").write_text("""
+git config user.name A; git config user.email a@example.org
+git config core.editor 'sleep 600;:'; git config core.pager 'sleep 600'
+git commit -q --allow-empty -m First && git commit -q --allow-empty --amend && git log --format=%s
+echo url=http://127.0.0.1/ | git credential fill || echo no-password
+ssh-keygen -q -t ed25519 -N passphrase -f key; ssh-keygen -y -f key || echo no-passphrase
+""")
+    on_a_terminal = "import pty; pty.spawn(['sh', 'tools.sh'], stdin_read=lambda _: b'')"
+    answer = await shell(f'python -c "{on_a_terminal}"').ask("go")
+    assert all(word in answer for word in ("First", "no-password", "no-passphrase")), answer
 
 
 @pytest.mark.parametrize("trap", ["", "exit 0"])

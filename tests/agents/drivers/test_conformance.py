@@ -47,13 +47,18 @@ def write_step(agent, path):
 
 async def check_task(agent, real, model, attempt):
     model.add(write_step(agent, real.workspace / "new"))
-    model.add({"shell": "echo quota exceeded | tee made"}, {"say": "Handled: usage limit reached."})
+    note = "echo $GIT_EDITOR $SSH_ASKPASS_REQUIRE $npm_config_yes > unattended"
+    model.add({"shell": f"echo quota exceeded | tee made; {note}"})
+    model.add({"say": "Handled: usage limit reached."})
     assert await attempt.ask("Make a file.") == "Handled: usage limit reached."
     assert (real.workspace / "made").read_text() == "quota exceeded\n"
     assert (real.workspace / "new").exists()
     assert "tee made" in attempt.text("tool")
     assert "quota exceeded" in attempt.text("result")
     assert attempt.text("text") == "Handled: usage limit reached."
+    waits_for_a_person = "ask_?user|question|user_input|plan_?(mode|enter|exit)|wakeup"
+    assert not re.search(waits_for_a_person, " ".join(model.turn_requests[0].tools), re.I)
+    assert (real.workspace / "unattended").read_text() == "true force true\n"
     if wanted := real.profile.model:
         request = model.turn_requests[0]
         assert wanted.split("/")[-1] in request.body.get("model", request.path)

@@ -31,6 +31,20 @@ NOW = at("2026-03-28T17:00:30Z")  # Europe's clocks go forward in the night that
         ("Not logged in · Please run /login", None, "login"),
         ("No API key found for the selected model.", None, "login"),
         ("Internal error: Invalid API key.", None, "login"),
+        ("Server is temporarily limiting requests (not your usage limit)", None, "rate_limit"),
+        ("You exceeded your current quota. Please retry in 4.5s.", 429, "rate_limit"),
+        ("You exceeded your current quota (PerDay). Please retry in 4.5s.", 429, "quota"),
+        ("You have exhausted your capacity. Your quota will reset after 0s.", 429, "rate_limit"),
+        ("You have exhausted your capacity. Your quota will reset after 3h.", 429, "usage_limit"),
+        ("OAuth refresh failed for anthropic", None, "login"),
+        ('HTTP request failed. status=400; body={"error":"invalid_grant"}', None, "login"),
+        ("OpenAI Codex token refresh failed (400): {}", None, "login"),
+        ("Internal error: Token refresh failed: 401", None, "login"),
+        ("Token refresh failed: 503", None, "overload"),
+        ("OAuth refresh failed for anthropic: fetch failed", None, "overload"),
+        ("HTTP request failed. status=502", None, "overload"),
+        ("getaddrinfo EAI_AGAIN api.example.org", None, "overload"),
+        ("Throttling error: Too many tokens, please wait.", None, "rate_limit"),
         ("API Error: 400 Bad teapot.", 400, None),
         ("You have reached your context limit", None, None),
         ("line 429 of the prompt is too long", None, None),
@@ -124,3 +138,9 @@ def test_retry_budget(ending, delays, gives_up_at):
 def test_separate_blips_do_not_add_up():
     patience = limits.RetryBudget()
     assert not any(patience.exhausted("overload", 1, 15) for _ in range(10))
+
+
+def test_a_token_gets_its_one_retry_after_another_error():
+    budget = limits.RetryBudget()
+    errors = enumerate(["overload", "login", "login"], 1)
+    assert [budget.exhausted(ending, n, 1) for n, ending in errors] == [False, False, True]

@@ -9,7 +9,7 @@ from forgebot_agents.drivers.lines import TAIL_BYTES, Lines, Tail
 
 def read(chunks, bound):
     seen = []
-    lines = Lines(seen.append, lambda: seen.append(None), bound)
+    lines = Lines(seen.extend, lambda: seen.append(None), bound)
     for chunk in chunks:
         lines.feed(chunk)
     lines.close()

@@ -1,4 +1,6 @@
-"""Orders of events that a real agent shows too rarely to wait for."""
+"""Orders of events that a real agent shows too rarely to wait for, or only with an account."""
+
+import time
 
 import pytest
 
@@ -138,6 +140,113 @@ async def test_claude_a_version_that_tracks_no_messages_is_named(bench):
     claude.prompt("task")
     claude.say(type="result", subtype="success", result="Done.")
     assert "too old" in claude.heard.ends[0].detail
+
+
+def claude_fails(claude, code, text, **more):
+    claude.say(type="assistant", error=code)
+    claude.say(type="result", subtype="success", is_error=True, result=text, **more)
+    return claude.heard.ends[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "text", "ending"),
+    [
+        ("oauth_org_not_allowed", "Ask your admin.", "login"),
+        ("account_on_hold", "See your usage limit settings.", "login"),
+        ("verification_required", "Verify.", "login"),
+        ("cloud_credential_error", "Could not load credentials.", "login"),
+        ("server_error", "The proxy says: unauthorized upstream", "overload"),
+        (
+            "rate_limit",
+            "Server is temporarily limiting requests (not your usage limit)",
+            "rate_limit",
+        ),
+        ("rate_limit", "You've hit your weekly limit", "usage_limit"),
+        (
+            "authentication_failed",
+            "Could not refresh your login because another Claude Code process is refreshing it. "
+            "Sign in again if this persists.",
+            "unavailable",
+        ),
+    ],
+)
+async def test_claude_an_errors_code_and_its_words(bench, code, text, ending):
+    assert claude_fails(Peer(bench, "claude"), code, text).ending == ending
+
+
+@pytest.mark.parametrize(
+    ("code", "on_overage", "ending"),
+    [
+        ("server_error", True, "overload"),
+        ("server_error", False, "overload"),
+        ("rate_limit", True, "rate_limit"),
+        ("rate_limit", False, "usage_limit"),
+    ],
+)
+async def test_claude_only_a_usage_limit_waits_for_the_plan(bench, code, on_overage, ending):
+    claude, reset = Peer(bench, "claude"), time.time() + 5 * 86400
+    info = {"status": "rejected", "resetsAt": reset, "isUsingOverage": on_overage}
+    claude.say(type="rate_limit_event", rate_limit_info=info)
+    end = claude_fails(claude, code, "No.")
+    assert (end.ending, end.reset_at) == (ending, reset if ending == "usage_limit" else None)
+
+
+@pytest.mark.parametrize(
+    ("error", "credits", "waits"),
+    [
+        ("serverOverloaded", False, False),
+        ("usageLimitExceeded", True, False),
+        ("usageLimitExceeded", False, True),
+    ],
+)
+async def test_codex_only_a_usage_limit_waits_for_the_plan(bench, error, credits, waits):
+    codex, reset = Codex(bench), time.time() + 5 * 86400
+    plan = {"primary": {"usedPercent": 100, "resetsAt": reset}, "credits": {"hasCredits": credits}}
+    codex.note("account/rateLimits/updated", rateLimits=plan)
+    report = {"id": "turn", "status": "failed", "error": {"codexErrorInfo": error}}
+    codex.note("turn/completed", turn=report)
+    assert codex.heard.ends[0].reset_at == (reset if waits else None)
+
+
+async def test_codex_is_not_left_to_wait_for_the_network_for_ever(bench):
+    codex, info = Codex(bench), {"httpConnectionFailed": {"httpStatusCode": None}}
+    for text in [f"Reconnecting... {n}/5" for n in range(1, 6)] + ["Waiting for network"] * 4:
+        assert not codex.heard.ends
+        codex.note("error", willRetry=True, error={"message": text, "codexErrorInfo": info})
+    assert codex.heard.ends[0].ending == "overload"
+
+
+async def test_claude_costs_outlive_an_undocumented_field(bench):
+    claude = Peer(bench, "claude")
+    for total in (0.25, 1.0):
+        tokens = {"input_tokens": 3, "cache_read_input_tokens": 4, "output_tokens": 1}
+        claude.say(type="result", subtype="success", origin="x", total_cost_usd=total, usage=tokens)
+    assert [usage.cost_usd for usage in claude.heard.usages] == [0.25, 0.75]
+    assert claude.heard.total("input_tokens") == 14
+
+
+async def test_claude_a_full_answer_outlives_a_late_background_command(bench):
+    claude, full = Peer(bench, "claude"), "The whole story. " * 30
+    key = claude.prompt("task")["uuid"]
+    claude.say(type="system", subtype="session_state_changed", state="running")
+    claude.say(type="command_lifecycle", command_uuid=key, state="started")
+    for tasks in ([{"task_id": "a"}], []):
+        claude.say(type="system", subtype="background_tasks_changed", tasks=tasks)
+    claude.say(type="result", subtype="success", result=full, user_message_uuids=[key])
+    claude.say(type="result", subtype="success", result="That passed too.", origin="task")
+    claude.say(type="system", subtype="session_state_changed", state="idle")
+    assert claude.heard.turns == [(["task"], f"{full}\n\nThat passed too.")]
+
+
+@pytest.mark.parametrize(("retries", "ending"), [(3, "overload"), (0, "failure")])
+async def test_pi_an_error_that_it_retried_to_the_end_is_an_overload(bench, retries, ending):
+    pi, error = Peer(bench, "pi"), "WebSocket closed 1006"
+    for attempt in range(1, retries + 1):
+        pi.say(type="auto_retry_start", attempt=attempt, maxAttempts=3, errorMessage=error)
+    reply = {"role": "assistant", "stopReason": "error", "errorMessage": error}
+    pi.say(type="message_end", message=reply)
+    pi.say(type="agent_settled")
+    assert pi.heard.ends[0].ending == ending
 
 
 def test_only_a_skills_dollar_is_guarded():

@@ -19,7 +19,7 @@ Each model request uses up the first step that is eligible:
     {"limit": {"kind": "usage"}}     fail; kind is usage, rate, quota, overload or auth,
                                      overflow, for a conversation too long for the model,
                                      or invalid, which is no limit.
-                                     Optional: "reset_in" and "retry_after", in seconds
+                                     Optional: "message"; "reset_in" and "retry_after", in seconds
     {"sleep": 2}                     stall, then go on to the next eligible step
 
 Any step may also carry:
@@ -36,7 +36,8 @@ Any step may also carry:
 
 With no eligible step the answer is "Script finished.". Requests that offer no tools (titles,
 summaries), token counts and model lists use up nothing. Every reply reports 100 input and 10
-output tokens. Each request is added to `requests` on arrival, without its headers.
+output tokens. Each request is added to `requests` on arrival, without its headers. A WebSocket is
+dropped, as some proxies do.
 """
 
 from tests.support.scripted_model.replies import TOKENS_IN, TOKENS_OUT

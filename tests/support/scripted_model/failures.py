@@ -38,7 +38,7 @@ def failure(api: str, limit: Json) -> tuple[int, Json, Json]:
     """Return the status, body and headers of a limit reply in the style of the given API."""
     kind, reset_in = limit.get("kind", "usage"), limit.get("reset_in", 3600)
     status, anthropic_type, openai_code, google_status, message = LIMITS[kind]
-    message = message or OVERFLOWS[api]
+    message = limit.get("message") or message or OVERFLOWS[api]
     reset_at = int(time.time() + reset_in)
     headers: Json = {"retry-after": limit["retry_after"]} if "retry_after" in limit else {}
     if api == "anthropic":

@@ -90,7 +90,9 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         self.server.requests.append(Request(path))
-        if path.endswith("/models"):
+        if self.headers.get("upgrade"):
+            self.close_connection = True
+        elif path.endswith("/models"):
             self.send(200, {"object": "list", "data": [], "models": []})
         else:
             self.send(404, {"error": {"message": "Not found."}})

@@ -13,12 +13,13 @@ from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields, Json
 from forgebot_agents.drivers.jsonrpc import JsonRpc, RpcError, query
 from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
-from forgebot_agents.drivers.reporter import Reporter
+from forgebot_agents.drivers.reporter import OUTPUT_LIMIT, Reporter
 from forgebot_agents.wire import Ending, Prompt
 
 HELLO = {"protocolVersion": 1, "clientCapabilities": {}}
 AUTHENTICATION_REQUIRED = -32000
 CLOSE_SECONDS = 1
+INCOMPLETE = {"max_tokens": OUTPUT_LIMIT, "refusal": "it was blocked as a refusal"}
 
 
 @dataclass
@@ -103,6 +104,9 @@ class AcpClient(ProtocolClient):
             self._turn.updates.update(params["update"])
             self._report_conversation()
 
+    def receive_stray(self, line: str) -> None:
+        self.dialect.receive_stray(line)
+
     def _serve(self, method: str, params: Fields) -> Json | None:
         """Grant each request for permission, unless only that keeps a run read-only."""
         if method != "session/request_permission":
@@ -177,11 +181,11 @@ class AcpClient(ProtocolClient):
             [call.result() for call in turn.calls if not call.exception()]
         )
         if not interrupted:
-            self._conclude(turn)
+            self._conclude(turn, await self.dialect.incomplete())
         self._turn = None
         self.send_waiting()
 
-    def _conclude(self, turn: Turn) -> None:
+    def _conclude(self, turn: Turn, incomplete: str) -> None:
         try:
             reason = [call.result()["stopReason"].text for call in turn.calls][-1]
         except RpcError as error:
@@ -189,7 +193,9 @@ class AcpClient(ProtocolClient):
         except ConnectionError:
             pass  # The exit says more.
         else:
-            if reason == "end_turn":
+            if cause := INCOMPLETE.get(reason, incomplete):
+                self.reporter.cut_off(cause, turn.updates.answer)
+            elif reason == "end_turn":
                 self.reporter.complete(turn.prompts, turn.updates.answer)
             else:
                 self.reporter.end(

@@ -70,6 +70,13 @@ class Dialect:
         """Return whether the turn that just ended left a message in the conversation unanswered."""
         return False
 
+    async def incomplete(self) -> str:
+        """Return why the last reply is incomplete although the turn ended well, if it is."""
+        return ""
+
+    def receive_stray(self, line: str) -> None:
+        """Handle a line of output that is not JSON."""
+
     def http_status(self, code: float | None) -> float | None:
         """Return the provider's HTTP status, where an error's code is one."""
         return None

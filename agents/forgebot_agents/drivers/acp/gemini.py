@@ -28,6 +28,9 @@ priority = 999
 """
 # The model's own thoughts cannot pass for this: the CLI puts `**` before each.
 RETRY = re.compile(r"\[Retry (\d{1,4})/\d+\] (.*)\. Retrying in (\d{1,9})s\.\.\.", re.DOTALL)
+INVALID_REPLY = re.compile(r"[A-Z]+(_[A-Z]+)+")
+"""How it names a reply that it throws away, such as `SAFETY_BLOCKED`."""
+SIGN_IN_PROMPTS = ("to authorize the application", "authentication page in your browser")
 
 
 class Gemini(Dialect):
@@ -39,6 +42,8 @@ class Gemini(Dialect):
     def __init__(self, setting: Setting, reporter: Reporter) -> None:
         super().__init__(setting, reporter)
         self._retry_budget = limits.RetryBudget()
+        self._invalid_reply = ""
+        """What was wrong with the last reply, until a good one follows."""
 
     def arguments(self) -> list[str]:
         return ["--acp", *self._options()]
@@ -76,17 +81,32 @@ class Gemini(Dialect):
                 await call("_forgebot/wait", {})
 
     def intercept(self, update: Fields) -> bool:
-        thought = update["sessionUpdate"].text == "agent_thought_chunk"
-        if not (thought and (retry := RETRY.fullmatch(update["content"]["text"].text))):
+        kind = update["sessionUpdate"].text
+        if kind in ("agent_message_chunk", "tool_call"):
+            self._invalid_reply = ""
+        retry = RETRY.fullmatch(update["content"]["text"].text)
+        if not (retry and kind == "agent_thought_chunk"):
             return False
-        error = retry[2]
-        if self._retry_budget.exhausted(
-            self.reporter.classify(error), int(retry[1]), int(retry[3])
-        ):
-            self.reporter.fail(error, otherwise="overload")
-        else:
-            self.reporter.show("notice", retry[0])
+        error, ending = retry[2], self.reporter.classify(retry[2])
+        # It retries only limits that it knows to be short, however they are worded.
+        ending = "rate_limit" if ending in limits.SPENT else ending
+        if INVALID_REPLY.fullmatch(error):
+            self._invalid_reply = error
+        elif self._retry_budget.exhausted(ending, int(retry[1]), int(retry[3])):
+            self.reporter.fail(error, known=ending, otherwise="overload")
+            return True
+        self.reporter.show("notice", retry[0])
         return True
+
+    async def incomplete(self) -> str:
+        # Once its retries are spent, it ends the turn as if all were well.
+        error, self._invalid_reply = self._invalid_reply, ""
+        return error and f"it was blocked or empty ({error})"
+
+    def receive_stray(self, line: str) -> None:
+        # Without a valid login it asks a person for one, before it speaks the protocol.
+        if any(words in line for words in SIGN_IN_PROMPTS):
+            self.reporter.end("login", "Gemini CLI asks for a new sign-in.")
 
     def http_status(self, code: float | None) -> float | None:
         return None if code == 500 else code  # 500 also stands for any error that has no status.

@@ -15,10 +15,11 @@ from forgebot_agents.drivers.acp.dialect import Call, Dialect
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.drivers.process import fill_command
-from forgebot_agents.drivers.reporter import Reporter
+from forgebot_agents.drivers.reporter import OUTPUT_LIMIT, Reporter
 
 POLL_SECONDS = 1
 ASKS_BY_DEFAULT = dict.fromkeys(("external_directory", "doom_loop", "read"), "allow")
+NEEDS_A_PERSON = dict.fromkeys(("question", "plan_enter", "plan_exit"), "deny")
 # Its `plan` mode is advice to the model, which can still commit.
 READ_ONLY = dict.fromkeys(("*", "edit", "bash"), "deny") | dict.fromkeys(
     ("read", "grep", "glob", "list"), "allow"
@@ -49,7 +50,7 @@ class OpenCode(Dialect):
     def environment(self) -> dict[str, str]:
         # Without a password, any account on the host could give this agent orders.
         login = {"OPENCODE_SERVER_USERNAME": "forgebot", "OPENCODE_SERVER_PASSWORD": self._password}
-        permissions = {"OPENCODE_PERMISSION": json.dumps(ASKS_BY_DEFAULT)}
+        permissions = {"OPENCODE_PERMISSION": json.dumps(ASKS_BY_DEFAULT | NEEDS_A_PERSON)}
         return permissions | self.setting.env | self._restrictions() | login
 
     def _restrictions(self) -> dict[str, str]:
@@ -124,6 +125,10 @@ class OpenCode(Dialect):
     async def missed_a_steer(self) -> bool:
         last = await self._get(self._session, "message", limit=1)
         return any(message["info"]["role"].text == "user" for message in last)
+
+    async def incomplete(self) -> str:
+        last = await self._get(self._session, "message", limit=1)
+        return OUTPUT_LIMIT if any(one["info"]["finish"].text == "length" for one in last) else ""
 
     async def close(self) -> None:
         if self._server:

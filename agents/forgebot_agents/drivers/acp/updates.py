@@ -1,9 +1,9 @@
 """Puts the fragments of `session/update` together into whole items, and a turn's answer."""
 
+from forgebot_agents.drivers.answers import Answer
 from forgebot_agents.drivers.base import Activity
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.drivers.reporter import Reporter
-from forgebot_agents.wire import MAX_ANSWER_CHARACTERS
 
 CHUNKS: dict[str, Activity] = {"agent_message_chunk": "text", "agent_thought_chunk": "thought"}
 MAX_OPEN_CALLS = 1000
@@ -19,7 +19,7 @@ class UpdateReader:
         self.reporter = reporter
         self._kind: Activity = "text"
         self._message = ""
-        self._text = ""
+        self._text = Answer()
         self._calls: dict[str, str | None] = {}
         """Each open tool call's title, or None once it has been shown."""
 
@@ -38,18 +38,18 @@ class UpdateReader:
 
     def flush(self) -> None:
         """Show the text collected so far as one item."""
-        text, self._text = self._text, ""
+        text, self._text = str(self._text), Answer()
         self.reporter.show(self._kind, text)
         if self._kind == "text" and text.strip():
             self.answer = text
 
     def _chunk(self, kind: Activity, update: Fields) -> None:
         if update["_meta"]["retry"] and self._kind == "text":
-            self._text = ""  # Gemini CLI begins a broken reply again.
+            self._text = Answer()  # Gemini CLI begins a broken reply again.
         if (kind, update["messageId"].text) != (self._kind, self._message):
             self.flush()
             self._kind, self._message = kind, update["messageId"].text
-        self._text += update["content"]["text"].text[: MAX_ANSWER_CHARACTERS - len(self._text)]
+        self._text.add(update["content"]["text"].text)
 
     def _call(self, update: Fields) -> None:
         key, status = update["toolCallId"].text, update["status"].text

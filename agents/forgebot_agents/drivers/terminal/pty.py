@@ -13,7 +13,7 @@ from pyghostty import Terminal
 
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.lines import MAX_LINE_BYTES
-from forgebot_agents.drivers.process import SIGNAL_GRACE_SECONDS, signal_group
+from forgebot_agents.drivers.process import SIGNAL_GRACE_SECONDS, UNATTENDED, signal_group
 
 ROWS, COLUMNS, SCROLLBACK = 50, 200, 5000
 BRACKETED_PASTE = 2004
@@ -32,7 +32,7 @@ class AgentTerminal:
                 program,
                 arguments,
                 cwd=str(setting.workspace),
-                env=setting.env | {"TERM": "xterm-256color"},
+                env=UNATTENDED | setting.env | {"TERM": "xterm-256color"},
                 dimensions=(ROWS, COLUMNS),
             )
         except pexpect.ExceptionPexpect as error:
