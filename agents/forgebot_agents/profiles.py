@@ -15,6 +15,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...]
     """The program and its leading arguments."""
     model: str | None = None
+    effort: str | None = None
+    """How hard the model thinks, as one of `efforts`. None leaves that to the agent."""
     env: dict[str, str] = {}
     interactive: tuple[str, ...] = ()
     """The agent's own interface, where the protocol does not imply it. Takes `{conversation}`."""
@@ -33,6 +35,14 @@ class Profile(Struct, frozen=True, kw_only=True):
     def built_in(self) -> "BuiltInAgent | None":
         """The built-in agent that this profile runs, whatever the profile is called."""
         return AGENTS.get(self.dialect or self.protocol)
+
+    @property
+    def efforts(self) -> tuple[str, ...] | None:
+        """The valid values of `effort`: none if it has no such setting, None if any may be."""
+        if self.built_in:
+            return self.built_in.efforts
+        is_passed_on = any("{effort}" in word for word in self.command)
+        return None if is_passed_on or self.protocol not in ("command", "terminal") else ()
 
     def login_command(self) -> tuple[str, ...]:
         """Return the command that signs the agent in, adapted to an overridden `command`."""
@@ -75,6 +85,8 @@ class BuiltInAgent(Struct, frozen=True, kw_only=True):
 
     profile: Profile
     npm_package: str
+    efforts: tuple[str, ...] = ()
+    """The levels of effort that it takes, lowest first. Some models lack some of them."""
     is_signed_in: Callable[[RunAgent, Mapping[str, str]], Awaitable[bool | None]]
     """Checks the login in an environment, without spending anything. None is "cannot tell"."""
     variable_prefixes: tuple[str, ...]
@@ -132,6 +144,7 @@ AGENTS = {
             protocol="claude", command=("claude",), login=("claude", "auth", "login"), steers=True
         ),
         npm_package="@anthropic-ai/claude-code",
+        efforts=("low", "medium", "high", "xhigh", "max"),
         is_signed_in=_claude_signed_in,
         variable_prefixes=("ANTHROPIC_", "CLAUDE_CODE_"),
         state_folders=(
@@ -152,6 +165,7 @@ AGENTS = {
             steers=True,
         ),
         npm_package="@openai/codex",
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"),
         is_signed_in=_codex_signed_in,
         variable_prefixes=("CODEX_", "OPENAI_"),
         state_folders=(
@@ -168,6 +182,7 @@ AGENTS = {
     "pi": BuiltInAgent(
         profile=Profile(protocol="pi", command=("pi",), login=("pi",), steers=True),
         npm_package="@earendil-works/pi-coding-agent",
+        efforts=("off", "minimal", "low", "medium", "high", "xhigh", "max"),
         is_signed_in=_pi_signed_in,
         variable_prefixes=("PI_",),
         state_folders=(
@@ -189,6 +204,7 @@ AGENTS = {
             steers=True,
         ),
         npm_package="opencode-ai",
+        efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max"),
         is_signed_in=_opencode_signed_in,
         variable_prefixes=("OPENCODE_",),
         state_folders=(

@@ -223,6 +223,23 @@ class Spent(Struct, tag="spent", frozen=True, kw_only=True):
     usage: Usage
 
 
+ItemState = Literal["pending", "in_progress", "completed", "cancelled"]
+
+
+class ChecklistItem(Struct, frozen=True, kw_only=True):
+    """One step on an agent's to-do list. Its text is one masked line."""
+
+    text: str
+    state: ItemState
+
+
+class Checklist(Struct, tag="checklist", frozen=True, kw_only=True):
+    """The agent's own to-do list has changed. This is all of it, and replaces the last one."""
+
+    attempt: int
+    items: tuple[ChecklistItem, ...]
+
+
 class TurnCompleted(Struct, tag="turn_completed", frozen=True, kw_only=True):
     """A turn went well. The agent stays, for prompts still queued or yet to come."""
 
@@ -277,6 +294,7 @@ Event = (
     | Conversing
     | Taken
     | Spent
+    | Checklist
     | TurnCompleted
     | AttemptEnded
     | Executed

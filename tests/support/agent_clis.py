@@ -44,7 +44,11 @@ env_key = "SCRIPTED_KEY"
 
 
 def _pi(home, url):
-    model = {"id": "scripted", "cost": {**PRICES, "cacheRead": 0, "cacheWrite": 0}}
+    model = {
+        "id": "scripted",
+        "reasoning": True,
+        "cost": {**PRICES, "cacheRead": 0, "cacheWrite": 0},
+    }
     provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": KEY}
     providers = {"scripted": {**provider, "models": [model]}}
     _write(home / ".pi/agent/models.json", json.dumps({"providers": providers}))
@@ -52,10 +56,11 @@ def _pi(home, url):
 
 
 def _opencode(home, url):
+    variants = {level: {"reasoningEffort": level} for level in ("low", "high")}
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{url}/v1", "apiKey": KEY},
-        "models": {"other": {}, "scripted": {"cost": PRICES}},
+        "models": {"other": {}, "scripted": {"cost": PRICES, "variants": variants}},
     }
     config = {"model": "scripted/other", "share": "disabled", "provider": {"scripted": provider}}
     _write(home / ".config/opencode/opencode.json", json.dumps(config))

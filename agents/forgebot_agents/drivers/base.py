@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, Protocol, runtime_checkable
 
 from forgebot_agents.profiles import Profile
-from forgebot_agents.wire import Ending, Prompt, Usage
+from forgebot_agents.wire import ChecklistItem, Ending, Prompt, Usage
 
 Activity = Literal["text", "thought", "tool", "result", "notice"]
 ShellAccess = Literal[
@@ -41,6 +41,14 @@ class Listener(Protocol):
 
     def ended(self, ending: Ending, detail: str, reset_at: float | None = None) -> None:
         """Report that the attempt cannot go on. The runner heeds the first call, and stops it."""
+
+
+@runtime_checkable
+class ChecklistListener(Listener, Protocol):
+    """A `Listener` that also takes the agent's to-do list, as an attempt's does."""
+
+    def checklist(self, items: Sequence[ChecklistItem]) -> None:
+        """Report the whole of the agent's own to-do list, after a change to it."""
 
 
 @dataclass(frozen=True, kw_only=True)

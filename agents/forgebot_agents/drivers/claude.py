@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable
 
-from forgebot_agents.drivers import claude_background, claude_first_run, limits, usage
+from forgebot_agents.drivers import checklists, claude_background, claude_first_run, limits, usage
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields, Json, describe_call
 from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
@@ -40,7 +40,8 @@ ERRORS: dict[str, Ending] = {
 }
 # These wait for a person, or for a time when the run is long over.
 UNUSABLE_TOOLS = "AskUserQuestion,EnterPlanMode,ExitPlanMode,ScheduleWakeup,CronCreate"
-VARIABLES = {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1"}
+# Without these it neither says when its background work is done, nor keeps a to-do list.
+VARIABLES = {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1", "CLAUDE_CODE_ENABLE_TODO_TOOLS": "1"}
 
 
 def options(setting: Setting, conversation: str) -> list[str]:
@@ -61,7 +62,7 @@ def options(setting: Setting, conversation: str) -> list[str]:
     else:
         mode = ["bypassPermissions"]
     which = "--resume" if setting.conversation else "--session-id"
-    model = fill_command(["--model={model}"], setting)
+    model = fill_command(["--model={model}", "--effort={effort}"], setting)
     return ["--permission-mode", *mode, f"{which}={conversation}", *model, *_tool_servers(setting)]
 
 
@@ -90,6 +91,7 @@ class ClaudeClient(ProtocolClient):
         self._retry_budget = limits.RetryBudget()
         self._cost = usage.RunningTotal(None if setting.conversation else 0)
         self._held = claude_background.HeldAnswer()
+        self._tasks = checklists.ClaudeTasks()
         self._reports_state = False
         self._grace: asyncio.TimerHandle | None = None
         self._reminder = ""
@@ -133,6 +135,8 @@ class ClaudeClient(ProtocolClient):
             case "user":
                 for block in message["message"]["content"]:
                     self.reporter.show("result", block["content"].prose)
+                if not message["parent_tool_use_id"]:
+                    self.reporter.checklist(self._tasks.returned(message["tool_use_result"]))
             case "rate_limit_event":
                 info = message["rate_limit_info"]
                 # On paid overflow the plan says "rejected", but requests are served.
@@ -205,6 +209,7 @@ class ClaudeClient(ProtocolClient):
             self.reporter.show("text", block["text"].text)
             self.reporter.show("thought", block["thinking"].text)
             self.reporter.show("tool", describe_call(block["name"].text, block["input"]))
+            self._tasks.called(block["name"].text, block["input"])
             self._held.used_a_tool |= block["type"].text == "tool_use"
 
     def _retrying(self, message: Fields) -> None:

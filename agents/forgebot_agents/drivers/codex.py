@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from forgebot_agents.drivers import codex_events, limits, texts
+from forgebot_agents.drivers import checklists, codex_events, limits, texts
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields, Json
 from forgebot_agents.drivers.jsonrpc import JsonRpc, query
@@ -18,7 +18,10 @@ from forgebot_agents.drivers.usage import RunningTotal
 from forgebot_agents.wire import Prompt, Usage
 
 HELLO = {"clientInfo": {"name": "forgebot", "version": "1"}}
-HEADLESS = {"tools.experimental_request_user_input.enabled": False}
+HEADLESS = {
+    "tools.experimental_request_user_input.enabled": False,
+    "tools.update_plan.enabled": True,
+}
 MODEL_ITEMS = ("agentMessage", "reasoning", "commandExecution", "fileChange", "mcpToolCall", "plan")
 
 
@@ -33,6 +36,8 @@ def overrides(setting: Setting) -> Json:
     """Return the settings that replace those in Codex's config, by dotted key."""
     # Debian's /etc/profile would take `forgebot-agent` off a login shell's PATH.
     config: Json = {"allow_login_shell": False}
+    if setting.profile.effort:
+        config["model_reasoning_effort"] = setting.profile.effort
     if setting.read_only and setting.shell == "none":
         config |= {"features.shell_tool": False, "features.view_image": False}
     for name, (program, *arguments) in setting.tool_servers.items():
@@ -171,6 +176,8 @@ class CodexClient(ProtocolClient):
             self.reporter.show(*codex_events.completed(item := params["item"]))
             if item["type"].text == "agentMessage":
                 turn.answer = item["text"].text or turn.answer
+        elif method == "turn/plan/updated":
+            self.reporter.checklist(checklists.read(params["plan"], "step"))
         elif method == "error" and params["willRetry"]:
             self._retrying(turn, params["error"])
         elif method == "turn/completed" and params["turn"]["id"].text == turn.id:

@@ -20,6 +20,7 @@ def options(setting: Setting, conversation: str) -> list[str]:
     # `--session-id` would quietly make a lost conversation anew.
     which = "--session" if setting.conversation else "--session-id"
     model = ["--model", setting.profile.model] if setting.profile.model else []
+    model += ["--thinking", setting.profile.effort] if setting.profile.effort else []
     rights = _read_only(setting) if setting.read_only else ["--approve"]
     return [which, conversation, *model, *rights, *_tool_servers(setting)]
 

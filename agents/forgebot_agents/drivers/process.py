@@ -198,7 +198,8 @@ def describe_start_error(program: str, error: Exception) -> str:
 
 def fill_command(command: Iterable[str], setting: Setting, **more: str) -> list[str]:
     """Put values in a configured command. An argument whose value is not set is left out."""
-    values = {"model": setting.profile.model, "conversation": setting.conversation, **more}
+    values = {"model": setting.profile.model, "effort": setting.profile.effort}
+    values |= {"conversation": setting.conversation, **more}
     filled = []
     for word in command:
         used = {name: value for name, value in values.items() if f"{{{name}}}" in word}

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from forgebot_agents.drivers import limits
 from forgebot_agents.drivers.answers import Answer
-from forgebot_agents.drivers.base import Activity, Listener
+from forgebot_agents.drivers.base import Activity, ChecklistListener, Listener
 from forgebot_agents.drivers.lines import Tail
 from forgebot_agents.profiles import Profile
-from forgebot_agents.wire import Ending, Prompt, Usage
+from forgebot_agents.wire import ChecklistItem, Ending, Prompt, Usage
 
 OUTPUT_LIMIT = "it was cut off at the output limit"
 
@@ -24,6 +24,7 @@ class Reporter:
         self._seen: set[str] = set()
         self._taken: set[str] = set()
         self._completed: set[str] = set()
+        self._checklist: list[ChecklistItem] = []
         self.conversation = ""
 
     def accept(self, prompt: Prompt) -> bool:
@@ -51,6 +52,13 @@ class Reporter:
     def spend(self, usage: Usage) -> None:
         if usage != Usage():
             self._listener.spent(usage)
+
+    def checklist(self, items: list[ChecklistItem]) -> None:
+        """Report the agent's to-do list, if it has changed."""
+        if (items := [item for item in items if item.text.strip()]) != self._checklist:
+            self._checklist = items
+            if isinstance(self._listener, ChecklistListener):
+                self._listener.checklist(items)
 
     def complete(self, prompts: Iterable[Prompt], answer: str) -> None:
         """Report the answer to those of the prompts that have none yet."""

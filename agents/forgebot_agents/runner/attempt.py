@@ -15,6 +15,8 @@ from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import (
     AttemptEnded,
+    Checklist,
+    ChecklistItem,
     Conversing,
     Ending,
     Event,
@@ -30,6 +32,7 @@ from forgebot_agents.wire import (
 STOP_SECONDS = 15
 MAX_CONVERSATION_CHARACTERS = 1000
 TOOL_CALLS, TOOL_CHARACTERS = 25, 200
+CHECKLIST_ITEMS, CHECKLIST_ITEM_CHARACTERS = 100, 200
 LAST_WORDS_CHARACTERS = 2000
 _THREAD_TOOLS = (
     "The MCP server `thread` has the `forgebot-agent` commands that this run may use, as tools of "
@@ -171,6 +174,13 @@ class Attempt:
     def spent(self, usage: Usage) -> None:
         self._turn_usage = add_usage(self._turn_usage, usage)
         self._report(Spent(attempt=self.number, usage=usage))
+
+    def checklist(self, items: Sequence[ChecklistItem]) -> None:
+        def line(text: str) -> str:
+            return " ".join(self._transcript.clean(text).split())[:CHECKLIST_ITEM_CHARACTERS]
+
+        kept = (ChecklistItem(text=line(i.text), state=i.state) for i in items[:CHECKLIST_ITEMS])
+        self._report(Checklist(attempt=self.number, items=tuple(kept)))
 
     def completed(self, prompt_ids: Sequence[str], answer: str) -> None:
         if self._failure or self._is_gone():

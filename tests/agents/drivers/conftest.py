@@ -33,6 +33,7 @@ class Attempt:
     def __init__(self, setting):
         self.setting = setting
         self.shown, self.takes, self.usages, self.turns, self.ends = [], [], [], [], []
+        self.checklists = []
         self.conversation = None
         self.signs_of_life = 0
         self.driver = drivers.load(setting.profile.protocol)(setting, self)
@@ -52,6 +53,9 @@ class Attempt:
 
     def spent(self, usage):
         self.usages.append(usage)
+
+    def checklist(self, items):
+        self.checklists.append({item.text: item.state for item in items})
 
     def completed(self, prompt_ids, answer):
         self.turns.append((list(prompt_ids), answer))

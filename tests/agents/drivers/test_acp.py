@@ -43,16 +43,19 @@ for line in sys.stdin:
         for word in (sys.argv[1], model, chosen, refusal):
             update(sessionUpdate="agent_message_chunk", content=dict(text=f"{word};"))
         update(sessionUpdate="usage_update", cost=dict(amount=(cost := cost + 1), currency="USD"))
+        update(sessionUpdate="plan", entries=[dict(content="Look", status="completed")])
         result = dict(stopReason="end_turn", usage=dict(inputTokens=7))
     out(id=got.get("id"), result=result)
 """
 
 
 async def test_a_command_is_all_that_a_new_agent_needs(bench):
-    attempt = bench.fake("acp", AGENT, "--acp", model="big")
+    attempt = bench.fake("acp", AGENT, "--acp", model="big", effort="high")
     for _ in range(2):
         assert await attempt.ask("go") == "--acp;big;allow_once;-32601;"
     assert attempt.conversation == "s"
+    assert attempt.checklists == [{"Look": "completed"}]
+    assert "no effort 'high'" in attempt.text("notice")
     figures = [attempt.total(name) for name in ("input_tokens", "output_tokens", "cost_usd")]
     assert figures == [14, None, 2]
 

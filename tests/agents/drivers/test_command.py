@@ -110,7 +110,8 @@ async def test_a_flood_keeps_both_ends_and_says_what_is_lost(shell):
     note, kept = answer.split("\n\n", 1)
     head, tail = kept.split(GAP)
     whole = "\n".join(["Intro", *map(str, range(1, 3000001)), "Conclusion\n"])
-    assert whole.startswith(head) and head.endswith("\n")
+    assert whole.startswith(head)
+    assert head.endswith("\n")
     assert whole.endswith(tail + "\n")
     lost = len(whole) - len(head) - len(tail) - 1
     assert f"had {len(whole):,} characters. {lost:,} from its middle were not kept" in note

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import threading
 import time
@@ -62,6 +63,26 @@ async def check_task(agent, real, model, attempt):
     if wanted := real.profile.model:
         request = model.turn_requests[0]
         assert wanted.split("/")[-1] in request.body.get("model", request.path)
+
+
+async def check_effort_and_checklist(agent, model, attempt):
+    body = model.turn_requests[0].body
+    holder = body.get("output_config") or body.get("reasoning") or {}
+    effort = holder.get("effort") or body.get("reasoning_effort")
+    assert effort == (None if agent == "gemini" else "low")
+    steps = {"Test": "completed", "Fix": "in_progress", "Push": "pending"}
+    if agent == "claude":
+        model.add({"tool": "ToolSearch", "input": {"query": "select:TaskCreate,TaskUpdate"}})
+        for text in (*steps, "Needless"):
+            model.add({"tool": "TaskCreate", "input": {"subject": text, "description": text}})
+        for key, status in {"1": "completed", "2": "in_progress", "4": "deleted"}.items():
+            model.add({"tool": "TaskUpdate", "input": {"taskId": key, "status": status}})
+    elif agent in ("codex", "opencode"):
+        model.add({"checklist": steps})
+    else:
+        return
+    await attempt.ask("Plan it.")
+    assert list(attempt.checklists[-1].items()) == list(steps.items())
 
 
 async def check_steer(agent, real, model, attempt):
@@ -211,10 +232,11 @@ async def check_read_only(agent, real, model, attempt):
 async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
     """One conversation, with a new process only after each ending: some are slow to start."""
     lay_traps(real.home)
-    first = real.attempt()
+    first = real.attempt(effort="low" if real.profile.efforts else None)
     await check_task(agent, real, model, first)
     assert_counted_once(agent, first, 3)
     cost_of_three_requests = first.total("cost_usd")
+    await check_effort_and_checklist(agent, model, first)
     await check_steer(agent, real, model, first)
     await check_text_stays_text(real, model, first)
     assert_counted_once(agent, first, len(model.turn_requests))

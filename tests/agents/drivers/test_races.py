@@ -249,6 +249,14 @@ async def test_pi_an_error_that_it_retried_to_the_end_is_an_overload(bench, retr
     assert pi.heard.ends[0].ending == ending
 
 
+async def test_claude_an_older_to_do_list_is_reported_once_and_a_subagents_never(bench):
+    claude = Peer(bench, "claude")
+    for text, parent in (("Ours", None), ("Ours", None), ("Theirs", "toolu_1")):
+        result = {"newTodos": [{"content": text, "status": "in_progress"}]}
+        claude.say(type="user", parent_tool_use_id=parent, tool_use_result=result)
+    assert claude.heard.checklists == [{"Ours": "in_progress"}]
+
+
 def test_only_a_skills_dollar_is_guarded():
     guarded = texts.not_a_mention("$HOME $5 [$x] $deploy", {"deploy"})
     assert guarded == f"$HOME $5 [$x] ${texts.JOINER}deploy"

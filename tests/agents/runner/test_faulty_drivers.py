@@ -76,7 +76,7 @@ def begin(monkeypatch):
         launch = SimpleNamespace(read_only=False, agents=agents, stall_seconds=stall_seconds)
         first = wire.Prompt("p1", "Hello")
         start = wire.Start(attempt=1, agent="a", conversation=None, note="", prompt=first)
-        transcript = Transcript(Secrets([]), lambda text: None, lambda: 80)
+        transcript = Transcript(Secrets(["hunter2-secret"]), lambda text: None, lambda: 80)
         events, failures = [], asyncio.Queue()
         made = attempts.Attempt(
             start, launch, NoSite(), transcript, events.append, failures.put_nowait
@@ -125,3 +125,12 @@ async def test_an_idle_agent_does_not_stall_until_it_is_asked_again(begin):
     attempt.deliver(wire.Prompt("p2", "More"))
     await failures.get()
     assert (await attempt.conclude()).ending == "stall"
+
+
+async def test_a_checklist_is_masked_and_bounded(begin):
+    attempt, events, _ = begin(Quiet)
+    text = "\x1b[31mUse\nhunter2-secret " + "x" * 1000
+    attempt.checklist([wire.ChecklistItem(text=text, state="pending")] * 1000)
+    item = wire.ChecklistItem(text="Use [masked] ".ljust(200, "x"), state="pending")
+    assert events == [wire.Checklist(attempt=1, items=(item,) * 100)]
+    await attempt.stop()

@@ -41,14 +41,27 @@ class Dialect:
 
     async def prepare(self, call: Call, session: str, opened: Fields) -> None:
         """Set up a session that has just been made or loaded."""
-        if not (model := self.setting.profile.model):
-            return
-        for option in opened["configOptions"]:
-            if option["category"].text == "model":
-                choice = {"sessionId": session, "configId": option["id"].text, "value": model}
+        options, profile = opened["configOptions"], self.setting.profile
+        if profile.model:
+            selector = next((one for one in options if one["category"].text == "model"), None)
+            if selector:
+                choice = {"configId": selector["id"].text, "value": profile.model}
+                chosen = await call("session/set_config_option", {"sessionId": session, **choice})
+                options = chosen["configOptions"] or options  # The levels depend on the model.
+            else:
+                await call("session/set_model", {"sessionId": session, "modelId": profile.model})
+        if profile.effort:
+            await self._set_effort(call, session, options, profile.effort)
+
+    async def _set_effort(self, call: Call, session: str, options: Fields, effort: str) -> None:
+        """Choose a level of effort. A model that lacks it works at its usual one, with a notice."""
+        for option in options:
+            levels = [level["value"].text for level in option["options"]]
+            if option["category"].text == "thought_level" and effort in levels:
+                choice = {"sessionId": session, "configId": option["id"].text, "value": effort}
                 await call("session/set_config_option", choice)
                 return
-        await call("session/set_model", {"sessionId": session, "modelId": model})
+        self.reporter.show("notice", f"This model has no effort {effort!r}, so that is not set.")
 
     def intercept(self, update: Fields) -> bool:
         """Look at an update, and say whether it is to be kept from the transcript."""

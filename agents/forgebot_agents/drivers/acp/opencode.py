@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from forgebot_agents.drivers import limits, usage
+from forgebot_agents.drivers import checklists, limits, usage
 from forgebot_agents.drivers.acp.dialect import Call, Dialect
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
@@ -83,6 +83,9 @@ class OpenCode(Dialect):
         await self.report_usage([])
 
     def intercept(self, update: Fields) -> bool:
+        # It sends no `plan`.
+        if update["title"].text == "todowrite" and "todos" in update["rawInput"]:
+            self.reporter.checklist(checklists.read(update["rawInput"]["todos"], "content"))
         return False
 
     async def watch(self) -> None:

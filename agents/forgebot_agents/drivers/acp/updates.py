@@ -1,5 +1,6 @@
 """Puts the fragments of `session/update` together into whole items, and a turn's answer."""
 
+from forgebot_agents.drivers import checklists
 from forgebot_agents.drivers.answers import Answer
 from forgebot_agents.drivers.base import Activity
 from forgebot_agents.drivers.fields import Fields
@@ -34,6 +35,8 @@ class UpdateReader:
         elif name in ("tool_call", "tool_call_update"):
             self.flush()
             self._call(update)
+        elif name == "plan":
+            self.reporter.checklist(checklists.read(update["entries"], "content"))
         self.replied |= kind == "text" or name == "tool_call"
 
     def flush(self) -> None:
