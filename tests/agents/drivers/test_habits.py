@@ -37,7 +37,9 @@ async def test_claude_answers_with_the_outcome_of_its_background_work(real, mode
     model.add({"when": "Which version?", "say": "3.11."}, {"when": "FOUND-IT", "say": "In a.py."})
     task = attempt.send("Find the caller.")
     await attempt.until(lambda: "started a search" in attempt.text("text"))
-    await attempt.until(lambda: any("Find the caller." not in r.history for r in model.saw("SEARCH-ALL")))
+    await attempt.until(
+        lambda: any("Find the caller." not in r.history for r in model.saw("SEARCH-ALL"))
+    )
     steer = attempt.send("Which version?")
     await attempt.until(lambda: "3.11." in attempt.text("text"))
     release.set()
