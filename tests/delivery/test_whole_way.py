@@ -129,6 +129,7 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
         health.reply = json.dumps({"ok": True, "build": {"commit": f"v2-g{later[:8]}"}}).encode()
         delivery = bot.at(issue, "ended", outcome="live")
         assert f"It runs {later[:8]}." in bot.said(pull, "Delivered and live")
+        bot.said(issue, "Delivered and live")  # It is posted second, and through this proxy.
         assert sum(path.endswith("/merge") for _, path in forge.requests) == 1
 
     assert bot.git("show", "main:src/app") == "good and kind"
