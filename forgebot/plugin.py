@@ -7,12 +7,13 @@ from sqlmodel import Session
 from starlette.routing import BaseRoute
 
 from forgebot.engine.jobs import JobKind
-from forgebot.forges.model import Event, Repo
+from forgebot.forges.model import Event, Repo, Topic
 from forgebot.model.command_table import ThreadCommand
 from forgebot.model.effects import Effect
 from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
+from forgebot.model.state import ThreadState
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ThreadRow
 
@@ -137,3 +138,11 @@ class Plugin:
         The runner starts each as `forgebot-agent NAME --mcp`.
         """
         return ()
+
+    def launched(
+        self, thread: ThreadRow, state: ThreadState, repo: Repo, topics: Sequence[Topic]
+    ) -> None:
+        """Learn that a run's session has been started, with what the launch read of the forge.
+
+        Called on the event loop, and only on the gateway that made the launch. It must not wait.
+        """

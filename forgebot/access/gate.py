@@ -120,6 +120,15 @@ class Gate:
             " or allowed_teams" if self._settings.allowed_teams else ""
         )
 
+    async def trusts(self, author: Account) -> bool:
+        """Say whether an author's text may instruct an agent."""
+        try:
+            return not await self.user_refusal(author)
+        except ForgeUnavailable:
+            raise
+        except ForgeError:
+            return False  # A team that the bot may not see vouches for nobody.
+
     async def repo_refusal(self, repo: Repo) -> str | None:
         """Return why the bot may not work in a repository, or None if it may."""
         # If the lists change meanwhile, the verdict goes into a memory that has been dropped.

@@ -1,6 +1,7 @@
 """The list of the gateway's plugins."""
 
 from forgebot.app.config_reload import Reloading
+from forgebot.context.plugin import Context
 from forgebot.features.delivery.plugin import Deliveries
 from forgebot.features.rooms.plugin import Rooms
 from forgebot.features.rules.plugin import Rules
@@ -14,6 +15,7 @@ from forgebot.services.questions.plugin import Questions
 def assemble(gateway: Gateway) -> list[Plugin]:
     """Create every plugin. An earlier one gets the first chance to handle a message."""
     return [
+        Context(gateway),
         Deliveries(gateway),
         Questions(gateway),
         FollowUps(gateway),

@@ -3,6 +3,7 @@
 Importing a module of tables adds them to `METADATA`, which migrations and `db copy` read.
 """
 
+from forgebot.context import tables as context
 from forgebot.features.delivery import tables  # noqa: F401
 from forgebot.features.rooms import tables as rooms
 from forgebot.features.rules import tables as rules
@@ -14,6 +15,7 @@ from forgebot.store.columns import Row
 METADATA = Row.metadata
 EXPIRIES = (
     *retention.EXPIRIES,
+    *context.EXPIRIES,
     *questions.EXPIRIES,
     *notify.EXPIRIES,
     *rules.EXPIRIES,

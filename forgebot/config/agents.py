@@ -28,7 +28,7 @@ def _profile(name: str, table: AgentSettings) -> Profile:
     if base is None or table.protocol not in (None, base.protocol):
         protocol = table.protocol or "command"
         base = Profile(protocol=protocol, command=(), steers=protocol in STEERING_PROTOCOLS)
-    given = table.model_dump(include=table.model_fields_set - {"env"})
+    given = table.model_dump(include=table.model_fields_set - {"env", "context"})
     fields = {key: tuple(value) if type(value) is list else value for key, value in given.items()}
     return replace(base, **fields, env=base.env | revealed(table.env))
 

@@ -97,6 +97,7 @@ class Policy(Table):
     stall_minutes: Minutes = 30
     abandon_minutes: Minutes = 30
     max_unattended_runs: Annotated[int, Field(ge=0)] = 5
+    instructions: Annotated[str, Field(max_length=20_000)] = ""
     ask_first: list[str] = []
     delivery_labels: bool = True
     room: bool = False
@@ -120,6 +121,7 @@ class AgentSettings(Table):
     login: Command | None = None
     limit_patterns: list[Expression] = []
     ready_pattern: Expression | None = None
+    context: bool | None = None
     steers: bool | None = None
     dialect: Annotated[Literal["opencode", "gemini"], ANY_CASE] | None = None
 

@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import httpx
 
@@ -25,6 +25,7 @@ from forgebot.forges.model import (
     RemarkKind,
     Repo,
     Subject,
+    Topic,
     Webhook,
 )
 from forgebot.forges.watcher import Watcher
@@ -145,13 +146,29 @@ class Forge(ABC):
 
     # Reading
 
-    @abstractmethod
-    async def subject(self, place: Place) -> Subject:
-        """Read the title, author and state of an issue or pull request."""
+    def for_a_moment(self, repo: Repo | None = None) -> Self:
+        """Return an adapter for a few reads right now, which looks a repository up at most once.
+
+        `repo` is one that the caller has just looked up.
+        """
+        return self
 
     @abstractmethod
+    async def topic(self, place: Place) -> Topic:
+        """Read an issue or pull request with its text."""
+
+    async def subject(self, place: Place) -> Subject:
+        """Read the title, author and state of an issue or pull request."""
+        return (await self.topic(place)).subject
+
+    @abstractmethod
+    async def comments(self, subject: Subject) -> list[Remark]:
+        """Read every comment, review and inline reply of a thread, oldest first."""
+
     async def remarks(self, place: Place) -> list[Remark]:
-        """Read a thread's body, then every comment, review and inline reply, oldest first."""
+        """Read a thread's body, then its comments."""
+        topic = await self.topic(place)
+        return [topic.body, *await self.comments(topic.subject)]
 
     @abstractmethod
     async def attachments(self, place: Place) -> list[Attachment]:

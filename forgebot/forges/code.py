@@ -12,6 +12,7 @@ from forgebot.forges.model import Check, Place, Subject
 
 LARGEST_FILE = 1024 * 1024
 LONGEST_DIFF = 300_000
+HUNK_LINES = 12
 LONGEST_SUMMARY = 140
 """The length of a commit status's description. GitHub refuses more."""
 
@@ -44,6 +45,14 @@ class Changes(Struct, frozen=True, kw_only=True):
     """Every changed path. A renamed file has two."""
     diff: str
     """The unified diff, cut off a little after `LONGEST_DIFF`."""
+
+
+class ChangedFile(Struct, frozen=True):
+    """One file that a pull request changes."""
+
+    path: str
+    patch: str = ""
+    """Its hunks, on a forge whose inline comments have none of their own."""
 
 
 class Code(ABC):
@@ -88,6 +97,10 @@ class Code(ABC):
 
         The diff follows a push only after a while.
         """
+
+    @abstractmethod
+    async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
+        """List up to `limit` of the files that a pull request changes, without reading its diff."""
 
     # Writing
 
@@ -141,3 +154,8 @@ def joined_diff(files: list[tuple[str, str, str | None]]) -> Changes:
     )
     paths = dict.fromkeys(path for old, new, _ in files for path in (old, new))
     return Changes(paths=tuple(paths), diff="".join(parts)[: LONGEST_DIFF + 1])
+
+
+def end_of_hunk(hunk: str) -> str:
+    """Keep the lines that lead up to an inline comment. In a new file, its hunk is all of them."""
+    return "\n".join(hunk.rstrip("\n").split("\n")[-HUNK_LINES:])

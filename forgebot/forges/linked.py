@@ -116,6 +116,17 @@ async def every(
     return rows
 
 
+async def first_rows(client: ForgeClient, path: str, shape: type[T], limit: int) -> list[T]:
+    """Read up to `limit` rows from the start of a paged listing."""
+    rows: list[T] = []
+    async with aclosing(pages(client, path)) as listing:
+        async for page in listing:
+            rows += _rows(page, shape)
+            if len(rows) >= limit:
+                break
+    return rows[:limit]
+
+
 async def changed(
     client: ForgeClient, path: str, shape: type[C], query: Query, start: float, etag: str = ""
 ) -> tuple[list[C], httpx.Response]:

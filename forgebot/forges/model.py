@@ -110,6 +110,21 @@ class Remark(Struct, frozen=True, kw_only=True):
     verdict: Literal["comment", "approve", "request_changes"] | None = None
     notes: tuple["Remark", ...] = ()
     """The inline comments that were submitted with a review. Later replies stand alone."""
+    hunk: str = ""
+    """The end of the diff hunk at an inline comment's line, where the forge keeps one."""
+    commit: str = ""
+    """The commit whose diff an inline comment's line counts in, where the forge keeps no hunk."""
+    is_resolved: bool = False
+    """Whether an inline comment's discussion is closed. Only `Forge.comments` is sure to tell."""
+
+
+class Topic(Struct, frozen=True, kw_only=True):
+    """An issue or pull request with its text, as one request to the forge gives it."""
+
+    subject: Subject
+    body: Remark
+    comment_count: int | None = None
+    """The number of an issue's comments. None for a pull request, whose reviews go uncounted."""
 
 
 class Edit(Struct, frozen=True, kw_only=True):

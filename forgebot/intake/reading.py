@@ -91,11 +91,11 @@ def render(remark: Remark) -> str:
     parts = ["Changes are requested."] if remark.verdict == "request_changes" else []
     for part in (remark, *remark.notes):
         text = quote_headers.into_quotes(clean(part.text[:LONGEST_TEXT])).strip()
-        parts.append(f"{_where(part.line)}\n{text}" if part.line else text)
+        parts.append(f"{where(part.line)}\n{text}" if part.line else text)
     return "\n\n".join(filter(None, parts))
 
 
-def _where(line: Line) -> str:
+def where(line: Line) -> str:
     path = " ".join(clean(line.path).split())
     if line.number is None:
         return f"On {path}:"

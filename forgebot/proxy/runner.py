@@ -9,6 +9,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from forgebot.context import gather
+from forgebot.context.plugin import Context
+from forgebot.context.situation import Situation
 from forgebot.http.bodies import read_json
 from forgebot.intake.cleaning import clean
 from forgebot.model.inputs import Reported
@@ -19,6 +22,17 @@ from forgebot.store.database import Transaction
 from forgebot.store.tables import RunnerCommandRow
 from forgebot_agents import wire
 
+_PROMPTING: msgspec.json.Decoder[wire.Start | wire.Deliver] = msgspec.json.Decoder(
+    wire.Start | wire.Deliver
+)
+
+
+def _prompting(stored: bytes) -> wire.Start | wire.Deliver | None:
+    """Decode a stored command if it carries a prompt."""
+    with suppress(msgspec.ValidationError):
+        return _PROMPTING.decode(stored)
+    return None
+
 
 async def commands(request: Request) -> Response:
     """Return the commands after a number, waiting a while if there are none yet."""
@@ -27,21 +41,30 @@ async def commands(request: Request) -> Response:
     if not (after.isascii() and after.isdecimal() and len(after) < 10):
         raise HTTPException(400, "after must be a number.")
 
-    def look(db: Session) -> list[dict[str, object]]:
-        live_session(db, session)
+    def look(db: Session) -> tuple[dict[int, bytes], Situation | None]:
+        thread_id = live_session(db, session).thread_id
         new = select(RunnerCommandRow).where(
             RunnerCommandRow.session_id == session, RunnerCommandRow.number > int(after)
         )
         rows = db.exec(new.order_by(col(RunnerCommandRow.number)))
-        return [{"number": row.number, "command": msgspec.Raw(row.command)} for row in rows]
+        orders = {row.number: row.command for row in rows}
+        has_prompt = any(map(_prompting, orders.values()))
+        return orders, Situation.load(gateway, db, thread_id) if has_prompt else None
 
     with gateway.db.listen(f"session:{session}") as changed:
-        orders = await gateway.db.read(look)
+        orders, situation = await gateway.db.read(look)
         if not (orders or gateway.closing):
             with suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), wire.LONG_POLL_SECONDS)
-            orders = await gateway.db.read(look)
-    return Response(msgspec.json.encode(orders), media_type="application/json")
+            orders, situation = await gateway.db.read(look)
+    until = gather.deadline()
+    for context in gateway.plugins_of(Context):
+        for number, stored in orders.items():
+            if situation and (command := _prompting(stored)):
+                fuller = await context.add_to(session, command, situation, until)
+                orders[number] = stored if fuller is command else msgspec.json.encode(fuller)
+    listed = [{"number": number, "command": msgspec.Raw(each)} for number, each in orders.items()]
+    return Response(msgspec.json.encode(listed), media_type="application/json")
 
 
 async def events(request: Request) -> Response:
@@ -61,6 +84,8 @@ async def events(request: Request) -> Response:
             if report.number <= row.last_report:
                 continue
             row.last_report = report.number
+            for context in gateway.plugins_of(Context):
+                context.record(tx, row, report.event)
             if isinstance(report.event, wire.Typed):
                 text = clean(report.event.text)
                 inbox.add_local_message(tx, row.thread_id, typist or "a person", "terminal", text)

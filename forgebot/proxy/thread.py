@@ -11,9 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from forgebot.access.gate import Gate
-from forgebot.errors import GONE, ForgeError, ForgeUnavailable, Refusal
-from forgebot.forges.model import Account, Place, Remark, Subject
+from forgebot.errors import GONE, ForgeError, Refusal
+from forgebot.forges.model import Place, Remark, Subject
 from forgebot.http.bodies import MIB, read_body, read_json
 from forgebot.intake import reading
 from forgebot.intake.cleaning import clean
@@ -45,13 +44,14 @@ async def view(request: Request) -> Response:
     sections, attachments = [], []
     for place in await _places(caller):
         try:
-            subject, remarks = await caller.forge.subject(place), await caller.forge.remarks(place)
+            topic = await caller.forge.topic(place)
+            remarks = [topic.body, *await caller.forge.comments(topic.subject)]
         except ForgeError as error:
             if error.status in GONE and place != caller.grant.place:
                 continue
             raise
         labels = await _labels(caller, remarks)
-        sections.append(await asyncio.to_thread(_render, subject, remarks, labels))
+        sections.append(await asyncio.to_thread(_render, topic.subject, remarks, labels))
         for item in await caller.forge.attachments(place):
             query = {"kind": place.kind, "number": place.number, "url": item.url}
             attachments.append({"name": item.name, "url": item.url, "query": query})
@@ -72,17 +72,8 @@ async def _labels(caller: Caller, remarks: Sequence[Remark]) -> dict[str, str]:
     labels = {(await gate.bot()).account.id: " (you)"}
     for remark in remarks:
         if remark.author.id not in labels:
-            labels[remark.author.id] = "" if await _is_allowed(gate, remark.author) else _STRANGER
+            labels[remark.author.id] = "" if await gate.trusts(remark.author) else _STRANGER
     return labels
-
-
-async def _is_allowed(gate: Gate, author: Account) -> bool:
-    try:
-        return not await gate.user_refusal(author)
-    except ForgeUnavailable:
-        raise
-    except ForgeError:
-        return False  # A team that the bot may not see vouches for nobody.
 
 
 def _render(subject: Subject, remarks: Sequence[Remark], labels: Mapping[str, str]) -> str:

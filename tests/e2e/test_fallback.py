@@ -31,7 +31,13 @@ def test_codex_takes_a_steer_and_hits_its_limit_and_claude_finishes(separated, s
     assert bot.done(issue) == "Finished."
     assert bot.git("show", f"forgebot/{issue.number}:edit.txt") == "by codex\nBANANA"
     assert codex.saw("BANANA")
-    for text in ("make the EDIT", "codex worked on this before you", "edit.txt"):
+    for text in (
+        "Title: A task",
+        "How to work",
+        "make the EDIT",
+        "codex worked on this before you",
+        "edit.txt",
+    ):
         assert text in claude.turn_requests[0].latest
     assert not codex.saw("HIDDEN")
     assert not claude.saw("HIDDEN")

@@ -1,5 +1,7 @@
 """From a mention to a pull request, with every part real but the model."""
 
+import re
+
 import pexpect
 import pytest
 
@@ -20,6 +22,7 @@ def test_claude_opens_a_pull_request_and_resumes_on_it(separated, site, offline)
     issue = bot.ask("make the ORIGINAL change")
 
     assert bot.done(issue) == "I opened it."
+    assert re.search("How to work.*Title: A task.*ORIGINAL", model.turn_requests[0].latest, re.S)
     assert site.reactions(issue, bot.bot) == ["eyes"]
     assert "with `claude`" in bot.statuses(issue)[0]
     branch = f"forgebot/{issue.number}"
@@ -31,8 +34,13 @@ def test_claude_opens_a_pull_request_and_resumes_on_it(separated, site, offline)
         {"when": "once more", "history": "ORIGINAL", "shell": SECOND},
         {"history": "I opened it.", "say": "I remembered, and pushed."},
     )
+    site.retitle(bot.alice, issue, "RENAMED")
+    before = len(model.turn_requests)
     comment = bot.tell(pull, "once more")
     assert bot.done(pull) == "I remembered, and pushed."
+    news = model.turn_requests[before].latest
+    assert re.search("RENAMED.*It does the first thing.*Changed files.*uid.*once more", news, re.S)
+    assert not re.search("How to work|ORIGINAL|I opened it", news)
     assert site.reactions(comment, bot.bot) == ["eyes"]
     assert bot.git("log", "-2", "--format=%s", branch) == "Second change\nFirst change"
     assert len(bot.answers(issue)) == len(bot.statuses(issue)) == 1

@@ -135,7 +135,7 @@ def test_a_table_overrides_a_built_in_profile(read):
 
 
 def test_every_field_of_a_profile_is_a_setting():
-    assert set(settings.AgentSettings.model_fields) == set(Profile.__struct_fields__)
+    assert set(settings.AgentSettings.model_fields) == {*Profile.__struct_fields__, "context"}
 
 
 @pytest.mark.parametrize("name", ["forgebot.toml", "forgebot-full.toml"])

@@ -187,6 +187,10 @@ class ForgeSite(ABC):
     @abstractmethod
     def reply_inline(self, person, inline, text) -> Text: ...
 
+    @abstractmethod
+    def resolve(self, person, inline):
+        """Close the discussion that this inline comment began."""
+
     # What the bot did
 
     @abstractmethod
@@ -356,6 +360,11 @@ class GiteaSite(ForgeSite):
             person, *where, text, reply=inline.extra["pull_request_review_id"]
         )
         return self._inline(topic)[-1]
+
+    def resolve(self, person, inline):
+        path = f"/{inline.topic.project.name}/issues/resolve_conversation"
+        form = {"origin": "timeline", "action": "Resolve", "comment_id": inline.extra["id"]}
+        self.gitea.submit_form(person, path, **form)
 
     def posts(self, topic, person):
         comments = self.gitea.comments(topic.project.name, topic.number)

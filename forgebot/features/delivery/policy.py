@@ -1,6 +1,5 @@
 """Reads a repository's delivery settings from `.forgebot.toml`. No I/O."""
 
-import tomllib
 from collections.abc import Collection, Iterable
 from typing import Annotated, Any, Literal
 
@@ -10,11 +9,12 @@ import pathspec
 from msgspec import Struct
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 
+from forgebot.config import repo_file
 from forgebot.config.problems import explain, spell
 from forgebot.config.values import ANY_CASE, Name, Table
 from forgebot.errors import ForgebotError
 
-FILE = ".forgebot.toml"
+FILE = repo_file.FILE
 EXAMPLE = """\
 [delivery]
 verify = [["make", "test"]]   # commands that must pass, each a list of words
@@ -177,7 +177,7 @@ class _Delivery(Table):
 
 
 class _File(Table):
-    """The whole of `.forgebot.toml`."""
+    """The part of `.forgebot.toml` that is about deliveries."""
 
     delivery: _Delivery
 
@@ -187,11 +187,13 @@ def parse(content: bytes | None, agents: Collection[str]) -> Policy:
     if content is None:
         raise BadPolicy("There is no such file.")
     try:
-        table = _File.model_validate(tomllib.loads(content.decode("utf-8-sig"))).delivery
-    except UnicodeDecodeError:
-        raise BadPolicy("It is not UTF-8 text. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise BadPolicy(f"It is not valid TOML: {error}") from None
+        document, unknown = repo_file.parse(content)
+        if unknown:
+            raise BadPolicy("\n".join(unknown[:PROBLEMS_SHOWN]))
+        own = {key: value for key, value in document.items() if key in _File.model_fields}
+        table = _File.model_validate(own).delivery
+    except repo_file.BadRepoFile as error:
+        raise BadPolicy(str(error)) from None
     except ValidationError as error:
         problems = (explain(each, _table_at) for each in error.errors()[:PROBLEMS_SHOWN])
         raise BadPolicy("\n".join(f"{spell(key)}: {text}" for key, text in problems)) from None

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count
@@ -10,7 +11,7 @@ from msgspec import Struct
 
 from forgebot.errors import ForgeError
 from forgebot.forges import code
-from forgebot.forges.code import Changes, PullState, TreeEntry, escape_path
+from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry, escape_path
 from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi
 from forgebot.forges.gitea.payloads import Pull
 from forgebot.forges.model import Check, Place
@@ -133,6 +134,10 @@ class GiteaCode(code.Code):
         text = diff.decode(errors="replace")[: code.LONGEST_DIFF + 1]
         return Changes(paths=paths, diff=text) if await _ref(api, ref) == commit else None
 
+    async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
+        files, _ = await _files(await self._open(place.repo_id), place.number, limit)
+        return [ChangedFile(each.filename) for each in files[:limit]]
+
     async def write(
         self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
     ) -> None:
@@ -183,15 +188,21 @@ async def _ref(api: RepoApi, name: str) -> str | None:
     return None
 
 
-async def _paths(api: RepoApi, number: int) -> tuple[str, ...]:
+async def _files(api: RepoApi, number: int, enough: float = math.inf) -> tuple[list[_File], int]:
+    """Read a pull request's changed files until there are enough, and return their total too."""
     files: list[_File] = []
     for page in count(1):
         answer = await api.get(f"/pulls/{number}/files", params={"page": page, "limit": PAGE_SIZE})
         more: list[_File] = from_answer(answer, list[_File] | None) or []  # type: ignore[arg-type]
         files += more
         total = int(answer.headers.get("x-total-count", 0))
-        if not more or 0 < total <= len(files):
+        if not more or 0 < total <= len(files) or len(files) >= enough:
             break
+    return files, total
+
+
+async def _paths(api: RepoApi, number: int) -> tuple[str, ...]:
+    files, total = await _files(api, number)
     if len(files) < total:
         raise ForgeError(f"the forge lists only {len(files)} of the {total} changed files")
     return tuple(dict.fromkeys(p for f in files for p in (f.previous_filename, f.filename) if p))

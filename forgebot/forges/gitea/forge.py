@@ -2,9 +2,10 @@
 
 import asyncio
 import base64
+import copy
 from collections.abc import AsyncIterator, Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import httpx
 
@@ -16,7 +17,12 @@ from forgebot.forges.gitea import checks, directory, files, hooks, polling, webh
 from forgebot.forges.gitea.api import NOT_THERE, RepoApi, pages
 from forgebot.forges.gitea.code import GiteaCode
 from forgebot.forges.gitea.payloads import Pull, Repository, Row, Text, User, order
-from forgebot.forges.gitea.reviews import submitted_reviews, whole_reviews, with_comments
+from forgebot.forges.gitea.reviews import (
+    submitted_reviews,
+    whole_reviews,
+    with_comments,
+    with_resolutions,
+)
 from forgebot.forges.gitea.rules import RULES
 from forgebot.forges.gitea.watcher import GiteaWatcher
 from forgebot.forges.http import ForgeClient, server_time
@@ -33,6 +39,7 @@ from forgebot.forges.model import (
     RemarkKind,
     Repo,
     Subject,
+    Topic,
     Webhook,
 )
 from forgebot.forges.shapes import from_answer
@@ -49,6 +56,19 @@ class GiteaForge(Forge):
         super().__init__(name, settings, client)
         # An inline comment passes through the bot's one draft review, which two posts would share.
         self._reviewing = asyncio.Lock()
+        self._known: dict[str, Repo] | None = None
+
+    def for_a_moment(self, repo: Repo | None = None) -> Self:
+        brief = copy.copy(self)
+        brief._known = {repo.id: repo} if repo else {}
+        return brief
+
+    async def repo(self, repo_id: str, *, fresh: bool = False) -> Repo:
+        if self._known is None:
+            return await super().repo(repo_id, fresh=fresh)
+        if repo_id not in self._known:
+            self._known[repo_id] = await super().repo(repo_id, fresh=True)
+        return self._known[repo_id]
 
     def _api(self, repo: Repo) -> RepoApi:
         return RepoApi(self.client, repo, partial(self.repo, repo.id, fresh=True))
@@ -111,21 +131,22 @@ class GiteaForge(Forge):
 
     # Reading
 
-    async def subject(self, place: Place) -> Subject:
+    async def topic(self, place: Place) -> Topic:
         api = await self._open(place.repo_id)
-        if place.kind == "issue":
-            subject = (await api.issue(place.number)).subject(place.repo_id)
-            if subject.place.kind == "issue":
-                return subject
-        return (await api.one(f"/pulls/{place.number}", Pull)).subject(place.repo_id)
+        if place.kind == "issue" and (issue := await api.issue(place.number)).pull_request is None:
+            subject = issue.subject(place.repo_id)
+            return Topic(subject=subject, body=issue.remark("body"), comment_count=issue.comments)
+        pull = await api.one(f"/pulls/{place.number}", Pull)
+        return Topic(subject=pull.subject(place.repo_id), body=pull.remark("body"))
 
-    async def remarks(self, place: Place) -> list[Remark]:
+    async def comments(self, subject: Subject) -> list[Remark]:
+        place = subject.place
         api = await self._open(place.repo_id)
-        issue = await api.issue(place.number)
-        rest = [comment.remark("comment") for comment in await api.comments(place.number)]
-        for review in await whole_reviews(api, place.number) if issue.pull_request else []:
-            rest += [review.remark, *(reply.note for reply in review.replies)]
-        return [issue.remark("body"), *sorted(rest, key=order)]
+        found = [comment.remark("comment") for comment in await api.comments(place.number)]
+        reviews = await whole_reviews(api, place.number) if place.kind == "pull" else []
+        for review in with_resolutions(reviews):
+            found += [review.remark, *(reply.note for reply in review.replies)]
+        return sorted(found, key=order)
 
     async def attachments(self, place: Place) -> list[Attachment]:
         return await files.attachments(await self._open(place.repo_id), place)

@@ -3,7 +3,9 @@
 from datetime import datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from forgebot.forges.code import end_of_hunk
 from forgebot.forges.model import (
     Account,
     Edit,
@@ -136,6 +138,9 @@ class Inline(Text, kw_only=True):
     position: int = 0
     original_position: int = 0
     commit_id: str = ""
+    diff_hunk: str = ""
+    resolver: Row | None = None
+    """Who closed the discussion. Only its first comment says."""
 
     @property
     def note(self) -> Remark:
@@ -145,7 +150,8 @@ class Inline(Text, kw_only=True):
             old_side=bool(self.original_position and not self.position),
             discussion=self.commit_id,
         )
-        return self.remark("inline", line)
+        hunk, is_resolved = end_of_hunk(self.diff_hunk), self.resolver is not None
+        return replace(self.remark("inline", line), hunk=hunk, is_resolved=is_resolved)
 
 
 class TimelineEntry(Text, kw_only=True):
@@ -155,7 +161,7 @@ class TimelineEntry(Text, kw_only=True):
     review_id: int = 0
 
 
-class Topic(Text, kw_only=True):
+class Numbered(Text, kw_only=True):
     """The fields that issues and pull requests have in common."""
 
     number: int
@@ -177,11 +183,12 @@ class _Present(Struct):
     """A field of which only the presence matters."""
 
 
-class Issue(Topic, kw_only=True):
+class Issue(Numbered, kw_only=True):
     """An issue, or a pull request as the listing of issues shows it."""
 
     repository: Row | None = None
     pull_request: _Present | None = None
+    comments: int | None = None
 
     def subject(self, repo_id: str) -> Subject:
         is_pull = self.pull_request is not None
@@ -197,7 +204,7 @@ class Branch(Struct):
     repo_id: int
 
 
-class Pull(Topic, kw_only=True):
+class Pull(Numbered, kw_only=True):
     """A pull request with its branches."""
 
     base: Branch

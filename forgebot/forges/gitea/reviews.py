@@ -138,3 +138,13 @@ async def whole_reviews(api: RepoApi, number: int) -> list[Review]:
     """Read a pull request's reviews, oldest first, with their inline comments."""
     reviews = await submitted_reviews(api, number)
     return [await with_comments(api, number, review) for review in reviews]
+
+
+def with_resolutions(reviews: Sequence[Review]) -> Sequence[Review]:
+    """Give each inline reply the resolver of its discussion, which is its review and its line."""
+    for review in reviews:
+        first: dict[tuple[str, int, int], Inline] = {}
+        for comment in review.comments:
+            line = comment.path, comment.position, comment.original_position
+            comment.resolver = first.setdefault(line, comment).resolver
+    return reviews

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from forgebot.errors import ForgeError
 from forgebot.forges import code
-from forgebot.forges.code import Changes, PullState, TreeEntry, escape_path
+from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry, escape_path
 from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.shapes import Issue
 from forgebot.forges.github.threads import pull_path
-from forgebot.forges.linked import every, one, skip_if_missing
+from forgebot.forges.linked import every, first_rows, one, skip_if_missing
 from forgebot.forges.model import Check, Place
 from forgebot.forges.shapes import Named, from_answer
 
@@ -138,6 +138,10 @@ class GitHubCode(code.Code):
         return code.joined_diff(
             [(each.previous_filename or each.filename, each.filename, each.patch) for each in files]
         )
+
+    async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
+        files = await first_rows(self._client, f"{pull_path(place)}/files", _File, limit)
+        return [ChangedFile(each.filename) for each in files]
 
     async def write(
         self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str

@@ -89,19 +89,25 @@ class GitHubForge(LinkedForge):
 
     # Reading
 
-    async def subject(self, place: Place) -> Subject:
+    async def topic(self, place: Place) -> model.Topic:
         if place.kind == "issue":
             issue = await one(self.client, issue_path(place), Issue)
             if not issue.is_pull:
-                return issue.as_subject(place.repo_id)
+                subject, body = issue.as_subject(place.repo_id), issue.as_body()
+                return model.Topic(subject=subject, body=body, comment_count=issue.comments)
         pull = await one(self.client, pull_path(place), Issue)
-        return await self.without_lost_branch(pull.as_subject(place.repo_id))
+        subject = await self.without_lost_branch(pull.as_subject(place.repo_id))
+        return model.Topic(subject=subject, body=pull.as_body())
 
     def branch_path(self, repo_id: str, branch: str) -> str:
         return f"{repo_path(repo_id)}/git/ref/heads/{escaped(branch, slashes=True)}"
 
-    async def remarks(self, place: Place) -> list[model.Remark]:
-        return [message.remark for message in await threads.whole(self.client, place)]
+    async def comments(self, subject: Subject) -> list[model.Remark]:
+        place = subject.place
+        found = await threads.conversation(self.client, place)
+        if place.kind == "pull":
+            found += await threads.reviews(self.client, place, await self.repo(place.repo_id))
+        return sorted((message.remark for message in found), key=lambda each: each.created_at)
 
     async def attachments(self, place: Place) -> list[Attachment]:
         return await files.attachments(self.client, self.settings.url, place)

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from forgebot.forges.code import end_of_hunk
 from forgebot.forges.model import Account, Head, Line, Place, Remark, RemarkKind, Repo, Subject
 
 GHOST = Account("10137", "ghost")
@@ -100,6 +101,9 @@ class InlineComment(DatedText, kw_only=True):
     line: int | None = None
     original_line: int | None = None
     side: str | None = None
+    diff_hunk: str = ""
+    is_resolved: bool = False
+    """Filled in from GraphQL, since the REST API does not say."""
 
     def as_note(self) -> Remark:
         line = Line(
@@ -108,7 +112,8 @@ class InlineComment(DatedText, kw_only=True):
             old_side=self.side == "LEFT",
             discussion=str(self.in_reply_to_id or self.id),
         )
-        return self.as_remark("inline", line)
+        hunk = end_of_hunk(self.diff_hunk)
+        return replace(self.as_remark("inline", line), hunk=hunk, is_resolved=self.is_resolved)
 
 
 class Review(Text, kw_only=True):
@@ -142,6 +147,7 @@ class Issue(DatedText, kw_only=True):
     head: Side | None = None
     base: Side | None = None
     maintainer_can_modify: bool = False
+    comments: int | None = None
 
     @property
     def is_pull(self) -> bool:

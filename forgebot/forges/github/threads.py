@@ -10,11 +10,18 @@ from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.messages import Message
 from forgebot.forges.github.shapes import Comment, InlineComment, Issue, Review, Text
 from forgebot.forges.linked import every, one
-from forgebot.forges.model import Place
+from forgebot.forges.model import Place, Repo
 
 # REST has no time of change for a review, and moves the others' for more than an edit.
 _EDITS = "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on Comment { lastEditedAt } } }"
+_DISCUSSIONS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviewThreads(first: 100, after: $after) {
+      pageInfo { hasNextPage endCursor }
+      nodes { isResolved comments(first: 1) { nodes { id } } }
+} } } }"""
 NODES_AT_ONCE = 100
+MOST_DISCUSSION_PAGES = 20
 
 
 def issue_path(place: Place) -> str:
@@ -32,18 +39,56 @@ async def inline_comments(
     return await every(client, f"{pull_path(place)}/comments", InlineComment, **options)
 
 
-async def reviews(client: GitHubClient, place: Place, **options: Any) -> list[Message]:
+async def conversation(client: GitHubClient, place: Place, **options: Any) -> list[Message]:
+    """Read the comments that belong to no review."""
+    comments = await every(client, f"{issue_path(place)}/comments", Comment, **options)
+    return [messages.of_comment(comment) for comment in comments]
+
+
+async def reviews(
+    client: GitHubClient, place: Place, repo: Repo | None = None, **options: Any
+) -> list[Message]:
+    """Read the reviews with their inline comments. With `repo`, also ask which are resolved."""
     # In this order, a review that is submitted meanwhile is either whole or not there.
     listed = await every(client, f"{pull_path(place)}/reviews", Review, **options)
     comments = await inline_comments(client, place, **options) if listed else []
+    if repo and comments:
+        first_nodes = await _resolved_discussions(client, repo, place.number)
+        resolved = {each.id for each in comments if each.node_id in first_nodes}
+        for each in comments:
+            each.is_resolved = (each.in_reply_to_id or each.id) in resolved
     return messages.of_reviews(listed, comments)
+
+
+async def _resolved_discussions(client: GitHubClient, repo: Repo, number: int) -> set[str]:
+    """Return the node id of each resolved discussion's first comment, as far as GitHub says."""
+    owner, _, name = repo.name.partition("/")
+    found, after = set[str](), None
+    for _page in range(MOST_DISCUSSION_PAGES):
+        try:
+            data = await client.graphql(
+                repo.id, _DISCUSSIONS, owner=owner, name=name, number=number, after=after
+            )
+        except ForgeUnavailable:
+            raise
+        except ForgeError:
+            break
+        page = ((data.get("repository") or {}).get("pullRequest") or {}).get("reviewThreads")
+        if not page:
+            break
+        for node in filter(None, page["nodes"] or ()):
+            if node["isResolved"]:
+                found.update(first["id"] for first in node["comments"]["nodes"] or () if first)
+        if not page["pageInfo"]["hasNextPage"]:
+            break
+        after = page["pageInfo"]["endCursor"]
+    return found
 
 
 async def whole(client: GitHubClient, place: Place, **options: Any) -> list[Message]:
     """Read a thread's body, and then its comments and reviews, oldest first."""
     issue = await one(client, issue_path(place), Issue, **options)
-    comments = await every(client, f"{issue_path(place)}/comments", Comment, **options)
-    rest = [messages.of_comment(comment) for comment in comments]
+    rest = await conversation(client, place, **options)
     rest += await reviews(client, place, **options) if issue.is_pull else []
     rest.sort(key=lambda message: message.remark.created_at)
     return [messages.of_body(place.repo_id, issue), *rest]

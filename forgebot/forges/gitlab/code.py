@@ -5,11 +5,11 @@ from msgspec import Struct
 
 from forgebot.errors import ForgeError
 from forgebot.forges import code
-from forgebot.forges.code import Changes, PullState, TreeEntry
+from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry
 from forgebot.forges.gitlab import quick_actions
 from forgebot.forges.gitlab.shapes import Commit, Issuable, path_of
 from forgebot.forges.http import ForgeClient
-from forgebot.forges.linked import escaped, every, one, skip_if_missing
+from forgebot.forges.linked import escaped, every, first_rows, one, skip_if_missing
 from forgebot.forges.model import Check, Place
 from forgebot.forges.shapes import from_answer
 
@@ -105,6 +105,10 @@ class GitLabCode(code.Code):
         if (found.changes_count or "").endswith("+"):
             raise ForgeError(f"GitLab lists only some of the {found.changes_count} changed files")
         return code.joined_diff([(each.old_path, each.new_path, each.diff) for each in files])
+
+    async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
+        files = await first_rows(self._client, f"{path_of(place)}/diffs", _Diff, limit)
+        return [ChangedFile(each.new_path, each.diff) for each in files]
 
     async def write(
         self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str

@@ -13,10 +13,10 @@ from forgebot.forges.gitlab import (
     directory,
     files,
     hooks,
+    messages,
     polling,
     privacy,
     quick_actions,
-    threads,
     webhooks,
 )
 from forgebot.forges.gitlab.code import GitLabCode
@@ -96,15 +96,20 @@ class GitLabForge(LinkedForge):
 
     # Reading
 
-    async def subject(self, place: Place) -> Subject:
+    async def topic(self, place: Place) -> model.Topic:
         item = await one(self.client, path_of(place), Issuable)
-        return await self.without_lost_branch(item.as_subject())
+        return model.Topic(
+            subject=await self.without_lost_branch(item.as_subject()),
+            body=item.as_body(),
+            comment_count=item.user_notes_count if place.kind == "issue" else None,
+        )
 
     def branch_path(self, repo_id: str, branch: str) -> str:
         return f"/projects/{repo_id}/repository/branches/{escaped(branch)}"
 
-    async def remarks(self, place: Place) -> list[model.Remark]:
-        return [message.remark for message in await threads.whole(self.client, place)]
+    async def comments(self, subject: Subject) -> list[model.Remark]:
+        found = await polling.discussions(self.client, subject.place)
+        return [message.remark for message in messages.of_notes(subject.url, found)]
 
     async def attachments(self, place: Place) -> list[Attachment]:
         repo = await self.repo(place.repo_id)

@@ -94,14 +94,14 @@ def of_body(item: Issuable, discussions: Iterable[Discussion] = ()) -> Message:
     return Message(f"body:{item.project_id}:{item.place.kind}:{item.iid}", (piece,))
 
 
-def of_notes(item: Issuable, discussions: Iterable[Discussion]) -> list[Message]:
+def of_notes(web_url: str, discussions: Iterable[Discussion]) -> list[Message]:
     """Group a thread's notes into messages, oldest first.
 
     Internal notes are left out, since the answer would be public.
     """
     groups: list[list[Piece]] = []
     latest: dict[str, list[Piece]] = defaultdict(list)
-    for piece in sorted(_pieces(item, discussions), key=lambda piece: int(piece.remark.id)):
+    for piece in sorted(_pieces(web_url, discussions), key=lambda piece: int(piece.remark.id)):
         author = piece.remark.author.id
         if _continues(latest[author], piece):
             latest[author].append(piece)
@@ -125,7 +125,7 @@ def _continues(group: list[Piece], piece: Piece) -> bool:
     return bool(group[0].remark.line or piece.remark.verdict)
 
 
-def _pieces(item: Issuable, discussions: Iterable[Discussion]) -> Iterable[Piece]:
+def _pieces(web_url: str, discussions: Iterable[Discussion]) -> Iterable[Piece]:
     for discussion in discussions:
         if not discussion.notes or any(n.internal or n.confidential for n in discussion.notes):
             continue
@@ -138,9 +138,11 @@ def _pieces(item: Issuable, discussions: Iterable[Discussion]) -> Iterable[Piece
                 id=str(note.id),
                 author=account(note.author),
                 text=note.body or "",
-                url=f"{item.web_url}#note_{note.id}",
+                url=f"{web_url}#note_{note.id}",
                 created_at=created_at,
                 line=line,
+                commit=(start.position.head_sha or "") if start.position else "",
+                is_resolved=bool(line and start.resolved),
             )
             if not note.system:
                 changed = updated_at - created_at >= SAVING_SECONDS

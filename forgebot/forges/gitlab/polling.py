@@ -6,11 +6,11 @@ Notes can be listed only thread by thread, so two listings say which threads to 
 from datetime import UTC, datetime
 
 from forgebot.errors import ForgeError, ForgeUnavailable
-from forgebot.forges.gitlab import messages, threads
-from forgebot.forges.gitlab.shapes import PLURALS, Issuable
+from forgebot.forges.gitlab import messages
+from forgebot.forges.gitlab.shapes import PLURALS, Discussion, Issuable, path_of
 from forgebot.forges.http import ForgeClient, server_time
-from forgebot.forges.linked import changed, skip_if_missing
-from forgebot.forges.model import Cursor, Edit, Event, Repo, StateChanged
+from forgebot.forges.linked import changed, every, skip_if_missing
+from forgebot.forges.model import Cursor, Edit, Event, Place, Repo, StateChanged
 
 # Listings come from replicas, which may lag.
 OVERLAP_SECONDS = 30
@@ -25,10 +25,10 @@ async def poll(client: ForgeClient, repo: Repo, cursor: Cursor) -> tuple[list[Ev
     written = []
     for item in items:
         with skip_if_missing():
-            discussions = await threads.discussions(client, item.place)
+            notes = await discussions(client, item.place)
             for each in (
-                messages.of_body(item, discussions),
-                *messages.of_notes(item, discussions),
+                messages.of_body(item, notes),
+                *messages.of_notes(item.web_url, notes),
             ):
                 is_news = max(each.last_at, each.changed_at or 0) >= start
                 # The overlap brings a review that may still grow into the next poll.
@@ -62,3 +62,8 @@ async def _changed_threads(
             items += rows
             times.append(server_time(first))
     return items, times[0]
+
+
+async def discussions(client: ForgeClient, place: Place) -> list[Discussion]:
+    """Read all of a thread's notes by discussion, which the plain list of notes does not show."""
+    return await every(client, f"{path_of(place)}/discussions", Discussion)

@@ -85,6 +85,7 @@ class Issuable(Struct, kw_only=True):
     source_project_id: int | None = None
     allow_collaboration: bool | None = None
     head_pipeline: Pipeline | None = None
+    user_notes_count: int | None = None
 
     @property
     def place(self) -> Place:
@@ -133,6 +134,7 @@ class Position(Struct):
     old_path: str | None = None
     new_line: int | None = None
     old_line: int | None = None
+    head_sha: str | None = None
 
     def as_line(self, discussion: str) -> Line | None:
         path = self.new_path or self.old_path
@@ -155,6 +157,7 @@ class Note(Struct, kw_only=True):
     confidential: bool | None = None
     """What `internal` was called before."""
     position: Position | None = None
+    resolved: bool | None = None
 
 
 class Discussion(Struct):

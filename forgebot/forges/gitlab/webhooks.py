@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from forgebot.config.values import Secret
 from forgebot.errors import MalformedWebhook
-from forgebot.forges.gitlab import messages, threads
+from forgebot.forges.gitlab import messages, polling
 from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
 from forgebot.forges.gitlab.shapes import Commit, Identified, Issuable, User, account, path_of
 from forgebot.forges.gitlab.signing import require_proof
@@ -177,7 +177,7 @@ async def _read_thread(
     if is_reviewed:
         # The webhook does not name the review, and may only mean that reviewers were chosen.
         since = moment(thread.updated_at) - REVIEW_GAP_SECONDS
-        found = messages.of_notes(item, await threads.discussions(client, item.place))
+        found = messages.of_notes(item.web_url, await polling.discussions(client, item.place))
         own = [each for each in found if each.remark.author.id == str(hook.user.id)]
         for each in own:
             if each.pieces[-1].remark.verdict and each.last_at >= since:
@@ -224,11 +224,11 @@ async def _read_note(
 
 async def _message_with(client: ForgeClient, item: Issuable, note: _Note) -> Message | None:
     """Find the message that holds a note, or return None if the note is internal or deleted."""
-    discussions = await threads.discussions(client, item.place)
+    discussions = await polling.discussions(client, item.place)
     for each in (each for discussion in discussions for each in discussion.notes):
         if each.id == note.id:
             each.body, each.updated_at = note.note, each.created_at
-    found = messages.of_notes(item, discussions)
+    found = messages.of_notes(item.web_url, discussions)
     return next((each for each in found if each.only(str(note.id)).pieces), None)
 
 

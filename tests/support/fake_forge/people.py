@@ -245,6 +245,10 @@ class FakeSite(World, ForgeSite):
         root = inline.extra.root or inline.extra
         return self.text_of(inline.topic, self.add_reply(root, self.user_of(person), text))
 
+    @locked
+    def resolve(self, person, inline):
+        (inline.extra.root or inline.extra).resolved = True
+
     # What the bot did
 
     @locked

@@ -127,6 +127,8 @@ class Note(Writing):
     verdict: str | None = None
     pending: bool = False
     internal: bool = False
+    resolved: bool = False
+    hunk: str = ""
 
 
 @record

@@ -1,4 +1,4 @@
-"""The two things that only GitHub's GraphQL API offers. Anything else is a fault of the test."""
+"""The three things that only GitHub's GraphQL API offers. Anything else is a fault of the test."""
 
 import re
 
@@ -7,6 +7,27 @@ from tests.support.fake_github import shapes
 
 _EDITS = "query($ids:[ID!]!){nodes(ids:$ids){id...onComment{lastEditedAt}}}"
 _EYES = "mutation($id:ID!){addReaction(input:{subjectId:$id,content:EYES}){clientMutationId}}"
+_DISCUSSIONS = (
+    "query($owner:String!,$name:String!,$number:Int!,$after:String){"
+    "repository(owner:$owner,name:$name){pullRequest(number:$number){"
+    "reviewThreads(first:100,after:$after){pageInfo{hasNextPageendCursor}"
+    "nodes{isResolvedcomments(first:1){nodes{id}}}}}}}"
+)
+
+
+def _discussions(threads, owner, name, number, after):
+    wanted = (f"{owner}/{name}", number)
+    notes = [
+        note for each in threads if (each.repo.name, each.number) == wanted for note in each.notes
+    ]
+    roots = [note for note in notes if note.kind == "inline" and not note.root]
+    start = int(after or 0)
+    nodes = [
+        {"isResolved": root.resolved, "comments": {"nodes": [{"id": shapes.node_id(root)}]}}
+        for root in roots[start : start + 100]
+    ]
+    page = {"hasNextPage": start + 100 < len(roots), "endCursor": str(start + 100)}
+    return {"repository": {"pullRequest": {"reviewThreads": {"pageInfo": page, "nodes": nodes}}}}
 
 
 def answer(site, request):
@@ -17,6 +38,8 @@ def answer(site, request):
     if query == _EYES:
         site.add_reaction(nodes[variables["id"]], site.author(request), "eyes")
         return {"data": {"addReaction": {"clientMutationId": None}}}
+    if query == _DISCUSSIONS:
+        return {"data": _discussions(threads, **variables)}
     assert query == _EDITS, query
     assert len(variables["ids"]) <= 100
     found = [

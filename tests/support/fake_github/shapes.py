@@ -86,6 +86,14 @@ def pull(site, thread, *, full=True):
     }
 
 
+def _hunk(record):
+    """GitHub's ends at the line that the comment is on."""
+    thread = record.thread
+    patches = {new: patch for _, new, patch in thread.repo.git.changes(thread.base, thread.sha)}
+    record.hunk = "\n".join(patches.get(record.path, "").split("\n")[: abs(record.line) + 1])
+    return record.hunk
+
+
 def note(site, record):
     page, thread = _page(site, record.thread), record.thread
     if record.kind == "comment":
@@ -99,6 +107,7 @@ def note(site, record):
             "html_url": f"{page}#discussion_r{record.id}",
             "pull_request_review_id": record.review.id,
             "path": record.path,
+            "diff_hunk": record.hunk or _hunk(record),
             "line": abs(record.line),
             "original_line": abs(record.line),
             "side": "LEFT" if record.line < 0 else "RIGHT",

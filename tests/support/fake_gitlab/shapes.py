@@ -52,6 +52,7 @@ def thread(site, record):
         "closed_at": time(record.closed),
         "discussion_locked": record.locked or None,
         "web_url": page(site, record),
+        "user_notes_count": sum(note.kind != "system" for note in record.notes),
     }
     if record.kind == "issue":
         return shape | {"confidential": record.confidential}
@@ -83,7 +84,9 @@ def note(record):
         "internal": record.internal,
     }
     if record.path:
+        shape["resolved"] = (record.root or record).resolved
         shape["position"] = {
+            "head_sha": record.thread.sha,
             "position_type": "text",
             "old_path": record.path,
             "new_path": record.path,
