@@ -10,8 +10,7 @@ from aaau.client import BridgeError, BridgeRefused
 from forgebot.config import agents
 from forgebot.config.settings import Policy
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
-from forgebot.forges.base import Forge
-from forgebot.forges.model import Head, Place
+from forgebot.forges.model import Topic
 from forgebot.gateway import Gateway
 from forgebot.model import wording
 from forgebot.model.checkout import Source, plan
@@ -67,7 +66,8 @@ async def _start(
     if row.host not in gateway.hosts:
         raise _UnknownHost(wording.host_unknown(row.host))
     settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
-    source = replace(await _source(gateway, thread, state, run), options=run.options, advice=advice)
+    source, topics = await _source(gateway, thread, state, run)
+    source = replace(source, options=run.options, advice=advice)
     url = await host.way_back()
     grant, checkout = plan(source, policy, thread.id, state.generation, url)
     # Where a session was started before, its grant stands.
@@ -104,16 +104,24 @@ async def _start(
         aliases=names,
         handover=msgspec.json.encode(launch),
     )
+    for plugin in gateway.plugins:
+        plugin.launched(thread, state, source.repo, topics)
 
 
-async def _source(gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run) -> Source:
-    """Ask the forge for the current state of the run's repository and pull request."""
+async def _source(
+    gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run
+) -> tuple[Source, list[Topic]]:
+    """Ask the forge for the current state of the run's repository and pull requests."""
     forge, gate = gateway.forges[thread.forge], gateway.gates[thread.forge]
     repo = await forge.repo(thread.repo_id, fresh=True)
     if refusal := await gate.repo_refusal(repo):
         raise Refusal(f"Since the request was made, {refusal}.")
     home = inbox.place_of(thread)
-    subject = await forge.subject(run.place) if run.place.kind == "pull" else None
+    reader = forge.for_a_moment(repo)
+    pulls = {
+        place: await reader.topic(place) for place in {run.place, home} if place.kind == "pull"
+    }
+    subject = pulls[run.place].subject if run.place in pulls else None
     head = subject.head if subject else None
     seen = [r.head for r in state.joined if r.head and r.place.conversation == run.place]
     holder = None
@@ -126,7 +134,7 @@ async def _source(gateway: Gateway, thread: ThreadRow, state: ThreadState, run: 
             raise
         except ForgeError:
             holder = None  # A private fork.
-    return Source(
+    source = Source(
         forge=thread.forge,
         forge_url=forge.settings.url,
         bot=await gate.bot(),
@@ -138,9 +146,6 @@ async def _source(gateway: Gateway, thread: ThreadRow, state: ThreadState, run: 
         head_holder=holder,
         is_open=subject.is_open if subject else True,
         seen_commit=seen[-1].commit if seen else None,
-        home_head=head if home == run.place else await _head(forge, home),
+        home_head=pulls[home].subject.head if home in pulls else None,
     )
-
-
-async def _head(forge: Forge, place: Place) -> Head | None:
-    return (await forge.subject(place)).head if place.kind == "pull" else None
+    return source, list(pulls.values())

@@ -49,6 +49,27 @@ def test_a_program_gets_the_thread_only_if_asked_and_a_failing_forge_loses_no_ru
     assert prompts(bot)[2].count("THREE") == 1
 
 
+def test_the_thread_is_read_during_the_setup_and_only_once(bot, site, faulty):
+    bot.script(RECORD)
+    bot.config["agents"]["script"]["context"] = True
+    bot.runs["setup"] = ["sh", "-c", 'until [ -e "$SHARED/setup" ]; do sleep .05; done']
+    site.commit(bot.project, "app.py", "1\n", new_branch="topic")
+    pull = site.open_pull(bot.alice, bot.project, "topic", "The BODY")
+    bot.start()
+    bot.tell(pull, "go")
+
+    def reads(ending):
+        return sum(
+            m == "GET" and path.split("?")[0].endswith(ending) for m, path in faulty.requests
+        )
+
+    until(lambda: reads("/files") and reads(FILE), "the reads")
+    bot.release("setup")
+    bot.done(pull)
+    assert re.search("The BODY.*app.py.*go$", prompts(bot)[0], re.S)
+    assert reads(FILE) == 1
+
+
 @pytest.mark.timeout(600)
 def test_a_bare_deliver_plans_from_the_issue(separated, site, offline):
     bot = separated

@@ -93,7 +93,7 @@ def test_a_waiting_run_holds_no_slot_and_stop_cancels_it(bot, site):
 
 def test_a_lost_conversation_a_reset_and_a_daily_cap(bot, offline):
     bot.runs["daily_runs_per_user"] = 3
-    steps = [{"shell": "touch left-over"}, *({"say": word} for word in ("One.", "Two."))]
+    steps = [{"shell": "touch left-over"}, {"say": "One."}, {"shell": "echo PLUM"}, {"say": "Two."}]
     model = bot.real_agent("claude", steps)
     bot.start()
     issue = bot.ask("remember APPLE")
@@ -102,12 +102,14 @@ def test_a_lost_conversation_a_reset_and_a_daily_cap(bot, offline):
         path.unlink()
     bot.tell(issue, "remember CHERRY")
     assert bot.done(issue, 2) == "Two."
+    assert "remember APPLE" in model.turn_requests[-1].history
 
     bot.tell(issue, "/reset")
     assert "forgotten" in bot.answer(issue, 3)
     model.add(
-        {"history": "CHERRY", "say": "It remembers."},
-        {"shell": "test -e left-over || echo CLEAN"},
+        # The thread is told again. What a tool printed was only in the conversation.
+        {"history": "PLUM", "say": "It remembers."},
+        {"history": "remember CHERRY", "shell": "test -e left-over || echo CLEAN"},
         {"when": "CLEAN", "say": "Afresh."},
     )
     bot.tell(issue, "look")

@@ -1,5 +1,6 @@
 """What each real agent can do in a read-only run, in the sandbox and under its own account."""
 
+import re
 import tomllib
 
 import pytest
@@ -65,7 +66,7 @@ def check_triage(bot, stranger, project, model):
     assert bot.site.labels(issue) == ["Bug"], model.turn_requests[-1]
     assert bot.answers(issue) == ["Which version?"]
     first = model.turn_requests[0]
-    assert "It CRASHES." in first.history
+    assert re.search(r"<(issue-data-\w+)>\nTitle: A task\n\nIt CRASHES.\n</\1>", first.history)
     assert "You have no shell." in first.history
     assert not {*SHELL_TOOLS, "write_stdin"} & set(first.tools)
     assert not [name for name in first.tools if name.endswith(("later", "api_write"))]
