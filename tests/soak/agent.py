@@ -47,6 +47,9 @@ def has_a_rival(name):
 
 
 def hear(prompt):
+    # The thread comes first, as background. It repeats requests, but does not make them.
+    background = r"(?s)Here is (the thread|what is new).*?(?=\n\n(Message from|An earlier try))"
+    prompt = re.sub(background, "", prompt)
     # A successor is told its predecessor's last words, and what is already answered.
     prompt = re.sub(r"(?m)^did .*", "", prompt).rpartition("This is still open:")[2]
     words, flagged = [], False
