@@ -37,7 +37,8 @@ _VERDICTS = {"approve": "Approval", "request_changes": "Request for changes"}
 _OWN_ANSWER = re.compile(
     rf"{re.escape(MARKER_START)}(answer:[^:\s]+(?=:)|reply:\S+(?=-[0-9a-f]{{32}}))\S* -->\s*\Z"
 )
-_STRANGER, _RESOLVED = "stranger", "resolved"
+_HELD_BACK, _RESOLVED = "held back", "resolved"
+_BOTS_TEXTS = "texts by this bot, whose claims a review must not rest on"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,8 @@ class Reader:
     """Marks of the requests with which this prompt ends."""
     withheld: Collection[str] = ()
     """URLs of requests that wait for another prompt, which must not be worked on twice."""
+    is_reviewer: bool = False
+    """It must judge the change itself, so it gets nothing that the bot wrote about it."""
     mask: Callable[[str], str]
 
 
@@ -117,13 +120,13 @@ class _Section:
     def _is_in(self, marks: Mapping[str, str], remark: Remark) -> bool:
         """Say whether a remark is among the marks, as itself or as the request that it made."""
         held = {marks[key] for part in (remark, *remark.notes) if (key := _key(part)) in marks}
-        if not held - {_STRANGER, _RESOLVED}:
+        if not held - {_HELD_BACK, _RESOLVED}:
             return False
         is_itself = not remark.notes and digest(remark.text) in held
         return is_itself or digest(reading.render(remark)) in held
 
     def _was_shown(self, remark: Remark) -> bool:
-        return self._reader.seen.get(_key(remark), _STRANGER) not in (_STRANGER, _RESOLVED)
+        return self._reader.seen.get(_key(remark), _HELD_BACK) not in (_HELD_BACK, _RESOLVED)
 
     def _is_trusted(self, remark: Remark) -> bool:
         """Say whether an allowed user wrote it. The bot may have repeated a stranger's words."""
@@ -154,6 +157,8 @@ class _Section:
             parts.append(f"Title: {self._line(clean(topic.subject.title))}")
         if self._is_in(self._reader.quoted, body):
             parts += [_QUOTED_BELOW] if self.is_first else []
+        elif self._reader.is_reviewer and body.author.id == self._reader.bot_id:
+            self._count(body, _HELD_BACK, _BOTS_TEXTS)
         elif body.url not in self._reader.withheld and not self._is_in(self._reader.seen, body):
             self.marks[_key(body)] = digest(body.text)
             parts.append(self._prose(body.text, self._budget // 3) or "(It has no text.)")
@@ -217,9 +222,12 @@ class _Section:
                 own = _OWN_ANSWER.search(whole.text[-300:])
                 if is_status(whole.text) or (own and own[1] in reader.seen):
                     continue
+                if reader.is_reviewer:
+                    self._count(whole, _HELD_BACK, _BOTS_TEXTS)
+                    continue
             elif not self._is_trusted(whole):
                 for part in filter(_says_something, parts):
-                    self._count(part, _STRANGER, "comments by people who are not allowed users")
+                    self._count(part, _HELD_BACK, "comments by people who are not allowed users")
                 continue
             if self._is_in(reader.quoted, whole):
                 news += [(part, True) for part in parts if part.line]

@@ -17,7 +17,7 @@ How to work:
 - Follow the project's conventions, and its pull request template if you open one.
 - Run the project's own checks on what you change, and say if you could not.
 - Commit and push before you end. Work that is not pushed reaches nobody."""
-_READING = "Judge by the project's own conventions, and say what you could not check."
+_READING = "Judge by the project's own conventions."
 
 
 def compose(

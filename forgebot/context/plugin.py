@@ -170,7 +170,7 @@ class Context(GatewayPlugin):
         quoted = {row.url: compose.digest(row.text) for row in now.texts_of(requests) if row.url}
         jobs = [self._advice(session.reads, run, now, seen, until)] if is_start else []
         if self._wants_thread(agent):
-            jobs.append(self._thread(session.reads, now, requests, seen, quoted, until))
+            jobs.append(self._thread(session.reads, run, now, requests, seen, quoted, until))
         written = await asyncio.gather(*jobs)
         marks = {key: mark for _, more in written for key, mark in more.items()}
         if not self._is_command(agent):
@@ -208,6 +208,7 @@ class Context(GatewayPlugin):
     async def _thread(
         self,
         reads: Reads,
+        run: Run,
         now: Situation,
         requests: list[Request],
         seen: Marks,
@@ -222,6 +223,8 @@ class Context(GatewayPlugin):
             seen=seen,
             quoted=quoted,
             withheld={row.url for row in now.messages.values() if row.url} - quoted.keys(),
+            # Only a review distrusts the bot's own pull request in this way.
+            is_reviewer=run.options.trust_base_config_only,
             mask=self.gateway.mask,
         )
         size = sum(len(remark.text) + 50 for each in snapshots for remark in each.remarks)

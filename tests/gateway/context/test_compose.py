@@ -45,7 +45,7 @@ class Conversation:
     def __init__(self):
         self.seen = {}
 
-    def __call__(self, *snapshots, asking=(), withheld=()):
+    def __call__(self, *snapshots, asking=(), withheld=(), **options):
         quoted = {each.url: compose.digest(reading.render(each)) for each in asking}
         reader = compose.Reader(
             bot_id=BOT.id,
@@ -53,6 +53,7 @@ class Conversation:
             quoted=quoted,
             withheld={each.url for each in withheld},
             mask=lambda text: mask(text, [SECRET]),
+            **options,
         )
         text, marks = compose.compose(snapshots, reader)
         self.seen = self.seen | marks | quoted
@@ -116,6 +117,15 @@ def test_only_other_conversations_are_shown_the_bots_answer_and_as_data(tell):
     text = Conversation()(thread(answer, reply))
     assert re.search("ANSWERED.*REPLIED", text, re.S)
     assert not re.search("ANSWERED|REPLIED|forgebot:", as_prose(text))
+
+
+def test_a_reviewer_gets_the_task_and_none_of_the_builders_claims(tell):
+    pull = thread(
+        said("It PASSES", BOT), said("Mind THIS"), body="It PASSES", author=BOT, head=HEAD
+    )
+    text = tell(thread(), pull, is_reviewer=True)
+    assert re.search("The BODY.*Mind THIS.*texts by this bot.*: 2", text, re.S)
+    assert "PASSES" not in text
 
 
 def test_a_strangers_issue_is_data_that_cannot_close_its_marker(tell):
