@@ -23,6 +23,11 @@ def on_host(settings: Settings, host: str) -> Settings:
     return settings.model_copy(update={"agents": tables})
 
 
+def efforts(name: str, table: AgentSettings) -> tuple[str, ...] | None:
+    """Return an agent's `Profile.efforts`, without reading its secrets."""
+    return _profile(name, table.model_copy(update={"env": {}})).efforts
+
+
 def _profile(name: str, table: AgentSettings) -> Profile:
     base = BUILT_IN.get(name)
     if base is None or table.protocol not in (None, base.protocol):

@@ -11,7 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from forgebot.config import rule_checks
+from forgebot.config import agents, rule_checks
 from forgebot.config import settings as shape
 from forgebot.config.hosts import HostSettings
 from forgebot.config.problems import Problem, explain, spell
@@ -163,6 +163,10 @@ def _incomplete_agents(settings: Settings) -> Iterator[Problem]:
                 yield ("agents", name, field), "missing; an agent that is not built in needs it"
         if table.protocol == "terminal" and not table.ready_pattern:
             yield ("agents", name, "ready_pattern"), "missing; the terminal protocol needs it"
+        levels = agents.efforts(name, table)
+        if table.effort is not None and levels is not None and table.effort not in levels:
+            expected = f"expected one of {', '.join(levels)}"
+            yield ("agents", name, "effort"), expected if levels else "this agent takes none"
         if table.protocol and table.protocol not in PROTOCOLS:
             known = [*PROTOCOLS, *entry_points(group="forgebot.drivers").names]
             if table.protocol not in known:

@@ -116,6 +116,7 @@ class AgentSettings(Table):
     protocol: Name | None = None
     command: Command | None = None
     model: str | None = None
+    effort: str | None = None
     env: dict[VariableName, Variable] = {}
     interactive: Command | None = None
     login: Command | None = None

@@ -80,6 +80,9 @@ def test_a_file_as_people_save_it_loads_the_same(read, text, token):
         (FORGE + "[hosts.local]\ncapacity = 0", "hosts.local.capacity: expected greater than 0"),
         (FORGE + "[agents.mine]\nprotocol = 'command'", "agents.mine.command: missing"),
         (FORGE + "[agents.x]\nprotocol = 'y'\ncommand = ['z']", "agents.x.protocol: expected one"),
+        (FORGE + "[agents.claude]\neffort = 'huge'", "agents.claude.effort: expected one of low, "),
+        (FORGE + "[agents.gemini]\neffort = 'low'", "agents.gemini.effort: this agent takes none"),
+        (FORGE + "[agents.x]\nprotocol = 'command'\ncommand = ['x']\neffort = '1'", "takes none"),
         (FORGE + "[agents.pi]\nlimit_patterns = ['(']", "expected a regular expression"),
         (FORGE + '[repos."alice/widgets"]', 'repos."alice/widgets": expected "forge:owner/name"'),
         (FORGE + '[repos."work:a/b"]', 'repos."work:a/b": unknown forge; expected home'),
@@ -126,10 +129,12 @@ def test_a_later_repository_table_wins(read):
 def test_a_table_overrides_a_built_in_profile(read):
     loaded = read(f"""{FORGE}
         [agents.claude]
+        effort = "high"
         model = "sonnet"
         env = {{ CI = "true", MY_API_KEY = "abcd", OTHER = {{ file = "home.token" }} }}
     """)
     claude = agents.profiles(loaded)["claude"]
+    assert claude.effort == "high"
     assert (claude.protocol, claude.model, claude.steers) == ("claude", "sonnet", True)
     assert list(agents.secret_values(loaded.agents["claude"].env)) == ["abcd", "t0ken"]
 
