@@ -10,8 +10,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
+from forgebot.cli.output import Json
 from forgebot.cli.questions import path_of
-from forgebot.cli.remote import GatewayClient, Json, has_stopped
+from forgebot.cli.remote import GatewayClient, has_stopped
 from forgebot.config.settings import ServerSettings
 from forgebot.errors import ForgebotError
 

@@ -1,11 +1,13 @@
 """What the subcommands share."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 if TYPE_CHECKING:
+    from forgebot.cli.remote import GatewayClient
     from forgebot.config.settings import Settings
 
 
@@ -21,3 +23,10 @@ def settings_of(context: typer.Context, *, with_secrets: bool = True) -> "Settin
     from forgebot.config.load import load
 
     return load(config_path(context), with_secrets=with_secrets)
+
+
+def connect(context: typer.Context) -> "closing[GatewayClient]":
+    """Open a client for the gateway that this command's config describes."""
+    from forgebot.cli.remote import GatewayClient
+
+    return closing(GatewayClient(settings_of(context, with_secrets=False).server))

@@ -1,7 +1,6 @@
 """`forgebot doctor`: prints the result of each check of an installation."""
 
 import asyncio
-import json
 import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -9,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forgebot.cli.common import config_path, settings_of
-from forgebot.cli.output import one_line
-from forgebot.cli.setup import _one_off_token
-from forgebot.errors import ForgebotError
+from forgebot.cli.output import one_line, print_json
+from forgebot.cli.setup import _forge_and_target, _one_off_token
 from forgebot.ops.doctor.findings import Finding
 
 if TYPE_CHECKING:
@@ -51,7 +49,7 @@ def doctor(
     findings = asyncio.run(collect())
     broken = sum(finding.state == "broken" for finding in findings)
     if as_json:
-        print(json.dumps({"ok": not broken, "checks": list(map(asdict, findings))}, indent=2))
+        print_json({"ok": not broken, "checks": list(map(asdict, findings))})
     else:
         print(f"\nBroken links: {broken}." if broken else "\nNo link is broken.")
     sys.exit(1 if broken else 0)
@@ -71,7 +69,5 @@ def _trial(context: typer.Context, hook: str, seconds: float) -> "WebhookTest":
     from forgebot.ops.doctor.webhook import WebhookTest
 
     forges = list(settings_of(context, with_secrets=False).forges)
-    name, _, target = hook.rpartition(":")
-    if (name := name.lower() or ("" if forges[1:] else forges[0])) not in forges:
-        raise ForgebotError(f"write FORGE:{target}, with one of {', '.join(forges)}")
+    name, target = _forge_and_target(hook, forges)
     return WebhookTest(name, target.strip("/"), _one_off_token(), seconds)

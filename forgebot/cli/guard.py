@@ -10,12 +10,14 @@ from typing import Annotated
 
 import typer
 
+from forgebot.cli.common import config_path, settings_of
 from forgebot.cli.operate import AsJson
+from forgebot.cli.output import one_line, say
 from forgebot.errors import ForgebotError
 
-app = typer.Typer()
-group = typer.Typer(help="Hold this clone to a room's file claims.", no_args_is_help=True)
-app.add_typer(group, name="guard")
+app = typer.Typer(
+    name="guard", help="Hold this clone to a room's file claims.", no_args_is_help=True
+)
 
 Agent = Annotated[str, typer.Option(metavar="NAME", help="The agent's name in the room.")]
 BLOCKS_THE_EDIT = 2
@@ -31,7 +33,7 @@ def _file_errors() -> Iterator[None]:
         raise ForgebotError(str(error)) from None
 
 
-@group.command()
+@app.command()
 def install(
     context: typer.Context,
     session_id: Annotated[
@@ -48,8 +50,6 @@ def install(
     claude: Annotated[bool, typer.Option(help="Also check Claude Code's edits.")] = True,
 ) -> None:
     """Refuse commits, and Claude Code's edits, to files that another member holds."""
-    from forgebot.cli.common import config_path, settings_of
-    from forgebot.cli.output import say
     from forgebot.features.rooms import guard
 
     if not url:
@@ -70,7 +70,7 @@ def install(
     say(f"This clone follows the claims of the room {room}, as {who}.")
 
 
-@group.command()
+@app.command()
 def uninstall() -> None:
     """Remove the hooks and the stored secret."""
     from forgebot.features.rooms import guard
@@ -80,14 +80,13 @@ def uninstall() -> None:
     print("This clone has no guard now.")
 
 
-@group.command()
+@app.command()
 def check(
     paths: Annotated[list[Path] | None, typer.Argument(help="Default: what is staged.")] = None,
     agent: Agent = "",
     as_json: AsJson = False,
 ) -> None:
     """Exit with 1 if another member holds any of these files, or the room is paused."""
-    from forgebot.cli.output import one_line
     from forgebot.features.rooms import guard
 
     with _file_errors():
@@ -108,7 +107,7 @@ def check(
     sys.exit(1 if objections else 0)
 
 
-@group.command(hidden=True)
+@app.command(hidden=True)
 def claude_hook() -> None:
     """Check one edit for Claude Code's PreToolUse hook."""
     from forgebot.features.rooms import guard

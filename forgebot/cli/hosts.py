@@ -8,21 +8,22 @@ from urllib.parse import quote
 
 import typer
 
-from forgebot.cli.common import config_path, settings_of
+from forgebot.cli.common import config_path, connect, settings_of
+from forgebot.cli.output import progress, say
 from forgebot.errors import ForgebotError
 
 if TYPE_CHECKING:
     from forgebot.config.settings import Settings
     from forgebot.ops.doctor.findings import Finding
 
-app = typer.Typer()
-host = typer.Typer(help="Manage the machines on which agents run.", no_args_is_help=True)
-app.add_typer(host, name="host")
+app = typer.Typer(
+    name="host", help="Manage the machines on which agents run.", no_args_is_help=True
+)
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 
 
-@host.command()
+@app.command()
 def add(
     context: typer.Context,
     name: Name,
@@ -110,17 +111,14 @@ async def _check(settings: "Settings", name: str) -> list["Finding"]:
     return findings
 
 
-@host.command()
+@app.command()
 def drain(
     context: typer.Context,
     name: Name,
     wait: Annotated[bool, typer.Option("--wait", help="Return when it has no run left.")] = False,
 ) -> None:
     """Let a host's runs finish, and start no more there."""
-    from forgebot.cli import remote
-    from forgebot.cli.output import progress, say
-
-    with remote.connect(context) as gateway, progress() as report:
+    with connect(context) as gateway, progress() as report:
         name = gateway.act("POST", f"/v1/hosts/{quote(name, safe='')}/drain")["host"]
         for state in gateway.watch("/v1/state", limit=1):
             left = sum(each["used"] for each in state["hosts"] if each["name"] == name)
@@ -130,11 +128,9 @@ def drain(
     say(f"{name} is drained until `forgebot host resume {name}`. Runs still under way: {left}.")
 
 
-@host.command()
+@app.command()
 def resume(context: typer.Context, name: Name) -> None:
     """Start runs on a drained host again."""
-    from forgebot.cli import remote
-
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         name = gateway.act("POST", f"/v1/hosts/{quote(name, safe='')}/resume")["host"]
     print(f"{name} takes runs again.")

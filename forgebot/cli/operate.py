@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from forgebot.cli.common import settings_of
+from forgebot.cli.common import connect, settings_of
+from forgebot.cli.output import print_json, progress, say
 
 app = typer.Typer()
 
@@ -39,11 +40,11 @@ def status(
     everything: Annotated[bool, typer.Option("--all", help="List every idle thread too.")] = False,
 ) -> None:
     """Show what every thread, agent, host and forge is doing."""
-    from forgebot.cli import remote, views
+    from forgebot.cli import views
 
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         if as_json:
-            views.print_json(gateway.state())
+            print_json(gateway.state())
             return
         state = gateway.state(state=None if everything else "active")
         if not everything:
@@ -66,13 +67,13 @@ def runs(
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    from forgebot.cli import remote, views
+    from forgebot.cli import views
 
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         found = gateway.collect(
             "/v1/runs", "runs", limit, thread=thread, result=result and result.value, agent=agent
         )["runs"]
-    views.print_json(found) if as_json else views.runs(found)
+    print_json(found) if as_json else views.runs(found)
 
 
 @app.command()
@@ -86,7 +87,7 @@ def why(
     """Tell a run's whole story, or why a mention started none."""
     from forgebot.cli import remote, views
 
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         try:
             story = gateway.collect("/v1/run", "timeline", name=run)
         except remote.Refused as error:
@@ -100,7 +101,7 @@ def why(
                 for ref in story["thread"]["aliases"]
                 for mention in gateway.get("/v1/ignored", q=ref)["ignored"]
             ]
-    views.print_json(story) if as_json else views.story(story)
+    print_json(story) if as_json else views.story(story)
 
 
 @app.command()
@@ -113,20 +114,19 @@ def usage(
     as_json: AsJson = False,
 ) -> None:
     """Show runs, tokens and cost."""
-    from forgebot.cli import remote, views
+    from forgebot.cli import views
 
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         spent = gateway.get("/v1/usage", days=days, by=by.value)
-    views.print_json(spent) if as_json else views.usage(spent)
+    print_json(spent) if as_json else views.usage(spent)
 
 
 @app.command()
 def stop(context: typer.Context, thread: Thread) -> None:
     """End a thread's run and drop what it has queued."""
     from forgebot.cli import remote
-    from forgebot.cli.output import progress, say
 
-    with remote.connect(context) as gateway, progress() as report:
+    with connect(context) as gateway, progress() as report:
         before = gateway.act("POST", "/v1/thread/stop", name=thread)
         for now in gateway.watch("/v1/thread", name=before["id"]):
             if remote.has_stopped(before, now):
@@ -144,10 +144,7 @@ def pause(
     wait: Annotated[bool, typer.Option("--wait", help="Return when no run is left.")] = False,
 ) -> None:
     """Let runs finish and queue the rest, as for an upgrade of the bridge."""
-    from forgebot.cli import remote
-    from forgebot.cli.output import progress, say
-
-    with remote.connect(context) as gateway, progress() as report:
+    with connect(context) as gateway, progress() as report:
         gateway.act("POST", "/v1/pause")
         for state in gateway.watch("/v1/state", limit=1):
             left = sum(host["used"] for host in state["hosts"])
@@ -160,9 +157,7 @@ def pause(
 @app.command()
 def resume(context: typer.Context) -> None:
     """Start runs again after a pause."""
-    from forgebot.cli import remote
-
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         before = gateway.get("/v1/state", limit=1)
         gateway.act("POST", "/v1/resume")
     queued = before["counts"]["queued"]

@@ -1,9 +1,11 @@
 """Prints other people's text so that it cannot command the terminal."""
 
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from rich.console import Console
 from rich.padding import Padding
@@ -15,6 +17,7 @@ _UNLIMITED = 100_000
 _GAP = 2
 
 Cell = str | Text
+Json = dict[str, Any]
 
 
 def lines(text: str) -> str:
@@ -35,6 +38,10 @@ def styled(text: object, style: str = "") -> Text:
 def say(*parts: Cell) -> None:
     """Print one line made of these parts."""
     _console().print(Text.assemble(*map(_as_text, parts)), soft_wrap=True)
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, prose: bool = False) -> None:

@@ -2,12 +2,9 @@
 
 import textwrap
 import time
-from typing import Any
 
-from forgebot.cli.output import lines, say, styled
+from forgebot.cli.output import Json, lines, say, styled
 from forgebot.reports import words
-
-Json = dict[str, Any]
 
 
 def inbox(found: list[Json]) -> None:

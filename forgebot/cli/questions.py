@@ -4,12 +4,14 @@ import math
 import os
 import sys
 import time
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import quote
 
 import typer
 
+from forgebot.cli.common import connect, settings_of
 from forgebot.cli.operate import AsJson
+from forgebot.cli.output import Json, lines, one_line, print_json, progress, say
 from forgebot.errors import ForgebotError
 
 if TYPE_CHECKING:
@@ -51,21 +53,21 @@ def inbox(
     as_json: AsJson = False,
 ) -> None:
     """List the open questions, oldest first."""
-    from forgebot.cli import question_views, remote, views
+    from forgebot.cli import question_views
 
     waits = wait or timeout is not None
     if waits and not name:
         raise typer.BadParameter("give the ID of the question to wait for")
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         if name is None:
             found = gateway.collect("/v1/questions", "questions")["questions"]
-            views.print_json(found) if as_json else question_views.inbox(found)
+            print_json(found) if as_json else question_views.inbox(found)
             return
         question = gateway.get(path_of(name))
         if waits:
             _await(gateway, question, timeout, as_json)
         else:
-            views.print_json(question) if as_json else question_views.question(question)
+            print_json(question) if as_json else question_views.question(question)
 
 
 @app.command()
@@ -80,12 +82,9 @@ def answer(
     ] = "",
 ) -> None:
     """Answer a question. The first answer counts."""
-    from forgebot.cli import remote
-    from forgebot.cli.output import say
-
     refuse_inside_a_run()
     body = {"choice": " ".join(choice or ()), "text": text}
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         question = gateway.post(f"{path_of(name)}/answer", body)
     say(f"Answered {question['id']}: {question['answer']}")
 
@@ -97,10 +96,8 @@ def resolve(
     reason: Annotated[str, typer.Argument(metavar="[REASON]", show_default=False)] = "",
 ) -> None:
     """Close a question with no answer. No agent is woken."""
-    from forgebot.cli import remote
-
     refuse_inside_a_run()
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         question = gateway.act("POST", f"{path_of(name)}/resolve", reason=reason)
     print(f"Closed {question['id']}.")
 
@@ -118,15 +115,13 @@ def ask(
     as_json: AsJson = False,
 ) -> None:
     """Ask a person, from a script. It prints the question's id, or with --wait the answer."""
-    from forgebot.cli import remote, views
-
     body = {"text": _text(text), "options": options or [], "channels": channels or None}
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         question = gateway.post("/v1/questions", body)
         if wait or timeout is not None:
             _await(gateway, question, timeout, as_json)
         else:
-            views.print_json(question) if as_json else print(question["id"])
+            print_json(question) if as_json else print(question["id"])
 
 
 @app.command()
@@ -138,10 +133,8 @@ def tell(
     key: Annotated[str, typer.Option(help="A key that was used before sends nothing.")] = "",
 ) -> None:
     """Send a notification, from a script. It returns once that is stored."""
-    from forgebot.cli import remote
-
     body = {"text": _text(text), "title": title, "channels": channels or None, "key": key}
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         sent = gateway.post("/v1/notifications", body)["channels"]
     print(f"Queued for {', '.join(sent)}." if sent else "That key was used, so nothing is sent.")
 
@@ -150,7 +143,6 @@ def tell(
 def mcp(context: typer.Context) -> None:
     """Serve status, inbox, answer and stop to your own assistant, over standard input."""
     from forgebot.cli import assistant
-    from forgebot.cli.common import settings_of
 
     refuse_inside_a_run()
     assistant.server(settings_of(context, with_secrets=False).server).run()
@@ -178,12 +170,9 @@ def _text(given: str | None) -> str:
     return sys.stdin.buffer.read().decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
-def _await(
-    gateway: "GatewayClient", question: dict[str, Any], timeout: float | None, as_json: bool
-) -> None:
+def _await(gateway: "GatewayClient", question: Json, timeout: float | None, as_json: bool) -> None:
     """Wait for a question to end, even across a restart of the gateway, and print its answer."""
-    from forgebot.cli import remote, views
-    from forgebot.cli.output import lines, one_line, progress
+    from forgebot.cli import remote
 
     name, began = question["id"], time.monotonic()
     with progress() as report:
@@ -200,7 +189,7 @@ def _await(
                 report("Waiting for the gateway to come back")
                 time.sleep(1)
     if as_json:
-        views.print_json(question)
+        print_json(question)
     elif question["state"] == "answered":
         print(lines(question["answer"]))
     if question["state"] == "closed":

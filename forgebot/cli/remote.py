@@ -7,20 +7,16 @@ import pwd
 import re
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from typing import Any
+from contextlib import suppress
 from urllib.parse import urlencode
 
 import httpx
-import typer
 
-from forgebot.cli.common import settings_of
-from forgebot.cli.output import one_line
+from forgebot.cli.output import Json, one_line
 from forgebot.config.settings import ServerSettings
 from forgebot.errors import ConfigError, ForgebotError
 from forgebot.http.admin_token import admin_token
 
-Json = dict[str, Any]
 Parameter = str | int | None
 
 TOKEN_VARIABLE = "FORGEBOT_ADMIN_TOKEN"
@@ -43,11 +39,6 @@ class Refused(ForgebotError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(one_line(message))
         self.status = status
-
-
-def connect(context: typer.Context) -> "closing[GatewayClient]":
-    """Open a client for the gateway that this command's config describes."""
-    return closing(GatewayClient(settings_of(context, with_secrets=False).server))
 
 
 def has_stopped(before: Json, now: Json) -> bool:

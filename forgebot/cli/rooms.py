@@ -1,18 +1,18 @@
 """`forgebot room`: creates and oversees the rooms in which agents coordinate."""
 
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import quote
 
 import typer
 
+from forgebot.cli.common import connect
 from forgebot.cli.operate import AsJson
+from forgebot.cli.output import Json, print_json, say, styled, table
 from forgebot.errors import ForgebotError
 
-app = typer.Typer()
-group = typer.Typer(
-    help="Make and oversee rooms, in which agents coordinate.", no_args_is_help=True
+app = typer.Typer(
+    name="room", help="Make and oversee rooms, in which agents coordinate.", no_args_is_help=True
 )
-app.add_typer(group, name="room")
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
 Member = Annotated[str, typer.Argument(metavar="MEMBER")]
@@ -24,33 +24,27 @@ def _path(name: str, *more: str) -> str:
     return "/".join(["/v1/rooms", *(quote(part, errors="replace") for part in (name, *more))])
 
 
-def _act(context: typer.Context, method: str, path: str, **query: str) -> dict[str, Any]:
-    from forgebot.cli import remote
-
-    with remote.connect(context) as gateway:
+def _act(context: typer.Context, method: str, path: str, **query: str) -> Json:
+    with connect(context) as gateway:
         return gateway.act(method, path, **query)
 
 
-def _post(context: typer.Context, path: str, **body: object) -> dict[str, Any]:
-    from forgebot.cli import remote
-
-    with remote.connect(context) as gateway:
+def _post(context: typer.Context, path: str, **body: object) -> Json:
+    with connect(context) as gateway:
         return gateway.post(path, body)
 
 
-def _show_secret(made: dict[str, Any], as_json: bool) -> None:
-    from forgebot.cli import output, views
-
+def _show_secret(made: Json, as_json: bool) -> None:
     if as_json:
-        return views.print_json(made)
-    output.say(f"Room: {made['name']}", f", for {made['repo']}" if made["repo"] else "")
-    output.say(f"MCP server: {made['mcp_url']}")
-    output.say(f"session_id: {made['session_id']}")
-    output.say(f"The secret is shown only now. Its id, for revoking it, is {made['secret_id']}.")
+        return print_json(made)
+    say(f"Room: {made['name']}", f", for {made['repo']}" if made["repo"] else "")
+    say(f"MCP server: {made['mcp_url']}")
+    say(f"session_id: {made['session_id']}")
+    say(f"The secret is shown only now. Its id, for revoking it, is {made['secret_id']}.")
     return None
 
 
-@group.command()
+@app.command()
 def create(
     context: typer.Context,
     name: Name,
@@ -62,12 +56,11 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Open a room, and print a secret with which outside agents join it."""
-    _show_secret(
-        _post(context, "/v1/rooms", name=name, repo=repo, approvals=approve or []), as_json
-    )
+    made = _post(context, "/v1/rooms", name=name, repo=repo, approvals=approve or [])
+    _show_secret(made, as_json)
 
 
-@group.command()
+@app.command()
 def invite(
     context: typer.Context,
     name: Name,
@@ -78,7 +71,7 @@ def invite(
     _show_secret(_act(context, "POST", _path(name, "secrets"), label=label), as_json)
 
 
-@group.command()
+@app.command()
 def revoke(
     context: typer.Context,
     name: Name,
@@ -89,33 +82,29 @@ def revoke(
     print(f"Secrets revoked: {_act(context, 'DELETE', path)['revoked']}.")
 
 
-@group.command("list")
+@app.command("list")
 def listing(context: typer.Context, as_json: AsJson = False) -> None:
     """List the rooms."""
-    from forgebot.cli import output, remote, views
-
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         rooms = gateway.collect("/v1/rooms", "rooms")["rooms"]
     if as_json:
-        views.print_json(rooms)
+        print_json(rooms)
     elif rooms:
         columns = ("name", "status", "members", "repo", "id")
-        output.table(columns, ([output.styled(room[key]) for key in columns] for room in rooms))
+        table(columns, ([styled(room[key]) for key in columns] for room in rooms))
     else:
         print("There is no room. `forgebot room create NAME` makes one.")
 
 
-@group.command()
+@app.command()
 def show(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
     """Show a room's members, claims, tasks, notes, approvals, secrets and latest messages."""
-    from forgebot.cli import output, remote, views
-
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         found = gateway.get(_path(name))
     if as_json:
-        return views.print_json(found)
+        return print_json(found)
     needed = ", ".join(found["requireApprovalFor"]) or "nothing"
-    output.say(f"{found['room']['name']} is {found['status']}. Approval is needed for {needed}.")
+    say(f"{found['room']['name']} is {found['status']}. Approval is needed for {needed}.")
     for part, columns in {
         "participants": ("name", "model", "status", "muted"),
         "claims": ("path", "holder", "exclusive", "reason"),
@@ -126,13 +115,13 @@ def show(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
         "secrets": ("id", "label"),
         "messages": ("seq", "author", "text"),
     }.items():
-        if rows := [[output.styled(row[key]) for key in columns] for row in found[part]]:
+        if rows := [[styled(row[key]) for key in columns] for row in found[part]]:
             print(f"\n{part.capitalize()}")
-            output.table(columns, rows, prose=True)
+            table(columns, rows, prose=True)
     return None
 
 
-@group.command()
+@app.command()
 def post(
     context: typer.Context,
     name: Name,
@@ -143,7 +132,7 @@ def post(
     print(f"Sent as #{_post(context, _path(name, 'messages'), text=text, channel=channel)['seq']}.")
 
 
-@group.command()
+@app.command()
 def approvals(
     context: typer.Context,
     name: Name,
@@ -157,7 +146,7 @@ def approvals(
 def _on_the_room(verb: str, summary: str) -> None:
     """Register a subcommand that takes only a room's name."""
 
-    @group.command(verb, help=summary)
+    @app.command(verb, help=summary)
     def command(context: typer.Context, name: Name) -> None:
         room = _act(context, "POST", _path(name, verb))
         print(f"{room['name']} is {room['status']}.")
@@ -166,7 +155,7 @@ def _on_the_room(verb: str, summary: str) -> None:
 def _on_a_member(verb: str, summary: str) -> None:
     """Register a subcommand that takes a room's name and a member's."""
 
-    @group.command(verb, help=summary)
+    @app.command(verb, help=summary)
     def command(context: typer.Context, name: Name, member: Member) -> None:
         _act(context, "POST", _path(name, verb), member=member)
         print(f"{verb.capitalize()}d.")

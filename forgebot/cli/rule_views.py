@@ -4,13 +4,10 @@ import math
 import re
 import shlex
 from datetime import datetime, time, timedelta
-from typing import Any
 
 from forgebot import spans
-from forgebot.cli.output import say, styled
+from forgebot.cli.output import Json, say, styled
 from forgebot.errors import ForgebotError
-
-Json = dict[str, Any]
 
 _ACCESS = {
     "edit": "may push and open pull requests",

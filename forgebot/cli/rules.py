@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 import typer
 
-from forgebot.cli.common import settings_of
+from forgebot.cli.common import connect, settings_of
 from forgebot.cli.operate import AsJson
+from forgebot.cli.output import print_json
 from forgebot.errors import ForgebotError
 
 app = typer.Typer()
@@ -30,18 +31,18 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show each rule of the config as it takes effect, with its next times."""
-    from forgebot.cli import remote, rule_views, views
+    from forgebot.cli import remote, rule_views
     from forgebot.features.rules import explaining
 
     settings, live = settings_of(context, with_secrets=False), {}
     chosen = [rule for rule in settings.rules if name is None or rule.name == name.strip().lower()]
     if name and not chosen:
         raise ForgebotError(f"no rule is called {name}")
-    with suppress(remote.OutOfReach, remote.Refused), remote.connect(context) as gateway:
+    with suppress(remote.OutOfReach, remote.Refused), connect(context) as gateway:
         live = {rule["name"]: rule for rule in gateway.get("/v1/rules")["rules"]}
     now = time.time()
     found = [live.get(rule.name, {}) | explaining.explain(settings, rule, now) for rule in chosen]
-    views.print_json(found) if as_json else rule_views.explained(found)
+    print_json(found) if as_json else rule_views.explained(found)
 
 
 @rules.command()
@@ -81,11 +82,9 @@ def run(context: typer.Context, name: Name, subject: Subject = "") -> None:
 
 
 def _act(context: typer.Context, name: str, action: str, **query: str | int | None) -> Any:
-    from forgebot.cli import remote
-
     if not name.strip(" .") or "/" in name:
         raise ForgebotError(f"no rule is called {name!r}")
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         return gateway.act("POST", f"/v1/rules/{quote(name, errors='replace')}/{action}", **query)
 
 
@@ -102,7 +101,7 @@ def emit(
     ] = False,
 ) -> None:
     """Send an event to the rules."""
-    from forgebot.cli import remote, rule_views
+    from forgebot.cli import rule_views
     from forgebot.features.rules import events, explaining, matching
 
     settings, source = settings_of(context, with_secrets=False), source.strip().lower()
@@ -119,5 +118,5 @@ def emit(
         takers = matching.takers(settings, event)
         rule_views.rehearsed([explaining.explain(settings, rule, time.time()) for rule in takers])
         return
-    with remote.connect(context) as gateway:
+    with connect(context) as gateway:
         rule_views.emitted(gateway.post("/v1/emit", given | {"source": source}))

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from aaau.client import BridgeError, SessionInfo
-from forgebot.cli.output import one_line, progress, say
-from forgebot.cli.remote import GatewayClient, Json, OutOfReach, Refused
+from forgebot.cli.output import Json, one_line, progress, say
+from forgebot.cli.remote import GatewayClient, OutOfReach, Refused
 from forgebot.config import agents
 from forgebot.config.hosts import HostSettings
 from forgebot.config.settings import Settings

@@ -54,10 +54,7 @@ def add(
     from forgebot import forges
 
     settings = settings_of(context, with_secrets=False)
-    name, _, target = target.rpartition(":")
-    name = name.lower() or (next(iter(settings.forges)) if len(settings.forges) == 1 else "")
-    if name not in settings.forges:
-        raise ForgebotError(f"write FORGE:{target}, with one of {', '.join(settings.forges)}")
+    name, target = _forge_and_target(target, list(settings.forges))
     if not settings.forges[name].webhook_secret:
         raise ForgebotError(f"forges.{name} has no webhook_secret, so it takes no webhooks")
     base = url or settings.server.public_url or settings.server.listen.local_url
@@ -72,6 +69,14 @@ def add(
             await forge.close()
 
     print(f"The webhook of {target} was {asyncio.run(ensure())}. It delivers to {address}")
+
+
+def _forge_and_target(given: str, forges: list[str]) -> tuple[str, str]:
+    """Split `[FORGE:]TARGET`. The forge may be left out if there is only one."""
+    name, _, target = given.rpartition(":")
+    if (name := name.lower() or ("" if forges[1:] else forges[0])) not in forges:
+        raise ForgebotError(f"write FORGE:{target}, with one of {', '.join(forges)}")
+    return name, target
 
 
 def _one_off_token() -> str:

@@ -1,7 +1,6 @@
 """`forgebot gc`, `backup`, `restore` and `db copy`."""
 
 import asyncio
-import json
 import os
 import sys
 import time
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from forgebot.cli.common import config_path, settings_of
-from forgebot.cli.output import one_line, progress
+from forgebot.cli.output import one_line, print_json, progress
 from forgebot.errors import ForgebotError
 
 if TYPE_CHECKING:
@@ -39,11 +38,10 @@ def gc(
     with as_owner_of(settings.server.data_dir), progress() as report:
         report("Looking at the workspaces of closed threads...")
         done = asyncio.run(_collect(settings, apply))
-    print(
-        json.dumps(asdict(done), indent=2)
-        if as_json
-        else "\n".join(map(one_line, _summary_lines(done)))
-    )
+    if as_json:
+        print_json(asdict(done))
+    else:
+        print("\n".join(map(one_line, _summary_lines(done))))
     sys.exit(1 if done.failures else 0)
 
 
@@ -112,9 +110,8 @@ def restore(
     settings = settings_of(context, with_secrets=False)
     with progress() as report:
         report("Checking and copying the database...")
-        done = backups.restore(
-            settings, config_path(context), folder, replace=replace, paused=paused
-        )
+        config = config_path(context)
+        done = backups.restore(settings, config, folder, replace=replace, paused=paused)
     print(f"Restored from {folder}. Threads: {done.threads}.")
     if done.set_aside:
         print(f"The database that was there is in {done.set_aside}.")

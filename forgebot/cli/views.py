@@ -1,16 +1,12 @@
 """The API's answers, laid out for a terminal."""
 
-import json
 import textwrap
 import time
-from typing import Any
 
 from rich.text import Text
 
-from forgebot.cli.output import lines, say, styled, table
+from forgebot.cli.output import Json, lines, say, styled, table
 from forgebot.reports import words
-
-Json = dict[str, Any]
 
 IDLE_SHOWN, IGNORED_SHOWN = 10, 5
 _COLOURS = {
@@ -22,10 +18,6 @@ _COLOURS = {
     "failure": "red",
 }
 _ORDER = ("running", "queued", "waiting", "idle")
-
-
-def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
 
 
 def status(state: Json, ignored: list[Json]) -> None:
