@@ -1,5 +1,8 @@
 """The gateway's exceptions. Each says one clear thing to the person who can mend it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 GONE = (404, 410)
 """The statuses with which a forge says that something is not there."""
 
@@ -28,6 +31,16 @@ class ForgeUnavailable(ForgeError):
         self.retry_after = retry_after
         self.may_act_later = status == 504
         """The forge may still be working on the request."""
+
+
+@contextmanager
+def skip_on_status(*statuses: int) -> Iterator[None]:
+    """Skip the rest of the block if a forge answers with one of these statuses."""
+    try:
+        yield
+    except ForgeError as error:
+        if error.status not in statuses:
+            raise
 
 
 class NotFound(ForgebotError):

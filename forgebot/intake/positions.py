@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from sqlmodel import Session
 
-from forgebot.errors import GONE, ForgeError
+from forgebot.errors import GONE, skip_on_status
 from forgebot.forges.model import Account, Place, Remark, Written
 from forgebot.gateway import Gateway
 from forgebot.model.inputs import Position
@@ -41,11 +41,8 @@ async def locate(gateway: Gateway, forge: str, event: Written, bot: Account) -> 
         return None
     listings: dict[Place, Sequence[Remark]] = {}
     for place in dict.fromkeys(posts.values()):
-        try:
+        with skip_on_status(*GONE):
             listings[place] = await gateway.forges[forge].remarks(place)
-        except ForgeError as error:
-            if error.status not in GONE:
-                raise
     return _position(event.remark, here, posts, listings, bot)
 
 

@@ -10,7 +10,13 @@ from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, select, update
 
 from forgebot.config.rules import Rule
-from forgebot.errors import GONE, ConfigError, ForgebotError, ForgeError, ForgeUnavailable
+from forgebot.errors import (
+    GONE,
+    ConfigError,
+    ForgebotError,
+    ForgeUnavailable,
+    skip_on_status,
+)
 from forgebot.features.rules import jobs, work
 from forgebot.features.rules.events import Event
 from forgebot.features.rules.tables import JobRow
@@ -82,12 +88,9 @@ async def _locate(gateway: Gateway, rule: Rule, event: Event) -> _Target:
     place = Place(
         repo_id=repo.id, kind="pull" if ref.kind == "pull" else "issue", number=ref.number
     )
-    try:
+    with skip_on_status(*GONE):
         return _Target(forge, repo, await gateway.forges[forge].subject(place))
-    except ForgeError as error:
-        if error.status not in GONE:
-            raise
-        return _Target(forge, repo, None)
+    return _Target(forge, repo, None)
 
 
 async def _named(gateway: Gateway, forge: str, name: str) -> Repo | None:
@@ -97,11 +100,8 @@ async def _named(gateway: Gateway, forge: str, name: str) -> Repo | None:
     known = select(RepoRow.id).where(RepoRow.forge == forge, RepoRow.allowed_as == name)
     adapter = gateway.forges[forge]
     for repo_id in await gateway.db.read(lambda db: db.exec(known).all()):
-        try:
+        with skip_on_status(*GONE):
             return await adapter.repo(repo_id)
-        except ForgeError as error:
-            if error.status not in GONE:
-                raise
     if (repo := await adapter.find_repo(name)) is None:
         raise ConfigError(f"the bot sees no repository {forge}:{name}")
     return repo

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from forgebot.errors import ForgeError
+from forgebot.errors import skip_on_status
 from forgebot.forges.gitea.api import NOT_THERE, PAGE_SIZE, RepoApi, pages
 from forgebot.forges.gitea.payloads import Row
 from forgebot.forges.linked import tail_of
@@ -77,12 +77,9 @@ async def log(api: RepoApi, site: str, check: Check) -> str:
     """Read the end of an Actions job's log, or say where people can read it."""
     if not (page := _JOB_PAGE.search(check.log_id)):
         return ""
-    try:
+    job = None
+    with skip_on_status(403, 404):
         job = await _job(api, check.log_id[: page.start()], page)
-    except ForgeError as error:
-        if error.status not in (403, 404):
-            raise
-        job = None
     if job:
         response = await api.client.send(
             "GET", api.path(f"/actions/jobs/{job.id}/logs"), stream=True

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TypeVar
 
-from forgebot.errors import ForgeError
+from forgebot.errors import skip_on_status
 from forgebot.forges.gitea.api import R, RepoApi, is_name, pages
 from forgebot.forges.gitea.payloads import Repository, Row, User
 from forgebot.forges.http import ForgeClient, skip_if_refused
@@ -95,12 +95,9 @@ async def labels(api: RepoApi) -> list[Label]:
     """List the labels of a repository and of its organisation, except archived ones."""
     found = await pages(api.get, "/labels", _Label)
     shared = f"/orgs/{api.repo.name.partition('/')[0]}/labels"
-    try:
+    # It is refused if the owner is a person, or the token may not read organisations.
+    with skip_on_status(403, 404):
         found += await pages(partial(api.client.request, "GET"), shared, _Label)
-    except ForgeError as error:
-        # The owner is a person, or the token may not read organisations.
-        if error.status not in (403, 404):
-            raise
     return [
         Label(id=each.id, name=each.name, description=each.description)
         for each in found

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from forgebot.config.values import Secret
-from forgebot.errors import ForgeError, MalformedWebhook
+from forgebot.errors import MalformedWebhook, skip_on_status
 from forgebot.forges.gitea import watcher
 from forgebot.forges.gitea.api import Gone, RepoApi
 from forgebot.forges.gitea.payloads import TICK, Comment, Issue, Pull, Repository, User, written
@@ -124,12 +124,9 @@ async def _read_comment(payload: _Payload, comment: Comment, open_repo: OpenRepo
     event = written(payload.repository.repo, subject, remark, edit)
     if subject.place.kind == "issue":
         return [event]
-    try:
+    with skip_on_status(404):
         if placed := await _place_in_pull(event, comment, await open_repo(event.repo.id)):
             return [placed]
-    except ForgeError as error:
-        if error.status != 404:
-            raise
     # It was deleted since, or it is part of a draft, whose edits are sent too.
     return [] if edit else [event]
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from forgebot.errors import ForgeError, MalformedWebhook
+from forgebot.errors import MalformedWebhook, skip_on_status
 from forgebot.forges.github.client import repo_path
 from forgebot.forges.github.shapes import Identified, Issue, User, account
 from forgebot.forges.github.threads import issue_path
@@ -115,9 +115,6 @@ class GitHubWatcher(Watcher):
         return [(pull.as_subject(repo.id), pull.updated_at.timestamp()) for pull in pulls]
 
     async def tip(self, repo: Repo) -> str | None:
-        try:
+        with skip_on_status(_EMPTY_REPOSITORY):
             return await super().tip(repo)
-        except ForgeError as error:
-            if error.status != _EMPTY_REPOSITORY:
-                raise
         return None
