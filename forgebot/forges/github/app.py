@@ -1,18 +1,15 @@
 """Acting as a GitHub App: each account that installed it has a token and rate limits of its own."""
 
 import asyncio
-import base64
-import json
 import re
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import httpx
+import jwt
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.asymmetric.padding import PKCS1v15
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
-from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Struct
 
@@ -203,10 +200,4 @@ def _sign_jwt(key: RSAPrivateKey, app_id: int, now: float) -> str:
     """Make the short-lived token with which the App proves who it is."""
     # GitHub allows ten minutes. A minute on each side is for clocks that disagree.
     claims = {"iat": int(now) - 60, "exp": int(now) + 540, "iss": str(app_id)}
-    parts = ({"alg": "RS256", "typ": "JWT"}, claims)
-    signed = b".".join(_encode(json.dumps(part).encode()) for part in parts)
-    return (signed + b"." + _encode(key.sign(signed, PKCS1v15(), SHA256()))).decode()
-
-
-def _encode(data: bytes) -> bytes:
-    return base64.urlsafe_b64encode(data).rstrip(b"=")
+    return jwt.encode(claims, key, "RS256")
