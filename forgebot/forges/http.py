@@ -204,12 +204,8 @@ class ForgeClient:
         status = response.status_code
         if response.is_success or status == 304:
             return response
-        words = [
-            f"{describe(response.request)}: {status}",
-            _CAUSES.get(status),
-            _error_message(response),
-        ]
-        message = "; ".join(filter(None, words))
+        lead = f"{describe(response.request)}: {status}"
+        message = "; ".join(filter(None, [lead, _CAUSES.get(status), _error_message(response)]))
         pause = self._pause_for(response)
         if pause is not None or status >= 500 or status in (401, 408):
             wait = min(pause or 0, LONGEST_PAUSE_SECONDS)

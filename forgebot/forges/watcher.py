@@ -6,7 +6,7 @@ give a hint, and the issue's own history tells the rest, under the same key eith
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
-from typing import Literal, Protocol, get_args
+from typing import Literal, Protocol, Self, get_args
 
 from msgspec import Struct
 
@@ -64,6 +64,19 @@ class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
         """The types of event that this hint could lead to."""
         return {CHECK_FAILED} if self.commit else {type_of(self.place.kind, a) for a in self.acts}
 
+    @classmethod
+    def of_change(
+        cls, place: Place, acts: Iterable[Act], at: float, *, is_promised: bool = False
+    ) -> Self:
+        """Make a hint from a webhook. `at` is the issue's time of change as the action left it."""
+        since = at - STAMPING_SECONDS
+        return cls(place=place, acts=tuple(acts), since=since, is_promised=is_promised)
+
+    @classmethod
+    def of_failure(cls, repo_id: int, commit: str, pull: int = 0) -> Self:
+        """Make a hint that a check has failed on a commit."""
+        return cls(place=Place(repo_id=str(repo_id), kind="pull", number=pull), commit=commit)
+
 
 class HistoryEntry(Struct, frozen=True, kw_only=True):
     """One labelling, assignment or closing in the history of an issue or pull request."""
@@ -75,19 +88,6 @@ class HistoryEntry(Struct, frozen=True, kw_only=True):
     label: str = ""
     assignee: str = ""
     merged: bool = False
-
-
-def hint_of_change(
-    place: Place, acts: Iterable[Act], at: float, *, is_promised: bool = False
-) -> PollHint:
-    """Make a hint from a webhook. `at` is the issue's time of change as the action left it."""
-    since = at - STAMPING_SECONDS
-    return PollHint(place=place, acts=tuple(acts), since=since, is_promised=is_promised)
-
-
-def hint_of_failure(repo_id: int, commit: str, pull: int = 0) -> PollHint:
-    """Make a hint that a check has failed on a commit."""
-    return PollHint(place=Place(repo_id=str(repo_id), kind="pull", number=pull), commit=commit)
 
 
 def openings(events: Iterable[Event], since: float | None = None) -> Iterator[RepoEvent]:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from forgebot.forges.checkup.base import Checkup, Hook
-from forgebot.forges.linked import bearer, escaped, every, skip_if_missing
+from forgebot.forges.gitlab.hooks import hooks_of
+from forgebot.forges.linked import bearer, skip_if_missing
 from forgebot.forges.model import Repo
 
 DEVELOPER = 30
@@ -33,12 +34,7 @@ class GitLabCheckup(Checkup):
         return max(levels) >= DEVELOPER if levels else None
 
     async def hooks(self, target: str, admin_token: str) -> list[Hook]:
-        with skip_if_missing():
-            return await self._hooks(f"/projects/{escaped(target)}/hooks", admin_token)
-        return await self._hooks(f"/groups/{escaped(target)}/hooks", admin_token)
-
-    async def _hooks(self, path: str, admin_token: str) -> list[Hook]:
-        found = await every(self.client, path, dict[str, Any], credential=bearer(admin_token))
+        path, found = await hooks_of(self.client, target, dict[str, Any], bearer(admin_token))
         return [
             Hook(
                 url=hook["url"],

@@ -81,9 +81,8 @@ async def log(api: RepoApi, site: str, check: Check) -> str:
     with skip_on_status(403, 404):
         job = await _job(api, check.log_id[: page.start()], page)
     if job:
-        response = await api.client.send(
-            "GET", api.path(f"/actions/jobs/{job.id}/logs"), stream=True
-        )
+        path = api.path(f"/actions/jobs/{job.id}/logs")
+        response = await api.client.send("GET", path, stream=True)
     else:
         # Gitea 1.25 lists runs only to owners, and older releases not at all. This is the link
         # that anyone may follow in a public repository.

@@ -12,14 +12,7 @@ from forgebot.forges.gitea.api import LEAST_PAGE_SIZE, PAGE_SIZE, Gone, RepoApi,
 from forgebot.forges.gitea.payloads import Issue, Pull, Row, TimelineEntry, User
 from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import Named, from_webhook
-from forgebot.forges.watcher import (
-    Act,
-    HistoryEntry,
-    PollHint,
-    Watcher,
-    hint_of_change,
-    hint_of_failure,
-)
+from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
 
 _TOPICS = (
     *("issues", "issue_label", "issue_assign"),
@@ -78,14 +71,14 @@ class GiteaWatcher(Watcher):
         if webhook.kind == "status":
             status = from_webhook(webhook.payload, _Status)
             has_failed = status.state in ("failure", "error")
-            return hint_of_failure(status.repository.id, status.sha) if has_failed else None
+            return PollHint.of_failure(status.repository.id, status.sha) if has_failed else None
         if webhook.kind not in _TOPICS:
             return None
         payload = from_webhook(webhook.payload, _Changed)
         if (topic := payload.pull_request or payload.issue) is None:
             raise MalformedWebhook("the payload has neither an issue nor a pull request")
         place, acts = topic.subject(str(payload.repository.id)).place, _ACTS.get(payload.action)
-        return hint_of_change(place, acts, topic.updated) if acts else None
+        return PollHint.of_change(place, acts, topic.updated) if acts else None
 
     async def history(
         self, place: Place, acts: Collection[Act], since: float

@@ -111,9 +111,8 @@ def _read_topic(payload: _Payload) -> list[Event]:
     if payload.action in ("closed", "reopened"):
         return [StateChanged(repo=repo, subject=payload.subject)]
     edit = payload.edit_to(body.text)
-    return (
-        [written(repo, payload.subject, body, edit)] if edit or payload.action == "opened" else []
-    )
+    is_news = edit or payload.action == "opened"
+    return [written(repo, payload.subject, body, edit)] if is_news else []
 
 
 async def _read_comment(payload: _Payload, comment: Comment, open_repo: OpenRepo) -> list[Written]:

@@ -85,9 +85,8 @@ async def repos(client: GitHubClient, globs: Sequence[str]) -> list[Repo]:
         # An App can answer only where it is installed.
         for each in await client.installations():
             with skip_if_refused():
-                found += await every(
-                    each, "/installation/repositories", Repository, under="repositories"
-                )
+                path = "/installation/repositories"
+                found += await every(each, path, Repository, under="repositories")
     else:
         found += await every(client, "/user/repos", Repository)
         names, owners = names_and_owners(globs)

@@ -65,9 +65,8 @@ def of_reviews(reviews: Iterable[Review], comments: Iterable[InlineComment]) -> 
             (own if together else alone).append(comment)
         if review.body or own or review.state.lower() in _VERDICTS:
             remark = _review_remark(review, submitted_at, own)
-            messages.append(
-                Message(f"review:{review.id}", remark, (review, *own), submitted_at + 1)
-            )
+            drafted_until = submitted_at + 1
+            messages.append(Message(f"review:{review.id}", remark, (review, *own), drafted_until))
     return messages + [Message(f"inline:{each.id}", each.as_note(), (each,)) for each in alone]
 
 

@@ -42,9 +42,8 @@ async def poll(client: GitHubClient, repo: Repo, cursor: Cursor) -> tuple[list[E
         edited_at, remark = message.edited_at(edits), message.remark
         if max(remark.created_at, edited_at) >= start:
             edit = Edit() if edited_at else None
-            written.append(
-                Written(key=message.key, repo=repo, subject=subject, remark=remark, edit=edit)
-            )
+            event = Written(key=message.key, repo=repo, subject=subject, remark=remark, edit=edit)
+            written.append(event)
     # A pull request does not show that it was reopened, so every change may be that.
     states = [StateChanged(repo=repo, subject=issue.as_subject(repo.id)) for issue in issues]
 
@@ -56,9 +55,8 @@ async def poll(client: GitHubClient, repo: Repo, cursor: Cursor) -> tuple[list[E
 
 
 def _is_settled(issues: Iterable[Issue], now: float) -> bool:
-    return all(
-        each.updated_at.timestamp() < now - SETTLE_SECONDS for each in issues if each.is_pull
-    )
+    pulls = (each for each in issues if each.is_pull)
+    return all(pull.updated_at.timestamp() < now - SETTLE_SECONDS for pull in pulls)
 
 
 async def _messages(

@@ -12,14 +12,7 @@ from forgebot.forges.github.threads import issue_path
 from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import WithAction, from_webhook
-from forgebot.forges.watcher import (
-    Act,
-    HistoryEntry,
-    PollHint,
-    Watcher,
-    hint_of_change,
-    hint_of_failure,
-)
+from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
 
 CHECK_EVENTS = ("check_run", "status")
 _ACTS: dict[str, Act] = {"labeled": "labelled", "assigned": "assigned", "closed": "closed"}
@@ -78,7 +71,7 @@ class GitHubWatcher(Watcher):
             checked = from_webhook(webhook.payload, _Checked)
             run = checked.check_run or _CheckRun(checked.sha, checked.state)
             has_failed = run.conclusion not in _NO_FAILURE
-            return hint_of_failure(checked.repository.id, run.head_sha) if has_failed else None
+            return PollHint.of_failure(checked.repository.id, run.head_sha) if has_failed else None
         if webhook.kind not in ("issues", "pull_request"):
             return None
         if (act := _ACTS.get(from_webhook(webhook.payload, WithAction).action)) is None:
@@ -87,7 +80,7 @@ class GitHubWatcher(Watcher):
         if (topic := payload.pull_request or payload.issue) is None:
             raise MalformedWebhook("the payload has neither an issue nor a pull request")
         place = topic.as_subject(str(payload.repository.id)).place
-        return hint_of_change(place, [act], topic.updated_at.timestamp(), is_promised=True)
+        return PollHint.of_change(place, [act], topic.updated_at.timestamp(), is_promised=True)
 
     async def history(
         self, place: Place, acts: Collection[Act], since: float

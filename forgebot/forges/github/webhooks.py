@@ -154,9 +154,8 @@ async def _read_inline(client: GitHubClient, payload: _CommentedInline) -> list[
     place, reviews, others = payload.subject.place, [], []
     if number := comment.pull_request_review_id:
         reviews = [await one(client, f"{threads.pull_path(place)}/reviews/{number}", Review)]
-        others = [
-            each for each in await threads.inline_comments(client, place) if each.id != comment.id
-        ]
+        listed = await threads.inline_comments(client, place)
+        others = [each for each in listed if each.id != comment.id]
     return await _about(client, payload, comment, messages.of_reviews(reviews, [comment, *others]))
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from forgebot.forges.gitlab.signing import signing_key
 from forgebot.forges.http import ForgeClient
-from forgebot.forges.linked import bearer, escaped, every, skip_if_missing
+from forgebot.forges.linked import T, bearer, escaped, every, skip_if_missing
 from forgebot.forges.shapes import from_answer
 
 # The confidential ones are for confidential issues, where the answer is as private as the question.
@@ -25,7 +25,7 @@ async def ensure(
     client: ForgeClient, secret: str, target: str, url: str, admin_token: str
 ) -> Literal["created", "repaired"]:
     admin = bearer(admin_token)
-    path, hooks = await _hooks_of(client, target, admin)
+    path, hooks = await hooks_of(client, target, _Hook, admin)
     wanted = {"url": url, "push_events": False, "enable_ssl_verification": True}
     wanted |= {f"{event}_events": True for event in (*EVENTS, "pipeline")}
 
@@ -45,15 +45,15 @@ async def ensure(
     return "repaired" if old else "created"
 
 
-async def _hooks_of(
-    client: ForgeClient, target: str, admin: dict[str, str]
-) -> tuple[str, list[_Hook]]:
+async def hooks_of(
+    client: ForgeClient, target: str, shape: type[T], admin: dict[str, str]
+) -> tuple[str, list[T]]:
     """List the webhooks of a project, or else of a group, with their API path.
 
     Groups nest, so a name does not show which it is.
     """
     path = f"/projects/{escaped(target)}/hooks"
     with skip_if_missing():
-        return path, await every(client, path, _Hook, credential=admin)
+        return path, await every(client, path, shape, credential=admin)
     path = f"/groups/{escaped(target)}/hooks"
-    return path, await every(client, path, _Hook, credential=admin)
+    return path, await every(client, path, shape, credential=admin)

@@ -12,14 +12,7 @@ from forgebot.forges.gitlab.webhooks import PIPELINES, THREADS, moment
 from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import Named, from_webhook
-from forgebot.forges.watcher import (
-    Act,
-    HistoryEntry,
-    PollHint,
-    Watcher,
-    hint_of_change,
-    hint_of_failure,
-)
+from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
 
 # As in "assigned to @a, @b, and @c and unassigned @d".
 _ASSIGNED = re.compile(r"assigned to (.*?)(?: and unassigned .*)?")
@@ -121,7 +114,7 @@ class GitLabWatcher(Watcher):
         if not (hook.project and (acts := [act for act, sign in signs.items() if sign])):
             return None
         place = Place(repo_id=str(hook.project.id), kind=kind, number=thread.iid)
-        return hint_of_change(place, acts, moment(thread.updated_at), is_promised=not is_new)
+        return PollHint.of_change(place, acts, moment(thread.updated_at), is_promised=not is_new)
 
     async def history(
         self, place: Place, acts: Collection[Act], since: float
@@ -160,8 +153,8 @@ def _pipeline_hint(hook: _PipelineHook) -> PollHint | None:
     if pipeline.status not in ("failed", "canceled"):
         return None
     if request:
-        return hint_of_failure(request.target_project_id, pipeline.sha, request.iid)
-    return hint_of_failure(hook.project.id, pipeline.sha)
+        return PollHint.of_failure(request.target_project_id, pipeline.sha, request.iid)
+    return PollHint.of_failure(hook.project.id, pipeline.sha)
 
 
 def _assignments(note: Note) -> list[HistoryEntry]:
