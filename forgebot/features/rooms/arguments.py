@@ -23,6 +23,11 @@ Seconds = Annotated[int, Meta(ge=1, le=86_400)]
 Wait = Annotated[int, Meta(ge=0, description=f"Never more than {LONGEST_WAIT_MS}.")]
 
 
+def seconds_to_wait(max_wait_ms: int) -> float:
+    """Turn a tool's `maxWaitMs` into seconds, within the limit."""
+    return min(max_wait_ms, LONGEST_WAIT_MS) / 1000
+
+
 class Arguments(Struct, rename="camel", kw_only=True, forbid_unknown_fields=True):
     """The argument that every tool takes."""
 

@@ -8,14 +8,8 @@ from dataclasses import dataclass, replace
 
 from sqlmodel import Session
 
-from forgebot.features.rooms import keys, membership, messages, tools, waiting
-from forgebot.features.rooms.arguments import (
-    LONGEST_WAIT_MS,
-    Arguments,
-    JoinSession,
-    RequestApproval,
-    WaitForUpdate,
-)
+from forgebot.features.rooms import arguments, keys, membership, messages, tools, waiting
+from forgebot.features.rooms.arguments import Arguments, JoinSession, RequestApproval, WaitForUpdate
 from forgebot.features.rooms.results import Json, Result, RoomError
 from forgebot.features.rooms.room import Room, topic
 from forgebot.features.rooms.tables import ApprovalRow, MemberRow
@@ -159,9 +153,8 @@ class Calls:
                 former.key_digest = None
                 tx.flush()
             room = Room(self._gateway, tx, secret.room_id)
-            me = membership.join(
-                room, keys.secret_of(tx, given.session_id).id, keys.digest(key), given
-            )
+            secret_id = keys.secret_of(tx, given.session_id).id
+            me = membership.join(room, secret_id, keys.digest(key), given)
             result = _answer(room, me, tool, given)
             if switched:
                 warning = "⚠ Room switch: you have left your earlier room, and your claims there."
@@ -175,7 +168,7 @@ class Calls:
 
     async def _wait(self, place: _Membership, tool: Tool, given: WaitForUpdate) -> Result:
         """Carry out `wait_for_update`, until there is news, time runs out or the client goes."""
-        deadline = time.monotonic() + min(given.max_wait_ms, LONGEST_WAIT_MS) / 1000
+        deadline = time.monotonic() + arguments.seconds_to_wait(given.max_wait_ms)
         with self._db.listen(topic(place.room_id)) as changed, _hang_up(place.caller) as gone:
             while True:
                 left = 0 if self._gateway.closing else max(deadline - time.monotonic(), 0)
@@ -206,7 +199,7 @@ class Calls:
             if result.data["status"] != "pending" or "interrupts" in result.data:
                 return result
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(given.max_wait_ms, LONGEST_WAIT_MS) / 1000):
+                async with asyncio.timeout(arguments.seconds_to_wait(given.max_wait_ms)):
                     while not self._gateway.closing:
                         await changed.wait()
                         changed.clear()

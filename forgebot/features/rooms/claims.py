@@ -3,15 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from forgebot.features.rooms import globs, views
-from forgebot.features.rooms.arguments import (
-    CancelHandoff,
-    CheckFiles,
-    ClaimFiles,
-    ReleaseFiles,
-    RenewFiles,
-    RequestHandoff,
-)
+from forgebot.features.rooms import arguments, globs, views
 from forgebot.features.rooms.results import Json, Result, RoomError, brief, listed
 from forgebot.features.rooms.room import Room, RoomReader, new_id
 from forgebot.features.rooms.tables import ClaimRow, HandoffRow, MemberRow
@@ -45,7 +37,7 @@ def _conflicts(room: Room, found: Sequence[tuple[str, ClaimRow]]) -> list[Json]:
     ]
 
 
-def claim(room: Room, me: MemberRow, given: ClaimFiles) -> Result:
+def claim(room: Room, me: MemberRow, given: arguments.ClaimFiles) -> Result:
     """Carry out `claim_files`: grant every path, or none if someone else holds one exclusively."""
     expire(room)
     patterns, held = _patterns(room, given.paths), room.claims()
@@ -84,7 +76,7 @@ def claim(room: Room, me: MemberRow, given: ClaimFiles) -> Result:
     return Result(summary, {"granted": True, "leases": shown, "conflicts": []})
 
 
-def check(room: Room, me: MemberRow, given: CheckFiles) -> Result:
+def check(room: Room, me: MemberRow, given: arguments.CheckFiles) -> Result:
     patterns = _patterns(room, given.paths)
     found, files, lines = _overlapping(patterns, room.claims()), [], []
     for pattern in patterns:
@@ -97,14 +89,14 @@ def check(room: Room, me: MemberRow, given: CheckFiles) -> Result:
     return Result("\n".join(lines), {"files": files})
 
 
-def release(room: Room, me: MemberRow, given: ReleaseFiles) -> Result:
+def release(room: Room, me: MemberRow, given: arguments.ReleaseFiles) -> Result:
     rows = _chosen(room, me, given)
     drop(room, rows)
     patterns = [row.pattern for row in rows]
     return Result(f"Released {listed(patterns) or 'nothing'}.", {"released": patterns})
 
 
-def renew(room: Room, me: MemberRow, given: RenewFiles) -> Result:
+def renew(room: Room, me: MemberRow, given: arguments.RenewFiles) -> Result:
     if not (rows := _chosen(room, me, given)):
         problem = "You hold no such claim. It may have expired."
         raise RoomError("not_found", problem, "Call claim_files, and reread the files.")
@@ -113,7 +105,9 @@ def renew(room: Room, me: MemberRow, given: RenewFiles) -> Result:
     return Result(summary, {"leases": [views.claim(room, row) for row in rows]})
 
 
-def _chosen(room: Room, me: MemberRow, given: ReleaseFiles | RenewFiles) -> list[ClaimRow]:
+def _chosen(
+    room: Room, me: MemberRow, given: arguments.ReleaseFiles | arguments.RenewFiles
+) -> list[ClaimRow]:
     """List the member's claims that a call names, or all of them if it names none."""
     held, matcher = room.claims(), globs.Matcher()
     own = [row for row in held if row.member_id == me.id]
@@ -168,7 +162,7 @@ def _in_the_way(room: Room, member_id: str, pattern: str) -> list[ClaimRow]:
     return [row for _, row in _overlapping([pattern], others)]
 
 
-def request_handoff(room: Room, me: MemberRow, given: RequestHandoff) -> Result:
+def request_handoff(room: Room, me: MemberRow, given: arguments.RequestHandoff) -> Result:
     [pattern] = _patterns(room, [given.path])
     if not (held := _in_the_way(room, me.id, pattern)):
         data = {"handoffId": None, "status": "free"}
@@ -197,7 +191,7 @@ def request_handoff(room: Room, me: MemberRow, given: RequestHandoff) -> Result:
     return Result(summary, {"handoffId": row.id, "status": "pending"}, advice)
 
 
-def cancel_handoff(room: Room, me: MemberRow, given: CancelHandoff) -> Result:
+def cancel_handoff(room: Room, me: MemberRow, given: arguments.CancelHandoff) -> Result:
     row = room.find(HandoffRow, given.handoff_id, "open hand-off")
     if row.member_id != me.id:
         problem = f"{row.id} is the request of {room.member(row.member_id).name}."

@@ -31,8 +31,6 @@ def secret_of(db: Session, given: str) -> RoomSecretRow:
     """Find the room's secret that a client gives, or raise `RoomError`."""
     if row := row_with(db, RoomSecretRow, digest=digest(given.strip(" \t\r\n\"'`"))):
         return row
-    raise RoomError(
-        "bad_session",
-        "That secret opens no room. It may be cut short, or revoked.",
-        "Ask your user for the room's current secret. `forgebot room invite ROOM` makes one.",
-    )
+    problem = "That secret opens no room. It may be cut short, or revoked."
+    advice = "Ask your user for the room's current secret. `forgebot room invite ROOM` makes one."
+    raise RoomError("bad_session", problem, advice)

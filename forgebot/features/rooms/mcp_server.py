@@ -107,9 +107,8 @@ class McpServer:
         try:
             if uri.startswith(attachments.URI):
                 fetch = attachments.fetcher(uri.removeprefix(attachments.URI))
-                file = (
-                    await self._calls.use(caller, Tool(Arguments, fetch, "peek"), Arguments())
-                ).data
+                tool = Tool(Arguments, fetch, "peek")
+                file = (await self._calls.use(caller, tool, Arguments())).data
                 kind = types.BlobResourceContents if "blob" in file else types.TextResourceContents
                 content = kind.model_validate({"uri": uri, **file})
             elif found := _RESOURCES.get(uri.removeprefix(_SCHEME)):

@@ -163,9 +163,8 @@ class MemberRoutes:
             reader = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
             me = reader.named(reader.line(given.agent))
             # A secret's holder cannot pass for a run.
-            return reader.row, pushes.held_by_others(
-                reader, me if me and not me.thread_id else None
-            )
+            outsider = me if me and not me.thread_id else None
+            return reader.row, pushes.held_by_others(reader, outsider)
 
         row, held = await self._gateway.db.read(look)
         blocked = [

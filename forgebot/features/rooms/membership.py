@@ -38,9 +38,8 @@ def join(room: Room, secret_id: str, key_digest: str, given: JoinSession) -> Mem
         problem = 'agentName starts with a letter or digit, has none of @`"[]: and is not reserved.'
         raise RoomError("bad_input", problem, 'Call again with a name such as "Claude Code".')
     if room.row.status == "closed":
-        raise RoomError(
-            "closed", "This room is closed.", "Ask your user for another room's secret."
-        )
+        advice = "Ask your user for another room's secret."
+        raise RoomError("closed", "This room is closed.", advice)
     me = row_with(room.db, MemberRow, room_id=room.id, key_digest=key_digest)
     if me and me.status == "removed" and me.secret_id == secret_id:
         raise removed()

@@ -39,12 +39,17 @@ class RoomRow(Row, table=True):
     """When a claim may have expired."""
 
 
-class RoomSecretRow(Row, table=True):
+class RoomItem(Row):
+    """The base of the tables whose rows have an id of their own and are listed by room."""
+
+    id: str = Field(primary_key=True)
+    room_id: str = Field(index=True)
+
+
+class RoomSecretRow(RoomItem, table=True):
     """The digest of a secret with which outside agents join."""
 
     __tablename__ = "room_secrets"
-    id: str = Field(primary_key=True)
-    room_id: str = Field(index=True)
     digest: str = Field(unique=True)
     label: str
     at: float = timestamp()
@@ -111,12 +116,10 @@ class RoomMessageRow(Row, table=True):
     text: str
 
 
-class AttachmentRow(Row, table=True):
+class AttachmentRow(RoomItem, table=True):
     """A file that belongs to a message, or is uploaded for one."""
 
     __tablename__ = "room_attachments"
-    id: str = Field(primary_key=True)
-    room_id: str = Field(index=True)
     seq: int | None = None
     """Its message's number, or None for an upload that no message has taken yet."""
     name: str
@@ -126,12 +129,10 @@ class AttachmentRow(Row, table=True):
     """The file itself, not JSON."""
 
 
-class ClaimRow(Row, table=True):
+class ClaimRow(RoomItem, table=True):
     """A member's claim on the files that match a pattern."""
 
     __tablename__ = "room_claims"
-    id: str = Field(primary_key=True)
-    room_id: str = Field(index=True)
     member_id: str
     pattern: str
     exclusive: bool = True
@@ -139,12 +140,10 @@ class ClaimRow(Row, table=True):
     expires_at: float = timestamp()
 
 
-class HandoffRow(Row, table=True):
+class HandoffRow(RoomItem, table=True):
     """A request for files that others hold. It is deleted once they are free or not wanted."""
 
     __tablename__ = "room_handoffs"
-    id: str = Field(primary_key=True)
-    room_id: str = Field(index=True)
     member_id: str
     pattern: str
     message: str
@@ -172,12 +171,10 @@ class TaskRow(Row, table=True):
     updated_at: float = timestamp()
 
 
-class NoteRow(Row, table=True):
+class NoteRow(RoomItem, table=True):
     """A decision, an issue or a verification that a member has recorded."""
 
     __tablename__ = "room_notes"
-    id: str = Field(primary_key=True)
-    room_id: str = Field(index=True)
     kind: str
     title: str
     detail: str
@@ -187,12 +184,10 @@ class NoteRow(Row, table=True):
     resolution: str = ""
 
 
-class ApprovalRow(Row, table=True):
+class ApprovalRow(RoomItem, table=True):
     """A member's request to take an action, and the decision on it."""
 
     __tablename__ = "room_approvals"
-    id: str = Field(primary_key=True)
-    room_id: str = Field(index=True)
     member_id: str = Field(index=True)
     question_id: str
     action: str

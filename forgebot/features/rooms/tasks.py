@@ -52,9 +52,8 @@ def _shown(row: TaskRow, unfinished: dict[str, TaskRow]) -> Json:
 def board(reader: RoomReader) -> list[Json]:
     """List the unfinished tasks in order, and then the latest finished ones."""
     unfinished = _unfinished(reader)
-    over = select(TaskRow).where(
-        TaskRow.room_id == reader.id, col(TaskRow.status).not_in(UNFINISHED)
-    )
+    is_over = col(TaskRow.status).not_in(UNFINISHED)
+    over = select(TaskRow).where(TaskRow.room_id == reader.id, is_over)
     recent = reader.db.exec(over.order_by(col(TaskRow.updated_at).desc()).limit(FINISHED_SHOWN))
     return [_shown(row, unfinished) for row in (*unfinished.values(), *recent)]
 
