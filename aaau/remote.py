@@ -56,7 +56,6 @@ class Remote:
         except asyncssh.PermissionDenied:
             raise BridgeUnreachable(f"the server at {self} does not list our key") from None
         except OSError as error:
-            cause = (
-                "connection refused" if isinstance(error, ConnectionRefusedError) else "no answer"
-            )
+            is_refused = isinstance(error, ConnectionRefusedError)
+            cause = "connection refused" if is_refused else "no answer"
             raise BridgeUnreachable(f"cannot connect to {self}: {cause}") from None

@@ -107,9 +107,8 @@ class Acceptor:
             return
         self._pending.pop(client, None)
         self._admitted.add(client)
-        self._audit.record(
-            "connected", who=name, role=str(client.person.role), **_audit_fields(client)
-        )
+        role = str(client.person.role)
+        self._audit.record("connected", who=name, role=role, **_audit_fields(client))
 
     def lost(self, client: Client) -> None:
         """Forget a client that has gone, and log it if it offered only unlisted keys."""
@@ -136,9 +135,7 @@ class Acceptor:
             if not (client := await self._identify_local(sock)):
                 return
         else:
-            client = self._add_pending(
-                address[0], Client(self, self._serve_channel, {"address": address[0]})
-            )
+            client = self._add_pending(address[0], {"address": address[0]})
         try:
             await asyncssh.run_server(sock, None, options, server_factory=lambda: client)
         except Exception as error:  # A stranger's bytes can raise more than asyncssh's own errors.
@@ -151,7 +148,7 @@ class Acceptor:
         """Find the account and role behind a Unix socket. A stranger is told why, and dropped."""
         pid, uid, gids = access.peer_credentials(sock)
         origin, facts = f"uid {uid}", {"uid": uid, "pid": pid}
-        client = self._add_pending(origin, Client(self, self._serve_channel, dict(facts)))
+        client = self._add_pending(origin, dict(facts))
         name = None
 
         def look_up() -> Person:
@@ -174,7 +171,7 @@ class Acceptor:
                 self.lost(client)
                 sock.close()
 
-    def _add_pending(self, origin: str, client: Client) -> Client:
+    def _add_pending(self, origin: str, facts: dict[str, object]) -> Client:
         """Count a client among those that are logging in.
 
         At the limit, the origin with the most loses its oldest, so silent connections never keep
@@ -186,6 +183,7 @@ class Acceptor:
             oldest = list(self._pending)[origins.index(busiest)]
             del self._pending[oldest]
             oldest.abort()
+        client = Client(self, self._serve_channel, facts)
         self._pending[client] = origin
         return client
 

@@ -52,9 +52,8 @@ def run(settings: Settings) -> None:
         markers = resources.private_folder(Path(f"{socket_path}.d"))
         taken = f"a server is already running at {socket_path}: stop it, or name another socket"
         stack.enter_context(resources.exclusive_lock(markers, taken))
-        records = resources.private_folder(
-            resources.make_folder(log_dir, 0o700, agent) / "sessions"
-        )
+        resources.make_folder(log_dir, 0o700, agent)
+        records = resources.private_folder(log_dir / "sessions")
         taken = f"another server is logging to {log_dir}: name another folder with -l"
         stack.enter_context(resources.exclusive_lock(records, taken))
         launcher = stack.enter_context(closing(Launcher(settings, agent, markers)))

@@ -23,10 +23,8 @@ def is_wanted(key: PinKey, settings: ForgeSettings) -> bool:
         owners = (_owner(pattern) for pattern in settings.allowed_repos if _needs_owner(pattern))
         return any(fnmatchcase(name, owner) or name.startswith(f"{owner}/") for owner in owners)
     users = [*settings.allowed_users, *settings.automated_users]
-    return (
-        name
-        in {"user": users, "team": settings.allowed_teams, "repo": settings.allowed_repos}[kind]
-    )
+    listed = {"user": users, "team": settings.allowed_teams, "repo": settings.allowed_repos}
+    return name in listed[kind]
 
 
 def repo_claims(repo: Repo, patterns: Sequence[str]) -> dict[PinKey, str]:

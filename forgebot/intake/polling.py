@@ -159,16 +159,15 @@ class Poller:
         for event in events:
             is_edit = isinstance(event, Written) and event.edit is not None
             waits = is_edit and self._forge.settings.webhook_secret
-            tx.add(
-                InboundEventRow(
-                    forge=self._name,
-                    kind="poll",
-                    polled=True,
-                    payload=msgspec.json.encode(event),
-                    received_at=now,
-                    due_at=now + min(WEBHOOK_HEAD_START, 5 * self._seconds) if waits else 0,
-                )
+            inbound = InboundEventRow(
+                forge=self._name,
+                kind="poll",
+                polled=True,
+                payload=msgspec.json.encode(event),
+                received_at=now,
+                due_at=now + min(WEBHOOK_HEAD_START, 5 * self._seconds) if waits else 0,
             )
+            tx.add(inbound)
         row = self._row(tx, repo)
         row.cursor, row.error = msgspec.json.encode(cursor), ""
         if events:

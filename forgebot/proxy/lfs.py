@@ -140,11 +140,10 @@ async def transfer(request: Request) -> Response:
         target = await upstream.target(caller, request.path_params["name"])
         headers["authorization"] = (await caller.forge.git_access(target.repo)).authorization
     content = None if downloads else request.stream()
-    return upstream.Relay(
-        await upstream.send(
-            caller, ticket.method, ticket.href, headers, content, follow_redirects=downloads
-        )
+    answer = await upstream.send(
+        caller, ticket.method, ticket.href, headers, content, follow_redirects=downloads
     )
+    return upstream.Relay(answer)
 
 
 async def verify_locks(request: Request) -> Response:

@@ -84,9 +84,8 @@ async def send(
         return response
     await response.aclose()
     status = response.status_code
-    raise ForgeError(
-        f"{method} {request.url.path}: {status} {response.reason_phrase}", status=status
-    )
+    message = f"{method} {request.url.path}: {status} {response.reason_phrase}"
+    raise ForgeError(message, status=status)
 
 
 class Relay(StreamingResponse):

@@ -56,17 +56,16 @@ def _agents(db: Session, gateway: Gateway) -> list[Report]:
             if not gateway.hosts[host].settings.has(name):
                 continue
             cooldown = cooldowns.get((host, name))
-            found.append(
-                {
-                    "name": name,
-                    "host": host,
-                    "configured": name in chosen,
-                    "running": running.get((host, name), 0),
-                    "cooldown_until": cooldown and cooldown.until,
-                    "reason": cooldown and cooldown.ending,
-                    "detail": cooldown and wording.ENDINGS.get(cooldown.ending, cooldown.ending),
-                }
-            )
+            agent = {
+                "name": name,
+                "host": host,
+                "configured": name in chosen,
+                "running": running.get((host, name), 0),
+                "cooldown_until": cooldown and cooldown.until,
+                "reason": cooldown and cooldown.ending,
+                "detail": cooldown and wording.ENDINGS.get(cooldown.ending, cooldown.ending),
+            }
+            found.append(agent)
     return found
 
 
@@ -88,9 +87,8 @@ def _hosts(db: Session, gateway: Gateway) -> list[Report]:
 
 def _forge(db: Session, gateway: Gateway, name: str) -> Report:
     settings, row, bot = gateway.settings.forges[name], db.get(ForgeRow, name), known_bot(db, name)
-    unread = select(func.count()).where(
-        InboundEventRow.forge == name, col(InboundEventRow.due_at) >= 0
-    )
+    is_due = col(InboundEventRow.due_at) >= 0
+    unread = select(func.count()).where(InboundEventRow.forge == name, is_due)
     return {
         "name": name,
         "kind": settings.kind,
@@ -126,18 +124,11 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     for repo in db.exec(unpolled.limit(PROBLEMS_OF_A_KIND)):
         add(f"{repo.forge}:{repo.name} cannot be polled", repo.error)
     lately = time.time() - RECENT_SECONDS
-    for forge_name, at, due_at, error in db.exec(
-        select(
-            InboundEventRow.forge,
-            InboundEventRow.received_at,
-            InboundEventRow.due_at,
-            InboundEventRow.error,
-        )
-        .where(InboundEventRow.error != "")
-        .where(or_(col(InboundEventRow.due_at) >= 0, col(InboundEventRow.received_at) > lately))
-        .order_by(col(InboundEventRow.id).desc())
-        .limit(PROBLEMS_OF_A_KIND)
-    ):
+    event = InboundEventRow
+    unread = select(event.forge, event.received_at, event.due_at, event.error)
+    is_current = or_(col(event.due_at) >= 0, col(event.received_at) > lately)
+    unread = unread.where(event.error != "", is_current).order_by(col(event.id).desc())
+    for forge_name, at, due_at, error in db.exec(unread.limit(PROBLEMS_OF_A_KIND)):
         add(f"A delivery from {forge_name} {_fate(due_at)}", error, at)
     for post in _failed_posts(db, lately):
         ref = db.get_one(ThreadRow, post.thread_id).ref

@@ -25,13 +25,8 @@ def listing(
     agent: str | None = None,
 ) -> Report:
     query = select(RunRow).order_by(col(RunRow.opened_at).desc())
-    for column, wanted in (
-        (RunRow.thread_id, thread_id),
-        (RunRow.result, result),
-        (RunRow.agent, agent),
-    ):
-        if wanted:
-            query = query.where(column == wanted)
+    wanted = {"thread_id": thread_id, "result": result, "agent": agent}
+    query = query.filter_by(**{column: value for column, value in wanted.items() if value})
     rows, next_page = page.of(db, query)
     attempts = _attempts(db, [run.id for run in rows])
     homes = select(ThreadRow).where(col(ThreadRow.id).in_({run.thread_id for run in rows}))
@@ -77,9 +72,8 @@ def entries_after(db: Session, gateway: Gateway, after: int, limit: int) -> list
     found = []
     for row, ref in db.exec(query.order_by(col(HistoryRow.id)).limit(limit)):
         entry = _entry(gateway, row)
-        entry.update(
-            text=entry["text"][:LONGEST_STREAMED], cut=len(entry["text"]) > LONGEST_STREAMED
-        )
+        text = entry["text"]
+        entry.update(text=text[:LONGEST_STREAMED], cut=len(text) > LONGEST_STREAMED)
         found.append(entry | {"thread": row.thread_id, "ref": ref, "run": row.run_id})
     return found
 

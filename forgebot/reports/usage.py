@@ -30,16 +30,15 @@ _TOTALS = (
 
 def of_attempts(attempts: Sequence[AttemptRow]) -> Report:
     """Sum the tokens and cost of some attempts, and count those that reported none."""
-    return _added(
-        [
-            {
-                **{figure: getattr(attempt, figure) for figure in _FIGURES},
-                "attempts_without_tokens": None in (attempt.input_tokens, attempt.output_tokens),
-                "attempts_without_cost": attempt.cost_usd is None,
-            }
-            for attempt in attempts
-        ]
-    )
+    parts = [
+        {
+            **{figure: getattr(attempt, figure) for figure in _FIGURES},
+            "attempts_without_tokens": None in (attempt.input_tokens, attempt.output_tokens),
+            "attempts_without_cost": attempt.cost_usd is None,
+        }
+        for attempt in attempts
+    ]
+    return _added(parts)
 
 
 def summary(db: Session, now: float, days: int, by: str = "day") -> Report:

@@ -47,18 +47,17 @@ def add_message(tx: Transaction, thread_id: str, key: str, message: Message, tex
     """
     row = row_with(tx, MessageRow, key=key)
     if row is None:
-        tx.add(
-            MessageRow(
-                id=message.id,
-                key=key,
-                thread_id=thread_id,
-                author=message.author.login,
-                text=text,
-                url=message.url,
-                addressed=message.addressed,
-                at=time.time(),
-            )
+        row = MessageRow(
+            id=message.id,
+            key=key,
+            thread_id=thread_id,
+            author=message.author.login,
+            text=text,
+            url=message.url,
+            addressed=message.addressed,
+            at=time.time(),
         )
+        tx.add(row)
     elif message.addressed and not row.addressed and row.state in ("new", "ignored"):
         row.text, row.addressed, row.state = text, True, "new"
         message = msgspec.structs.replace(message, id=row.id)

@@ -49,9 +49,8 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
     thread = tx.get_one(ThreadRow, thread_id)
     inputs, stopped = dispatch.empty_inbox(gateway, tx, thread)
     state = inbox.state_of(thread)
-    facts = replace(
-        gather_facts(gateway, tx, thread, state, inputs, now), epoch=epoch, stopped=stopped
-    )
+    facts = gather_facts(gateway, tx, thread, state, inputs, now)
+    facts = replace(facts, epoch=epoch, stopped=stopped)
     decision = decide(state, inputs, facts)
 
     writer = EffectWriter(tx, thread, now)

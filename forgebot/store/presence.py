@@ -38,10 +38,8 @@ async def present(server: Server, db: Database, machine: str | None) -> AsyncIte
     try:
         connection = await _connect(server, number)
         async with connection:
-            if (
-                number is not None
-                and (await connection.execute(_OTHER_MACHINES, [number])).rowcount
-            ):
+            is_local = number is not None
+            if is_local and (await connection.execute(_OTHER_MACHINES, [number])).rowcount:
                 # Each would take the sessions on the other's bridge for dead.
                 raise ForgebotError(
                     f"a gateway on another machine is using {server.name}, so a host cannot be "

@@ -23,9 +23,8 @@ def storable(text: str) -> str:
 @contextmanager
 def sqlite_file(path: Path) -> Iterator[Connection]:
     """Open one transaction on a SQLite file that nothing else is using."""
-    engine = sqlalchemy.create_engine(
-        sqlalchemy.URL.create("sqlite", database=str(path)), hide_parameters=True
-    )
+    url = sqlalchemy.URL.create("sqlite", database=str(path))
+    engine = sqlalchemy.create_engine(url, hide_parameters=True)
     try:
         with engine.begin() as connection:
             yield connection

@@ -83,6 +83,5 @@ class Git:
         """Count the commits that `tip` has and `beyond` lacks."""
         if tip == beyond:
             return 0
-        return int(
-            await self("rev-list", "--count", tip, *([f"^{beyond}"] if beyond else []), "--")
-        )
+        left_out = [f"^{beyond}"] if beyond else []
+        return int(await self("rev-list", "--count", tip, *left_out, "--"))

@@ -115,9 +115,8 @@ class CommandHandler:
     def _keep_from_repeating(self, state: Delivery | None) -> str | None:
         """Refuse a `/retry` that would run one step of a delivery again by itself."""
         work = inbox.state_of(self._thread)
-        if work.requests or not (
-            work.last_request and work.last_request.options.owner.startswith(OWNER)
-        ):
+        was_a_step = work.last_request and work.last_request.options.owner.startswith(OWNER)
+        if work.requests or not was_a_step:
             return None
         if state:
             return f"{wording.stands(state)} There is nothing to try again."

@@ -77,9 +77,8 @@ async def _fetch(url: str) -> bytes:
         ):
             if not response.is_success:
                 raise _NotLive(f"It answers with status {response.status_code}.")
-            content = await head_of(
-                (chunk async for chunk in response.aiter_bytes()), LARGEST_ANSWER
-            )
+            chunks = (chunk async for chunk in response.aiter_bytes())
+            content = await head_of(chunks, LARGEST_ANSWER)
     except (httpx.HTTPError, TimeoutError) as error:
         raise _NotLive(f"It does not answer ({type(error).__name__}).") from None
     if len(content) > LARGEST_ANSWER:

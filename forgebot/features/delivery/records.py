@@ -77,10 +77,9 @@ def usual_times(db: Session, thread: ThreadRow) -> dict[str, float]:
     """Return the median seconds that each stage has lately taken in this repository."""
     own = StageTimeRow.forge == thread.forge, StageTimeRow.repo_id == thread.repo_id
     latest = select(StageTimeRow.stage, StageTimeRow.seconds).where(*own)
+    latest = latest.order_by(col(StageTimeRow.id).desc()).limit(TIMES_REMEMBERED)
     by_stage = defaultdict(list)
-    for stage, seconds in db.exec(
-        latest.order_by(col(StageTimeRow.id).desc()).limit(TIMES_REMEMBERED)
-    ):
+    for stage, seconds in db.exec(latest):
         by_stage[stage].append(seconds)
     return {stage: statistics.median(times) for stage, times in by_stage.items()}
 

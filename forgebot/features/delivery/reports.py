@@ -30,9 +30,8 @@ def routes() -> list[Route]:
 
 def under_way(db: Session, gateway: Gateway) -> list[Report]:
     # An index serves `>`, but not `IS NOT NULL`.
-    rows = db.exec(
-        select(VerifiedDeliveryRow).where(col(VerifiedDeliveryRow.open_in) > "").limit(SHOWN)
-    ).all()
+    is_open = col(VerifiedDeliveryRow.open_in) > ""
+    rows = db.exec(select(VerifiedDeliveryRow).where(is_open).limit(SHOWN)).all()
     return [brief(db, gateway, row) for row in sorted(rows, key=lambda row: row.began_at)]
 
 
@@ -66,13 +65,11 @@ async def _listing(request: OperatorRequest) -> Response:
     gateway, page, name = request.gateway, request.page(SHOWN), request.text("thread")
 
     def look(db: Session) -> Report:
-        query = select(VerifiedDeliveryRow).order_by(
-            col(VerifiedDeliveryRow.began_at).desc(), col(VerifiedDeliveryRow.id)
-        )
+        newest_first = col(VerifiedDeliveryRow.began_at).desc(), col(VerifiedDeliveryRow.id)
+        query = select(VerifiedDeliveryRow).order_by(*newest_first)
         if name:
-            query = query.where(
-                VerifiedDeliveryRow.thread_id == names.find_thread(db, gateway, name).id
-            )
+            thread = names.find_thread(db, gateway, name)
+            query = query.where(VerifiedDeliveryRow.thread_id == thread.id)
         rows, next_page = page.of(db, query)
         return {"deliveries": [brief(db, gateway, row) for row in rows], "next_page": next_page}
 

@@ -117,15 +117,14 @@ def _write_effect(
             title = f"{effect.title}: {thread.ref}"
             outbox.send(gateway, tx, f"delivery/{state.id}/{effect.key}", title, text)
         case fx.KeepEvidence(tree, made):
-            tx.add(
-                EvidenceRow(
-                    loop_id=state.id,
-                    key=records.evidence_key(thread, tree, state.rules),
-                    passed=made.passed,
-                    at=time.time(),
-                    verification=msgspec.json.encode(made),
-                )
+            evidence = EvidenceRow(
+                loop_id=state.id,
+                key=records.evidence_key(thread, tree, state.rules),
+                passed=made.passed,
+                at=time.time(),
+                verification=msgspec.json.encode(made),
             )
+            tx.add(evidence)
         case fx.KeepTime(stage, seconds):
             forge, repo_id = thread.forge, thread.repo_id
             tx.add(StageTimeRow(forge=forge, repo_id=repo_id, stage=stage, seconds=seconds))

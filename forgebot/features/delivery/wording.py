@@ -38,9 +38,7 @@ def listed(lines: Sequence[str], indent: str = "") -> str:
 def status(state: Delivery, facts: Facts, now: float | None = None) -> str:
     """Write the delivery's status comment."""
     if state.outcome:
-        return paragraphs(
-            f"{_OUTCOMES[state.outcome]} {state.remark}", record(state, facts), _foot(state)
-        )
+        return paragraphs(ending(state), record(state, facts), _foot(state))
     lead = f"🚚 **Delivery: {progress.doing(state)}.** Next to act: {progress.actor(state)}."
     timing = progress.timing(state, facts.usual, now)
     remark = code(state.remark) if state.remark else ""

@@ -14,6 +14,7 @@ from forgebot.features.delivery.state import RUN_STAGES, Delivery
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.runs.posting import SLOW_FORGE_SECONDS
+from forgebot.store.database import Transaction
 from forgebot.store.tables import ThreadRow
 
 
@@ -26,11 +27,10 @@ async def advance(gateway: Gateway, loop_id: str) -> float | None:
         return thread, state, records.is_busy(db, thread, state)
 
     async def tell(given: Input) -> Decision:
-        return await gateway.db.write(
-            lambda tx: transitions.apply(
-                gateway, tx, tx.get_one(VerifiedDeliveryRow, loop_id), given
-            )
-        )
+        def apply(tx: Transaction) -> Decision:
+            return transitions.apply(gateway, tx, tx.get_one(VerifiedDeliveryRow, loop_id), given)
+
+        return await gateway.db.write(apply)
 
     async def run(
         state: Delivery, action: Callable[[ForgeActions], Awaitable[Observation | None]]

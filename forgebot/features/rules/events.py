@@ -66,14 +66,9 @@ def from_json(given: Any, source: str) -> Event:
         if not words[field]:
             raise BadEvent(f"{field} is missing")
     more = {key: value for key, value in given.items() if key not in (*LONGEST, "data")}
-    return Event(
-        source=source,
-        id=words["id"],
-        type=words["type"],
-        subject=words["subject"],
-        data=given.get("data"),
-        more=more,
-    )
+    data = given.get("data")
+    name, kind, subject = words["id"], words["type"], words["subject"]
+    return Event(source=source, id=name, type=kind, subject=subject, data=data, more=more)
 
 
 def _word(field: str, value: Any) -> str:

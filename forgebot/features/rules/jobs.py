@@ -47,33 +47,31 @@ def accept(
             raise Backlog(f"{MOST_WAITING:,} events already wait for the rule {rule.name}")
     names = [rule.name for rule in rules]
     note = note or ("" if rules else "no rule takes it")
-    tx.add(
-        EventRow(
-            key=key,
-            at=now,
-            source=event.source,
-            type=event.type,
-            subject=event.subject,
-            rules=msgspec.json.encode(names),
-            note=note,
-        )
+    received = EventRow(
+        key=key,
+        at=now,
+        source=event.source,
+        type=event.type,
+        subject=event.subject,
+        rules=msgspec.json.encode(names),
+        note=note,
     )
+    tx.add(received)
     for rule in rules:
         happened = event.happened
         repo = repo_for(settings, rule, event)
         kind = happened.subject.place.kind if happened else ""
-        tx.add(
-            JobRow(
-                rule=rule.name,
-                event=msgspec.json.encode(event),
-                repo=repo.lower(),
-                topic=f"{repo.lower()} {kind} {thread_name(rule, event)}",
-                by_stranger=by_stranger,
-                forced=forced,
-                at=now,
-                due_at=0,
-            )
+        job = JobRow(
+            rule=rule.name,
+            event=msgspec.json.encode(event),
+            repo=repo.lower(),
+            topic=f"{repo.lower()} {kind} {thread_name(rule, event)}",
+            by_stranger=by_stranger,
+            forced=forced,
+            at=now,
+            due_at=0,
         )
+        tx.add(job)
         tx.wake(DISPATCH)
     log.info("event", source=event.source, type=event.type, rules=names, note=note or None)
     return True

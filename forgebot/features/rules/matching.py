@@ -24,9 +24,8 @@ def watching(settings: Settings, forge: str, repo_names: Collection[str]) -> lis
 def takers(settings: Settings, event: Event, repo_names: Collection[str] = ()) -> list[Rule]:
     """List the rules that take an event. `repo_names` is needed for an event from a forge."""
     if not (happened := event.happened):
-        return [
-            r for r in settings.rules if _hears(settings, r, event) and r.when.takes(event.type)
-        ]
+        hearing = (rule for rule in settings.rules if _hears(settings, rule, event))
+        return [rule for rule in hearing if rule.when.takes(event.type)]
     return [
         rule
         for rule in watching(settings, event.source, repo_names)

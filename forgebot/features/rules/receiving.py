@@ -31,9 +31,8 @@ class Receiver:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         token = token.strip() if scheme.lower() == "bearer" else ""
         sources = gateway.settings.sources.items()
-        name = next(
-            (n for n, each in sources if each.token and same(token, each.token.value)), None
-        )
+        holders = (name for name, each in sources if each.token and same(token, each.token.value))
+        name = next(holders, None)
         self._guesses.vet(request, token, is_right=name is not None)
         if name is None:
             raise HTTPException(401, "This needs a source's token.", {"WWW-Authenticate": "Bearer"})

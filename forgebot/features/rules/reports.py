@@ -29,19 +29,17 @@ def rules(db: Session, gateway: Gateway) -> list[Report]:
         at_work = sum(counts.get((rule.name, s), (0, ""))[0] for s in ("starting", "running"))
         last = db.get(RunRow, row.last_run) if row.last_run else None
         pause = {"by": row.paused_by, "until": row.paused_until, "reason": gateway.mask(row.reason)}
-        found.append(
-            explain(settings, rule, now)
-            | {
-                "prompt": gateway.mask(rule.prompt),
-                "command": rule.command and list(map(gateway.mask, rule.command)),
-                "paused": pause if timetable.is_paused(row, now) else None,
-                "next_at": row.cron_at,
-                "waiting": waiting,
-                "running": at_work,
-                "error": error or None,
-                "last_run": last and {"id": last.id, "result": last.result, "at": last.opened_at},
-            }
-        )
+        live = {
+            "prompt": gateway.mask(rule.prompt),
+            "command": rule.command and list(map(gateway.mask, rule.command)),
+            "paused": pause if timetable.is_paused(row, now) else None,
+            "next_at": row.cron_at,
+            "waiting": waiting,
+            "running": at_work,
+            "error": error or None,
+            "last_run": last and {"id": last.id, "result": last.result, "at": last.opened_at},
+        }
+        found.append(explain(settings, rule, now) | live)
     return found
 
 

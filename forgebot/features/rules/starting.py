@@ -20,7 +20,7 @@ from forgebot.errors import (
 from forgebot.features.rules import jobs, work
 from forgebot.features.rules.events import Event
 from forgebot.features.rules.tables import JobRow
-from forgebot.forges.model import Place, Repo, Subject
+from forgebot.forges.model import Place, Repo, Subject, SubjectKind
 from forgebot.gateway import Gateway
 from forgebot.model.run_options import ResumePoint, RunOptions
 from forgebot.reports import names
@@ -85,9 +85,8 @@ async def _locate(gateway: Gateway, rule: Rule, event: Event) -> _Target:
     repo = await _allowed(gateway, forge, await _named(gateway, forge, name))
     if not (ref and ref.forge in (None, forge) and ref.repo in (name, repo.name.lower())):
         return _Target(forge, repo, None)
-    place = Place(
-        repo_id=repo.id, kind="pull" if ref.kind == "pull" else "issue", number=ref.number
-    )
+    kind: SubjectKind = "pull" if ref.kind == "pull" else "issue"
+    place = Place(repo_id=repo.id, kind=kind, number=ref.number)
     with skip_on_status(*GONE):
         return _Target(forge, repo, await gateway.forges[forge].subject(place))
     return _Target(forge, repo, None)
@@ -182,13 +181,10 @@ def _last_run(db: Session, thread: ThreadRow, options: RunOptions) -> ResumePoin
     """
     ended = select(RunRow).where(RunRow.thread_id == thread.id, col(RunRow.ended_at) > 0)
     latest = db.exec(ended.order_by(col(RunRow.opened_at).desc()).limit(RUNS_SEARCHED))
-    for resume_point in map(inbox.resume_point_of, latest if options.isolated else ()):
-        is_alike = (resume_point.options.owner, resume_point.options.access) == (
-            options.owner,
-            options.access,
-        )
-        if is_alike and resume_point.conversation:
-            return resume_point
+    for point in map(inbox.resume_point_of, latest if options.isolated else ()):
+        is_alike = point.options.owner == options.owner and point.options.access == options.access
+        if is_alike and point.conversation:
+            return point
     return None
 
 

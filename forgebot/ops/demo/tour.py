@@ -105,9 +105,8 @@ def _follow(gitea: Gitea, made: sample.Sample, number: int, checks: list[Check])
                 shown.add(text)
                 plain = re.sub(r"\*+|[\x00-\x09\x0b-\x1f\x7f-\x9f]", "", text)
                 _say("  bot: " + re.sub(r"\n+", "\n       ", plain))
-        if any(
-            is_status(b) and re.search(r"\*\*(Done|Failed|Cancelled|Waiting)", b) for b in bodies
-        ):
+        statuses = filter(is_status, bodies)
+        if any(re.search(r"\*\*(Done|Failed|Cancelled|Waiting)", body) for body in statuses):
             return
         _wait(0.5, checks)
 

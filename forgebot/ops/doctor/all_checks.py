@@ -70,10 +70,9 @@ async def _examine(
                 yield await webhook.check_test_webhook(forge, db, trial)
             else:
                 yield await webhook.check_record(forge, db)
+        private = machine.secret_files(settings, config)
         for name in settings.hosts:
-            async for finding in check_host(
-                settings, name, machine.secret_files(settings, config), db
-            ):
+            async for finding in check_host(settings, name, private, db):
                 yield finding
         async for finding in check_channels(settings, db):
             yield finding

@@ -15,11 +15,9 @@ async def check_channels(settings: Settings, db: Database | None) -> AsyncIterat
         return
     from forgebot.channels.client import ChannelClient
 
-    found = (
-        await db.read(lambda s: list(channel_health.failing_channels(s, settings.channels)))
-        if db
-        else []
-    )
+    found = []
+    if db:
+        found = await db.read(lambda s: list(channel_health.failing_channels(s, settings.channels)))
     failing_channels = {failing.channel: failing for failing in found}
     for name, table in settings.channels.items():
         check, trial = Check("channel", name), f"`forgebot tell --channel {name} Hello`"

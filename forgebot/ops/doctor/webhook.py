@@ -34,9 +34,8 @@ async def check_record(forge: Forge, db: Database | None) -> Finding:
     if not settings.webhook_secret:
         return check.ok(f"none is configured; mentions are found by {polling}")
     if db and (at := await _delivered_at(db, forge.name)):
-        return check.ok(
-            f"the last one arrived {datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
-        )
+        moment = datetime.fromtimestamp(at, UTC)
+        return check.ok(f"the last one arrived {moment:%Y-%m-%d %H:%M} UTC")
     meanwhile = f"mentions are found by {polling}" if settings.poll_seconds else "polling is off"
     return check.warning(
         f"none has arrived yet; {meanwhile}",

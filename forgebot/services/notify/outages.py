@@ -48,9 +48,8 @@ def _tell(
 
     def send(key: str, words: tuple[str, str]) -> None:
         # Threads differ in their channels, and each channel is to hear of it once.
-        for name in (
-            gateway.settings.channels if run.options.channels is None else run.options.channels
-        ):
+        chosen = run.options.channels
+        for name in gateway.settings.channels if chosen is None else chosen:
             outbox.send(gateway, tx, f"{key}/{name}", *words, [name])
 
     rows = [resting[agent] for agent in met if agent in resting]

@@ -34,17 +34,10 @@ def send(
     title = _cut(" ".join(gateway.mask(title).split()), LONGEST_TITLE)
     text, now = _cut(gateway.mask(text).strip(), LONGEST_TEXT), time.time()
     for name in names:
-        tx.add(
-            NotificationRow(
-                key=key,
-                channel=name,
-                title=title,
-                text=text,
-                question_id=question_id,
-                at=now,
-                due_at=0,
-            )
+        row = NotificationRow(
+            key=key, channel=name, title=title, text=text, question_id=question_id, at=now, due_at=0
         )
+        tx.add(row)
         tx.wake(f"channel:{name}")
     return names
 

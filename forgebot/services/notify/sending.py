@@ -57,9 +57,8 @@ class Sender:
         from forgebot.channels.client import ChannelClient
 
         if channel not in self._clients:
-            self._clients[channel] = ChannelClient(
-                self._gateway.settings.channels[channel].url.value
-            )
+            url = self._gateway.settings.channels[channel].url
+            self._clients[channel] = ChannelClient(url.value)
         return self._clients[channel]
 
     def _foot(self, db: Session, row: NotificationRow) -> str | None:

@@ -84,14 +84,9 @@ async def _ask(request: OperatorRequest) -> Response:
 
     def store(tx: Transaction) -> tuple[Report, bool]:
         # A script branches on the options that it gave, so it gets nothing else.
+        text, options = given.text, given.options
         question, is_new = service.ask(
-            gateway,
-            tx,
-            SCRIPT,
-            given.text,
-            given.options,
-            takes_any_text=False,
-            channels=channels,
+            gateway, tx, SCRIPT, text, options, takes_any_text=False, channels=channels
         )
         return reports.one(tx, gateway, question), is_new
 

@@ -94,9 +94,8 @@ class FollowUps(GatewayPlugin):
                 return
             if len(_planned(tx, thread_id)) >= MOST_IN_A_THREAD:
                 raise Refusal(f"This thread already has {MOST_IN_A_THREAD} follow-ups planned.")
-            tx.add(
-                FollowUpRow(key=key, thread_id=thread_id, run_id=run_id, note=note, due_at=due_at)
-            )
+            row = FollowUpRow(key=key, thread_id=thread_id, run_id=run_id, note=note, due_at=due_at)
+            tx.add(row)
             thread = tx.get_one(ThreadRow, thread_id)
             add_history(tx, thread, "later", f"{said}\n{note}", run_id=run_id)
             inbox.mark_due(tx, thread_id)

@@ -119,9 +119,8 @@ def _verify(step: Step, seen: Inspection) -> bool:
             results.verified(step, seen.earlier_pass)
         else:
             commands = (*(each.probe for each in rules.requires), *rules.verify)
-            step.run(
-                "verifying", f"Verify {state.commit}.", RunOptions(commands=commands, quiet=True)
-            )
+            options = RunOptions(commands=commands, quiet=True)
+            step.run("verifying", f"Verify {state.commit}.", options)
             if state.stage == "verifying":
                 step.set_status(VERIFY_CHECK, "pending", "Not verified yet")
             return True
@@ -141,12 +140,8 @@ def _review(step: Step, seen: Inspection) -> bool:
         return True
     others = (agent for agent in step.facts.sequence if agent not in state.builders)
     reviewer = rules.reviewer or next(others, None)
-    step.run(
-        "reviewing",
-        prompts.review(state, seen),
-        replace(_READING, trust_base_config_only=True),
-        reviewer,
-    )
+    options = replace(_READING, trust_base_config_only=True)
+    step.run("reviewing", prompts.review(state, seen), options, reviewer)
     if state.stage == "reviewing":
         step.set_status(REVIEW_CHECK, "pending", "Not reviewed yet")
     return True

@@ -61,9 +61,8 @@ class Step:
         state.turn, state.is_stalled, state.is_watching = state.turn + 1, False, True
         state.paused_at = state.last_words = state.plan_draft = None
         if stage != "inspecting":
-            self.emit(
-                Note(None, "delivery", f"Delivery: {progress.doing(state)}. {remark}".strip())
-            )
+            text = f"Delivery: {progress.doing(state)}. {remark}".strip()
+            self.emit(Note(None, "delivery", text))
 
     def inspect(self, remark: str = "") -> None:
         """Have the next stage chosen by a fresh look at the forge."""
@@ -119,9 +118,8 @@ class Step:
         label = f"delivery: {stage}"
         # A fault becomes a question, which reaches the channels.
         options = replace(options, owner=OWNER + state.id, label=label, notify="never")
-        self.emit(
-            fx.Submit(text, options, state.where, agent, state.head if options.isolated else None)
-        )
+        head = state.head if options.isolated else None
+        self.emit(fx.Submit(text, options, state.where, agent, head))
 
     def set_status(
         self,
