@@ -10,7 +10,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from forgebot.config import cron
-from forgebot.config.values import ANY_CASE, Command, Credential, Login, Name, Table
+from forgebot.config.values import ANY_CASE, Command, Credential, Login, Name, Table, shaped
 
 _OTHER_SPELLINGS = (
     (r"^issues\.", "issue."),
@@ -49,18 +49,6 @@ def _timezone(value: str) -> str:
     raise ValueError(f'expected a time zone such as "{example}"')
 
 
-def _rule_name(value: str) -> str:
-    if not re.fullmatch(r"\w[\w .-]{0,63}", value := value.strip().lower()):
-        raise ValueError("expected up to 64 letters, digits, spaces and . _ -")
-    return value
-
-
-def _repo(value: str) -> str:
-    if not re.fullmatch(r"([\w*?-]+:)?(\*|[\w.*?-]+(/[\w.*?-]+)+)", value):
-        raise ValueError('expected "forge:owner/name"')
-    return value
-
-
 def _skill(value: str) -> str:
     value = value.strip().removeprefix("./")
     if {"", ".", ".."} & set(value.split("/")):
@@ -69,7 +57,9 @@ def _skill(value: str) -> str:
 
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
-RuleName = Annotated[str, AfterValidator(_rule_name)]
+_NAME = shaped(r"\w[\w .-]{0,63}", "up to 64 letters, digits, spaces and . _ -")
+_REPO = shaped(r"([\w*?-]+:)?(\*|[\w.*?-]+(/[\w.*?-]+)+)", '"forge:owner/name"')
+RuleName = Annotated[str, ANY_CASE, _NAME]
 
 
 class SourceSettings(Table):
@@ -110,7 +100,7 @@ class Rule(Table):
 
     name: RuleName
     when: When
-    repo: Annotated[str, ANY_CASE, AfterValidator(_repo)] | None = None
+    repo: Annotated[str, ANY_CASE, _REPO] | None = None
     prompt: str = ""
     skill: Annotated[str, AfterValidator(_skill)] | None = None
     command: Command | None = None

@@ -125,7 +125,7 @@ def _folded(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _shaped(pattern: str, expected: str) -> AfterValidator:
+def shaped(pattern: str, expected: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise ValueError(f"expected {expected}")
@@ -148,23 +148,23 @@ _NO_AT_SIGN = AfterValidator(lambda name: name.removeprefix("@"))
 FilePath = Annotated[Path, PlainValidator(_path)]
 Credential = Annotated[Secret, PlainValidator(_credential)]
 Variable = Annotated[Secret, PlainValidator(_variable)]
-VariableName = Annotated[str, _shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
+VariableName = Annotated[str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
 Listen = Annotated[Address, PlainValidator(_address)]
 Url = Annotated[str, AfterValidator(_url)]
 Expression = Annotated[str, AfterValidator(_expression)]
 Command = Annotated[list[str], Field(min_length=1)]
 Name = Annotated[
-    str, ANY_CASE, _shaped(r"[a-z0-9][a-z0-9_-]*", "a name of letters, digits, - and _")
+    str, ANY_CASE, shaped(r"[a-z0-9][a-z0-9_-]*", "a name of letters, digits, - and _")
 ]
 Login = Annotated[
-    str, ANY_CASE, _NO_AT_SIGN, _shaped(r"[\w.-]+(\[bot\])?", "one user's name, with no wildcard")
+    str, ANY_CASE, _NO_AT_SIGN, shaped(r"[\w.-]+(\[bot\])?", "one user's name, with no wildcard")
 ]
-Team = Annotated[str, ANY_CASE, _NO_AT_SIGN, _shaped(r"[\w.-]+(/[\w.-]+)+", '"org/team"')]
+Team = Annotated[str, ANY_CASE, _NO_AT_SIGN, shaped(r"[\w.-]+(/[\w.-]+)+", '"org/team"')]
 RepoGlob = Annotated[
-    str, ANY_CASE, _shaped(r"\*|[\w.*?-]+(/[\w.*?-]+)+", '"owner/name", or a glob like "owner/*"')
+    str, ANY_CASE, shaped(r"\*|[\w.*?-]+(/[\w.*?-]+)+", '"owner/name", or a glob like "owner/*"')
 ]
 RepoSelector = Annotated[
     str,
     ANY_CASE,
-    _shaped(r"[\w*?-]+:(\*|[\w.*?-]+(/[\w.*?-]+)+)", '"forge:owner/name", where * is a wildcard'),
+    shaped(r"[\w*?-]+:(\*|[\w.*?-]+(/[\w.*?-]+)+)", '"forge:owner/name", where * is a wildcard'),
 ]

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -108,19 +108,16 @@ def tidying(home: Path) -> Iterator[None]:
                 path.unlink(missing_ok=True)
 
 
-@contextmanager
-def bridge(layout: Layout, path: str, home: Path) -> Iterator[Check]:
+def bridge(layout: Layout, path: str, home: Path) -> AbstractContextManager[Check]:
     """Run a bridge under our own account for as long as the context lasts."""
     account = pwd.getpwuid(os.geteuid()).pw_name
     command = ["aaau.server_cli", "run", "-u", account, "-s", str(layout.socket)]
     command += ["-l", str(layout.folder / "audit")]
     env = {"PATH": path, "HOME": str(home), "LANG": "C.UTF-8", **_variables(_FOR_NETWORK)}
-    with _service("bridge", layout, command, env, layout.socket.exists) as check:
-        yield check
+    return _service("bridge", layout, command, env, layout.socket.exists)
 
 
-@contextmanager
-def gateway(layout: Layout) -> Iterator[Check]:
+def gateway(layout: Layout) -> AbstractContextManager[Check]:
     """Run the gateway for as long as the context lasts."""
 
     def is_up() -> bool:
@@ -130,8 +127,7 @@ def gateway(layout: Layout) -> Iterator[Check]:
 
     command = ["forgebot", "-c", str(layout.config), "serve"]
     env = {"LANG": "C.UTF-8", **_variables(_FOR_AGENTS)}
-    with _service("gateway", layout, command, env, is_up) as check:
-        yield check
+    return _service("gateway", layout, command, env, is_up)
 
 
 @contextmanager
