@@ -53,7 +53,7 @@ def inbox(
     as_json: AsJson = False,
 ) -> None:
     """List the open questions, oldest first."""
-    from forgebot.cli import question_views
+    from forgebot.cli import views
 
     waits = wait or timeout is not None
     if waits and not name:
@@ -61,13 +61,13 @@ def inbox(
     with connect(context) as gateway:
         if name is None:
             found = gateway.collect("/v1/questions", "questions")["questions"]
-            print_json(found) if as_json else question_views.inbox(found)
+            print_json(found) if as_json else views.inbox(found)
             return
         question = gateway.get(path_of(name))
         if waits:
             _await(gateway, question, timeout, as_json)
         else:
-            print_json(question) if as_json else question_views.question(question)
+            print_json(question) if as_json else views.question(question)
 
 
 @app.command()

@@ -9,15 +9,25 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from aaau.client import BridgeError
 from forgebot.app.upkeep import chores, space
 from forgebot.config import agents
+from forgebot.config.hosts import HostSettings
 from forgebot.config.settings import Policy, Settings
-from forgebot.ops.doctor.bridge import check_bridge, check_way_back
+from forgebot.host import bridge_to
 from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.machine import check_free_space
 from forgebot.store.database import DATABASE_NAME, Database
 
 APPARMOR_LIMIT = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_MEND_LOCAL = (
+    "Run `sudo systemctl start aaau`, and see that the gateway's account is in the "
+    "bridge's group. `journalctl -u aaau` says more."
+)
+_MEND_REMOTE = (
+    "See that its bridge runs with `listen` and lists the gateway's key as an operator. "
+    "`journalctl -u aaau` there says more, and shows its host key's fingerprint."
+)
 
 
 class _Agent(Struct):
@@ -47,7 +57,7 @@ async def check_host(
 ) -> AsyncIterator[Finding]:
     """Check one host. Its agent account must be unable to read the `private` files."""
     host = settings.hosts[name]
-    yield (bridge := await check_bridge(name, host))
+    yield (bridge := await _check_bridge(name, host))
     if bridge.state == "broken":
         return
     policies = _policies_on(settings, name)
@@ -67,11 +77,10 @@ async def check_host(
     if report.release == version("forgebot"):
         yield check.ok(f"{report.account} can run {python}")
     else:
-        yield check.warning(
-            f"{python} has forgebot {report.release}", "Upgrade it to this release."
-        )
+        mend = "Upgrade it to this release."
+        yield check.warning(f"{python} has forgebot {report.release}", mend)
     if host.url or host.gateway_url:
-        yield await check_way_back(name, host)
+        yield await _check_way_back(name, host)
     if not host.url:
         yield _check_separation(name, report)
     if db:
@@ -183,3 +192,36 @@ def _check_agent(check: Check, name: str, program: str, agent: _Agent) -> Findin
     if not agent.signed_in:
         return check.broken(f"{agent.version}; it is not signed in", login)
     return check.ok(f"{agent.version}; it has a sign-in or a key")
+
+
+async def _check_bridge(name: str, host: HostSettings) -> Finding:
+    check = Check("bridge", name)
+    try:
+        async with bridge_to(host) as bridge:
+            running = sum(info.running for info in await bridge.sessions())
+    except BridgeError as error:
+        return check.broken(str(error), _MEND_REMOTE if host.url else _MEND_LOCAL)
+    return check.ok(f"it admits the gateway at {bridge.socket}. Sessions running: {running}")
+
+
+async def _check_way_back(name: str, host: HostSettings) -> Finding:
+    """Check that a host's runners reach the gateway, by its tunnel or `gateway_url`."""
+    if host.is_tunnelled:
+        check = Check("tunnel", name)
+        try:
+            async with bridge_to(host) as bridge:
+                return check.ok(f"its runners get port {await bridge.tunnel_port()}")
+        except BridgeError as error:
+            return check.broken(str(error), "Restart its bridge after that, or set gateway_url.")
+    check = Check("gateway_url", name)
+    try:
+        trouble = await chores.run(host, "reach", str, url=host.gateway_url)
+    except chores.ChoreFailed as error:
+        trouble = str(error)
+    if trouble:
+        return check.broken(
+            f"from there, {host.gateway_url} leads to no gateway: {trouble}",
+            "Have a proxy pass it on to a running gateway's internal_listen, with a certificate "
+            "that the host trusts.",
+        )
+    return check.ok(f"from there, {host.gateway_url} leads to a gateway")
