@@ -24,9 +24,8 @@ def configure() -> None:
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=shared)
-    )
+    formatter = structlog.stdlib.ProcessorFormatter(processor=render, foreign_pre_chain=shared)
+    handler.setFormatter(formatter)
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     # It would repeat every failure to connect, of which the engine says the first.
     logging.getLogger("psycopg.pool").setLevel(logging.ERROR)

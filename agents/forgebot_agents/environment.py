@@ -90,12 +90,10 @@ def with_git_access(env: Mapping[str, str], launch: Launch) -> dict[str, str]:
     """Add the git settings that send fetches and pushes through the gateway, as the bot."""
     gateway = urlsplit(launch.checkout.remote)
     site = f"{gateway.scheme}://{gateway.netloc}/"
+    header = f"Authorization: Basic {basic_credentials(launch.agent_token)}"
     settings = [
         # A header saves the round trip that a credential helper needs.
-        (
-            f"http.{site}.extraHeader",
-            f"Authorization: Basic {basic_credentials(launch.agent_token)}",
-        ),
+        (f"http.{site}.extraHeader", header),
         (f"credential.{site}.helper", ""),
         ("user.name", launch.checkout.author_name),
         ("user.email", launch.checkout.author_email),

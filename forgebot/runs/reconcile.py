@@ -67,20 +67,17 @@ def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadR
     queue_host = capacity.queue_host(facts.lines) if decision.wants_slot else None
     left = capacity.lines_of(thread.queue_host) - capacity.lines_of(queue_host)
     moved = writer.freed_hosts | left
-    commit = update(ThreadRow).where(
-        col(ThreadRow.id) == thread_id, col(ThreadRow.version) == thread.version
+    unchanged = col(ThreadRow.version) == thread.version
+    own = update(ThreadRow).where(col(ThreadRow.id) == thread_id, unchanged)
+    commit = own.values(
+        **changes,
+        state=msgspec.json.encode(decision.state),
+        version=thread.version + 1,
+        due_at=decision.look_again_at,
+        queue_host=queue_host,
+        queued_at=(thread.queued_at or now) if queue_host else None,
     )
-    done = tx.exec(
-        commit.values(
-            **changes,
-            state=msgspec.json.encode(decision.state),
-            version=thread.version + 1,
-            due_at=decision.look_again_at,
-            queue_host=queue_host,
-            queued_at=(thread.queued_at or now) if queue_host else None,
-        )
-    )
-    if not done.rowcount:
+    if not tx.exec(commit).rowcount:
         raise StoreUnavailable(f"thread {thread_id} changed while it was being decided")
     for name, host in gateway.hosts.items():
         if name in moved:

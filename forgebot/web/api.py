@@ -158,9 +158,8 @@ async def _recording(request: OperatorRequest) -> Response:
 
 
 async def _direct(directive: str, request: OperatorRequest) -> Response:
-    return JSONResponse(
-        await actions.direct(request, directive, _name(request), request.text("run")), 202
-    )
+    thread = await actions.direct(request, directive, _name(request), request.text("run"))
+    return JSONResponse(thread, 202)
 
 
 async def _set_paused(paused: bool, request: OperatorRequest) -> Response:
@@ -169,9 +168,8 @@ async def _set_paused(paused: bool, request: OperatorRequest) -> Response:
 
 
 async def _set_draining(draining: bool, request: OperatorRequest) -> Response:
-    return JSONResponse(
-        {"host": await actions.set_draining(request, draining), "draining": draining}
-    )
+    host = await actions.set_draining(request, draining)
+    return JSONResponse({"host": host, "draining": draining})
 
 
 async def _clear_cooldown(request: OperatorRequest) -> Response:

@@ -55,19 +55,14 @@ async def tidy(gateway: Gateway, host: str, now: float, *, apply: bool) -> list[
     """
     settings, verdicts = gateway.settings, []
     before = now - settings.upkeep.workspace_days * DAY
+    hidden = [str(path) for path in settings.private_paths()]
     due = await gateway.db.read(
         lambda db: [(row.ref, _describe(gateway, db, row)) for row in _finished(db, host, before)]
     )
     for start in range(0, len(due), AT_ONCE):
         refs, spots = zip(*due[start : start + AT_ONCE], strict=True)
-        answers = await chores.run(
-            settings.hosts[host],
-            "tidy",
-            list[_Answer],
-            spots=spots,
-            hidden=[str(path) for path in settings.private_paths()],
-            apply=apply,
-        )
+        request = {"spots": spots, "hidden": hidden, "apply": apply}
+        answers = await chores.run(settings.hosts[host], "tidy", list[_Answer], **request)
         gone = [s.workspace for s, a in zip(spots, answers, strict=True) if not a.kept_because]
         if apply and gone:
             await gateway.db.write(partial(_record, host=host, thread_ids=gone, now=now))

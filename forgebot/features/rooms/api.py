@@ -139,11 +139,11 @@ async def _list(request: OperatorRequest) -> Response:
 
 async def _show(request: OperatorRequest) -> Response:
     gateway, name = request.gateway, request.text("room")
-    return JSONResponse(
-        await gateway.db.read(
-            lambda db: report(RoomReader(gateway, db, oversight.find(db, name)), request)
-        )
-    )
+
+    def look(db: Session) -> Json:
+        return report(RoomReader(gateway, db, oversight.find(db, name)), request)
+
+    return JSONResponse(await gateway.db.read(look))
 
 
 async def _create(request: OperatorRequest) -> Response:

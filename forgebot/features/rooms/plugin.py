@@ -9,7 +9,7 @@ from sqlmodel import Session, select
 from starlette.routing import BaseRoute
 
 from forgebot.engine.jobs import JobKind, due_rows
-from forgebot.errors import GONE, ForgeError
+from forgebot.errors import GONE, skip_on_status
 from forgebot.features.rooms import api, approvals, claims, guide, membership, mirror, pages, pushes
 from forgebot.features.rooms.member_routes import MemberRoutes
 from forgebot.features.rooms.room import Room, RoomReader, any_exist, of_repo
@@ -136,12 +136,9 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension, StakesS
         if not (found := await gateway.db.read(look)):
             return
         me, ref, key = found
-        try:
+        merged = None
+        with skip_on_status(*GONE):
             merged = (await gateway.forges[forge].code.pull(subject.place)).merged_as
-        except ForgeError as error:
-            if error.status not in GONE:
-                raise
-            merged = None
 
         def tell(tx: Transaction) -> None:
             room = Room(gateway, tx, me.room_id)

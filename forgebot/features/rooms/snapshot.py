@@ -57,16 +57,14 @@ def state(room: Room, me: MemberRow, given: GetRoomState) -> Result:
 
 def board(room: Room, me: MemberRow, _: Arguments) -> Result:
     found = tasks.board(room)
-    return Result(
-        "\n".join(_part("Tasks", map(tasks.line, found))) or "No tasks.", {"tasks": found}
-    )
+    summary = "\n".join(_part("Tasks", map(tasks.line, found))) or "No tasks."
+    return Result(summary, {"tasks": found})
 
 
 def open_notes(room: Room, me: MemberRow, _: Arguments) -> Result:
     found = notes.listing(room)
-    return Result(
-        "\n".join(_part("Notes", map(notes.line, found))) or "No notes.", {"notes": found}
-    )
+    summary = "\n".join(_part("Notes", map(notes.line, found))) or "No notes."
+    return Result(summary, {"notes": found})
 
 
 def _lines(data: Json) -> Iterator[str]:

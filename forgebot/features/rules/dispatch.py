@@ -77,12 +77,8 @@ def _next(
     db: Session, line: tuple[str, str], busy: Sequence[JobRow], now: float, *, is_paused: bool
 ) -> JobRow | None:
     """Return a rule's oldest job in a repository that is due and whose thread is free."""
-    ready = select(JobRow).where(
-        JobRow.state == "waiting",
-        JobRow.rule == line[0],
-        JobRow.repo == line[1],
-        col(JobRow.due_at) <= now,
-        col(JobRow.topic).not_in([job.topic for job in busy]),
-    )
+    in_line = select(JobRow).filter_by(state="waiting", rule=line[0], repo=line[1])
+    is_free = col(JobRow.topic).not_in([job.topic for job in busy])
+    ready = in_line.where(col(JobRow.due_at) <= now, is_free)
     ready = ready.where(JobRow.forced) if is_paused else ready
     return db.exec(ready.order_by(col(JobRow.id)).limit(1)).first()

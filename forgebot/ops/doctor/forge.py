@@ -54,16 +54,12 @@ async def _check_users(forge: Forge, bot: Bot) -> Finding:
     unknown = [name for name, account in accounts.items() if account is None]
     unknown += [team for team in settings.allowed_teams if await forge.team(team) is None]
     if unknown:
-        return check.broken(
-            f"the bot finds no user or team called {', '.join(unknown)}",
-            "Correct or remove the name: whoever takes it first would be allowed.",
-        )
+        mend = "Correct or remove the name: whoever takes it first would be allowed."
+        return check.broken(f"the bot finds no user or team called {', '.join(unknown)}", mend)
     if any(account and account.id == bot.account.id for account in accounts.values()):
         finding = check.warning if len(accounts) > 1 or settings.allowed_teams else check.broken
-        return finding(
-            f"the token is {bot.handle}'s own, and the bot never answers itself",
-            "Give the bot an account of its own, and use that account's token.",
-        )
+        mend = "Give the bot an account of its own, and use that account's token."
+        return finding(f"the token is {bot.handle}'s own, and the bot never answers itself", mend)
     return check.ok(f"{', '.join([*accounts, *settings.allowed_teams])} may ask")
 
 

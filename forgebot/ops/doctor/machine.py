@@ -49,10 +49,8 @@ def check_secrets(settings: Settings, config: Path) -> Iterator[Finding]:
             )
         elif path in files and _is_open_to_all(path):
             sound = False
-            yield check.broken(
-                f"every account can read or change {path}",
-                f"Run `sudo chmod o= {quoted}`, and replace the secrets in it.",
-            )
+            mend = f"Run `sudo chmod o= {quoted}`, and replace the secrets in it."
+            yield check.broken(f"every account can read or change {path}", mend)
     if sound:
         yield check.ok("the gateway can read them, and their files are closed to others")
 
@@ -67,18 +65,14 @@ def check_database(data_dir: Path) -> Finding:
     check, path, quoted = Check("database"), data_dir / DATABASE_NAME, shlex.quote(str(data_dir))
     owner = owner_of(data_dir)
     if owner and not os.access(data_dir, os.R_OK | os.W_OK | os.X_OK, effective_ids=True):
-        return check.broken(
-            f"{data_dir} is closed to this account",
-            f"Run doctor with sudo. If you did, run `sudo chmod 700 {quoted}`.",
-        )
+        mend = f"Run doctor with sudo. If you did, run `sudo chmod 700 {quoted}`."
+        return check.broken(f"{data_dir} is closed to this account", mend)
     if not (owner and path.exists()):
         return check.warning(f"{path} does not exist yet", "The gateway makes it when it starts.")
     for entry in (path, *data_dir.glob(f"{DATABASE_NAME}-*"), *data_dir.glob("lock")):
         if not os.access(entry, os.R_OK | os.W_OK, effective_ids=True) and entry.exists():
-            return check.broken(
-                f"the gateway's account cannot write {entry}",
-                f"Run `sudo chown -R {owner.pw_name}: {quoted} && sudo chmod -R u+rw {quoted}`.",
-            )
+            mend = f"Run `sudo chown -R {owner.pw_name}: {quoted} && sudo chmod -R u+rw {quoted}`."
+            return check.broken(f"the gateway's account cannot write {entry}", mend)
     try:
         found = migrate.inspect(path)
     except ForgebotError as error:
@@ -100,10 +94,8 @@ def _judge(found: migrate.Contents, name: str) -> Finding:
     if found.format is None:
         return check.warning(f"{name} is empty", "The gateway makes its tables when it starts.")
     if not found.is_current:
-        return check.warning(
-            f"{name} is from an older release",
-            "Restart the gateway, which copies it and brings it up to date.",
-        )
+        mend = "Restart the gateway, which copies it and brings it up to date."
+        return check.warning(f"{name} is from an older release", mend)
     return check.ok(f"{name} is sound. Threads: {found.threads}")
 
 

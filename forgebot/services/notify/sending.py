@@ -96,9 +96,8 @@ def _next(db: Session, channel: str) -> NotificationRow | None:
 
     Questions go first, and one that the service keeps refusing holds up no other.
     """
-    due = select(NotificationRow).where(
-        NotificationRow.channel == channel, col(NotificationRow.due_at) <= time.time()
-    )
+    is_due = col(NotificationRow.due_at) <= time.time()
+    due = select(NotificationRow).where(NotificationRow.channel == channel, is_due)
     is_news = col(NotificationRow.question_id).is_(None)
     ordered = due.order_by(col(NotificationRow.failures), is_news, col(NotificationRow.id))
     return db.exec(ordered.limit(1)).first()

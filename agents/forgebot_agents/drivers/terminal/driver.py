@@ -129,9 +129,8 @@ class TerminalDriver(TurnByTurnDriver):
                 self.reporter.show("text", self._answer_from(unseen))
                 shown = screen
             if self._ready(terminal.visible):
-                self.reporter.complete(
-                    prompts, self._answer_from(screens.fresh_lines(screen, earlier, typed))
-                )
+                answer = self._answer_from(screens.fresh_lines(screen, earlier, typed))
+                self.reporter.complete(prompts, answer)
                 return
 
     def _answer_from(self, lines: list[str]) -> str:
