@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from forgebot.errors import ConfigError, ForgeError, Refusal
-from forgebot.forges.gitea.checks import LOG_BYTES
+from forgebot.forges.linked import LOG_BYTES
 from forgebot.forges.model import Edit
 from tests.forges.scene import FILE, only, said
 from tests.support.forge_site import Text, fresh
