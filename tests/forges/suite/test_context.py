@@ -1,11 +1,17 @@
 """Reading what a prompt says of a thread, and what that costs."""
 
+import asyncio
+import math
 import time
 from types import SimpleNamespace
 
-from forgebot.context import compose, gather
+import msgspec
+
+from forgebot.context import compose, gather, plugin
 from forgebot.context.reads import Reads
 from forgebot.context.snapshot import Snapshot
+from forgebot.model.run_options import PLAIN
+from forgebot_agents.profiles import BUILT_IN
 from tests.forges.scene import FILE
 
 
@@ -82,3 +88,50 @@ async def test_a_new_issue_costs_two_requests_and_a_comment_by_webhook_none(site
     found = await read(second, time.time())
     assert [each.text for each in found.remarks] == ["REWRITTEN", "@bot FIRST", "SECOND"]
     assert [each.url for each in found.comments] == [first.remark.url, second.remark.url]
+
+
+async def test_a_mention_in_a_new_issue_is_read_from_its_webhook(site, scene, monkeypatch):
+    monkeypatch.setattr(plugin, "JUST_OPENED_SECONDS", math.inf)
+    scene.fill()
+    scene.listen()
+    issue, paths = scene.issue("@bot go"), []
+    opened = await scene.hear("@bot go")
+    context = plugin.Context(
+        SimpleNamespace(
+            db=SimpleNamespace(server=None),
+            forges={"home": scene.forge},
+            gates={"home": gate_of(scene)},
+            profiles=BUILT_IN,
+            settings=SimpleNamespace(agents={}),
+        )
+    )
+    scene.watch(lambda response: paths.append(response.url.path))
+
+    async def launch():
+        place = issue.place
+        thread = SimpleNamespace(forge="home", **msgspec.structs.asdict(place))
+        run = SimpleNamespace(session="s", options=PLAIN, place=place, sequence=["claude"])
+        state = SimpleNamespace(
+            run=run, joined=[SimpleNamespace(url=opened.remark.url, place=place)]
+        )
+        context.launched(thread, state, scene.repo, [])
+        reads = context._sessions["s"].reads
+        await reads.instructions(1e12)
+        return [each.text for each in (await reads.snapshot(place, [], 1e12)).remarks]
+
+    await context.on_forge_event("home", opened, polled=False)
+    assert await launch() == ["@bot go"]
+    assert [".forgebot.toml" in path for path in paths] == [True]
+
+    site.comment(scene.alice, issue, "and MORE")
+    await context.on_forge_event("home", await scene.hear("and MORE"), polled=False)
+    assert await launch() == ["@bot go", "and MORE"]
+
+
+async def test_a_part_that_hangs_is_given_up_and_the_rest_is_kept(scene, monkeypatch):
+    issue = scene.issue("The BODY")
+    topic = msgspec.structs.replace(await scene.forge.topic(issue.place), comment_count=1)
+    monkeypatch.setattr(scene.forge, "comments", lambda subject: asyncio.Future())
+    found = await gather.snapshot(scene.forge, gate_of(scene), issue.place, topic, (), 0)
+    assert found.unread == {"its comments": "the forge did not answer in time"}
+    assert found.trusted == {scene.alice.account.id: True}
