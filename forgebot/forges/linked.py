@@ -1,8 +1,8 @@
 """Reading from an API that pages with `Link` and redirects downloads: GitHub's and GitLab's."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import AbstractContextManager, aclosing
 from datetime import datetime
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urlsplit
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 from msgspec import defstruct
 
-from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.errors import ForgeUnavailable, skip_on_status
 from forgebot.forges.code import escape_path
 from forgebot.forges.http import REDIRECTS, ForgeClient, describe, unreachable
 from forgebot.forges.shapes import from_answer
@@ -43,14 +43,9 @@ def escaped(name: str, *, slashes: bool = False) -> str:
     return path if slashes else path.replace("/", "%2F")
 
 
-@contextmanager
-def skip_if_missing() -> Iterator[None]:
+def skip_if_missing() -> AbstractContextManager[None]:
     """Skip the rest of the block if the forge says that something is missing or renamed."""
-    try:
-        yield
-    except ForgeError as error:
-        if error.status not in (404, 410, *REDIRECTS):
-            raise
+    return skip_on_status(404, 410, *REDIRECTS)
 
 
 def names_and_owners(globs: Sequence[str]) -> tuple[set[str], set[str]]:
