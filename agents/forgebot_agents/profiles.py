@@ -15,6 +15,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...]
     """The program and its leading arguments."""
     model: str | None = None
+    models: tuple[str, ...] = ()
+    """The other models that a request may pick with `--model`."""
     effort: str | None = None
     """How hard the model thinks, as one of `efforts`. None leaves that to the agent."""
     env: dict[str, str] = {}

@@ -28,6 +28,7 @@ from forgebot.config.values import (
     Url,
     Variable,
     VariableName,
+    shaped,
 )
 
 Key = tuple[str | int, ...]
@@ -116,6 +117,7 @@ class AgentSettings(Table):
     protocol: Name | None = None
     command: Command | None = None
     model: str | None = None
+    models: list[Annotated[str, shaped(r"[^\s,;]+", "a model's name, with no space or comma")]] = []
     effort: str | None = None
     env: dict[VariableName, Variable] = {}
     interactive: Command | None = None

@@ -4,7 +4,7 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from markdown_it.common.utils import escapeHtml
@@ -12,6 +12,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
 from forgebot.intake import nesting, quote_headers
+from forgebot.intake.request_options import Options
 from forgebot.model import phrases
 from forgebot.model.phrases import Gist
 
@@ -82,6 +83,7 @@ class Reading:
     """The mention's command is followed by more of the author's words."""
     shares_line: bool = False
     """The mention's command has other words on its line."""
+    options: Options = field(default_factory=Options)
 
 
 def may_mention(text: str, names: Sequence[str]) -> bool:
@@ -96,23 +98,32 @@ def read(text: str, names: Sequence[str]) -> Reading:
     page = _markdown.renderer.render(tokens, _markdown.options, {})
     words = _BARE_URL.sub(_GAP, _own_words(page))
     found = _pattern(names).search(words)
+    options = Options()
     if found is None:
-        return Reading(None, _SOMEONE.match(words) is not None, _gist(words))
-    agent, before = found["agent"] and found["agent"].lower(), words[: found.start()]
-    if command := _COMMAND.match(words, found.end()):
-        after = words[command.end() :]
+        start = len(words) - len(words.lstrip(f"{_QUOTE} \n"))
+        options.read(words, start, is_addressed=False)
+        return Reading(None, _SOMEONE.match(words) is not None, _gist(words), options=options)
+    if found["agent"]:
+        options.set("agent", found["agent"])
+    before, start = words[: found.start()], options.read(words, found.end())
+    command = _COMMAND.match(words, start)
+    after = words[options.read(words, command.end()) if command else start :]
+    options.look_for_stray(f"{before} {after}")
+    mention = Mention(options.agent, command[1].lower() if command else None)
+    if command:
         lead = "" if "\n" in command[0] else before.rpartition("\n")[2]
-        line = lead + after.partition("\n")[0]
+        line = lead + words[command.end() :].partition("\n")[0]
         return Reading(
-            Mention(agent, command[1].lower()),
+            mention,
             addresses_another=False,
             words_follow=_GAP in after or phrases.says_something(after),
             shares_line=re.search(rf"[\w?？{_GAP}]", line) is not None,
+            options=options,
         )
-    gist = _gist(f"{before} {words[found.end() :]}")
+    gist = _gist(f"{before} {after}")
     # A nod to the bot under a quote, or to an agent by name, asks for that work to be done.
-    is_request = gist == "assent" and (_QUOTE in words or agent)
-    return Reading(Mention(agent), False, None if is_request else gist)
+    is_request = (gist == "assent" and _QUOTE in words) or (gist != "stop" and options.values)
+    return Reading(mention, False, None if is_request else gist, options=options)
 
 
 def _gist(words: str) -> Gist | None:

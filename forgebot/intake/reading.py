@@ -57,8 +57,12 @@ def understand(event: Written, bot: Bot) -> Ask:
     elif not (mention or remark.text.strip()) and len(remark.notes) == 1:
         asking = remark.notes[0]
     previous = event.edit.previous_text if event.edit else None
-    text = render(remark)
-    is_reply = remark.kind != "body" and remark.verdict != "approve" and bool(text)
+    text = reading.options.removed_from(render(remark))
+    is_reply = (
+        remark.kind != "body"
+        and remark.verdict != "approve"
+        and bool(text or reading.options.values)
+    )
     to_another = next((r.addresses_another for p, r in readings if p.text.strip()), False)
     return Ask(
         mention=mention,

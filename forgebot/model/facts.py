@@ -7,6 +7,7 @@ from forgebot.clock import Epoch
 from forgebot.config.settings import Policy
 from forgebot.forges.model import Place
 from forgebot.model.command_table import ThreadCommand
+from forgebot.model.run_options import UNTUNED, Tuning
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,16 @@ class Cooldown:
     until: float
     ending: str
     strikes: int
+
+
+@dataclass(frozen=True)
+class AgentMenu:
+    """The models and levels of effort that a request may pick for one agent."""
+
+    models: Sequence[str] = ()
+    efforts: Sequence[str] | None = ()
+    """None where the gateway cannot know the levels, so that any word is passed on."""
+    configured: Tuning = UNTUNED
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,7 @@ class Facts:
     steers: Mapping[str, bool]
     """Every configured agent, and whether it can take a message in the middle of a turn."""
     host: str
+    menus: Mapping[str, AgentMenu] = field(default_factory=dict)
     join_options: tuple[str, ...] = ()
     """What `aaau` needs to reach that host."""
     lacking: Collection[str] = ()

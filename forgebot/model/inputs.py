@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from forgebot.forges.model import Account, Head, Place, RemarkKind
 from forgebot.model.phrases import Gist
-from forgebot.model.run_options import PLAIN, ResumePoint, RunOptions
+from forgebot.model.run_options import PLAIN, UNTUNED, ResumePoint, RunOptions, Tuning
 from forgebot_agents import wire
 
 Origin = Literal["person", "program", "check", "terminal", "operator", "job", "step"]
@@ -42,6 +42,12 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     addressed: bool = True
     """Whether it mentions the bot. Otherwise it is a plain reply."""
     agent: str | None = None
+    tuning: Tuning = UNTUNED
+    """Its `--model` and `--effort` as typed. An empty string is an option with no value."""
+    option_mistake: str | None = None
+    """The reply that refuses it because its options cannot be read."""
+    stray_option: str | None = None
+    """An option that was not at its start, and so is only text."""
     directive: str | None = None
     """The word of a `/command`."""
     words_follow: bool = False

@@ -53,6 +53,20 @@ class RunOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
 PLAIN = RunOptions()
 
 
+class Tuning(Struct, frozen=True, omit_defaults=True):
+    """The model and effort that a request picks for its agent. None leaves the configured one."""
+
+    model: str | None = None
+    effort: str | None = None
+
+    def over(self, base: "Tuning") -> "Tuning":
+        """Fill in what this leaves open from `base`."""
+        return Tuning(self.model or base.model, self.effort or base.effort)
+
+
+UNTUNED = Tuning()
+
+
 class ResumePoint(Struct, frozen=True, kw_only=True):
     """What a later message needs to carry on a run that has ended."""
 
@@ -61,3 +75,4 @@ class ResumePoint(Struct, frozen=True, kw_only=True):
     options: RunOptions = field(default=PLAIN, name="terms")
     agent: str | None = None
     conversation: str | None = None
+    tuning: Tuning = UNTUNED

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from forgebot.clock import Epoch
 from forgebot.forges.model import Account, Head, Place
-from forgebot.model.run_options import PLAIN, ResumePoint, RunOptions
+from forgebot.model.run_options import PLAIN, UNTUNED, ResumePoint, RunOptions, Tuning
 from forgebot_agents.wire import Executed
 
 Result = Literal["done", "failed", "cancelled"]
@@ -36,6 +36,8 @@ class Request(Struct, kw_only=True):
     follows: ResumePoint | None = None
     typed_in: str | None = None
     """The run in whose terminal it was typed."""
+    tuning: Tuning = UNTUNED
+    stray_option: str | None = None
     is_plain_reply: bool = False
     """It has no mention, so the agent may decide that it was meant for someone else."""
     joined: bool = False
@@ -89,6 +91,10 @@ class Run(Struct, kw_only=True):
     options: RunOptions = field(default=PLAIN, name="terms")
     conversations: dict[str, str] = {}
     """The conversation that the run has used with each agent. An isolated run knows no others."""
+    tunings: dict[str, Tuning] = {}
+    """The model and effort that were picked, by agent. A fallback keeps its own."""
+    notices: list[str] = []
+    """Lines for the status comment about options that could not apply to this run."""
     executed: list[Executed] = []
     epoch: Epoch = Epoch()
     phase: Phase = "queued"
@@ -141,6 +147,7 @@ class Run(Struct, kw_only=True):
             options=replace(self.options, fresh=False),
             agent=self.agent,
             conversation=self.conversations.get(self.agent or ""),
+            tuning=self.tunings.get(self.agent or "", UNTUNED),
         )
 
 
@@ -152,6 +159,7 @@ class Repeatable(Struct, frozen=True):
     options: RunOptions = field(default=PLAIN, name="terms")
     head: Head | None = None
     place: Place | None = None
+    tuning: Tuning = UNTUNED
 
 
 class ThreadState(Struct, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Literal
 
 from forgebot.model.facts import Facts
 from forgebot.model.state import Run, ThreadState
-from forgebot.model.wording import code, duration
+from forgebot.model.wording import code, duration, tuning_words
 
 _RESULTS = {"done": "✅ **Done**", "failed": "❌ **Failed**", "cancelled": "⏹️ **Cancelled**"}
 
@@ -115,6 +115,11 @@ def _join(run: Run, facts: Facts, *flags: str) -> str:
 
 def _with_history(headline: str, run: Run) -> str:
     lines = [f"- For {code(run.options.label)}."] if run.options.label else []
+    for agent, tuning in run.tunings.items():
+        has_fallen_back = run.agent and run.agent not in run.tunings
+        fallback = f", so not for {code(run.agent or '')}" if has_fallen_back else ""
+        lines.append(f"- Picked for {code(agent)}{fallback}: {tuning_words(tuning)}.")
+    lines += [f"- {notice}" for notice in run.notices]
     if run.phase != "waiting":
         lines += [f"- {code(agent)} {reason}." for agent, reason in run.skipped.items()]
     lines += [f"- {code(a)} had lost its conversation, and began a new one." for a in run.forgetful]

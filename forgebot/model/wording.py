@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from forgebot.model.command_table import ThreadCommand
 from forgebot.model.facts import Cooldown
+from forgebot.model.run_options import Tuning
 
 LONGEST_DETAIL = 4000
 
@@ -121,6 +122,12 @@ def moved(old: str, why: str, new: str, *, is_return: bool) -> str:
     )
 
 
+def tuning_words(tuning: Tuning) -> str:
+    """Name the model and effort that were picked, or return nothing if neither was."""
+    picks = (("model", tuning.model), ("effort", tuning.effort))
+    return " and ".join(f"{name} {code(value)}" for name, value in picks if value)
+
+
 def no_answer(agent: str) -> str:
     return f"{code(agent)} finished without a message."
 
@@ -133,9 +140,9 @@ def failure(summary: str, detail: str, urls: Iterable[str], handle: str) -> str:
 
 def unknown_agent(name: str, known: Iterable[str], handle: str) -> str:
     names = ", ".join(map(code, sorted(known)))
+    lead = f"There is no agent called {code(name[:80])}." if name else "`--agent` needs a value."
     return (
-        f"There is no agent called {code(name[:80])}. The agents are {names}. "
-        f"Write `@{handle}:NAME` to pick one, or just `@{handle}`."
+        f"{lead} The agents are {names}. Write `@{handle}:NAME` to pick one, or just `@{handle}`."
     )
 
 
@@ -182,6 +189,7 @@ def commands(
 |---|---|
 | `@{handle} <task>` | Starts a run, or steers the one under way |
 | `@{handle}:AGENT <task>` | The same, with that agent first |
+| `@{handle} --agent=A --model=M --effort=E <task>` | The same, with any of these for this request |
 {rows}"""
 
 

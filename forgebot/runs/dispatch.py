@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from forgebot.gateway import Gateway
 from forgebot.model.command_table import by_word
 from forgebot.model.inputs import Input, Message
-from forgebot.model.machine import plain_replies, thread_commands
+from forgebot.model.machine import agent_choice, plain_replies, thread_commands
+from forgebot.model.run_options import UNTUNED
+from forgebot.model.wording import paragraphs
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import rows_with
@@ -40,13 +42,19 @@ def _offer(gateway: Gateway, tx: Transaction, thread: ThreadRow, message: Messag
     commands = by_word(command for plugin in plugins for command in plugin.commands())
     if word == "stop":
         return message
+    if message.words_follow and word not in thread_commands.table(commands.values()):
+        message = replace(message, directive=None)  # As in "/login is blank, please fix it".
+    # Plugins know no models, so the state machine takes or refuses what picks one.
+    is_tuned = message.tuning != UNTUNED
+    is_wrong = message.option_mistake or message.agent not in (None, *gateway.profiles)
+    if is_wrong or (is_tuned and word != "retry"):
+        return message
     if word in commands:
         return replace(message, plugin_reply=commands[word].handler(tx, thread, message))
-    if message.words_follow and word not in thread_commands.BUILT_IN:
-        message = replace(message, directive=None)  # As in "/login is blank, please fix it".
     for plugin in plugins:
         if (reply := plugin.intercept_message(tx, thread, message)) is not None:
-            return replace(message, plugin_reply=reply)
+            unused = agent_choice.ONLY_FOR_TASKS if is_tuned else ""
+            return replace(message, plugin_reply=paragraphs(reply, unused))
     # Only now, since "Stop" may have been the answer to a plugin's question.
     if message.gist == "stop":
         policy = gateway.policy(tx, thread.forge, thread.repo_id)

@@ -9,15 +9,17 @@ from forgebot.access.gate import known_bot
 from forgebot.config.settings import Policy
 from forgebot.gateway import Gateway
 from forgebot.model import wording
-from forgebot.model.facts import Cooldown, Facts, Spending
+from forgebot.model.facts import AgentMenu, Cooldown, Facts, Spending
 from forgebot.model.inputs import Input
 from forgebot.model.machine.limits import start_of_day
+from forgebot.model.run_options import Tuning
 from forgebot.model.state import ThreadState
 from forgebot.runs import inbox
 from forgebot.runs.hosts import host_facts
 from forgebot.store import flags
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import AttemptRow, CooldownRow, RunRow, ThreadRow
+from forgebot_agents.profiles import Profile
 
 
 def gather_facts(
@@ -42,6 +44,7 @@ def gather_facts(
         handle=bot.handle if bot else "bot",
         policy=policy,
         steers={name: profile.steers for name, profile in gateway.profiles.items()},
+        menus={name: _menu(profile) for name, profile in gateway.profiles.items()},
         host=host.name,
         join_options=host.settings.join_options,
         lacking=[name for name in gateway.profiles if not host.settings.has(name)],
@@ -60,6 +63,11 @@ def gather_facts(
         ),
         plugin_commands=[command for plugin in gateway.plugins for command in plugin.commands()],
     )
+
+
+def _menu(profile: Profile) -> AgentMenu:
+    models = dict.fromkeys(filter(None, [*profile.models, profile.model]))
+    return AgentMenu(list(models), profile.efforts, Tuning(profile.model, profile.effort))
 
 
 def _spending(

@@ -15,11 +15,13 @@ from forgebot.gateway import Gateway
 from forgebot.model import wording
 from forgebot.model.checkout import Source, plan
 from forgebot.model.inputs import Launched, LaunchFailed
+from forgebot.model.run_options import UNTUNED, Tuning
 from forgebot.model.state import Run, ThreadState
 from forgebot.runs import inbox, tokens
 from forgebot.runs.hosts import sessions
 from forgebot.store.tables import SessionRow, ThreadRow
 from forgebot_agents import wire
+from forgebot_agents.profiles import Profile
 
 
 class _UnknownHost(Exception):
@@ -83,7 +85,7 @@ async def _start(
         runner_token=tokens.issue(gateway.signing_key, "runner", session),
         agent_token=tokens.issue(gateway.signing_key, "agent", session),
         checkout=checkout,
-        agents={n: profile for n, profile in gateway.profiles.items() if host.settings.has(n)},
+        agents={n: _tuned(p, run, n) for n, p in gateway.profiles.items() if host.settings.has(n)},
         env=agents.revealed(policy.env),
         secrets=tuple(agents.secret_values(*envs)),
         setup=tuple(policy.setup),
@@ -106,6 +108,12 @@ async def _start(
     )
     for plugin in gateway.plugins:
         plugin.launched(thread, state, source.repo, topics)
+
+
+def _tuned(profile: Profile, run: Run, agent: str) -> Profile:
+    """Give a profile the model and effort that the run picked. They are fixed for a session."""
+    tuning = run.tunings.get(agent, UNTUNED).over(Tuning(profile.model, profile.effort))
+    return msgspec.structs.replace(profile, model=tuning.model, effort=tuning.effort)
 
 
 async def _source(

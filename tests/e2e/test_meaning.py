@@ -78,3 +78,24 @@ def test_thanks_and_other_peoples_talk_leave_no_comment(bot):
         bot.done(asked)
         bot.say(asked, written)
         assert bot.done(asked, 2) == f"heard {answer}"
+
+
+def test_a_request_picks_its_agent_model_and_effort(bot):
+    bot.script('await first; echo "script $*"')
+    bot.script("echo \"other $* ${PROMPT##*$'\\n'}\"", "other", listed=False)
+    for table in bot.config["agents"].values():
+        table["command"] += ["{model}", "{effort}"]
+        table |= {"model": "small", "models": ["Big"], "effort": "low"}
+    bot.start()
+    issue = bot.ask()
+    bot.reached("first")
+    bot.tell(issue, "--model=huge go")
+    assert "no model `huge`. Its choices are `Big`, `small`." in bot.answer(issue)
+    bot.tell(issue, "--model=big /deliver it")
+    assert "work only with a task" in bot.answer(issue, 2)
+    bot.tell(issue, "—Agent other --model big --effort=HIGH fix it")
+    bot.status(issue, "gets a run of its own")
+    bot.release("first")
+    assert bot.done(issue, 2) == f"other Big high {bot.handle} fix it"
+    assert bot.answers(issue)[2] == "script small low"
+    assert "model `Big` and effort `high`" in bot.statuses(issue)[1]

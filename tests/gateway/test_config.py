@@ -81,6 +81,7 @@ def test_a_file_as_people_save_it_loads_the_same(read, text, token):
         (FORGE + "[agents.mine]\nprotocol = 'command'", "agents.mine.command: missing"),
         (FORGE + "[agents.x]\nprotocol = 'y'\ncommand = ['z']", "agents.x.protocol: expected one"),
         (FORGE + "[agents.claude]\neffort = 'huge'", "agents.claude.effort: expected one of low, "),
+        (FORGE + "[agents.pi]\nmodels = ['a, b']", "agents.pi.models[0]: expected a model's name"),
         (FORGE + "[agents.gemini]\neffort = 'low'", "agents.gemini.effort: this agent takes none"),
         (FORGE + "[agents.x]\nprotocol = 'command'\ncommand = ['x']\neffort = '1'", "takes none"),
         (FORGE + "[agents.pi]\nlimit_patterns = ['(']", "expected a regular expression"),

@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from forgebot.model import effects as fx
 from forgebot.model import wording
 from forgebot.model.inputs import Message
-from forgebot.model.machine import plain_replies, thread_commands
+from forgebot.model.machine import agent_choice, plain_replies, thread_commands
 from forgebot.model.machine.step import Step
-from forgebot.model.run_options import PLAIN
+from forgebot.model.run_options import PLAIN, UNTUNED
 from forgebot.model.state import Request, Run
 
 MAX_OPEN_REQUESTS = 200
@@ -38,7 +38,8 @@ def receive(step: Step, message: Message) -> None:
         head=message.head,
         options=message.options,
         follows=message.follows,
-        is_plain_reply=not message.addressed,
+        stray_option=message.stray_option,
+        is_plain_reply=not (message.addressed or message.agent or message.tuning != UNTUNED),
         typed_in=step.run_id if message.origin == "terminal" else None,
     )
     if message.plugin_reply is not None:
@@ -55,6 +56,8 @@ def receive(step: Step, message: Message) -> None:
         step.note("refusal", refusal, quoting=message.id)
         step.emit(fx.Settle(message.id, "failed", None, message.options, refusal))
         return
+    if message.directive in (None, "retry"):
+        agent_choice.resolve(step, message, request)
     if message.directive:
         thread_commands.obey(step, message, request)
     else:
@@ -111,8 +114,12 @@ def _refusal(step: Step, message: Message) -> str | None:
         return wording.checks_still_fail(facts.policy.ci_fix_rounds)
     if message.origin != "step" and state.unattended > facts.policy.max_unattended_runs:
         return wording.unattended_too_long(facts.policy.max_unattended_runs)
-    if message.agent and message.agent not in facts.steers:
+    if message.directive == "stop":
+        return None  # No slip in an option may keep a run going.
+    if message.agent is not None and message.agent not in facts.steers:
         return wording.unknown_agent(message.agent, facts.steers, facts.handle)
+    if mistake := agent_choice.refusal(step, message):
+        return mistake
     if len(state.requests) >= MAX_OPEN_REQUESTS and not message.directive:
         return wording.queue_full(MAX_OPEN_REQUESTS, facts.handle)
     return None
@@ -128,14 +135,17 @@ def enlist(step: Step) -> None:
     if run is None or run.outcome or run.phase == "held":
         return
     for request in state.requests:
-        if not request.joined and _fits(run, request):
+        if not request.joined and _fits(step, run, request):
             request.joined = True
             step.note("message", f"From {request.author.login}:", quoting=request.texts[0])
-            if request.agent and run.phase == "waiting":
-                run.sequence = list(dict.fromkeys([request.agent, *run.sequence]))
+            if request.id == run.opener or run.phase == "waiting":
+                agent_choice.adopt(run, request)
+            agent_choice.say_stray(run, request)
+        elif not request.joined and request.agent and request.options == PLAIN == run.options:
+            agent_choice.say_it_goes_next(run, request)
 
 
-def _fits(run: Run, request: Request) -> bool:
+def _fits(step: Step, run: Run, request: Request) -> bool:
     """Decide whether a request can join this run, or must wait for the next."""
     if request.id == run.opener:
         return True
@@ -145,7 +155,5 @@ def _fits(run: Run, request: Request) -> bool:
         return True
     if run.options.isolated or request.options != PLAIN:
         return False
-    # A request for another agent goes next, unless no agent is at work to be cut off.
-    if request.agent is None or run.phase == "waiting":
-        return True
-    return request.agent == (run.attempt.agent if run.attempt else run.sequence[0])
+    # A request for another agent or model goes next, unless no agent is at work to be cut off.
+    return run.phase == "waiting" or agent_choice.suits(step, run, request)

@@ -73,8 +73,10 @@ class Step:
             # A retry must not give one request's text the rights of another.
             alike = [r for r in requests if r.options in (first.options, PLAIN)]
             texts = tuple(dict.fromkeys(text for request in alike for text in request.texts))
-            pinned = (first.head, first.place) if first.options.isolated else (None, None)
-            self.state.last_request = Repeatable(texts, first.agent, first.options, *pinned)
+            head, place = (first.head, first.place) if first.options.isolated else (None, None)
+            self.state.last_request = Repeatable(
+                texts, first.agent, first.options, head, place, first.tuning
+            )
         settled = {request.id for request in requests}
         self.state.requests = [r for r in self.state.requests if r.id not in settled]
         for request in requests:

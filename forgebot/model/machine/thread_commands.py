@@ -6,6 +6,7 @@ from forgebot.model import effects as fx
 from forgebot.model import status, wording
 from forgebot.model.command_table import ThreadCommand, by_word
 from forgebot.model.inputs import Message
+from forgebot.model.machine import agent_choice
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Request
 
@@ -46,6 +47,7 @@ def _stop(step: Step, request: Request) -> str | None:
 def _retry(step: Step, request: Request) -> str | None:
     state, run = step.state, step.state.run
     if run and run.phase == "waiting" and run.skipped:
+        agent_choice.adopt(run, request)
         for agent in run.sequence:
             step.set_cooldown(agent, None)
         return wording.TRYING_NOW
@@ -56,6 +58,8 @@ def _retry(step: Step, request: Request) -> str | None:
     last = state.last_request
     request.texts, request.options = last.texts, last.options
     request.agent = request.agent or last.agent
+    if request.agent == last.agent:
+        request.tuning = request.tuning.over(last.tuning)
     if last.place:
         request.place, request.head = last.place, last.head
     state.requests.append(request)
