@@ -10,7 +10,7 @@ from forgebot.config import agents
 from forgebot.config.settings import Policy, Settings
 from forgebot.engine import Engine
 from forgebot.host import Host
-from forgebot.masking import mask
+from forgebot.masking import mask, without_colour
 from forgebot.plugin import Plugin
 from forgebot.store import flags
 from forgebot.store.database import Database, postgres_at
@@ -103,6 +103,11 @@ class Gateway:
         """Replace every secret that the gateway knows with asterisks."""
         held = (secret for forge in self.forges.values() for secret in forge.secrets())
         return mask(text, [*self._secrets, *held])
+
+    def for_forge(self, text: str) -> str:
+        """Prepare text that people will read on a forge: no secrets, and no colour codes."""
+        # Colour codes go first, since one may stand in the middle of a secret.
+        return self.mask(without_colour(text))
 
 
 class GatewayPlugin(Plugin):

@@ -1,4 +1,4 @@
-"""Keeps secrets out of whatever goes to a forge or back to an agent."""
+"""Keeps secrets out of whatever goes to a forge or an agent, and colour codes out of comments."""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +9,16 @@ SHORTEST_SECRET = 4
 _RUN_TOKEN = re.compile(r"forgebot_(?:agent|runner)_[\w.-]{1,80}_[0-9a-f]{64}")
 _ANSWER_LINK = re.compile(r"fbq[0-9a-z]{8}[0-9a-f]{41}")
 _ROOM_SECRET = re.compile(r"forgebot_(?:room|member)_[0-9a-f]{48}")
+_TERMINAL_CODES = re.compile(
+    r"(?:\x1b\[|\x9b)[0-?]{0,64}[ -/]{0,8}[@-~]"  # colours and cursor movements
+    r"|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)"  # titles and links
+    r"|\x1b[()][0-B]|[\x00-\x08\x0e-\x1f\x7f\x9b]"
+)
+
+
+def without_colour(text: str) -> str:
+    """Remove a terminal's escape sequences, and control characters other than white space."""
+    return _TERMINAL_CODES.sub("", text)
 
 
 def mask(text: str, secrets: Iterable[str]) -> str:

@@ -24,6 +24,7 @@ MAX_REPORT_BYTES = 8 * 1024 * 1024
 MAX_REPORTS = 1000
 """The most reports in one request. `MAX_REPORT_BYTES` is also for one request."""
 MAX_ANSWER_CHARACTERS = 1_000_000
+MAX_LEFTOVERS = 250
 
 
 class Checkout(Struct, frozen=True, kw_only=True):
@@ -139,13 +140,30 @@ class Execute(Struct, tag="execute", frozen=True, kw_only=True):
     """A line for the standard input of each."""
 
 
+class Push(Struct, frozen=True):
+    """A move of a branch that the forge accepted. `old` or `new` is empty if it did not exist."""
+
+    branch: str
+    old: str
+    new: str
+
+
+class Survey(Struct, tag="survey", frozen=True, kw_only=True):
+    """Ask git what is not pushed and how large these pushes were, and report `Surveyed`."""
+
+    number: int
+    pushes: tuple[Push, ...] = ()
+
+
 class Finish(Struct, tag="finish", frozen=True, kw_only=True):
     """Interrupt and end the agent, run `teardown`, report what is left, and exit with 0."""
 
     reason: str
+    survey: Survey | None = None
+    """To be made once the agent has ended, before `teardown`."""
 
 
-Command = Start | Deliver | OpenShell | Execute | Finish
+Command = Survey | Start | Deliver | OpenShell | Execute | Finish
 
 
 class Order(Struct, frozen=True):
@@ -184,6 +202,13 @@ Ending = Literal[
 
 class Hello(Struct, tag="hello", frozen=True):
     """The runner has started. It touches nothing until the gateway has stored this first event."""
+
+    surveys: bool = False
+    """Whether it answers a `Survey`."""
+
+
+class SettingUp(Struct, tag="setting_up", frozen=True):
+    """The workspace is checked out, and the repository's `setup` begins."""
 
 
 class Prepared(Struct, tag="prepared", frozen=True, kw_only=True):
@@ -240,6 +265,13 @@ class Checklist(Struct, tag="checklist", frozen=True, kw_only=True):
     items: tuple[ChecklistItem, ...]
 
 
+class Stepped(Struct, tag="stepped", frozen=True, kw_only=True):
+    """The agent's latest tool call, in one line. Not every call is reported."""
+
+    attempt: int
+    text: str
+
+
 class TurnCompleted(Struct, tag="turn_completed", frozen=True, kw_only=True):
     """A turn went well. The agent stays, for prompts still queued or yet to come."""
 
@@ -258,6 +290,40 @@ class AttemptEnded(Struct, tag="attempt_ended", frozen=True, kw_only=True):
     """When the provider says that the limit ends, in seconds since the epoch."""
     account: str = ""
     """A short record of what the attempt did, for its successor."""
+
+
+LeftoverKind = Literal["changed", "untracked", "commits", "stash", "operation"]
+
+
+class Leftover(Struct, frozen=True):
+    """Something in the workspace that the forge does not have."""
+
+    kind: LeftoverKind
+    name: str
+    """The path, branch or operation. Empty for a stash, a detached head or further files."""
+    count: int
+    mark: str
+    """A digest that stays the same for as long as the thing does."""
+
+
+class PushSize(Struct, frozen=True):
+    """The commits, files and lines of a push."""
+
+    push: Push
+    commits: int = 0
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+
+
+class Surveyed(Struct, tag="surveyed", frozen=True, kw_only=True):
+    """What git answered for the `Survey` of this number."""
+
+    number: int
+    left: tuple[Leftover, ...] = ()
+    sizes: tuple[PushSize, ...] = ()
+    detail: str = ""
+    """Why git could not be asked. Nothing else is known then."""
 
 
 class Executed(Struct, tag="executed", frozen=True, kw_only=True):
@@ -289,6 +355,7 @@ class HandedBack(Struct, tag="handed_back", frozen=True, kw_only=True):
 
 Event = (
     Hello
+    | SettingUp
     | Prepared
     | PreparationFailed
     | Conversing
@@ -297,6 +364,8 @@ Event = (
     | Checklist
     | TurnCompleted
     | AttemptEnded
+    | Stepped
+    | Surveyed
     | Executed
     | Typed
     | TakenOver

@@ -149,10 +149,10 @@ class Steer:
 
 @dataclass(frozen=True)
 class Instruct:
-    """Send the runner a command that involves no prompt."""
+    """Send the runner a command that quotes no message in a prompt."""
 
     session: str
-    command: wire.OpenShell | wire.Execute | wire.Finish
+    command: wire.OpenShell | wire.Execute | wire.Finish | wire.Survey | wire.Deliver
     feeding: str | None = None
     """The message whose text is the input of an `Execute`."""
 

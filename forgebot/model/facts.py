@@ -61,6 +61,9 @@ class Facts:
     policy: Policy
     steers: Mapping[str, bool]
     """Every configured agent, and whether it can take a message in the middle of a turn."""
+    with_protocol: Collection[str] = ()
+    """The agents that speak a protocol, and so can be asked to finish their work."""
+    public_url: str | None = None
     host: str
     menus: Mapping[str, AgentMenu] = field(default_factory=dict)
     join_options: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from forgebot.forges.model import Account, Head, Place, RemarkKind
 from forgebot.model.phrases import Gist
 from forgebot.model.run_options import PLAIN, UNTUNED, ResumePoint, RunOptions, Tuning
+from forgebot.model.work import RefusedPush
 from forgebot_agents import wire
 
 Origin = Literal["person", "program", "check", "terminal", "operator", "job", "step"]
@@ -93,6 +94,22 @@ class Replied(Struct, tag="replied", frozen=True, kw_only=True):
     text: str
 
 
+class Pushed(Struct, tag="pushed", frozen=True, kw_only=True):
+    """What became of a push through the gateway."""
+
+    session: str
+    accepted: tuple[wire.Push, ...] = ()
+    refused: tuple[RefusedPush, ...] = ()
+
+
+class PullFound(Struct, tag="pull_found", frozen=True, kw_only=True):
+    """A pull request that the session has opened or pushed to."""
+
+    session: str
+    number: int
+    url: str
+
+
 class Launched(Struct, tag="launched", frozen=True, kw_only=True):
     """The bridge has started a session's runner."""
 
@@ -118,5 +135,5 @@ class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):
     """The bridge itself went away, which says nothing about the run."""
 
 
-SessionInput = Reported | Replied | Launched | LaunchFailed | SessionEnded
+SessionInput = Reported | Replied | Pushed | PullFound | Launched | LaunchFailed | SessionEnded
 Input = Message | CaughtUp | SessionInput

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from forgebot.clock import Epoch
 from forgebot.forges.model import Account, Head, Place
 from forgebot.model.run_options import PLAIN, UNTUNED, ResumePoint, RunOptions, Tuning
-from forgebot_agents.wire import Executed
+from forgebot.model.work import Progress, Work
+from forgebot_agents.wire import Executed, Usage
 
 Result = Literal["done", "failed", "cancelled"]
 Phase = Literal[
@@ -47,6 +48,8 @@ class Request(Struct, kw_only=True):
     taken: bool = False
     """Whether the agent has confirmed that it got that prompt."""
     answered: bool = False
+    held_answer: str | None = None
+    """Its answer, while it stays open only to see that the agent's work is pushed."""
     heard_by: str | None = None
     """The agent whose conversation already holds its text."""
     crashes: int = 0
@@ -74,6 +77,13 @@ class Outcome(Struct, frozen=True):
 
     result: Result
     summary: str = ""
+    caveat: str = ""
+    """Why a run that is done has not delivered everything, in a few words."""
+
+    @property
+    def words(self) -> str:
+        """The summary and the caveat, for lists and history."""
+        return f"{self.summary} But {self.caveat}.".strip() if self.caveat else self.summary
 
 
 class Run(Struct, kw_only=True):
@@ -138,6 +148,13 @@ class Run(Struct, kw_only=True):
     revoked: bool = False
     silence: str | None = None
     """The text that says that the session's host does not answer, while that is so."""
+    is_setting_up: bool = False
+    work: Work = field(default_factory=Work)
+    progress: Progress = field(default_factory=Progress)
+    progress_at: float | None = None
+    """When the status comment last showed new progress."""
+    usage: dict[int, Usage] | None = None
+    """What each attempt has spent. None for a run that began before this was counted."""
 
     @property
     def resume_point(self) -> ResumePoint:
@@ -187,6 +204,8 @@ class ThreadState(Struct, kw_only=True):
     unattended: int = 0
     """Messages from programs since a person last wrote."""
     fix_rounds: int = 0
+    told: list[str] = []
+    """The marks of the unpushed work that a status comment has named."""
 
     @property
     def joined(self) -> list[Request]:

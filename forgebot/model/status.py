@@ -4,9 +4,10 @@ import shlex
 from dataclasses import dataclass
 from typing import Literal
 
+from forgebot.model import work_wording
 from forgebot.model.facts import Facts
 from forgebot.model.state import Run, ThreadState
-from forgebot.model.wording import code, duration, tuning_words
+from forgebot.model.wording import code, duration, paragraphs, tuning_words
 
 _RESULTS = {"done": "✅ **Done**", "failed": "❌ **Failed**", "cancelled": "⏹️ **Cancelled**"}
 
@@ -49,17 +50,29 @@ def summary(state: ThreadState, facts: Facts, last_agent: str | None) -> Summary
 
 def current(run: Run, facts: Facts) -> str:
     """Write the status comment of a run that has not ended."""
-    return _with_history(_headline(run, facts), run)
+    return paragraphs(
+        _headline(run, facts), _activity(run), _listed(_history(run)), _foot(run, facts)
+    )
 
 
 def final(run: Run, facts: Facts) -> str:
     """Write the status comment of a run that has ended."""
     assert run.outcome
-    headline = _RESULTS[run.outcome.result]
-    headline += f" after {duration(facts.now - (run.started_at or run.opened_at))}"
-    if run.agent:
-        headline += f", with {code(run.agent)}"
-    return _with_history(f"{headline}. {run.outcome.summary}".strip(), run)
+    outcome = run.outcome
+    took = duration(facts.now - (run.started_at or run.opened_at))
+    took += f", with {code(run.agent)}" if run.agent else ""
+    if outcome.caveat:
+        headline = f"⚠️ **Done**, but **{outcome.caveat}**. It took {took}."
+    elif outcome.result == "done" and work_wording.is_unchecked(run):
+        headline = f"⚠️ **Done** after {took}."
+    else:
+        headline = f"{_RESULTS[outcome.result]} after {took}."
+    return paragraphs(
+        f"{headline} {outcome.summary}".strip(),
+        _listed([*work_wording.results(run), *_history(run)]),
+        *work_wording.folded_messages(run.work),
+        _foot(run, facts, work_wording.cost((run.usage or {}).values())),
+    )
 
 
 def on_request(state: ThreadState, facts: Facts) -> str:
@@ -73,9 +86,11 @@ def on_request(state: ThreadState, facts: Facts) -> str:
 def _of_runs(state: ThreadState, facts: Facts) -> str:
     if state.run:
         count = len(state.requests)
-        return f"{_headline(state.run, facts)}\n\nOpen messages: {count}."
+        return paragraphs(
+            _headline(state.run, facts), _activity(state.run), f"Open messages: {count}."
+        )
     if outcome := state.last_outcome:
-        return f"**Idle.** Last result: {outcome.result}. {outcome.summary}".strip()
+        return f"**Idle.** Last result: {outcome.result}. {outcome.words}".strip()
     return "**Idle.** Nothing has run in this thread yet."
 
 
@@ -96,8 +111,10 @@ def _headline(run: Run, facts: Facts) -> str:
             return f"⏳ **Queued.** {run.reason or ''}".strip()
         case "waiting":
             return f"⏸️ **Waiting.** {run.reason} `@{facts.handle} /stop` cancels it."
+        case "starting" if run.is_setting_up:
+            return "🔧 **Setting up.** The repository's setup command is running."
         case "starting":
-            return "⏳ **Queued**, and about to start: the workspace is being prepared."
+            return "📥 **Checking out** the repository."
         case "held":
             return (
                 f"🧑‍💻 **{code(run.holder or '')} has the controls.** Join with "
@@ -113,19 +130,33 @@ def _join(run: Run, facts: Facts, *flags: str) -> str:
     return code(shlex.join(["aaau", "-n", run.session or "", *flags, *facts.join_options]))
 
 
-def _with_history(headline: str, run: Run) -> str:
-    lines = [f"- For {code(run.options.label)}."] if run.options.label else []
+def _activity(run: Run) -> str:
+    return work_wording.activity(run.progress.shown) if run.attempt else ""
+
+
+def _history(run: Run) -> list[str]:
+    lines = [f"For {code(run.options.label)}."] if run.options.label else []
     for agent, tuning in run.tunings.items():
         has_fallen_back = run.agent and run.agent not in run.tunings
         fallback = f", so not for {code(run.agent or '')}" if has_fallen_back else ""
-        lines.append(f"- Picked for {code(agent)}{fallback}: {tuning_words(tuning)}.")
-    lines += [f"- {notice}" for notice in run.notices]
+        lines.append(f"Picked for {code(agent)}{fallback}: {tuning_words(tuning)}.")
+    lines += run.notices
     if run.phase != "waiting":
-        lines += [f"- {code(agent)} {reason}." for agent, reason in run.skipped.items()]
-    lines += [f"- {code(a)} had lost its conversation, and began a new one." for a in run.forgetful]
+        lines += [f"{code(agent)} {reason}." for agent, reason in run.skipped.items()]
+    lines += [f"{code(a)} had lost its conversation, and began a new one." for a in run.forgetful]
     for label, names in (("Steered", run.steered_by), ("Taken over", run.held_by)):
         if names:
-            lines.append(f"- {label} by {', '.join(map(code, names))}.")
+            lines.append(f"{label} by {', '.join(map(code, names))}.")
+    return lines
+
+
+def _listed(lines: list[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def _foot(run: Run, facts: Facts, cost: str = "") -> str:
+    name = (
+        f"[Run {run.id}]({facts.public_url}/runs/{run.id})" if facts.public_url else f"Run {run.id}"
+    )
     commit = f", from commit {run.commit[:10]}" if run.commit else ""
-    parts = [headline, "\n".join(lines), f"<sub>Run {run.id}{commit}</sub>"]
-    return "\n\n".join(filter(None, parts))
+    return f"<sub>{name}{commit}{cost and f' · {cost}'}</sub>"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
+from forgebot.masking import without_colour
 from forgebot.model.command_table import ThreadCommand
 from forgebot.model.facts import Cooldown
 from forgebot.model.run_options import Tuning
@@ -44,6 +45,7 @@ SHELL_OPENING = "A session is opening. The run's status comment says how to join
 
 def code(text: str) -> str:
     """Format text as one line of inline code, whatever backticks it holds."""
+    text = without_colour(text)  # Removed later, a colour code could join two runs of backticks.
     fence = "`" * (_longest_backticks(text) + 1)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
@@ -51,8 +53,18 @@ def code(text: str) -> str:
 
 def block(text: str) -> str:
     """Put a program's output in a code block, where it cannot render, mention or close anything."""
-    if len(text) > LONGEST_DETAIL:
-        text = "…" + text[-LONGEST_DETAIL:]
+    text = without_colour(text)
+    return fenced("…" + text[-LONGEST_DETAIL:] if len(text) > LONGEST_DETAIL else text)
+
+
+def clipped(text: str, limit: int) -> str:
+    """Remove colour codes from plain text, and drop its middle if it is still too long."""
+    text, gap = without_colour(text), " […] "
+    half = (limit - len(gap)) // 2
+    return text if len(text) <= limit else text[:half] + gap + text[-half:]
+
+
+def fenced(text: str) -> str:
     fence = "`" * max(3, _longest_backticks(text) + 1)
     return f"{fence}text\n{text.strip()}\n{fence}"
 
@@ -89,7 +101,7 @@ def resting(agent: str, cooldown: Cooldown) -> str:
 
 
 def unlaunchable(detail: str) -> str:
-    cause = detail.strip().partition("\n")[0][:200]
+    cause = without_colour(detail).strip().partition("\n")[0][:200]
     return f"{ENDINGS['launch']} ({code(cause)})" if cause else ENDINGS["launch"]
 
 
@@ -191,18 +203,3 @@ def commands(
 | `@{handle}:AGENT <task>` | The same, with that agent first |
 | `@{handle} --agent=A --model=M --effort=E <task>` | The same, with any of these for this request |
 {rows}"""
-
-
-def shortened(text: str, limit: int, where: str) -> str:
-    """Cut text to at most `limit` characters, and say `where` the rest is."""
-    if len(text) <= limit:
-        return text
-    notice = f"\n\n*This was cut from {len(text):,} characters. The rest is in {where}.*"
-    kept = text[: limit - len(notice) - 100]
-    open_fence = ""
-    for fence in re.findall(r"^ {0,3}(`{3,90}|~{3,90})", kept, re.MULTILINE):
-        if not open_fence:
-            open_fence = fence
-        elif fence.startswith(open_fence):
-            open_fence = ""
-    return f"{kept}\n{open_fence}".rstrip() + notice

@@ -47,7 +47,8 @@ async def call(request: Request) -> Response:
     vetted = forge.api_rules.vet(
         asked.method, asked.path, asked.body, repo_name=grant.repo_name, repo_id=grant.repo_id
     )
-    vetted = replace(vetted, body=_map_strings(vetted.body, lambda text: forge.defuse(mask(text))))
+    body = _map_strings(vetted.body, lambda text: forge.defuse(caller.gateway.for_forge(text)))
+    vetted = replace(vetted, body=body)
     if vetted.rule.head_field:
         pulls.require_own_head(grant, (vetted.body or {}).get(vetted.rule.head_field))
     if vetted.rule.own_text:

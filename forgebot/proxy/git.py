@@ -1,7 +1,7 @@
 """Git's smart HTTP, streamed to the forge with the bot's credential added."""
 
 from collections.abc import AsyncIterator
-from contextlib import closing
+from contextlib import asynccontextmanager, closing, nullcontext
 
 import httpx
 import structlog
@@ -9,8 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from forgebot.errors import ForgebotError, ForgeError, Refusal
+from forgebot.forges.http import unreachable
 from forgebot.forges.model import Repo
-from forgebot.proxy import push, upstream
+from forgebot.proxy import push, push_results, upstream
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 
@@ -18,6 +19,7 @@ log = structlog.get_logger()
 
 FETCH, PUSH = "git-upload-pack", "git-receive-pack"
 LONGEST_REASON = 2000
+LARGEST_PUSH_ANSWER = 8 * 1024 * 1024
 _FORWARDED = ("accept", "accept-encoding", "content-type", "git-protocol", "user-agent")
 
 
@@ -34,12 +36,13 @@ async def advertise(request: Request) -> Response:
             target.require_writable()
         return await _forward(caller, request, target.repo, f"info/refs?service={service}")
 
-    try:
-        return upstream.Relay(await ask(fresh=service == PUSH))
-    except ForgeError as error:
-        if error.status not in (301, 302, 404):
-            raise
-    return upstream.Relay(await ask(fresh=True))  # It may just have been renamed.
+    async with _recording_refusal(caller) if service == PUSH else nullcontext():
+        try:
+            return upstream.Relay(await ask(fresh=service == PUSH))
+        except ForgeError as error:
+            if error.status not in (301, 302, 404):
+                raise
+        return upstream.Relay(await ask(fresh=True))  # It may just have been renamed.
 
 
 async def fetch(request: Request) -> Response:
@@ -54,6 +57,21 @@ async def fetch(request: Request) -> Response:
 async def receive(request: Request) -> Response:
     """Check a push against the run's rights and the plugins, and relay it if it is allowed."""
     caller = await calling_agent(request)
+    async with _recording_refusal(caller):
+        return await _receive(caller, request)
+
+
+@asynccontextmanager
+async def _recording_refusal(caller: Caller) -> AsyncIterator[None]:
+    """Tell the thread of an error that turns a whole push away."""
+    try:
+        yield
+    except (Refusal, ForgeError) as error:
+        await push_results.record(caller, None, {"": str(error)})
+        raise
+
+
+async def _receive(caller: Caller, request: Request) -> Response:
     target = await upstream.target(caller, request.path_params["name"])
     target.require_writable()
     if "content-encoding" in request.headers:
@@ -73,12 +91,31 @@ async def receive(request: Request) -> Response:
                 pass
             if reasons:
                 log.warning("push refused", run=caller.session.run_id, reasons=reasons)
+                await push_results.record(caller, asked, reasons)
             # With no commands, it is the probe that precedes a large push.
             answer = push.report(asked, reasons) if reasons else b""
             return Response(answer, media_type=f"application/x-{PUSH}-result")
         log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
         body, more = _while_admitted(request, incoming.whole()), ("content-length",)
-        return upstream.Relay(await _forward(caller, request, target.repo, PUSH, body, more))
+        answer = await _read(await _forward(caller, request, target.repo, PUSH, body, more))
+    # Before git hears of it, so that the thread knows by the time that the agent's turn ends.
+    await push_results.record(caller, asked, push_results.refusals(asked, answer))
+    return Response(answer, media_type=f"application/x-{PUSH}-result")
+
+
+async def _read(response: httpx.Response) -> bytes:
+    """Read the forge's whole answer to a push."""
+    answer = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            answer += chunk
+            if len(answer) > LARGEST_PUSH_ANSWER:
+                raise ForgeError(f"its answer is over {LARGEST_PUSH_ANSWER >> 20} MiB")
+    except httpx.HTTPError as error:
+        raise unreachable(response.request, error) from None
+    finally:
+        await response.aclose()
+    return bytes(answer)
 
 
 async def _while_admitted(request: Request, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -7,10 +7,11 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from aaau.client import BridgeError
-from forgebot.errors import Refusal
+from forgebot.errors import ForgeError, Refusal
 from forgebot.forges.model import Place
 from forgebot.http.bodies import MIB, read_json
 from forgebot.model.grant import Grant
+from forgebot.model.inputs import PullFound
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
@@ -29,7 +30,7 @@ class Proposal(Struct):
 
 async def open_pull(request: Request) -> Response:
     caller = await calling_agent(request)
-    grant, forge, mask = caller.grant, caller.forge, caller.gateway.mask
+    grant, forge, mask = caller.grant, caller.forge, caller.gateway.for_forge
     proposal = await read_json(request, Proposal, 4 * MIB)
     require_own_head(grant, proposal.head)
     title = mask(" ".join(proposal.title.split()))
@@ -40,7 +41,7 @@ async def open_pull(request: Request) -> Response:
     await caller.count_write()
     base = proposal.base or grant.companion_base or grant.default_branch
     pull = await forge.open_pull(grant.repo_id, proposal.head, base, title, mask(proposal.text))
-    await adopt(caller, pull.place.number)
+    await adopt(caller, pull.place.number, pull.url)
     return PlainTextResponse(f"{pull.url}\n")
 
 
@@ -53,15 +54,18 @@ def require_own_head(grant: Grant, head: object) -> None:
         raise Refusal(f"This run may open a pull request only from {', '.join(grant.branches)}.")
 
 
-async def adopt(caller: Caller, number: int) -> None:
+async def adopt(caller: Caller, number: int, url: str = "") -> None:
     """Make a pull request part of the run's thread, and a name of its terminal session."""
     grant, session = caller.grant, caller.session
     place = Place(repo_id=grant.repo_id, kind="pull", number=number)
+    with suppress(ForgeError):  # The pull request stands, even if it gets no link.
+        url = url or (await caller.forge.subject(place)).url
 
     def join(tx: Transaction) -> list[str]:
         inbox.join_thread(
             tx, session.thread_id, grant.forge, grant.repo_name, place, opened_by_bot=True
         )
+        inbox.append(tx, session.thread_id, PullFound(session=session.id, number=number, url=url))
         return inbox.session_names(tx, session.thread_id)
 
     names = await caller.gateway.db.write(join)

@@ -1,7 +1,7 @@
 """Writes a decision's effects into the tables."""
 
 import itertools
-from typing import TypeVar, assert_never
+from typing import assert_never
 
 import msgspec
 from sqlmodel import col, delete, select
@@ -10,6 +10,7 @@ from forgebot.masking import mask
 from forgebot.model import effects as fx
 from forgebot.model import prompts
 from forgebot.model.grant import Grant
+from forgebot.model.machine.progress import add
 from forgebot.runs import post_queue
 from forgebot.runs.hosts import capacity
 from forgebot.store.database import Transaction
@@ -24,8 +25,6 @@ from forgebot.store.tables import (
     ThreadRow,
 )
 from forgebot_agents import wire
-
-Number = TypeVar("Number", int, float)
 
 
 class EffectWriter:
@@ -114,7 +113,7 @@ class EffectWriter:
                 started_at=run.started_at,
                 ended_at=self._now if record.ended else None,
                 result=run.outcome.result if record.ended and run.outcome else None,
-                detail=run.outcome.summary if run.outcome else "",
+                detail=run.outcome.words if run.outcome else "",
                 has_agent=not run.options.commands,
                 sequel=msgspec.json.encode(run.resume_point),
             )
@@ -180,9 +179,9 @@ class EffectWriter:
 
     def _add_usage(self, spent: fx.AddUsage) -> None:
         if attempt := self._tx.get(AttemptRow, (spent.run_id, spent.attempt)):
-            attempt.input_tokens = _add(attempt.input_tokens, spent.usage.input_tokens)
-            attempt.output_tokens = _add(attempt.output_tokens, spent.usage.output_tokens)
-            attempt.cost_usd = _add(attempt.cost_usd, spent.usage.cost_usd)
+            attempt.input_tokens = add(attempt.input_tokens, spent.usage.input_tokens)
+            attempt.output_tokens = add(attempt.output_tokens, spent.usage.output_tokens)
+            attempt.cost_usd = add(attempt.cost_usd, spent.usage.cost_usd)
 
     def _set_cooldown(self, change: fx.SetCooldown) -> None:
         if change.cooldown:
@@ -191,10 +190,3 @@ class EffectWriter:
             )
         elif row := self._tx.get(CooldownRow, (change.host, change.agent)):
             self._tx.delete(row)
-
-
-def _add(total: Number | None, more: Number | None) -> Number | None:
-    """Add to a total in which None means unknown, leaving out a figure too odd to be true."""
-    if more is None or not 0 <= more < 2**40:
-        return total
-    return more if total is None else total + more

@@ -45,6 +45,12 @@ def gather_facts(
         policy=policy,
         steers={name: profile.steers for name, profile in gateway.profiles.items()},
         menus={name: _menu(profile) for name, profile in gateway.profiles.items()},
+        with_protocol=[
+            name
+            for name, profile in gateway.profiles.items()
+            if profile.protocol not in ("command", "terminal")
+        ],
+        public_url=gateway.settings.server.public_url,
         host=host.name,
         join_options=host.settings.join_options,
         lacking=[name for name in gateway.profiles if not host.settings.has(name)],

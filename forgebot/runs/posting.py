@@ -1,5 +1,6 @@
 """Sends a thread's reactions and comments: in order, retried, and never twice."""
 
+import asyncio
 import time
 from typing import Any, cast
 
@@ -13,7 +14,7 @@ from forgebot.forges.http import brief_retries
 from forgebot.forges.model import Place, RemarkKind
 from forgebot.gateway import Gateway
 from forgebot.model import effects as fx
-from forgebot.model import wording
+from forgebot.model import markdown
 from forgebot.retry import RetryPolicy
 from forgebot.runs.effect_writer import EffectWriter
 from forgebot.store.database import StoreUnavailable, Transaction
@@ -84,9 +85,10 @@ class Poster:
             kind = cast(RemarkKind, post.reacts_to)
             await brief_retries()(forge.react, place, kind, post.remote_id or "")
             return
-        text = self._gateway.mask(post.text)
+        text = self._gateway.for_forge(post.text)
         room = forge.max_comment_characters - 1000
-        text = f"{wording.shortened(text, room, self._where(post))}\n\n{marker(post.key)}"
+        text = await asyncio.to_thread(markdown.shortened, text, room, self._where(post))
+        text = f"{text}\n\n{marker(post.key)}"
         if post.remote_id:
             try:
                 await self._edit(forge, place, post, post.remote_id, text)
@@ -170,7 +172,9 @@ class Poster:
         return error
 
     def _where(self, post: PostRow) -> str:
-        """Say where the whole of a shortened comment can be read."""
+        """Say where the whole of a shortened comment can be read, if a run's history has it."""
+        if not (post.run_id and post.key.startswith(("answer:", "reply:"))):
+            return ""
         if public_url := self._gateway.settings.server.public_url:
             return f"[the run's page]({public_url}/runs/{post.run_id})"
         return f"the run's history, which the operator sees with `forgebot why {post.run_id}`"

@@ -93,7 +93,8 @@ def test_a_waiting_run_holds_no_slot_and_stop_cancels_it(bot, site):
 
 def test_a_lost_conversation_a_reset_and_a_daily_cap(bot, offline):
     bot.runs["daily_runs_per_user"] = 3
-    steps = [{"shell": "touch left-over"}, {"say": "One."}, {"shell": "echo PLUM"}, {"say": "Two."}]
+    steps = [{"shell": "touch left-over"}, {"say": "One."}, {"say": "That file stays."}]
+    steps += [{"shell": "echo PLUM"}, {"say": "Two."}]
     model = bot.real_agent("claude", steps)
     bot.start()
     issue = bot.ask("remember APPLE")

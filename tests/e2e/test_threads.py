@@ -129,8 +129,8 @@ def test_a_200_kb_comment_and_a_1_mib_line(bot, site):
     bot.tell(issue, "😀" * 50_000 + " <!-- 😀 hidden -->")
     answer = bot.done(issue)
     assert answer.startswith("50000\nxxxx")
-    assert "This was cut from" in answer[-300:]
-    assert "`forgebot why " in answer[-300:]
+    assert "characters are left out here. The whole text is in the run's history" in answer
+    assert "`forgebot why " in answer
 
 
 def test_posts_are_never_doubled_by_a_forge_that_fails_after_acting(bot, faulty):

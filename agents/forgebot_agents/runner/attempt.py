@@ -11,6 +11,7 @@ from forgebot_agents.drivers.base import Activity, Driver, Setting
 from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.gateway_client import add_usage
+from forgebot_agents.runner.steps import LatestStep
 from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import (
@@ -24,6 +25,7 @@ from forgebot_agents.wire import (
     Prompt,
     Spent,
     Start,
+    Stepped,
     Taken,
     TurnCompleted,
     Usage,
@@ -103,6 +105,7 @@ class Attempt:
         self._stall_timer: asyncio.TimerHandle | None = None
         self._failure: tuple[Ending, str, float | None] | None = None
         self._summary = AttemptSummary()
+        self._step = LatestStep(self._report_step)
         self._unanswered: set[str] = set()
         self._known: set[str] = set()
         self._heard_at = self._turn_began = time.monotonic()
@@ -160,6 +163,8 @@ class Attempt:
         if not self._is_gone():
             cleaned = self._transcript.clean(text)
             self._summary.note(kind, cleaned)
+            if kind == "tool":
+                self._step.note(cleaned)
             self._transcript.show_clean(kind, cleaned)
 
     def conversing(self, conversation: str) -> None:
@@ -248,6 +253,11 @@ class Attempt:
 
     def _is_gone(self) -> bool:
         return self._stopping is not None and self._stopping.done()
+
+    def _report_step(self, text: str) -> None:
+        # It may come late, so unlike other reports it is no sign of life.
+        if not self._is_gone():
+            self._send(Stepped(attempt=self.number, text=text))
 
     def _report(self, event: Event) -> None:
         self.alive()

@@ -5,26 +5,29 @@ import os
 import shutil
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from forgebot_agents import environment, processes
 from forgebot_agents.drivers.base import Setting, ShellAccess
 from forgebot_agents.errors import CheckoutError, SetupError
 from forgebot_agents.profiles import Profile, StateFolder
 from forgebot_agents.runner.commands import Hooks
-from forgebot_agents.runner.text import duration
+from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.sandbox import Sandbox, trusted_program, unusable
 from forgebot_agents.sandbox.home import ThrowawayHome
 from forgebot_agents.sandbox.login import SYNC_SECONDS
 from forgebot_agents.shell import SH, Shell
 from forgebot_agents.storage import WorkspacePaths, lock, remove
-from forgebot_agents.wire import Launch, Prepared
+from forgebot_agents.wire import Launch, Prepared, Survey, Surveyed
 from forgebot_agents.workspace import Workspace
 from forgebot_agents.workspace.cache import Cache
 from forgebot_agents.workspace.git import Git, git_environment
+from forgebot_agents.workspace.survey import size_of
 
 INSPECT_SECONDS = 10
 
@@ -39,6 +42,7 @@ class RunContext:
     _base: dict[str, str]
     _workspace: Workspace
     _git: Git
+    _new_git: Callable[[], Git]
     _git_program: str
 
     def __init__(self, launch: Launch, transcript: Transcript) -> None:
@@ -48,7 +52,9 @@ class RunContext:
         self._spared: set[int] = set()
         self._home: ThrowawayHome | None = None
 
-    async def prepare(self, gateway_present: Callable[[], Awaitable[object]]) -> Prepared:
+    async def prepare(
+        self, gateway_present: Callable[[], Awaitable[object]], setting_up: Callable[[], None]
+    ) -> Prepared:
         """Lock and check out the workspace, then run `setup`. Raises PreparationError."""
         began = time.monotonic()
         try:
@@ -65,7 +71,9 @@ class RunContext:
         self.shell = self._shell(env)
         self._hooks = Hooks(self.shell, require, self._transcript)
         if self._launch.setup:
-            await self._hooks.run("setup", self._launch.setup)
+            setting_up()
+            with self._workspace.surveyor.hook():
+                await self._hooks.run("setup", self._launch.setup)
             self._spared = processes.children()
         return Prepared(head=head, remark=remark)
 
@@ -160,13 +168,35 @@ class RunContext:
         except (CheckoutError, OSError) as error:
             return f"Its state could not be read: {str(error) or 'git took too long'}"
 
+    async def survey(self, order: Survey, seconds: float) -> Surveyed:
+        """Report what is not pushed and the size of what is, or why git cannot tell."""
+        if not self._hooks:
+            return Surveyed(number=order.number, detail="the checkout had not finished")
+        git, pushes = self._new_git(), order.pushes
+        try:
+            async with asyncio.timeout(seconds):
+                left = await self._workspace.surveyor.leftovers(git, pushes)
+                sizes = [await size_of(git, push, pushes) for push in pushes if push.new]
+        except (CheckoutError, OSError, ValueError, LookupError) as error:
+            return Surveyed(number=order.number, detail=str(error) or "git took too long")
+        finally:
+            git.shell.close()
+        named = (
+            replace(each, name=shorten(self._transcript.clean(each.name), 200)) for each in left
+        )
+        return Surveyed(number=order.number, left=tuple(named), sizes=tuple(sizes))
+
     async def tear_down(self) -> None:
         """Run the repository's `teardown`. A failure is only shown."""
         if self._hooks:
             try:
-                await self._hooks.run("teardown", self._launch.teardown)
+                with self._workspace.surveyor.hook() if self._launch.teardown else nullcontext():
+                    await self._hooks.run("teardown", self._launch.teardown)
             except SetupError as error:
                 self._transcript.show("bad", str(error).partition("\n")[0])
+            finally:
+                with suppress(OSError):
+                    self._workspace.save()
 
     async def close(self) -> None:
         """Kill every process of the run, and remove its temporary files."""
@@ -218,6 +248,8 @@ class RunContext:
         has_lfs = shutil.which("git-lfs", path=env["PATH"]) is not None
         env["PATH"] += f":{os.defpath}"
         self._git = Git(git, self._shell(env))
+        # The agent may be at work during a survey, so that must take no lock.
+        self._new_git = lambda: Git(git, self._shell(env | {"GIT_OPTIONAL_LOCKS": "0"}))
         with closing(self._git.shell):
             if not (probe := await self._git.run_program(SH, "-c", ":")).ok:
                 raise unusable(probe.stderr)

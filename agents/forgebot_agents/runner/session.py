@@ -17,9 +17,11 @@ from forgebot_agents.runner.controls import HINT, Controls
 from forgebot_agents.runner.gateway_client import GatewayClient, Revoked
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
-from forgebot_agents.wire import Finish, Hello, Launch, PreparationFailed
+from forgebot_agents.wire import Finish, Hello, Launch, PreparationFailed, SettingUp, Survey
 
 TEARDOWN_SECONDS = 300
+SURVEY_SECONDS, LAST_SURVEY_SECONDS = 60, 10
+"""The last one must end before the gateway stops waiting for the runner's exit."""
 HURRIED_SECONDS = 5
 """The time that each clean-up step still gets after a signal."""
 
@@ -42,10 +44,12 @@ class Session:
         )
         self._status: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._signalled = asyncio.Event()
+        self._surveying: asyncio.Task[None] | None = None
+        self._last_survey: Survey | None = None
 
     async def run(self) -> int:
         """Run until the gateway or a signal ends the session, and return the exit status."""
-        self._gateway.report(Hello())
+        self._gateway.report(Hello(surveys=True))
         sending = self._spawn(self._gateway.send_reports())
         self._listen_to_the_system()
         self._transcript.heading(self._launch.thread)
@@ -56,7 +60,11 @@ class Session:
         status = await self._status
         working.cancel()
         await asyncio.wait([working])
+        if self._surveying:
+            self._surveying.cancel()
         await self._controls.close()
+        if self._last_survey:
+            await self._last_step(self._survey(self._last_survey, LAST_SURVEY_SECONDS), None)
         if not await self._last_step(self._context.tear_down(), TEARDOWN_SECONDS):
             self._transcript.show(
                 "bad", f"Teardown was ended. It has {duration(TEARDOWN_SECONDS)}."
@@ -71,7 +79,9 @@ class Session:
         await self._gateway.flushed.wait()
         obeying = self._spawn(self._follow_commands())
         try:
-            prepared = await self._context.prepare(self._gateway.present.wait)
+            prepared = await self._context.prepare(
+                self._gateway.present.wait, lambda: self._gateway.report(SettingUp())
+            )
             self._gateway.report(prepared)
             await self._controls.serve(prepared.remark)
         except PreparationError as error:
@@ -83,9 +93,18 @@ class Session:
     async def _follow_commands(self) -> None:
         async for command in self._gateway.commands():
             if isinstance(command, Finish):
+                self._last_survey = command.survey
                 self._end(0, f"Finished: {command.reason}")
                 break
-            self._controls.order(command)
+            if isinstance(command, Survey):
+                if self._surveying:
+                    self._surveying.cancel()
+                self._surveying = self._spawn(self._survey(command, SURVEY_SECONDS))
+            else:
+                self._controls.order(command)
+
+    async def _survey(self, order: Survey, seconds: float) -> None:
+        self._gateway.report(await self._context.survey(order, seconds))
 
     async def _flush(self, sending: asyncio.Task[None]) -> None:
         flushed = asyncio.create_task(self._gateway.flushed.wait())

@@ -15,6 +15,7 @@ from forgebot_agents.workspace.branches import Branches
 from forgebot_agents.workspace.git import Git
 from forgebot_agents.workspace.record import Record
 from forgebot_agents.workspace.status import Status
+from forgebot_agents.workspace.survey import Surveyor
 
 RECENT_COMMITS = 10
 
@@ -46,7 +47,7 @@ class Workspace:
                     f"The workspace had lost its `.git` and was made afresh. The operator can find "
                     f"the old files in {aside}."
                 )
-        self._save()
+        self.save()
         if self._folder.exists():
             await in_thread(lambda: storage.remove(self._folder))
         self._folder.mkdir(parents=True)
@@ -57,6 +58,10 @@ class Workspace:
         for name in (checkout.branch, checkout.default_branch):
             if not (await git.try_run("check-ref-format", f"refs/heads/{name}")).ok:
                 raise CheckoutError(f"Git does not accept {name!r} as the name of a branch.")
+
+    @property
+    def surveyor(self) -> Surveyor:
+        return Surveyor(self._folder, self._record)
 
     def looks_locked(self) -> bool:
         """Tell whether one of git's usual lock files exists."""
@@ -95,10 +100,10 @@ class Workspace:
             await self._fetch_submodules_and_lfs(git, now, has_lfs)
         if checkout.trusted_branch is not None:
             self._record.swap = swap = await trusted.plan(git, checkout.trusted_branch)
-            self._save()
+            self.save()
             touched = (*now.changed, *now.untracked)
             self.remarks += await trusted.apply(git, swap, checkout.trusted_branch, touched)
-        self._save()
+        self.save()
 
     async def describe(self, git: Git) -> str:
         """Describe the state of the work, for the agent that takes it over."""
@@ -124,7 +129,7 @@ class Workspace:
         if self._record.swap:
             self.remarks += await trusted.undo(git, self._record.swap)
             self._record.swap = None
-            self._save()
+            self.save()
         before = await status.read(git, self._folder)
         branch_is_new = self._record.branch != self._checkout.branch
         now, remarks = await branches.update(source, before, branch_is_new)
@@ -150,5 +155,6 @@ class Workspace:
     def _has(self, name: str) -> bool:
         return os.path.lexists(self._folder / name)
 
-    def _save(self) -> None:
+    def save(self) -> None:
+        """Store the workspace's record."""
         self._record.save(self._paths.record)

@@ -19,6 +19,14 @@ class Record(msgspec.Struct, kw_only=True):
     filled: str | None = None
     """The commit and remote for which every submodule and LFS file arrived."""
     swap: Swap | None = None
+    hook_times: list[tuple[int, int]] = []
+    """When `setup` and `teardown` last ran, from and to, in nanoseconds."""
+    hook_names: list[str] = []
+    """Digests of the names that they made at the top of the workspace."""
+    hook_marks: list[str] = []
+    """The marks of the other files that they left, and nobody has changed since."""
+    published: list[str] = []
+    """Commits that the forge has been seen to have."""
 
     def save(self, path: Path) -> None:
         """Write the record atomically, if it has changed."""

@@ -14,7 +14,7 @@ from forgebot.features.delivery.policy import BadPolicy, Policy
 from forgebot.features.delivery.state import OWNER, Delivery, PostReview, SetCommitStatus
 from forgebot.forges.model import Repo
 from forgebot.gateway import Gateway
-from forgebot.model import wording
+from forgebot.model import markdown
 from forgebot.model.grant import OWN_NAMESPACE
 from forgebot.runs.posting import marker
 from forgebot.store.tables import ThreadRow
@@ -102,7 +102,7 @@ class ForgeActions:
 
     async def act(self, act: fx.Act) -> Observation:
         """Commit the plan, open the pull request or merge it."""
-        state, mask = self._state, self._gateway.mask
+        state, mask = self._state, self._gateway.for_forge
         if isinstance(act, fx.Merge):
             return await self._merge(act.commit)
         base = (await self._forge.repo(self._repo_id)).default_branch
@@ -120,7 +120,7 @@ class ForgeActions:
 
     async def send(self, owed: SetCommitStatus | PostReview) -> None:
         """Publish a commit status, or post a review unless it is already there."""
-        mask = self._gateway.mask
+        mask = self._gateway.for_forge
         if isinstance(owed, SetCommitStatus):
             check = msgspec.structs.replace(owed.check, summary=mask(owed.check.summary))
             await self._code.publish(self._repo_id, owed.commit, check)
@@ -131,7 +131,8 @@ class ForgeActions:
             if remark.author.id == bot.id and remark.text.rstrip().endswith(mark):
                 return
         room = self._forge.max_comment_characters - 1000
-        text = wording.shortened(mask(owed.text), room, "the history of the reviewer's run")
+        where = "the history of the reviewer's run"
+        text = await asyncio.to_thread(markdown.shortened, mask(owed.text), room, where)
         await self._code.review(place, owed.commit, f"{text}\n\n{mark}")
 
     async def is_live(self, version: str) -> bool:

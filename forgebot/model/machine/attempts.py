@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from forgebot.model import effects as fx
 from forgebot.model import wording
-from forgebot.model.machine import limits, plain_replies
+from forgebot.model.machine import endings, limits, plain_replies, progress
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Attempt, Handoff, Request, Run
 from forgebot_agents import wire
@@ -71,6 +71,7 @@ def begin(step: Step, run: Run, session: str) -> None:
     if not run.options.isolated:
         step.state.has_moved = False
     run.attempts += 1
+    progress.restart(run, step.now)
     run.first_prompt_at = run.first_prompt_at or step.now
     run.attempt = Attempt(number=run.attempts, agent=agent, resumed=conversation is not None)
     run.agent, run.handed_back = agent, False
@@ -90,6 +91,7 @@ def deliver(step: Step, run: Run, session: str, requests: Sequence[Request]) -> 
 def _hand_over(run: Run, requests: Sequence[Request]) -> str:
     """Mark requests as sent in a new prompt, and return its id."""
     run.prompts += 1
+    run.work.expect_changes()
     prompt_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{run.id}/{run.prompts}"))
     for request in requests:
         request.prompt = prompt_id
@@ -106,7 +108,10 @@ def _excerpts(requests: Sequence[Request]) -> tuple[fx.Excerpt, ...]:
 
 def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnCompleted) -> None:
     """Post the agent's answer, and mark the requests of that turn as done."""
-    requests = [request for request in step.state.in_flight if request.prompt in turn.prompts]
+    if run.work.reminder in turn.prompts:
+        endings.reminder_answered(step, run, turn)
+    in_turn = (request for request in step.state.in_flight if request.prompt in turn.prompts)
+    requests = [request for request in in_turn if request.held_answer is None]
     if not requests:
         return
     places = [
@@ -125,7 +130,9 @@ def turn_completed(step: Step, run: Run, attempt: Attempt, turn: wire.TurnComple
     if answer:
         step.note("answer", answer)
     step.say(f"answer:{requests[0].id}", places, answer or wording.no_answer(attempt.agent))
-    step.settle(requests, "done", answer)
+    if answer and not places and any(r.answered and not r.options.quiet for r in requests):
+        endings.keep_last_words(run, answer)
+    endings.conclude(step, run, attempt, requests, answer)
     run.handoffs.clear()
     run.answered |= {text: attempt.agent for request in requests for text in request.texts}
     for text in list(run.answered)[1:-ANSWERED_KEPT]:
@@ -140,6 +147,7 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
     state, agent, ending = step.state, attempt.agent, end.ending
     summary = f"{agent} {wording.ENDINGS[ending]}."
     step.note("attempt", f"{summary}\n{end.detail}".strip())
+    step.settle_answered()
     in_turn, in_flight = state.in_turn, state.in_flight
     step.close_attempt(run, ending)
     if end.account and ending != "launch":

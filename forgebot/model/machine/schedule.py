@@ -4,7 +4,15 @@ import msgspec
 
 from forgebot.model import effects as fx
 from forgebot.model import wording
-from forgebot.model.machine import attempts, command_runs, limits, messages, plain_replies, sessions
+from forgebot.model.machine import (
+    attempts,
+    command_runs,
+    limits,
+    messages,
+    plain_replies,
+    progress,
+    sessions,
+)
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
 from forgebot_agents import wire
@@ -21,7 +29,7 @@ def follow_clock(step: Step) -> None:
     if jump or epoch.boot != run.epoch.boot:
         run.epoch = epoch
     # A limit's reset and a day's end are dates, where the rest are spans of time.
-    spans = ["opened_at", "started_at", "first_prompt_at", "deadline", "kill_at"]
+    spans = ["opened_at", "started_at", "first_prompt_at", "progress_at", "deadline", "kill_at"]
     for name in spans if run.phase == "waiting" else [*spans, "not_before"]:
         if (moment := getattr(run, name)) is not None:
             setattr(run, name, moment + jump)
@@ -35,6 +43,7 @@ def advance(step: Step) -> None:
         messages.enlist(step)
         if step.state.run:
             plain_replies.announce_if_due(step.state, step.state.run, step.now)
+            progress.show_if_due(step.state.run, step.now)
             _move(step, step.state.run)
 
 
@@ -59,7 +68,7 @@ def next_look(step: Step) -> float | None:
     run = step.state.run
     if run is None:
         return None
-    times = _next_move(step, run), plain_replies.announce_at(run)
+    times = _next_move(step, run), plain_replies.announce_at(run), progress.due_at(run)
     return min((at for at in times if at is not None), default=None)
 
 

@@ -2,11 +2,13 @@
 
 from forgebot.model import effects as fx
 from forgebot.model import inputs, wording
-from forgebot.model.machine import attempts, command_runs
+from forgebot.model.machine import attempts, command_runs, endings, progress
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
 from forgebot.retry import backoff
 from forgebot_agents import wire
+
+AttemptEvent = wire.Taken | wire.Stepped | wire.Checklist | wire.TurnCompleted | wire.AttemptEnded
 
 STARTS_TRIED = 2
 FALSE_START_SECONDS = 3
@@ -27,6 +29,8 @@ def receive(step: Step, news: inputs.SessionInput) -> None:
         return
     match news:
         case inputs.Launched() | inputs.Reported(event=wire.Hello()):
+            if isinstance(news, inputs.Reported):
+                run.work.can_survey = news.event == wire.Hello(surveys=True)
             if not run.launched:
                 run.launched, run.launch_delays = True, 0
                 run.started_at = run.started_at or step.now
@@ -38,6 +42,10 @@ def receive(step: Step, news: inputs.SessionInput) -> None:
             _launch_failed(step, run, news)
         case inputs.SessionEnded():
             _session_ended(step, run, news)
+        case inputs.Pushed():
+            endings.pushed(step, run, news)
+        case inputs.PullFound():
+            run.work.pulls[news.number] = news.url
         case inputs.Reported():
             _reported(step, run, news)
 
@@ -87,6 +95,7 @@ def _delay(step: Step, run: Run, reason: str) -> None:
 
 
 def _session_ended(step: Step, run: Run, end: inputs.SessionEnded) -> None:
+    step.settle_answered()
     phase, in_flight = run.phase, step.state.in_flight
     if phase == "starting" and end.with_bridge:
         _delay(step, run, end.detail)
@@ -124,12 +133,17 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
     match event := news.event:
         case wire.Spent():
             step.emit(fx.AddUsage(run.id, event.attempt, event.usage))
+            progress.spent(run, event)
+        case wire.Surveyed():
+            endings.surveyed(step, run, event)
         case wire.Conversing() if run.generation == state.generation:
             run.conversations[event.agent] = step.conversations[event.agent] = event.conversation
             if not run.options.isolated:
                 state.last_agent = event.agent
         case _ if run.phase == "ending":
             pass
+        case wire.SettingUp():
+            run.is_setting_up = True
         case wire.Prepared() if run.phase == "starting":
             run.phase, run.commit, run.false_starts = "working", run.commit or event.head, 0
         case wire.PreparationFailed(step="checkout") if run.phase == "starting":
@@ -143,13 +157,11 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
             hold(step, run, news.typist or "a person")
         case wire.HandedBack() if run.phase == "held":
             _handed_back(step, run, event)
-        case wire.Taken() | wire.TurnCompleted() | wire.AttemptEnded():
-            _progress(step, run, event)
+        case _ if isinstance(event, AttemptEvent):
+            _from_attempt(step, run, event)
 
 
-def _progress(
-    step: Step, run: Run, event: wire.Taken | wire.TurnCompleted | wire.AttemptEnded
-) -> None:
+def _from_attempt(step: Step, run: Run, event: AttemptEvent) -> None:
     attempt = run.attempt
     if attempt is None or attempt.number != event.attempt:
         return
@@ -159,6 +171,10 @@ def _progress(
             for request in step.state.in_flight:
                 if request.prompt == event.prompt:
                     request.taken, request.heard_by = True, attempt.agent
+        case wire.Stepped():
+            progress.stepped(run, event)
+        case wire.Checklist():
+            progress.listed(run, event)
         case wire.TurnCompleted():
             attempts.turn_completed(step, run, attempt, event)
         case wire.AttemptEnded():
@@ -168,6 +184,7 @@ def _progress(
 def hold(step: Step, run: Run, person: str) -> None:
     """Give a person the controls, which stops the run's timeout."""
     step.stop_clock(run)
+    run.work.expect_changes()
     run.phase, run.holder, run.shell_for = "held", person, None
     if person not in run.held_by:
         run.held_by.append(person)

@@ -3,9 +3,11 @@
 import copy
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from forgebot.forges.model import Place
 from forgebot.model import effects as fx
-from forgebot.model import status, wording
+from forgebot.model import status, wording, work_wording
 from forgebot.model.facts import Cooldown, Facts
 from forgebot.model.run_options import PLAIN, RunOptions
 from forgebot.model.state import Outcome, Repeatable, Request, Result, Run, ThreadState
@@ -83,6 +85,20 @@ class Step:
             evidence = (tuple(run.executed), run.commit) if run and request.joined else ((), None)
             self.emit(fx.Settle(request.id, result, self.run_id, request.options, text, *evidence))
 
+    def settle_answered(self) -> None:
+        """Mark as done the requests that have their answer, and were only held open."""
+        while held := [r for r in self.state.requests if r.held_answer is not None]:
+            answer = held[0].held_answer
+            self.settle([r for r in held if r.held_answer == answer], "done", answer or "")
+
+    def survey(self, run: Run) -> wire.Survey | None:
+        """Return a command to survey the workspace, if that is needed and the runner can do it."""
+        work = run.work
+        if not (work.can_survey and work_wording.is_unchecked(run)):
+            return None
+        work.awaited = work.surveys = work.surveys + 1
+        return wire.Survey(number=work.surveys, pushes=tuple(work.pushes))
+
     def decline(self, run: Run, requests: Sequence[Request], reason: str) -> None:
         """End plain replies that the agent found were not meant for it, with no comment."""
         self.note("attempt", f"The reply was not meant for the bot.\n{reason}".strip())
@@ -115,6 +131,7 @@ class Step:
             epoch=self.facts.epoch,
             seconds_left=self.seconds_allowed(options),
             options=options,
+            usage={},
             is_unannounced=opener.is_plain_reply,
         )
         if (earlier := opener.follows) and earlier.agent and earlier.conversation:
@@ -133,6 +150,7 @@ class Step:
 
     def close_attempt(self, run: Run, ending: str) -> None:
         """End the current attempt. The requests that it had not completed become pending again."""
+        self.settle_answered()
         if run.attempt:
             self.emit(fx.EndAttempt(run.id, run.attempt.number, ending))
         run.attempt = None
@@ -174,7 +192,7 @@ class Step:
         elif run.phase != "ending":
             grace = TEARDOWN_GRACE_SECONDS if self.facts.policy.teardown else EXIT_GRACE_SECONDS
             run.phase, run.kill_at = "ending", self.now + grace
-            self.emit(fx.Instruct(run.session, wire.Finish(reason=reason)))
+            self.emit(fx.Instruct(run.session, wire.Finish(reason=reason, survey=self.survey(run))))
 
     def leave_session(self, run: Run) -> None:
         """Release an ended session. The run ends if it has an outcome, or else queues again."""
@@ -182,9 +200,13 @@ class Step:
         if run.session:
             self.emit(fx.Release(run.session))
         run.session, run.launched, run.kill_at, run.revoked = None, False, None, False
-        run.phase, run.holder = "queued", None
+        run.phase, run.holder, run.is_setting_up = "queued", None, False
         if run.outcome:
-            self.note("result", f"{run.outcome.result}: {run.outcome.summary}".rstrip(": "))
+            if run.outcome.result == "done":
+                run.outcome = replace(run.outcome, caveat=work_wording.caveat(run.work))
+            if run.work.is_surveyed:
+                self.state.told = run.work.marks
+            self.note("result", f"{run.outcome.result}: {run.outcome.words}".rstrip(": "))
             self.publish(run, ended=True)
             self.state.run = None
             if not run.is_unannounced:

@@ -16,7 +16,7 @@ def test_a_run_commits_and_pushes_as_the_bot(unprivileged_world):
     assert run.answer(asked) == str(world.account.uid)
     run.finish()
     assert run.events == [
-        wire.Hello(),
+        wire.Hello(surveys=True),
         wire.Prepared(head=world.origin.git("rev-parse", "trunk")),
         wire.Taken(attempt=1, prompt=asked.id),
         wire.TurnCompleted(attempt=1, prompts=(asked.id,), answer=str(world.account.uid)),

@@ -19,7 +19,7 @@ def test_a_failed_setup_is_reported_with_its_last_words_and_torn_down(world):
     run = world.start(setup=sh("seq 9999; echo No such rule >&2; exit 2"), teardown=("touch", "x"))
     run.begin("touch ran")
     assert run.exit_status() == 1
-    _, failed = run.events
+    _, _, failed = run.events
     assert failed.step == "setup"
     assert "exited with 2" in failed.detail
     assert failed.detail.endswith("9999\nNo such rule")
@@ -62,6 +62,6 @@ def test_finish_cuts_a_slow_setup_short(world):
     run = world.start(setup=sh(f"sleep {seconds}"), teardown=("touch", "torn"))
     until(lambda: processes_with(seconds))
     run.finish()
-    assert run.events == [wire.Hello()]
+    assert run.events == [wire.Hello(surveys=True), wire.SettingUp()]
     assert not processes_with(seconds)
     assert (world.workspace / "torn").exists()

@@ -149,7 +149,7 @@ def test_a_takeover_during_setup_opens_the_agent_that_was_to_start(world, order)
     leave(run, "h")
     run.event(wire.HandedBack)
     told = [wire.TakenOver()] if order == "start" else []
-    assert run.events[2:] == [*told, wire.HandedBack(choice="continue")]
+    assert run.events[3:] == [*told, wire.HandedBack(choice="continue")]
     assert not (world.workspace / "ran").exists()
 
 

@@ -190,7 +190,7 @@ def test_finish_cuts_a_slow_clone_short_and_the_next_run_recovers(world):
     run = world.start()
     until(lambda: world.gateway.git_requests and world.workspace.exists())
     run.finish()
-    assert run.events == [wire.Hello()]
+    assert run.events == [wire.Hello(surveys=True)]
     world.gateway.git_is_open.set()
     for half_made in (world.workspace / ".git", world.data / "caches/widgets/objects"):
         half_made.mkdir(exist_ok=True)
@@ -217,7 +217,7 @@ def test_two_runners_never_share_a_workspace(world):
     first.ask("echo first >mark")
     second = world.start()
     second.expect("Waiting for the last run")
-    assert second.events == [wire.Hello()]
+    assert second.events == [wire.Hello(surveys=True)]
     first.finish()
     assert second.ask("cat mark") == "first"
 

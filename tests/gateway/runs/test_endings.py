@@ -255,9 +255,3 @@ def test_a_shell_opens_the_conversation_and_ends_when_abandoned():
     world.report(wire.HandedBack(choice="abandoned"))
     world.exit()
     assert world.run is None
-
-
-def test_a_long_answer_is_cut_outside_its_code_block():
-    cut = wording.shortened("```python\n" + "x\n" * 35_000, 65_000, "the log")
-    assert len(cut) <= 65_000
-    assert cut.endswith("\n```\n\n*This was cut from 70,010 characters. The rest is in the log.*")

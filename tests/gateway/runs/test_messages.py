@@ -16,7 +16,7 @@ def test_a_run_from_first_to_last():
     world = World()
     message = world.write(remark=("comment", "7"))
     assert world.all(fx.React) == [fx.React(message, ISSUE, ("comment", "7"))]
-    assert "Queued" in world.status()
+    assert "Checking out" in world.status()
     world.boot()
     assert "**Running** with `first`. Watch it with `aaau -n t-1 -r`." in world.status()
     world.wait(75)
