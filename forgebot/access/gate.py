@@ -105,8 +105,13 @@ class Gate:
         listed = rules.is_listed(account, self._settings.automated_users, self._pins)
         return listed or account.login.endswith("[bot]")
 
-    async def user_refusal(self, account: Account) -> str | None:
-        """Return why a user may not ask for work, or None if they may."""
+    async def user_refusal(self, account: Account, *, fresh: bool = False) -> str | None:
+        """Return why a user may not ask for work, or None if they may.
+
+        The forge's word on a team is remembered for some seconds, unless `fresh` is set.
+        """
+        if fresh:
+            self._members.pop(account.id, None)
         login = account.login.lower()
         if rules.is_wanted(("user", login), self._settings):
             await self._pin({("user", login): account.id})

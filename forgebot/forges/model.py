@@ -125,6 +125,9 @@ class Topic(Struct, frozen=True, kw_only=True):
     body: Remark
     comment_count: int | None = None
     """The number of an issue's comments. None for a pull request, whose reviews go uncounted."""
+    labels: tuple[str, ...] = ()
+    assignees: tuple[str, ...] = ()
+    """The logins of those to whom it is assigned."""
 
 
 class Edit(Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from typing import get_args
 import structlog
 from sqlmodel import Session
 
+from forgebot.access import basis
 from forgebot.access.gate import thread_ref
 from forgebot.forges.model import (
     Bot,
@@ -37,13 +38,15 @@ PARSED_ON_THE_LOOP = 2000
 _OWN_BRANCH = re.compile(rf"{OWN_NAMESPACE}([0-9]{{1,9}})(?:-.*)?")
 
 
-async def admit(gateway: Gateway, forge: str, event: Event, *, polled: bool) -> None:
+async def admit(
+    gateway: Gateway, forge: str, event: Event, *, polled: bool, is_late: bool = False
+) -> None:
     """Store the message that an event holds, if any, and pass the event to the plugins.
 
-    It is safe to repeat.
+    It is safe to repeat. `is_late` says that the event has waited, so that it may be out of date.
     """
     if isinstance(event, Written):
-        await _Admission(gateway, forge, event, polled).run()
+        await _Admission(gateway, forge, event, polled, is_late).run()
     elif isinstance(event, RepoEvent):
         if event.actor and event.actor.id == (await gateway.gates[forge].bot()).account.id:
             return
@@ -67,9 +70,11 @@ class _Admission:
     ignored.
     """
 
-    def __init__(self, gateway: Gateway, forge: str, event: Written, polled: bool) -> None:
+    def __init__(
+        self, gateway: Gateway, forge: str, event: Written, polled: bool, is_late: bool
+    ) -> None:
         self._gateway, self._forge, self._event, self._polled = gateway, forge, event, polled
-        self._gate = gateway.gates[forge]
+        self._gate, self._is_late = gateway.gates[forge], is_late
         self._key = f"{forge}/{event.key}"
         self._ref = thread_ref(forge, event.repo.name, event.subject.place.number)
         self._position: Position | None = None
@@ -161,6 +166,8 @@ class _Admission:
             head=head,
             is_open=self._event.subject.is_open,
             unproven=unproven,
+            bases=(basis.of_remark(ask.place, remark),),
+            has_waited=self._is_late,
             position=self._position,
         )
         key = f"{self._key}/unproven" if unproven else self._key

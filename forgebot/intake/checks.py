@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import structlog
 from sqlmodel import Session, col, select, update
 
+from forgebot.access.basis import Basis
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.model import Account, Check, Place, Subject
 from forgebot.gateway import Gateway
@@ -57,7 +58,10 @@ async def _check(gateway: Gateway, thread: ThreadRow, place: Place) -> bool:
     own = {name for plugin in gateway.plugins for name in plugin.own_checks}
     if failed := [c for c in checks if c.state == "failure" and c.name not in own]:
         key = f"{thread.forge}/check/{place.repo_id}/{place.number}/{pull.head.commit}"
-        message = Message(id=inbox.new_id(), author=_CI, origin="check", place=place, url=pull.url)
+        bases = (Basis(place=place, commit=pull.head.commit),)
+        message = Message(
+            id=inbox.new_id(), author=_CI, origin="check", place=place, url=pull.url, bases=bases
+        )
         text = _request(pull, failed)
         await gateway.db.write(lambda tx: inbox.add_message(tx, thread.id, key, message, text))
     return True

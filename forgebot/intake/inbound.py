@@ -7,6 +7,7 @@ import structlog
 from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, func, select, update
 
+from forgebot.access.basis import FRESH_SECONDS
 from forgebot.errors import GONE, ForgebotError, ForgeError, ForgeUnavailable, MalformedWebhook
 from forgebot.forges.model import Event, Webhook
 from forgebot.forges.watcher import PollHint
@@ -90,10 +91,11 @@ async def _read(gateway: Gateway, row: InboundEventRow) -> None:
         webhook = Webhook(row.kind, row.payload)
         texts = await gateway.forges[row.forge].read(webhook)
         events = [*texts, *await repo_events.in_webhook(gateway, row.forge, webhook, texts)]
+    is_late = row.tries > 0 or time.time() - row.received_at > FRESH_SECONDS
     for found in events:
         is_hint = isinstance(found, PollHint)
         for event in await repo_events.follow(gateway, row.forge, found) if is_hint else [found]:
-            await admit(gateway, row.forge, event, polled=row.polled)
+            await admit(gateway, row.forge, event, polled=row.polled, is_late=is_late)
 
 
 async def _postpone(gateway: Gateway, row: InboundEventRow, error: Exception) -> None:

@@ -47,6 +47,14 @@ class Settle:
 
 
 @dataclass(frozen=True)
+class CopyMessage:
+    """Store a message again under a new id, for a `/retry` that repeats several."""
+
+    original_id: str
+    message_id: str
+
+
+@dataclass(frozen=True)
 class Note:
     """Add a line to the thread's history. `quoting` names a message whose text follows it."""
 
@@ -188,6 +196,7 @@ Effect = (
     React
     | Say
     | Settle
+    | CopyMessage
     | Note
     | RecordRun
     | ClaimSlot

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from forgebot.access.basis import Basis, Lapse
 from forgebot.forges.model import Account, Head, Place, RemarkKind
 from forgebot.model.phrases import Gist
 from forgebot.model.run_options import PLAIN, UNTUNED, ResumePoint, RunOptions, Tuning
@@ -64,6 +65,10 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     options: RunOptions = field(default=PLAIN, name="terms")
     follows: ResumePoint | None = None
     """The earlier run that it carries on."""
+    bases: tuple[Basis, ...] = ()
+    """What is checked again if it has to wait."""
+    has_waited: bool = False
+    """It has already waited elsewhere, as a follow-up or a rule's held job has."""
     plugin_reply: str | None = field(default=None, name="taken")
     """The reply of the plugin that has handled the message. It may be empty."""
     position: Position | None = None
@@ -125,6 +130,18 @@ class LaunchFailed(Struct, tag="launch_failed", frozen=True, kw_only=True):
     """Trying again would not help."""
 
 
+class Rechecked(Struct, tag="rechecked", frozen=True, kw_only=True):
+    """The result of checking requests that have waited, or the `trouble` that prevented it."""
+
+    session: str
+    at: float = 0
+    lapses: dict[str, Lapse | None] = {}
+    """Each request that was checked, with why it may not run, or None if it may."""
+    trouble: str = ""
+    lasting: bool = False
+    """Trying again would not help."""
+
+
 class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):
     """A session's runner has exited, was killed, or was lost with its bridge."""
 
@@ -136,4 +153,4 @@ class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):
 
 
 SessionInput = Reported | Replied | Pushed | PullFound | Launched | LaunchFailed | SessionEnded
-Input = Message | CaughtUp | SessionInput
+Input = Message | CaughtUp | Rechecked | SessionInput

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from forgebot.access.basis import Basis
 from forgebot.forges.model import Place
 
 Access = Literal[
@@ -75,4 +76,6 @@ class ResumePoint(Struct, frozen=True, kw_only=True):
     options: RunOptions = field(default=PLAIN, name="terms")
     agent: str | None = None
     conversation: str | None = None
+    askers: tuple[Basis, ...] = ()
+    """The users whose requests the run worked on. Its sequel needs their rights."""
     tuning: Tuning = UNTUNED

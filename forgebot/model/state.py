@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from forgebot.access.basis import Basis, of_account
 from forgebot.clock import Epoch
 from forgebot.forges.model import Account, Head, Place
 from forgebot.model.run_options import PLAIN, UNTUNED, ResumePoint, RunOptions, Tuning
@@ -53,6 +54,25 @@ class Request(Struct, kw_only=True):
     heard_by: str | None = None
     """The agent whose conversation already holds its text."""
     crashes: int = 0
+    bases: tuple[Basis, ...] | None = None
+    """What must still hold when it starts. None if release 0.2.0 stored it."""
+    checked_at: float = 0
+    """When its bases were last known to hold, or 0 if it has waited since."""
+    retried_by: Account | None = None
+    retry_bases: tuple[Basis, ...] = ()
+    """The bases of the `/retry` that repeats it."""
+    goes_with: str | None = None
+    """The request whose run it must join, since `/retry` repeats the two together."""
+
+    @property
+    def rests_on(self) -> tuple[Basis, ...]:
+        own = of_account(self.author) if self.bases is None else self.bases
+        return (*own, *self.retry_bases)
+
+    @property
+    def payer(self) -> Account:
+        """The user whose daily caps it counts toward."""
+        return self.retried_by or self.author
 
 
 class Attempt(Struct, kw_only=True):
@@ -134,6 +154,11 @@ class Run(Struct, kw_only=True):
     forgetful: list[str] = []
     """The agents that had lost their conversation."""
     steered_by: list[str] = []
+    askers: tuple[Basis, ...] = ()
+    """The users whose requests an agent was given."""
+    dropped: list[str] = []
+    """Lines for the status comment about requests that will not run."""
+    check_failed_at: float = 0
     shell_for: str | None = None
     holder: str | None = None
     handed_back: bool = False
@@ -160,6 +185,7 @@ class Run(Struct, kw_only=True):
     def resume_point(self) -> ResumePoint:
         return ResumePoint(
             run_id=self.id,
+            askers=self.askers,
             place=self.place,
             options=replace(self.options, fresh=False),
             agent=self.agent,
@@ -177,6 +203,8 @@ class Repeatable(Struct, frozen=True):
     head: Head | None = None
     place: Place | None = None
     tuning: Tuning = UNTUNED
+    requests: tuple[Request, ...] = ()
+    """Each message by itself. Release 0.2.0 stored only the fields above."""
 
 
 class ThreadState(Struct, kw_only=True):
@@ -198,6 +226,8 @@ class ThreadState(Struct, kw_only=True):
     last_request: Repeatable | None = None
     ended_at: float | None = None
     addressed_by: list[str] = []
+    askers: tuple[Basis, ...] = ()
+    """The users behind the last run that could push. A round of CI fixes needs their rights."""
     ended_with_question: bool = False
     """The agent's last answer ended in a question, so that a mere "OK" may be a yes."""
     muted: bool = False

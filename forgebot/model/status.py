@@ -140,7 +140,7 @@ def _history(run: Run) -> list[str]:
         has_fallen_back = run.agent and run.agent not in run.tunings
         fallback = f", so not for {code(run.agent or '')}" if has_fallen_back else ""
         lines.append(f"Picked for {code(agent)}{fallback}: {tuning_words(tuning)}.")
-    lines += run.notices
+    lines += [*run.notices, *run.dropped]
     if run.phase != "waiting":
         lines += [f"{code(agent)} {reason}." for agent, reason in run.skipped.items()]
     lines += [f"{code(a)} had lost its conversation, and began a new one." for a in run.forgetful]

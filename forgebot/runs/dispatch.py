@@ -25,7 +25,8 @@ def empty_inbox(gateway: Gateway, tx: Transaction, thread: ThreadRow) -> tuple[l
     while pending:
         given = pending.popleft()
         if isinstance(given, Message) and not (given.unproven or given.is_own):
-            given = _offer(gateway, tx, thread, given)
+            with inbox.caused_by(tx, given):
+                given = _offer(gateway, tx, thread, given)
             if given.directive == "stop":
                 person = given.author.login
                 stopped += sum(plugin.stop(tx, thread, person) for plugin in gateway.plugins)

@@ -44,6 +44,9 @@ class EffectWriter:
             case fx.Settle():
                 message = tx.get_one(MessageRow, effect.message_id)
                 message.state, message.run_id = effect.state, effect.run_id
+            case fx.CopyMessage(original_id, name):
+                own = {"id": name, "key": f"retry/{name}", "state": "open", "run_id": None}
+                tx.add(MessageRow.model_validate(tx.get_one(MessageRow, original_id), update=own))
             case fx.Note():
                 self._note(effect)
             case fx.RecordRun():

@@ -3,11 +3,14 @@
 import re
 import secrets
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import cast
 
 import msgspec
 from sqlmodel import Session, col, select, update
 
+from forgebot.access.basis import Basis, of_account
 from forgebot.access.gate import thread_ref
 from forgebot.forges.model import Account, Head, Place, Repo, Subject, SubjectKind
 from forgebot.model import phrases
@@ -96,8 +99,13 @@ def submit(
     head: Head | None = None,
     follows: ResumePoint | None = None,
     origin: Origin = "job",
+    bases: tuple[Basis, ...] = (),
+    has_waited: bool = False,
 ) -> str | None:
-    """Queue the gateway's own work, and return its message's id, or None if the key was used."""
+    """Queue the gateway's own work, and return its message's id, or None if the key was used.
+
+    `bases` are checked before it starts if it waits in the thread, or `has_waited` elsewhere.
+    """
     message = Message(
         id=new_id(),
         author=Account(f"job:{author}", author) if isinstance(author, str) else author,
@@ -107,8 +115,25 @@ def submit(
         head=head,
         options=options,
         follows=follows,
+        bases=bases,
+        has_waited=has_waited,
     )
     return message.id if add_message(tx, thread_id, key, message, text) else None
+
+
+@contextmanager
+def caused_by(tx: Transaction, message: Message) -> Iterator[None]:
+    """Make a message the `cause` of whatever the plugins do while they handle it."""
+    tx.info["cause"] = message.bases
+    try:
+        yield
+    finally:
+        del tx.info["cause"]
+
+
+def cause(tx: Transaction) -> tuple[Basis, ...]:
+    """Return the bases of the message that is being handled, such as an answer, if there is one."""
+    return cast(tuple[Basis, ...], tx.info.get("cause", ()))
 
 
 def resume_point_of(run: RunRow) -> ResumePoint:
@@ -121,6 +146,8 @@ def follow_up(
     """Queue a message that carries on a run, with its agent, conversation and rights."""
     run = tx.get_one(RunRow, run_id)
     resume_point = resume_point_of(run)
+    askers = resume_point.askers or of_account(Account(run.requester_id, run.requester))
+    where = [Basis(place=resume_point.place)] if resume_point.place.exists else []
     return submit(
         tx,
         run.thread_id,
@@ -131,6 +158,8 @@ def follow_up(
         place=resume_point.place,
         agent=resume_point.agent,
         follows=resume_point,
+        bases=(*where, *cause(tx), *askers),
+        has_waited=True,
         origin=origin,
     )
 

@@ -7,6 +7,7 @@ import msgspec
 from sqlmodel import Session, col, update
 
 from aaau.client import BridgeError, BridgeRefused
+from forgebot.access import present
 from forgebot.config import agents
 from forgebot.config.settings import Policy
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
@@ -121,9 +122,7 @@ async def _source(
 ) -> tuple[Source, list[Topic]]:
     """Ask the forge for the current state of the run's repository and pull requests."""
     forge, gate = gateway.forges[thread.forge], gateway.gates[thread.forge]
-    repo = await forge.repo(thread.repo_id, fresh=True)
-    if refusal := await gate.repo_refusal(repo):
-        raise Refusal(f"Since the request was made, {refusal}.")
+    repo = await present.allowed_repo(forge, gate, thread.repo_id)
     home = inbox.place_of(thread)
     reader = forge.for_a_moment(repo)
     pulls = {

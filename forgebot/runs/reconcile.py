@@ -12,7 +12,7 @@ from forgebot.model import effects as fx
 from forgebot.model import status
 from forgebot.model.inputs import Input
 from forgebot.model.machine import Decision, decide
-from forgebot.runs import dispatch, inbox, launch
+from forgebot.runs import dispatch, inbox, launch, recheck
 from forgebot.runs.effect_writer import EffectWriter
 from forgebot.runs.gather_facts import gather_facts
 from forgebot.runs.hosts import capacity, sessions
@@ -23,7 +23,7 @@ log = structlog.get_logger()
 
 
 async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
-    """Make one decision for a thread, then launch or kill its session if that is owed."""
+    """Make one decision for a thread, then make the check, launch or kill that is owed."""
     thread, decision = await gateway.db.write(lambda tx: _advance(gateway, tx, thread_id))
     run = decision.state.run
     structlog.contextvars.bind_contextvars(thread=thread.ref)
@@ -33,7 +33,9 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
             words = "" if effect.kind == "answer" else effect.text.partition("\n")[0]
             log.info(effect.kind, run=effect.run_id, detail=gateway.mask(words))
     news: Input
-    if run and run.session and not run.launched:
+    if run and run.session and decision.to_check:
+        news = await recheck.check(gateway, thread, run.session, decision.to_check)
+    elif run and run.session and not run.launched:
         news = await launch.start(gateway, thread, decision.state, run, run.session)
     elif run and run.session and run.revoked:
         news = await sessions.kill(gateway, run.session)

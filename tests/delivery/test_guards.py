@@ -284,3 +284,22 @@ def test_the_page_merges_only_once_the_pull_requests_own_title_is_confirmed(bot)
         expect(page.locator(f"#question-{name} .outcome")).to_contain_text("answered by operator")
     assert asked == [f"Merge “Renamed <since>” (#{pull.number}) into main, at {short(commit)}?"]
     until(lambda: bot.is_merged(pull), "the merge", pause=0.2)
+
+
+def test_an_approval_or_a_request_that_was_deleted_merges_nothing(bot):
+    site = bot.site
+    bot.repository()
+    pull = bot.own_pull()
+    request = bot.tell(pull, "/deliver")
+    commit = bot.at(pull, "decision")["commit"]
+    site.set_check(bot.project, commit, "ci", "pending")
+    approval = bot.tell(pull, "/approve")
+    bot.at(pull, "checks")
+    site.delete_comment(bot.alice, approval)
+    bot.said(pull, "The answer no longer counts: since it was given, the comment was deleted")
+    bot.at(pull, "decision")
+    site.set_check(bot.project, commit, "ci", "success")
+    site.delete_comment(bot.alice, request)
+    bot.tell(pull, "/approve")
+    bot.said(pull, "Since the request was made, the comment was deleted. Nothing was merged")
+    assert not bot.is_merged(pull)

@@ -94,6 +94,7 @@ class CommandHandler:
             agent=message.agent,
             review_only=is_review,
             began_at=now,
+            bases=message.bases,
             since=now,
             builders=[builder] if builder and not has_task else [],
             pull=place if is_pull else None,

@@ -2,14 +2,18 @@
 
 import asyncio
 import hashlib
+import time
+from collections.abc import Collection
 from contextlib import suppress
 
 import msgspec
 
+from forgebot.access import basis, present
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import inputs, plans, policy, records
 from forgebot.features.delivery.inputs import HeadState, Observation
+from forgebot.features.delivery.machine.merging import REVIEW_ONLY_LABEL
 from forgebot.features.delivery.policy import BadPolicy, Policy
 from forgebot.features.delivery.state import OWNER, Delivery, PostReview, SetCommitStatus
 from forgebot.forges.model import Repo
@@ -54,6 +58,8 @@ class ForgeActions:
         state, repo, head_state = self._state, await self._repo(), await self.fetch_head()
         if not head_state.is_open:
             return head_state
+        if lapse := await self._lapse(repo, head_state.labels):
+            return lapse
         try:
             rules = await self._policy(repo)
             points = await self._review_points(repo, rules)
@@ -97,6 +103,11 @@ class ForgeActions:
                 else head_state
             )
         checks = await self._forge.checks(self._repo_id, self._state.commit or "")
+        if await self._lapse(repo):
+            # A merge that has happened comes first here too.
+            head_state = await self.fetch_head()
+            lapse = head_state.is_open and await self._lapse(repo, head_state.labels)
+            return lapse or head_state
         # Last, since the forge guards only the head of a merge, and not its base or labels.
         return inputs.Readiness(head_state=await self.fetch_head(), policy=rules, checks=checks)
 
@@ -149,10 +160,24 @@ class ForgeActions:
         return inputs.MergeTried()
 
     async def _repo(self) -> Repo:
-        repo = await self._forge.repo(self._repo_id, fresh=True)
-        if refusal := await self._gate.repo_refusal(repo):
-            raise Refusal(f"Since the request was made, {refusal}.")
-        return repo
+        return await present.allowed_repo(self._forge, self._gate, self._repo_id)
+
+    async def _lapse(self, repo: Repo, labels: Collection[str] = ()) -> inputs.Lapsed | None:
+        """Check the request, and each answer that is not yet acted on, against how things stand."""
+        state = self._state
+        has_waited = (
+            state.remark or state.troubles or time.time() - state.began_at > basis.FRESH_SECONDS
+        )
+        if not (state.turn or has_waited):
+            return None
+        if REVIEW_ONLY_LABEL in labels:
+            state = msgspec.structs.replace(state, review_only=True)
+        groups = [(None, state.rests_on), *state.answers.items()]
+        now = await present.look(self._forge, self._gate, repo, {b for _, g in groups for b in g})
+        for answer, bases in groups:
+            if lapse := basis.first_lapse(bases, now):
+                return inputs.Lapsed(lapse.reason, answer)
+        return None
 
     async def _policy(self, repo: Repo) -> Policy:
         return policy.parse(await self._trusted(repo, policy.FILE), self._gateway.profiles)

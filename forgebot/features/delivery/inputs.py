@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from forgebot.access.basis import Basis
 from forgebot.features.delivery.plans import CheckedPlan
 from forgebot.features.delivery.policy import Policy
-from forgebot.features.delivery.state import PostReview, SetCommitStatus, Verification
+from forgebot.features.delivery.state import AskStage, PostReview, SetCommitStatus, Verification
 from forgebot.forges.code import Changes
 from forgebot.forges.model import Check, Head, Subject
 from forgebot.model.effects import Settle
@@ -106,6 +107,14 @@ class WrongPolicy:
 
 
 @dataclass(frozen=True)
+class Lapsed:
+    """The request, or the answer that was given at the stage `answer`, no longer holds."""
+
+    reason: str
+    answer: AskStage | None = None
+
+
+@dataclass(frozen=True)
 class ForgeFailure:
     """A call to the forge failed. A `lasting` failure is one that waiting will not mend."""
 
@@ -123,6 +132,7 @@ Observation = (
     | PlanFiled
     | PullOpened
     | MergeTried
+    | Lapsed
     | WrongPolicy
     | ForgeFailure
 )
@@ -168,6 +178,7 @@ class Answered:
     person: str
     option: str
     remark: str = ""
+    bases: tuple[Basis, ...] = ()
 
 
 @dataclass(frozen=True)

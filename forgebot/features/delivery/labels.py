@@ -4,6 +4,7 @@ import time
 
 import structlog
 
+from forgebot.access.basis import Basis
 from forgebot.access.gate import thread_ref
 from forgebot.features.delivery.machine.merging import LABEL, REVIEW_ONLY_LABEL
 from forgebot.forges.model import Repo, RepoEvent
@@ -56,6 +57,7 @@ async def notice(gateway: Gateway, forge: str, event: RepoEvent) -> None:
             url=subject.url,
             directive=label,
             head=subject.head,
+            bases=(Basis(account=actor, place=subject.place, label=label),),
         )
         inbox.add_message(tx, alias.thread_id, key, message, f"Set the label {label}.")
 

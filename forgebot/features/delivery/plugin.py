@@ -120,9 +120,8 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension, StakesSource):
             return
         row.question_id, person = None, question.ended_by or ""
         if question.state == "answered":
-            transitions.apply(
-                self.gateway, tx, row, Answered(person, question.answer, question.remark)
-            )
+            answer = Answered(person, question.answer, question.remark, inbox.cause(tx))
+            transitions.apply(self.gateway, tx, row, answer)
         else:
             transitions.apply(self.gateway, tx, row, Stopped(person))
 

@@ -4,6 +4,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct, field
 
+from forgebot.access import basis
+from forgebot.access.basis import Basis
 from forgebot.features.delivery.findings import Finding, Severity
 from forgebot.features.delivery.policy import Policy
 from forgebot.forges.model import Account, Check, Head, Place
@@ -109,6 +111,10 @@ class Delivery(Struct, kw_only=True):
     agent: str | None = None
     review_only: bool = False
     began_at: float
+    bases: tuple[Basis, ...] = ()
+    """What the request rests on. It is checked again before every stage."""
+    answers: dict[AskStage, tuple[Basis, ...]] = {}
+    """What each answer from the thread rests on, until that answer has been acted on."""
 
     stage: Stage = "inspecting"
     since: float
@@ -178,6 +184,13 @@ class Delivery(Struct, kw_only=True):
         """The policy, for the stages in which it is known to have been read."""
         assert self.policy
         return self.policy
+
+    @property
+    def rests_on(self) -> tuple[Basis, ...]:
+        """What must hold for the delivery to go on. `deliver` may give way to a mere review."""
+        bases = self.bases or basis.of_account(self.asker)
+        is_replaced = self.review_only and any(each.label == "deliver" for each in bases)
+        return basis.rights_only(bases) if is_replaced else bases
 
     @property
     def plan_path(self) -> str:

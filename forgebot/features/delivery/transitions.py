@@ -1,6 +1,7 @@
 """Puts one input through a delivery's state machine, and writes down what follows."""
 
 import time
+from itertools import chain
 from typing import assert_never
 
 import msgspec
@@ -94,6 +95,7 @@ def _write_effect(
                 agent=agent,
                 head=head,
                 origin="step",
+                bases=tuple(chain(state.rests_on, *state.answers.values())),
             )
         case fx.Ask(text, options, place):
             question, _ = service.ask(

@@ -34,6 +34,8 @@ log = structlog.get_logger()
 
 RETRIES = RetryPolicy(1, 30)
 RUNS_SEARCHED = 50
+AT_ONCE_SECONDS = 1
+"""A job that is handed over within this has not waited, so its event is not checked again."""
 DAY = 86_400
 
 
@@ -160,6 +162,8 @@ def _submit(
         agent=agent,
         head=head,
         follows=earlier,
+        bases=work.bases_for(event, options),
+        has_waited=job.tries > 0 or time.time() - job.at > AT_ONCE_SECONDS,
     ):
         job.state, job.thread_id, job.event, job.error = "running", thread.id, None, ""
     else:

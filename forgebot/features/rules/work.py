@@ -1,5 +1,6 @@
 """Builds what a rule asks of a run: its options and its text. No I/O."""
 
+from forgebot.access.basis import Basis
 from forgebot.config.rules import Rule
 from forgebot.features.rules.events import Event
 from forgebot.model.prompts import as_data
@@ -33,6 +34,16 @@ def options_for(rule: Rule, event: Event, *, by_stranger: bool = False) -> RunOp
         channels=None if rule.channels is None else tuple(rule.channels),
         depth=event.depth,
     )
+
+
+def bases_for(event: Event, options: RunOptions) -> tuple[Basis, ...]:
+    """Say what a job for a forge's event rests on. One with a stranger's rights needs no user."""
+    happened = event.happened
+    if happened is None or not happened.subject.place.exists:
+        return ()
+    account = None if options.access == "reply" else happened.actor
+    place, label, assignee = happened.subject.place, happened.label, happened.assignee
+    return (Basis(account=account, place=place, label=label, assignee=assignee),)
 
 
 def text_for(rule: Rule, event: Event, skill: str | None) -> str:

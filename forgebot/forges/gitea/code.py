@@ -15,13 +15,12 @@ from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry, esc
 from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi
 from forgebot.forges.gitea.payloads import Pull
 from forgebot.forges.model import Check, Place
-from forgebot.forges.shapes import Named, from_answer
+from forgebot.forges.shapes import from_answer
 
 
 class _Pull(Pull, kw_only=True):
-    """A pull request's labels and the state of its merge."""
+    """A pull request with the state of its merge."""
 
-    labels: list[Named] | None = None
     merged: bool = False
     merge_commit_sha: str | None = None
 

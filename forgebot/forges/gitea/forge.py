@@ -134,10 +134,9 @@ class GiteaForge(Forge):
     async def topic(self, place: Place) -> Topic:
         api = await self._open(place.repo_id)
         if place.kind == "issue" and (issue := await api.issue(place.number)).pull_request is None:
-            subject = issue.subject(place.repo_id)
-            return Topic(subject=subject, body=issue.remark("body"), comment_count=issue.comments)
+            return issue.topic(issue.subject(place.repo_id), issue.comments)
         pull = await api.one(f"/pulls/{place.number}", Pull)
-        return Topic(subject=pull.subject(place.repo_id), body=pull.remark("body"))
+        return pull.topic(pull.subject(place.repo_id))
 
     async def comments(self, subject: Subject) -> list[Remark]:
         place = subject.place

@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from forgebot.forges import model
 from forgebot.forges.code import end_of_hunk
 from forgebot.forges.model import (
     Account,
@@ -18,6 +19,7 @@ from forgebot.forges.model import (
     Subject,
     Written,
 )
+from forgebot.forges.shapes import Named
 
 GHOST = Account("-1", "Ghost")
 # A file sent through the API follows its text at once. A longer grace would let any writer hide
@@ -167,6 +169,17 @@ class Numbered(Text, kw_only=True):
     number: int
     title: str
     state: str
+    labels: list[Named] | None = None
+    assignees: list[User] | None = None
+
+    def topic(self, subject: Subject, comment_count: int | None = None) -> model.Topic:
+        return model.Topic(
+            subject=subject,
+            body=self.remark("body"),
+            comment_count=comment_count,
+            labels=tuple(label.name for label in self.labels or ()),
+            assignees=tuple(user.login for user in self.assignees or ()),
+        )
 
     def _subject(self, place: Place, head: Head | None = None) -> Subject:
         return Subject(

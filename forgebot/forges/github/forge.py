@@ -93,11 +93,10 @@ class GitHubForge(LinkedForge):
         if place.kind == "issue":
             issue = await one(self.client, issue_path(place), Issue)
             if not issue.is_pull:
-                subject, body = issue.as_subject(place.repo_id), issue.as_body()
-                return model.Topic(subject=subject, body=body, comment_count=issue.comments)
+                return issue.as_topic(issue.as_subject(place.repo_id), issue.comments)
         pull = await one(self.client, pull_path(place), Issue)
         subject = await self.without_lost_branch(pull.as_subject(place.repo_id))
-        return model.Topic(subject=subject, body=pull.as_body())
+        return pull.as_topic(subject)
 
     def branch_path(self, repo_id: str, branch: str) -> str:
         return f"{repo_path(repo_id)}/git/ref/heads/{escaped(branch, slashes=True)}"

@@ -6,7 +6,18 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from forgebot.forges.code import end_of_hunk
-from forgebot.forges.model import Account, Head, Line, Place, Remark, RemarkKind, Repo, Subject
+from forgebot.forges.model import (
+    Account,
+    Head,
+    Line,
+    Place,
+    Remark,
+    RemarkKind,
+    Repo,
+    Subject,
+    Topic,
+)
+from forgebot.forges.shapes import Named
 
 GHOST = Account("10137", "ghost")
 
@@ -147,6 +158,18 @@ class Issue(DatedText, kw_only=True):
     head: Side | None = None
     base: Side | None = None
     maintainer_can_modify: bool = False
+    labels: list[Named] | None = None
+    assignees: list[User | None] | None = None
+
+    def as_topic(self, subject: Subject, comment_count: int | None = None) -> Topic:
+        return Topic(
+            subject=subject,
+            body=self.as_body(),
+            comment_count=comment_count,
+            labels=tuple(label.name for label in self.labels or ()),
+            assignees=tuple(account(user).login for user in self.assignees or ()),
+        )
+
     comments: int | None = None
 
     @property

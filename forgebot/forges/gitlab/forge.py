@@ -101,6 +101,8 @@ class GitLabForge(LinkedForge):
         return model.Topic(
             subject=await self.without_lost_branch(item.as_subject()),
             body=item.as_body(),
+            labels=tuple(item.labels or ()),
+            assignees=tuple(user.username for user in item.assignees or ()),
             comment_count=item.user_notes_count if place.kind == "issue" else None,
         )
 

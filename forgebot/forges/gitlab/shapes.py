@@ -85,6 +85,8 @@ class Issuable(Struct, kw_only=True):
     source_project_id: int | None = None
     allow_collaboration: bool | None = None
     head_pipeline: Pipeline | None = None
+    labels: list[str] | None = None
+    assignees: list[User] | None = None
     user_notes_count: int | None = None
 
     @property

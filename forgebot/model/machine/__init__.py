@@ -7,10 +7,10 @@ import msgspec
 
 from forgebot.model.effects import Effect
 from forgebot.model.facts import Facts
-from forgebot.model.inputs import CaughtUp, Input, Message
-from forgebot.model.machine import messages, schedule, sessions
+from forgebot.model.inputs import CaughtUp, Input, Message, Rechecked
+from forgebot.model.machine import lapses, messages, schedule, sessions
 from forgebot.model.machine.step import Step
-from forgebot.model.state import ThreadState
+from forgebot.model.state import Request, ThreadState
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Decision:
     effects: list[Effect]
     look_again_at: float | None
     wants_slot: bool
+    to_check: list[Request]
+    """Requests that have waited, and go no further until a `Rechecked` input names them."""
 
 
 def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decision:
@@ -33,11 +35,16 @@ def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decisio
             messages.receive(step, given)
         elif isinstance(given, CaughtUp):
             step.drop_steer_only()
+        elif isinstance(given, Rechecked):
+            lapses.receive(step, given)
         else:
             sessions.receive(step, given)
     schedule.advance(step)
+    lapses.follow(step)
     if run := step.state.run:
         run.silence = facts.silence if run.launched and not run.outcome else None
         if run != state.run:
             step.publish(run)
-    return Decision(step.state, step.effects, schedule.next_look(step), step.wants_slot)
+    to_check = lapses.due(step)
+    look_again_at = step.now if to_check else schedule.next_look(step)
+    return Decision(step.state, step.effects, look_again_at, step.wants_slot, to_check)

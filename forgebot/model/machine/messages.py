@@ -28,6 +28,7 @@ def receive(step: Step, message: Message) -> None:
     if message.remark:
         step.emit(fx.React(message.id, place, message.remark))
     _count(step, message)
+    is_fix_round = message.origin == "check"
     request = Request(
         id=message.id,
         texts=(message.id,),
@@ -38,6 +39,8 @@ def receive(step: Step, message: Message) -> None:
         head=message.head,
         options=message.options,
         follows=message.follows,
+        bases=(*message.bases, *(state.askers if is_fix_round else ())),
+        checked_at=0 if message.has_waited or is_fix_round else step.now,
         stray_option=message.stray_option,
         is_plain_reply=not (message.addressed or message.agent or message.tuning != UNTUNED),
         typed_in=step.run_id if message.origin == "terminal" else None,
@@ -151,6 +154,8 @@ def _fits(step: Step, run: Run, request: Request) -> bool:
         return True
     if run.options.commands:
         return False
+    if request.goes_with == run.opener:
+        return True
     if request.typed_in == run.id or (request.follows and request.follows.run_id == run.id):
         return True
     if run.options.isolated or request.options != PLAIN:

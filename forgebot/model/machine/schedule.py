@@ -7,6 +7,7 @@ from forgebot.model import wording
 from forgebot.model.machine import (
     attempts,
     command_runs,
+    lapses,
     limits,
     messages,
     plain_replies,
@@ -107,7 +108,7 @@ def _seek_session(step: Step, run: Run) -> None:
 def _must_wait(step: Step, run: Run) -> bool:
     """Make the run wait or fail if a daily cap is reached or no agent can work, and say if so."""
     if run.started_at is None:
-        authors = [r.author for r in step.state.joined if not r.options.steer_only]
+        authors = [r.payer for r in step.state.joined if not r.options.steer_only]
         caps = [limits.spent_cap(step.facts, author.id) for author in authors]
         if None not in caps:
             tomorrow = limits.start_of_day(step.now) + limits.DAY
@@ -143,6 +144,8 @@ def _work(step: Step, run: Run, session: str) -> None:
         sessions.hold(step, run, run.shell_for)
     elif not state.joined:
         step.end_run(run, Outcome("done"))
+    elif lapses.unchecked(step):
+        pass  # The check's result comes as an input.
     elif run.options.commands:
         command_runs.begin(step, run, session)
     elif run.attempt is None:

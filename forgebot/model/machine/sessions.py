@@ -84,10 +84,10 @@ def _launch_failed(step: Step, run: Run, failure: inputs.LaunchFailed) -> None:
     if failure.lasting:
         step.fail(run, step.state.joined, "The run could not be started.", failure.reason)
     else:
-        _delay(step, run, failure.reason)
+        delay(step, run, failure.reason)
 
 
-def _delay(step: Step, run: Run, reason: str) -> None:
+def delay(step: Step, run: Run, reason: str) -> None:
     """Queue the run again after trouble that is not the request's, for as long as that lasts."""
     step.leave_session(run)
     run.launch_delays += 1
@@ -98,7 +98,7 @@ def _session_ended(step: Step, run: Run, end: inputs.SessionEnded) -> None:
     step.settle_answered()
     phase, in_flight = run.phase, step.state.in_flight
     if phase == "starting" and end.with_bridge:
-        _delay(step, run, end.detail)
+        delay(step, run, end.detail)
         return
     if phase == "starting" and not end.killed_by:
         _false_start(step, run, "The runner ended before it was ready.", end.detail)

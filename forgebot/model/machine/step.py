@@ -76,8 +76,9 @@ class Step:
             alike = [r for r in requests if r.options in (first.options, PLAIN)]
             texts = tuple(dict.fromkeys(text for request in alike for text in request.texts))
             head, place = (first.head, first.place) if first.options.isolated else (None, None)
+            each = tuple(map(copy.copy, alike))
             self.state.last_request = Repeatable(
-                texts, first.agent, first.options, head, place, first.tuning
+                texts, first.agent, first.options, head, place, first.tuning, each
             )
         settled = {request.id for request in requests}
         self.state.requests = [r for r in self.state.requests if r.id not in settled]

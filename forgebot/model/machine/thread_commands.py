@@ -6,7 +6,7 @@ from forgebot.model import effects as fx
 from forgebot.model import status, wording
 from forgebot.model.command_table import ThreadCommand, by_word
 from forgebot.model.inputs import Message
-from forgebot.model.machine import agent_choice
+from forgebot.model.machine import agent_choice, lapses, retries
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Request
 
@@ -25,7 +25,7 @@ def obey(step: Step, message: Message, request: Request) -> None:
     step.note("command", f"/{word} from {message.author.login}")
     if reply and message.origin != "operator":
         step.say(f"reply:{message.id}", [request.place], reply)
-    if request not in step.state.requests:
+    if all(each.id != request.id for each in step.state.requests):
         step.emit(fx.Settle(message.id, "done", None))
 
 
@@ -33,6 +33,9 @@ def _stop(step: Step, request: Request) -> str | None:
     state, run = step.state, step.state.run
     dropped = len(state.requests) + step.facts.stopped
     state.muted = True
+    for each in state.requests:
+        if run and each.id != run.opener and not (each.prompt or each.options.steer_only):
+            lapses.name_dropped(step, run, each, "The thread was stopped before its turn.")
     step.settle(state.requests, "cancelled")
     if run and not run.outcome:
         if run.session and run.launched:
@@ -55,14 +58,7 @@ def _retry(step: Step, request: Request) -> str | None:
         return wording.STILL_AT_WORK
     if state.last_request is None:
         return wording.NOTHING_TO_RETRY
-    last = state.last_request
-    request.texts, request.options = last.texts, last.options
-    request.agent = request.agent or last.agent
-    if request.agent == last.agent:
-        request.tuning = request.tuning.over(last.tuning)
-    if last.place:
-        request.place, request.head = last.place, last.head
-    state.requests.append(request)
+    retries.repeat(step, request, state.last_request)
     return None
 
 

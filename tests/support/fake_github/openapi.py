@@ -128,7 +128,9 @@ def _completed(value, schema):
         return value
     parts, fields = schema.get("allOf", [schema]), _fields(schema)
     assert not value.keys() - fields, f"GitHub describes no field {value.keys() - fields}"
-    blanks = {name: _blank(fields[name]) for part in parts for name in part.get("required", [])}
+    required = [name for part in parts for name in part.get("required", [])]
+    # The labels of a pull request require a field that their description leaves out.
+    blanks = {name: _blank(fields[name]) if name in fields else None for name in required}
     return blanks | {name: _completed(item, fields[name]) for name, item in value.items()}
 
 

@@ -60,6 +60,8 @@ def _thread(site, thread):
         "state": "closed" if thread.closed else "open",
         "closed_at": stamp(thread.closed),
         "locked": thread.locked,
+        "labels": [{"name": name} for name in thread.labels],
+        "assignees": [user(step.assignee) for step in thread.steps if step.assignee],
         "html_url": _page(site, thread),
     }
 

@@ -51,6 +51,8 @@ def thread(site, record):
         "updated_at": time(record.updated),
         "closed_at": time(record.closed),
         "discussion_locked": record.locked or None,
+        "labels": list(record.labels),
+        "assignees": [user(step.assignee) for step in record.steps if step.assignee],
         "web_url": page(site, record),
         "user_notes_count": sum(note.kind != "system" for note in record.notes),
     }

@@ -95,6 +95,8 @@ def _found(step: Step, observed: inputs.Observation) -> None:
             step.state.pull, step.state.pull_url = pull.place, pull.url
             step.emit(fx.JoinThread(pull.place))
             step.inspect()
+        case inputs.Lapsed():
+            people.lapsed(step, observed)
         case inputs.WrongPolicy():
             summary = f"A delivery needs a valid {FILE} on the default branch."
             step.fault(summary, wording.wrong_policy(observed.problem, observed.default_branch))

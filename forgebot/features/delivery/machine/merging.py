@@ -36,6 +36,7 @@ def void(step: Step, cause: str) -> None:
         words = f"{cause}, so the approval of {wording.short(state.commit)} is void."
         step.say(f"void-{state.turn}", words)
     state.verification = state.cleared_by = state.approved_by = None
+    state.answers.pop("decision", None)
     state.merge_tries = 0
 
 

@@ -1,10 +1,11 @@
 """Applies people's answers and commands to a delivery."""
 
+from forgebot.access.basis import SINCE
 from forgebot.features.delivery import plans, wording
-from forgebot.features.delivery.inputs import Answered, Dismissed
+from forgebot.features.delivery.inputs import Answered, Dismissed, Lapsed
 from forgebot.features.delivery.machine import results
 from forgebot.features.delivery.machine.step import OPTIONS, REVISE, Step
-from forgebot.features.delivery.state import ASK_STAGES, Outcome
+from forgebot.features.delivery.state import ASK_STAGES, Delivery, Outcome
 from forgebot.model.wording import code
 from forgebot.services.questions.wording import excerpt
 
@@ -32,8 +33,29 @@ def answered(step: Step, answer: Answered) -> None:
         state.approved_by = answer.person
     elif stage in ("halted", "triage"):
         _grant_a_round(step, answer.person)
-    state.merge_tries = 0
+    state.merge_tries, state.answers[stage] = 0, answer.bases
     step.enter("readback" if state.merged_as else "inspecting")
+
+
+def lapsed(step: Step, lapse: Lapsed) -> None:
+    """End a delivery whose request no longer holds, or ask again where only an answer does not."""
+    state = step.state
+    if lapse.answer is None:
+        step.end("stopped", f"{SINCE}{lapse.reason}. {_fate(state)}.")
+        return
+    del state.answers[lapse.answer]
+    words = f"The answer no longer counts: since it was given, {lapse.reason}."
+    if lapse.answer == "decision":
+        state.approved_by = None
+    elif lapse.answer == "plan_approval" and state.approved_plan:
+        state.approved_plan = None
+    elif lapse.answer == "adoption":
+        state.trusted_commit = None
+    else:
+        step.fault(words)
+        return
+    step.say(f"lapsed-{state.turn}", words)
+    step.inspect(words)
 
 
 def rejected(step: Step, person: str, reason: str) -> None:
@@ -50,9 +72,12 @@ def _give_up(step: Step, outcome: Outcome, person: str, reason: str) -> None:
         step.end("merged", f"{wording.short(state.merged_as)} is not confirmed live.")
         return
     why = f": {code(excerpt(reason, LONGEST_REASON))}" if reason else ""
+    step.end(outcome, f"By {code(person)}{why}. {_fate(state)}.")
+
+
+def _fate(state: Delivery) -> str:
     is_in_doubt = state.stage == "checks" and state.merge_tries
-    fate = "The forge was asked to merge, and may have" if is_in_doubt else "Nothing was merged"
-    step.end(outcome, f"By {code(person)}{why}. {fate}.")
+    return "The forge was asked to merge, and may have" if is_in_doubt else "Nothing was merged"
 
 
 def _grant_a_round(step: Step, person: str) -> None:

@@ -4,6 +4,7 @@ import shlex
 
 from msgspec.structs import replace
 
+from forgebot.access import basis
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import findings, plans, wording
 from forgebot.features.delivery.inputs import RunEnded
@@ -32,6 +33,11 @@ def ended(step: Step, end: RunEnded) -> None:
     is_sequel = state.last_words is not None and not result.options.isolated
     if not ((end.is_awaited or is_sequel) and state.stage in RUN_STAGES):
         return
+    if result.state == "cancelled" and result.text.startswith(basis.SINCE) and end.is_awaited:
+        step.inspect(result.text)  # That look finds out whether the request or an answer lapsed.
+        return
+    state.bases = basis.whatever_the_words(state.bases)
+    state.answers = {stage: each for stage, each in state.answers.items() if stage == "decision"}
     if result.options.isolated and state.head and result.commit not in (None, state.commit):
         step.fault(f"The run had checked out {wording.short(result.commit)}, a different commit.")
     elif result.options.commands:

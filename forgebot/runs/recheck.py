@@ -1,0 +1,37 @@
+"""Checks requests that have waited against today's allow-lists and today's forge."""
+
+import time
+from collections.abc import Sequence
+
+from forgebot.access import basis, present
+from forgebot.access.basis import Lapse
+from forgebot.errors import ForgeError, Refusal
+from forgebot.gateway import Gateway
+from forgebot.model.inputs import Rechecked
+from forgebot.model.state import Request
+from forgebot.store.tables import ThreadRow
+
+
+async def check(
+    gateway: Gateway, thread: ThreadRow, session: str, requests: Sequence[Request]
+) -> Rechecked:
+    """Return the input that tells the state machine which of the requests may still run."""
+    try:
+        lapses = await _lapses(gateway, thread, requests)
+    except Refusal as error:
+        return Rechecked(session=session, trouble=str(error), lasting=True)
+    except ForgeError as error:
+        trouble = f"The forge does not answer ({error}); it starts when it does."
+        return Rechecked(session=session, trouble=gateway.mask(trouble))
+    return Rechecked(session=session, at=time.time(), lapses=lapses)
+
+
+async def _lapses(
+    gateway: Gateway, thread: ThreadRow, requests: Sequence[Request]
+) -> dict[str, Lapse | None]:
+    if thread.forge not in gateway.forges:
+        raise Refusal("Its forge is no longer configured.")
+    forge, gate = gateway.forges[thread.forge], gateway.gates[thread.forge]
+    repo = await present.allowed_repo(forge, gate, thread.repo_id)
+    now = await present.look(forge, gate, repo, {b for r in requests for b in r.rests_on})
+    return {request.id: basis.first_lapse(request.rests_on, now) for request in requests}
