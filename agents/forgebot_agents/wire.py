@@ -194,6 +194,7 @@ Ending = Literal[
     "unavailable",  # a `command` agent's exit 75
     "launch",  # the program is missing or will not start
     "lost_conversation",
+    "overflow",  # the conversation no longer fits the model's context
     "failure",  # the agent says so itself
     "crash",
     "stall",

@@ -20,6 +20,7 @@ ENDINGS = {
     "unavailable": "is unavailable",
     "launch": "could not be started",
     "lost_conversation": "lost its conversation",
+    "overflow": "ran out of room in its model's context",
     "failure": "failed",
     "crash": "crashed",
     "stall": "stalled, with no output for too long",

@@ -91,6 +91,21 @@ def test_a_waiting_run_holds_no_slot_and_stop_cancels_it(bot, site):
     bot.status(parked, "Cancelled")
 
 
+def test_an_overflow_starts_anew_with_the_whole_task(bot, offline):
+    steps = [{"shell": "touch kept # OLD-TALK"}, {"say": "One."}]
+    model = bot.real_agent("codex", steps)
+    bot.start()
+    issue = bot.ask("remember APPLE")
+    bot.done(issue)
+    model.add({"history": "OLD-TALK", "limit": {"kind": "overflow"}})
+    model.add({"shell": "test -e kept && echo STILL-HERE"}, {"when": "STILL-HERE", "say": "Two."})
+    bot.tell(issue, "add CHERRY")
+    assert bot.done(issue, 2) == "Two."
+    prompt = model.turn_requests[-1].history
+    assert "OLD-TALK" not in prompt
+    assert all(words in prompt for words in ("APPLE", "add CHERRY", "ran out of room"))
+
+
 def test_a_lost_conversation_a_reset_and_a_daily_cap(bot, offline):
     bot.runs["daily_runs_per_user"] = 3
     steps = [{"shell": "touch left-over"}, {"say": "One."}, {"say": "That file stays."}]

@@ -38,6 +38,7 @@ ERRORS: dict[str, Ending] = {
     "verification_required": "login",
     "cloud_credential_error": "login",
 }
+OVERFLOWS = ("prompt_too_long", "blocking_limit", "rapid_refill_breaker")
 # These wait for a person, or for a time when the run is long over.
 UNUSABLE_TOOLS = "AskUserQuestion,EnterPlanMode,ExitPlanMode,ScheduleWakeup,CronCreate"
 # Without these it neither says when its background work is done, nor keeps a to-do list.
@@ -276,6 +277,8 @@ class ClaudeClient(ProtocolClient):
         worded = self.reporter.classify(error, result["api_error_status"].number)
         if result["api_error"].text == "usage_limit_reached":
             worded = "usage_limit"
+        elif result["terminal_reason"].text in OVERFLOWS:
+            worded = "overflow"
         # Its code decides, unless the words name what it has no code for.
         is_finer = worded == "unavailable" or (worded in limits.SPENT and self._error != "login")
         ending = worded if is_finer else self._error or worded

@@ -17,6 +17,7 @@ ERRORS: dict[str, Ending] = {
     "flexUnavailable": "overload",
     "policyCapacityUnavailable": "overload",
     "unauthorized": "login",
+    "contextWindowExceeded": "overflow",
 }
 CONNECTION_ERRORS = (
     "httpConnectionFailed",

@@ -25,6 +25,10 @@ _NETWORK = (
 _WORDINGS: dict[Ending, str] = {
     # Parallel runs share one login, and this passes once the other has renewed it.
     "unavailable": r"another .{0,20}process is refreshing",
+    "overflow": r"(?<![a-z] )(prompt|input) is too long|context.(length|window).exceeded"
+    r"|(exceeds?|out of room in) the (model's |available )?context (window|size|length)"
+    r"|maximum (context|prompt) length|input token count.{0,30} exceeds the maximum"
+    r"|too (large|long) to compact|request_too_large",
     "usage_limit": r"(?<!not your )usage.limit"
     r"|(hit|reached) your (?!.{0,20}(rate|context|token)).{0,30}limit"
     r"|(hour|daily|weekly|monthly|session) limit|daily quota|exhausted your capacity",

@@ -150,7 +150,9 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
     step.settle_answered()
     in_turn, in_flight = state.in_turn, state.in_flight
     step.close_attempt(run, ending)
-    if end.account and ending != "launch":
+    # Handoffs are cleared with each answer, so this is about the requests in hand.
+    overflowed_before = any((h.agent, h.ending) == (agent, "overflow") for h in run.handoffs)
+    if (end.account and ending != "launch") or ending == "overflow":
         run.handoffs.append(Handoff(agent=agent, ending=ending, account=end.account))
         del run.handoffs[:-HANDOFFS_KEPT]
     if ending == "launch":
@@ -165,11 +167,23 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
             run.died_at_start.append(agent)
         crashed(step, run, in_flight, agent, end.detail)
     elif ending == "lost_conversation" and attempt.resumed:
-        step.conversations.pop(agent, None)
-        run.conversations.pop(agent, None)
+        _forget_conversation(step, run, agent)
         run.forgetful.append(agent)
+    elif ending == "overflow":
+        _forget_conversation(step, run, agent)
+        if not overflowed_before:
+            run.forgetful.append(agent)
+        elif in_turn:
+            step.fail(run, in_turn, f"{summary} A new conversation did not help.", end.detail)
     elif in_turn:
         step.fail(run, in_turn, summary, end.detail)
+
+
+def _forget_conversation(step: Step, run: Run, agent: str) -> None:
+    """Make the agent's next prompt the first of a new conversation. The workspace stays."""
+    step.conversations.pop(agent, None)
+    run.conversations.pop(agent, None)
+    run.answered = {text: "" if by == agent else by for text, by in run.answered.items()}
 
 
 def crashed(step: Step, run: Run, requests: Sequence[Request], who: str, detail: str) -> None:

@@ -83,6 +83,7 @@ async def test_an_agent_that_cannot_resume_names_no_conversation(bench):
         ({"error": {"code": [], "message": "Odd"}}, "failure", "Odd"),
         ({"error": "only a string"}, "failure", "only a string"),
         ({"result": {"stopReason": "refusal"}}, "failure", "refusal"),
+        ({"result": {"stopReason": "max_tokens"}}, "failure", "output limit"),
         ({"result": 7}, "failure", "no reason"),
     ],
 )
@@ -127,3 +128,9 @@ async def test_what_is_written_follows_the_protocols_schema(bench):
             schema.RequestPermissionResponse.model_validate(message["result"])
         else:
             schema.Error.model_validate(message["error"])
+
+
+async def test_geminis_max_tokens_is_an_overflow(bench):
+    attempt = bench.fake("acp", AGENT, dialect="gemini")
+    attempt.send(json.dumps({"result": {"stopReason": "max_tokens"}}))
+    assert (await attempt.end()).ending == "overflow"

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from forgebot_agents.drivers import claude_background
+from tests.support.agent_clis import AGENTS
 from tests.support.scripted_model import TOKENS_IN
 
 pytestmark = pytest.mark.timeout(600)
@@ -115,3 +116,12 @@ async def test_a_cut_reply_is_no_success(real, model):
     end = await attempt.end()
     assert (end.ending, attempt.done) == ("failure", [])
     assert "output" in end.detail
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+async def test_a_conversation_that_cannot_be_made_to_fit_is_an_overflow(real, model):
+    model.add({"shell": "true"}, {"limit": {"kind": "overflow"}})
+    attempt = real.attempt()
+    attempt.send("Go.")
+    end = await attempt.end()
+    assert (end.ending, attempt.done) == ("overflow", []), end

@@ -126,6 +126,35 @@ def test_a_lost_conversation_starts_a_new_one():
     assert "`first` had lost its conversation" in world.status(2)
 
 
+def test_an_overflow_starts_anew_with_the_request_and_the_workspace():
+    world = World()
+    first, second = world.begin(), world.write()
+    world.complete(prompts=world.prompts[:1])
+    generation = world.run.generation
+    world.end("overflow", account="edited a.py")
+    start = world.all(fx.StartAttempt)[-1]
+    assert (start.agent, start.conversation, start.session) == ("first", None, "t-1")
+    assert (world.handed[-1], start.brief.answered) == ([second], (first,))
+    assert [h.account for h in start.brief.handoffs] == ["edited a.py"]
+    assert world.run.generation == generation
+    world.finish()
+    assert "began a new one" in world.status()
+
+
+def test_a_second_overflow_fails_and_leaves_no_conversation_to_resume():
+    world = World()
+    world.begin()
+    world.end("overflow")
+    world.report(wire.Conversing(agent="first", conversation="anew"))
+    world.end("overflow", "Prompt is too long")
+    assert len(world.all(fx.StartAttempt)) == 2
+    assert "A new conversation did not help" in world.said[-1]
+    world.exit()
+    world.write()
+    world.boot()
+    assert [start.conversation for start in world.all(fx.StartAttempt)] == [None] * 3
+
+
 def test_the_successor_hears_of_earlier_turns_and_of_a_takeover():
     world = World()
     first = world.begin()

@@ -193,7 +193,9 @@ class AcpClient(ProtocolClient):
         except ConnectionError:
             pass  # The exit says more.
         else:
-            if cause := INCOMPLETE.get(reason, incomplete):
+            if reason == "max_tokens" and self.dialect.max_tokens_is_overflow:
+                self.reporter.end("overflow", "The next request would not fit the model's context.")
+            elif cause := INCOMPLETE.get(reason, incomplete):
                 self.reporter.cut_off(cause, turn.updates.answer)
             elif reason == "end_turn":
                 self.reporter.complete(turn.prompts, turn.updates.answer)

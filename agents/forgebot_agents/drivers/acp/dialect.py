@@ -22,6 +22,8 @@ class Dialect:
     """Whether a conversation can be resumed before the model has replied in it."""
     forgets_cancelled_turns = False
     """Whether a cancel during a model request takes the whole turn out of the conversation."""
+    max_tokens_is_overflow = False
+    """Whether the stop reason `max_tokens` is about the context, rather than one reply."""
 
     def __init__(self, setting: Setting, reporter: Reporter) -> None:
         self.setting = setting

@@ -38,6 +38,7 @@ class Gemini(Dialect):
 
     saves_unanswered_prompts = False
     forgets_cancelled_turns = True
+    max_tokens_is_overflow = True
 
     def __init__(self, setting: Setting, reporter: Reporter) -> None:
         super().__init__(setting, reporter)

@@ -18,6 +18,7 @@ from forgebot_agents.drivers.process import fill_command
 from forgebot_agents.drivers.reporter import OUTPUT_LIMIT, Reporter
 
 POLL_SECONDS = 1
+MAX_COMPACTIONS = 2
 ASKS_BY_DEFAULT = dict.fromkeys(("external_directory", "doom_loop", "read"), "allow")
 NEEDS_A_PERSON = dict.fromkeys(("question", "plan_enter", "plan_exit"), "deny")
 # Its `plan` mode is advice to the model, which can still commit.
@@ -39,6 +40,8 @@ class OpenCode(Dialect):
         self._port = 0
         self._server: httpx.AsyncClient | None = None
         self._session = ""
+        self._messages_in_a_row: set[str] = set()
+        """The ids of its messages since its last tool call."""
         self._totals = [usage.RunningTotal(None if setting.conversation else 0) for _ in range(3)]
         self._retry_budget = limits.RetryBudget()
 
@@ -83,6 +86,10 @@ class OpenCode(Dialect):
         await self.report_usage([])
 
     def intercept(self, update: Fields) -> bool:
+        if update["sessionUpdate"].text == "tool_call":
+            self._messages_in_a_row.clear()
+        elif update["messageId"]:
+            self._messages_in_a_row.add(update["messageId"].text)
         # It sends no `plan`.
         if update["title"].text == "todowrite" and "todos" in update["rawInput"]:
             self.reporter.checklist(checklists.read(update["rawInput"]["todos"], "content"))
@@ -90,6 +97,7 @@ class OpenCode(Dialect):
 
     async def watch(self) -> None:
         seen: set[float | None] = set()
+        self._messages_in_a_row.clear()
         while True:
             await asyncio.sleep(POLL_SECONDS)
             await self.report_usage([])
@@ -97,6 +105,16 @@ class OpenCode(Dialect):
                 if status["type"].text == "retry" and status["next"].number not in seen:
                     seen.add(status["next"].number)
                     self._retrying(status)
+            if len(self._messages_in_a_row) > MAX_COMPACTIONS and await self._compacts_in_vain():
+                self.reporter.end("overflow", "Compacting did not make the conversation fit.")
+
+    async def _compacts_in_vain(self) -> bool:
+        """Return whether it only summarises the conversation again and again, without end."""
+        # Each round is a request for a summary, the summary, a prompt and the refused reply.
+        last = await self._get(self._session, "message", limit=4 * (MAX_COMPACTIONS + 1))
+        replies = [one["info"] for one in last if one["info"]["role"].text == "assistant"]
+        worked = any(reply["tokens"]["output"] and not reply["summary"] for reply in replies)
+        return sum(bool(reply["summary"]) for reply in replies) > MAX_COMPACTIONS and not worked
 
     def _retrying(self, status: Fields) -> None:
         error, retry_at = status["message"].text, (status["next"].number or 0) / 1000
