@@ -129,7 +129,7 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     is_current = or_(col(event.due_at) >= 0, col(event.received_at) > lately)
     unread = unread.where(event.error != "", is_current).order_by(col(event.id).desc())
     for forge_name, at, due_at, error in db.exec(unread.limit(PROBLEMS_OF_A_KIND)):
-        add(f"A delivery from {forge_name} {_fate(due_at)}", error, at)
+        add(f"A webhook from {forge_name} {_fate(due_at)}", error, at)
     for post in _failed_posts(db, lately):
         ref = db.get_one(ThreadRow, post.thread_id).ref
         what = "reaction" if post.reacts_to else "comment"

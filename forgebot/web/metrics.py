@@ -24,7 +24,7 @@ _OF_HOSTS = {
 }
 _OF_FORGES = {
     "up": ("forge_up", "0 if the last look at the forge failed"),
-    "unread_deliveries": ("forge_unread_deliveries", "Deliveries that are stored but not read"),
+    "unread_deliveries": ("forge_unread_deliveries", "Webhooks that are stored but not read"),
     "delivered_at": ("forge_last_delivery_timestamp_seconds", "When the last webhook came"),
     "polled_at": ("forge_last_poll_timestamp_seconds", "When the last poll began"),
 }

@@ -175,7 +175,7 @@ async def test_trouble_is_shown_with_secrets_masked(web):
         "Host local takes no runs",
         "Forge home cannot be asked",
         "home:a/b cannot be polled",
-        "A delivery from home was given up",
+        "A webhook from home was given up",
         "A comment on home:Alice/Widgets#1 is delayed",
         "A comment on home:Alice/Widgets#1 was given up",
     ]

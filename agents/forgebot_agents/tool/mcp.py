@@ -43,7 +43,7 @@ class Tool(NamedTuple):
 
     @property
     def accepted(self) -> Mapping[str, Argument]:
-        """Its own arguments, and `offset` if calling it again does no harm."""
+        """List the tool's arguments, with `offset` if calling it again does no harm."""
         return self.arguments if self.writes else {**self.arguments, "offset": OFFSET}
 
 
