@@ -11,20 +11,9 @@ from typing import Literal, Protocol, Self, get_args
 from msgspec import Struct
 
 from forgebot.errors import ForgeUnavailable
+from forgebot.forges import model
 from forgebot.forges.code import Code
 from forgebot.forges.http import ForgeClient
-from forgebot.forges.model import (
-    Account,
-    Check,
-    Event,
-    Place,
-    Repo,
-    RepoEvent,
-    Subject,
-    SubjectKind,
-    Webhook,
-    Written,
-)
 
 Act = Literal["labelled", "assigned", "closed"]
 ACTS: tuple[Act, ...] = get_args(Act)
@@ -35,10 +24,10 @@ STAMPING_SECONDS = 5
 # A webhook may be quicker than the replica that serves the history.
 LAG_SECONDS = 60
 WATCHED_PULLS = 10
-NOBODY = Account("", "")
+NOBODY = model.Account("", "")
 
 
-def type_of(kind: SubjectKind, act: str) -> str:
+def type_of(kind: model.SubjectKind, act: str) -> str:
     """Name an event as rules do, such as `issue.labelled`."""
     return f"{'pull_request' if kind == 'pull' else 'issue'}.{act}"
 
@@ -49,7 +38,7 @@ class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
     Hints are stored in the database, so fields are only ever added.
     """
 
-    place: Place
+    place: model.Place
     acts: tuple[Act, ...] = ()
     since: float = 0
     polled_at: float = 0
@@ -66,7 +55,7 @@ class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
 
     @classmethod
     def of_change(
-        cls, place: Place, acts: Iterable[Act], at: float, *, is_promised: bool = False
+        cls, place: model.Place, acts: Iterable[Act], at: float, *, is_promised: bool = False
     ) -> Self:
         """Make a hint from a webhook. `at` is the issue's time of change as the action left it."""
         since = at - STAMPING_SECONDS
@@ -75,7 +64,7 @@ class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
     @classmethod
     def of_failure(cls, repo_id: int, commit: str, pull: int = 0) -> Self:
         """Make a hint that a check has failed on a commit."""
-        return cls(place=Place(repo_id=str(repo_id), kind="pull", number=pull), commit=commit)
+        return cls(place=model.Place(repo_id=str(repo_id), kind="pull", number=pull), commit=commit)
 
 
 class HistoryEntry(Struct, frozen=True, kw_only=True):
@@ -83,22 +72,24 @@ class HistoryEntry(Struct, frozen=True, kw_only=True):
 
     id: str
     act: Act
-    actor: Account
+    actor: model.Account
     at: float
     label: str = ""
     assignee: str = ""
     merged: bool = False
 
 
-def openings(events: Iterable[Event], since: float | None = None) -> Iterator[RepoEvent]:
+def openings(
+    events: Iterable[model.Event], since: float | None = None
+) -> Iterator[model.RepoEvent]:
     """Yield an `opened` event for each new body. `since` is given for a poll's events."""
     for event in events:
-        if not (isinstance(event, Written) and (body := event.remark).kind == "body"):
+        if not (isinstance(event, model.Written) and (body := event.remark).kind == "body"):
             continue
         is_new = event.edit is None if since is None else body.created_at >= since
         if is_new:
             place = event.subject.place
-            yield RepoEvent(
+            yield model.RepoEvent(
                 key=f"opened:{place.repo_id}:{place.kind}:{place.number}",
                 type=type_of(place.kind, "opened"),
                 repo=event.repo,
@@ -117,9 +108,9 @@ class WatchedForge(Protocol):
     @property
     def code(self) -> Code: ...
     async def clock(self) -> float: ...
-    async def repo(self, repo_id: str, *, fresh: bool = False) -> Repo: ...
-    async def subject(self, place: Place) -> Subject: ...
-    async def checks(self, repo_id: str, commit: str) -> list[Check]: ...
+    async def repo(self, repo_id: str, *, fresh: bool = False) -> model.Repo: ...
+    async def subject(self, place: model.Place) -> model.Subject: ...
+    async def checks(self, repo_id: str, commit: str) -> list[model.Check]: ...
 
 
 class Watcher(ABC):
@@ -129,24 +120,26 @@ class Watcher(ABC):
         self.forge = forge
 
     @abstractmethod
-    def hint(self, webhook: Webhook) -> PollHint | None:
+    def hint(self, webhook: model.Webhook) -> PollHint | None:
         """Say where a webhook suggests looking, if anywhere, without any I/O."""
 
     @abstractmethod
     async def history(
-        self, place: Place, acts: Collection[Act], since: float
+        self, place: model.Place, acts: Collection[Act], since: float
     ) -> list[HistoryEntry]:
         """Read an issue's history. It may hold more than the entries that were asked for."""
 
     @abstractmethod
-    async def open_pulls(self, repo: Repo) -> list[tuple[Subject, float]]:
+    async def open_pulls(self, repo: model.Repo) -> list[tuple[model.Subject, float]]:
         """Read one page of open pull requests with their times of change, the latest first."""
 
-    async def tip(self, repo: Repo) -> str | None:
+    async def tip(self, repo: model.Repo) -> str | None:
         """Return the commit at the head of the default branch."""
         return await self.forge.code.tip(repo.id, repo.default_branch)
 
-    async def follow(self, repo: Repo, hint: PollHint, types: Collection[str]) -> list[RepoEvent]:
+    async def follow(
+        self, repo: model.Repo, hint: PollHint, types: Collection[str]
+    ) -> list[model.RepoEvent]:
         """Find the events that a hint points at, oldest first.
 
         No request is made unless the hint could give one of `types`.
@@ -163,7 +156,7 @@ class Watcher(ABC):
             return []
         subject = await self.forge.subject(place)
         return [
-            RepoEvent(
+            model.RepoEvent(
                 key=f"{entry.act}:{entry.id}",
                 type=type_of(place.kind, entry.act),
                 repo=repo,
@@ -177,14 +170,14 @@ class Watcher(ABC):
             for entry in sorted(entries, key=lambda entry: entry.at)
         ]
 
-    async def failures(self, repo: Repo, since: float) -> list[RepoEvent]:
+    async def failures(self, repo: model.Repo, since: float) -> list[model.RepoEvent]:
         """Find checks that failed since then, on the default branch and on recent pull requests."""
         pulls = [pull for pull, at in await self.open_pulls(repo) if at >= since]
         found = [await self._failed(repo, pull) for pull in pulls[:WATCHED_PULLS]]
         found.append(await self._failed(repo, None, await self.tip(repo)))
         return [event for events in found for event in events if event.at >= since]
 
-    async def _follow_check(self, repo: Repo, hint: PollHint) -> list[RepoEvent]:
+    async def _follow_check(self, repo: model.Repo, hint: PollHint) -> list[model.RepoEvent]:
         """Find a commit's failed checks, unless it is no longer the head of anything."""
         if hint.place.exists:
             pulls = [await self.forge.subject(hint.place)]
@@ -197,21 +190,21 @@ class Watcher(ABC):
         return [event for events in found for event in events]
 
     async def _failed(
-        self, repo: Repo, pull: Subject | None, commit: str | None = None
-    ) -> list[RepoEvent]:
+        self, repo: model.Repo, pull: model.Subject | None, commit: str | None = None
+    ) -> list[model.RepoEvent]:
         """Make an event for each failed check of a pull request's head, or else of `commit`."""
         commit = pull.head.commit if pull and pull.head else commit
         if not commit:
             return []
-        subject = pull or Subject(
-            place=Place(repo_id=repo.id, kind="issue", number=0),
+        subject = pull or model.Subject(
+            place=model.Place(repo_id=repo.id, kind="issue", number=0),
             title=repo.default_branch,
             url=repo.url,
             author=NOBODY,
             is_open=True,
         )
         return [
-            RepoEvent(
+            model.RepoEvent(
                 key=f"check:{repo.id}:{subject.place.number}:{commit}:{check.name}",
                 type=CHECK_FAILED,
                 repo=repo,

@@ -10,17 +10,7 @@ from sqlmodel import Session
 
 from forgebot.access import basis
 from forgebot.access.gate import thread_ref
-from forgebot.forges.model import (
-    Bot,
-    Edit,
-    Event,
-    Head,
-    Place,
-    RepoEvent,
-    Subject,
-    SubjectKind,
-    Written,
-)
+from forgebot.forges import model
 from forgebot.gateway import Gateway
 from forgebot.intake import positions, reading
 from forgebot.intake.reading import Ask
@@ -39,15 +29,15 @@ _OWN_BRANCH = re.compile(rf"{OWN_NAMESPACE}([0-9]{{1,9}})(?:-.*)?")
 
 
 async def admit(
-    gateway: Gateway, forge: str, event: Event, *, polled: bool, is_late: bool = False
+    gateway: Gateway, forge: str, event: model.Event, *, polled: bool, is_late: bool = False
 ) -> None:
     """Store the message that an event holds, if any, and pass the event to the plugins.
 
     It is safe to repeat. `is_late` says that the event has waited, so that it may be out of date.
     """
-    if isinstance(event, Written):
+    if isinstance(event, model.Written):
         await _Admission(gateway, forge, event, polled, is_late).run()
-    elif isinstance(event, RepoEvent):
+    elif isinstance(event, model.RepoEvent):
         if event.actor and event.actor.id == (await gateway.gates[forge].bot()).account.id:
             return
     elif await gateway.db.read(lambda db: inbox.alias_of(db, forge, event.subject.place)):
@@ -56,7 +46,7 @@ async def admit(
         await plugin.on_forge_event(forge, event, polled=polled)
 
 
-def _refresh(tx: Transaction, forge: str, subject: Subject) -> None:
+def _refresh(tx: Transaction, forge: str, subject: model.Subject) -> None:
     """Copy an issue's or pull request's title, URL and open state to its thread."""
     if alias := inbox.alias_of(tx, forge, subject.place):
         alias.closed_at = None if subject.is_open else alias.closed_at or time.time()
@@ -71,7 +61,7 @@ class _Admission:
     """
 
     def __init__(
-        self, gateway: Gateway, forge: str, event: Written, polled: bool, is_late: bool
+        self, gateway: Gateway, forge: str, event: model.Written, polled: bool, is_late: bool
     ) -> None:
         self._gateway, self._forge, self._event, self._polled = gateway, forge, event, polled
         self._gate, self._is_late = gateway.gates[forge], is_late
@@ -113,7 +103,7 @@ class _Admission:
     def _earlier(self, db: Session) -> MessageRow | None:
         return row_with(db, MessageRow, key=self._key)
 
-    def _store(self, tx: Transaction, ask: Ask, bot: Bot, head: Head | None) -> None:
+    def _store(self, tx: Transaction, ask: Ask, bot: model.Bot, head: model.Head | None) -> None:
         event = self._event
         earlier = self._earlier(tx)
         passed_over = tx.get(IgnoredRow, self._key)
@@ -124,7 +114,7 @@ class _Admission:
         edit = event.edit
         if ask.mention and (earlier or (passed_over and not passed_over.is_mention)):
             # It had no mention before, so it was edited, whatever the forge's timestamps say.
-            edit = edit or Edit()
+            edit = edit or model.Edit()
         if edit and edit.editor and edit.editor.id != event.remark.author.id:
             reason = f"the mention was added by {edit.editor.login}, who is not the author"
             self._ignore(tx, reason, is_mention=True)
@@ -142,7 +132,7 @@ class _Admission:
             self._accept(tx, alias, ask, head, unproven=bool(edit and not edit.editor))
 
     def _accept(
-        self, tx: Transaction, alias: AliasRow, ask: Ask, head: Head | None, *, unproven: bool
+        self, tx: Transaction, alias: AliasRow, ask: Ask, head: model.Head | None, *, unproven: bool
     ) -> None:
         remark = self._event.remark
         last_line = remark.text.rstrip().rpartition("\n")[2]
@@ -176,7 +166,7 @@ class _Admission:
             if not unproven and (passed_over := tx.get(IgnoredRow, self._key)):
                 tx.delete(passed_over)
 
-    def _adopt(self, tx: Transaction, bot: Bot, head: Head | None) -> AliasRow | None:
+    def _adopt(self, tx: Transaction, bot: model.Bot, head: model.Head | None) -> AliasRow | None:
         """Tie a pull request of the bot's own to its thread, going by the name of its branch.
 
         The gateway may have died between opening the pull request and recording that.
@@ -218,5 +208,8 @@ def _is_taken(row: MessageRow | None) -> bool:
 
 
 def _numbered(db: Session, forge: str, repo_id: str, number: int) -> AliasRow | None:
-    places = (Place(repo_id=repo_id, kind=kind, number=number) for kind in get_args(SubjectKind))
+    places = (
+        model.Place(repo_id=repo_id, kind=kind, number=number)
+        for kind in get_args(model.SubjectKind)
+    )
     return next(filter(None, (inbox.alias_of(db, forge, place) for place in places)), None)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from forgebot_agents import drivers
+from forgebot_agents import drivers, wire
 from forgebot_agents.drivers.base import Activity, Driver, Setting
 from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.context import RunContext
@@ -14,22 +14,6 @@ from forgebot_agents.runner.gateway_client import add_usage
 from forgebot_agents.runner.steps import LatestStep
 from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
-from forgebot_agents.wire import (
-    AttemptEnded,
-    Checklist,
-    ChecklistItem,
-    Conversing,
-    Ending,
-    Event,
-    Launch,
-    Prompt,
-    Spent,
-    Start,
-    Stepped,
-    Taken,
-    TurnCompleted,
-    Usage,
-)
 
 STOP_SECONDS = 15
 MAX_CONVERSATION_CHARACTERS = 1000
@@ -88,11 +72,11 @@ class Attempt:
 
     def __init__(
         self,
-        start: Start,
-        launch: Launch,
+        start: wire.Start,
+        launch: wire.Launch,
         context: RunContext,
         transcript: Transcript,
-        report: Callable[[Event], None],
+        report: Callable[[wire.Event], None],
         failed: Callable[["Attempt"], None],
     ) -> None:
         self.number, self.agent, self.conversation = start.attempt, start.agent, start.conversation
@@ -103,13 +87,13 @@ class Attempt:
         self._running: asyncio.Task[None] | None = None
         self._stopping: asyncio.Task[None] | None = None
         self._stall_timer: asyncio.TimerHandle | None = None
-        self._failure: tuple[Ending, str, float | None] | None = None
+        self._failure: tuple[wire.Ending, str, float | None] | None = None
         self._summary = AttemptSummary()
         self._step = LatestStep(self._report_step)
         self._unanswered: set[str] = set()
         self._known: set[str] = set()
         self._heard_at = self._turn_began = time.monotonic()
-        self._turn_usage = Usage()
+        self._turn_usage = wire.Usage()
         self._reported_conversation: str | None = None
 
     def begin(self, remark: str) -> None:
@@ -134,7 +118,7 @@ class Attempt:
         )
         self._running = asyncio.create_task(self._run(self._driver))
 
-    def deliver(self, prompt: Prompt) -> None:
+    def deliver(self, prompt: wire.Prompt) -> None:
         """Give the agent another prompt, unless it has failed or has had that prompt already."""
         if self._driver and not self._failure and prompt.id not in self._known:
             self._send_prompt(prompt, "" if self._driver.remembers else self._start.note)
@@ -144,14 +128,14 @@ class Attempt:
         self._stopping = self._stopping or asyncio.create_task(self._stop())
         await asyncio.shield(self._stopping)
 
-    async def conclude(self) -> AttemptEnded:
+    async def conclude(self) -> wire.AttemptEnded:
         """Stop an attempt that has failed, and return the report of how it ended."""
         assert self._failure
         ending, detail, reset_at = self._failure
         await self.stop()
         self._transcript.show("bad", f"{self.agent} ended: {ending.replace('_', ' ')}\n{detail}")
         account = self._summary.write(await self._context.describe_work())
-        return AttemptEnded(
+        return wire.AttemptEnded(
             attempt=self.number, ending=ending, detail=detail, reset_at=reset_at, account=account
         )
 
@@ -171,38 +155,42 @@ class Attempt:
         usable = conversation.isprintable() and len(conversation) <= MAX_CONVERSATION_CHARACTERS
         if usable and conversation != self._reported_conversation:
             self.conversation = self._reported_conversation = conversation
-            self._report(Conversing(agent=self.agent, conversation=conversation))
+            self._report(wire.Conversing(agent=self.agent, conversation=conversation))
 
     def taken(self, prompt_id: str) -> None:
-        self._report(Taken(attempt=self.number, prompt=prompt_id))
+        self._report(wire.Taken(attempt=self.number, prompt=prompt_id))
 
-    def spent(self, usage: Usage) -> None:
+    def spent(self, usage: wire.Usage) -> None:
         self._turn_usage = add_usage(self._turn_usage, usage)
-        self._report(Spent(attempt=self.number, usage=usage))
+        self._report(wire.Spent(attempt=self.number, usage=usage))
 
-    def checklist(self, items: Sequence[ChecklistItem]) -> None:
+    def checklist(self, items: Sequence[wire.ChecklistItem]) -> None:
         def line(text: str) -> str:
             return " ".join(self._transcript.clean(text).split())[:CHECKLIST_ITEM_CHARACTERS]
 
-        kept = (ChecklistItem(text=line(i.text), state=i.state) for i in items[:CHECKLIST_ITEMS])
-        self._report(Checklist(attempt=self.number, items=tuple(kept)))
+        kept = (
+            wire.ChecklistItem(text=line(i.text), state=i.state) for i in items[:CHECKLIST_ITEMS]
+        )
+        self._report(wire.Checklist(attempt=self.number, items=tuple(kept)))
 
     def completed(self, prompt_ids: Sequence[str], answer: str) -> None:
         if self._failure or self._is_gone():
             return
         self.completed_a_turn = True
         self._unanswered.difference_update(prompt_ids)
-        self._report(TurnCompleted(attempt=self.number, prompts=tuple(prompt_ids), answer=answer))
+        self._report(
+            wire.TurnCompleted(attempt=self.number, prompts=tuple(prompt_ids), answer=answer)
+        )
         took = duration(time.monotonic() - self._turn_began)
         self._transcript.show("good", " · ".join([f"Done in {took}", *_figures(self._turn_usage)]))
-        self._turn_began, self._turn_usage = time.monotonic(), Usage()
+        self._turn_began, self._turn_usage = time.monotonic(), wire.Usage()
 
-    def ended(self, ending: Ending, detail: str, reset_at: float | None = None) -> None:
+    def ended(self, ending: wire.Ending, detail: str, reset_at: float | None = None) -> None:
         if not (self._failure or self._stopping):
             self._failure = (ending, detail, reset_at)
             self._failed(self)
 
-    def _send_prompt(self, prompt: Prompt, *preamble: str) -> None:
+    def _send_prompt(self, prompt: wire.Prompt, *preamble: str) -> None:
         assert self._driver
         self._transcript.show("prompt", prompt.text)
         if not self._unanswered:
@@ -213,7 +201,7 @@ class Attempt:
             self._watch_for_stall()
         try:
             self._driver.send(
-                Prompt(prompt.id, "\n\n".join([*filter(None, preamble), prompt.text]))
+                wire.Prompt(prompt.id, "\n\n".join([*filter(None, preamble), prompt.text]))
             )
         except Exception as error:
             self._broke(error)
@@ -257,20 +245,20 @@ class Attempt:
     def _report_step(self, text: str) -> None:
         # It may come late, so unlike other reports it is no sign of life.
         if not self._is_gone():
-            self._send(Stepped(attempt=self.number, text=text))
+            self._send(wire.Stepped(attempt=self.number, text=text))
 
-    def _report(self, event: Event) -> None:
+    def _report(self, event: wire.Event) -> None:
         self.alive()
         if not self._is_gone():
             self._send(event)
 
 
-def _tools_note(launch: Launch, profile: Profile, setting: Setting) -> str:
+def _tools_note(launch: wire.Launch, profile: Profile, setting: Setting) -> str:
     """Tell a built-in agent in a read-only run what it has to work with. Only the runner knows."""
     return READ_ONLY_NOTES[setting.shell] if launch.read_only and profile.built_in else ""
 
 
-def _figures(usage: Usage) -> list[str]:
+def _figures(usage: wire.Usage) -> list[str]:
     """Format the known tokens and cost for the transcript."""
     amounts = (
         (usage.input_tokens, "{:,} tokens in"),

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable
 
+from forgebot_agents import wire
 from forgebot_agents.runner.attempt import Attempt
 from forgebot_agents.runner.commands import execute
 from forgebot_agents.runner.console import Console
@@ -11,17 +12,6 @@ from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.editor import MAX_CHARACTERS, Signal
 from forgebot_agents.runner.takeover import Takeover
 from forgebot_agents.runner.transcript import Transcript
-from forgebot_agents.wire import (
-    Deliver,
-    Event,
-    Execute,
-    HandedBack,
-    Launch,
-    OpenShell,
-    Start,
-    TakenOver,
-    Typed,
-)
 
 HINT = "Type to steer the agent · /takeover · /help"
 HELP = """\
@@ -38,37 +28,39 @@ class Controls:
 
     def __init__(
         self,
-        launch: Launch,
+        launch: wire.Launch,
         context: RunContext,
         console: Console,
         transcript: Transcript,
-        report: Callable[[Event], None],
+        report: Callable[[wire.Event], None],
     ) -> None:
         self._launch, self._context, self._console = launch, context, console
         self._transcript, self._report = transcript, report
         self.takeover = Takeover(launch, context, console, transcript, report)
-        self._changes: asyncio.Queue[Start | Deliver | OpenShell | Execute | TakenOver | Attempt]
+        self._changes: asyncio.Queue[
+            wire.Start | wire.Deliver | wire.OpenShell | wire.Execute | wire.TakenOver | Attempt
+        ]
         self._changes = asyncio.Queue()
         self._attempt: Attempt | None = None
         self._last_agent: tuple[str, str | None] = ("", None)
         self._with_person = self._ordered = self._closed = self._executing = False
         self._remark = ""
 
-    def order(self, command: Start | Deliver | OpenShell | Execute) -> None:
+    def order(self, command: wire.Start | wire.Deliver | wire.OpenShell | wire.Execute) -> None:
         """Queue a command from the gateway."""
         # A person who was here before the first order waits for it, since it names the agent.
         awaited = self._with_person and not self._ordered
         self._ordered = True
-        if isinstance(command, OpenShell):
+        if isinstance(command, wire.OpenShell):
             if self._with_person and not awaited:
                 return
             self._with_person = True
-        elif isinstance(command, Execute):
+        elif isinstance(command, wire.Execute):
             self._executing = True
             self._console.hint("")
         self._changes.put_nowait(command)
-        if awaited and isinstance(command, Start):
-            self._changes.put_nowait(TakenOver())
+        if awaited and isinstance(command, wire.Start):
+            self._changes.put_nowait(wire.TakenOver())
 
     def typed(self, entry: str | Signal) -> None:
         """Handle a line that a person entered: a command, an answer or a message for the agent."""
@@ -84,34 +76,34 @@ class Controls:
             self._with_person = True
             self._transcript.say("Taking over, as soon as the workspace is free")
             if self._ordered:
-                self._changes.put_nowait(TakenOver())
+                self._changes.put_nowait(wire.TakenOver())
         elif re.fullmatch(r"/[\w-]*", entry):
             self._transcript.show("help", HELP)
         elif entry:
             self._transcript.say(f"Sent: {entry}")
-            self._report(Typed(text=entry))
+            self._report(wire.Typed(text=entry))
 
     async def serve(self, remark: str) -> None:
         """Work through the queue until cancelled. Call it once the workspace is prepared."""
         self._remark = remark
         while True:
             match change := await self._changes.get():
-                case Start():
+                case wire.Start():
                     await self._start(change)
-                case Deliver(attempt=number, prompt=prompt):
+                case wire.Deliver(attempt=number, prompt=prompt):
                     if self._attempt and self._attempt.number == number and not self._with_person:
                         self._attempt.deliver(prompt)
                 case Attempt() if change is self._attempt:
                     self._report(await change.conclude())
                     await self._end_attempt()
-                case Execute():
+                case wire.Execute():
                     async for result in execute(change, self._context.shell, self._transcript):
                         self._report(result)
-                case TakenOver():
+                case wire.TakenOver():
                     await self._end_attempt()
                     self._report(change)
                     await self._hand_to_person(*self._last_agent)
-                case OpenShell(agent=agent, conversation=conversation):
+                case wire.OpenShell(agent=agent, conversation=conversation):
                     await self._end_attempt()
                     await self._hand_to_person(agent, conversation)
 
@@ -122,7 +114,7 @@ class Controls:
         await self._end_attempt()
         await self.takeover.find_conversation()
 
-    async def _start(self, start: Start) -> None:
+    async def _start(self, start: wire.Start) -> None:
         await self._end_attempt()
         self._last_agent = (start.agent, start.conversation)
         if not self._with_person:
@@ -143,6 +135,6 @@ class Controls:
         while not self._changes.empty():
             self._changes.get_nowait()
         self._last_agent, self._with_person = (agent, self.takeover.conversation), False
-        self._report(HandedBack(choice=choice))
+        self._report(wire.HandedBack(choice=choice))
         self._transcript.say("Handed back" if choice == "continue" else "Finishing")
         self._console.hint(HINT)

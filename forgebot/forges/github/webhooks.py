@@ -7,19 +7,9 @@ from msgspec.structs import replace
 
 from forgebot.config.values import Secret
 from forgebot.errors import MalformedWebhook
-from forgebot.forges.github import messages, threads
+from forgebot.forges.github import messages, shapes, threads
 from forgebot.forges.github.client import GitHubClient
 from forgebot.forges.github.messages import Message
-from forgebot.forges.github.shapes import (
-    Comment,
-    InlineComment,
-    Issue,
-    Repository,
-    Review,
-    Text,
-    User,
-    account,
-)
 from forgebot.forges.github.watcher import CHECK_EVENTS
 from forgebot.forges.linked import one
 from forgebot.forges.model import Edit, Event, Remark, StateChanged, Subject, Webhook, Written
@@ -53,10 +43,10 @@ class _Payload(Struct, kw_only=True):
     """The webhook of an issue, a pull request or a text in one."""
 
     action: str
-    repository: Repository
-    sender: User | None = None
-    issue: Issue | None = None
-    pull_request: Issue | None = None
+    repository: shapes.Repository
+    sender: shapes.User | None = None
+    issue: shapes.Issue | None = None
+    pull_request: shapes.Issue | None = None
     changes: _Changes | None = None
 
     @property
@@ -64,7 +54,7 @@ class _Payload(Struct, kw_only=True):
         return str(self.repository.id)
 
     @property
-    def topic(self) -> Issue:
+    def topic(self) -> shapes.Issue:
         if (topic := self.pull_request or self.issue) is None:
             raise MalformedWebhook("the payload has neither an issue nor a pull request")
         return topic
@@ -77,9 +67,11 @@ class _Payload(Struct, kw_only=True):
     def edit(self) -> Edit | None:
         if not (self.action == "edited" and self.changes and self.changes.body):
             return None
-        return Edit(editor=account(self.sender), previous_text=self.changes.body.previous or "")
+        return Edit(
+            editor=shapes.account(self.sender), previous_text=self.changes.body.previous or ""
+        )
 
-    def brings(self, text: Text) -> bool:
+    def brings(self, text: shapes.Text) -> bool:
         """Say whether the webhook brings new text, which a changed title does not."""
         if self.changes and self.changes.old_issue:
             return False
@@ -94,19 +86,19 @@ class _Payload(Struct, kw_only=True):
 class _Commented(_Payload, kw_only=True):
     """The webhook of a comment in the conversation."""
 
-    comment: Comment
+    comment: shapes.Comment
 
 
 class _Reviewed(_Payload, kw_only=True):
     """The webhook of a review."""
 
-    review: Review
+    review: shapes.Review
 
 
 class _CommentedInline(_Payload, kw_only=True):
     """The webhook of a comment on a line of the diff."""
 
-    comment: InlineComment
+    comment: shapes.InlineComment
 
 
 def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Webhook:
@@ -153,14 +145,14 @@ async def _read_inline(client: GitHubClient, payload: _CommentedInline) -> list[
         return []
     place, reviews, others = payload.subject.place, [], []
     if number := comment.pull_request_review_id:
-        reviews = [await one(client, f"{threads.pull_path(place)}/reviews/{number}", Review)]
+        reviews = [await one(client, f"{threads.pull_path(place)}/reviews/{number}", shapes.Review)]
         listed = await threads.inline_comments(client, place)
         others = [each for each in listed if each.id != comment.id]
     return await _about(client, payload, comment, messages.of_reviews(reviews, [comment, *others]))
 
 
 async def _about(
-    client: GitHubClient, payload: _Payload, text: Text, found: list[Message]
+    client: GitHubClient, payload: _Payload, text: shapes.Text, found: list[Message]
 ) -> list[Event]:
     """Make the event for the review that holds `text`.
 
@@ -169,7 +161,7 @@ async def _about(
     message = next((each for each in found if any(part is text for part in each.texts)), None)
     if message is None:
         return []
-    if payload.edit and isinstance(text, InlineComment):
+    if payload.edit and isinstance(text, shapes.InlineComment):
         return payload.written(message.key, text.as_note(), payload.edit)
     others = [each for each in message.texts if each is not text and each.body]
     edits = await threads.last_edits(client, payload.repo_id, others)

@@ -14,25 +14,16 @@ from msgspec.structs import replace
 
 from forgebot.config.values import Secret
 from forgebot.errors import MalformedWebhook
+from forgebot.forges import model
 from forgebot.forges.gitlab import messages, polling
 from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
 from forgebot.forges.gitlab.shapes import Commit, Identified, Issuable, User, account, path_of
 from forgebot.forges.gitlab.signing import require_proof
 from forgebot.forges.http import ForgeClient, server_time
 from forgebot.forges.linked import one, skip_if_missing
-from forgebot.forges.model import (
-    Account,
-    Edit,
-    Event,
-    Place,
-    Repo,
-    StateChanged,
-    SubjectKind,
-    Webhook,
-)
 from forgebot.forges.shapes import from_answer, from_webhook, require_object
 
-THREADS: dict[str, SubjectKind] = {
+THREADS: dict[str, model.SubjectKind] = {
     "Issue Hook": "issue",
     "Confidential Issue Hook": "issue",
     "Merge Request Hook": "pull",
@@ -41,7 +32,7 @@ _NOTES = ("Note Hook", "Confidential Note Hook")
 PIPELINES = "Pipeline Hook"
 MOST_WAITS = 10
 
-FindRepo = Callable[[str], Awaitable[Repo]]
+FindRepo = Callable[[str], Awaitable[model.Repo]]
 
 
 MOST_NOTES = 1000
@@ -121,16 +112,16 @@ class _NoteHook(Struct):
     merge_request: _Thread | None = None
 
 
-def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> Webhook:
+def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> model.Webhook:
     require_proof(secret, headers, body)
     require_object(body)
     kind = headers.get("x-gitlab-event", "")
-    return Webhook(kind if kind in (*THREADS, *_NOTES, PIPELINES) else "other", body)
+    return model.Webhook(kind if kind in (*THREADS, *_NOTES, PIPELINES) else "other", body)
 
 
 async def read(
-    client: ForgeClient, find_repo: FindRepo, history: NoteHistory, webhook: Webhook
-) -> list[Event]:
+    client: ForgeClient, find_repo: FindRepo, history: NoteHistory, webhook: model.Webhook
+) -> list[model.Event]:
     if webhook.kind in _NOTES:
         note_hook = from_webhook(webhook.payload, _NoteHook)
         return await _read_note(client, find_repo, history, note_hook)
@@ -141,9 +132,9 @@ async def read(
 
 
 async def _fetch(
-    client: ForgeClient, repo: Repo, kind: SubjectKind, thread: _Thread
+    client: ForgeClient, repo: model.Repo, kind: model.SubjectKind, thread: _Thread
 ) -> tuple[Issuable, float]:
-    place = Place(repo_id=repo.id, kind=kind, number=thread.iid)
+    place = model.Place(repo_id=repo.id, kind=kind, number=thread.iid)
     response = await client.request("GET", path_of(place))
     item = from_answer(response, Issuable)
     sha = thread.last_commit.id if thread.last_commit else item.sha
@@ -152,14 +143,14 @@ async def _fetch(
 
 
 async def _read_thread(
-    client: ForgeClient, find_repo: FindRepo, kind: SubjectKind, hook: _ThreadHook
-) -> list[Event]:
+    client: ForgeClient, find_repo: FindRepo, kind: model.SubjectKind, hook: _ThreadHook
+) -> list[model.Event]:
     thread, changes = hook.object_attributes, hook.changes or _Changes()
     action, edit = thread.action, None
     if action != "open" and changes.description:
         previous = changes.description.previous or ""
         if previous != (thread.description or ""):
-            edit = Edit(editor=account(hook.user), previous_text=previous)
+            edit = model.Edit(editor=account(hook.user), previous_text=previous)
     is_written = action == "open" or edit
     is_moved = action in ("close", "reopen", "merge")
     is_reviewed = action in ("approved", "approval") or (action == "update" and changes.reviewers)
@@ -171,7 +162,7 @@ async def _read_thread(
     if action == "open" and account(item.author).id != str(hook.user.id):
         # Whoever moves an issue opens a copy of it in its author's name.
         return []
-    events: list[Event] = (
+    events: list[model.Event] = (
         [messages.of_body(item).as_written(repo, item, edit)] if is_written else []
     )
     if is_reviewed:
@@ -181,8 +172,12 @@ async def _read_thread(
         own = [each for each in found if each.remark.author.id == str(hook.user.id)]
         for each in own:
             if each.pieces[-1].remark.verdict and each.last_at >= since:
-                events.append(each.as_written(repo, item, Edit() if each.changed_at else None))
-    return [*events, StateChanged(repo=repo, subject=item.as_subject())] if is_moved else events
+                events.append(
+                    each.as_written(repo, item, model.Edit() if each.changed_at else None)
+                )
+    return (
+        [*events, model.StateChanged(repo=repo, subject=item.as_subject())] if is_moved else events
+    )
 
 
 def moment(text: str) -> float:
@@ -197,12 +192,12 @@ def moment(text: str) -> float:
 
 async def _read_note(
     client: ForgeClient, find_repo: FindRepo, history: NoteHistory, hook: _NoteHook
-) -> list[Event]:
+) -> list[model.Event]:
     note = hook.object_attributes
     is_text = not note.system and note.action in ("create", "update")
     if not (hook.project and is_text and note.noteable_type in ("Issue", "MergeRequest")):
         return []
-    kind: SubjectKind = "issue" if note.noteable_type == "Issue" else "pull"
+    kind: model.SubjectKind = "issue" if note.noteable_type == "Issue" else "pull"
     if (thread := hook.issue if kind == "issue" else hook.merge_request) is None:
         raise MalformedWebhook("the payload has neither an issue nor a merge request")
 
@@ -217,8 +212,8 @@ async def _read_note(
         await asyncio.sleep(REVIEW_GAP_SECONDS)
     assert message
     if note.action == "create":
-        return [message.as_written(repo, item, Edit() if message.changed_at else None)]
-    edit = Edit(editor=await _editor(client, hook), previous_text=previous)
+        return [message.as_written(repo, item, model.Edit() if message.changed_at else None)]
+    edit = model.Edit(editor=await _editor(client, hook), previous_text=previous)
     return [message.only(str(note.id)).as_written(repo, item, edit)]
 
 
@@ -232,7 +227,7 @@ async def _message_with(client: ForgeClient, item: Issuable, note: _Note) -> Mes
     return next((each for each in found if each.only(str(note.id)).pieces), None)
 
 
-async def _editor(client: ForgeClient, hook: _NoteHook) -> Account | None:
+async def _editor(client: ForgeClient, hook: _NoteHook) -> model.Account | None:
     editor_id = hook.object_attributes.updated_by_id
     if editor_id == hook.user.id:
         return account(hook.user)
