@@ -21,6 +21,10 @@ class CheckoutError(PreparationError):
     step = "checkout"
 
 
+class MissingBase(CheckoutError):
+    """The branch that somebody named as the base does not exist."""
+
+
 class SetupError(PreparationError):
     """The repository's `setup` or `teardown` command failed."""
 

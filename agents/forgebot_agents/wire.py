@@ -27,6 +27,17 @@ MAX_ANSWER_CHARACTERS = 1_000_000
 MAX_LEFTOVERS = 250
 
 
+class EndedPull(Struct, frozen=True, kw_only=True):
+    """A pull request that was merged or closed, so that new work must not repeat its commits."""
+
+    url: str
+    branch: str
+    ref: str
+    """The forge's read-only ref for it, such as `refs/pull/7/head`."""
+    commit: str
+    is_merged: bool
+
+
 class Checkout(Struct, frozen=True, kw_only=True):
     """Which workspace a session works in, and what belongs in it."""
 
@@ -47,7 +58,7 @@ class Checkout(Struct, frozen=True, kw_only=True):
     """Prefixes such as `git@git.example.org:`, rewritten in the same way."""
     default_branch: str
     branch: str
-    """The local branch. It follows origin's branch of that name, else starts from the default."""
+    """The local branch. It follows origin's branch of that name, else starts from the base."""
     source_ref: str | None = None
     """The ref to follow instead, for a pull request whose head is not a branch of origin."""
     commit: str | None = None
@@ -57,6 +68,20 @@ class Checkout(Struct, frozen=True, kw_only=True):
     """
     author_name: str
     author_email: str
+    base_branch: str | None = None
+    base_named_by: str = ""
+    """Where somebody set the base. If nobody did and it is gone, the default branch stands in."""
+    spare_branches: tuple[str, ...] = ()
+    """Names to use if origin's branches rule `branch` out. With none, it is used regardless."""
+    is_new_branch: bool = False
+    """Whether no run of the thread has had `branch`, so that origin's may be somebody else's."""
+    ended: tuple[EndedPull, ...] = ()
+    """The thread's latest merged or closed pull requests, newest first."""
+
+    @property
+    def base(self) -> str:
+        """The branch that new work starts from."""
+        return self.base_branch or self.default_branch
 
 
 class Launch(Struct, frozen=True, kw_only=True):
@@ -219,6 +244,10 @@ class Prepared(Struct, tag="prepared", frozen=True, kw_only=True):
     """The checked-out commit, or None in an empty repository."""
     remark: str = ""
     """What the agent should know, such as that its branch and origin's have diverged."""
+    notice: str = ""
+    """The lines of the remark that the thread is told too, in Markdown."""
+    branch: str | None = None
+    """The branch that was chosen, where the checkout had spare ones."""
 
 
 class PreparationFailed(Struct, tag="preparation_failed", frozen=True, kw_only=True):

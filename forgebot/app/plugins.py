@@ -7,6 +7,7 @@ from forgebot.features.rooms.plugin import Rooms
 from forgebot.features.rules.plugin import Rules
 from forgebot.gateway import Gateway
 from forgebot.plugin import Plugin
+from forgebot.proxy.finished_work import FinishedWork
 from forgebot.services.notify.plugin import Notifications
 from forgebot.services.questions.follow_ups import FollowUps
 from forgebot.services.questions.plugin import Questions
@@ -16,6 +17,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
     """Create every plugin. An earlier one gets the first chance to handle a message."""
     return [
         Context(gateway),
+        FinishedWork(gateway),
         Deliveries(gateway),
         Questions(gateway),
         FollowUps(gateway),

@@ -33,6 +33,9 @@ from forgebot.config.values import (
 
 Key = tuple[str | int, ...]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
+BranchName = Annotated[
+    str, shaped(r"(?!refs/)[^\x00-\x20\x7f~^:?*\[\\]+", 'the name of one branch, such as "develop"')
+]
 Replies = Literal["follow", "live", "mentions"]
 Action = Literal[
     "delete", "deploy", "shell", "git_push", "install", "migration", "network", "other"
@@ -99,6 +102,7 @@ class Policy(Table):
     abandon_minutes: Minutes = 30
     max_unattended_runs: Annotated[int, Field(ge=0)] = 5
     instructions: Annotated[str, Field(max_length=20_000)] = ""
+    base_branch: BranchName | None = None
     ask_first: list[str] = []
     delivery_labels: bool = True
     room: bool = False

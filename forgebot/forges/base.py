@@ -59,6 +59,8 @@ class Forge(ABC):
 
     max_comment_characters: ClassVar[int]
     api_rules: ClassVar[ApiRules]
+    issues_name_a_branch: ClassVar[bool] = False
+    """Whether the adapter sets `Subject.issue_branch`."""
 
     def __init__(self, name: str, settings: ForgeSettings, client: ForgeClient) -> None:
         self.name = name

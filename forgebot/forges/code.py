@@ -1,18 +1,19 @@
 """The interface to a repository's files, statuses and merges, which only the gateway uses."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from urllib.parse import quote
 
 from msgspec import Struct
 
 from forgebot.errors import ForgeError
-from forgebot.forges.model import Check, Place, Subject
+from forgebot.forges.model import Check, Place, Repo, Subject
 
 LARGEST_FILE = 1024 * 1024
 LONGEST_DIFF = 300_000
 HUNK_LINES = 12
+PULLS_OF_A_BRANCH = 3
 LONGEST_SUMMARY = 140
 """The length of a commit status's description. GitHub refuses more."""
 
@@ -36,6 +37,8 @@ class PullState(Struct, frozen=True, kw_only=True):
     labels: tuple[str, ...] = ()
     merged_as: str | None = None
     """The commit that its merge put on the base branch."""
+    deleted_branch: str = ""
+    """The name that its branch had, where the subject's head no longer gives one."""
 
 
 class Changes(Struct, frozen=True, kw_only=True):
@@ -92,6 +95,14 @@ class Code(ABC):
         """Read a pull request's present state."""
 
     @abstractmethod
+    async def pulls_from(self, repo: Repo, branch: str, base: str) -> list[Place]:
+        """Find pull requests from a branch of this repository, also one that has been deleted.
+
+        If there is an open one, it is among them. Closed ones may be found only if they target
+        `base`, and only a few.
+        """
+
+    @abstractmethod
     async def changes(self, place: Place, commit: str) -> Changes | None:
         """Read a pull request's diff, or return None if the forge's diff is not of this commit.
 
@@ -128,6 +139,17 @@ def escape_path(path: str) -> str:
     if {"", ".", ".."} & set(path.split("/")):
         raise ForgeError(f"nothing can be called {path!r}", status=404)
     return quote(path)
+
+
+def latest_from(pulls: Sequence[Subject], branch: str) -> list[Place]:
+    """Pick a few pull requests that come from this branch and no fork, the open and new first."""
+    ours = [
+        pull
+        for pull in pulls
+        if pull.head and (pull.head.repo_id, pull.head.branch) == (pull.place.repo_id, branch)
+    ]
+    ours.sort(key=lambda pull: (pull.is_open, pull.place.number), reverse=True)
+    return [pull.place for pull in ours[:PULLS_OF_A_BRANCH]]
 
 
 async def head_of(chunks: AsyncGenerator[bytes, None], limit: int) -> bytes:

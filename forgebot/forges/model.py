@@ -94,6 +94,8 @@ class Subject(Struct, frozen=True, kw_only=True):
     is_open: bool
     head: Head | None = None
     """A pull request's head. `Forge.subject` always sets it; an event may lack it."""
+    issue_branch: str = ""
+    """The branch or tag that an issue is filed against, on a forge that has such a field."""
 
 
 class Remark(Struct, frozen=True, kw_only=True):

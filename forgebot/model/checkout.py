@@ -9,7 +9,8 @@ from msgspec import structs
 from forgebot.config.settings import Policy
 from forgebot.errors import Refusal
 from forgebot.forges.model import Bot, Head, Place, Repo
-from forgebot.model.grant import ForkBranch, Grant
+from forgebot.model.branching import Base, Position
+from forgebot.model.grant import ForkBranch, Grant, first_branch
 from forgebot.model.run_options import PLAIN, RunOptions
 from forgebot_agents.wire import Checkout
 
@@ -35,6 +36,8 @@ class Source:
     """The head of the pull request that the thread began on."""
     options: RunOptions = PLAIN
     advice: tuple[str, ...] = ()
+    position: Position | None = None
+    """Where new work belongs. Without it, that is the thread's first branch, off the default."""
 
 
 def plan(
@@ -46,13 +49,19 @@ def plan(
     foreign = [h for h in (head, source.home_head) if h and h.repo_id != repo.id]
     if foreign and not policy.sandbox:
         raise Refusal("A pull request from a fork runs only in the sandbox, which is off here.")
-    grant, isolated = _grant(source, policy, thread_id, proxy), source.options.isolated
+    position = source.position or Position(
+        base=Base(repo.default_branch), branch=first_branch(thread_id, source.number)
+    )
+    grant, isolated = _grant(source, position, policy, thread_id, proxy), source.options.isolated
     if grant.access == "reply" or (isolated and foreign):
         grant = structs.replace(grant, shell=False)
     read_only_head = head if head and not grant.head_branch else None
-    if not (source.is_open or foreign or isolated):
-        read_only_head = None  # Its branch is merged or gone, so new work starts afresh.
+    if not (source.is_open or isolated):
+        read_only_head = None  # It was merged or rejected, so new work starts afresh.
     doubted = foreign[0] if foreign else head if source.options.trust_base_config_only else None
+    trusted = doubted.base_branch if doubted else None
+    if trusted and not (source.is_open or isolated):
+        trusted = position.base.branch  # The pull request's base may have gone with it.
     checkout = Checkout(
         workspace=f"{thread_id}-apart" if isolated else thread_id,
         disposable=isolated,
@@ -63,19 +72,24 @@ def plan(
         proxy_url=proxy,
         forge_ssh_urls=(repo.ssh_url.removesuffix(f"{repo.name}.git"),) if repo.ssh_url else (),
         default_branch=repo.default_branch,
-        branch=grant.head_branch or grant.own_branch,
+        branch=grant.head_branch or position.branch,
+        base_branch=position.base.branch,
+        base_named_by=position.base.named_by,
+        spare_branches=position.spare_branches,
+        is_new_branch=position.is_new,
+        ended=tuple(pull.as_ended for pull in position.ended),
         source_ref=read_only_head.ref if read_only_head else None,
         commit=(source.seen_commit or read_only_head.commit) if read_only_head else None,
-        trusted_branch=doubted.base_branch if doubted else None,
+        trusted_branch=trusted,
         author_name=source.bot.account.login,
         author_email=source.bot.email,
     )
     return grant, checkout
 
 
-def _grant(source: Source, policy: Policy, thread_id: str, proxy: str) -> Grant:
+def _grant(source: Source, position: Position, policy: Policy, thread_id: str, proxy: str) -> Grant:
     repo, head, options = source.repo, source.head, source.options
-    holder = None if options.isolated else source.head_holder
+    holder = source.head_holder if source.is_open and not options.isolated else None
     branch = head.branch if head and holder and head.branch != holder.default_branch else None
     fork = None
     if branch and holder and holder.id != repo.id:
@@ -95,6 +109,8 @@ def _grant(source: Source, policy: Policy, thread_id: str, proxy: str) -> Grant:
         job=None if source.number else f"job-{thread_id}",
         access="none" if options.commands else options.access,
         advice=source.advice,
+        base_branch=position.base.branch,
+        branch=position.branch,
     )
 
 

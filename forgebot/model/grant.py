@@ -10,6 +10,11 @@ from forgebot.model.run_options import Access
 OWN_NAMESPACE = "forgebot/"
 
 
+def first_branch(thread_id: str, number: int) -> str:
+    """Return the name of a thread's first branch. A thread with no issue has the number 0."""
+    return f"{OWN_NAMESPACE}{number or f'job-{thread_id}'}"
+
+
 class ForkBranch(Struct, frozen=True, kw_only=True):
     """The branch in a fork that a pull request comes from, and that the session may push to."""
 
@@ -44,6 +49,14 @@ class Grant(Struct, frozen=True, kw_only=True):
     """Set at `/stop`, the one change after the launch. The session may then only read."""
     shell: bool = True
     """Whether a read-only run's agent may run commands: not for a stranger's event or code."""
+    base_branch: str | None = None
+    branch: str | None = None
+    """The branch that the session was told to check out."""
+
+    @property
+    def base(self) -> str:
+        """The branch that the session's pull requests target."""
+        return self.companion_base or self.base_branch or self.default_branch
 
     @property
     def writing_tools(self) -> tuple[str, ...]:
@@ -55,7 +68,7 @@ class Grant(Struct, frozen=True, kw_only=True):
 
     @property
     def own_branch(self) -> str:
-        """The branch that the bot keeps for this thread."""
+        """The thread's first branch. The names of all its others begin with this and `-`."""
         return f"{OWN_NAMESPACE}{self.job or self.number}"
 
     @property

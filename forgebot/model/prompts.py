@@ -86,6 +86,8 @@ def _how_to_push(grant: Grant) -> Iterator[str]:
         "`forgebot-agent pr --title TITLE` opens a pull request from the pushed branch, with "
         "standard input as its text."
     )
+    if grant.base != grant.default_branch:
+        yield f"The base of this work is {grant.base}, and a new pull request targets that."
 
 
 def prompt(brief: Brief, quotes: Mapping[str, Quote]) -> wire.Prompt:

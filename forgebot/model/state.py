@@ -124,7 +124,7 @@ class Run(Struct, kw_only=True):
     tunings: dict[str, Tuning] = {}
     """The model and effort that were picked, by agent. A fallback keeps its own."""
     notices: list[str] = []
-    """Lines for the status comment about options that could not apply to this run."""
+    """Lines for the status comment about options that could not apply, and about the checkout."""
     executed: list[Executed] = []
     epoch: Epoch = Epoch()
     phase: Phase = "queued"
@@ -234,6 +234,10 @@ class ThreadState(Struct, kw_only=True):
     unattended: int = 0
     """Messages from programs since a person last wrote."""
     fix_rounds: int = 0
+    issue_branch: str = ""
+    """The issue's branch field when the thread was opened. It spares the first run a request."""
+    branch: str | None = None
+    """The bot's latest branch for this thread."""
     told: list[str] = []
     """The marks of the unpushed work that a status comment has named."""
 

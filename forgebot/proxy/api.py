@@ -19,7 +19,7 @@ from forgebot.forges.http import unreachable
 from forgebot.http.bodies import MIB, read_json
 from forgebot.intake.cleaning import clean
 from forgebot.intake.reading import LONGEST_TEXT
-from forgebot.proxy import pulls
+from forgebot.proxy import finished_work, pulls
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.runs.posting import is_marked, is_status
 
@@ -50,7 +50,10 @@ async def call(request: Request) -> Response:
     body = _map_strings(vetted.body, lambda text: forge.defuse(caller.gateway.for_forge(text)))
     vetted = replace(vetted, body=body)
     if vetted.rule.head_field:
-        pulls.require_own_head(grant, (vetted.body or {}).get(vetted.rule.head_field))
+        fields = vetted.body or {}
+        pulls.require_own_head(grant, head := fields.get(vetted.rule.head_field))
+        base = fields.get("base") or fields.get("target_branch") or grant.base
+        await finished_work.require_new_work(caller, str(head), str(base))
     if vetted.rule.own_text:
         await _require_own_text(caller, vetted)
     if vetted.rule.method != "GET":

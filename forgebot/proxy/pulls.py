@@ -1,8 +1,9 @@
 """`forgebot-agent pr`. A pull request that a run opens joins the run's thread."""
 
 from contextlib import suppress
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
@@ -12,6 +13,7 @@ from forgebot.forges.model import Place
 from forgebot.http.bodies import MIB, read_json
 from forgebot.model.grant import Grant
 from forgebot.model.inputs import PullFound
+from forgebot.proxy import finished_work
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
@@ -26,6 +28,8 @@ class Proposal(Struct):
     text: str
     head: str
     base: str | None = None
+    first_commit: Annotated[str, Meta(pattern=r"^[0-9a-f]{0,64}\Z")] = ""
+    """The oldest commit that only the bot's branches have."""
 
 
 async def open_pull(request: Request) -> Response:
@@ -39,7 +43,8 @@ async def open_pull(request: Request) -> Response:
     if len(proposal.text) > forge.max_comment_characters:
         raise Refusal(f"The text takes at most {forge.max_comment_characters:,} characters.")
     await caller.count_write()
-    base = proposal.base or grant.companion_base or grant.default_branch
+    base = proposal.base or grant.base
+    await finished_work.require_new_work(caller, proposal.head, base, proposal.first_commit)
     pull = await forge.open_pull(grant.repo_id, proposal.head, base, title, mask(proposal.text))
     await adopt(caller, pull.place.number, pull.url)
     return PlainTextResponse(f"{pull.url}\n")

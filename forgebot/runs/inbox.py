@@ -196,7 +196,7 @@ def open_thread(tx: Transaction, forge: str, repo: Repo, subject: Subject) -> Al
         ref=thread_ref(forge, repo.name, place.number),
         url=subject.url,
         title=subject.title,
-        state=msgspec.json.encode(ThreadState()),
+        state=msgspec.json.encode(ThreadState(issue_branch=subject.issue_branch)),
         updated_at=time.time(),
     )
     tx.add(thread)

@@ -19,6 +19,7 @@ from forgebot.model.inputs import Launched, LaunchFailed
 from forgebot.model.run_options import UNTUNED, Tuning
 from forgebot.model.state import Run, ThreadState
 from forgebot.runs import inbox, tokens
+from forgebot.runs.branches import ThreadBranches
 from forgebot.runs.hosts import sessions
 from forgebot.store.tables import SessionRow, ThreadRow
 from forgebot_agents import wire
@@ -154,5 +155,6 @@ async def _source(
         is_open=subject.is_open if subject else True,
         seen_commit=seen[-1].commit if seen else None,
         home_head=pulls[home].subject.head if home in pulls else None,
+        position=await ThreadBranches(gateway, thread, repo).for_run(state, run, subject),
     )
     return source, list(pulls.values())

@@ -106,6 +106,24 @@ def test_a_late_approval_of_the_plan_merges_nothing(bot):
     bot.at(issue, "ended", outcome="merged", approved_by=bot.bob.login)
 
 
+def test_a_delivery_goes_to_the_issues_branch_and_the_next_one_starts_afresh(bot):
+    bot.repository(POLICY.replace("false", "true"))
+    bot.site.commit(bot.project, "released", "x", new_branch="release")
+    issue = bot.site.open_issue(bot.alice, bot.project, "Greet.")
+    bot.forge_api("PATCH", f"/issues/{issue.number}", {"ref": "refs/heads/release"})
+    for branch in ("forgebot/1", "forgebot/1-2"):
+        bot.tell(issue, "/deliver")
+        plan = bot.at(issue, "plan_approval")["question"]
+        assert bot.git("rev-parse", f"{branch}~") == bot.git("rev-parse", "release")
+        if branch == "forgebot/1":
+            assert bot.forgebot("answer", plan, "Approve").returncode == 0
+            bot.at(issue, "decision")
+            pull = bot.pull_for(issue)
+            assert bot.forge_api("GET", f"/pulls/{pull.number}")["base"]["ref"] == "release"
+            bot.site.set_open(bot.alice, pull, False)
+            bot.at(issue, "ended")
+
+
 def test_a_number_is_for_the_agents_question_and_a_late_no_still_counts(bot):
     asking = '[ $ROUND = 1 ] && forgebot-agent ask "Which?" --option foo --option bar; echo $ROUND'
     bot.repository(other=asking)

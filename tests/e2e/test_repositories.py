@@ -147,8 +147,10 @@ def test_odd_branches_and_an_empty_repository(deploy, site):
     bot.tell(pull, "after its branch is gone")
     assert bot.done(pull, 3).endswith(f"forgebot/{pull.number}")
 
-    assert bot.done(bot.ask(project=empty)) == "forgebot/1"
-    assert bot.git("log", "--format=%s", "forgebot/1", project=empty) == "Work"
+    assert bot.done(issue := bot.ask(project=empty)) == "forgebot/1"
+    assert "The repository is empty" in bot.statuses(issue)[0]
+    assert "needs a first commit on main" in bot.statuses(issue)[0]
+    assert bot.git("for-each-ref", project=empty) == ""
 
 
 def open_pull(site, bot, branch):

@@ -61,7 +61,7 @@ class RunContext:
             await self._check_out(gateway_present)
         except (OSError, ValueError) as error:
             raise CheckoutError(f"The workspace could not be made: {error}") from error
-        head, branch = self._workspace.head, self._launch.checkout.branch
+        head, branch = self._workspace.head, self._workspace.branch
         took = duration(time.monotonic() - began)
         self._transcript.say(f"Workspace ready in {took}: {branch} at {(head or 'no commit')[:10]}")
         if remark := "\n".join(filter(None, self._workspace.remarks)):
@@ -75,7 +75,10 @@ class RunContext:
             with self._workspace.surveyor.hook():
                 await self._hooks.run("setup", self._launch.setup)
             self._spared = processes.children()
-        return Prepared(head=head, remark=remark)
+        chosen = branch if self._launch.checkout.spare_branches else None
+        return Prepared(
+            head=head, remark=remark, notice=self._workspace.take_notice(), branch=chosen
+        )
 
     def environment(self, more: dict[str, str]) -> dict[str, str]:
         """Return the run's environment, with a profile's variables added."""

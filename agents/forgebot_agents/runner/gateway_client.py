@@ -40,6 +40,7 @@ TEXT_LIMITS = {
     "account": 12_000,
     "detail": 8_000,
     "remark": 8_000,
+    "notice": 4_000,
 }
 
 

@@ -58,7 +58,9 @@ def pull_request(options: argparse.Namespace) -> None:
     if pushed[:1] != [commands.git("rev-parse", "HEAD")]:
         raise ToolError(f"{branch} is not pushed as it stands. Run `git push origin HEAD` first.")
     proposal = {"title": options.title, "text": _text(options.file), "head": branch}
-    _show(call_api("pr", proposal | {"base": options.base}).content)
+    own = commands.git("rev-list", "HEAD", "--not", "--exclude=*/forgebot/*", "--remotes", "--")
+    proposal |= {"base": options.base, "first_commit": own.rpartition("\n")[2]}
+    _show(call_api("pr", proposal).content)
 
 
 def label(options: argparse.Namespace) -> None:
@@ -124,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
     sub.add_argument("--attach", type=Path, action="append", default=[], metavar="FILE")
     sub = command("pr", pull_request, "open a pull request from the pushed branch", "its text")
     sub.add_argument("--title", required=True)
-    sub.add_argument("--base", help="the branch to merge into, if not the default one")
+    sub.add_argument("--base", help="the branch to merge into, if not this work's base")
     sub = command("label", label, "label this thread; with no name, list the labels")
     sub.add_argument("names", metavar="NAME", nargs="*")
     sub.add_argument("--remove", action="store_true", help="take them off instead")

@@ -7,13 +7,15 @@ import os
 import time
 
 from forgebot_agents import storage
-from forgebot_agents.errors import CheckoutError
+from forgebot_agents.errors import CheckoutError, MissingBase
 from forgebot_agents.processes import in_thread
 from forgebot_agents.wire import Checkout
 from forgebot_agents.workspace import contents, plan, record, status, trusted
 from forgebot_agents.workspace.branches import Branches
 from forgebot_agents.workspace.git import Git
 from forgebot_agents.workspace.record import Record
+from forgebot_agents.workspace.restart import Restarter
+from forgebot_agents.workspace.start import Start
 from forgebot_agents.workspace.status import Status
 from forgebot_agents.workspace.survey import Surveyor
 
@@ -29,6 +31,18 @@ class Workspace:
         self._record = Record(generation=checkout.generation)
         self.remarks: list[str] = []
         self.head: str | None = None
+
+    @property
+    def branch(self) -> str:
+        """The thread's branch. `update` may choose another than the gateway named."""
+        return self._checkout.branch
+
+    def take_notice(self) -> str:
+        """Return what the thread is to be told. A run that fails sooner leaves it for the next."""
+        notices, self._record.notices = self._record.notices, []
+        if notices:
+            self.save()
+        return "\n".join(dict.fromkeys(notices))
 
     async def claim(self) -> None:
         """Make sure that the folder is either empty or a complete checkout of this generation."""
@@ -77,11 +91,18 @@ class Workspace:
 
         `source` is the commit to follow, where the checkout has a `source_ref`.
         """
+        try:
+            await self._update(git, source, has_lfs)
+        finally:
+            self.remarks[:0] = dict.fromkeys(self._record.notices)
+
+    async def _update(self, git: Git, source: str | None, has_lfs: bool) -> None:
         checkout = self._checkout
-        branches = Branches(git, checkout, self._paths.cache)
         if self._record.complete:
             try:
-                now = await self._follow(git, branches, source)
+                now = await self._follow(git, source)
+            except MissingBase:
+                raise
             except CheckoutError as error:
                 if checkout.trusted_branch is not None:
                     raise CheckoutError(f"{error}\n`/reset` makes the workspace afresh.") from None
@@ -89,13 +110,13 @@ class Workspace:
                 self.remarks.append(f"The workspace could not be updated. Repair it first: {error}")
                 return
         else:
-            self.remarks += await branches.clone(source)
-            tips = await git.tips(local := f"refs/heads/{checkout.branch}")
-            now = Status(tips.get(local), checkout.branch)
+            _, tips = await self._fetch(git, source)
+            now, remarks = await self._branches(git).check_out(tips)
+            self.remarks += remarks
         self.head = now.head
         self._record.complete = True
-        if now.branch == checkout.branch:
-            self._record.branch = checkout.branch
+        if now.branch == self.branch:
+            self._record.branch = self.branch
         if now.head and not now.operation:
             await self._fetch_submodules_and_lfs(git, now, has_lfs)
         if checkout.trusted_branch is not None:
@@ -124,15 +145,31 @@ class Workspace:
             lines.append(f"Untracked: {status.listed(now.untracked)}.")
         return "\n".join(lines)
 
-    async def _follow(self, git: Git, branches: Branches, source: str | None) -> Status:
+    def _branches(self, git: Git) -> Branches:
+        return Branches(git, self._checkout, self._folder, self._record)
+
+    async def _fetch(self, git: Git, source: str | None) -> tuple[Start, dict[str, str]]:
+        """Fetch from the cache and settle the base and the branch, and return the refs' tips."""
+        await self._branches(git).fetch(self._paths.cache, source)
+        tips = await self._branches(git).tips()
+        start = Start(git, self._checkout, tips, self._record.notices)
+        self._checkout = await start.settle()
+        return start, tips
+
+    async def _follow(self, git: Git, source: str | None) -> Status:
         """Update an existing checkout, and return its new status."""
         if self._record.swap:
             self.remarks += await trusted.undo(git, self._record.swap)
             self._record.swap = None
             self.save()
-        before = await status.read(git, self._folder)
-        branch_is_new = self._record.branch != self._checkout.branch
-        now, remarks = await branches.update(source, before, branch_is_new)
+        restarter = Restarter(git, self._folder, self._record, self.save)
+        await restarter.finish()
+        now = await status.read(git, self._folder)
+        asked, earlier = self.branch, await self._branches(git).tips()
+        start, tips = await self._fetch(git, source)
+        if await start.leave_ended(restarter, asked, earlier, now):
+            now, tips = await status.read(git, self._folder), await self._branches(git).tips()
+        now, remarks = await self._branches(git).update(tips, earlier, now)
         self.remarks += [*remarks, *plan.remarks(now, self._checkout.branch)]
         return now
 
@@ -143,7 +180,7 @@ class Workspace:
         untrusted = self._checkout.trusted_branch is not None
 
         def leave(path: str) -> bool:
-            return path in now.changed or (untrusted and trusted.instructs_agents(path))
+            return path in now.edited or (untrusted and trusted.instructs_agents(path))
 
         deleted = [path for path in now.changed if not self._has(path)]
         missing = await contents.large_files(git, deleted, has_lfs)

@@ -46,7 +46,7 @@ class Cache:
                 self._say("Cloning the repository, for the first time on this host")
                 await self._with_retries(self._clone)
                 (self._folder / COMPLETE).touch()
-                if self._checkout.source_ref:
+                if self._checkout.source_ref or self._checkout.ended:
                     await self._with_retries(self._fetch)
             default = f"refs/heads/{self._checkout.default_branch}"
             if (self._folder / "HEAD").read_bytes() != f"ref: {default}\n".encode():
@@ -79,6 +79,8 @@ class Cache:
         refs = ["refs/heads/*", "refs/tags/*"]
         if source := self._checkout.source_ref:
             refs.append(source)
+        # As patterns, since a forge may have dropped these refs, and that is no error.
+        refs += [f"{pull.ref}*" for pull in self._checkout.ended if pull.ref != source]
         return await self._fetch_from_origin(*(f"+{ref}:{ref}" for ref in refs))
 
     async def _fetch_from_origin(self, *wanted: str) -> Result:

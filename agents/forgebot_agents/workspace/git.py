@@ -11,6 +11,9 @@ from forgebot_agents.shell import Shell
 
 GITLINK = "160000"
 """The mode of a submodule."""
+LOCAL, ORIGIN = "refs/heads/", "refs/remotes/origin/"
+SOURCE = "refs/forgebot/source"
+"""The commit of the checkout's `source_ref`."""
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
 MAX_STDERR_BYTES = 65536
 SETTINGS = (
@@ -47,9 +50,13 @@ class Result(NamedTuple):
 class Git:
     """Runs git in one repository. Calling it returns the output, or raises CheckoutError."""
 
-    def __init__(self, program: str, shell: Shell) -> None:
-        self._program = program
+    def __init__(self, program: str, shell: Shell, prefix: tuple[str, ...] = ()) -> None:
+        self._program, self._prefix = program, prefix
         self.shell = shell
+
+    def with_variables(self, **variables: str) -> "Git":
+        """Return a `Git` in the same shell whose commands also get these variables."""
+        return Git(self._program, self.shell, ("env", *map("=".join, variables.items())))
 
     async def __call__(self, *arguments: str) -> str:
         result = await self.try_run(*arguments)
@@ -60,7 +67,7 @@ class Git:
 
     async def try_run(self, *arguments: str) -> Result:
         """Run git and return the result, even if it failed."""
-        return await self.run_program(self._program, *arguments)
+        return await self.run_program(*self._prefix, self._program, *arguments)
 
     async def run_program(self, *argv: str) -> Result:
         """Run any program in the same folder and sandbox."""
@@ -78,6 +85,14 @@ class Git:
         """Return the commit of each of these refs that exists."""
         listing = await self("for-each-ref", "--format=%(refname) %(objectname)", *refs)
         return dict(line.split(" ") for line in listing.split("\n") if line)
+
+    async def contains(self, tip: str, ancestor: str) -> bool:
+        """Tell whether a commit is in the history of `tip`. One that git lacks is not."""
+        return (await self.try_run("merge-base", "--is-ancestor", ancestor, tip)).ok
+
+    async def fork_point(self, tip: str, *others: str) -> str | None:
+        """Return the newest commit that `tip` shares with any of the others, if there is one."""
+        return (await self.try_run("merge-base", tip, *others)).output.strip() or None
 
     async def count(self, tip: str, *, beyond: str | None) -> int:
         """Count the commits that `tip` has and `beyond` lacks."""

@@ -1,5 +1,7 @@
 """Decides how far a workspace can follow origin without losing anything."""
 
+import re
+import shlex
 from typing import NamedTuple
 
 from forgebot_agents.workspace.status import Status, listed
@@ -11,15 +13,17 @@ class BranchComparison(NamedTuple):
     branch: str
     tip: str | None
     base: str | None
-    """The commit that it follows: origin's branch, else the default branch."""
+    """The commit that it follows: origin's branch, else the base branch."""
     base_name: str
     published: bool
-    """Whether `base` is the branch's own counterpart, and not the default branch."""
+    """Whether `base` is the branch's own counterpart, and not the base branch."""
     ahead: int = 0
     behind: int = 0
     was_published: bool = False
     unpushed: int = 0
     """Commits that the counterpart lacked when it was last seen."""
+    is_only_old_base: bool = False
+    """Whether all its commits came from a base that has since been rewritten or replaced."""
 
 
 class Move(NamedTuple):
@@ -28,6 +32,14 @@ class Move(NamedTuple):
     to: str | None = None
     rewrites: bool = False
     remark: str = ""
+    is_news: bool = False
+    """Whether the thread is told too."""
+
+
+def code(name: str) -> str:
+    """Format text as Markdown code, also if it has backticks, as a branch's name may."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", name)), default=0))
+    return f"`{name}`" if fence == "`" else f"{fence} {name} {fence}"
 
 
 def commits(count: int) -> str:
@@ -37,25 +49,30 @@ def commits(count: int) -> str:
 
 def move(comparison: BranchComparison, status: Status) -> Move:
     """Decide where the branch should point, and what the agent is told of it."""
-    branch, base, base_name = f"`{comparison.branch}`", comparison.base, comparison.base_name
+    branch, base, base_name = code(comparison.branch), comparison.base, comparison.base_name
     if base is None:
-        return Move(remark=f"{base_name} does not exist, as in an empty repository.")
+        return Move()
     if comparison.tip is None:
         return Move(base)
     deleted = comparison.was_published and not comparison.published
-    gone = f"{branch} was deleted on origin, perhaps after a merge. " if deleted else ""
+    gone = f"{branch} was deleted on origin. " if deleted else ""
     ahead, behind = commits(comparison.ahead), commits(comparison.behind)
     if not comparison.ahead:
         if comparison.behind and status.operation:
             return Move(remark=f"{gone}{branch} is {behind} behind {base_name}.")
         return Move(base if comparison.behind else None, remark=gone.strip())
+    is_busy = bool(status.edited or status.operation)
+    if comparison.is_only_old_base and not (comparison.published or is_busy):
+        told = f"{base_name} no longer has the commit that {branch} stood at, and it has followed."
+        return Move(base, rewrites=True, remark=told, is_news=True)
     if not comparison.published:
         return Move(
             remark=f"{gone}{branch} is not on origin. It has {ahead} that {base_name} lacks"
-            + (f", and is {behind} behind it." if comparison.behind else ".")
+            + (f", and is {behind} behind it." if comparison.behind else "."),
+            is_news=deleted,
         )
     rewritten = comparison.was_published and comparison.unpushed < comparison.ahead
-    if rewritten and not (comparison.unpushed or status.changed or status.operation):
+    if rewritten and not (comparison.unpushed or is_busy):
         return Move(
             base,
             rewrites=True,
@@ -71,12 +88,21 @@ def move(comparison: BranchComparison, status: Status) -> Move:
     return Move(remark=f"{branch} has {ahead} not yet pushed to {base_name}.")
 
 
+def lost_base(branch: str, base: str, fork: str) -> str:
+    """Say that a branch stands on commits that its base no longer has, and what mends that."""
+    rebase = code(f"git rebase --autostash --onto {shlex.quote(f'origin/{base}')} {fork[:12]}")
+    return (
+        f"{code(base)} does not have the commit that {code(branch)} started from: the base was "
+        f"rewritten or replaced. Nothing was moved. {rebase} leaves the old base's commits out."
+    )
+
+
 def may_switch(status: Status, branch_is_new: bool) -> bool:
     """Tell whether the thread's branch may be checked out in place of the current one.
 
     An agent that left for another branch keeps it, until the thread's own branch changes.
     """
-    if status.operation or status.changed:
+    if status.operation or status.edited:
         return False
     return status.head is None or (branch_is_new and status.branch is not None)
 

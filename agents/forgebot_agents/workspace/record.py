@@ -8,6 +8,24 @@ import msgspec
 from forgebot_agents.workspace.trusted import Swap
 
 
+class Restart(msgspec.Struct, frozen=True, kw_only=True):
+    """A move off a branch that is over. It is recorded before it is made."""
+
+    old: str
+    old_tip: str
+    new: str
+    tip: str | None = None
+    """The commit for `new`, or None if `old` is not checked out and is only removed."""
+    tree: str | None = None
+    """The files to check out: those of `tip`, with any uncommitted changes."""
+    work: str | None = None
+    """A commit that holds all the unpushed work, if there is any."""
+    is_carried: bool = False
+    """Whether `tip` and `tree` have all of that work."""
+    ends_operation: bool = False
+    notices: tuple[str, ...] = ()
+
+
 class Record(msgspec.Struct, kw_only=True):
     """The state of a workspace between runs. Stored as JSON, so fields are only ever added."""
 
@@ -19,6 +37,11 @@ class Record(msgspec.Struct, kw_only=True):
     filled: str | None = None
     """The commit and remote for which every submodule and LFS file arrived."""
     swap: Swap | None = None
+    base: str | None = None
+    """The commit of the base branch that the thread's branch was last measured against."""
+    restart: Restart | None = None
+    notices: list[str] = []
+    """What the thread has yet to be told."""
     hook_times: list[tuple[int, int]] = []
     """When `setup` and `teardown` last ran, from and to, in nanoseconds."""
     hook_names: list[str] = []

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from forgebot_agents.workspace.git import Git
+from forgebot_agents.workspace.unedited import Suspect, sort_out
 
 OPERATIONS = {
     "rebase-merge": "rebase",
@@ -28,12 +29,34 @@ class Status(NamedTuple):
     changed: tuple[str, ...] = ()
     untracked: tuple[str, ...] = ()
     operation: str | None = None
+    slight: frozenset[str] = frozenset()
+    """The changed paths that have only another mode, or are submodules with untracked files."""
+    unedited: frozenset[str] = frozenset()
+    """The paths that git calls changed although they hold no work. `changed` leaves them out."""
+
+    @property
+    def edited(self) -> tuple[str, ...]:
+        """The changed paths that an update must not touch."""
+        return tuple(path for path in self.changed if path not in self.slight)
 
 
 async def read(git: Git, workspace: Path) -> Status:
     """Run `git status` in a workspace and return the result."""
     options = ("--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal", "-z")
-    return parse(await git("status", *options))._replace(operation=_operation(workspace / ".git"))
+    porcelain = await git("status", *options)
+    found = parse(porcelain)
+    unedited, slight = await sort_out(git, _suspects(porcelain))
+    return found._replace(
+        changed=tuple(path for path in found.changed if path not in unedited),
+        operation=_operation(workspace / ".git"),
+        slight=frozenset(slight),
+        unedited=frozenset(unedited),
+    )
+
+
+def _suspects(porcelain: str) -> list[Suspect]:
+    rows = (entry.split(" ", 8) for entry in porcelain.split("\0") if entry.startswith("1 .M "))
+    return [Suspect(row[8], row[2], row[4], row[5], row[7]) for row in rows]
 
 
 def _operation(folder: Path) -> str | None:

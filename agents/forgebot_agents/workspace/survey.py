@@ -11,8 +11,7 @@ from pathlib import Path
 from forgebot_agents.processes import in_thread
 from forgebot_agents.wire import MAX_LEFTOVERS, Leftover, LeftoverKind, Push, PushSize
 from forgebot_agents.workspace import status
-from forgebot_agents.workspace.branches import SOURCE
-from forgebot_agents.workspace.git import Git
+from forgebot_agents.workspace.git import SOURCE, Git
 from forgebot_agents.workspace.record import Record
 
 NAMED_OF_A_KIND = MAX_LEFTOVERS // 5

@@ -19,7 +19,9 @@ from forgebot.features.delivery.state import OWNER, Delivery, PostReview, SetCom
 from forgebot.forges.model import Repo
 from forgebot.gateway import Gateway
 from forgebot.model import markdown
-from forgebot.model.grant import OWN_NAMESPACE
+from forgebot.model.branching import Position
+from forgebot.runs import inbox
+from forgebot.runs.branches import ThreadBranches
 from forgebot.runs.posting import marker
 from forgebot.store.tables import ThreadRow
 
@@ -35,12 +37,12 @@ class ForgeActions:
         self._gateway, self._thread, self._state = gateway, thread, state
         self._forge, self._gate = gateway.forges[thread.forge], gateway.gates[thread.forge]
         self._code, self._repo_id = self._forge.code, thread.repo_id
-        self._branch = (state.head and state.head.branch) or f"{OWN_NAMESPACE}{state.number}"
 
     async def fetch_head(self) -> HeadState:
         """Fetch the state of the pull request, or of the branch before there is one."""
         if self._state.pull is None:
-            return HeadState(commit=await self._code.tip(self._repo_id, self._branch))
+            branch = (await self._position()).branch
+            return HeadState(commit=await self._code.tip(self._repo_id, branch))
         pull = await self._code.pull(self._state.pull)
         subject = pull.subject
         return HeadState(
@@ -116,16 +118,21 @@ class ForgeActions:
         state, mask = self._state, self._gateway.for_forge
         if isinstance(act, fx.Merge):
             return await self._merge(act.commit)
-        base = (await self._forge.repo(self._repo_id)).default_branch
+        position, repo = await self._position(), await self._forge.repo(self._repo_id)
+        branch, base = (state.head and state.head.branch) or position.branch, position.base.branch
+        if (named_by := position.base.named_by) and not await self._code.tip(repo.id, base):
+            raise Refusal(
+                f"The base branch {base} does not exist. Create it, or change {named_by}."
+            )
         if isinstance(act, fx.OpenPull):
             title, text = mask(act.title), mask(act.text)
-            pull = await self._forge.open_pull(self._repo_id, self._branch, base, title, text)
+            pull = await self._forge.open_pull(self._repo_id, branch, base, title, text)
             return inputs.PullOpened(pull)
-        if state.is_foreign or self._branch == base:
+        if state.is_foreign or branch in (base, repo.default_branch):
             raise Refusal("The plan cannot be kept in this pull request's branch.")
         message = "Record the plan of the delivery"
         await self._code.write(
-            self._repo_id, self._branch, state.plan_path, act.text, message, start=base
+            self._repo_id, branch, state.plan_path, act.text, message, start=base
         )
         return inputs.PlanFiled()
 
@@ -158,6 +165,13 @@ class ForgeActions:
         except ForgeError as error:
             return inputs.MergeTried(self._gateway.mask(str(error)))
         return inputs.MergeTried()
+
+    async def _position(self) -> Position:
+        """Find the branch and the base that the thread's runs use."""
+        repo, state = await self._forge.repo(self._repo_id), inbox.state_of(self._thread)
+        return await ThreadBranches(self._gateway, self._thread, repo).position(
+            state, self._state.pull
+        )
 
     async def _repo(self) -> Repo:
         return await present.allowed_repo(self._forge, self._gate, self._repo_id)

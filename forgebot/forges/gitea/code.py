@@ -6,15 +6,16 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count
+from urllib.parse import quote
 
 from msgspec import Struct
 
 from forgebot.errors import ForgeError
 from forgebot.forges import code
 from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry, escape_path
-from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi
+from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi, pages
 from forgebot.forges.gitea.payloads import Pull
-from forgebot.forges.model import Check, Place
+from forgebot.forges.model import Check, Place, Repo
 from forgebot.forges.shapes import from_answer
 
 
@@ -120,7 +121,20 @@ class GiteaCode(code.Code):
             subject=pull.subject(place.repo_id),
             labels=tuple(label.name for label in pull.labels or ()),
             merged_as=(pull.merge_commit_sha or pull.head.sha) if pull.merged else None,
+            deleted_branch=pull.head.label,
         )
+
+    async def pulls_from(self, repo: Repo, branch: str, base: str) -> list[Place]:
+        api = await self._open(repo.id)
+        try:
+            pull = await api.one(f"/pulls/{quote(base, safe='')}/{escape_path(branch)}", Pull)
+        except Gone:
+            return []
+        found = [pull.subject(repo.id).place]
+        if pull.state != "open":  # That route gives any one, and the listing has no filter.
+            listed = await pages(api.get, "/pulls", Pull, {"state": "open"})
+            found += code.latest_from([each.subject(repo.id) for each in listed], branch)
+        return found
 
     async def changes(self, place: Place, commit: str) -> Changes | None:
         # A pull request names its branch's tip at once, but its diff is of this ref, which lags.

@@ -51,6 +51,7 @@ class GiteaForge(Forge):
     # The forge has no limit. This fits the 1 MiB that proxies in front of it often allow.
     max_comment_characters = 100_000
     api_rules = RULES
+    issues_name_a_branch = True
 
     def __init__(self, name: str, settings: ForgeSettings, client: ForgeClient) -> None:
         super().__init__(name, settings, client)

@@ -202,11 +202,12 @@ class Issue(Numbered, kw_only=True):
     repository: Row | None = None
     pull_request: _Present | None = None
     comments: int | None = None
+    ref: str | None = None
 
     def subject(self, repo_id: str) -> Subject:
         is_pull = self.pull_request is not None
         place = Place(repo_id=repo_id, kind="pull" if is_pull else "issue", number=self.number)
-        return self._subject(place)
+        return replace(self._subject(place), issue_branch="" if is_pull else self.ref or "")
 
 
 class Branch(Struct):
@@ -215,6 +216,8 @@ class Branch(Struct):
     ref: str
     sha: str
     repo_id: int
+    label: str = ""
+    """The branch's name, also once it is deleted."""
 
 
 class Pull(Numbered, kw_only=True):

@@ -11,7 +11,7 @@ from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.shapes import Issue
 from forgebot.forges.github.threads import pull_path
 from forgebot.forges.linked import every, first_rows, one, skip_if_missing
-from forgebot.forges.model import Check, Place
+from forgebot.forges.model import Check, Place, Repo
 from forgebot.forges.shapes import Named, from_answer
 
 
@@ -98,7 +98,9 @@ class GitHubCode(code.Code):
     async def tip(self, repo_id: str, branch: str) -> str | None:
         with skip_if_missing():
             path = f"{repo_path(repo_id)}/git/ref/heads/{escape_path(branch)}"
-            return (await one(self._client, path, _Ref)).object.sha
+            answer = await self._client.send("GET", path)
+            if answer.status_code != 409:  # The repository is empty.
+                return from_answer(self._client.checked(answer), _Ref).object.sha
         return None
 
     async def entries(
@@ -124,6 +126,11 @@ class GitHubCode(code.Code):
             labels=tuple(label.name for label in pull.labels),
             merged_as=(pull.merge_commit_sha or pull.head.sha) if pull.merged else None,
         )
+
+    async def pulls_from(self, repo: Repo, branch: str, base: str) -> list[Place]:
+        query = {"head": f"{repo.name.partition('/')[0]}:{branch}", "state": "all"}
+        listed = await every(self._client, f"{repo_path(repo.id)}/pulls", Issue, query)
+        return code.latest_from([pull.as_subject(repo.id) for pull in listed], branch)
 
     async def changes(self, place: Place, commit: str) -> Changes | None:
         if (await one(self._client, pull_path(place), _Pull)).head.sha != commit:

@@ -10,7 +10,7 @@ from forgebot.forges.gitlab import quick_actions
 from forgebot.forges.gitlab.shapes import Commit, Issuable, path_of
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import escaped, every, first_rows, one, skip_if_missing
-from forgebot.forges.model import Check, Place
+from forgebot.forges.model import Check, Place, Repo
 from forgebot.forges.shapes import from_answer
 
 
@@ -95,6 +95,11 @@ class GitLabCode(code.Code):
             labels=tuple(found.labels),
             merged_as=landed if found.state == "merged" else None,
         )
+
+    async def pulls_from(self, repo: Repo, branch: str, base: str) -> list[Place]:
+        path, query = f"/projects/{repo.id}/merge_requests", {"source_branch": branch}
+        listed = await every(self._client, path, Issuable, query)
+        return code.latest_from([each.as_subject() for each in listed], branch)
 
     async def changes(self, place: Place, commit: str) -> Changes | None:
         if not (await one(self._client, path_of(place), _Request)).shows(commit):

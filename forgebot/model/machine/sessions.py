@@ -146,6 +146,7 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
             run.is_setting_up = True
         case wire.Prepared() if run.phase == "starting":
             run.phase, run.commit, run.false_starts = "working", run.commit or event.head, 0
+            _prepared(step, run, event)
         case wire.PreparationFailed(step="checkout") if run.phase == "starting":
             _false_start(step, run, _PREPARATION_FAILURES[event.step], event.detail)
         case wire.PreparationFailed():
@@ -159,6 +160,17 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
             _handed_back(step, run, event)
         case _ if isinstance(event, AttemptEvent):
             _from_attempt(step, run, event)
+
+
+def _prepared(step: Step, run: Run, event: wire.Prepared) -> None:
+    """Remember the branch that the checkout chose, and what it has to tell the thread."""
+    # A throwaway checkout must not hide from the next run that the branch has changed.
+    if event.branch and not (run.options.isolated and step.state.branch):
+        step.state.branch = event.branch
+    for notice in event.notice.splitlines():
+        if notice not in run.notices:
+            run.notices.append(notice)
+            step.note("session", notice)
 
 
 def _from_attempt(step: Step, run: Run, event: AttemptEvent) -> None:

@@ -2,6 +2,7 @@ import hashlib
 
 from forgebot_agents import wire
 from tests.agents.runner.rig import BRANCH, Origin, git
+from tests.agents.runner.test_restart import PROPOSE, end
 
 TRACKED = {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"}
 
@@ -47,6 +48,24 @@ def test_a_submodule_follows_its_commit_unless_it_holds_work(world):
     assert world.visit().remark == "Uncommitted changes were kept in 'busy'."
     assert (world.workspace / "idle/version").read_text() == "2"
     assert (world.workspace / "busy/version").read_text() == "mine\n"
+
+
+def test_a_submodule_that_only_lags_or_has_untracked_files_follows(world):
+    lib = Origin(world, "alice/lib")
+    urls = {"lagging": "../lib.git", "built": "../lib.git"}
+    add_submodules(world, lib.commit({"version": "1"}), urls)
+    world.visit()
+    add_submodules(world, lib.commit({"version": "2"}), urls)
+    world.visit("git -C lagging checkout -q HEAD~; touch built/output")
+    add_submodules(world, lib.commit({"version": "3"}), urls)
+    assert "lagging" not in world.visit("test -e built/output").remark
+    assert [(world.workspace / path / "version").read_text() for path in urls] == ["3", "3"]
+
+
+def test_an_uncommitted_lfs_file_is_carried_past_a_merge_with_its_content(world):
+    world.origin.commit({**TRACKED, "a.bin": large_file(world, b"first")})
+    world.visit(f"{PROPOSE}; echo draft >a.bin")
+    assert "carried over" in world.visit("grep -q draft a.bin", **end(world, "squash")).notice
 
 
 def test_lfs_files_are_fetched_updated_and_pushed(world):

@@ -30,8 +30,9 @@ def test_no_move_loses_work_and_no_difference_goes_untold(standing, status):
         assert not status.operation
     if move.to and standing.ahead:
         assert move.rewrites
-        assert standing.was_published
-        assert (standing.unpushed, status.changed) == (0, ())
+        assert standing.was_published or standing.is_only_old_base
+        assert standing.is_only_old_base or not standing.unpushed
+        assert not status.changed
     if standing.ahead or (standing.behind and not move.to):
         assert move.remark
 

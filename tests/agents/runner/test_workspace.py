@@ -157,12 +157,12 @@ def test_a_name_that_git_refuses_is_refused(world, name):
     assert failed.detail == f"Git does not accept '{name}' as the name of a branch."
 
 
-def test_an_empty_repository_takes_a_first_commit(empty_world):
-    prepared = empty_world.visit(PUSH)
+def test_an_empty_repository_is_told_and_a_commit_made_in_it_is_kept(empty_world):
+    prepared = empty_world.visit(COMMIT)
     assert prepared.head is None
-    assert "empty" in prepared.remark
-    head = empty_world.origin.git("rev-parse", BRANCH)
-    assert empty_world.visit() == wire.Prepared(head=head)
+    assert "push a first commit to `trunk`" in prepared.notice
+    head = git(empty_world.workspace, "rev-parse", BRANCH)
+    assert empty_world.visit().head == head
 
 
 def test_an_empty_workspace_catches_up_with_the_first_commit(empty_world):

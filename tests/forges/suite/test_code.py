@@ -88,6 +88,8 @@ async def test_a_pull_request_is_vouched_for_and_merged_only_at_the_expected_hea
     assert set(await patiently(changed)) == {FILE, "more.py"}
     await patiently(refused)
     assert (await code.pull(place)).merged_as is None
+    assert await code.pulls_from(scene.repo, "topic", "main") == [place]
+    assert await code.pulls_from(scene.repo, "top", "main") == []
     await patiently(partial(code.merge, place, second))
     pull = await code.pull(place)
     assert (pull.merged_as, pull.subject.is_open) == (await code.tip(repo, "main"), False)
@@ -96,3 +98,8 @@ async def test_a_pull_request_is_vouched_for_and_merged_only_at_the_expected_hea
     versions = [later, later[:9], pull.merged_as, first, "1234567", "1" * 40]
     found = [await code.contains(repo, version, pull.merged_as) for version in versions]
     assert found == [True, True, True, False, False, False]
+
+    site.delete_branch(scene.project, "topic")
+    assert await code.pulls_from(scene.repo, "topic", "main") == [place]
+    pull = await code.pull(place)
+    assert (pull.subject.head.branch or pull.deleted_branch) == "topic"
