@@ -32,7 +32,7 @@ soak: tools
 	$(BIN)/python -m tests.soak $(ARGS)
 
 bench: tools
-	missed=0; for each in 'gateway $(ARGS)' markdown rooms terminal; do \
+	missed=0; for each in 'gateway $(ARGS)' markdown pushes rooms terminal; do \
 		$(BIN)/python -m tests.benchmarks.$$each || missed=1; done; exit $$missed
 
 lint: .venv/dev

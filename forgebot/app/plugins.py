@@ -3,6 +3,7 @@
 from forgebot.app.config_reload import Reloading
 from forgebot.context.plugin import Context
 from forgebot.features.delivery.plugin import Deliveries
+from forgebot.features.pushes.plugin import Pushes
 from forgebot.features.rooms.plugin import Rooms
 from forgebot.features.rules.plugin import Rules
 from forgebot.gateway import Gateway
@@ -23,6 +24,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         FollowUps(gateway),
         Notifications(gateway),
         Rules(gateway),
+        Pushes(gateway),  # Before rooms, whose check uses an approval up.
         Rooms(gateway),
         *([Reloading(gateway, path)] if (path := gateway.settings.path) else []),
     ]

@@ -5,6 +5,7 @@ Importing a module of tables adds them to `METADATA`, which migrations and `db c
 
 from forgebot.context import tables as context
 from forgebot.features.delivery import tables  # noqa: F401
+from forgebot.features.pushes import tables as pushes
 from forgebot.features.rooms import tables as rooms
 from forgebot.features.rules import tables as rules
 from forgebot.services.notify import tables as notify
@@ -20,4 +21,5 @@ EXPIRIES = (
     *notify.EXPIRIES,
     *rules.EXPIRIES,
     *rooms.EXPIRIES,
+    *pushes.EXPIRIES,
 )

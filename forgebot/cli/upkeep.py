@@ -31,7 +31,7 @@ def gc(
     apply: Annotated[bool, typer.Option("--apply", help="Carry the plan out.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
 ) -> None:
-    """Show what retention would remove now: workspaces of closed threads, and old history."""
+    """Show what retention would remove now: finished workspaces, unused mirrors, old history."""
     from forgebot.app.upkeep.data_folder import as_owner_of
 
     settings = settings_of(context)
@@ -73,10 +73,15 @@ def _summary_lines(done: "Round") -> list[str]:
         what = f"the workspace of {each.thread} ({each.path}, {decimal(each.size)})"
         kept = each.kept_because
         lines.append(f"Keeping {what}: {kept}" if kept else f"{removed} {what}")
+    lines += [
+        f"{removed} the unused mirror of {each.repo} ({each.path}, {decimal(each.size)})"
+        for each in done.mirrors
+    ]
     stale = {kind.replace("_", " "): count for kind, count in done.history.items() if count}
     lines += [f"{removed} old {kind}: {count}" for kind, count in stale.items()]
     lines += [f"The host {host} could not be tidied: {why}" for host, why in done.failures.items()]
-    if not (stale or done.failures or any(not each.kept_because for each in done.workspaces)):
+    is_any_finished = any(not each.kept_because for each in done.workspaces)
+    if not (stale or done.failures or done.mirrors or is_any_finished):
         lines.append("There is nothing to remove.")
     elif not done.applied:
         lines.append("Nothing was changed. `forgebot gc --apply` does this.")

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from forgebot.errors import ForgebotError, ForgeError, Refusal
 from forgebot.forges.http import unreachable
 from forgebot.forges.model import Repo
-from forgebot.proxy import push, push_results, upstream
+from forgebot.proxy import push, push_results, ref_listing, upstream
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 
@@ -29,29 +29,31 @@ async def advertise(request: Request) -> Response:
     if service not in (FETCH, PUSH):
         raise Refusal("Only git's smart HTTP protocol is served.")
 
-    async def ask(*, fresh: bool) -> httpx.Response:
+    async def ask(*, fresh: bool) -> Response:
         target = await upstream.target(caller, request.path_params["name"], fresh=fresh)
         if service == PUSH:
             caller.require_not_stopped()
             target.require_writable()
-        return await _forward(caller, request, target.repo, f"info/refs?service={service}")
+        answer = await _forward(caller, request, target.repo, f"info/refs?service={service}")
+        if service == PUSH:
+            return upstream.Relay(answer)
+        return ref_listing.relay(caller, target.repo, answer)
 
     async with _recording_refusal(caller) if service == PUSH else nullcontext():
         try:
-            return upstream.Relay(await ask(fresh=service == PUSH))
+            return await ask(fresh=service == PUSH)
         except ForgeError as error:
             if error.status not in (301, 302, 404):
                 raise
-        return upstream.Relay(await ask(fresh=True))  # It may just have been renamed.
+        return await ask(fresh=True)  # It may just have been renamed.
 
 
 async def fetch(request: Request) -> Response:
     caller = await calling_agent(request)
     target = await upstream.target(caller, request.path_params["name"])
     more = ("content-encoding", "content-length")
-    return upstream.Relay(
-        await _forward(caller, request, target.repo, FETCH, request.stream(), more)
-    )
+    answer = await _forward(caller, request, target.repo, FETCH, request.stream(), more)
+    return ref_listing.relay(caller, target.repo, answer)
 
 
 async def receive(request: Request) -> Response:
@@ -90,7 +92,8 @@ async def _receive(caller: Caller, request: Request) -> Response:
             async for _ in rest:  # Git reads no answer until it has sent its pack.
                 pass
             if reasons:
-                log.warning("push refused", run=caller.session.run_id, reasons=reasons)
+                shown = {caller.gateway.mask(ref): why for ref, why in reasons.items()}
+                log.warning("push refused", run=caller.session.run_id, reasons=shown)
                 await push_results.record(caller, asked, reasons)
             # With no commands, it is the probe that precedes a large push.
             answer = push.report(asked, reasons) if reasons else b""
@@ -98,8 +101,9 @@ async def _receive(caller: Caller, request: Request) -> Response:
         log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
         body, more = _while_admitted(request, incoming.whole()), ("content-length",)
         answer = await _read(await _forward(caller, request, target.repo, PUSH, body, more))
+        await incoming.answered(refused := push_results.refusals(asked, answer))
     # Before git hears of it, so that the thread knows by the time that the agent's turn ends.
-    await push_results.record(caller, asked, push_results.refusals(asked, answer))
+    await push_results.record(caller, asked, refused)
     return Response(answer, media_type=f"application/x-{PUSH}-result")
 
 
@@ -138,6 +142,8 @@ async def _objection(incoming: IncomingPush) -> str | None:
     for plugin in gateway.plugins_of(PushChecker):
         try:
             reason = await plugin.check_push(incoming)
+        except Refusal as error:
+            reason = str(error)
         except ForgebotError as error:
             reason = f"the push could not be checked, so try it again: {error}"
         if reason:

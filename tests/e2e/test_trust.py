@@ -219,7 +219,7 @@ def test_secret_values_reach_the_agent_but_no_comment_or_recording(bot, site):
     assert (pull["title"], pull["body"].strip()) == ("with ***", "set up ***")
     recorded = "".join(path.read_text() for path in bot.bridge.log_dir.rglob("*") if path.is_file())
     assert "set up" in recorded
-    stored = b"".join(path.read_bytes() for path in (bot.private / "data").iterdir())
+    stored = b"".join(p.read_bytes() for p in (bot.private / "data").rglob("*") if p.is_file())
     for text in (recorded, bot.log, stored.decode(errors="replace")):
         assert "long-part" not in text
         assert "forgebot_agent_" not in text

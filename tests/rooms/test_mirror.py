@@ -2,19 +2,24 @@
 
 import base64
 import os
-import socket
 import subprocess
 import threading
+from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from forgebot.errors import ForgebotError
-from forgebot.features.rooms import mirror
-from forgebot.features.rooms.mirror import changed_paths
+from forgebot.features.rooms import changes
 from forgebot.forges.base import GitAccess
+from forgebot.mirrors.mirror import Mirror
 from forgebot.proxy.push import Update
+
+
+def changed_paths(folder, remotes, default_branch, updates, pack):
+    with closing(Mirror(folder, "repo", lambda: remotes, pack, 40)) as mirror:
+        return mirror.inspect(lambda _: changes.changed_paths(mirror, default_branch, updates))
 
 
 def test_a_push_is_blamed_only_for_what_it_changes_itself(site, installed, tmp_path):
@@ -54,9 +59,9 @@ def test_a_push_is_blamed_only_for_what_it_changes_itself(site, installed, tmp_p
     assert changed("git rebase -q main", old, sent="HEAD") == {"mine"}
     assert changed(f"chmod +x held; {save}", old) == {"mine", "held"}
 
-    assert token not in (tmp_path / "mirror/config").read_text()
-    (tmp_path / "pack").write_bytes(b"PACK cut short")
-    with (tmp_path / "pack").open("rb") as pack, pytest.raises(ForgebotError, match="index-pack"):
+    assert token not in (tmp_path / "mirror/git/config").read_text()
+    (tmp_path / "pack").write_bytes(b"PACK cut")
+    with (tmp_path / "pack").open("rb") as pack, pytest.raises(ForgebotError, match="damaged"):
         changed_paths(tmp_path / "mirror", remotes, "main", [], pack)
 
 
@@ -78,8 +83,10 @@ def hotfix(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
 
-        def check(port=server.server_port):
-            remotes = {"origin": GitAccess(f"http://127.0.0.1:{port}/.git", "Basic x")}
+        def check():
+            remotes = {
+                "origin": GitAccess(f"http://127.0.0.1:{server.server_port}/.git", "Basic x")
+            }
             with (tmp_path / "pack").open("rb") as pack:
                 return changed_paths(tmp_path / "mirror", remotes, "main", [update], pack)
 
@@ -89,19 +96,3 @@ def hotfix(tmp_path):
 
 def test_a_push_may_build_on_a_tag_or_a_pull_requests_commits(hotfix):
     assert hotfix() == {"theirs", "mine"}
-
-
-def test_git_is_held_to_its_memory_its_output_and_its_time(hotfix, monkeypatch):
-    hotfix()
-    for limit, most, words in (("MOST_MEMORY", 1024, "git "), ("LONGEST_LISTING", 0, "wrote over")):
-        with monkeypatch.context() as patch:
-            patch.setattr(mirror, limit, most)
-            with pytest.raises(ForgebotError, match=words):
-                hotfix()
-    assert hotfix() == {"theirs", "mine"}
-    monkeypatch.setattr(mirror, "PATIENCE_SECONDS", 0.5)
-    with (
-        socket.create_server(("127.0.0.1", 0)) as silent,
-        pytest.raises(ForgebotError, match="took over"),
-    ):
-        hotfix(silent.getsockname()[1])

@@ -5,14 +5,10 @@ from contextlib import closing
 
 import sqlalchemy
 from alembic import command
-from sqlmodel import select
 
 from forgebot.app.upkeep import history
-from forgebot.features.rooms import mirror
-from forgebot.features.rooms.tables import RoomRow
 from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, Database
-from tests.support.waiting import eventually
 from tests.web import stage
 
 
@@ -188,12 +184,3 @@ async def test_a_numbered_namesake_comes_back_to_its_own_claims(rig, secret, ann
     await rig.calls.hang_up(second.caller.key)
     again = await rig.join(secret, "Ann")
     assert (again.name, "You hold: a" in again.text) == ("Ann 2", True)
-
-
-async def test_a_gateway_drops_the_mirror_of_a_room_that_another_has_closed(rig, secret):
-    data_dir = rig.gateway.settings.server.data_dir
-    [room] = await rig.gateway.db.read(lambda db: db.exec(select(RoomRow.id)).all())
-    for name in (room, "gone"):
-        mirror.folder_of(data_dir, name).mkdir(parents=True)
-    rig.gateway.engine.wake("mirrors:")
-    await eventually(lambda: mirror.rooms_in(data_dir) == {room})

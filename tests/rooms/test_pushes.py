@@ -20,7 +20,7 @@ def push(rig, monkeypatch):
                 await meanwhile()
             return set(paths)
 
-        monkeypatch.setattr(pushes.Checker, "_changed", changed)
+        monkeypatch.setattr(pushes, "_changed", changed)
         grant, session = SimpleNamespace(forge="home", repo_id=REPO), SimpleNamespace(run_id="t1-1")
         caller = SimpleNamespace(gateway=rig.gateway, grant=grant, session=session)
         updates = [Update("refs/heads/forgebot/1", new == "0", "2" * 40, new * 40)]

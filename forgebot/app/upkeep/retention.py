@@ -1,9 +1,11 @@
 """Runs one round of retention, for the gateway's own schedule and for `forgebot gc`."""
 
+import asyncio
 from dataclasses import dataclass
 
 from forgebot.app.upkeep import chores, history, workspaces
 from forgebot.gateway import Gateway
+from forgebot.mirrors import folders
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,11 @@ class Round:
     workspaces: list[workspaces.Verdict]
     failures: dict[str, str]
     """Why workspaces could not be looked at, by host."""
+    mirrors: list[folders.Unused]
 
 
 async def collect(gateway: Gateway, now: float, *, apply: bool) -> Round:
-    """Find old history and finished workspaces, and remove them if `apply` is set."""
+    """Find old history, finished workspaces and unused mirrors. `apply` removes them."""
     before = now - gateway.settings.upkeep.history_days * history.DAY
     if apply:
         stale = await gateway.db.write(lambda tx: history.forget(tx, before))
@@ -30,4 +33,8 @@ async def collect(gateway: Gateway, now: float, *, apply: bool) -> Round:
             verdicts += await workspaces.tidy(gateway, host, now, apply=apply)
         except chores.ChoreFailed as error:
             failures[host] = str(error)
-    return Round(apply, stale, verdicts, failures)
+    # At least a day, since a push that is on its way to the forge holds no lock on its mirror.
+    used_before = now - max(gateway.settings.upkeep.workspace_days, 1) * history.DAY
+    data_dir = gateway.settings.server.data_dir
+    mirrors = await asyncio.to_thread(folders.tidy, data_dir, used_before, apply=apply)
+    return Round(apply, stale, verdicts, failures, mirrors)

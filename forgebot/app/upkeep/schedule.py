@@ -41,6 +41,8 @@ async def _retain(gateway: Gateway) -> float:
             log.info("workspace kept", thread=verdict.thread, reason=verdict.kept_because)
         else:
             log.info("workspace removed", thread=verdict.thread, bytes=verdict.size)
+    for mirror in done.mirrors:
+        log.info("mirror removed", repo=mirror.repo, bytes=mirror.size)
     for host, error in done.failures.items():
         log.warning("retention failed", host=host, error=error)
     return time.time() + (RETRY_SECONDS if done.failures else RETENTION_SECONDS)

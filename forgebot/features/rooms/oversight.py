@@ -129,8 +129,7 @@ def close(room: Room, person: str) -> None:
     room.tx.exec(delete(HandoffRow).where(col(HandoffRow.room_id) == room.id))
     room.row.open_name = room.row.open_repo = None
     _set_status(room, "closed", f"{person} closed the room. No claim holds any more.")
-    room.row.due_at = 0
-    room.tx.wake(f"room:{room.id}")
+    room.row.due_at = None
 
 
 def _set_status(room: Room, status: str, text: str) -> None:

@@ -1,16 +1,14 @@
 """The plugin that connects rooms to runs, questions, pushes and the forge."""
 
-import asyncio
-import time
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from sqlmodel import Session, select
+from sqlmodel import Session
 from starlette.routing import BaseRoute
 
 from forgebot.engine.jobs import JobKind, due_rows
 from forgebot.errors import GONE, skip_on_status
-from forgebot.features.rooms import api, approvals, claims, guide, membership, mirror, pages, pushes
+from forgebot.features.rooms import api, approvals, claims, guide, membership, pages, pushes
 from forgebot.features.rooms.member_routes import MemberRoutes
 from forgebot.features.rooms.room import Room, RoomReader, any_exist, of_repo
 from forgebot.features.rooms.tables import MemberRow, RoomMessageRow, RoomRow
@@ -29,8 +27,6 @@ from forgebot.store.lookups import row_with, rows_with
 from forgebot.store.tables import ThreadRow
 from forgebot.web.extension import PageExtension, Tab
 
-MIRROR_SWEEP_SECONDS = 3600
-
 
 class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension, StakesSource):
     """Makes runs members of their repository's room, and holds their pushes to its claims."""
@@ -42,24 +38,8 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension, StakesS
     def _member_routes(self) -> MemberRoutes:
         return MemberRoutes(self.gateway)
 
-    @cached_property
-    def _checker(self) -> pushes.Checker:
-        return pushes.Checker()
-
     def jobs(self) -> Sequence[JobKind]:
-        return [
-            JobKind("room", self._expire_claims, due=due_rows(RoomRow.id, RoomRow.due_at)),
-            JobKind("mirrors", self._drop_mirrors, local=True, at_start=[""]),
-        ]
-
-    async def _drop_mirrors(self, _: str) -> float:
-        """Remove this gateway's git copies of closed rooms. Another may have closed them."""
-        data_dir = self.gateway.settings.server.data_dir
-        kept = await asyncio.to_thread(mirror.rooms_in, data_dir)
-        in_use = select(RoomRow.id).where(RoomRow.status != "closed")
-        for room_id in kept - await self.gateway.db.read(lambda db: set(db.exec(in_use))):
-            await asyncio.to_thread(mirror.remove, data_dir, room_id)
-        return time.time() + MIRROR_SWEEP_SECONDS
+        return [JobKind("room", self._expire_claims, due=due_rows(RoomRow.id, RoomRow.due_at))]
 
     async def _expire_claims(self, room_id: str) -> float | None:
         """Expire a room's claims, and return when the next one ends."""
@@ -68,10 +48,7 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension, StakesS
             claims.expire(room := Room(self.gateway, tx, room_id))
             return room.row
 
-        row = await self.gateway.db.write(expire)
-        if row.status == "closed":
-            await asyncio.to_thread(mirror.remove, self.gateway.settings.server.data_dir, room_id)
-        return row.due_at
+        return (await self.gateway.db.write(expire)).due_at
 
     def shows_tab(self, db: Session) -> bool:
         return any_exist(db)
@@ -98,7 +75,7 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension, StakesS
         return ["room"] if membership.of_run(db, thread.run) else []
 
     async def check_push(self, push: IncomingPush) -> str | None:
-        return await self._checker.objection(push)
+        return await pushes.objection(push)
 
     def intercept_message(self, tx: Transaction, thread: ThreadRow, message: Message) -> None:
         if inbox.will_reset(thread, message):

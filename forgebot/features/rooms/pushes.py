@@ -1,15 +1,14 @@
 """Holds a run's push, and an outside agent's commit, to the room's claims and approvals."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from weakref import WeakValueDictionary
 
 from sqlmodel import Session
 from starlette.concurrency import run_in_threadpool
 
-from forgebot.features.rooms import approvals, globs, keys, membership, mirror
+from forgebot.features.rooms import approvals, globs, keys, membership
 from forgebot.features.rooms.calls import member_for_run
+from forgebot.features.rooms.changes import changed_paths
 from forgebot.features.rooms.results import listed
 from forgebot.features.rooms.room import Room, RoomReader, of_repo
 from forgebot.features.rooms.tables import MemberRow
@@ -92,44 +91,30 @@ def _requirements(db: Session, push: IncomingPush) -> _Requirements:
     return _Requirements(row.id, None, held_by_others(reader, me), scopes)
 
 
-class Checker:
-    """Checks pushes against their room, looking at one push of a room at a time."""
-
-    def __init__(self) -> None:
-        self._turns = WeakValueDictionary[str, asyncio.Lock]()
-
-    async def objection(self, push: IncomingPush) -> str | None:
-        """Say why the room refuses a push, or return None to let it through."""
-        db, paths = push.caller.gateway.db, list[str]()
+async def objection(push: IncomingPush) -> str | None:
+    """Say why the room refuses a push, or return None to let it through."""
+    db, paths = push.caller.gateway.db, list[str]()
+    required = await db.read(lambda session: _requirements(session, push))
+    if required.room_id and (required.held or any(required.scopes.values())):
+        paths = sorted(await _changed(push))
+        # That can take minutes, in which claims come and go.
         required = await db.read(lambda session: _requirements(session, push))
-        if required.room_id and (required.held or any(required.scopes.values())):
-            paths = sorted(await self._changed(push, required.room_id))
-            # That can take minutes, in which claims come and go.
-            required = await db.read(lambda session: _requirements(session, push))
-        if (room_id := required.room_id) is None:
-            return required.refusal
-        hits = await run_in_threadpool(blocked, paths, required.held)
-        strays = {
-            name: await run_in_threadpool(_beyond, paths, scope)
-            for name, scope in required.scopes.items()
-            if not (scope and any(update.deletes for update in push.updates))
-        }
-        return await db.write(lambda tx: _decide(tx, push, room_id, hits, strays))
+    if (room_id := required.room_id) is None:
+        return required.refusal
+    hits = await run_in_threadpool(blocked, paths, required.held)
+    strays = {
+        name: await run_in_threadpool(_beyond, paths, scope)
+        for name, scope in required.scopes.items()
+        if not (scope and any(update.deletes for update in push.updates))
+    }
+    return await db.write(lambda tx: _decide(tx, push, room_id, hits, strays))
 
-    async def _changed(self, push: IncomingPush, room_id: str) -> set[str]:
-        if not (updates := [update for update in push.updates if not update.deletes]):
-            return set()
-        forge, pack = push.caller.forge, await push.pack()
-        folder = mirror.folder_of(push.caller.gateway.settings.server.data_dir, room_id)
-        # Waiting here takes no thread. Nor does the work take one of those that look up names.
-        async with self._turns.setdefault(room_id, asyncio.Lock()):
-            home = await forge.repo(push.caller.grant.repo_id)
-            remotes = {"origin": await forge.git_access(home)}
-            if push.repo.id != home.id:
-                remotes["fork"] = await forge.git_access(push.repo)
-            return await run_in_threadpool(
-                mirror.changed_paths, folder, remotes, home.default_branch, updates, pack
-            )
+
+async def _changed(push: IncomingPush) -> set[str]:
+    if not (updates := [update for update in push.updates if not update.deletes]):
+        return set()
+    home = await push.caller.forge.repo(push.caller.grant.repo_id)
+    return await push.inspect(lambda mirror: changed_paths(mirror, home.default_branch, updates))
 
 
 def _decide(

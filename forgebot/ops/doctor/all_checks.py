@@ -48,6 +48,8 @@ async def _examine(
     database = machine.check_postgres(url.value) if url else machine.check_database(data_dir)
     yield database
     yield machine.check_data_free_space(settings)
+    for finding in machine.check_git():
+        yield finding
     async with AsyncExitStack() as stack:
         db = None
         if database.state == "ok":

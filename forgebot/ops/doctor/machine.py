@@ -2,10 +2,13 @@
 
 import os
 import pwd
+import re
 import shlex
 import shutil
 import stat
+import subprocess
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -115,6 +118,16 @@ def check_data_free_space(settings: Settings) -> Finding:
     place = next(folder for folder in (data_dir, *data_dir.parents) if os.path.exists(folder))
     free = shutil.disk_usage(place).free
     return check_free_space("data_dir", str(place), free, settings.upkeep.min_free_gb)
+
+
+def check_git() -> Iterator[Finding]:
+    """Report a git that is missing or too old to check pushes with, and nothing otherwise."""
+    said = ""
+    with suppress(OSError):
+        said = subprocess.run(["git", "version"], capture_output=True, text=True).stdout
+    if tuple(map(int, re.findall(r"\d+", said)[:2])) < (2, 31):
+        mend = "Install git 2.31 or later on the gateway's machine."
+        yield Check("git").broken("no push can be checked, so all are refused", mend)
 
 
 async def check_listeners(settings: Settings) -> AsyncIterator[Finding]:
