@@ -5,7 +5,7 @@ The forge is asked each time, since a webhook may be late or lost.
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from sqlmodel import Session, col, select
@@ -66,7 +66,7 @@ class ThreadBranches:
             name = pull.head.base_branch
             if name == self._repo.default_branch or await self.tip(name):
                 base = Base(name)
-        base = base or await self._configured_base(await self._issue_branch())
+        base = base or await self._configured_base(await self._issue_branch(state))
         for _ in range(NAMES_TRIED):
             found = branching.choose(self._own, state.branch, base, self.pulls)
             if not found.spare_branches or found.branch in self._searched:
@@ -109,12 +109,13 @@ class ThreadBranches:
         messages = select(MessageRow.id).where(MessageRow.thread_id == self._thread.id)
         return len(db.exec(messages.limit(2)).all()) < 2
 
-    async def _issue_branch(self) -> str:
+    async def _issue_branch(self, state: ThreadState) -> str:
+        """Read the issue's branch field. If that fails, it counts as it was at first."""
         home = inbox.place_of(self._thread)
         if home.exists and home.kind == "issue" and self._forge.issues_name_a_branch:
-            with _unless_hidden():
+            with suppress(ForgeError):
                 return (await self._forge.subject(home)).issue_branch
-        return ""
+        return state.issue_branch
 
     async def _configured_base(self, issue_branch: str) -> Base:
         gateway, thread = self._gateway, self._thread
