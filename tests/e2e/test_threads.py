@@ -128,7 +128,9 @@ def test_a_200_kb_comment_and_a_1_mib_line(bot, site):
     issue = site.open_issue(bot.alice, bot.project)
     bot.tell(issue, "😀" * 50_000 + " <!-- 😀 hidden -->")
     answer = bot.done(issue)
-    assert answer.startswith("50000\nxxxx")
+    too_long, kept = answer.split("\n\n", 1)
+    assert too_long.startswith("*This answer had 1,048,583 characters.")
+    assert kept.startswith("50000\nxxxx")
     assert "characters are left out here. The whole text is in the run's history" in answer
     assert "`forgebot why " in answer
 
