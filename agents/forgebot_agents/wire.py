@@ -68,6 +68,8 @@ class Checkout(Struct, frozen=True, kw_only=True):
     """
     author_name: str
     author_email: str
+    co_author: str = ""
+    """The `Name <address>` that the run's commits credit, if any."""
     base_branch: str | None = None
     base_named_by: str = ""
     """Where somebody set the base. If nobody did and it is gone, the default branch stands in."""

@@ -9,6 +9,7 @@ from forgebot.features.rules.plugin import Rules
 from forgebot.gateway import Gateway
 from forgebot.plugin import Plugin
 from forgebot.proxy.finished_work import FinishedWork
+from forgebot.runs.review_requests import ReviewRequests
 from forgebot.services.notify.plugin import Notifications
 from forgebot.services.questions.follow_ups import FollowUps
 from forgebot.services.questions.plugin import Questions
@@ -26,5 +27,6 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         Rules(gateway),
         Pushes(gateway),  # Before rooms, whose check uses an approval up.
         Rooms(gateway),
+        ReviewRequests(gateway),
         *([Reloading(gateway, path)] if (path := gateway.settings.path) else []),
     ]

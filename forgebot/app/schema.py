@@ -10,12 +10,13 @@ from forgebot.features.rooms import tables as rooms
 from forgebot.features.rules import tables as rules
 from forgebot.services.notify import tables as notify
 from forgebot.services.questions import tables as questions
-from forgebot.store import host_tables, retention  # noqa: F401
+from forgebot.store import host_tables, retention, review_tables  # noqa: F401
 from forgebot.store.columns import Row
 
 METADATA = Row.metadata
 EXPIRIES = (
     *retention.EXPIRIES,
+    *review_tables.EXPIRIES,
     *context.EXPIRIES,
     *questions.EXPIRIES,
     *notify.EXPIRIES,

@@ -28,6 +28,7 @@ from forgebot.forges.model import (
     Topic,
     Webhook,
 )
+from forgebot.forges.pulls import Pulls
 from forgebot.forges.watcher import Watcher
 
 NAME_TRUSTED_SECONDS = 30
@@ -46,11 +47,13 @@ class Forge(ABC):
     """To support a new forge, subclass this and override every abstract method, and set
     `max_comment_characters` and `api_rules`.
 
-    Two of those return helpers that you also write: a `Watcher` for labels, assignments and failed
-    checks, and a `Code` for files and merges. Override `defuse` if the forge runs commands that it
-    finds in text, `author_id` and `pull_number` if its JSON differs from GitHub's, and `secrets` if
-    it issues tokens of its own. Give the package a `connect` function, a row in
-    `config/forge_kinds.py` and a `Checkup`. The tests in `tests/forges/suite` are the contract.
+    Three of those return helpers that you also write: a `Watcher` for labels, assignments and
+    failed checks, a `Code` for files and merges, and a `Pulls` for writing pull requests.
+
+    Override `defuse` if the forge runs commands that it finds in text, `author_id` and
+    `pull_number` if its JSON differs from GitHub's, and `secrets` if it issues tokens of its own.
+    Give the package a `connect` function, a row in `config/forge_kinds.py` and a `Checkup`. The
+    tests in `tests/forges/suite` are the contract.
 
     Methods raise `ForgeError`, or `ForgeUnavailable` when a later try may work. Repositories are
     named by id, since a name can pass to someone else. No method makes a write twice unless that is
@@ -197,7 +200,7 @@ class Forge(ABC):
     def defuse(self, text: str) -> str:
         """Rewrite text so that the forge runs no command in it.
 
-        `post`, `edit` and `open_pull` apply this themselves.
+        `post`, `edit` and `pulls` apply this themselves.
         """
         return text
 
@@ -225,9 +228,14 @@ class Forge(ABC):
     async def upload(self, place: Place, name: str, content: bytes) -> str:
         """Attach a file and return Markdown that shows it. Raise `Refusal` if the API cannot."""
 
+    @property
     @abstractmethod
+    def pulls(self) -> Pulls:
+        """The helper that opens and edits pull requests, and asks for reviews."""
+
     async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
         """Open a pull request, or return the open one that these branches already have."""
+        return (await self.pulls.open(repo_id, head, base, title, text))[0].subject
 
     # Code
 

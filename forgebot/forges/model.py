@@ -18,6 +18,11 @@ class Account(Struct, frozen=True):
     id: str
     login: str
 
+    @property
+    def is_on_forge(self) -> bool:
+        """Whether it is a real account, and no stand-in for a rule, a check or a terminal."""
+        return self.id.isdecimal()
+
 
 class Bot(Struct, frozen=True, kw_only=True):
     """The account that forgebot acts as on one forge."""
@@ -27,6 +32,15 @@ class Bot(Struct, frozen=True, kw_only=True):
     """What people type after the `@`."""
     email: str
     """The address on the bot's commits."""
+    no_reply: str = ""
+    """The form of the forge's no-reply addresses, with `{id}` and `{login}` in it."""
+
+    def co_author(self, person: Account | None) -> str:
+        """Return the `Name <address>` that credits a person, or "" if there is none to credit."""
+        if not (person and person.is_on_forge and self.no_reply):
+            return ""
+        address = self.no_reply.replace("{id}", person.id).replace("{login}", person.login)
+        return f"{person.login} <{address}>"
 
 
 class Repo(Struct, frozen=True, kw_only=True):

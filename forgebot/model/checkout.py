@@ -8,7 +8,7 @@ from msgspec import structs
 
 from forgebot.config.settings import Policy
 from forgebot.errors import Refusal
-from forgebot.forges.model import Bot, Head, Place, Repo
+from forgebot.forges.model import Account, Bot, Head, Place, Repo
 from forgebot.model.branching import Base, Position
 from forgebot.model.grant import ForkBranch, Grant, first_branch
 from forgebot.model.run_options import PLAIN, RunOptions
@@ -34,6 +34,7 @@ class Source:
     seen_commit: str | None = None
     home_head: Head | None = None
     """The head of the pull request that the thread began on."""
+    requester: Account | None = None
     options: RunOptions = PLAIN
     advice: tuple[str, ...] = ()
     position: Position | None = None
@@ -83,6 +84,7 @@ def plan(
         trusted_branch=trusted,
         author_name=source.bot.account.login,
         author_email=source.bot.email,
+        co_author=source.bot.co_author(source.requester) if grant.access == "edit" else "",
     )
     return grant, checkout
 
@@ -109,6 +111,7 @@ def _grant(source: Source, position: Position, policy: Policy, thread_id: str, p
         job=None if source.number else f"job-{thread_id}",
         access="none" if options.commands else options.access,
         advice=source.advice,
+        requester=source.requester,
         base_branch=position.base.branch,
         branch=position.branch,
     )

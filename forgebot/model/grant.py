@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
-from forgebot.forges.model import Place
+from forgebot.forges.model import Account, Place
 from forgebot.model.run_options import Access
 
 OWN_NAMESPACE = "forgebot/"
@@ -35,6 +35,8 @@ class Grant(Struct, frozen=True, kw_only=True):
     """Where the run was asked for."""
     number: int
     """The number of the thread's first issue or pull request."""
+    requester: Account | None = None
+    """The person on the forge who asked for the run, or for the one that it carries on."""
     head_branch: str | None = None
     fork: ForkBranch | None = None
     companion_base: str | None = None

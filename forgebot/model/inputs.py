@@ -97,6 +97,8 @@ class Replied(Struct, tag="replied", frozen=True, kw_only=True):
     session: str
     key: str
     text: str
+    place: Place | None = None
+    """The inline discussion that it is for. Without one, it goes where the agent was asked."""
 
 
 class Pushed(Struct, tag="pushed", frozen=True, kw_only=True):

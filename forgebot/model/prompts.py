@@ -25,6 +25,7 @@ _ANSWER = (
     "`forgebot-agent reply`, which reads standard input."
 )
 _LABEL = "`forgebot-agent label` lists the labels, and `forgebot-agent label NAME` sets one here."
+_INLINE = "`forgebot-agent reply --to ID` answers an inline comment in its own discussion."
 _RESULT = "Your final message is the result of this run."
 _READ_ONLY = {
     "read": "The checkout is read-only, and you cannot push. Comments, labels and issues work.",
@@ -62,6 +63,7 @@ def note(location: str, grant: Grant) -> str:
         *(_how_to_push(grant) if grant.access == "edit" else [_READ_ONLY[grant.access]]),
         "`forgebot-agent api METHOD PATH` calls the forge's API within this repository.",
         *([_LABEL] if is_heard else []),
+        *([_INLINE] if is_heard and grant.place.kind == "pull" else []),
         *grant.advice,
         _ANSWER if is_heard else _RESULT,
     ]
@@ -84,7 +86,8 @@ def _how_to_push(grant: Grant) -> Iterator[str]:
         )
     yield (
         "`forgebot-agent pr --title TITLE` opens a pull request from the pushed branch, with "
-        "standard input as its text."
+        "standard input as its text. Merging it closes the issue, unless you add `--partial`. "
+        "There are also `--draft`, `--ready`, and `--update` for a new title or text."
     )
     if grant.base != grant.default_branch:
         yield f"The base of this work is {grant.base}, and a new pull request targets that."

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 from sqlmodel import col, select
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from forgebot.errors import GONE, ForgeError, Refusal
+from forgebot.errors import GONE, ForgeError, Refusal, skip_on_status
 from forgebot.forges.model import Place, Remark, Subject
 from forgebot.http.bodies import MIB, read_body, read_json
 from forgebot.intake import reading
@@ -36,6 +37,8 @@ class Reply(Struct):
     key: Annotated[str, Meta(pattern=r"^[0-9a-f]{32}\Z")]
     """A random key that makes a repeated request harmless."""
     text: Annotated[str, Meta(max_length=MAX_ANSWER_CHARACTERS)]
+    to: Annotated[str, Meta(max_length=100)] | None = None
+    """The id of the inline comment in whose discussion it belongs."""
 
 
 async def view(request: Request) -> Response:
@@ -70,7 +73,7 @@ async def _labels(caller: Caller, remarks: Sequence[Remark]) -> dict[str, str]:
     """Return the note that follows each author's name: the bot, a stranger, or none."""
     gate = caller.gateway.gates[caller.grant.forge]
     labels = {(await gate.bot()).account.id: " (you)"}
-    for remark in remarks:
+    for remark in (part for whole in remarks for part in (whole, *whole.notes)):
         if remark.author.id not in labels:
             labels[remark.author.id] = "" if await gate.trusts(remark.author) else _STRANGER
     return labels
@@ -83,11 +86,13 @@ def _render(subject: Subject, remarks: Sequence[Remark], labels: Mapping[str, st
         facts.append(f"{head.branch or head.ref} at {head.commit[:10]} into {head.base_branch}")
     title = " ".join(clean(subject.title).split())
     parts = [f"# {kind} {subject.place.number}: {title}\n{', '.join(facts)}"]
-    for remark in remarks:
+    for remark in (part for whole in remarks for part in (replace(whole, notes=()), *whole.notes)):
         if labels[remark.author.id] == " (you)" and is_status(remark.text):
             continue
         who = f"{remark.author.login}{labels[remark.author.id]}"
         what = f"review ({remark.verdict})" if remark.verdict else remark.kind
+        if remark.line:
+            what = f"inline comment {remark.id}{' (resolved)' * remark.is_resolved}"
         # Quoted line by line, so that no text can pass for another person's heading.
         lines = reading.render(remark)[:LONGEST_SHOWN].splitlines()
         quoted = "\n".join(f"> {line}" for line in lines)
@@ -137,14 +142,31 @@ async def reply(request: Request) -> Response:
         raise HTTPException(400, "The reply is empty.")
     await caller.count_write()
     session = caller.session
+    place = None if given.to is None else await _discussion(caller, given.to.strip().lstrip("#"))
     text = caller.gateway.mask(given.text.strip())
-    news = Replied(session=session.id, key=f"{session.id}-{given.key}", text=text)
+    news = Replied(session=session.id, key=f"{session.id}-{given.key}", text=text, place=place)
 
     def store(tx: Transaction) -> None:
         inbox.append(tx, live_session(tx, session.id).thread_id, news)
 
     await caller.gateway.db.write(store)
     return PlainTextResponse("The reply is on its way to the thread.\n")
+
+
+async def _discussion(caller: Caller, comment_id: str) -> Place:
+    """Find the discussion of an inline comment on one of the thread's pull requests."""
+    asked_at = caller.grant.place.conversation
+    others = [] if caller.grant.access == "reply" else reversed(await _places(caller))
+    for place in dict.fromkeys([asked_at, *others]):
+        with skip_on_status(*GONE):
+            for whole in await caller.forge.remarks(place) if place.kind == "pull" else ():
+                for part in (whole, *whole.notes):
+                    if part.line and part.id == comment_id:
+                        return replace(place, line=part.line)
+    raise Refusal(
+        f"This thread has no inline comment {comment_id!r}, so nothing was posted. "
+        "`view` gives their ids. Any other comment is answered with a plain reply."
+    )
 
 
 async def checks(request: Request) -> Response:

@@ -4,17 +4,18 @@ import sys
 from dataclasses import replace
 
 import msgspec
-from sqlmodel import Session, col, update
+from sqlmodel import Session, col, select, update
 
 from aaau.client import BridgeError, BridgeRefused
 from forgebot.access import present
 from forgebot.config import agents
 from forgebot.config.settings import Policy
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
-from forgebot.forges.model import Topic
+from forgebot.forges.model import Account, Topic
 from forgebot.gateway import Gateway
 from forgebot.model import wording
 from forgebot.model.checkout import Source, plan
+from forgebot.model.grant import Grant
 from forgebot.model.inputs import Launched, LaunchFailed
 from forgebot.model.run_options import UNTUNED, Tuning
 from forgebot.model.state import Run, ThreadState
@@ -71,7 +72,8 @@ async def _start(
         raise _UnknownHost(wording.host_unknown(row.host))
     settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
     source, topics = await _source(gateway, thread, state, run)
-    source = replace(source, options=run.options, advice=advice)
+    requester = await _requester(gateway, state, run)
+    source = replace(source, options=run.options, advice=advice, requester=requester)
     url = await host.way_back()
     grant, checkout = plan(source, policy, thread.id, state.generation, url)
     # Where a session was started before, its grant stands.
@@ -110,6 +112,17 @@ async def _start(
     )
     for plugin in gateway.plugins:
         plugin.launched(thread, state, source.repo, topics)
+
+
+async def _requester(gateway: Gateway, state: ThreadState, run: Run) -> Account | None:
+    """Find who asked for a run. An answer or a reminder carries on another run, and its person."""
+    if run.requester.is_on_forge:
+        return run.requester
+    if not (earlier := [request.follows.run_id for request in state.joined if request.follows]):
+        return None
+    grants = select(SessionRow.grant).where(col(SessionRow.run_id) == earlier[0])
+    stored = await gateway.db.read(lambda db: next(filter(None, db.exec(grants).all()), None))
+    return msgspec.json.decode(stored, type=Grant).requester if stored else None
 
 
 def _tuned(profile: Profile, run: Run, agent: str) -> Profile:

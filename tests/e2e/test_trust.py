@@ -216,7 +216,8 @@ def test_secret_values_reach_the_agent_but_no_comment_or_recording(bot, site):
     assert bot.answers(issue) == ["api ***", "reply *** ***"]
     assert (bot.shared / "torn-down").read_text() == f"set up {value}\n"
     [pull] = site.gitea.api("GET", f"/repos/{bot.project.name}/pulls")
-    assert (pull["title"], pull["body"].strip()) == ("with ***", "set up ***")
+    ties = f"Closes #1. Requested by @{bot.alice.login}."
+    assert (pull["title"], pull["body"].strip()) == ("with ***", f"{ties}\n\nset up ***")
     recorded = "".join(path.read_text() for path in bot.bridge.log_dir.rglob("*") if path.is_file())
     assert "set up" in recorded
     stored = b"".join(p.read_bytes() for p in (bot.private / "data").rglob("*") if p.is_file())

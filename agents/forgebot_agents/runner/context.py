@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from forgebot_agents import environment, processes
+from forgebot_agents import co_author, environment, processes
 from forgebot_agents.drivers.base import Setting, ShellAccess
 from forgebot_agents.errors import CheckoutError, SetupError
 from forgebot_agents.profiles import Profile, StateFolder
@@ -82,7 +82,11 @@ class RunContext:
 
     def environment(self, more: dict[str, str]) -> dict[str, str]:
         """Return the run's environment, with a profile's variables added."""
-        return environment.for_run(self._launch, self._base, self.paths.scratch, more)
+        launch, paths = self._launch, self.paths
+        env = environment.for_run(launch, self._base, paths.scratch, more)
+        if launch.checkout.co_author:
+            env = co_author.with_hooks(env, paths.scratch, paths.workspace)
+        return env
 
     def setting(self, profile: Profile, conversation: str | None) -> Setting:
         """Return what a driver needs to start this agent here."""
@@ -247,7 +251,10 @@ class RunContext:
         self.sandbox = Sandbox(self._launch, self.paths, self._base, git)
         self._workspace = Workspace(self._launch.checkout, self.paths)
         await self._workspace.claim()
-        env = git_environment(self.environment({}), self.paths.workspace)
+        env = environment.for_run(self._launch, self._base, self.paths.scratch, {})
+        if credited := self._launch.checkout.co_author:
+            co_author.install(self.paths.scratch, credited, env["PATH"], git)
+        env = git_environment(env, self.paths.workspace)
         has_lfs = shutil.which("git-lfs", path=env["PATH"]) is not None
         env["PATH"] += f":{os.defpath}"
         self._git = Git(git, self._shell(env))

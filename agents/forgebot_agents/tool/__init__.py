@@ -46,21 +46,35 @@ def reply(options: argparse.Namespace) -> None:
     for path in options.attach:
         shown = call_api("attachment", path.read_bytes(), {"name": path.name}, repeatable=False)
         parts.append(shown.text)
-    _show(commands.reply("\n\n".join(parts)))
+    _show(commands.reply("\n\n".join(parts), options.to))
 
 
 def pull_request(options: argparse.Namespace) -> None:
-    """Open a pull request from the current branch, which must be pushed."""
+    """Open a pull request from the current branch, which must be pushed, or change the open one."""
+    update = options.update or options.draft is False
+    if not (update or options.title):
+        raise ToolError("a new pull request needs a --title")
     branch = commands.git("branch", "--show-current")
     if not branch:
         raise ToolError("no branch is checked out")
+    proposal = {name: getattr(options, name) for name in ("title", "base", "draft", "partial")}
+    if not update or options.draft is False:
+        _require_pushed(branch)
+    if not update:
+        own = commands.git("rev-list", "HEAD", "--not", "--exclude=*/forgebot/*", "--remotes", "--")
+        proposal["first_commit"] = own.rpartition("\n")[2]
+    # A bare `--ready` must not wait for input that never comes.
+    text = _text(options.file) if options.update or options.file or not update else ""
+    answer = call_api("pr", proposal | {"text": text, "head": branch, "update": update})
+    _show(answer.content)
+    if notice := answer.headers["forgebot-notice"]:
+        print(f"forgebot-agent: {notice}", file=sys.stderr)
+
+
+def _require_pushed(branch: str) -> None:
     pushed = commands.git("ls-remote", "origin", f"refs/heads/{branch}").split()
     if pushed[:1] != [commands.git("rev-parse", "HEAD")]:
         raise ToolError(f"{branch} is not pushed as it stands. Run `git push origin HEAD` first.")
-    proposal = {"title": options.title, "text": _text(options.file), "head": branch}
-    own = commands.git("rev-list", "HEAD", "--not", "--exclude=*/forgebot/*", "--remotes", "--")
-    proposal |= {"base": options.base, "first_commit": own.rpartition("\n")[2]}
-    _show(call_api("pr", proposal).content)
 
 
 def label(options: argparse.Namespace) -> None:
@@ -119,13 +133,22 @@ def _parser() -> argparse.ArgumentParser:
             )
         return sub
 
+    def either(sub: argparse.ArgumentParser, yes: str, if_yes: str, no: str, if_no: str) -> None:
+        pair = sub.add_mutually_exclusive_group()
+        pair.add_argument(f"--{yes}", action="store_const", const=True, help=if_yes)
+        pair.add_argument(f"--{no}", dest=yes, action="store_const", const=False, help=if_no)
+
     command("view", view, "show the thread, and save its attachments")
     sub = command("checks", checks, "show the CI results")
     sub.add_argument("--logs", action="store_true", help="with the logs of failed checks")
     sub = command("reply", reply, "answer where the question was asked", "the text")
     sub.add_argument("--attach", type=Path, action="append", default=[], metavar="FILE")
+    sub.add_argument("--to", metavar="ID", help="answer this inline comment in its discussion")
     sub = command("pr", pull_request, "open a pull request from the pushed branch", "its text")
-    sub.add_argument("--title", required=True)
+    sub.add_argument("--title")
+    sub.add_argument("--update", action="store_true", help="change the open one's title or text")
+    either(sub, "draft", "it is not ready for review", "ready", "the open draft is ready")
+    either(sub, "partial", "merging leaves the issue open", "complete", "merging closes the issue")
     sub.add_argument("--base", help="the branch to merge into, if not this work's base")
     sub = command("label", label, "label this thread; with no name, list the labels")
     sub.add_argument("names", metavar="NAME", nargs="*")

@@ -23,9 +23,9 @@ def checks(logs: bool = False) -> str:
     return call_api("checks", query=query).text
 
 
-def reply(text: str) -> str:
-    """Post a comment in the thread."""
-    return call_api("reply", {"key": os.urandom(16).hex(), "text": text}).text
+def reply(text: str, to: str | None = None) -> str:
+    """Post a comment in the thread, or in the discussion of the inline comment with the id `to`."""
+    return call_api("reply", {"key": os.urandom(16).hex(), "text": text, "to": to}).text
 
 
 def label(names: Sequence[str] = (), remove: bool = False) -> str:

@@ -78,8 +78,11 @@ TOOLS = {
     ),
     "reply": Tool(
         commands.reply,
-        "Post a comment where you were asked.",
-        {"text": Argument(str, "Markdown", True)},
+        "Post a comment where you were asked, or answer an inline comment in its own discussion.",
+        {
+            "text": Argument(str, "Markdown", True),
+            "to": Argument(str, "The id of an inline comment, as `view` gives it"),
+        },
         writes=True,
     ),
     "label": Tool(

@@ -20,6 +20,7 @@ from forgebot.forges.model import Repo
 from forgebot.gateway import Gateway
 from forgebot.model import markdown
 from forgebot.model.branching import Position
+from forgebot.model.ties import Ties
 from forgebot.runs import inbox
 from forgebot.runs.branches import ThreadBranches
 from forgebot.runs.posting import marker
@@ -125,12 +126,15 @@ class ForgeActions:
                 f"The base branch {base} does not exist. Create it, or change {named_by}."
             )
         if isinstance(act, fx.OpenPull):
-            title, text = mask(act.title), mask(act.text)
+            ties = Ties(repo_name=repo.name, issue=state.number, requester=state.asker.login)
+            title, text = mask(act.title), ties.tie(mask(act.text), partial=not state.closes)
             pull = await self._forge.open_pull(self._repo_id, branch, base, title, text)
             return inputs.PullOpened(pull)
         if state.is_foreign or branch in (base, repo.default_branch):
             raise Refusal("The plan cannot be kept in this pull request's branch.")
         message = "Record the plan of the delivery"
+        if co_author := (await self._gate.bot()).co_author(state.asker):
+            message += f"\n\nCo-authored-by: {co_author}"
         await self._code.write(
             self._repo_id, branch, state.plan_path, act.text, message, start=base
         )

@@ -14,7 +14,7 @@ from forgebot.features.delivery.state import OWNER, Delivery
 from forgebot.features.delivery.tables import EvidenceRow, StageTimeRow, VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.model.effects import Note, Say
-from forgebot.runs import inbox
+from forgebot.runs import inbox, review_requests
 from forgebot.runs.thread_output import add_history, post_comment
 from forgebot.services.notify import outbox
 from forgebot.services.questions import service
@@ -133,5 +133,6 @@ def _write_effect(
         case fx.JoinThread():
             name = tx.get_one(RepoRow, (thread.forge, thread.repo_id)).name
             inbox.join_thread(tx, thread.id, thread.forge, name, effect.pull, opened_by_bot=True)
+            review_requests.queue(tx, thread.id, effect.pull.number, state.asker)
         case _:
             assert_never(effect)

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
+from urllib.parse import urlsplit
 
-from forgebot.errors import skip_on_status
+from forgebot.errors import ForgeError, skip_on_status
 from forgebot.forges.gitea.api import R, RepoApi, is_name, pages
 from forgebot.forges.gitea.payloads import Repository, Row, User
 from forgebot.forges.http import ForgeClient, skip_if_refused
 from forgebot.forges.linked import one, skip_if_missing
 from forgebot.forges.model import Account, Label, Repo
+from forgebot.forges.shapes import from_answer
 
 T = TypeVar("T")
 
@@ -31,6 +34,21 @@ async def _all(client: ForgeClient, path: str, shape: type[R]) -> list[R]:
     with skip_if_missing():
         return await pages(partial(client.request, "GET"), path, shape)
     return []
+
+
+async def no_reply_domain(client: ForgeClient, bot: User) -> str:
+    """Find the domain of the server's no-reply addresses, which its administrator chooses.
+
+    The API names it only in the address that it shows of a user to someone who is not signed in.
+    Where that fails, this returns the default.
+    """
+    answer = await client.send("GET", f"/users/{bot.login}", credential={})
+    with suppress(ForgeError):
+        shown = from_answer(client.checked(answer), User).email
+        # Old servers show the real address, whose domain would give away other people's.
+        if "@" in shown and (shown != bot.email or "noreply" in shown.rpartition("@")[2]):
+            return shown.rpartition("@")[2]
+    return f"noreply.{urlsplit(client.api_url).hostname}"
 
 
 async def user(client: ForgeClient, login: str) -> Account | None:

@@ -10,13 +10,13 @@ from typing import Any, Literal, Self
 import httpx
 
 from forgebot.config.settings import ForgeSettings
-from forgebot.errors import ForgeError
 from forgebot.forges.api_rules import ApiCall
 from forgebot.forges.base import Forge, GitAccess
 from forgebot.forges.gitea import checks, directory, files, hooks, polling, webhooks
-from forgebot.forges.gitea.api import NOT_THERE, RepoApi, pages
+from forgebot.forges.gitea.api import NOT_THERE, RepoApi
 from forgebot.forges.gitea.code import GiteaCode
 from forgebot.forges.gitea.payloads import Pull, Repository, Row, Text, User, order
+from forgebot.forges.gitea.pulls import GiteaPulls
 from forgebot.forges.gitea.reviews import (
     submitted_reviews,
     whole_reviews,
@@ -58,6 +58,7 @@ class GiteaForge(Forge):
         # An inline comment passes through the bot's one draft review, which two posts would share.
         self._reviewing = asyncio.Lock()
         self._known: dict[str, Repo] | None = None
+        self._no_reply = ""
 
     def for_a_moment(self, repo: Repo | None = None) -> Self:
         brief = copy.copy(self)
@@ -109,7 +110,11 @@ class GiteaForge(Forge):
 
     async def me(self) -> Bot:
         user = from_answer(await self.client.request("GET", "/user"), User)
-        return Bot(account=user.account, handle=user.login, email=user.email)
+        if not self._no_reply:
+            self._no_reply = f"{{login}}@{await directory.no_reply_domain(self.client, user)}"
+        return Bot(
+            account=user.account, handle=user.login, email=user.email, no_reply=self._no_reply
+        )
 
     async def user(self, login: str) -> Account | None:
         return await directory.user(self.client, login)
@@ -214,19 +219,9 @@ class GiteaForge(Forge):
     async def upload(self, place: Place, name: str, content: bytes) -> str:
         return await files.upload(await self._open(place.repo_id), place, name, content)
 
-    async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
-        api = await self._open(repo_id)
-        wanted = {"head": head, "base": base, "title": title, "body": text}
-        try:
-            return (await api.post("/pulls", Pull, json=wanted)).subject(repo_id)
-        except ForgeError as error:
-            if error.status != 409:
-                raise
-            # `/pulls/{base}/{head}` may give a closed one.
-            for pull in await pages(api.get, "/pulls", Pull, {"state": "open"}):
-                if (str(pull.head.repo_id), pull.head.ref, pull.base.ref) == (repo_id, head, base):
-                    return pull.subject(repo_id)
-            raise
+    @property
+    def pulls(self) -> GiteaPulls:
+        return GiteaPulls(self._open)
 
     @property
     def code(self) -> GiteaCode:

@@ -38,8 +38,9 @@ async def me(client: GitHubClient, site: str) -> Bot:
         slug = (await one(client, "/app", _App)).slug
         path = f"/users/{escaped(f'{slug}[bot]')}"
     bot = account(await one(client, path, User))
-    email = f"{bot.id}+{bot.login}@users.noreply.{urlsplit(site).hostname}"
-    return Bot(account=bot, handle=bot.login.removesuffix("[bot]"), email=email)
+    no_reply = f"{{id}}+{{login}}@users.noreply.{urlsplit(site).hostname}"
+    email = no_reply.format(id=bot.id, login=bot.login)
+    return Bot(account=bot, handle=bot.login.removesuffix("[bot]"), email=email, no_reply=no_reply)
 
 
 async def user(client: GitHubClient, login: str) -> Account | None:

@@ -11,6 +11,7 @@ from forgebot.forges.github import checks, directory, files, hooks, polling, thr
 from forgebot.forges.github.app import AppClient
 from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.code import GitHubCode
+from forgebot.forges.github.pulls import GitHubPulls
 from forgebot.forges.github.rules import RULES
 from forgebot.forges.github.shapes import (
     Identified,
@@ -173,17 +174,9 @@ class GitHubForge(LinkedForge):
     async def upload(self, place: Place, name: str, content: bytes) -> str:
         return await files.upload(self.client, place, name, content)
 
-    async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
-        path = f"{repo_path(repo_id)}/pulls"
-        wanted = {"head": head, "base": base, "title": title, "body": text}
-        response = await self.client.send("POST", path, json=wanted)
-        if response.status_code == 422:
-            owner = (await self.repo(repo_id, fresh=True)).name.partition("/")[0]
-            query = {"head": f"{owner}:{head}", "base": base}
-            for pull in await every(self.client, path, Issue, query):
-                if pull.head and pull.head.repo and str(pull.head.repo.id) == repo_id:
-                    return pull.as_subject(repo_id)
-        return from_answer(self.client.checked(response), Issue).as_subject(repo_id)
+    @property
+    def pulls(self) -> GitHubPulls:
+        return GitHubPulls(self.client)
 
     @property
     def code(self) -> GitHubCode:

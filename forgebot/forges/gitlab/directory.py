@@ -1,6 +1,7 @@
 """Looks up users, groups and projects. An old name counts as not found."""
 
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 from msgspec import Struct
 
@@ -38,7 +39,12 @@ class _Member(Struct):
 async def me(client: ForgeClient) -> Bot:
     found = await one(client, "/user", _Me)
     email = found.commit_email or found.email or ""
-    return Bot(account=account(found), handle=found.username, email=email)
+    # An administrator can change the domain, which shows only if the bot uses its own address.
+    local, _, domain = email.partition("@")
+    if local != f"{found.id}-{found.username}":
+        domain = f"users.noreply.{urlsplit(client.api_url).hostname}"
+    no_reply = f"{{id}}-{{login}}@{domain}"
+    return Bot(account=account(found), handle=found.username, email=email, no_reply=no_reply)
 
 
 async def user(client: ForgeClient, login: str) -> Account | None:

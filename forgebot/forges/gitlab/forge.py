@@ -20,6 +20,7 @@ from forgebot.forges.gitlab import (
     webhooks,
 )
 from forgebot.forges.gitlab.code import GitLabCode
+from forgebot.forges.gitlab.pulls import GitLabPulls
 from forgebot.forges.gitlab.rules import RULES
 from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, Project, account, path_of
 from forgebot.forges.gitlab.watcher import GitLabWatcher
@@ -167,16 +168,9 @@ class GitLabForge(LinkedForge):
     async def upload(self, place: Place, name: str, content: bytes) -> str:
         return await files.upload(self.client, place.repo_id, name, content)
 
-    async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
-        path = f"/projects/{repo_id}/merge_requests"
-        branches = {"source_branch": head, "target_branch": base}
-        wanted = {"title": title, "description": self.defuse(text)}
-        response = await self.client.send("POST", path, json=branches | wanted)
-        if response.status_code == 409:
-            for item in await every(self.client, path, Issuable, {**branches, "state": "opened"}):
-                if str(item.source_project_id) == repo_id:
-                    return item.as_subject()
-        return from_answer(self.client.checked(response), Issuable).as_subject()
+    @property
+    def pulls(self) -> GitLabPulls:
+        return GitLabPulls(self.client)
 
     @property
     def code(self) -> GitLabCode:

@@ -69,8 +69,11 @@ def _replied(step: Step, reply: inputs.Replied) -> None:
     run = step.state.run
     is_current = run is not None and run.session == reply.session
     requests = step.state.in_turn if is_current else []
+    if reply.place:
+        # Requests from elsewhere, such as the review as a whole, still get the final message.
+        requests = [request for request in requests if request.place == reply.place]
     unanswered = [request for request in requests if not request.answered]
-    places = [request.place for request in unanswered or requests[-1:]]
+    places = [reply.place] if reply.place else [r.place for r in unanswered or requests[-1:]]
     step.say(f"reply:{reply.key}", places or [run.place if run else step.facts.home], reply.text)
     step.note("answer", reply.text)
     if run and is_current:

@@ -99,6 +99,11 @@ class Thread(Writing):
     notes: list = field(default_factory=list)
     labels: list = field(default_factory=list)
     steps: list = field(default_factory=list)
+    is_draft: bool = False
+    """GitHub's flag. GitLab goes by the title."""
+    reviewers: list = field(default_factory=list)
+    review_requests: list = field(default_factory=list)
+    """The user in each request for review that notified them."""
 
 
 @record

@@ -1,4 +1,4 @@
-"""The three things that only GitHub's GraphQL API offers. Anything else is a fault of the test."""
+"""The things that only GitHub's GraphQL API offers. Anything else is a fault of the test."""
 
 import re
 
@@ -7,6 +7,11 @@ from tests.support.fake_github import shapes
 
 _EDITS = "query($ids:[ID!]!){nodes(ids:$ids){id...onComment{lastEditedAt}}}"
 _EYES = "mutation($id:ID!){addReaction(input:{subjectId:$id,content:EYES}){clientMutationId}}"
+_DRAFT = "mutation($id:ID!){done:%s(input:{pullRequestId:$id}){clientMutationId}}"
+_DRAFTS = {
+    _DRAFT % "convertPullRequestToDraft": True,
+    _DRAFT % "markPullRequestReadyForReview": False,
+}
 _DISCUSSIONS = (
     "query($owner:String!,$name:String!,$number:Int!,$after:String){"
     "repository(owner:$owner,name:$name){pullRequest(number:$number){"
@@ -38,6 +43,9 @@ def answer(site, request):
     if query == _EYES:
         site.add_reaction(nodes[variables["id"]], site.author(request), "eyes")
         return {"data": {"addReaction": {"clientMutationId": None}}}
+    if query in _DRAFTS:
+        nodes[variables["id"]].is_draft = _DRAFTS[query]
+        return {"data": {"done": {"clientMutationId": None}}}
     if query == _DISCUSSIONS:
         return {"data": _discussions(threads, **variables)}
     assert query == _EDITS, query

@@ -179,7 +179,18 @@ def add_pull(site, request, repo):
         raise _invalid(f"A pull request already exists for {repo.owner.login}:{fields['branch']}.")
     title, author = request.json["title"], site.author(request)
     made = site.add_thread(repo, "pull", author, title, _text(request), **fields)
+    made.is_draft = request.json.get("draft", False)
     return Reply(201, shapes.pull(site, made))
+
+
+@route("POST", REPO + "/pulls/{number}/requested_reviewers")
+def request_review(site, request, repo, number):
+    pull = _thread(repo, number, "pull")
+    for user in map(site.named_user, request.json["reviewers"]):
+        if not repo.is_writer(user) or user is pull.author:
+            raise error(422, "Reviews may only be requested from collaborators.")
+        pull.review_requests.append(user)
+    return Reply(201, shapes.pull(site, pull, full=False))
 
 
 @route("GET", REPO + "/pulls/{number}")

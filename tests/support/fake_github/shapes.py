@@ -82,6 +82,7 @@ def pull(site, thread, *, full=True):
         **_thread(site, thread),
         # A pull request and its issue have different ids.
         "id": thread.id + 5_000_000,
+        "draft": thread.is_draft,
         "head": side(thread.head_repo, thread.branch, thread.sha),
         "base": side(thread.repo, thread.base, "0" * 40),
         **({"maintainer_can_modify": False} if full else {}),

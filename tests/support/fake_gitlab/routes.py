@@ -149,10 +149,27 @@ def edit_thread(site, request, thread):
         site.rewrite(thread, site.run_commands(request.json["description"]), request.user)
     if "state_event" in request.json:
         site.change_state(thread, request.json["state_event"] == "reopen", request.user)
+    if "reviewer_ids" in request.json:
+        # It drops those who cannot see the project, and tells only those who are new.
+        named = [user for user in site.users.values() if user.id in request.json["reviewer_ids"]]
+        able = [user for user in named if site.may_read(user, thread.repo)]
+        thread.review_requests += [user for user in able if user not in thread.reviewers]
+        thread.reviewers = able
     for field in ("add_labels", "remove_labels"):
         for name in filter(None, request.json.get(field, "").split(",")):
             site.change_label(thread, name, request.user, remove=field == "remove_labels")
     return shapes.thread(site, thread)
+
+
+def ask_again(site, request):
+    """The one GraphQL mutation that the adapter uses."""
+    assert "done: mergeRequestReviewerRereview(" in request.json["query"]
+    given = request.json["variables"]
+    threads = site.named_repo(given["path"]).threads
+    [pull] = [each for each in threads if (each.kind, str(each.number)) == ("pull", given["iid"])]
+    found = [each for each in pull.reviewers if f"gid://gitlab/User/{each.id}" == given["user"]]
+    pull.review_requests += found
+    return {"data": {"done": {"errors": [] if found else ["Reviewer not found"]}}}
 
 
 @route("GET", PROJECT + "/labels")

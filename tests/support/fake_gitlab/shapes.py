@@ -58,6 +58,8 @@ def thread(site, record):
     }
     if record.kind == "issue":
         return shape | {"confidential": record.confidential}
+    shape |= {"draft": record.title.lower().startswith(("draft:", "[draft]", "(draft)"))}
+    shape |= {"reviewers": [user(each) for each in record.reviewers]}
     shape |= {"sha": record.sha, "merged_at": None, "target_project_id": record.repo.id}
     shape |= {"source_branch": record.branch, "target_branch": record.base}
     shape |= {"diff_refs": {"head_sha": record.sha}, "merge_commit_sha": record.merged_as}

@@ -7,6 +7,7 @@ from tests.support.fake_forge.people import FakeSite
 from tests.support.fake_forge.web import Reply, error, first, page_of
 from tests.support.fake_gitlab import quick_actions, shapes, webhooks
 from tests.support.fake_gitlab.code_routes import route
+from tests.support.fake_gitlab.routes import ask_again
 
 TOUCH_INTERVAL = 60
 _VERDICTS = {
@@ -34,12 +35,14 @@ class GitLabSite(FakeSite):
         """A merge request's `head_pipeline`."""
 
     def answer(self, request):
-        if not request.path.startswith("/api/v4/"):
+        if not request.path.startswith(("/api/v4/", "/api/graphql")):
             return Reply(302, headers={"Location": f"{self.url}/users/sign_in"})
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         request.user = self.holder(request.headers.get("private-token", bearer))
         if not request.user:
             raise error(401, "401 Unauthorized")
+        if request.path == "/api/graphql":
+            return Reply(200, ask_again(self, request))
         handler, parts = route.find(request.method, request.path.removeprefix("/api/v4"))
         if "repo" in parts:
             parts["repo"] = self._open_project(request, parts["repo"])
