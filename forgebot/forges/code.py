@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from typing import Literal
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -56,6 +57,25 @@ class ChangedFile(Struct, frozen=True):
     path: str
     patch: str = ""
     """Its hunks, on a forge whose inline comments have none of their own."""
+
+
+MergeMethod = Literal["merge", "squash", "rebase"]
+
+
+class MergeRules(Struct, frozen=True, kw_only=True):
+    """What a repository asks of a merge into one branch, as far as the bot may see it.
+
+    Stored in the database, so fields are only ever added.
+    """
+
+    allowed: tuple[MergeMethod, ...]
+    usual: str = ""
+    """The method to use if nobody picks one, in the forge's word. Empty leaves it to the forge."""
+    required_checks: tuple[str, ...] = ()
+    """Names or globs, each of which some check must match."""
+    deletes_branch: bool = False
+    has_queue: bool = False
+    """Pull requests go through a merge queue, which refuses a direct merge."""
 
 
 class Code(ABC):
@@ -113,6 +133,14 @@ class Code(ABC):
     async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
         """List up to `limit` of the files that a pull request changes, without reading its diff."""
 
+    @abstractmethod
+    async def merge_rules(self, repo_id: str, base: str) -> MergeRules:
+        """Read the repository's settings for merging, and the protection of this branch."""
+
+    @abstractmethod
+    async def is_built_on(self, place: Place, branch: str) -> bool:
+        """Say whether another open pull request goes into this branch, or comes from it."""
+
     # Writing
 
     @abstractmethod
@@ -130,8 +158,21 @@ class Code(ABC):
         """Post a review that neither approves nor rejects. `Forge.remarks` lists it."""
 
     @abstractmethod
-    async def merge(self, place: Place, commit: str) -> None:
-        """Merge a pull request in the repository's usual way, only if its head is this commit."""
+    async def merge(
+        self, place: Place, commit: str, method: str, *, delete_branch: bool | None = None
+    ) -> None:
+        """Merge a pull request, only if its head is this commit.
+
+        `method` is one of `MergeRules.allowed`, or `MergeRules.usual`. A `delete_branch` of None
+        leaves that to the forge.
+        """
+
+
+def builds_on(other: Subject, place: Place, branch: str) -> bool:
+    """Tell whether another pull request than the one at `place` needs this branch."""
+    if other.place == place or not (head := other.head):
+        return False
+    return head.base_branch == branch or (head.repo_id, head.branch) == (place.repo_id, branch)
 
 
 def escape_path(path: str) -> str:

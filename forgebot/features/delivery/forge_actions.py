@@ -163,7 +163,7 @@ class ForgeActions:
 
     async def _merge(self, commit: str) -> inputs.MergeTried:
         try:
-            await self._code.merge(self._state.where, commit)
+            await self._code.merge(self._state.where, commit, "merge")
         except ForgeUnavailable:
             raise
         except ForgeError as error:

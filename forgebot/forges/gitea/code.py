@@ -6,6 +6,7 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from itertools import count
+from typing import get_args
 from urllib.parse import quote
 
 from msgspec import Struct
@@ -74,6 +75,31 @@ class _Settings(Struct):
     """A repository's settings for merging."""
 
     default_merge_style: str = ""
+    allow_merge_commits: bool = False
+    allow_squash_merge: bool = False
+    allow_rebase: bool = False
+    allow_rebase_explicit: bool = False
+    allow_fast_forward_only_merge: bool = False
+    default_delete_branch_after_merge: bool = False
+
+    @property
+    def styles(self) -> list[str]:
+        """The allowed styles, in the order in which the forge's page falls back to them."""
+        switches = {
+            "merge": self.allow_merge_commits,
+            "rebase": self.allow_rebase,
+            "rebase-merge": self.allow_rebase_explicit,
+            "squash": self.allow_squash_merge,
+            "fast-forward-only": self.allow_fast_forward_only_merge,
+        }
+        return [style for style, is_allowed in switches.items() if is_allowed]
+
+
+class _Protection(Struct):
+    """The part of a branch's protection that every reader is shown."""
+
+    enable_status_check: bool = False
+    status_check_contexts: list[str] | None = None
 
 
 class GiteaCode(code.Code):
@@ -151,6 +177,25 @@ class GiteaCode(code.Code):
         files, _ = await _files(await self._open(place.repo_id), place.number, limit)
         return [ChangedFile(each.filename) for each in files[:limit]]
 
+    async def merge_rules(self, repo_id: str, base: str) -> code.MergeRules:
+        api, protection = await self._open(repo_id), _Protection()
+        settings = await api.one("", _Settings)
+        with suppress(Gone):
+            protection = await api.one(f"/branches/{escape_path(base)}", _Protection)
+        required = protection.status_check_contexts if protection.enable_status_check else None
+        styles, default = settings.styles, settings.default_merge_style
+        return code.MergeRules(
+            allowed=tuple(each for each in get_args(code.MergeMethod) if each in styles),
+            usual=default if default in styles else next(iter(styles), "merge"),
+            required_checks=tuple(required or ()),
+            deletes_branch=settings.default_delete_branch_after_merge,
+        )
+
+    async def is_built_on(self, place: Place, branch: str) -> bool:
+        api = await self._open(place.repo_id)
+        pulls = await pages(api.get, "/pulls", Pull, {"state": "open"})
+        return any(code.builds_on(pull.subject(place.repo_id), place, branch) for pull in pulls)
+
     async def write(
         self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
     ) -> None:
@@ -176,11 +221,12 @@ class GiteaCode(code.Code):
         async with self._reviewing:
             await api.request("POST", f"/pulls/{place.number}/reviews", json=body | {"body": text})
 
-    async def merge(self, place: Place, commit: str) -> None:
+    async def merge(
+        self, place: Place, commit: str, method: str, *, delete_branch: bool | None = None
+    ) -> None:
         api = await self._open(place.repo_id)
-        style = (await api.one("", _Settings)).default_merge_style or "merge"
         # GitHub's name for the guard, `sha`, would be ignored here.
-        body = {"Do": style, "head_commit_id": commit}
+        body = {"Do": method, "head_commit_id": commit, "delete_branch_after_merge": delete_branch}
         await api.request("POST", f"/pulls/{place.number}/merge", json=body)
 
 

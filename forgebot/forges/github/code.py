@@ -7,6 +7,7 @@ from msgspec import Struct
 from forgebot.errors import ForgeError
 from forgebot.forges import code
 from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry, escape_path
+from forgebot.forges.github import merge_rules
 from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.shapes import Issue
 from forgebot.forges.github.threads import pull_path
@@ -67,13 +68,6 @@ class _Comparison(Struct):
     """How one commit stands to another."""
 
     status: str
-
-
-class _Settings(Struct):
-    """A repository's settings for merging."""
-
-    allow_merge_commit: bool = True
-    allow_squash_merge: bool = True
 
 
 class GitHubCode(code.Code):
@@ -150,6 +144,14 @@ class GitHubCode(code.Code):
         files = await first_rows(self._client, f"{pull_path(place)}/files", _File, limit)
         return [ChangedFile(each.filename) for each in files]
 
+    async def merge_rules(self, repo_id: str, base: str) -> code.MergeRules:
+        return await merge_rules.read(self._client, repo_id, base)
+
+    async def is_built_on(self, place: Place, branch: str) -> bool:
+        path = f"{repo_path(place.repo_id)}/pulls"
+        pulls = await every(self._client, path, Issue, {"state": "open"})
+        return any(code.builds_on(pull.as_subject(place.repo_id), place, branch) for pull in pulls)
+
     async def write(
         self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
     ) -> None:
@@ -175,8 +177,9 @@ class GitHubCode(code.Code):
         body = {"event": "COMMENT", "commit_id": commit, "body": text}
         await self._client.request("POST", f"{pull_path(place)}/reviews", json=body)
 
-    async def merge(self, place: Place, commit: str) -> None:
-        allowed = await one(self._client, repo_path(place.repo_id), _Settings)
-        other = "squash" if allowed.allow_squash_merge else "rebase"
-        body = {"sha": commit, "merge_method": "merge" if allowed.allow_merge_commit else other}
+    async def merge(
+        self, place: Place, commit: str, method: str, *, delete_branch: bool | None = None
+    ) -> None:
+        # GitHub applies its setting to delete the branch by itself, and has no say for the caller.
+        body = {"sha": commit, "merge_method": method}
         await self._client.request("PUT", f"{pull_path(place)}/merge", json=body)

@@ -29,6 +29,7 @@ class _Request(Struct):
     merge_commit_sha: str | None = None
     squash_commit_sha: str | None = None
     diff_refs: _DiffRefs | None = None
+    detailed_merge_status: str = "unknown"
     changes_count: str | None = None
     """Like `1000+` where GitLab has kept only a part of the diff."""
 
@@ -48,6 +49,15 @@ class _Diff(Struct):
     old_path: str
     new_path: str
     diff: str = ""
+
+
+class _Settings(Struct):
+    """A project's settings for merging."""
+
+    merge_method: str = "merge"
+    squash_option: str = "default_off"
+    remove_source_branch_after_merge: bool | None = None
+    only_allow_merge_if_pipeline_succeeds: bool | None = None
 
 
 class GitLabCode(code.Code):
@@ -115,6 +125,29 @@ class GitLabCode(code.Code):
         files = await first_rows(self._client, f"{path_of(place)}/diffs", _Diff, limit)
         return [ChangedFile(each.new_path, each.diff) for each in files]
 
+    async def merge_rules(self, repo_id: str, base: str) -> code.MergeRules:
+        settings = await one(self._client, f"/projects/{int(repo_id)}", _Settings)
+        # The project fixes how commits land, and a request chooses only whether to squash them.
+        unsquashed: code.MergeMethod = "rebase" if settings.merge_method == "ff" else "merge"
+        only: dict[str, tuple[code.MergeMethod, ...]] = {
+            "never": (unsquashed,),
+            "always": ("squash",),
+        }
+        return code.MergeRules(
+            allowed=only.get(settings.squash_option, (unsquashed, "squash")),
+            usual="squash" if settings.squash_option in ("always", "default_on") else "",
+            required_checks=("*",) if settings.only_allow_merge_if_pipeline_succeeds else (),
+            deletes_branch=bool(settings.remove_source_branch_after_merge),
+        )
+
+    async def is_built_on(self, place: Place, branch: str) -> bool:
+        path = f"/projects/{int(place.repo_id)}/merge_requests"
+        for end in ("target_branch", "source_branch"):
+            others = await every(self._client, path, Issuable, {"state": "opened", end: branch})
+            if any(code.builds_on(other.as_subject(), place, branch) for other in others):
+                return True
+        return False
+
     async def write(
         self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
     ) -> None:
@@ -139,8 +172,20 @@ class GitLabCode(code.Code):
         body = {"body": quick_actions.defuse(text)}
         await self._client.request("POST", f"{path_of(place)}/notes", json=body)
 
-    async def merge(self, place: Place, commit: str) -> None:
-        answer = await self._client.send("PUT", f"{path_of(place)}/merge", json={"sha": commit})
+    async def merge(
+        self, place: Place, commit: str, method: str, *, delete_branch: bool | None = None
+    ) -> None:
+        # What is left out stays as the merge request's own boxes have it.
+        body: dict[str, object] = {"sha": commit}
+        if method:
+            body["squash"] = method == "squash"
+        if delete_branch is not None:
+            body["should_remove_source_branch"] = delete_branch
+        answer = await self._client.send("PUT", f"{path_of(place)}/merge", json=body)
+        if answer.status_code in (405, 422):  # These answers give no reason.
+            status = (await one(self._client, path_of(place), _Request)).detailed_merge_status
+            reason = f"GitLab gives the merge request's status as: {status.replace('_', ' ')}"
+            raise ForgeError(reason, status=answer.status_code)
         if answer.status_code == 401:
             raise ForgeError("the bot's role may not merge into this branch", status=403)
         self._client.checked(answer)

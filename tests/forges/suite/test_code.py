@@ -77,12 +77,14 @@ async def test_a_pull_request_is_vouched_for_and_merged_only_at_the_expected_hea
 
     second = site.commit(scene.project, "more.py", "6\n", branch="topic")
 
+    usual = (await code.merge_rules(repo, "main")).usual
+
     async def changed():
         return (await code.changes(place, second)).paths
 
     async def refused():
         with pytest.raises(ForgeError) as refusal:
-            await code.merge(place, first)
+            await code.merge(place, first, usual)
         assert refusal.value.status == 409
 
     assert set(await patiently(changed)) == {FILE, "more.py"}
@@ -90,7 +92,7 @@ async def test_a_pull_request_is_vouched_for_and_merged_only_at_the_expected_hea
     assert (await code.pull(place)).merged_as is None
     assert await code.pulls_from(scene.repo, "topic", "main") == [place]
     assert await code.pulls_from(scene.repo, "top", "main") == []
-    await patiently(partial(code.merge, place, second))
+    await patiently(partial(code.merge, place, second, usual))
     pull = await code.pull(place)
     assert (pull.merged_as, pull.subject.is_open) == (await code.tip(repo, "main"), False)
 

@@ -68,12 +68,13 @@ class BareRepo:
             new = next(names) if status.startswith("R") else old
             yield old, new, "".join(patch.partition("@@")[1:])
 
-    def merge(self, base, head):
+    def merge(self, base, head, squash=False):
         """None if they conflict."""
         if not (tree := self.ask("merge-tree", "--write-tree", base, head)):
             return None
         who = ("-c", "user.name=Forge", "-c", "user.email=forge@example.test")
-        made = self.ask(*who, "commit-tree", tree, "-p", base, "-p", head, "-m", "Merge")
+        parents = ("-p", base) if squash else ("-p", base, "-p", head)
+        made = self.ask(*who, "commit-tree", tree, *parents, "-m", "Merge")
         self.run("update-ref", f"refs/heads/{base}", made)
         return made
 

@@ -58,6 +58,11 @@ class Repo:
     labels: list = field(default_factory=list)
     threads: list = field(default_factory=list)
     checks: list = field(default_factory=list)
+    settings: dict = field(default_factory=dict)
+    """Its settings for merging, in the forge's own words."""
+    rules: dict = field(default_factory=dict)
+    protections: dict = field(default_factory=dict)
+    """GitHub's rules and classic protection, by branch."""
 
     @property
     def name(self):

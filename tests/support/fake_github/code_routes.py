@@ -84,8 +84,29 @@ def merge(site, request, repo, number):
     pull = _pull(repo, number)
     if request.json.get("sha", pull.sha) != pull.sha:
         raise error(409, "Head branch was modified. Review and try the merge again.")
-    if pull.closed or not (made := repo.git.merge(pull.base, pull.sha)):
+    squash = request.json.get("merge_method") == "squash"
+    if pull.closed or not (made := repo.git.merge(pull.base, pull.sha, squash)):
         raise error(405, "Pull Request is not mergeable")
     pull.merged_as = made
     site.change_state(pull, False, site.author(request))
+    if repo.settings.get("delete_branch_on_merge") and pull.head_repo is repo:
+        repo.git.run("update-ref", "-d", f"refs/heads/{pull.branch}")
     return {"sha": made, "merged": True}
+
+
+@route("GET", REPO + "/rules/branches/{name}")
+def rules(site, request, repo, name):
+    return site.page(request, repo.rules.get(name, []), dict)
+
+
+@route("GET", REPO + "/branches/{name}")
+def branch(site, request, repo, name):
+    first(each for each in repo.git.branches() if each == name)
+    checks = repo.protections.get(name, {"enforcement_level": "off", "contexts": []})
+    protection = {"enabled": name in repo.protections, "required_status_checks": checks}
+    return {"name": name, "protection": protection}
+
+
+@route("GET", REPO + "/branches/{name}/protection")
+def protection(site, request, repo, name):
+    raise error(404, "Not Found")  # As for anyone but an administrator.

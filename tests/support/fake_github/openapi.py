@@ -138,7 +138,10 @@ def _could_be(value, schema):
     if choices := schema.get("anyOf") or schema.get("oneOf"):
         return any(_could_be(value, each) for each in choices)
     if isinstance(value, dict):
-        return value.keys() <= _fields(schema).keys()
+        fields = _fields(schema)
+        kinds = fields.get("type", {}).get("enum")  # Rules differ by this, and not by their keys.
+        is_of_kind = not (kinds and "type" in value) or value["type"] in kinds
+        return is_of_kind and value.keys() <= fields.keys()
     return schema.get("type") != "null"
 
 

@@ -25,6 +25,7 @@ def repo(site, record):
         "owner": user(record.owner),
         "private": record.private,
         "archived": record.archived,
+        **record.settings,
         "default_branch": record.default_branch,
         "html_url": f"{site.url}/{record.name}",
         "clone_url": f"{site.url}/{record.name}.git",

@@ -70,8 +70,11 @@ def add_status(site, request, repo, commit):
 def merge(site, request, thread):
     if request.json.get("sha", thread.sha) != thread.sha:
         raise error(409, f"SHA does not match HEAD of source branch: {thread.sha}")
-    if thread.closed or not (made := thread.repo.git.merge(thread.base, thread.sha)):
+    git, squash = thread.repo.git, request.json.get("squash")
+    if thread.closed or not (made := git.merge(thread.base, thread.sha, squash)):
         raise error(405, "405 Method Not Allowed")
     thread.merged_as = made
     site.change_state(thread, False, request.user)
+    if request.json.get("should_remove_source_branch"):
+        git.run("update-ref", "-d", f"refs/heads/{thread.branch}")
     return shapes.thread(site, thread)

@@ -27,6 +27,7 @@ def project(site, record):
         "path_with_namespace": record.name,
         "namespace": {"id": record.owner.id, "kind": kind, "full_path": record.owner.login},
         "default_branch": record.default_branch,
+        **record.settings,
         "visibility": "private" if record.private else "public",
         "web_url": f"{site.url}/{record.name}",
         "http_url_to_repo": f"{site.url}/{record.name}.git",
@@ -64,6 +65,7 @@ def thread(site, record):
     shape |= {"source_branch": record.branch, "target_branch": record.base}
     shape |= {"diff_refs": {"head_sha": record.sha}, "merge_commit_sha": record.merged_as}
     shape |= {"state": "merged"} if record.merged_as else {}
+    shape |= {"detailed_merge_status": "not_open" if record.closed else "mergeable"}
     shape |= {"source_project_id": record.head_repo.id}
     return shape | ({} if record.head_repo is record.repo else {"allow_collaboration": False})
 
