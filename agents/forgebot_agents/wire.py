@@ -66,6 +66,8 @@ class Checkout(Struct, frozen=True, kw_only=True):
     trusted_branch: str | None = None
     """The branch that supplies agents' project settings and hooks, when the code is a stranger's.
     """
+    merge_with: str | None = None
+    """A commit to merge into a disposable workspace. A merge that fails is undone."""
     author_name: str
     author_email: str
     co_author: str = ""

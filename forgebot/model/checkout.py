@@ -82,6 +82,7 @@ def plan(
         source_ref=read_only_head.ref if read_only_head else None,
         commit=(source.seen_commit or read_only_head.commit) if read_only_head else None,
         trusted_branch=trusted,
+        merge_with=source.options.merge_with if isolated else None,
         author_name=source.bot.account.login,
         author_email=source.bot.email,
         co_author=source.bot.co_author(source.requester) if grant.access == "edit" else "",

@@ -72,6 +72,8 @@ class RecordRun:
     ended: bool
     host: str = ""
     """The host on which the run works, or would start."""
+    status: str = ""
+    """The text of its status, if the run is `embedded`."""
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,10 @@ class RunOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Agents' project settings come from the pull request's base, as they do for a fork."""
     quiet: bool = False
     """Neither the answer nor a failure is posted, since the plugin that asked reports them."""
+    embedded: bool = False
+    """The run posts no status comment, since the plugin that asked shows its text in its own."""
+    merge_with: str | None = None
+    """A commit to merge into a throwaway checkout before `setup`, unless the two conflict."""
     timeout_minutes: float | None = None
     notify: Literal["never", "failures", "always"] = "failures"
     channels: tuple[str, ...] | None = None

@@ -135,7 +135,8 @@ def _activity(run: Run) -> str:
 
 
 def _history(run: Run) -> list[str]:
-    lines = [f"For {code(run.options.label)}."] if run.options.label else []
+    label = "" if run.options.embedded else run.options.label
+    lines = [f"For {code(label)}."] if label else []
     for agent, tuning in run.tunings.items():
         has_fallen_back = run.agent and run.agent not in run.tunings
         fallback = f", so not for {code(run.agent or '')}" if has_fallen_back else ""

@@ -1,6 +1,7 @@
 """What keeps a delivery from merging, on a real Gitea. The agents are scripts."""
 
 import json
+import re
 import textwrap
 from contextlib import closing
 
@@ -84,7 +85,7 @@ def test_only_a_persons_word_on_the_very_commit_merges_and_only_past_green_check
     bot.tell(pull, "/retry")
     assert "not confirmed live" in bot.said(pull, r"\*\*Merged")
     assert bot.git("show", "main:src/app") == "good, and unseen"
-    assert [review["commit_id"] for review in bot.reviews(pull)] == [first, second]
+    assert [bot.vouched(each)["forgebot/review"] for each in (first, second)] == ["success"] * 2
 
 
 def test_a_late_approval_of_the_plan_merges_nothing(bot):
@@ -124,6 +125,42 @@ def test_a_delivery_goes_to_the_issues_branch_and_the_next_one_starts_afresh(bot
             bot.at(issue, "ended")
 
 
+def test_a_small_delivery_says_little_and_merges_by_the_rules_into_the_base_as_it_is(bot):
+    site = bot.site
+    policy = """
+        [delivery]
+        verify = [["sh", "-c", 'cat src/* | xargs >> "$SHARED/seen"']]
+        required_checks = ["ci / test"]
+        merge = "squash"
+    """
+    resolve = "git fetch -q && git merge -q -X ours origin/main && git push -q origin HEAD"
+    planning = f"[ $ROUND = 1 ] && echo Later. || echo '{PLAN}'"
+    bot.repository(policy, planning=planning, fixing=resolve)
+    settings = {"has_pull_requests": True, "default_delete_branch_after_merge": True}
+    bot.forge_api("PATCH", "", settings)
+    issue = bot.ask("/deliver")
+    bot.at(issue, "plan_approval")
+    bot.put("src/app", "theirs\n")
+    bot.tell(issue, "/approve")
+    commit, pull = bot.at(issue, "decision")["commit"], bot.pull_for(issue)
+    assert "Merge conflict in src/app" in bot.prompts("fixing")[0]
+
+    bot.tell(pull, "/approve")
+    until(lambda: "first report of ci / test" in bot.delivery(issue)["remark"], pause=0.2)
+    before = bot.put("src/later", "later\n")
+    site.set_check(bot.project, commit, "ci / test (push)", "success")
+    bot.said(pull, r"\*\*Merged")
+    assert (bot.shared / "seen").read_text() == "good\ngood later\n"
+    assert bot.git("log", "-1", "--format=%P", "main") == before
+    assert [each["name"] for each in bot.forge_api("GET", "/branches")] == ["main"]
+
+    status = until(lambda: [s for s in bot.statuses(issue) if "**Merged" in s], pause=0.2)[0]
+    stages = "Planning Planning Building Verifying Fixing Verifying Reviewing Verifying"
+    assert re.findall(r"(?m)^- (\w+ing): .*Run ", status) == stages.split()
+    assert [len(site.posts(topic, bot.bot)) for topic in (issue, pull)] == [2, 2]
+    assert not bot.reviews(pull)
+
+
 def test_a_number_is_for_the_agents_question_and_a_late_no_still_counts(bot):
     asking = '[ $ROUND = 1 ] && forgebot-agent ask "Which?" --option foo --option bar; echo $ROUND'
     bot.repository(other=asking)
@@ -160,7 +197,7 @@ def test_a_pull_request_cannot_weaken_its_policy(bot):
     weak = bot.put(FILE, '[delivery]\nverify = [["true"]]', "topic")
     bot.tell(pull, "/deliver")
     assert "changes the rules" in bot.at(pull, "halted")["remark"]
-    assert "- `.forgebot.toml`" in bot.said(pull, "failed verification")
+    assert "- `.forgebot.toml`" in bot.said(pull, "Verification failed, since")
     assert bot.vouched(weak) == {"forgebot/verify": "failure"}
     bot.tell(pull, "/reject not like this")
     assert "`not like this`" in bot.said(pull, "Delivery rejected")
@@ -291,6 +328,12 @@ def test_the_page_merges_only_once_the_pull_requests_own_title_is_confirmed(bot)
     pull = bot.own_pull()
     bot.site.label(bot.alice, pull, "deliver")
     bot.at(pull, "decision")
+    bot.forge_api(
+        "PATCH", "", {"has_pull_requests": True, "default_delete_branch_after_merge": True}
+    )
+    bot.forge_api("POST", "/branches", {"new_branch_name": "stacked", "old_branch_name": "topic"})
+    bot.put("src/more", "more", "stacked")
+    bot.forge_api("POST", "/pulls", {"head": "stacked", "base": "topic", "title": "On top"})
     bot.forge_api("PATCH", f"/pulls/{pull.number}", {"title": "Renamed <since>"})
     commit = bot.put("src/app", "good again", "topic")
     name = bot.at(pull, "decision", commit=commit)["question"]
@@ -301,7 +344,8 @@ def test_the_page_merges_only_once_the_pull_requests_own_title_is_confirmed(bot)
         page.locator(f"#question-{name}").get_by_role("button", name="Approve").click()
         expect(page.locator(f"#question-{name} .outcome")).to_contain_text("answered by operator")
     assert asked == [f"Merge “Renamed <since>” (#{pull.number}) into main, at {short(commit)}?"]
-    until(lambda: bot.is_merged(pull), "the merge", pause=0.2)
+    bot.at(pull, "ended", outcome="merged")
+    assert bot.git("rev-parse", "topic") == commit  # Another pull request builds on it.
 
 
 def test_an_approval_or_a_request_that_was_deleted_merges_nothing(bot):

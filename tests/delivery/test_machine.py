@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import inputs
+from forgebot.features.delivery.machine.merging import MOST_BASE_MOVES
 from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES
 from forgebot.forges.model import Check
 from forgebot.model.effects import Settle
@@ -45,8 +46,14 @@ def test_a_plan_that_has_left_the_branch_is_put_back():
     assert (world.push().end().stage, world.plan) == ("verifying", f"{PLAN}\n")
 
 
-def test_an_answer_that_is_no_plan_is_not_put_to_a_person():
-    assert World().end("I would rather not.").said("It has no intent and no plan and no stop-loss")
+def test_an_answer_that_is_no_plan_goes_back_to_the_agent_twice_before_a_person_hears():
+    world = World().end("I would rather not.")
+    assert "It has no intent and no plan and no stop-loss" in world.job.text
+    assert "I would rather not." in world.job.text
+    assert not world.end("Here is my intent.").of(fx.Ask)
+    assert "after 3 tries. It has no plan and no stop-loss" in world.end("My intent.").question.text
+    assert world.answer("Retry").end("No.").end(PLAN).stage == "plan_approval"
+    assert "not in that form" not in world.answer("Revise", "Shorter.").job.text
 
 
 def test_a_builder_that_pushes_nothing_opens_no_pull_request():
@@ -299,39 +306,55 @@ def test_a_fault_after_the_merge_waits():
 
 
 @settings(max_examples=150)
-@given(st.randoms(use_true_random=False), st.sampled_from(["", "triage = true", "plan = false"]))
-def test_whatever_happens_only_a_verified_reviewed_and_approved_commit_merges(random, rules):
+@given(
+    st.randoms(use_true_random=False),
+    st.sampled_from(["", "triage = true", "plan = false", 'required_checks = ["ci"]']),
+    st.sampled_from([0, 0.1, 1]),
+)
+def test_whatever_happens_only_a_verified_reviewed_and_approved_commit_merges(random, rules, busy):
     world, passed, reviewed, approved = World(f"review_rounds = 3\n{rules}"), set(), [], set()
-    for _ in range(40):
-        stage, subject = world.stage, world.state.commit
+    may_lag, repeats = set(), 0
+    for _ in range(50):
+        stage, subject, base = world.stage, world.state.commit, world.state.base_commit
         if world.state.outcome:
             break
         # Every delivery that has not ended is in someone's hands.
         assert world.job if stage in RUN_STAGES else world.question or world.look_at
-        if random.random() < 0.1:
+        if random.random() < busy:
+            world.move_base()
+        if random.random() < 0.05:
             world.push()
         elif random.random() < 0.1:
             state = random.choice(["pending", "failure", "success", "success"])
             world.checks = [Check(name="ci", state=state)]
         elif stage in RUN_STAGES and random.random() < 0.1:
             world.end("It crashed.", "failed")
+        elif stage == "verifying" and world.job.options.merge_with and random.random() < 0.1:
+            world.conflict()
         elif stage == "verifying":
-            status = random.choice([0, 0, 0, 1, 75])
-            passed |= set() if status else {subject}
+            assert world.job.options.merge_with in (base, None)
+            status = random.choice([0, 0, 0, 0, 0, 1, 75])
+            passed |= set() if status else {(subject, base)}
+            repeats += bool(world.state.approved_by and not status)
             world.verify(status)
         elif stage == "reviewing":
             reviewed.append(subject)
             world.review(*random.sample("ABCD", random.choice([0, 0, 1, 2])))
         elif stage in RUN_STAGES:
-            (world.push() if random.random() < 0.9 else world).end(PLAN)
+            (world.push() if random.random() < 0.9 else world).end(random.choice([PLAN, PLAN, "?"]))
         elif stage in ASK_STAGES:
             approved |= {subject} if stage == "decision" else set()
+            repeats = MOST_BASE_MOVES - 1 if stage == "busy_base" else 0
+            may_lag |= {subject} if stage == "busy_base" else set()
             world.answer(world.question.options[0])
         else:
-            world.wait(10)
+            world.wait(random.choice([10, 1000]))
+        assert repeats <= MOST_BASE_MOVES + 1
     assert len(reviewed) == len(set(reviewed))
     if world.merged:
         assert world.merged == world.commit
-        assert world.merged in passed & approved & set(reviewed)
+        assert world.merged in {commit for commit, _ in passed} & approved & set(reviewed)
+        assert (world.merged, world.base_commit) in passed or world.merged in may_lag
         assert not world.state.blockers(world.state.review)
         assert all(check.state == "success" for check in world.checks)
+        assert world.checks or "required_checks" not in rules

@@ -129,7 +129,7 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
         health.reply = json.dumps({"ok": True, "build": {"commit": f"v2-g{later[:8]}"}}).encode()
         delivery = bot.at(issue, "ended", outcome="live")
         assert f"It runs {later[:8]}." in bot.said(pull, "Delivered and live")
-        bot.said(issue, "Delivered and live")  # It is posted second, and through this proxy.
+        until(lambda: "Delivered and live" in bot.statuses(issue)[0], "the status", pause=0.2)
         assert sum(path.endswith("/merge") for _, path in forge.requests) == 1
 
     assert bot.git("show", "main:src/app") == "good and kind"
@@ -150,8 +150,7 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
     assert len(bot.vouched(commit)) == 3
     assert [("Be kind." in r["body"], r["state"]) for r in bot.reviews(pull)] == [
         (True, "COMMENT"),
-        (False, "COMMENT"),
     ]
     assert not codex.saw("The tests pass.")
     comments = [*bot.answers(issue), *bot.answers(pull)]
-    assert (len(comments), len(set(comments))) == (8, 7)  # The ending stands in both places.
+    assert (len(comments), len(bot.statuses(issue)), bot.statuses(pull)) == (3, 1, [])

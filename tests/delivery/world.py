@@ -5,8 +5,8 @@ import json
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import inputs, plans, policy
 from forgebot.features.delivery.machine import decide
-from forgebot.features.delivery.state import ASK_STAGES, Delivery
-from forgebot.forges.code import Changes
+from forgebot.features.delivery.state import ASK_STAGES, Delivery, PostReview
+from forgebot.forges.code import Changes, MergeRules
 from forgebot.forges.model import Account, Head, Place, Subject
 from forgebot.model.effects import Say, Settle
 from forgebot_agents.wire import Executed
@@ -21,6 +21,9 @@ class World:
         self.now, self.commits, self.base = 1000.0, 0 if task else 1, "main"
         self.paths, self.labels, self.checks = ["src/app"], [], []
         self.plan = self.merged = self.refusal = self.job = self.question = None
+        self.base_moves, self.is_behind, self.rewritten_at = 0, False, 0
+        self.merge_rules = MergeRules(allowed=("merge", "squash"), usual="merge")
+        self.merges = []
         self.deployment = inputs.Deployment(False, "It runs an old one.")
         self.facts, self.effects, self.sent = {"sequence": ["claude", "codex"]}, [], []
         self.set_rules(rules)
@@ -44,6 +47,25 @@ class World:
     @property
     def commit(self):
         return f"{self.commits:02x}" * 20 if self.commits else None
+
+    @property
+    def base_commit(self):
+        return f"b{self.base_moves:03}" * 10
+
+    def move_base(self, *, rewrite=False):
+        self.base_moves, self.is_behind = self.base_moves + 1, True
+        self.rewritten_at = self.base_moves if rewrite else self.rewritten_at
+        return self
+
+    @property
+    def status(self):
+        return [each.text for each in self.of(Say) if each.key.startswith("status:")][-1]
+
+    @property
+    def comments(self):
+        """One entry for each comment that the thread has got, however often it was edited."""
+        reviews = [each for each in self.sent if isinstance(each, PostReview)]
+        return [*{each.key for each in self.of(Say)}, *self.of(fx.Ask), *reviews]
 
     @property
     def stage(self):
@@ -75,6 +97,7 @@ class World:
             return inputs.PullOpened(
                 Subject(place=PULL, title="", url="", author=ALICE, is_open=True)
             )
+        self.merges.append(act)
         if not self.refusal:
             self.merged = act.commit
         return inputs.MergeTried(self.refusal)
@@ -100,13 +123,22 @@ class World:
             labels=tuple(self.labels),
         )
         changes = Changes(paths=tuple(self.paths), diff="+new")
-        seen = {"head_state": head_state, "policy": self.policy}
+        seen = {"head_state": head_state, "policy": self.policy, "merge_rules": self.merge_rules}
+        last_seen = int(state.base_commit[1:4]) if state.base_commit else self.base_moves
+        base = inputs.BaseState(
+            commit=self.base_commit,
+            is_contained=not self.is_behind,
+            was_rewritten=last_seen < self.rewritten_at,
+        )
         observed = {
             "inspecting": inputs.Inspection(
-                **seen, plan=self.plan and plans.check(self.plan), changes=changes
+                **seen,
+                plan=self.plan and plans.check(self.plan),
+                changes=changes,
+                base=state.pull and base,
             ),
             "planning": draft is not None and plans.check(draft, is_answer=True),
-            "checks": inputs.Readiness(**seen, checks=self.checks),
+            "checks": inputs.Readiness(**seen, checks=self.checks, base_commit=self.base_commit),
             "readback": self.deployment,
             **dict.fromkeys(ASK_STAGES, head_state),
         }.get(state.stage)
@@ -118,9 +150,9 @@ class World:
 
     # Runs
 
-    def end(self, text="", state="done", exits=(), took=60, agent=None):
+    def end(self, text="", state="done", exits=(), took=60, agent=None, output="PONG"):
         job, self.job, self.now = self.job, None, self.now + took
-        executed = tuple(Executed(status=status, seconds=1, detail="PONG") for status in exits)
+        executed = tuple(Executed(status=status, seconds=1, detail=output) for status in exits)
         commit = job.head and job.head.commit
         result = Settle("m", state, f"run-{self.state.turn}", job.options, text, executed, commit)
         self.tell(inputs.RunEnded(result, agent or job.agent or "claude"))
@@ -137,7 +169,13 @@ class World:
 
     def verify(self, *exits):
         assert self.stage == "verifying"
-        return self.end(state="failed" if any(exits) else "done", exits=exits or (0,))
+        merge = (0,) if self.job.options.merge_with else ()
+        return self.end(state="failed" if any(exits) else "done", exits=(*merge, *(exits or (0,))))
+
+    def conflict(self):
+        assert self.job.options.merge_with
+        output = "CONFLICT (content): Merge conflict in src/app\nAutomatic merge failed; fix it."
+        return self.end(state="failed", exits=(1,), output=output)
 
     def review(self, *titles, severity="major"):
         assert self.stage == "reviewing"

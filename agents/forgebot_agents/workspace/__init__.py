@@ -114,6 +114,8 @@ class Workspace:
             now, remarks = await self._branches(git).check_out(tips)
             self.remarks += remarks
         self.head = now.head
+        if checkout.merge_with and not (await git.try_run("merge", checkout.merge_with)).ok:
+            await git.try_run("merge", "--abort")
         self._record.complete = True
         if now.branch == self.branch:
             self._record.branch = self.branch

@@ -94,6 +94,8 @@ class Merge:
     """Merge the pull request, provided that its head is still this commit."""
 
     commit: str
+    method: str
+    deletes_branch: bool
 
 
 Act = FilePlan | OpenPull | Merge

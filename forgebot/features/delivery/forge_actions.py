@@ -5,6 +5,7 @@ import hashlib
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
@@ -12,11 +13,11 @@ from forgebot.access import basis, present
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import inputs, plans, policy, records
-from forgebot.features.delivery.inputs import HeadState, Observation
+from forgebot.features.delivery.inputs import BaseState, HeadState, Observation
 from forgebot.features.delivery.machine.merging import REVIEW_ONLY_LABEL
 from forgebot.features.delivery.policy import BadPolicy, Policy
 from forgebot.features.delivery.state import OWNER, Delivery, PostReview, SetCommitStatus
-from forgebot.forges.model import Repo
+from forgebot.forges.model import Head, Repo
 from forgebot.gateway import Gateway
 from forgebot.model import markdown
 from forgebot.model.branching import Position
@@ -68,22 +69,29 @@ class ForgeActions:
             points = await self._review_points(repo, rules)
         except BadPolicy as error:
             return inputs.WrongPolicy(str(error), repo.default_branch)
-        plan = changes = earlier_pass = None
-        tree, commit = "", head_state.commit
+        plan = changes = earlier_pass = base = None
+        tree, commit, head = "", head_state.commit, head_state.head
+        base_branch = head.base_branch if head else (await self._position()).base.branch
         if commit and state.plan:
             content = await self._code.file(self._repo_id, state.plan_path, commit)
             if content is not None:
                 text = self._gateway.mask(content.decode("utf-8-sig", "replace"))
                 plan = await asyncio.to_thread(plans.check, text)
-        if commit and state.pull:
+        if commit and head and state.pull:
             changes = await self._code.changes(state.pull, commit)
-            entries = await self._code.entries(self._repo_id, commit)
-            tree = hashlib.sha256(msgspec.json.encode(entries)).hexdigest()
+            base = await self._base(head)
+            # What a merge gives depends on both histories, and not only on the files.
+            files: object = (commit, base.commit)
+            if base.is_contained:
+                files = await self._code.entries(self._repo_id, commit)
+            tree = hashlib.sha256(msgspec.json.encode(files)).hexdigest()
             key = records.evidence_key(self._thread, tree, rules)
             earlier_pass = await self._gateway.db.read(lambda db: records.earlier_pass(db, key))
         return inputs.Inspection(
             head_state=head_state,
             policy=rules,
+            merge_rules=await self._code.merge_rules(self._repo_id, base_branch),
+            base=base,
             default_branch=repo.default_branch,
             review_points=points,
             plan=plan,
@@ -92,8 +100,21 @@ class ForgeActions:
             earlier_pass=earlier_pass,
         )
 
+    async def _base(self, head: Head) -> BaseState:
+        """Fetch the base branch's tip, and compare it with the head and with its last tip."""
+        state, contains = self._state, partial(self._code.contains, self._repo_id)
+        if not (tip := await self._code.tip(self._repo_id, head.base_branch)):
+            raise Refusal(f"The base branch {head.base_branch} does not exist any more.")
+        is_same_branch = state.head and state.head.base_branch == head.base_branch
+        last = state.base_commit if is_same_branch else None
+        return BaseState(
+            commit=tip,
+            is_contained=await contains(head.commit, tip),
+            was_rewritten=last is not None and last != tip and not await contains(tip, last),
+        )
+
     async def readiness(self) -> Observation:
-        """Fetch what must hold just before a merge: the policy, the checks and the head."""
+        """Fetch what must hold just before a merge: the rules, checks, base and head."""
         repo = await self._repo()
         try:
             rules = await self._policy(repo)
@@ -111,14 +132,23 @@ class ForgeActions:
             head_state = await self.fetch_head()
             lapse = head_state.is_open and await self._lapse(repo, head_state.labels)
             return lapse or head_state
+        assert self._state.head
+        base = self._state.head.base_branch
+        merge_rules = await self._code.merge_rules(self._repo_id, base)
         # Last, since the forge guards only the head of a merge, and not its base or labels.
-        return inputs.Readiness(head_state=await self.fetch_head(), policy=rules, checks=checks)
+        return inputs.Readiness(
+            base_commit=await self._code.tip(self._repo_id, base),
+            head_state=await self.fetch_head(),
+            policy=rules,
+            merge_rules=merge_rules,
+            checks=checks,
+        )
 
     async def act(self, act: fx.Act) -> Observation:
         """Commit the plan, open the pull request or merge it."""
         state, mask = self._state, self._gateway.for_forge
         if isinstance(act, fx.Merge):
-            return await self._merge(act.commit)
+            return await self._merge(act)
         position, repo = await self._position(), await self._forge.repo(self._repo_id)
         branch, base = (state.head and state.head.branch) or position.branch, position.base.branch
         if (named_by := position.base.named_by) and not await self._code.tip(repo.id, base):
@@ -161,14 +191,23 @@ class ForgeActions:
         """Tell whether a deployed commit contains the merge."""
         return await self._code.contains(self._repo_id, version, self._state.merged_as or "")
 
-    async def _merge(self, commit: str) -> inputs.MergeTried:
+    async def _merge(self, act: fx.Merge) -> inputs.MergeTried:
+        delete = False if await self._needs_branch() else (act.deletes_branch or None)
         try:
-            await self._code.merge(self._state.where, commit, "merge")
+            await self._code.merge(self._state.where, act.commit, act.method, delete_branch=delete)
         except ForgeUnavailable:
             raise
         except ForgeError as error:
             return inputs.MergeTried(self._gateway.mask(str(error)))
         return inputs.MergeTried()
+
+    async def _needs_branch(self) -> bool:
+        """Tell whether the pull request's branch must outlive the merge, whatever is set."""
+        state, repo = self._state, await self._forge.repo(self._repo_id)
+        branch = state.head.branch if state.head else None
+        if state.is_foreign or branch is None or branch == repo.default_branch:
+            return True
+        return await self._code.is_built_on(state.where, branch)
 
     async def _position(self) -> Position:
         """Find the branch and the base that the thread's runs use."""

@@ -6,8 +6,14 @@ from dataclasses import dataclass, field
 from forgebot.access.basis import Basis
 from forgebot.features.delivery.plans import CheckedPlan
 from forgebot.features.delivery.policy import Policy
-from forgebot.features.delivery.state import AskStage, PostReview, SetCommitStatus, Verification
-from forgebot.forges.code import Changes
+from forgebot.features.delivery.state import (
+    AskStage,
+    PostReview,
+    RunStatus,
+    SetCommitStatus,
+    Verification,
+)
+from forgebot.forges.code import Changes, MergeRules
 from forgebot.forges.model import Check, Head, Subject
 from forgebot.model.effects import Settle
 
@@ -47,11 +53,25 @@ class HeadState:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BaseState:
+    """The tip of a pull request's base branch, and how it stands to what came before."""
+
+    commit: str
+    is_contained: bool = True
+    """The pull request's head has it, so there is nothing to merge before verifying."""
+    was_rewritten: bool = False
+    """It lacks the tip that the delivery last saw."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Inspection:
     """All that the forge says which bears on the choice of the next stage."""
 
     head_state: HeadState
     policy: Policy
+    merge_rules: MergeRules
+    base: BaseState | None = None
+    """None until there is a pull request."""
     default_branch: str = "main"
     review_points: str = ""
     plan: CheckedPlan | None = None
@@ -68,6 +88,8 @@ class Readiness:
 
     head_state: HeadState
     policy: Policy
+    merge_rules: MergeRules
+    base_commit: str | None
     checks: Sequence[Check] = ()
 
 
@@ -168,6 +190,14 @@ class RunEnded:
     """False for a run that continues it, such as the turn after an agent's question."""
 
 
+@dataclass(frozen=True)
+class RunChanged:
+    """The status of one of the delivery's runs has a new text."""
+
+    run_id: str
+    status: RunStatus
+
+
 # From people
 
 
@@ -215,4 +245,15 @@ class Tick:
     """Nothing has happened, except that time has passed."""
 
 
-Input = Found | Sent | RunEnded | Answered | Dismissed | Rejected | Stopped | ReviewOnly | Tick
+Input = (
+    Found
+    | Sent
+    | RunEnded
+    | RunChanged
+    | Answered
+    | Dismissed
+    | Rejected
+    | Stopped
+    | ReviewOnly
+    | Tick
+)

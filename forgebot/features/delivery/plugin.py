@@ -17,12 +17,12 @@ from forgebot.features.delivery import (
     records,
     reports,
     stakes,
+    status_comment,
     transitions,
-    wording,
     worker,
 )
-from forgebot.features.delivery.inputs import Answered, RunEnded, Stopped
-from forgebot.features.delivery.state import OWN_CHECKS, OWNER
+from forgebot.features.delivery.inputs import Answered, RunChanged, RunEnded, Stopped
+from forgebot.features.delivery.state import OWN_CHECKS, OWNER, RunStatus
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.features.delivery.verdicts import Verdict
 from forgebot.forges.model import Event, Repo, RepoEvent, StateChanged
@@ -93,6 +93,9 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension, StakesSource):
         return row is not None
 
     def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[fx.Effect]) -> None:
+        for effect in effects:
+            if isinstance(effect, fx.RecordRun) and effect.status:
+                self._show_run(tx, effect)
         settled = [effect for effect in effects if isinstance(effect, fx.Settle)]
         has_ended = any(isinstance(effect, fx.RecordRun) and effect.ended for effect in effects)
         if not (settled or has_ended) or not (row := records.open_in(tx, thread.id)):
@@ -107,6 +110,14 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension, StakesSource):
                 transitions.apply(self.gateway, tx, row, end)
         # Whatever ran may have pushed, or may have held the delivery up.
         transitions.wake(tx, row)
+
+    def _show_run(self, tx: Transaction, record: fx.RecordRun) -> None:
+        """Put a run's status into that of its delivery, which may have ended before the run."""
+        run, owner = record.run, record.run.options.owner
+        row = tx.get(VerifiedDeliveryRow, owner.removeprefix(OWNER))
+        status = RunStatus(run.options.label, self.gateway.mask(record.status))
+        if row and records.state_of(row).run_statuses.get(run.id) != status:
+            transitions.apply(self.gateway, tx, row, RunChanged(run.id, status))
 
     def asked(self, tx: Transaction, question: QuestionRow) -> None:
         """Wake the delivery, so that it pauses while an agent waits for an answer, or goes on."""
@@ -148,7 +159,7 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension, StakesSource):
         state = records.state_of(row)
         facts = records.facts(self.gateway, db, thread, state)
         words = f"Delivery: {progress.doing(state)}." + " It may be stalled." * state.is_stalled
-        return PluginStatus(words=words, details=wording.status(state, facts, facts.now))
+        return PluginStatus(words=words, details=status_comment.text(state, facts, facts.now))
 
     def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
         if options.owner or options.isolated or not (row := records.open_in(db, thread.id)):

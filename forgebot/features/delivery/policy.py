@@ -7,12 +7,20 @@ import httpx
 import msgspec
 import pathspec
 from msgspec import Struct
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
 
 from forgebot.config import repo_file
 from forgebot.config.problems import explain, spell
 from forgebot.config.values import ANY_CASE, Name, Table
 from forgebot.errors import ForgebotError
+from forgebot.forges.code import MergeMethod
 
 FILE = repo_file.FILE
 EXAMPLE = """\
@@ -66,6 +74,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     triage: bool = False
     max_hours: float | None = None
     readback: Readback | None = None
+    required_checks: tuple[str, ...] = ()
+    merge: MergeMethod | None = None
 
     def guarded(self, paths: Iterable[str]) -> list[str]:
         """Pick the paths that hold the rules for deliveries, which no delivery may change."""
@@ -131,6 +141,7 @@ def _expected(table: dict[str, Any]) -> dict[str, Any]:
 
 
 _Command = Annotated[list[str], Field(min_length=1), BeforeValidator(_command)]
+_CheckName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
 
 
 class _Probe(Table):
@@ -174,6 +185,8 @@ class _Delivery(Table):
     triage: bool | None = None
     max_hours: Annotated[float, Field(gt=0, le=8760)] | None = None
     readback: _Readback | None = None
+    required_checks: Annotated[list[_CheckName], Field(max_length=100)] | None = None
+    merge: Annotated[MergeMethod, ANY_CASE] | None = None
 
 
 class _File(Table):

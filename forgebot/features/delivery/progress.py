@@ -23,6 +23,7 @@ _STAGES: dict[Stage, tuple[str, str]] = {
     "halted": ("halted", PERSON),
     "fault": ("held up", PERSON),
     "decision": ("awaiting the decision to merge", PERSON),
+    "busy_base": ("approved, but the base keeps moving", PERSON),
     "checks": ("approved, and about to merge", "the forge"),
     "readback": ("merged, and not yet seen live", "the deployment"),
     "unconfirmed": ("merged, but not confirmed live", PERSON),

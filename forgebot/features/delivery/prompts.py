@@ -39,6 +39,12 @@ def plan(state: Delivery) -> str:
     parts = [_PLAN, _task(state), _limits(state)]
     if state.revision and state.plan:
         parts += [f"Your earlier plan:\n\n{state.plan}", f"Revise it: {state.revision}"]
+    if state.plan_flaw:
+        parts += [
+            f"Your last answer is not in that form. {state.plan_flaw} Answer again, with the whole "
+            "plan as your final message. This is what you wrote:",
+            as_data("answer", state.flawed_plan),
+        ]
     return paragraphs(*parts)
 
 
@@ -54,13 +60,22 @@ def build(state: Delivery) -> str:
 def fix(state: Delivery) -> str:
     verification = state.verification
     assert verification
+    assert state.head
+    base = f"origin/{state.head.base_branch}"
     parts = [f"This is a fixing step of a verified delivery, at commit {state.commit}."]
     if verification.forbidden:
         paths = "\n".join(verification.forbidden[:PATHS_SHOWN])
         parts += ["It changes paths that it may not. Undo those changes:", as_data("paths", paths)]
+    elif verification.conflict:
+        what = (
+            f"It conflicts with {base}. Fetch that branch and merge it into yours, keeping what "
+            "both sides meant. Do not rebase. Git said:"
+        )
+        parts += [what, as_data("output", verification.conflict)]
     elif not verification.passed:
         failed = verification.evidence[-1]
         what = f"`{shlex.join(failed.command)}` exited with {failed.status} on a clean checkout."
+        what += f" That was merged with {base}: if your branch lacks it, merge it first."
         parts += [f"{what} The end of its output:", as_data("output", failed.output)]
     else:
         listed = "\n\n".join(map(_whole, state.blockers(state.review)))

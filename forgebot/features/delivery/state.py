@@ -8,6 +8,7 @@ from forgebot.access import basis
 from forgebot.access.basis import Basis
 from forgebot.features.delivery.findings import Finding, Severity
 from forgebot.features.delivery.policy import Policy
+from forgebot.forges.code import MergeRules
 from forgebot.forges.model import Account, Check, Head, Place
 
 RunStage = Literal["probing", "planning", "building", "verifying", "reviewing", "fixing"]
@@ -18,6 +19,7 @@ AskStage = Literal[
     "halted",  # the loop is not getting anywhere
     "fault",  # of the environment
     "decision",
+    "busy_base",  # it moves faster than the change can be verified against it
     "unconfirmed",  # merged, but not seen live
 ]
 Stage = Literal["inspecting", RunStage, AskStage, "checks", "readback", "ended"]
@@ -49,10 +51,14 @@ class Verification(Struct, frozen=True, kw_only=True):
     evidence: tuple[Evidence, ...] = ()
     forbidden: tuple[str, ...] = ()
     """Changed paths that the policy forbids. If there are any, no command is run."""
+    base: str | None = None
+    """The tip of the base branch that the commit was merged with, or that it contained."""
+    conflict: str = ""
+    """What git said, if the commit conflicts with that base. No command is run then."""
 
     @property
     def passed(self) -> bool:
-        return not self.forbidden and not any(each.status for each in self.evidence)
+        return not (self.forbidden or self.conflict or any(each.status for each in self.evidence))
 
 
 class Review(Struct, frozen=True, kw_only=True):
@@ -63,6 +69,15 @@ class Review(Struct, frozen=True, kw_only=True):
     agent: str
     findings: dict[str, Severity]
     """The severity that this review gave each finding, by id. Another may differ."""
+    is_outdated: bool = False
+    """The base branch was rewritten since, so the same commit may now change more."""
+
+
+class RunStatus(Struct, frozen=True):
+    """The status of one of a delivery's runs, which is a part of the delivery's own."""
+
+    label: str
+    text: str
 
 
 class SetCommitStatus(Struct, tag="vouch", frozen=True):
@@ -140,6 +155,11 @@ class Delivery(Struct, kw_only=True):
     """The planning run's answer, until the worker has checked it."""
     plan_is_owed: bool = False
     """The plan is still to be committed to the branch."""
+    flawed_plan: str = ""
+    plan_flaw: str = ""
+    """The agent's last answer and what is wrong with its form, for its next try."""
+    plan_returns: int = 0
+    """How often in a row a plan has gone back to the agent."""
     revision: str = ""
     """What a person wants changed in the plan."""
     approved_plan: str | None = None
@@ -151,6 +171,8 @@ class Delivery(Struct, kw_only=True):
     """The builder's final message, for the pull request's description."""
     last_words: str | None = None
     """The final message of this stage's agent, which an answer may still wake again."""
+    explanation: str = ""
+    """The final message of the last agent that built or fixed."""
     builders: list[str] = []
 
     pull: Place | None = None
@@ -158,6 +180,8 @@ class Delivery(Struct, kw_only=True):
     pull_title: str = ""
     head: Head | None = None
     commit: str | None = None
+    base_commit: str | None = None
+    """The tip of the base branch when the current stage was chosen."""
     tree: str = ""
     trusted_commit: str | None = None
     """The last commit from a fork that an allowed user has let in."""
@@ -170,11 +194,24 @@ class Delivery(Struct, kw_only=True):
     """Who has seen what is wrong with this commit, and wants it fixed."""
     approved_by: str | None = None
     """Who approved the merge. A change of commit, base branch or policy clears it."""
+    voided: str = ""
+    """Why the last approval no longer counts, until there is a new one."""
+    merge_rules: MergeRules | None = None
+    checks_due_at: float | None = None
+    """When a person is told of required checks that have not been reported."""
+    base_moves: int = 0
+    """How often the approved commit was verified again, because its base had moved."""
+    may_lag: bool = False
+    """A person allows the merge even if the base moves once more."""
     merge_tries: int = 0
+    refusal: str = ""
+    """Why the forge last refused to merge."""
     merged_as: str | None = None
 
     budget: Budget = field(default_factory=Budget)
     runs: list[str] = []
+    run_statuses: dict[str, RunStatus] = {}
+    """Those of the latest runs, by run id."""
     pending: dict[str, str] = {}
     """The commit of each status that was last set to pending."""
     owed: list[SetCommitStatus | PostReview] = []
@@ -210,7 +247,18 @@ class Delivery(Struct, kw_only=True):
     def review(self) -> Review | None:
         """The review of the current commit against the current base, if there is one."""
         wanted = self.commit, self.head and self.head.base_branch
-        return next((each for each in self.reviews if (each.commit, each.base) == wanted), None)
+        valid = (each for each in self.reviews if not each.is_outdated)
+        return next((each for each in valid if (each.commit, each.base) == wanted), None)
+
+    @property
+    def required_checks(self) -> list[str]:
+        """The names and globs of the checks that the policy or the forge requires."""
+        by_forge = self.merge_rules.required_checks if self.merge_rules else ()
+        return list(dict.fromkeys([*self.rules.required_checks, *by_forge]))
+
+    @property
+    def merge_method(self) -> str:
+        return self.rules.merge or (self.merge_rules.usual if self.merge_rules else "")
 
     def found_by(self, review: Review | None) -> list[Finding]:
         return [self.findings[name] for name in review.findings] if review else []

@@ -4,7 +4,7 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 
-from forgebot.features.delivery import plans, policy, progress
+from forgebot.features.delivery import plans, policy, progress, required_checks
 from forgebot.features.delivery.findings import Finding
 from forgebot.features.delivery.inputs import Facts
 from forgebot.features.delivery.state import Delivery, Evidence, Outcome, Review, Verification
@@ -12,6 +12,7 @@ from forgebot.model.wording import block, code, duration, paragraphs
 from forgebot.services.questions.wording import excerpt
 
 LISTED = 20
+LONGEST_EXPLANATION = 3000
 _OUTCOMES: dict[Outcome | None, str] = {
     "live": "✅ **Delivered and live.**",
     "merged": "✅ **Merged.**",
@@ -35,16 +36,6 @@ def listed(lines: Sequence[str], indent: str = "") -> str:
     return "\n".join(f"{indent}- {line}" for line in [*lines[:LISTED], *more])
 
 
-def status(state: Delivery, facts: Facts, now: float | None = None) -> str:
-    """Write the delivery's status comment."""
-    if state.outcome:
-        return paragraphs(ending(state), record(state, facts), _foot(state))
-    lead = f"🚚 **Delivery: {progress.doing(state)}.** Next to act: {progress.actor(state)}."
-    timing = progress.timing(state, facts.usual, now)
-    remark = code(state.remark) if state.remark else ""
-    return paragraphs(f"{lead} {timing}", remark, record(state, facts), _foot(state))
-
-
 def ending(state: Delivery) -> str:
     return f"{_OUTCOMES[state.outcome]} {state.remark}"
 
@@ -52,10 +43,6 @@ def ending(state: Delivery) -> str:
 def stands(state: Delivery) -> str:
     """Say in one sentence where a delivery stands."""
     return f"A delivery is under way ({progress.doing(state)})."
-
-
-def _foot(state: Delivery) -> str:
-    return f"<sub>Delivery {state.id}</sub>"
 
 
 def record(state: Delivery, facts: Facts) -> str:
@@ -80,22 +67,43 @@ def record(state: Delivery, facts: Facts) -> str:
         every = [*current, *(each for each in state.findings.values() if each not in current)]
         fates = [f"{finding(each)}: {_fate(state, each)}" for each in every]
         lines += ["- Findings:", listed(fates, "  ")]
+    if state.head and not state.review_only and (terms := _terms_of_merge(state)):
+        lines.append(f"- Merge: {terms}")
     if state.approved_by:
-        lines.append(f"- Approved by {code(state.approved_by)}")
+        lag = ", even if the base moves after the last verification" * state.may_lag
+        lines.append(f"- Approved by {code(state.approved_by)}{lag}")
     if state.runs:
         budget = state.budget
         allowed = max(state.rules.review_rounds, budget.reviews_granted)
         failures = count(budget.failures, "failed verification")
         lines.append(f"- Rounds: {budget.reviews} of {count(allowed, 'review')}, {failures}")
         lines.append(f"- Time at work: {duration(budget.seconds)}. Cost: {facts.cost}")
-    return "\n".join(lines)
+    return paragraphs("\n".join(lines), failure(state))
+
+
+def _terms_of_merge(state: Delivery) -> str:
+    rules = state.merge_rules
+    if rules is None:
+        return ""
+    terms = [f"by {code(state.merge_method)}"] if state.merge_method else []
+    if required := state.required_checks[:LISTED]:
+        terms.append(f"after {', '.join(code(required_checks.spelt(each)) for each in required)}")
+    if rules.has_queue:
+        terms.append("but the base has a merge queue, so a person may have to add it there")
+    return ", ".join(terms)
 
 
 def _verified(state: Delivery, verification: Verification) -> list[str]:
     if verification.forbidden:
         paths = [code(path[:200]) for path in verification.forbidden]
         return ["- Verification failed, since it may not change:", listed(paths, "  ")]
+    if verification.conflict:
+        return [
+            f"- Verification failed, since it conflicts with the base at {short(verification.base)}"
+        ]
     source = f"in run {verification.run_id}"
+    if verification.base:
+        source += f", with the base at {short(verification.base)}"
     if verification.commit != state.commit:
         source += f", reused from {short(verification.commit)}, which has the same files"
     verdict = "passed" if verification.passed else "failed"
@@ -141,14 +149,18 @@ def review(state: Delivery, made: Review, handle: str) -> str:
 
 
 def failure(state: Delivery) -> str:
+    """Show the output with which the current commit has failed verification, if it has."""
     verification = state.verification
-    assert verification
-    lead = f"❌ **{short(state.commit)} failed verification.**"
-    if verification.forbidden:
-        paths = listed([code(path[:200]) for path in verification.forbidden])
-        return paragraphs(f"{lead} It may not change:", paths)
-    last = verification.evidence[-1]
-    return paragraphs(f"{lead} {ran(last)}.", block(last.output) if last.output else "")
+    if verification is None or verification.passed or verification.forbidden:
+        return ""
+    output = verification.conflict or verification.evidence[-1].output
+    return block(output) if output else ""
+
+
+def explanation(state: Delivery) -> str:
+    """Quote what the last agent that built or fixed has said."""
+    said = excerpt(state.explanation.strip(), LONGEST_EXPLANATION)
+    return said and paragraphs("The agent said:", textwrap.indent(said, "> ", lambda _: True))
 
 
 def plan_question(state: Delivery, handle: str) -> str:
@@ -168,14 +180,53 @@ def decision_question(state: Delivery, facts: Facts) -> str:
         f"`@{facts.handle} /approve` merges this commit once the forge's own checks pass. A new "
         f"commit voids that. `@{facts.handle} /reject REASON` ends the delivery."
     )
-    return paragraphs(f"Merge {short(state.commit)}?", how, record(state, facts))
+    return paragraphs(f"Merge {short(state.commit)}?", state.voided, how, record(state, facts))
+
+
+def busy_base_question(state: Delivery, handle: str) -> str:
+    assert state.head
+    why = (
+        f"It has passed verification again {count(state.base_moves, 'time')} since the approval, "
+        f"and each time {code(state.head.base_branch)} had moved on before the merge."
+    )
+    how = f"`@{handle} /approve` verifies it once more, and then merges whatever lands meanwhile."
+    return paragraphs(f"Merge {short(state.commit)} although its base keeps moving?", why, how)
+
+
+def unreported_checks(state: Delivery, missing: Sequence[str], reported: Sequence[str]) -> str:
+    waited = duration(required_checks.PATIENCE_SECONDS)
+    return paragraphs(
+        f"After {waited}, {short(state.commit)} still lacks:",
+        listed([code(name) for name in missing]),
+        "These were reported:" if reported else "No check was reported at all.",
+        listed([code(name[:200]) for name in reported]),
+        "Start them, or correct their names in `required_checks` or in the branch's protection.",
+    )
+
+
+def refused_merge(state: Delivery) -> str:
+    reason = state.refusal or state.remark
+    rules = state.merge_rules
+    return paragraphs(
+        block(reason) if reason else "",
+        "The base branch has a merge queue: add it there." if rules and rules.has_queue else "",
+        f"The pull request stays open, and the approval of {short(state.commit)} holds. If "
+        "somebody merges it by hand, the delivery goes on from there.",
+    )
 
 
 def halt_question(state: Delivery, facts: Facts, reason: str, retry: str) -> str:
     ways = [f"`@{facts.handle} /retry` {retry}", "push a commit yourself"]
     if state.blockers(state.review):
         ways.append(f"`@{facts.handle} /dismiss ID REASON` settles a finding")
-    return paragraphs(f"{reason} Go on?", f"{', or '.join(ways)}.", record(state, facts))
+    said = (
+        explanation(state)
+        if state.commit in (None, state.fixed_commit, state.unbuilt_commit)
+        else ""
+    )
+    return paragraphs(
+        f"{reason} Go on?", state.voided, f"{', or '.join(ways)}.", said, record(state, facts)
+    )
 
 
 def triage_question(state: Delivery, facts: Facts) -> str:
@@ -208,5 +259,6 @@ def wrong_policy(problem: str, default_branch: str) -> str:
 def pull_request(state: Delivery) -> str:
     plan = f" The plan is in {state.plan_path}." if state.approved_plan else ""
     lead = f"A verified delivery for #{state.number}, asked for by {code(state.asker.login)}.{plan}"
+    lead += f" Its status is kept in #{state.place.number}."
     lead += f" Closes #{state.number}." * state.closes
     return paragraphs(lead, "The builder says:" if state.account else "", state.account)

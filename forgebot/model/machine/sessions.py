@@ -62,6 +62,8 @@ def _moved(step: Step, run: Run, session: str) -> None:
     text = wording.moved(old, step.facts.departure, new, is_return=new in state.hosts_left)
     state.hosts_left = sorted({*state.hosts_left, old} - {new})
     step.note("session", text)
+    if run.options.embedded:
+        run.notices.append(text)
     step.say(f"moved:{session}", [] if run.options.quiet else [run.place], text)
 
 

@@ -48,10 +48,11 @@ class Step:
 
     def publish(self, run: Run, *, ended: bool = False) -> None:
         """Update the run's row and its status comment."""
-        self.emit(fx.RecordRun(copy.copy(run), ended, self.facts.host))
-        if run.is_unannounced:
-            return
         text = status.final(run, self.facts) if ended else status.current(run, self.facts)
+        embedded = text if run.options.embedded else ""
+        self.emit(fx.RecordRun(copy.copy(run), ended, self.facts.host, embedded))
+        if run.is_unannounced or embedded:
+            return
         delay = QUICK_START_SECONDS if run.phase == "starting" and not ended else 0
         self.emit(fx.Say(f"status:{run.id}", run.place, text, run.id, delay))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import msgspec
 
 from forgebot.features.delivery import effects as fx
-from forgebot.features.delivery import inputs, plans, progress, wording
+from forgebot.features.delivery import inputs, plans, progress, status_comment, wording
 from forgebot.features.delivery.inputs import Facts, Input
 from forgebot.features.delivery.machine import merging, people, results, route
 from forgebot.features.delivery.machine.step import Step
@@ -37,6 +37,8 @@ def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
     match given:
         case inputs.Sent():
             _sent(step, given)
+        case inputs.RunChanged():
+            results.run_changed(step, given)
         case inputs.Found(what=inputs.ForgeFailure(lasting=False) as failure):
             after.troubles += 1
             pause = max(failure.retry_after, backoff(after.troubles, 1, 120))
@@ -66,9 +68,11 @@ def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
     _follow_questions(step)
     _warn_of_stall(step)
     look_at = step.now + pause if pause else _next_look(step, given, after.turn != state.turn)
-    if not state.outcome:
-        delay = BRIEF_SECONDS if after.stage == "inspecting" and after.turn else 0
-        text = wording.status(after, facts)
+    is_of_a_run = isinstance(given, inputs.RunChanged)
+    if is_of_a_run or not state.outcome:
+        is_brief = is_of_a_run or after.stage in ("inspecting", *RUN_STAGES)
+        delay = BRIEF_SECONDS if is_brief and after.turn else 0
+        text = status_comment.text(after, facts)
         step.emit(Say(f"status:delivery-{after.id}", after.place, text, None, delay))
     return Decision(after, step.effects, step.act, look_at)
 
@@ -83,7 +87,7 @@ def _found(step: Step, observed: inputs.Observation) -> None:
             merging.ready(step, observed)
         case inputs.MergeTried():
             # Only the next look tells whether it is merged.
-            step.state.remark = observed.refusal or ""
+            step.state.remark = step.state.refusal = observed.refusal or ""
         case inputs.Deployment():
             merging.read_back(step, observed)
         case plans.CheckedPlan():
@@ -146,7 +150,7 @@ def _next_look(step: Step, given: Input, is_new_stage: bool) -> float | None:
         return None if state.is_stalled else progress.stalls_at(state, step.facts.usual)
     if state.stage in ASK_STAGES:
         return step.now + (min(max(age / 10, 3), 300) if state.is_watching or state.troubles else 0)
-    if is_new_stage or isinstance(given, inputs.Sent):
+    if is_new_stage or isinstance(given, inputs.Sent | inputs.RunChanged):
         return step.now
     if isinstance(given, inputs.Found) and isinstance(given.what, inputs.MergeTried):
         return step.now + (backoff(state.merge_tries, 1, 30) if given.what.refusal else 0)

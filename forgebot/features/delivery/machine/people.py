@@ -30,10 +30,13 @@ def answered(step: Step, answer: Answered) -> None:
     elif stage == "adoption":
         state.trusted_commit = state.commit
     elif stage == "decision":
-        state.approved_by = answer.person
+        state.approved_by, state.voided = answer.person, ""
     elif stage in ("halted", "triage"):
         _grant_a_round(step, answer.person)
     state.merge_tries, state.answers[stage] = 0, answer.bases
+    state.checks_due_at, state.refusal, state.may_lag = None, "", stage == "busy_base"
+    # Leave to lag may come much later, so the commit is still verified one last time.
+    state.base_moves = state.base_moves - 1 if state.may_lag else 0
     step.enter("readback" if state.merged_as else "inspecting")
 
 
@@ -49,6 +52,8 @@ def lapsed(step: Step, lapse: Lapsed) -> None:
         state.approved_by = None
     elif lapse.answer == "plan_approval" and state.approved_plan:
         state.approved_plan = None
+    elif lapse.answer == "busy_base":
+        state.may_lag = False
     elif lapse.answer == "adoption":
         state.trusted_commit = None
     else:

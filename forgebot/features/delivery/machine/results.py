@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from forgebot.access import basis
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import findings, plans, wording
-from forgebot.features.delivery.inputs import RunEnded
+from forgebot.features.delivery.inputs import RunChanged, RunEnded
 from forgebot.features.delivery.machine.step import VERIFY_CHECK, Step
 from forgebot.features.delivery.state import RUN_STAGES, Evidence, PostReview, Review, Verification
 from forgebot.model.effects import Settle
@@ -16,6 +16,8 @@ from forgebot.model.wording import block, code
 NOTHING_BUILT = "The agent pushed nothing."
 NOTHING_CHANGED = "The pull request changes nothing."
 LONGEST_ACCOUNT = 20_000
+MOST_PLAN_RETURNS = 2
+RUN_STATUSES_KEPT = 12
 _NOT_THE_CODE = {
     75: "reported a fault of its environment",
     126: "could not be started",
@@ -23,6 +25,15 @@ _NOT_THE_CODE = {
     # As by the kernel, when memory runs out.
     **dict.fromkeys((137, 143, -9, -15), "was killed"),
 }
+
+
+def run_changed(step: Step, change: RunChanged) -> None:
+    """Keep a run's status for the delivery's own, even once the delivery has ended."""
+    state = step.state
+    if change.run_id not in state.runs:
+        state.runs.append(change.run_id)
+    statuses = state.run_statuses | {change.run_id: change.status}
+    state.run_statuses = dict(list(statuses.items())[-RUN_STATUSES_KEPT:])
 
 
 def ended(step: Step, end: RunEnded) -> None:
@@ -66,6 +77,11 @@ def _executed(step: Step, result: Settle) -> None:
         Evidence(command, each.status, each.seconds, each.detail)
         for command, each in zip(result.options.commands, result.executed, strict=False)
     ]
+    if result.options.merge_with and ran:
+        merge, *ran = ran
+        if merge.status:
+            _not_merged(step, merge, result.run_id)
+            return
     for probe, each in zip(probes, ran, strict=False):
         if each.status or probe.expect not in each.output:
             name = code((probe.name or shlex.join(probe.probe))[:200])
@@ -83,10 +99,25 @@ def _executed(step: Step, result: Settle) -> None:
         if state.stage == "verifying":
             assert state.commit
             evidence = tuple(ran[len(probes) :])
-            made = Verification(commit=state.commit, run_id=result.run_id, evidence=evidence)
+            made = Verification(
+                commit=state.commit, run_id=result.run_id, evidence=evidence, base=state.base_commit
+            )
             step.emit(fx.KeepEvidence(state.tree, made))
             verified(step, made)
         step.inspect()
+
+
+def _not_merged(step: Step, merge: Evidence, run_id: str | None) -> None:
+    """Fail a commit that conflicts with its base. Any other trouble with the merge is a fault."""
+    state = step.state
+    assert state.commit
+    if merge.status != 1 or "Automatic merge failed" not in merge.output:
+        step.fault("Git could not merge the base branch into the commit.", block(merge.output))
+        return
+    step.complete()
+    base, said = state.base_commit, merge.output
+    verified(step, Verification(commit=state.commit, run_id=run_id, base=base, conflict=said))
+    step.inspect()
 
 
 def verified(step: Step, verification: Verification) -> None:
@@ -99,25 +130,31 @@ def verified(step: Step, verification: Verification) -> None:
         step.set_status(VERIFY_CHECK, "success", reused + summary, verification.run_id)
         return
     state.budget.failures += 1
-    summary = summary.rpartition("; ")[2] or "It changes paths that it may not"
+    why = "conflicts with its base" if verification.conflict else "changes paths that it may not"
+    summary = summary.rpartition("; ")[2] or f"It {why}"
     step.set_status(VERIFY_CHECK, "failure", summary, verification.run_id)
-    step.say(f"failure-{state.budget.failures}", wording.failure(state))
 
 
 def planned(step: Step, plan: plans.CheckedPlan) -> None:
-    """Accept the agent's checked plan, or ask a person what to do about a flawed one."""
-    state = step.state
-    if plan.flaw:
-        step.fault(f"The agent's answer is no plan. {plan.flaw}", block(state.plan_draft or ""))
+    """Accept the agent's checked plan. A flawed one goes back to it, and in the end to a person."""
+    state, draft = step.state, step.state.plan_draft or ""
+    state.plan_flaw = plan.flaw or ""
+    state.flawed_plan = draft[: 2 * plans.LONGEST] if plan.flaw else ""
+    if plan.flaw and state.plan_returns >= MOST_PLAN_RETURNS:
+        tries, state.plan_returns = state.plan_returns + 1, 0
+        step.fault(f"The agent's answer is no plan, after {tries} tries. {plan.flaw}", block(draft))
         return
     step.complete()
-    state.plan, state.plan_is_owed, state.revision = plan.text, True, ""
+    if plan.flaw:
+        state.plan_returns += 1
+    else:
+        state.plan, state.plan_is_owed, state.revision, state.plan_returns = plan.text, True, "", 0
     step.inspect()
 
 
 def _worked(step: Step, answer: str, agent: str | None) -> None:
     state = step.state
-    state.last_words = answer[:LONGEST_ACCOUNT]
+    state.last_words = state.explanation = answer[:LONGEST_ACCOUNT]
     if agent:
         state.builders = [*(each for each in state.builders if each != agent), agent]
     conclude_work(step)
@@ -156,8 +193,9 @@ def _reviewed(step: Step, answer: str, agent: str) -> None:
     review = Review(commit=state.commit, base=state.head.base_branch, agent=agent, findings=names)
     state.reviews.append(review)
     state.budget.reviews, state.cleared_by = state.budget.reviews + 1, None
-    text = wording.review(state, review, step.facts.handle)
-    state.owed.append(PostReview(state.commit, text, f"review-{len(state.reviews)}"))
+    if any(not each.dismissed_by for each in state.found_by(review)):
+        text = wording.review(state, review, step.facts.handle)
+        state.owed.append(PostReview(state.commit, text, f"review-{len(state.reviews)}"))
     step.set_review_status()
     step.inspect()
 

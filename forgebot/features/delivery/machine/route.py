@@ -10,7 +10,13 @@ from forgebot.features.delivery.machine.step import REVIEW_CHECK, VERIFY_CHECK, 
 from forgebot.features.delivery.state import Verification
 from forgebot.model.run_options import RunOptions
 
-_READING = RunOptions(access="none", fresh=True, quiet=True)
+_READING = RunOptions(access="none", fresh=True)
+# The runner has merged already, before `setup`. This repeats it to show how that went, and does it
+# for a runner of an earlier release. The C locale keeps git's words recognisable.
+_MERGE = (
+    *("env", "LC_ALL=C", "GIT_CONFIG_GLOBAL=/dev/null", "git", "-c", "core.hooksPath=/dev/null"),
+    *("merge", "--autostash", "--no-edit"),
+)
 LONGEST_TITLE = 200
 
 
@@ -23,6 +29,8 @@ def inspected(step: Step, seen: Inspection) -> None:
         state.remark = merging.BUSY
         return
     _adopt(step, seen)
+    if merging.forbids_method(step):
+        return
     # Each says whether it has found something to do.
     if any(gate(step, seen) for gate in (_trust, _probe, _plan, _build, _verify, _review)):
         return
@@ -44,6 +52,12 @@ def _adopt(step: Step, seen: Inspection) -> None:
     if state.policy is None:
         state.needs_plan = bool(state.task) and seen.policy.plan
     merging.follow(step, head_state)
+    if seen.base and seen.base.was_rewritten:
+        # The pull request may now bring back what the base has dropped.
+        merging.void(step, "The base branch was rewritten")
+        state.reviews = [replace(each, is_outdated=True) for each in state.reviews]
+    state.base_commit = seen.base.commit if seen.base else None
+    state.merge_rules = seen.merge_rules
     if seen.policy != state.policy:
         merging.void(step, "The policy has changed")
     state.policy, state.tree, state.pull_url = seen.policy, seen.tree, head_state.url
@@ -65,7 +79,7 @@ def _probe(step: Step, seen: Inspection) -> bool:
     if state.is_probed or not (state.task and seen.policy.requires):
         return False
     probes = tuple(each.probe for each in seen.policy.requires)
-    step.run("probing", "Probe the environment.", RunOptions(commands=probes, quiet=True))
+    step.run("probing", "Probe the environment.", RunOptions(commands=probes))
     return True
 
 
@@ -116,10 +130,13 @@ def _verify(step: Step, seen: Inspection) -> bool:
         if forbidden := tuple(dict.fromkeys([*rules.guarded(paths), *rules.outside(paths)])):
             results.verified(step, Verification(commit=state.commit, forbidden=forbidden))
         elif seen.earlier_pass:
-            results.verified(step, seen.earlier_pass)
+            results.verified(step, replace(seen.earlier_pass, base=state.base_commit))
         else:
             commands = (*(each.probe for each in rules.requires), *rules.verify)
-            options = RunOptions(commands=commands, quiet=True)
+            options = RunOptions(commands=commands)
+            if seen.base and not seen.base.is_contained:
+                merge = (*_MERGE, seen.base.commit)
+                options = RunOptions(commands=(merge, *commands), merge_with=seen.base.commit)
             step.run("verifying", f"Verify {state.commit}.", options)
             if state.stage == "verifying":
                 step.set_status(VERIFY_CHECK, "pending", "Not verified yet")

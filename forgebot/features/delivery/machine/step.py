@@ -33,6 +33,7 @@ OPTIONS: dict[AskStage, tuple[str, ...]] = {
     "halted": ("Continue", REJECT),
     "fault": ("Retry", REJECT),
     "decision": ("Approve", REJECT),
+    "busy_base": ("Merge", REJECT),
     "unconfirmed": ("Retry", "Stop checking"),
 }
 """The options of each stage's question. The first goes ahead, and the last ends it all."""
@@ -96,9 +97,7 @@ class Step:
             unfinished = Check(name=name, state="failure", summary="The delivery ended first")
             state.owed.append(SetCommitStatus(commit, unfinished))
         # An edit of the status notifies nobody.
-        text = paragraphs(wording.ending(state), detail)
-        for place in dict.fromkeys([state.where, state.place]):
-            self.emit(Say(f"{OWNER}{state.id}:end-{place.kind}", place, text, None))
+        self.say(f"end-{state.where.kind}", paragraphs(wording.ending(state), detail))
 
     @property
     def is_overdue(self) -> bool:
@@ -115,9 +114,9 @@ class Step:
             self.halt(f"The work has used up its {state.rules.max_hours:g} h.")
             return
         self.enter(stage)
-        label = f"delivery: {stage}"
-        # A fault becomes a question, which reaches the channels.
-        options = replace(options, owner=OWNER + state.id, label=label, notify="never")
+        # A fault becomes a question, which reaches the channels. The rest is in the status.
+        options = replace(options, notify="never", quiet=True, embedded=True)
+        options = replace(options, owner=OWNER + state.id, label=stage)
         head = state.head if options.isolated else None
         self.emit(fx.Submit(text, options, state.where, agent, head))
 
