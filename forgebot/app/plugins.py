@@ -2,6 +2,7 @@
 
 from forgebot.app.config_reload import Reloading
 from forgebot.context.plugin import Context
+from forgebot.features.conflicts.plugin import Conflicts
 from forgebot.features.delivery.plugin import Deliveries
 from forgebot.features.pushes.plugin import Pushes
 from forgebot.features.rooms.plugin import Rooms
@@ -25,6 +26,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         FollowUps(gateway),
         Notifications(gateway),
         Rules(gateway),
+        Conflicts(gateway),
         Pushes(gateway),  # Before rooms, whose check uses an approval up.
         Rooms(gateway),
         ReviewRequests(gateway),

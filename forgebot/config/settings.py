@@ -109,6 +109,7 @@ class Policy(Table):
     room_approvals: list[Annotated[Action, ANY_CASE]] = []
     room_max_exchanges: Annotated[int, Field(ge=0)] = 30
     ci_fix_rounds: Annotated[int, Field(ge=0)] = 0
+    conflict_rounds: Annotated[int, Field(ge=0)] = 0
     daily_runs_per_user: Annotated[int, Field(gt=0)] | None = None
     daily_runs_per_repo: Annotated[int, Field(gt=0)] | None = None
     daily_usd_per_user: Annotated[float, Field(gt=0)] | None = None

@@ -47,6 +47,8 @@ class PluginStatus:
     """Whether the thread counts as waiting, not idle, while no run is under way."""
     details: str = ""
     """Markdown, for `/status`. Without it, `words` is shown."""
+    minds_pulls: bool = False
+    """The plugin looks after the thread's pull requests, so their conflicts are left to it."""
 
 
 @dataclass(frozen=True, kw_only=True)

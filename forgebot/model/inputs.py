@@ -11,7 +11,7 @@ from forgebot.model.run_options import PLAIN, UNTUNED, ResumePoint, RunOptions, 
 from forgebot.model.work import RefusedPush
 from forgebot_agents import wire
 
-Origin = Literal["person", "program", "check", "terminal", "operator", "job", "step"]
+Origin = Literal["person", "program", "check", "conflict", "terminal", "operator", "job", "step"]
 """Who a message is from. A `job` is work that the gateway itself asks for, such as a rule's. So is
 a `step`, which is part of something larger that has its own limits.
 """

@@ -159,7 +159,8 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension, StakesSource):
         state = records.state_of(row)
         facts = records.facts(self.gateway, db, thread, state)
         words = f"Delivery: {progress.doing(state)}." + " It may be stalled." * state.is_stalled
-        return PluginStatus(words=words, details=status_comment.text(state, facts, facts.now))
+        details = status_comment.text(state, facts, facts.now)
+        return PluginStatus(words=words, details=details, minds_pulls=True)
 
     def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
         if options.owner or options.isolated or not (row := records.open_in(db, thread.id)):

@@ -28,7 +28,7 @@ def receive(step: Step, message: Message) -> None:
     if message.remark:
         step.emit(fx.React(message.id, place, message.remark))
     _count(step, message)
-    is_fix_round = message.origin == "check"
+    is_fix_round = message.origin in ("check", "conflict")
     request = Request(
         id=message.id,
         texts=(message.id,),
@@ -88,6 +88,8 @@ def _is_heard(step: Step, message: Message) -> bool:
     if message.origin == "check":
         # One past the cap is heard, so that the thread is told. The rest would only feed a loop.
         return not state.muted and state.fix_rounds <= policy.ci_fix_rounds
+    if message.origin == "conflict":
+        return not state.muted
     if message.origin == "program" and state.unattended > policy.max_unattended_runs:
         return False
     if message.plugin_reply is not None:
@@ -99,7 +101,7 @@ def _is_heard(step: Step, message: Message) -> bool:
 def _count(step: Step, message: Message) -> None:
     """Count messages from programs in a row. One from a person resets the count."""
     state = step.state
-    if message.origin in ("program", "check"):
+    if message.origin in ("program", "check", "conflict"):
         state.unattended += 1
         state.fix_rounds += message.origin == "check"
     elif message.origin != "step" and not message.options.steer_only:
