@@ -3,7 +3,7 @@
 import pytest
 from sqlmodel import update
 
-from forgebot.services.questions import choices, matching
+from forgebot.services.questions import choices, matching, service
 from forgebot.store.tables import PostRow
 from tests.questions.conversation import APPROVAL, DELIVERY, ROOM
 
@@ -126,6 +126,44 @@ async def test_a_merge_is_approved_where_it_was_asked_or_by_naming_it(talk, nami
     assert "and not 9f9f9f9" in (await talk.say("bob", "@bot /approve 9f9f9f9", talk.pull)).told
     named = await talk.say("bob", f"@bot /approve {naming.format(id=merge)}")
     assert named.answered == {merge: "Approve"}
+
+
+async def merge_replaced(talk):
+    old = await talk.ask("Merge 9f9f9f9f9f?", APPROVAL, DELIVERY)
+    await talk.db.write(
+        lambda tx: service.close(talk.gateway, tx, old, "A new commit.", "forgebot")
+    )
+    talk.now += 3600
+    talk.gateway.plugins[0].subject_of = lambda *_: COMMIT
+    return await talk.ask(f"Merge {COMMIT[:10]}?", APPROVAL, DELIVERY)
+
+
+@pytest.mark.parametrize("text", ["Approve", "@bot /approve"])
+@pytest.mark.parametrize("then", ["again", "waited", "commit"])
+async def test_an_approval_of_a_withdrawn_merge_is_not_taken_for_the_next(talk, text, then):
+    new = await merge_replaced(talk)
+    outcome = await talk.say("bob", text)
+    assert outcome.answered == {}
+    assert all(words in outcome.told for words in ("A new commit.", new, "Which question"))
+    talk.now += matching.STALE_PAGE_SECONDS * (then == "waited")
+    person = "bob" if then == "again" else "carol"
+    text += f": {COMMIT[:7]}" * (then == "commit")
+    assert (await talk.say(person, text)).answered == {new: "Approve"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@bot /approve k3m9xq2a",
+        "@bot /approve for `k3m9xq2a`",
+        "Approve: k3m9xq2a",
+        "Yes to k3m9xq2a",
+    ],
+)
+async def test_a_mistyped_id_or_one_from_another_thread_answers_nothing(talk, text):
+    await (talk.ask("Delete?") if "Yes" in text else talk.ask("Merge?", APPROVAL, DELIVERY))
+    outcome = await talk.say("bob", text)
+    assert (outcome.answered, "is no question of this thread" in outcome.told) == ({}, True)
 
 
 async def test_words_on_another_page_or_to_a_colleague_are_no_answer(talk):

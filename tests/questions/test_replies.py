@@ -23,3 +23,11 @@ QUESTIONS = [Question(id=name, title="Ship it?") for name in ("k3m9xq2a", "p7r2t
 def test_a_reply_names_its_question_by_id_or_by_quoting(text, addressed, expected):
     reply = replies.read(text, QUESTIONS, addressed=addressed)
     assert (reply.words, reply.named) == expected
+
+
+def test_what_is_said_to_a_colleague_is_no_option():
+    def words(text):
+        return replies.read(text, QUESTIONS, addressed=True, names=["App[bot]", "app"]).words
+
+    assert words("@carol approve\n@app mend the docs").startswith("@carol approve")
+    assert words("@app[bot] approve") == words("@APP. approve") == "approve"

@@ -14,7 +14,7 @@ from forgebot.services.questions.choices import Choice
 from forgebot.services.questions.replies import Reply
 
 STALE_PAGE_SECONDS = 600
-"""How long people may go on answering a question that someone else has answered.
+"""How long people may go on answering a question that someone else has answered or replaced.
 
 A forge's page does not show the answer, or the next question, until it is loaded again.
 """
@@ -208,5 +208,11 @@ def _may_seem_open(ended: Question, how: Circumstances, questions: Sequence[Ques
         return False
     if ended.state == "answered" and ended.ended_by != how.author:
         return position.written_at < end + STALE_PAGE_SECONDS
+    if ended.is_binding and ended.ended_by != how.author:
+        # As after a new commit: the same word would now approve something else.
+        alike = (post_key(q.id) for q in questions if q.is_binding and q.options == ended.options)
+        posted = [position.after[key] for key in alike if key in later and key in position.after]
+        if posted:
+            return position.written_at < min(posted) + STALE_PAGE_SECONDS
     # Forges give whole seconds.
     return later.isdisjoint(position.after) and position.written_at < end + 1

@@ -7,9 +7,11 @@ from functools import cached_property
 import msgspec
 from sqlmodel import Session, col, select
 
+from forgebot.access.gate import known_bot
 from forgebot.errors import Conflict
 from forgebot.forges.model import Place
 from forgebot.gateway import Gateway
+from forgebot.intake.reading import spellings
 from forgebot.model.inputs import Message, Position
 from forgebot.runs import inbox
 from forgebot.runs.thread_output import post_comment
@@ -67,8 +69,14 @@ class ThreadReply:
     @cached_property
     def reading(self) -> replies.Reply:
         """What the message says, and which questions it points at."""
-        text, addressed = self._stored.text, self._message.addressed
-        return replies.read(text, self._questions, addressed=addressed, argument=self._argument)
+        bot = known_bot(self._tx, self._thread.forge)
+        return replies.read(
+            self._stored.text,
+            self._questions,
+            addressed=self._message.addressed,
+            argument=self._argument,
+            names=spellings(bot) if bot else (),
+        )
 
     @property
     def _stored(self) -> MessageRow:
