@@ -82,7 +82,7 @@ class Reading:
     words_follow: bool = False
     """The mention's command is followed by more of the author's words."""
     shares_line: bool = False
-    """The mention's command has other words on its line."""
+    """The mention's command has other words on its line, or is struck out or part of a list."""
     options: Options = field(default_factory=Options)
 
 
@@ -102,7 +102,11 @@ def read(text: str, names: Sequence[str]) -> Reading:
     if found is None:
         start = len(words) - len(words.lstrip(f"{_QUOTE} \n"))
         options.read(words, start, is_addressed=False)
-        return Reading(None, _SOMEONE.match(words) is not None, _gist(words), options=options)
+        gist = _gist(words)
+        # Under a quote, "never mind" or "cancel that" is about what was quoted.
+        if gist == "stop" and _QUOTE in words and "stop" not in words.lower():
+            gist = None
+        return Reading(None, _SOMEONE.match(words) is not None, gist, options=options)
     if found["agent"]:
         options.set("agent", found["agent"])
     before, start = words[: found.start()], options.read(words, found.end())
@@ -113,11 +117,14 @@ def read(text: str, names: Sequence[str]) -> Reading:
     if command:
         lead = "" if "\n" in command[0] else before.rpartition("\n")[2]
         line = lead + words[command.end() :].partition("\n")[0]
+        words_follow = _GAP in after or phrases.says_something(after)
+        # Below the mention and above more words, it is one line of a list of paths.
+        is_listed = "\n" in command[0] and words_follow
         return Reading(
             mention,
             addresses_another=False,
-            words_follow=_GAP in after or phrases.says_something(after),
-            shares_line=re.search(rf"[\w?？{_GAP}]", line) is not None,
+            words_follow=words_follow,
+            shares_line=is_listed or re.search(rf"[\w?？~\[{_GAP}]", line) is not None,
             options=options,
         )
     gist = _gist(f"{before} {after}")
@@ -167,7 +174,8 @@ def _own_words(page: str) -> str:
         elif opened[tag]:
             del pieces[opened[tag].pop() :]
             _forget_beyond(opened, len(pieces))
-        pieces.append(_GAP if tag in _NOT_OWN_WORDS or tag == "img" else " ")
+        spacer = " ~ " if tag in ("s", "del") else " "
+        pieces.append(_GAP if tag in _NOT_OWN_WORDS or tag == "img" else spacer)
     pieces.append(html.unescape(page[position:]))
     end = min((opened[tag][0] for tag in _NEED_NO_END if opened[tag]), default=None)
     return "".join(pieces[:end])

@@ -19,7 +19,7 @@ _STOP = (
 )
 _WITH_STOP = (
     r"please|pls|plz|now|right now|immediately|it|that|this|everything|working|the run|this run"
-    r"|no|wait|ok|okay|oops|sorry|actually|thanks|bitte|请"
+    r"|no|wait|ok|okay|oops|sorry|actually|thanks|thank you|thx|bitte|请"
 )
 _THANKS = (
     r"(?:many |big )?thanks?(?: you| u)?(?: so much| very much| a lot| a ton| a bunch| again)?"
@@ -35,6 +35,9 @@ _ASSENT = (
     r"|lgtm|sgtm|approved|agreed|ack|ok|okay|got it|makes sense|all good"
     r"|(?:very )?(?:good|nice|cool)|great|perfect|awesome|excellent|amazing|brilliant|neat|wow|好的"
 )
+_GO_AHEAD = re.compile(r"\b(?:ok|okay|sounds|looks|[ls]gtm|approved|agreed)\b|👍|\+1")
+"""Beside thanks, these may still be a yes, as in "Sounds good, thanks"."""
+_STOP_SIGN = re.compile("🛑|⏹|:stop_sign:|:stop_button:")
 _POLITE = r"please|pls|plz|now|thanks|thank you|thx"
 _TYPED_EMOJI = re.compile(r"(?<!\w):(?:[a-z_][\w+-]*|[+-]1|100):|\+1\b|<3\b|[:;]-?[)d](?!\w)")
 
@@ -43,13 +46,14 @@ def gist(text: str) -> Gist | None:
     """Classify a text that says only one of these things. A question never does."""
     if len(text := text.strip().lower()) > LONGEST or {"?", "？"} & set(text):
         return None
-    text, typed = _TYPED_EMOJI.subn(" ", text)
+    may_agree = _GO_AHEAD.search(text)
+    text, typed = _TYPED_EMOJI.subn(" ", _STOP_SIGN.sub(" stop ", text))
     has_emoji = typed or any(unicodedata.category(character) == "So" for character in text)
     words = " ".join(re.findall(r"\w+", text))
     if _says_only(words, _STOP, _WITH_STOP):
         return "stop"
     if _says_only(words, _THANKS, f"{_ASSENT}|bot"):
-        return "thanks"
+        return "assent" if may_agree else "thanks"
     return "assent" if _says_only(words, _ASSENT, "bot") or (has_emoji and not words) else None
 
 

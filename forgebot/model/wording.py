@@ -40,6 +40,7 @@ NOTHING_TO_RETRY = "There is no earlier request in this thread to repeat."
 STILL_AT_WORK = "The last request is still open, so there is nothing to repeat yet."
 TRYING_NOW = "Trying the agents again now."
 FORGOTTEN = "The conversation and the workspace are forgotten. The next request starts afresh."
+REST_IS_NO_TASK = "The words after `/reset` started nothing. For a task, mention me again."
 NO_SHELL_NOW = "A run with a checkout of its own has the thread. Ask again when it has ended."
 SHELL_OPENING = "A session is opening. The run's status comment says how to join it."
 

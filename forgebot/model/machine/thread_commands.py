@@ -22,6 +22,8 @@ def obey(step: Step, message: Message, request: Request) -> None:
         reply = wording.reset_or_task(step.facts.handle)
     else:
         reply = command.handler(step, request)
+    if reply == wording.FORGOTTEN and message.words_follow:
+        reply = wording.paragraphs(reply, wording.REST_IS_NO_TASK)
     step.note("command", f"/{word} from {message.author.login}")
     if reply and message.origin != "operator":
         step.say(f"reply:{message.id}", [request.place], reply)

@@ -33,6 +33,9 @@ def remark(text, kind="comment", **fields):
         ("@bot /reset `view`", True),
         ("@bot /reset 页面坏了", True),
         ("@bot\n/reset is slow", True),
+        ("~~@bot /reset~~", True),
+        ("- [ ] @bot /reset", True),
+        ("These pages fail, @bot\n/reset\n/login", True),
         ("Never write @bot /reset", True),
     ],
 )
@@ -68,15 +71,16 @@ GISTS = {
         ),
         *("@bot abort", "@bot no wait, stop stop 🛑", "@bot never mind", "@bot 停止", "Stop."),
         "> Running with claude\n\n@bot stop",
+        *("> Running with claude\n\nstop", "@bot 🛑", "@bot please stop, thank you"),
     ],
     "thanks": [
         *("thanks!", "Thank you so much 🙏", "@bot thanks", "thx @bot"),
-        *("Great, thanks @carol :)", "ok ty", "Nice work!", "That worked, cheers", "谢谢！"),
+        *("Great, thanks @carol :)", "ty", "Nice work!", "That worked, cheers", "谢谢！"),
         "> Fixed in a1b2c3\r\n\r\nThanks for the quick fix.",
     ],
     "assent": [
         *("LGTM", "@bot lgtm 🚀", "Looks good to me.", "+1", ":+1:", ":tada: :tada:", "👍🏽"),
-        *("❤️", "OK", "Perfect!"),
+        *("❤️", "OK", "Perfect!", "ok ty", "Sounds good, thanks!", "👍 thx"),
     ],
     None: [
         *("@bot", "", "...", "?", "yes", "no", "go ahead", "@bot please", "ok?", "@bot stop?"),
@@ -84,6 +88,7 @@ GISTS = {
         *("thanks, now add tests", "LGTM but rename it", "not good", "no thanks", "wait"),
         *("thanks ![](shot.png)", "![](shot.png)", "👍 https://example.org/log", "> thanks"),
         *("> Let us use Postgres\n\n@bot 👍", "@bot:codex ok", "thanks " * 50, "12:30:45"),
+        "> Carol, should we backport this?\n\nNever mind",
     ],
 }
 

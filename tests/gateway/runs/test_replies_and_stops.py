@@ -32,6 +32,13 @@ def test_a_reset_among_other_words_asks_and_forgets_nothing():
     assert world.state.conversations
 
 
+def test_a_task_below_a_reset_is_not_dropped_in_silence():
+    world = after_a_run()
+    world.write(directive="reset", words_follow=True)
+    assert "The words after `/reset` started nothing" in world.said[-1]
+    assert (world.state.generation, world.run) == (1, None)
+
+
 @pytest.mark.parametrize("addressed", [True, False])
 def test_a_lone_stop_ends_the_run_and_its_writes(addressed):
     world = World()
