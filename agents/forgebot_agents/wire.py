@@ -237,6 +237,10 @@ class Hello(Struct, tag="hello", frozen=True):
     """Whether it answers a `Survey`."""
 
 
+class TearingDown(Struct, tag="tearing_down", frozen=True):
+    """The agent and all of its processes have ended, and the repository's `teardown` begins."""
+
+
 class SettingUp(Struct, tag="setting_up", frozen=True):
     """The workspace is checked out, and the repository's `setup` begins."""
 
@@ -390,6 +394,7 @@ class HandedBack(Struct, tag="handed_back", frozen=True, kw_only=True):
 Event = (
     Hello
     | SettingUp
+    | TearingDown
     | Prepared
     | PreparationFailed
     | Conversing

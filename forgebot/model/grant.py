@@ -48,7 +48,9 @@ class Grant(Struct, frozen=True, kw_only=True):
     advice: tuple[str, ...] = ()
     """The plugins' lines for the agent's instructions."""
     is_stopped: bool = False
-    """Set at `/stop`, the one change after the launch. The session may then only read."""
+    """Set at `/stop`. The agent may then only read."""
+    is_tearing_down: bool = False
+    """Set once the agent has ended, since `teardown` keeps its rights after a stop."""
     shell: bool = True
     """Whether a read-only run's agent may run commands: not for a stranger's event or code."""
     base_branch: str | None = None

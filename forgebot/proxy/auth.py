@@ -4,6 +4,7 @@ import base64
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 from sqlmodel import Session
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -16,6 +17,7 @@ from forgebot.runs import tokens
 from forgebot.store.tables import SessionRow
 
 MAX_WRITES = 500
+_STOPPED = "This run has been stopped, so it may change nothing more."
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,8 @@ class Caller:
         return self.gateway.forges[self.grant.forge]
 
     def require_not_stopped(self) -> None:
-        if self.grant.is_stopped:
-            raise Refusal("This run has been stopped, so it may change nothing more.")
+        if self.grant.is_stopped and not self.grant.is_tearing_down:
+            raise Refusal(_STOPPED)
 
     async def count_write(self) -> None:
         """Count one write to the forge, and refuse it if the run may make none or has made too
@@ -79,11 +81,22 @@ def live_session(db: Session, session: str) -> SessionRow:
     return row
 
 
+def unstopped_session(db: Session, session: str) -> SessionRow:
+    """Return a live session's row, or refuse: a stopped run may leave nothing that wakes it."""
+    row = live_session(db, session)
+    if msgspec.json.decode(row.grant or b"", type=Grant).is_stopped:
+        raise Refusal(_STOPPED)
+    return row
+
+
 async def calling_agent(request: Request) -> Caller:
     """Authenticate a request as that of a running agent."""
     gateway, session = gateway_of(request), session_id(request, "agent")
     row = await gateway.db.read(lambda db: live_session(db, session))
-    return Caller(gateway, row, msgspec.json.decode(row.grant or b"", type=Grant))
+    grant = msgspec.json.decode(row.grant or b"", type=Grant)
+    # A push is checked again as it ends. One that the agent began must not pass as teardown's.
+    is_teardown = request.scope.setdefault("forgebot.is_teardown", grant.is_tearing_down)
+    return Caller(gateway, row, replace(grant, is_tearing_down=is_teardown))
 
 
 def _unauthorised(reason: str) -> HTTPException:

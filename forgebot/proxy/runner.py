@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 from sqlmodel import Session, col, select
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -14,6 +15,7 @@ from forgebot.context.plugin import Context
 from forgebot.context.situation import Situation
 from forgebot.http.bodies import read_json
 from forgebot.intake.cleaning import clean
+from forgebot.model.grant import Grant
 from forgebot.model.inputs import Reported
 from forgebot.proxy.auth import gateway_of, live_session, session_id
 from forgebot.runs import inbox
@@ -89,6 +91,10 @@ async def events(request: Request) -> Response:
             if isinstance(report.event, wire.Typed):
                 text = clean(report.event.text)
                 inbox.add_local_message(tx, row.thread_id, typist or "a person", "terminal", text)
+            elif isinstance(report.event, wire.TearingDown):
+                # Not through the inbox, since `teardown` begins as soon as this is answered.
+                grant = msgspec.json.decode(row.grant or b"", type=Grant)
+                row.grant = msgspec.json.encode(replace(grant, is_tearing_down=True))
             else:
                 news = Reported(session=session, event=report.event, typist=typist)
                 inbox.append(tx, row.thread_id, news)

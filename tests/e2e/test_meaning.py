@@ -2,8 +2,7 @@
 
 from tests.support.waiting import until
 
-# Teardown runs after a stop with the session's token, so it stands for a push that is too late.
-LATE_PUSH = 'if [ -e late ]; then git push origin HEAD 2> "$SHARED/push"; fi'
+BACKUP = 'if [ -e late ]; then git push origin "HEAD:$(git branch --show-current)-backup"; fi'
 
 
 def quote_reply(bot, topic, words):
@@ -13,13 +12,18 @@ def quote_reply(bot, topic, words):
 
 
 def test_commands_sentences_and_a_lone_stop(bot):
-    bot.runs["teardown"] = ["sh", "-c", LATE_PUSH]
+    bot.runs["teardown"] = ["sh", "-c", BACKUP]
     bot.script("""
         case "$PROMPT" in
         *begin*) echo unpushed > kept; echo begun ;;
         *"/login is blank"*) cat kept ;;
         *look*) cat kept || echo gone ;;
-        *push-it*) touch late; git commit -q --allow-empty -m Late; await stopped ;;
+        *push-it*) touch late; git commit -q --allow-empty -m Late
+            trap '' INT TERM HUP; touch "$SHARED/stopped.reached"
+            until git push --dry-run origin HEAD 2>&1 | grep -q "has been stopped"; do
+                sleep .2
+            done
+            git push origin HEAD ;;
         *) await never ;;
         esac
     """)
@@ -41,8 +45,8 @@ def test_commands_sentences_and_a_lone_stop(bot):
     bot.reached("stopped")
     bot.tell(pushing, "Stop!")
     bot.status(pushing, "Cancelled.*Stopped by")
-    assert "This run has been stopped" in (bot.shared / "push").read_text()
     assert bot.git("branch", "--list", f"forgebot/{pushing.number}") == ""
+    assert bot.git("log", "-1", "--format=%s", f"forgebot/{pushing.number}-backup") == "Late"
 
     waiting = bot.ask("wait")
     bot.reached("never")

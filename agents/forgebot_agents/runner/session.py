@@ -17,11 +17,21 @@ from forgebot_agents.runner.controls import HINT, Controls
 from forgebot_agents.runner.gateway_client import GatewayClient, Revoked
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
-from forgebot_agents.wire import Finish, Hello, Launch, PreparationFailed, SettingUp, Survey
+from forgebot_agents.wire import (
+    Finish,
+    Hello,
+    Launch,
+    PreparationFailed,
+    SettingUp,
+    Survey,
+    TearingDown,
+)
 
 TEARDOWN_SECONDS = 300
 SURVEY_SECONDS, LAST_SURVEY_SECONDS = 60, 10
 """The last one must end before the gateway stops waiting for the runner's exit."""
+NOTICE_SECONDS = 15
+"""How long `teardown` waits for the gateway to learn that the agent has ended."""
 HURRIED_SECONDS = 5
 """The time that each clean-up step still gets after a signal."""
 
@@ -65,6 +75,10 @@ class Session:
         await self._controls.close()
         if self._last_survey:
             await self._last_step(self._survey(self._last_survey, LAST_SURVEY_SECONDS), None)
+        if self._launch.teardown and not status:
+            # After a stop, the gateway refuses the session's writes until it has this report.
+            self._gateway.report(TearingDown())
+            await self._last_step(self._flush(sending), NOTICE_SECONDS)
         if not await self._last_step(self._context.tear_down(), TEARDOWN_SECONDS):
             self._transcript.show(
                 "bad", f"Teardown was ended. It has {duration(TEARDOWN_SECONDS)}."

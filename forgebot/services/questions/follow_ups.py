@@ -19,7 +19,7 @@ from forgebot.model import wording
 from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
-from forgebot.proxy.auth import calling_agent, live_session
+from forgebot.proxy.auth import calling_agent, unstopped_session
 from forgebot.runs import inbox
 from forgebot.runs.thread_output import add_history
 from forgebot.services.questions.choices import LONGEST_TEXT
@@ -88,7 +88,7 @@ class FollowUps(GatewayPlugin):
         said = f"A follow-up is due at {wording.moment(due_at)}."
 
         def store(tx: Transaction) -> None:
-            session = live_session(tx, caller.session.id)
+            session = unstopped_session(tx, caller.session.id)
             key, thread_id, run_id = f"later/{given.key}", session.thread_id, session.run_id
             if tx.get(FollowUpRow, key):
                 return

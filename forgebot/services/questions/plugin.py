@@ -18,7 +18,7 @@ from forgebot.intake.positions import PostWatcher
 from forgebot.model.facts import PluginStatus
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
-from forgebot.proxy.auth import calling_agent, live_session
+from forgebot.proxy.auth import calling_agent, unstopped_session
 from forgebot.reports import Page, Report
 from forgebot.runs import inbox
 from forgebot.services.questions import (
@@ -129,7 +129,7 @@ class Questions(GatewayPlugin, QuestionListener, PostWatcher, PageExtension):
             raise Refusal("This run cannot ask. Say what is open in your final message.")
 
         def store(tx: Transaction) -> tuple[QuestionRow, bool]:
-            run = tx.get_one(RunRow, live_session(tx, caller.session.id).run_id)
+            run = tx.get_one(RunRow, unstopped_session(tx, caller.session.id).run_id)
             return service.ask(
                 self.gateway,
                 tx,

@@ -62,6 +62,6 @@ def test_finish_cuts_a_slow_setup_short(world):
     run = world.start(setup=sh(f"sleep {seconds}"), teardown=("touch", "torn"))
     until(lambda: processes_with(seconds))
     run.finish()
-    assert run.events == [wire.Hello(surveys=True), wire.SettingUp()]
+    assert run.events == [wire.Hello(surveys=True), wire.SettingUp(), wire.TearingDown()]
     assert not processes_with(seconds)
     assert (world.workspace / "torn").exists()
