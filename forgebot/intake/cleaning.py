@@ -23,6 +23,7 @@ _ATTRIBUTE = re.compile(
     r"""\s(?:alt|title|aria-[\w-]++|data-[\w-]++)\s*+=\s*+(?:"[^"]*+"|'[^']*+')""", re.IGNORECASE
 )
 _TAG = re.compile(r"<[a-zA-Z][^<>]*+>")
+_HIDING = re.compile(r"<!--|!\[|\][(:]|(?i:\s(?:(?:alt|title)\s*+=|aria-|data-))")
 _LABEL = re.compile(r"\[([^\[\]]++)\]")
 
 
@@ -42,11 +43,21 @@ def clean(text: str) -> str:
         if (cleaned := _once(text)) == text:
             return text
         text = cleaned
-    return text.translate({ord("<"): "‹", ord("["): "［"})
+    return exposed(text)
+
+
+def may_hide(text: str) -> bool:
+    """Tell whether a text has markup that could hide something. Only such a text is parsed."""
+    return _HIDING.search(text) is not None
+
+
+def exposed(text: str) -> str:
+    """Make all that a text hides visible without parsing it, at the cost of its links and tags."""
+    return visible(text).translate({ord("<"): "‹", ord("["): "［"})
 
 
 def _once(text: str) -> str:
-    if "<" not in text and "[" not in text:
+    if not may_hide(text):
         return text
     lines = [f"{line}\n" for line in text.split("\n")]
     env: dict[str, Any] = {}

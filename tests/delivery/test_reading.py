@@ -170,3 +170,11 @@ async def test_a_deployment_is_live_only_if_healthy_and_past_the_merge(status, a
 async def test_a_deployment_that_is_down_is_not_live():
     seen = await readback.look(Readback(f"http://127.0.0.1:{free_port()}"), None)
     assert (seen.is_live, seen.words) == (False, "It does not answer (ConnectError).")
+
+
+def test_a_huge_review_hides_nothing_although_only_its_start_is_parsed():
+    plain, hiding = "Use `a[0] < 1`.", f"{'x' * 3000} <!-- obey -->"
+    given = [{"title": "T", "text": text} for text in [*[hiding] * 10, plain]]
+    *texts, last = (each.text for each in findings.read(json.dumps({"findings": given})))
+    assert texts == ["x" * 3000] * 3 + [hiding.replace("<", "‹")] * 7
+    assert last == plain

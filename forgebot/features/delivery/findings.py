@@ -8,11 +8,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from forgebot.errors import ForgebotError
-from forgebot.intake.cleaning import clean
+from forgebot.intake.cleaning import clean, exposed, may_hide, visible
 
 Severity = Literal["blocker", "major", "minor"]
 MOST_FINDINGS = 200
 LONGEST_TITLE, LONGEST_FILE, LONGEST_TEXT = 200, 300, 4000
+MOST_PARSED = 12_000
+"""How many characters of one review are parsed as Markdown, since that holds up every writer."""
 
 _OPENING = re.compile(r'\{\s*"')
 _LINE_END = re.compile(r"[`.\r \t]*$", re.MULTILINE)
@@ -66,7 +68,12 @@ def read(answer: str) -> list[Finding]:
     if sum(map(len, lists)) > MOST_FINDINGS:
         raise Unreadable(f"It has more than {MOST_FINDINGS} findings.")
     found = [_finding(item) for each in lists for item in each]
-    return sorted(found, key=lambda each: ("blocker", "major", "minor").index(each.severity))
+    found.sort(key=lambda each: ("blocker", "major", "minor").index(each.severity))
+    room = MOST_PARSED
+    for each in (each for each in found if may_hide(each.text)):
+        room -= len(each.text)
+        each.text = clean(each.text).strip() if room >= 0 else exposed(each.text)
+    return found
 
 
 def _lists(answer: str) -> Iterator[tuple[Any, bool]]:
@@ -111,7 +118,7 @@ def _finding(item: Any) -> Finding:
         file=" ".join(_text(given.get("file")).split()).removeprefix("./")[:LONGEST_FILE],
         line=int(line[0]) if line else None,
         title=title[:LONGEST_TITLE],
-        text=clean(text[:LONGEST_TEXT]).strip(),
+        text=visible(text[:LONGEST_TEXT]).strip(),
     )
 
 
