@@ -6,9 +6,10 @@ import threading
 from tests.support.waiting import until
 
 PUBLISH = """
-echo {0} > shared.txt && git add -A && git commit -qm {0} && git push -q origin HEAD &&
-echo Done. | forgebot-agent pr --title {0} && echo OPENED
+echo {0} > shared.txt && git add -A && git commit -qm {0} --allow-empty &&
+git push -q origin HEAD && echo Done. | forgebot-agent pr --title {0} && echo OPEN''ED
 """
+"""It can be repeated, and only its output has the word by which a script sees that it worked."""
 FILE = {"paths": ["shared.txt"]}
 
 
@@ -36,7 +37,8 @@ def test_claude_and_codex_contend_for_a_file_and_both_pull_requests_arrive(bot, 
             {"when": "PREVENTED", "shell": PUBLISH.format("second")},
             {"when": "held by issue-1", "tool": "request_handoff", "input": {"path": "shared.txt"}},
             # The room's steer may make Codex drop a reply and ask again, so these stay usable.
-            {"when": "OPENED", "say": "Second is done.", "times": 0},
+            # It may also come after the pull request, when it must not start the work again.
+            {"history": "OPENED", "say": "Second is done.", "times": 0},
             {"when": "Granted", "shell": PUBLISH.format("again"), "times": 0},
             {"when": "is released", "tool": "claim_files", "input": FILE, "times": 0},
             {"when": "wait_for_update", "tool": "wait_for_update", "times": 0},
