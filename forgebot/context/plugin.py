@@ -124,6 +124,8 @@ class Context(GatewayPlugin):
         is_current = run and run.session == session_id and run.attempts == command.attempt
         if not (run and run.attempt and is_current):
             return command
+        if prompt.id == run.work.reminder:
+            return command  # Its answer is not posted, so news must wait for a real request.
         session = self._session(session_id)
         if (text := session.texts.get(prompt.id)) is None:
             try:

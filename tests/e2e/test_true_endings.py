@@ -12,11 +12,13 @@ REMINDER = "has not reached the forge"
 
 
 def test_claude_is_reminded_of_a_forgotten_push(bot, site, offline):
-    bot.runs["setup"] = ["touch", "from-setup"]
+    bot.runs["setup"], was_read = ["touch", "from-setup"], threading.Event()
     model = bot.real_agent(
         "claude",
         [
-            {"shell": FORGETS},
+            {"tool": "ToolSearch", "input": {"query": "select:TaskCreate"}},
+            {"tool": "TaskCreate", "input": {"subject": "Tell @alice", "description": "Soon"}},
+            {"shell": FORGETS, "hold": was_read},
             {"say": "All pushed."},
             {"when": REMINDER, "shell": FINISHES},
             {"say": "Now it is."},
@@ -24,7 +26,11 @@ def test_claude_is_reminded_of_a_forgotten_push(bot, site, offline):
     )
     bot.start()
     issue = bot.ask()
+    assert "0 of 1 done:\n\n- ⬜ `Tell @alice`" in bot.status(issue, "checklist")
+    bot.say(issue, "Thanks!")  # It steers nothing, but is news in the thread.
+    was_read.set()
     assert bot.done(issue) == "All pushed."
+    assert "Thanks!" not in model.turn_requests[-1].history
     branch, [status] = f"forgebot/{issue.number}", bot.statuses(issue)
     tip, pull = bot.git("rev-parse", branch), site.pulls(bot.project)[branch]
     link = re.search(rf"Pull request: \[#{pull.number}\]\(<http\S+/{pull.number}>\)", status)
@@ -42,6 +48,7 @@ def test_claude_is_reminded_of_a_forgotten_push(bot, site, offline):
     assert "1 file changed, +1 -0." in status
     assert "One commit is to stay here." in status
     assert link[0] in status
+    assert "Thanks!" in model.turn_requests[-1].history
     assert len(bot.answers(issue)) == 2
 
 
