@@ -24,6 +24,8 @@ class Work(Struct, kw_only=True):
     sizes: list[wire.PushSize] = []
     left: list[wire.Leftover] = []
     """What is not pushed, apart from what an earlier run's status has named."""
+    left_earlier: list[wire.Leftover] = []
+    """What an earlier run's status has named, and is still not pushed."""
     marks: list[str] = []
     """The marks of all that is not pushed, named earlier or not."""
     can_survey: bool = False

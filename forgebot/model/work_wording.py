@@ -47,6 +47,9 @@ def results(run: Run) -> Iterator[str]:
         yield from (f"Left in the workspace: {each}." for each in leftovers(work.left))
     elif _could_change(run) and not (work.pushes or work.pulls or work.refused):
         yield "Nothing changed in the code."
+    if work.is_surveyed:
+        earlier = leftovers(work.left_earlier)
+        yield from (f"Still in the workspace from an earlier run: {each}." for each in earlier)
 
 
 def reminder(work: Work) -> str:

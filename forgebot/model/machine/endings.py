@@ -75,7 +75,12 @@ def surveyed(step: Step, run: Run, survey: wire.Surveyed) -> None:
         work.trouble = wording.clipped(survey.detail, 300)
     if is_current and work.is_surveyed:
         found = survey.left[: wire.MAX_LEFTOVERS]
-        work.left = [each for each in found if each.mark not in step.state.told]
+        # A failed run's agent was never asked to finish, so its work falls to the next run.
+        before = step.state.last_outcome
+        inherits = before and before.result == "failed" and not run.is_declined
+        told = () if inherits else step.state.told
+        work.left = [each for each in found if each.mark not in told]
+        work.left_earlier = [each for each in found if each.mark in told]
         work.marks, work.sizes = [each.mark for each in found], list(survey.sizes[:BRANCHES_KEPT])
         run.is_unannounced = run.is_unannounced and not work.left
     held = [request for request in step.state.requests if request.held_answer is not None]

@@ -118,6 +118,8 @@ class Step:
         state, policy, options = self.state, self.facts.policy, opener.options
         if options.fresh and not options.isolated:
             state.conversations.clear()
+        if opener.id not in opener.texts and not options.isolated:
+            state.told = []  # A retry answers for what the earlier try has left.
         # The agent that remembers the thread carries on with it.
         remembers = state.last_agent in state.conversations and not options.isolated
         first = opener.agent or (state.last_agent if remembers else None)
