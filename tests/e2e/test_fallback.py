@@ -1,6 +1,9 @@
 """Steering, and the next agent taking over at a limit."""
 
+import re
 import time
+
+import pytest
 
 from tests.support.waiting import until
 
@@ -91,19 +94,25 @@ def test_a_waiting_run_holds_no_slot_and_stop_cancels_it(bot, site):
     bot.status(parked, "Cancelled")
 
 
-def test_an_overflow_starts_anew_with_the_whole_task(bot, offline):
-    steps = [{"shell": "touch kept # OLD-TALK"}, {"say": "One."}]
-    model = bot.real_agent("codex", steps)
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_an_overflow_starts_anew_with_the_whole_task(bot, offline, agent):
+    steps = [{"shell": "touch kept # OLD-TALK"}, {"say": "One."}, {"say": "That file stays."}]
+    model = bot.real_agent(agent, steps)
     bot.start()
     issue = bot.ask("remember APPLE")
     bot.done(issue)
-    model.add({"history": "OLD-TALK", "limit": {"kind": "overflow"}})
-    model.add({"shell": "test -e kept && echo STILL-HERE"}, {"when": "STILL-HERE", "say": "Two."})
+    pushes = "git add kept && git commit -qm Kept && git push -q origin HEAD && echo STILL-HERE"
+    model.add({"when": "ran out of room", "shell": pushes}, {"when": "STILL-HERE", "say": "Two."})
+    model.add({"limit": {"kind": "overflow"}})  # Also after the agent has tried to compact.
     bot.tell(issue, "add CHERRY")
     assert bot.done(issue, 2) == "Two."
     prompt = model.turn_requests[-1].history
     assert "OLD-TALK" not in prompt
-    assert all(words in prompt for words in ("APPLE", "add CHERRY", "ran out of room"))
+    whole = "How to work.*Title: A task.*APPLE.*One\\..*ran out of room.*add CHERRY"
+    assert re.search(whole, prompt, re.S)
+    status = bot.statuses(issue)[1]
+    assert status.startswith("✅ **Done**")
+    assert re.search(r"Pushed 1 commit.*ran out of room.*began a new conversation", status, re.S)
 
 
 def test_a_lost_conversation_a_reset_and_a_daily_cap(bot, offline):

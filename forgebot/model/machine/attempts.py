@@ -171,10 +171,11 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
         run.forgetful.append(agent)
     elif ending == "overflow":
         _forget_conversation(step, run, agent)
-        if not overflowed_before:
-            run.forgetful.append(agent)
-        elif in_turn:
+        notice = f"{wording.code(agent)} {wording.ENDINGS[ending]}, and began a new conversation."
+        if in_turn and overflowed_before:
             step.fail(run, in_turn, f"{summary} A new conversation did not help.", end.detail)
+        elif in_turn and notice not in run.notices:
+            run.notices.append(notice)
     elif in_turn:
         step.fail(run, in_turn, summary, end.detail)
 

@@ -138,7 +138,7 @@ def test_an_overflow_starts_anew_with_the_request_and_the_workspace():
     assert [h.account for h in start.brief.handoffs] == ["edited a.py"]
     assert world.run.generation == generation
     world.finish()
-    assert "began a new one" in world.status()
+    assert "ran out of room in its model's context, and began a new conv" in world.status()
 
 
 def test_a_second_overflow_fails_and_leaves_no_conversation_to_resume():

@@ -115,7 +115,52 @@ def test_the_agent_is_asked_once_and_what_remains_is_told_once():
     survey(world, *left)
     world.exit()
     assert world.status(2).startswith(GREEN)
+    assert "from an earlier run: 2 unpushed commits on `forgebot/1`." in world.status(2)
     assert len(commands(world, wire.Deliver)) == 1
+
+
+def failed_with_commits():
+    world = begin()
+    world.end("failure")
+    survey(world, COMMITS)
+    world.exit()
+    return world
+
+
+@pytest.mark.parametrize("first_try", ["failed", "was refused"])
+def test_the_next_try_answers_for_what_the_first_has_left(first_try):
+    if first_try == "failed":
+        world = begin(failed_with_commits())
+    else:
+        world = reminded()
+        world.complete("The branch is protected.")
+        survey(world, COMMITS)
+        world.exit()
+        begin(world, directive="retry")
+    world.complete("That is already done.")
+    survey(world, COMMITS)
+    assert world.run.work.reminder
+    world.complete("It is all there.")
+    survey(world, COMMITS)
+    world.exit()
+    assert world.status(2).startswith("⚠️ **Done**, but **not everything is pushed**.")
+
+
+def test_talk_between_people_does_not_inherit_a_failed_runs_work():
+    world = begin(failed_with_commits(), addressed=False)
+    world.complete("NOT_ADDRESSED")
+    survey(world, COMMITS)
+    world.exit()
+    assert (world.state.runs, "status:t-2" in world.comments) == (2, False)
+
+
+def test_an_overflow_during_the_reminder_claims_no_new_conversation():
+    world = reminded()
+    world.end("overflow")
+    survey(world, COMMITS)
+    world.exit()
+    assert world.status().startswith("⚠️ **Done**")
+    assert "began a new" not in world.status()
 
 
 @pytest.mark.parametrize("ending", ["failure", "crash", "usage_limit", "stall", "lost session"])
