@@ -9,25 +9,10 @@ from typing import Any, ClassVar, Literal, Self
 import httpx
 
 from forgebot.config.settings import ForgeSettings
+from forgebot.forges import model
 from forgebot.forges.api_rules import ApiCall, ApiRules
 from forgebot.forges.code import Code
 from forgebot.forges.http import ForgeClient
-from forgebot.forges.model import (
-    Account,
-    Attachment,
-    Bot,
-    Check,
-    Cursor,
-    Event,
-    Label,
-    Place,
-    Remark,
-    RemarkKind,
-    Repo,
-    Subject,
-    Topic,
-    Webhook,
-)
 from forgebot.forges.pulls import Pulls
 from forgebot.forges.watcher import Watcher
 
@@ -69,7 +54,7 @@ class Forge(ABC):
         self.name = name
         self.settings = settings
         self.client = client
-        self._repos: dict[str, tuple[float, Repo]] = {}
+        self._repos: dict[str, tuple[float, model.Repo]] = {}
 
     async def close(self) -> None:
         await self.client.close()
@@ -77,14 +62,14 @@ class Forge(ABC):
     # Receiving events
 
     @abstractmethod
-    def verify(self, headers: Mapping[str, str], body: bytes) -> Webhook:
+    def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         """Check a webhook's signature and return what to store, without any I/O.
 
         Raises `BadSignature`, or else `MalformedWebhook`. Header names are in lower case.
         """
 
     @abstractmethod
-    async def read(self, webhook: Webhook) -> list[Event]:
+    async def read(self, webhook: model.Webhook) -> list[model.Event]:
         """Turn a stored webhook into events.
 
         An unknown type gives none. A known type of the wrong shape raises `MalformedWebhook`.
@@ -95,7 +80,9 @@ class Forge(ABC):
         """Return the forge's own time, which may differ from this machine's."""
 
     @abstractmethod
-    async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+    async def poll(
+        self, repo: model.Repo, cursor: model.Cursor
+    ) -> tuple[list[model.Event], model.Cursor]:
         """Return a repository's events since the cursor, oldest first, and the next cursor.
 
         Repeats are harmless; gaps are not.
@@ -115,11 +102,11 @@ class Forge(ABC):
     # Users, teams and repositories
 
     @abstractmethod
-    async def me(self) -> Bot:
+    async def me(self) -> model.Bot:
         """Ask the forge which account the bot's credential belongs to. This is never cached."""
 
     @abstractmethod
-    async def user(self, login: str) -> Account | None:
+    async def user(self, login: str) -> model.Account | None:
         """Find the account that has this login now, if any."""
 
     @abstractmethod
@@ -127,21 +114,21 @@ class Forge(ABC):
         """Find the id of the team that is now called `org/team`, if any."""
 
     @abstractmethod
-    async def is_member(self, team_id: str, account: Account) -> bool: ...
+    async def is_member(self, team_id: str, account: model.Account) -> bool: ...
 
     @abstractmethod
-    async def repos(self) -> list[Repo]:
+    async def repos(self) -> list[model.Repo]:
         """List the bot's repositories, and others that `allowed_repos` may mean."""
 
     @abstractmethod
-    async def find_repo(self, name: str) -> Repo | None:
+    async def find_repo(self, name: str) -> model.Repo | None:
         """Find the repository that has this name now, if any."""
 
     @abstractmethod
-    async def fetch_repo(self, repo_id: str) -> Repo:
+    async def fetch_repo(self, repo_id: str) -> model.Repo:
         """Read a repository by its id, bypassing the cache."""
 
-    async def repo(self, repo_id: str, *, fresh: bool = False) -> Repo:
+    async def repo(self, repo_id: str, *, fresh: bool = False) -> model.Repo:
         """Return a repository by its id, from a short-lived cache unless `fresh` is set."""
         fetched_at, repo = self._repos.get(repo_id, (0, None))
         if fresh or repo is None or time.monotonic() - fetched_at > NAME_TRUSTED_SECONDS:
@@ -151,7 +138,7 @@ class Forge(ABC):
 
     # Reading
 
-    def for_a_moment(self, repo: Repo | None = None) -> Self:
+    def for_a_moment(self, repo: model.Repo | None = None) -> Self:
         """Return an adapter for a few reads right now, which looks a repository up at most once.
 
         `repo` is one that the caller has just looked up.
@@ -159,40 +146,40 @@ class Forge(ABC):
         return self
 
     @abstractmethod
-    async def topic(self, place: Place) -> Topic:
+    async def topic(self, place: model.Place) -> model.Topic:
         """Read an issue or pull request with its text."""
 
-    async def subject(self, place: Place) -> Subject:
+    async def subject(self, place: model.Place) -> model.Subject:
         """Read the title, author and state of an issue or pull request."""
         return (await self.topic(place)).subject
 
     @abstractmethod
-    async def comments(self, subject: Subject) -> list[Remark]:
+    async def comments(self, subject: model.Subject) -> list[model.Remark]:
         """Read every comment, review and inline reply of a thread, oldest first."""
 
-    async def remarks(self, place: Place) -> list[Remark]:
+    async def remarks(self, place: model.Place) -> list[model.Remark]:
         """Read a thread's body, then its comments."""
         topic = await self.topic(place)
         return [topic.body, *await self.comments(topic.subject)]
 
     @abstractmethod
-    async def attachments(self, place: Place) -> list[Attachment]:
+    async def attachments(self, place: model.Place) -> list[model.Attachment]:
         """List the files that this forge itself holds for an issue or pull request."""
 
     @abstractmethod
-    def download(self, place: Place, attachment: Attachment) -> AsyncIterator[bytes]:
+    def download(self, place: model.Place, attachment: model.Attachment) -> AsyncIterator[bytes]:
         """Stream an attachment. The token goes to this forge alone, whatever a redirect says."""
 
     @abstractmethod
-    async def checks(self, repo_id: str, commit: str) -> list[Check]:
+    async def checks(self, repo_id: str, commit: str) -> list[model.Check]:
         """List the latest result of each CI check on a commit."""
 
     @abstractmethod
-    async def check_log(self, repo_id: str, check: Check) -> str:
+    async def check_log(self, repo_id: str, check: model.Check) -> str:
         """Read a check's log, or the end of a long one."""
 
     @abstractmethod
-    async def labels(self, repo_id: str) -> list[Label]:
+    async def labels(self, repo_id: str) -> list[model.Label]:
         """List the labels that the repository's issues can be given."""
 
     # Writing
@@ -205,27 +192,27 @@ class Forge(ABC):
         return text
 
     @abstractmethod
-    async def post(self, place: Place, text: str) -> str:
+    async def post(self, place: model.Place, text: str) -> str:
         """Post a comment and return its id. If `place.line` is set, reply in that discussion."""
 
     @abstractmethod
-    async def find_post(self, place: Place, marker: str, bot: Account) -> str | None:
+    async def find_post(self, place: model.Place, marker: str, bot: model.Account) -> str | None:
         """Find the id of the bot's comment that ends with `marker`, as `post` would return it."""
 
     @abstractmethod
-    async def edit(self, place: Place, post_id: str, text: str) -> None:
+    async def edit(self, place: model.Place, post_id: str, text: str) -> None:
         """Replace the text of a comment in the conversation. Inline comments cannot be edited."""
 
     @abstractmethod
-    async def react(self, place: Place, kind: RemarkKind, remark_id: str) -> None:
+    async def react(self, place: model.Place, kind: model.RemarkKind, remark_id: str) -> None:
         """Add the eyes reaction, if the forge has reactions for that kind of remark."""
 
     @abstractmethod
-    async def label(self, place: Place, label: Label, *, remove: bool = False) -> None:
+    async def label(self, place: model.Place, label: model.Label, *, remove: bool = False) -> None:
         """Add a label to an issue or pull request, or remove it."""
 
     @abstractmethod
-    async def upload(self, place: Place, name: str, content: bytes) -> str:
+    async def upload(self, place: model.Place, name: str, content: bytes) -> str:
         """Attach a file and return Markdown that shows it. Raise `Refusal` if the API cannot."""
 
     @property
@@ -233,7 +220,9 @@ class Forge(ABC):
     def pulls(self) -> Pulls:
         """The helper that opens and edits pull requests, and asks for reviews."""
 
-    async def open_pull(self, repo_id: str, head: str, base: str, title: str, text: str) -> Subject:
+    async def open_pull(
+        self, repo_id: str, head: str, base: str, title: str, text: str
+    ) -> model.Subject:
         """Open a pull request, or return the open one that these branches already have."""
         return (await self.pulls.open(repo_id, head, base, title, text))[0].subject
 
@@ -251,7 +240,7 @@ class Forge(ABC):
     # For the proxy
 
     @abstractmethod
-    async def git_access(self, repo: Repo) -> GitAccess:
+    async def git_access(self, repo: model.Repo) -> GitAccess:
         """Return a clone URL and a credential that lasts at least some minutes."""
 
     @abstractmethod

@@ -7,10 +7,37 @@ import msgspec
 
 from forgebot.errors import ForgeUnavailable, MalformedWebhook
 from forgebot.forges.http import describe
+from forgebot.forges.model import Repo
 
 T = TypeVar("T")
 
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class Row(msgspec.Struct, kw_only=True):
+    """Any object of the API that has an id."""
+
+    id: int
+
+
+class CommonRepository(Row, kw_only=True):
+    """The fields of a repository that Gitea's JSON and GitHub's have in common."""
+
+    full_name: str
+    owner: Row
+    html_url: str
+    default_branch: str = ""
+    ssh_url: str = ""
+
+    def as_repo(self) -> Repo:
+        return Repo(
+            id=str(self.id),
+            name=self.full_name,
+            owner_id=str(self.owner.id),
+            default_branch=self.default_branch,
+            url=self.html_url,
+            ssh_url=self.ssh_url,
+        )
 
 
 class Named(msgspec.Struct):

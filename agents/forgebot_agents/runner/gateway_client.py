@@ -13,30 +13,19 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec.structs import replace
 
+from forgebot_agents import wire
 from forgebot_agents.masking import Secrets
 from forgebot_agents.processes import in_thread
 from forgebot_agents.runner.text import shorten
-from forgebot_agents.wire import (
-    LONG_POLL_SECONDS,
-    MAX_ANSWER_CHARACTERS,
-    MAX_REPORT_BYTES,
-    MAX_REPORTS,
-    Command,
-    Event,
-    Launch,
-    Report,
-    Spent,
-    Usage,
-)
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
-TIMEOUT_SECONDS = LONG_POLL_SECONDS + 20
+TIMEOUT_SECONDS = wire.LONG_POLL_SECONDS + 20
 Amount = TypeVar("Amount", int, float)
 
 # JSON spends at most six bytes on a character, so any one report fits into a request.
 TEXT_LIMITS = {
-    "answer": MAX_ANSWER_CHARACTERS,
-    "text": MAX_ANSWER_CHARACTERS,
+    "answer": wire.MAX_ANSWER_CHARACTERS,
+    "text": wire.MAX_ANSWER_CHARACTERS,
     "account": 12_000,
     "detail": 8_000,
     "remark": 8_000,
@@ -48,9 +37,9 @@ def _add(first: Amount | None, second: Amount | None) -> Amount | None:
     return first if second is None else second + (first or 0)
 
 
-def add_usage(first: Usage, second: Usage) -> Usage:
+def add_usage(first: wire.Usage, second: wire.Usage) -> wire.Usage:
     """Add two amounts of usage. A figure stays unknown only if both lack it."""
-    return Usage(
+    return wire.Usage(
         input_tokens=_add(first.input_tokens, second.input_tokens),
         output_tokens=_add(first.output_tokens, second.output_tokens),
         cost_usd=_add(first.cost_usd, second.cost_usd),
@@ -62,16 +51,20 @@ class ReportQueue:
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
-        self._waiting: deque[Event] = deque()
+        self._waiting: deque[wire.Event] = deque()
         self._numbered = 0
 
     def __bool__(self) -> bool:
         return bool(self._waiting)
 
-    def add(self, event: Event) -> None:
+    def add(self, event: wire.Event) -> None:
         """Queue an event. Consecutive usage reports of one attempt are merged."""
         last = self._waiting[-1] if self._waiting else None
-        if isinstance(event, Spent) and isinstance(last, Spent) and event.attempt == last.attempt:
+        if (
+            isinstance(event, wire.Spent)
+            and isinstance(last, wire.Spent)
+            and event.attempt == last.attempt
+        ):
             self._waiting[-1] = replace(last, usage=add_usage(last.usage, event.usage))
             return
         texts = {
@@ -85,10 +78,10 @@ class ReportQueue:
         """Remove a batch and return it as a request's body, to be sent until it is stored."""
         batch: list[bytes] = []
         size = len(b"[")
-        while self._waiting and len(batch) < MAX_REPORTS:
-            report = msgspec.json.encode(Report(self._numbered + 1, self._waiting[0]))
+        while self._waiting and len(batch) < wire.MAX_REPORTS:
+            report = msgspec.json.encode(wire.Report(self._numbered + 1, self._waiting[0]))
             size += len(report) + len(b",")
-            if batch and size > MAX_REPORT_BYTES:
+            if batch and size > wire.MAX_REPORT_BYTES:
                 break
             batch.append(report)
             self._waiting.popleft()
@@ -113,7 +106,7 @@ class RawOrder(msgspec.Struct):
 class GatewayClient:
     """The runner's connection to the gateway. `say` tells the transcript of outages."""
 
-    def __init__(self, launch: Launch, secrets: Secrets, say: Callable[[str], None]) -> None:
+    def __init__(self, launch: wire.Launch, secrets: Secrets, say: Callable[[str], None]) -> None:
         self._gateway = urlsplit(launch.gateway)
         self._token = launch.runner_token
         self._say = say
@@ -125,7 +118,7 @@ class GatewayClient:
         """Set while the gateway answers."""
         self.present.set()
 
-    def report(self, event: Event) -> None:
+    def report(self, event: wire.Event) -> None:
         """Queue an event for `send_reports`."""
         self._queue.add(event)
         self.flushed.clear()
@@ -139,7 +132,7 @@ class GatewayClient:
             self._unsent.clear()
             self.flushed.set()
 
-    async def commands(self) -> AsyncIterator[Command]:
+    async def commands(self) -> AsyncIterator[wire.Command]:
         """Yield each of the gateway's commands once, in order."""
         last = 0
         while True:
@@ -149,7 +142,7 @@ class GatewayClient:
                     continue
                 last = order.number
                 try:
-                    yield msgspec.json.decode(order.command, type=Command)
+                    yield msgspec.json.decode(order.command, type=wire.Command)
                 except msgspec.DecodeError as error:
                     self._say(f"Ignoring a command that this runner does not know: {error}")
             if last == before:

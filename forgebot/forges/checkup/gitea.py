@@ -8,8 +8,8 @@ import msgspec
 from forgebot.forges.checkup.base import Checkup, Hook
 from forgebot.forges.gitea.api import credential, pages
 from forgebot.forges.gitea.hooks import hooks_path
-from forgebot.forges.gitea.payloads import Row
 from forgebot.forges.model import Repo
+from forgebot.forges.shapes import Row
 
 # No route lists a token's scopes. But they are checked first, and nothing can be called "-".
 _TRIALS = {

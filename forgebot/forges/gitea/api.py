@@ -9,10 +9,10 @@ from typing import Any, TypeVar, cast
 import httpx
 
 from forgebot.errors import ForgeError
-from forgebot.forges.gitea.payloads import Comment, Issue, Row, TimelineEntry
+from forgebot.forges.gitea.payloads import Comment, Issue, TimelineEntry
 from forgebot.forges.http import REDIRECTS, ForgeClient
 from forgebot.forges.model import Repo
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import Row, from_answer
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Row)

@@ -9,10 +9,9 @@ from msgspec import Struct
 
 from forgebot.errors import skip_on_status
 from forgebot.forges.gitea.api import NOT_THERE, PAGE_SIZE, RepoApi, pages
-from forgebot.forges.gitea.payloads import Row
 from forgebot.forges.linked import tail_of
 from forgebot.forges.model import Check
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import Row, from_answer
 
 _JOB_PAGE = re.compile(r"(/actions/runs/\d+)/jobs/(\d{1,18})$")
 _STATES: dict[str, Literal["success", "failure"]] = {

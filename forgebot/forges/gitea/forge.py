@@ -10,12 +10,14 @@ from typing import Any, Literal, Self
 import httpx
 
 from forgebot.config.settings import ForgeSettings
+from forgebot.forges import model
 from forgebot.forges.api_rules import ApiCall
-from forgebot.forges.base import Forge, GitAccess
+from forgebot.forges.base import GitAccess
 from forgebot.forges.gitea import checks, directory, files, hooks, polling, webhooks
 from forgebot.forges.gitea.api import NOT_THERE, RepoApi
 from forgebot.forges.gitea.code import GiteaCode
-from forgebot.forges.gitea.payloads import Pull, Repository, Row, Text, User, order
+from forgebot.forges.gitea.directory import GiteaDirectory
+from forgebot.forges.gitea.payloads import Pull, Repository, Text, User, order
 from forgebot.forges.gitea.pulls import GiteaPulls
 from forgebot.forges.gitea.reviews import (
     submitted_reviews,
@@ -26,26 +28,10 @@ from forgebot.forges.gitea.reviews import (
 from forgebot.forges.gitea.rules import RULES
 from forgebot.forges.gitea.watcher import GiteaWatcher
 from forgebot.forges.http import ForgeClient, server_time
-from forgebot.forges.model import (
-    Account,
-    Attachment,
-    Bot,
-    Check,
-    Cursor,
-    Event,
-    Label,
-    Place,
-    Remark,
-    RemarkKind,
-    Repo,
-    Subject,
-    Topic,
-    Webhook,
-)
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import Row, from_answer
 
 
-class GiteaForge(Forge):
+class GiteaForge(GiteaDirectory):
     """The `Forge` interface on Forgejo and Gitea."""
 
     # The forge has no limit. This fits the 1 MiB that proxies in front of it often allow.
@@ -57,22 +43,22 @@ class GiteaForge(Forge):
         super().__init__(name, settings, client)
         # An inline comment passes through the bot's one draft review, which two posts would share.
         self._reviewing = asyncio.Lock()
-        self._known: dict[str, Repo] | None = None
+        self._known: dict[str, model.Repo] | None = None
         self._no_reply = ""
 
-    def for_a_moment(self, repo: Repo | None = None) -> Self:
+    def for_a_moment(self, repo: model.Repo | None = None) -> Self:
         brief = copy.copy(self)
         brief._known = {repo.id: repo} if repo else {}
         return brief
 
-    async def repo(self, repo_id: str, *, fresh: bool = False) -> Repo:
+    async def repo(self, repo_id: str, *, fresh: bool = False) -> model.Repo:
         if self._known is None:
             return await super().repo(repo_id, fresh=fresh)
         if repo_id not in self._known:
             self._known[repo_id] = await super().repo(repo_id, fresh=True)
         return self._known[repo_id]
 
-    def _api(self, repo: Repo) -> RepoApi:
+    def _api(self, repo: model.Repo) -> RepoApi:
         return RepoApi(self.client, repo, partial(self.repo, repo.id, fresh=True))
 
     async def _open(self, repo_id: str) -> RepoApi:
@@ -84,16 +70,18 @@ class GiteaForge(Forge):
 
     # Receiving events
 
-    def verify(self, headers: Mapping[str, str], body: bytes) -> Webhook:
+    def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
 
-    async def read(self, webhook: Webhook) -> list[Event]:
+    async def read(self, webhook: model.Webhook) -> list[model.Event]:
         return await webhooks.read(webhook, self._open)
 
     async def clock(self) -> float:
         return server_time(await self.client.request("GET", "/version"))
 
-    async def poll(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
+    async def poll(
+        self, repo: model.Repo, cursor: model.Cursor
+    ) -> tuple[list[model.Event], model.Cursor]:
         return await polling.poll(self._api(repo), cursor)
 
     @property
@@ -108,43 +96,28 @@ class GiteaForge(Forge):
 
     # Users, teams and repositories
 
-    async def me(self) -> Bot:
+    async def me(self) -> model.Bot:
         user = from_answer(await self.client.request("GET", "/user"), User)
         if not self._no_reply:
             self._no_reply = f"{{login}}@{await directory.no_reply_domain(self.client, user)}"
-        return Bot(
+        return model.Bot(
             account=user.account, handle=user.login, email=user.email, no_reply=self._no_reply
         )
 
-    async def user(self, login: str) -> Account | None:
-        return await directory.user(self.client, login)
-
-    async def team(self, name: str) -> str | None:
-        return await directory.team(self.client, name)
-
-    async def is_member(self, team_id: str, account: Account) -> bool:
-        return await directory.is_member(self.client, team_id, account)
-
-    async def repos(self) -> list[Repo]:
-        return await directory.repos(self.client, self.settings.allowed_repos)
-
-    async def find_repo(self, name: str) -> Repo | None:
-        return await directory.find_repo(self.client, name)
-
-    async def fetch_repo(self, repo_id: str) -> Repo:
+    async def fetch_repo(self, repo_id: str) -> model.Repo:
         response = await self.client.request("GET", f"/repositories/{int(repo_id)}")
-        return from_answer(response, Repository).repo
+        return from_answer(response, Repository).as_repo()
 
     # Reading
 
-    async def topic(self, place: Place) -> Topic:
+    async def topic(self, place: model.Place) -> model.Topic:
         api = await self._open(place.repo_id)
         if place.kind == "issue" and (issue := await api.issue(place.number)).pull_request is None:
             return issue.topic(issue.subject(place.repo_id), issue.comments)
         pull = await api.one(f"/pulls/{place.number}", Pull)
         return pull.topic(pull.subject(place.repo_id))
 
-    async def comments(self, subject: Subject) -> list[Remark]:
+    async def comments(self, subject: model.Subject) -> list[model.Remark]:
         place = subject.place
         api = await self._open(place.repo_id)
         found = [comment.remark("comment") for comment in await api.comments(place.number)]
@@ -153,21 +126,21 @@ class GiteaForge(Forge):
             found += [review.remark, *(reply.note for reply in review.replies)]
         return sorted(found, key=order)
 
-    async def attachments(self, place: Place) -> list[Attachment]:
+    async def attachments(self, place: model.Place) -> list[model.Attachment]:
         return await files.attachments(await self._open(place.repo_id), place)
 
-    def download(self, place: Place, attachment: Attachment) -> AsyncIterator[bytes]:
+    def download(self, place: model.Place, attachment: model.Attachment) -> AsyncIterator[bytes]:
         return files.download(self.client, self.settings.url, attachment)
 
-    async def checks(self, repo_id: str, commit: str) -> list[Check]:
+    async def checks(self, repo_id: str, commit: str) -> list[model.Check]:
         return await checks.checks(await self._open(repo_id), commit)
 
-    async def check_log(self, repo_id: str, check: Check) -> str:
+    async def check_log(self, repo_id: str, check: model.Check) -> str:
         return await checks.log(await self._open(repo_id), self.settings.url, check)
 
     # Writing
 
-    async def post(self, place: Place, text: str) -> str:
+    async def post(self, place: model.Place, text: str) -> str:
         api, line = await self._open(place.repo_id), place.line
         if not (line and line.number):
             made = await api.post(f"/issues/{place.number}/comments", Row, json={"body": text})
@@ -180,7 +153,7 @@ class GiteaForge(Forge):
             made = await api.post(f"/pulls/{place.number}/reviews", Row, json=review)
         return f"review-{made.id}"
 
-    async def find_post(self, place: Place, marker: str, bot: Account) -> str | None:
+    async def find_post(self, place: model.Place, marker: str, bot: model.Account) -> str | None:
         def is_it(text: Text) -> bool:
             return text.author.id == bot.id and (text.body or "").rstrip().endswith(marker)
 
@@ -194,11 +167,11 @@ class GiteaForge(Forge):
                     return f"review-{review.id}"
         return None
 
-    async def edit(self, place: Place, post_id: str, text: str) -> None:
+    async def edit(self, place: model.Place, post_id: str, text: str) -> None:
         api = await self._open(place.repo_id)
         await api.request("PATCH", f"/issues/comments/{post_id}", json={"body": text})
 
-    async def react(self, place: Place, kind: RemarkKind, remark_id: str) -> None:
+    async def react(self, place: model.Place, kind: model.RemarkKind, remark_id: str) -> None:
         if kind == "body" or remark_id:
             path = f"/issues/{place.number}" if kind == "body" else f"/issues/comments/{remark_id}"
             # No other repository has this comment, so a name that has been taken gives a 404.
@@ -206,17 +179,17 @@ class GiteaForge(Forge):
             api = self._api(known[1]) if known else await self._open(place.repo_id)
             await api.request("POST", f"{path}/reactions", json={"content": "eyes"})
 
-    async def labels(self, repo_id: str) -> list[Label]:
+    async def labels(self, repo_id: str) -> list[model.Label]:
         return await directory.labels(await self._open(repo_id))
 
-    async def label(self, place: Place, label: Label, *, remove: bool = False) -> None:
+    async def label(self, place: model.Place, label: model.Label, *, remove: bool = False) -> None:
         api, path = await self._open(place.repo_id), f"/issues/{place.number}/labels"
         if remove:
             await api.request("DELETE", f"{path}/{label.id}")
         else:
             await api.request("POST", path, json={"labels": [label.id]})
 
-    async def upload(self, place: Place, name: str, content: bytes) -> str:
+    async def upload(self, place: model.Place, name: str, content: bytes) -> str:
         return await files.upload(await self._open(place.repo_id), place, name, content)
 
     @property
@@ -229,7 +202,7 @@ class GiteaForge(Forge):
 
     # For the proxy
 
-    async def git_access(self, repo: Repo) -> GitAccess:
+    async def git_access(self, repo: model.Repo) -> GitAccess:
         assert self.settings.token, "the settings require one"
         name = (await self.repo(repo.id, fresh=True)).name
         basic = base64.b64encode(f"forgebot:{self.settings.token.value}".encode()).decode()

@@ -6,8 +6,8 @@ from typing import Literal
 from forgebot.config.values import Secret
 from forgebot.errors import ConfigError
 from forgebot.forges.gitea.api import credential, is_name, pages
-from forgebot.forges.gitea.payloads import Row
 from forgebot.forges.http import ForgeClient
+from forgebot.forges.shapes import Row
 
 # `issue_comment` alone would miss comments on pull requests. They are under `pull_request`.
 EVENTS = ("issues", "issue_comment", "pull_request", "status")

@@ -7,33 +7,15 @@ from msgspec.structs import replace
 
 from forgebot.forges import model
 from forgebot.forges.code import end_of_hunk
-from forgebot.forges.model import (
-    Account,
-    Edit,
-    Head,
-    Line,
-    Place,
-    Remark,
-    RemarkKind,
-    Repo,
-    Subject,
-    Written,
-)
-from forgebot.forges.shapes import Named
+from forgebot.forges.shapes import CommonRepository, Named, Row
 
-GHOST = Account("-1", "Ghost")
+GHOST = model.Account("-1", "Ghost")
 # A file sent through the API follows its text at once. A longer grace would let any writer hide
 # an edit behind an upload.
 ATTACHING_SECONDS = 30
 UPLOAD_SECONDS = 5
 # Times are whole seconds, so two steps of one action can differ by this much.
 TICK = 1
-
-
-class Row(Struct, kw_only=True):
-    """Any object of the API that has an id."""
-
-    id: int
 
 
 class User(Row, kw_only=True):
@@ -43,31 +25,15 @@ class User(Row, kw_only=True):
     email: str = ""
 
     @property
-    def account(self) -> Account:
-        return Account(str(self.id), self.login)
+    def account(self) -> model.Account:
+        return model.Account(str(self.id), self.login)
 
 
-class Repository(Row, kw_only=True):
+class Repository(CommonRepository, kw_only=True):
     """A repository in Gitea's JSON."""
 
-    full_name: str
-    owner: Row
-    html_url: str
-    default_branch: str = ""
-    ssh_url: str = ""
     has_issues: bool = True
     has_pull_requests: bool = True
-
-    @property
-    def repo(self) -> Repo:
-        return Repo(
-            id=str(self.id),
-            name=self.full_name,
-            owner_id=str(self.owner.id),
-            default_branch=self.default_branch,
-            url=self.html_url,
-            ssh_url=self.ssh_url,
-        )
 
 
 class Asset(Row, kw_only=True):
@@ -91,7 +57,7 @@ class Text(Row, kw_only=True):
     assets: list[Asset] | None = None
 
     @property
-    def author(self) -> Account:
+    def author(self) -> model.Account:
         # Imported text is filed under whoever ran the import.
         return self.user.account if self.user and not self.original_author else GHOST
 
@@ -110,8 +76,8 @@ class Text(Row, kw_only=True):
         gained_files = any(at >= max(self.created, self.updated - UPLOAD_SECONDS) for at in uploads)
         return self.updated > self.created + (ATTACHING_SECONDS if gained_files else 0)
 
-    def remark(self, kind: RemarkKind, line: Line | None = None) -> Remark:
-        return Remark(
+    def remark(self, kind: model.RemarkKind, line: model.Line | None = None) -> model.Remark:
+        return model.Remark(
             kind=kind,
             id=str(self.id),
             author=self.author,
@@ -145,8 +111,8 @@ class Inline(Text, kw_only=True):
     """Who closed the discussion. Only its first comment says."""
 
     @property
-    def note(self) -> Remark:
-        line = Line(
+    def note(self) -> model.Remark:
+        line = model.Line(
             path=self.path,
             number=self.position or self.original_position or None,
             old_side=bool(self.original_position and not self.position),
@@ -172,7 +138,7 @@ class Numbered(Text, kw_only=True):
     labels: list[Named] | None = None
     assignees: list[User] | None = None
 
-    def topic(self, subject: Subject, comment_count: int | None = None) -> model.Topic:
+    def topic(self, subject: model.Subject, comment_count: int | None = None) -> model.Topic:
         return model.Topic(
             subject=subject,
             body=self.remark("body"),
@@ -181,8 +147,8 @@ class Numbered(Text, kw_only=True):
             assignees=tuple(user.login for user in self.assignees or ()),
         )
 
-    def _subject(self, place: Place, head: Head | None = None) -> Subject:
-        return Subject(
+    def _subject(self, place: model.Place, head: model.Head | None = None) -> model.Subject:
+        return model.Subject(
             place=place,
             title=self.title,
             url=self.html_url,
@@ -204,9 +170,11 @@ class Issue(Numbered, kw_only=True):
     comments: int | None = None
     ref: str | None = None
 
-    def subject(self, repo_id: str) -> Subject:
+    def subject(self, repo_id: str) -> model.Subject:
         is_pull = self.pull_request is not None
-        place = Place(repo_id=repo_id, kind="pull" if is_pull else "issue", number=self.number)
+        place = model.Place(
+            repo_id=repo_id, kind="pull" if is_pull else "issue", number=self.number
+        )
         return replace(self._subject(place), issue_branch="" if is_pull else self.ref or "")
 
 
@@ -227,10 +195,10 @@ class Pull(Numbered, kw_only=True):
     head: Branch
     allow_maintainer_edit: bool = False
 
-    def subject(self, repo_id: str) -> Subject:
+    def subject(self, repo_id: str) -> model.Subject:
         ref = f"refs/pull/{self.number}/head"
         has_repo = self.head.repo_id > 0
-        head = Head(
+        head = model.Head(
             commit=self.head.sha,
             ref=ref,
             base_branch=self.base.ref,
@@ -239,17 +207,17 @@ class Pull(Numbered, kw_only=True):
             repo_id=str(self.head.repo_id) if has_repo else None,
             maintainers_may_push=self.allow_maintainer_edit,
         )
-        return self._subject(Place(repo_id=repo_id, kind="pull", number=self.number), head)
+        return self._subject(model.Place(repo_id=repo_id, kind="pull", number=self.number), head)
 
 
 def written(
-    repo: Repo,
-    subject: Subject,
-    remark: Remark,
-    edit: Edit | None = None,
+    repo: model.Repo,
+    subject: model.Subject,
+    remark: model.Remark,
+    edit: model.Edit | None = None,
     *,
     review_id: int | None = None,
-) -> Written:
+) -> model.Written:
     """Make the event for a remark, with its key. All parts of a review share one key."""
     if review_id is not None:
         key = f"review:{review_id}"
@@ -258,10 +226,10 @@ def written(
         key = f"body:{repo.id}:{subject.place.number}"
     else:
         key = f"comment:{remark.id}"
-    return Written(key=key, repo=repo, subject=subject, remark=remark, edit=edit)
+    return model.Written(key=key, repo=repo, subject=subject, remark=remark, edit=edit)
 
 
-def order(remark: Remark) -> tuple[float, int]:
+def order(remark: model.Remark) -> tuple[float, int]:
     """Return a sort key that puts remarks oldest first.
 
     Within a second, ids tell: all remarks but bodies share one sequence.

@@ -12,8 +12,9 @@ from datetime import datetime
 from typing import Literal
 
 from forgebot.forges.gitea.api import Gone, RepoApi, pages
-from forgebot.forges.gitea.payloads import GHOST, Inline, Row, TimelineEntry, User
+from forgebot.forges.gitea.payloads import GHOST, Inline, TimelineEntry, User
 from forgebot.forges.model import Account, Remark
+from forgebot.forges.shapes import Row
 
 # Drafts and requests for a review are listed too, with other states.
 _VERDICTS: dict[str, Literal["comment", "approve", "request_changes"]] = {

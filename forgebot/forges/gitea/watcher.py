@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from forgebot.errors import MalformedWebhook
 from forgebot.forges.gitea.api import LEAST_PAGE_SIZE, PAGE_SIZE, Gone, RepoApi, timestamp
-from forgebot.forges.gitea.payloads import Issue, Pull, Row, TimelineEntry, User
+from forgebot.forges.gitea.payloads import Issue, Pull, TimelineEntry, User
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import Named, from_webhook
+from forgebot.forges.shapes import Named, Row, from_webhook
 from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
 
 _TOPICS = (

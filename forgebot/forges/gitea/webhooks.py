@@ -107,7 +107,7 @@ async def read(webhook: Webhook, open_repo: OpenRepo) -> list[Event]:
 
 
 def _read_topic(payload: _Payload) -> list[Event]:
-    repo, body = payload.repository.repo, payload.topic.remark("body")
+    repo, body = payload.repository.as_repo(), payload.topic.remark("body")
     if payload.action in ("closed", "reopened"):
         return [StateChanged(repo=repo, subject=payload.subject)]
     edit = payload.edit_to(body.text)
@@ -120,7 +120,7 @@ async def _read_comment(payload: _Payload, comment: Comment, open_repo: OpenRepo
     edit = payload.edit_to(remark.text)
     if payload.action == "edited" and not edit:
         return []
-    event = written(payload.repository.repo, subject, remark, edit)
+    event = written(payload.repository.as_repo(), subject, remark, edit)
     if subject.place.kind == "issue":
         return [event]
     with skip_on_status(404):
@@ -157,7 +157,7 @@ async def _read_review(payload: _Payload, open_repo: OpenRepo) -> list[Written]:
     if not (payload.review and payload.pull_request and payload.sender):
         raise MalformedWebhook("the payload lacks its review, pull request or sender")
     pull, text = payload.pull_request, payload.review.content or ""
-    repo = payload.repository.repo
+    repo = payload.repository.as_repo()
     api = await open_repo(repo.id)
     reviews = await submitted_reviews(api, pull.number)
     events = []

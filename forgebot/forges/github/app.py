@@ -16,9 +16,8 @@ from msgspec import Struct
 from forgebot.config.values import Secret
 from forgebot.errors import ConfigError, ForgeError
 from forgebot.forges.github.client import GitHubClient
-from forgebot.forges.github.shapes import Identified
 from forgebot.forges.linked import every, one, skip_if_missing
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import Row, from_answer
 
 RENEW_SECONDS = 600
 """A token with less than this left is replaced, so that one handed to git lasts."""
@@ -159,7 +158,7 @@ class AppClient(GitHubClient):
     async def _look_up(self, kind: str, name: str) -> int:
         if kind == "repositories":
             with skip_if_missing():
-                return (await one(self, f"/repositories/{name}/installation", Identified)).id
+                return (await one(self, f"/repositories/{name}/installation", Row)).id
         listed = await self._listed()
         for each in listed:
             owner = each.account or _Owner(0)

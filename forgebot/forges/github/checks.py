@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.github.client import GitHubClient, repo_path
-from forgebot.forges.github.shapes import Identified
 from forgebot.forges.linked import LOG_BYTES, end_of_log, escaped, every, one
 from forgebot.forges.model import Check
+from forgebot.forges.shapes import Row
 
 _ACTIONS = "github-actions"
 _STATES: dict[str | None, Literal["pending", "success", "failure"]] = {
@@ -100,7 +100,7 @@ async def _runs(client: GitHubClient, root: str, commit: str) -> list[_Run]:
             raise
     # A fine-grained token may not read checks, but it may read Actions.
     path, jobs = f"{root}/actions/runs", []
-    for run in await every(client, path, Identified, {"head_sha": commit}, under="workflow_runs"):
+    for run in await every(client, path, Row, {"head_sha": commit}, under="workflow_runs"):
         jobs += await every(client, f"{path}/{run.id}/jobs", _Run, under="jobs")
     return jobs
 

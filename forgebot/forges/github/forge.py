@@ -7,39 +7,31 @@ import httpx
 
 from forgebot.forges import model
 from forgebot.forges.api_rules import ApiCall
-from forgebot.forges.github import checks, directory, files, hooks, polling, threads, webhooks
+from forgebot.forges.github import checks, files, hooks, polling, threads, webhooks
 from forgebot.forges.github.app import AppClient
-from forgebot.forges.github.client import GitHubClient, repo_path
+from forgebot.forges.github.client import repo_path
 from forgebot.forges.github.code import GitHubCode
+from forgebot.forges.github.directory import GitHubDirectory
 from forgebot.forges.github.pulls import GitHubPulls
 from forgebot.forges.github.rules import RULES
-from forgebot.forges.github.shapes import (
-    Identified,
-    Issue,
-    Repository,
-    Review,
-    Text,
-    account,
-)
+from forgebot.forges.github.shapes import Issue, Repository, Review, Text, account
 from forgebot.forges.github.threads import issue_path, pull_path
 from forgebot.forges.github.watcher import GitHubWatcher
 from forgebot.forges.http import server_time
 from forgebot.forges.linked import escaped, every, followed, one, skip_if_missing
-from forgebot.forges.linked_forge import LinkedForge
 from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import Row, from_answer
 
 _EYES = """mutation($id: ID!) {
   addReaction(input: {subjectId: $id, content: EYES}) { clientMutationId }
 }"""
 
 
-class GitHubForge(LinkedForge):
+class GitHubForge(GitHubDirectory):
     """The `Forge` interface on GitHub."""
 
     max_comment_characters = 65_536
     api_rules = RULES
-    client: GitHubClient
 
     # Receiving events
 
@@ -66,24 +58,6 @@ class GitHubForge(LinkedForge):
         return await hooks.ensure(self.client, self.hook_secret(), target, url, admin_token)
 
     # Users, teams and repositories
-
-    async def me(self) -> model.Bot:
-        return await directory.me(self.client, self.settings.url)
-
-    async def user(self, login: str) -> Account | None:
-        return await directory.user(self.client, login)
-
-    async def team(self, name: str) -> str | None:
-        return await directory.team(self.client, name)
-
-    async def is_member(self, team_id: str, account: Account) -> bool:
-        return await directory.is_member(self.client, team_id, account)
-
-    async def repos(self) -> list[Repo]:
-        return await directory.repos(self.client, self.settings.allowed_repos)
-
-    async def find_repo(self, name: str) -> Repo | None:
-        return await directory.find_repo(self.client, name)
 
     async def fetch_repo(self, repo_id: str) -> Repo:
         return (await one(self.client, repo_path(repo_id), Repository)).as_repo()
@@ -128,7 +102,7 @@ class GitHubForge(LinkedForge):
         if place.line and place.line.discussion:
             path = f"{pull_path(place)}/comments/{int(place.line.discussion)}/replies"
         response = await self.client.request("POST", path, json={"body": text})
-        return str(from_answer(response, Identified).id)
+        return str(from_answer(response, Row).id)
 
     async def find_post(self, place: Place, marker: str, bot: Account) -> str | None:
         path = pull_path(place) if place.line and place.line.discussion else issue_path(place)

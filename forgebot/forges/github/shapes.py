@@ -13,11 +13,10 @@ from forgebot.forges.model import (
     Place,
     Remark,
     RemarkKind,
-    Repo,
     Subject,
     Topic,
 )
-from forgebot.forges.shapes import Named
+from forgebot.forges.shapes import CommonRepository, Named, Row
 
 GHOST = Account("10137", "ghost")
 
@@ -33,26 +32,10 @@ def account(user: User | None) -> Account:
     return Account(str(user.id), user.login) if user else GHOST
 
 
-class Repository(Struct):
+class Repository(CommonRepository, kw_only=True):
     """A repository in GitHub's JSON."""
 
-    id: int
-    full_name: str
-    owner: User
-    html_url: str
-    default_branch: str = ""
-    ssh_url: str = ""
     private: bool = False
-
-    def as_repo(self) -> Repo:
-        return Repo(
-            id=str(self.id),
-            name=self.full_name,
-            owner_id=str(self.owner.id),
-            default_branch=self.default_branch,
-            url=self.html_url,
-            ssh_url=self.ssh_url,
-        )
 
 
 class Text(Struct, kw_only=True):
@@ -134,18 +117,12 @@ class Review(Text, kw_only=True):
     submitted_at: datetime | None = None
 
 
-class Identified(Struct):
-    """Any object of the API, of which only the id is needed."""
-
-    id: int
-
-
 class Side(Struct):
     """The source or the target of a pull request."""
 
     ref: str
     sha: str
-    repo: Identified | None = None
+    repo: Row | None = None
 
 
 class Issue(DatedText, kw_only=True):

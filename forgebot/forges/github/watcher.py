@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from forgebot.errors import MalformedWebhook, skip_on_status
 from forgebot.forges.github.client import repo_path
-from forgebot.forges.github.shapes import Identified, Issue, User, account
+from forgebot.forges.github.shapes import Issue, User, account
 from forgebot.forges.github.threads import issue_path
 from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import WithAction, from_webhook
+from forgebot.forges.shapes import Row, WithAction, from_webhook
 from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
 
 CHECK_EVENTS = ("check_run", "status")
@@ -23,7 +23,7 @@ _EMPTY_REPOSITORY = 409
 class _Changed(Struct):
     """The webhook of a change to an issue or pull request."""
 
-    repository: Identified
+    repository: Row
     issue: Issue | None = None
     pull_request: Issue | None = None
 
@@ -38,7 +38,7 @@ class _CheckRun(Struct):
 class _Checked(Struct):
     """The webhook of a check run, or else of a commit status."""
 
-    repository: Identified
+    repository: Row
     check_run: _CheckRun | None = None
     sha: str = ""
     state: str | None = None

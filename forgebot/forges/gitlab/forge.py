@@ -10,7 +10,6 @@ from forgebot.forges import model
 from forgebot.forges.api_rules import ApiCall
 from forgebot.forges.gitlab import (
     checks,
-    directory,
     files,
     hooks,
     messages,
@@ -20,19 +19,19 @@ from forgebot.forges.gitlab import (
     webhooks,
 )
 from forgebot.forges.gitlab.code import GitLabCode
+from forgebot.forges.gitlab.directory import GitLabDirectory
 from forgebot.forges.gitlab.pulls import GitLabPulls
 from forgebot.forges.gitlab.rules import RULES
-from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, Project, account, path_of
+from forgebot.forges.gitlab.shapes import Issuable, Note, Project, account, path_of
 from forgebot.forges.gitlab.watcher import GitLabWatcher
 from forgebot.forges.gitlab.webhooks import NoteHistory
 from forgebot.forges.http import server_time
 from forgebot.forges.linked import escaped, every, one, skip_if_missing
-from forgebot.forges.linked_forge import LinkedForge
 from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import Row, from_answer
 
 
-class GitLabForge(LinkedForge):
+class GitLabForge(GitLabDirectory):
     """The `Forge` interface on GitLab."""
 
     # GitLab takes a million bytes. A character may need four, and defusing adds a few.
@@ -73,24 +72,6 @@ class GitLabForge(LinkedForge):
         return await hooks.ensure(self.client, self.hook_secret(), target, url, admin_token)
 
     # Users, teams and repositories
-
-    async def me(self) -> model.Bot:
-        return await directory.me(self.client)
-
-    async def user(self, login: str) -> Account | None:
-        return await directory.user(self.client, login)
-
-    async def team(self, name: str) -> str | None:
-        return await directory.team(self.client, name)
-
-    async def is_member(self, team_id: str, account: Account) -> bool:
-        return await directory.is_member(self.client, team_id, account)
-
-    async def repos(self) -> list[Repo]:
-        return await directory.repos(self.client, self.settings.allowed_repos)
-
-    async def find_repo(self, name: str) -> Repo | None:
-        return await directory.find_repo(self.client, name)
 
     async def fetch_repo(self, repo_id: str) -> Repo:
         return (await one(self.client, f"/projects/{int(repo_id)}", Project)).as_repo()
@@ -139,7 +120,7 @@ class GitLabForge(LinkedForge):
         response = await self.client.request(
             "POST", f"{path}/notes", json={"body": self.defuse(text)}
         )
-        return str(from_answer(response, Identified).id)
+        return str(from_answer(response, Row).id)
 
     async def find_post(self, place: Place, marker: str, bot: Account) -> str | None:
         for note in await every(self.client, f"{path_of(place)}/notes", Note):

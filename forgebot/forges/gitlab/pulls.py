@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from forgebot.errors import ForgeError
 from forgebot.forges.gitlab.quick_actions import defuse
-from forgebot.forges.gitlab.shapes import Identified, Issuable, Project, path_of
+from forgebot.forges.gitlab.shapes import Issuable, Project, path_of
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import every, one
 from forgebot.forges.model import Account, Place
 from forgebot.forges.pulls import Description, DraftPrefix, Pulls
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import Row, from_answer
 
 _DRAFT = DraftPrefix("Draft: ", re.compile(r"^(?:(?:draft:|\[draft\]|\(draft\))\s*)+", re.I))
 # REST can only set the list of reviewers, which tells nobody who is on it already.
@@ -25,7 +25,7 @@ class _Request(Issuable, kw_only=True):
     """A merge request with its reviewers, and whether it is a draft."""
 
     draft: bool = False
-    reviewers: list[Identified] | None = None
+    reviewers: list[Row] | None = None
 
     def as_description(self) -> Description:
         text = self.description or ""

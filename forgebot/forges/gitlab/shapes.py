@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from forgebot.forges.model import Account, Head, Line, Place, Remark, Repo, Subject, SubjectKind
+from forgebot.forges.shapes import Row
 
 PLURALS: dict[SubjectKind, str] = {"issue": "issues", "pull": "merge_requests"}
 NOBODY = Account("0", "ghost")
@@ -12,12 +13,6 @@ NOBODY = Account("0", "ghost")
 
 def path_of(place: Place) -> str:
     return f"/projects/{place.repo_id}/{PLURALS[place.kind]}/{place.number}"
-
-
-class Identified(Struct):
-    """Any object of the API, of which only the id is needed."""
-
-    id: int
 
 
 class Commit(Struct):
@@ -42,7 +37,7 @@ class Project(Struct):
 
     id: int
     path_with_namespace: str
-    namespace: Identified
+    namespace: Row
     web_url: str
     default_branch: str | None = None
     ssh_url_to_repo: str = ""

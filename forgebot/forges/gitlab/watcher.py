@@ -7,11 +7,11 @@ from datetime import datetime
 from msgspec import Struct
 
 from forgebot.errors import ForgeError, ForgeUnavailable
-from forgebot.forges.gitlab.shapes import Identified, Issuable, Note, User, account, path_of
+from forgebot.forges.gitlab.shapes import Issuable, Note, User, account, path_of
 from forgebot.forges.gitlab.webhooks import PIPELINES, THREADS, moment
 from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
-from forgebot.forges.shapes import Named, from_webhook
+from forgebot.forges.shapes import Named, Row, from_webhook
 from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
 
 # As in "assigned to @a, @b, and @c and unassigned @d".
@@ -29,8 +29,8 @@ class _Thread(Struct):
 class _Change(Struct):
     """The labels or assignees before and after a change."""
 
-    previous: list[Identified] | None = None
-    current: list[Identified] | None = None
+    previous: list[Row] | None = None
+    current: list[Row] | None = None
 
     @property
     def adds(self) -> bool:
@@ -48,7 +48,7 @@ class _ThreadHook(Struct):
     """The webhook of a change to an issue or merge request."""
 
     object_attributes: _Thread
-    project: Identified | None = None
+    project: Row | None = None
     changes: _Changes | None = None
 
 
@@ -70,7 +70,7 @@ class _PipelineHook(Struct):
     """The webhook of a pipeline."""
 
     object_attributes: _Pipeline
-    project: Identified
+    project: Row
     merge_request: _Request | None = None
 
 

@@ -17,11 +17,11 @@ from forgebot.errors import MalformedWebhook
 from forgebot.forges import model
 from forgebot.forges.gitlab import messages, polling
 from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
-from forgebot.forges.gitlab.shapes import Commit, Identified, Issuable, User, account, path_of
+from forgebot.forges.gitlab.shapes import Commit, Issuable, User, account, path_of
 from forgebot.forges.gitlab.signing import require_proof
 from forgebot.forges.http import ForgeClient, server_time
 from forgebot.forges.linked import one, skip_if_missing
-from forgebot.forges.shapes import from_answer, from_webhook, require_object
+from forgebot.forges.shapes import Row, from_answer, from_webhook, require_object
 
 THREADS: dict[str, model.SubjectKind] = {
     "Issue Hook": "issue",
@@ -85,7 +85,7 @@ class _ThreadHook(Struct):
 
     user: User
     object_attributes: _Thread
-    project: Identified | None = None
+    project: Row | None = None
     """A group's own work items have none."""
     changes: _Changes | None = None
 
@@ -107,7 +107,7 @@ class _NoteHook(Struct):
     user: User
     """The note's author, even when someone else edited it."""
     object_attributes: _Note
-    project: Identified | None = None
+    project: Row | None = None
     issue: _Thread | None = None
     merge_request: _Thread | None = None
 
