@@ -119,7 +119,9 @@ class Delivering(Deployment):
         return self.forge_api("GET", f"/pulls/{pull.number}")["merged"]
 
     def reviews(self, pull):
-        return self.forge_api("GET", f"/pulls/{pull.number}/reviews")
+        """Gitea also lists each request for a review, and those are left out."""
+        listed = self.forge_api("GET", f"/pulls/{pull.number}/reviews")
+        return [each for each in listed if each["state"] != "REQUEST_REVIEW"]
 
     def vouched(self, commit):
         statuses = self.forge_api("GET", f"/commits/{commit}/status")["statuses"]
