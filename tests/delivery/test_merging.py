@@ -112,6 +112,24 @@ def test_a_rewritten_base_needs_a_new_review_and_approval():
     assert world.answer("Approve").stage == "merged"
 
 
+def test_leave_to_lag_does_not_cover_a_rewritten_base():
+    world = deciding().move_base().answer("Approve")
+    for _ in range(3):
+        world.move_base().verify()
+    world.answer("Merge").checks = [Check(name="ci", state="pending")]
+    assert world.verify().stage == "checks"
+    world.checks = green("ci")
+    assert world.move_base(rewrite=True).look().merged is None
+    assert "was rewritten, so the approval" in world.verify().review().question.text
+
+
+def test_a_base_that_was_rewritten_before_any_approval_is_named_in_the_question():
+    world = World().built().move_base(rewrite=True).verify()
+    world.move_base(rewrite=True).verify().verify().review()
+    assert world.stage == "decision"
+    assert world.question.text.count("merging it brings them back") == 1
+
+
 @pytest.mark.parametrize(
     ("rules", "method"), [("", "rebase-merge"), ('merge = "Squash"', "squash")]
 )

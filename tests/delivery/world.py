@@ -138,7 +138,12 @@ class World:
                 base=state.pull and base,
             ),
             "planning": draft is not None and plans.check(draft, is_answer=True),
-            "checks": inputs.Readiness(**seen, checks=self.checks, base_commit=self.base_commit),
+            "checks": inputs.Readiness(
+                **seen,
+                checks=self.checks,
+                base_commit=self.base_commit,
+                was_base_rewritten=base.was_rewritten,
+            ),
             "readback": self.deployment,
             **dict.fromkeys(ASK_STAGES, head_state),
         }.get(state.stage)

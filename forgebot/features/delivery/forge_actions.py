@@ -5,7 +5,6 @@ import hashlib
 import time
 from collections.abc import Collection
 from contextlib import suppress
-from functools import partial
 
 import msgspec
 
@@ -102,16 +101,22 @@ class ForgeActions:
 
     async def _base(self, head: Head) -> BaseState:
         """Fetch the base branch's tip, and compare it with the head and with its last tip."""
-        state, contains = self._state, partial(self._code.contains, self._repo_id)
+        state = self._state
         if not (tip := await self._code.tip(self._repo_id, head.base_branch)):
             raise Refusal(f"The base branch {head.base_branch} does not exist any more.")
-        is_same_branch = state.head and state.head.base_branch == head.base_branch
-        last = state.base_commit if is_same_branch else None
+        is_same_branch = state.head is not None and state.head.base_branch == head.base_branch
         return BaseState(
             commit=tip,
-            is_contained=await contains(head.commit, tip),
-            was_rewritten=last is not None and last != tip and not await contains(tip, last),
+            is_contained=await self._code.contains(self._repo_id, head.commit, tip),
+            was_rewritten=is_same_branch and await self._has_lost_commits(tip),
         )
+
+    async def _has_lost_commits(self, base_tip: str) -> bool:
+        """Tell whether the base branch lacks the tip that the delivery last saw."""
+        last = self._state.base_commit
+        if last is None or last == base_tip:
+            return False
+        return not await self._code.contains(self._repo_id, base_tip, last)
 
     async def readiness(self) -> Observation:
         """Fetch what must hold just before a merge: the rules, checks, base and head."""
@@ -136,8 +141,10 @@ class ForgeActions:
         base = self._state.head.base_branch
         merge_rules = await self._code.merge_rules(self._repo_id, base)
         # Last, since the forge guards only the head of a merge, and not its base or labels.
+        tip = await self._code.tip(self._repo_id, base)
         return inputs.Readiness(
-            base_commit=await self._code.tip(self._repo_id, base),
+            base_commit=tip,
+            was_base_rewritten=not tip or await self._has_lost_commits(tip),
             head_state=await self.fetch_head(),
             policy=rules,
             merge_rules=merge_rules,

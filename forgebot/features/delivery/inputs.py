@@ -90,6 +90,8 @@ class Readiness:
     policy: Policy
     merge_rules: MergeRules
     base_commit: str | None
+    was_base_rewritten: bool = False
+    """The base is gone, or lacks the tip that the delivery last saw."""
     checks: Sequence[Check] = ()
 
 

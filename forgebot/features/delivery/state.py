@@ -195,7 +195,7 @@ class Delivery(Struct, kw_only=True):
     approved_by: str | None = None
     """Who approved the merge. A change of commit, base branch or policy clears it."""
     voided: str = ""
-    """Why the last approval no longer counts, until there is a new one."""
+    """Why the last approval no longer counts, and any warning for the next, until that is given."""
     merge_rules: MergeRules | None = None
     checks_due_at: float | None = None
     """When a person is told of required checks that have not been reported."""

@@ -13,6 +13,10 @@ from forgebot.services.questions.wording import excerpt
 
 LISTED = 20
 LONGEST_EXPLANATION = 3000
+BRINGS_BACK = (
+    "A force-push has dropped commits from the base branch. If this pull request holds any of "
+    "them, merging it brings them back."
+)
 _OUTCOMES: dict[Outcome | None, str] = {
     "live": "✅ **Delivered and live.**",
     "merged": "✅ **Merged.**",

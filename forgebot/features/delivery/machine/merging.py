@@ -102,6 +102,8 @@ def ready(step: Step, seen: Readiness) -> None:
     if seen.policy != state.policy:
         void(step, "The policy has changed")
         step.inspect()
+    elif seen.was_base_rewritten:
+        step.inspect()  # Leave to lag covers only a base that moves on.
     elif red := [code(check.name[:200]) for check in theirs if check.state == "failure"]:
         advice = "Run them again, or have them fixed. The approval holds only for this commit."
         step.fault("Nothing was merged: checks have failed.", f"{wording.listed(red)}\n\n{advice}")

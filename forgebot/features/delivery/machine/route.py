@@ -9,6 +9,7 @@ from forgebot.features.delivery.machine import fixing, merging, results
 from forgebot.features.delivery.machine.step import REVIEW_CHECK, VERIFY_CHECK, Step
 from forgebot.features.delivery.state import Verification
 from forgebot.model.run_options import RunOptions
+from forgebot.model.wording import paragraphs
 
 _READING = RunOptions(access="none", fresh=True)
 # The runner has merged already, before `setup`. This repeats it to show how that went, and does it
@@ -53,8 +54,9 @@ def _adopt(step: Step, seen: Inspection) -> None:
         state.needs_plan = bool(state.task) and seen.policy.plan
     merging.follow(step, head_state)
     if seen.base and seen.base.was_rewritten:
-        # The pull request may now bring back what the base has dropped.
         merging.void(step, "The base branch was rewritten")
+        if wording.BRINGS_BACK not in state.voided:
+            state.voided = paragraphs(state.voided, wording.BRINGS_BACK)
         state.reviews = [replace(each, is_outdated=True) for each in state.reviews]
     state.base_commit = seen.base.commit if seen.base else None
     state.merge_rules = seen.merge_rules
