@@ -212,7 +212,9 @@ class ForgeActions:
         """Tell whether the pull request's branch must outlive the merge, whatever is set."""
         state, repo = self._state, await self._forge.repo(self._repo_id)
         branch = state.head.branch if state.head else None
-        if state.is_foreign or branch is None or branch == repo.default_branch:
+        gateway, forge = self._gateway, self._thread.forge
+        settings = await gateway.db.read(lambda db: gateway.policy(db, forge, self._repo_id))
+        if state.is_foreign or not branch or branch in (repo.default_branch, settings.base_branch):
             return True
         return await self._code.is_built_on(state.where, branch)
 
