@@ -86,7 +86,8 @@ def _how_to_push(grant: Grant) -> Iterator[str]:
         )
     yield (
         "`forgebot-agent pr --title TITLE` opens a pull request from the pushed branch, with "
-        "standard input as its text. Merging it closes the issue, unless you add `--partial`. "
+        "standard input as its text. Merging it closes the issue, unless you add `--partial` "
+        "and keep `Fixes #N` out of commit messages. "
         "There are also `--draft`, `--ready`, and `--update` for a new title or text."
     )
     if grant.base != grant.default_branch:

@@ -16,6 +16,7 @@ from tests.delivery.rig import AGENT, PLAN, POLICY, Delivering, push
 from tests.support.browser import chromium, sign_in, tab
 from tests.support.deployment import ADMIN_TOKEN
 from tests.support.forge_site import GiteaSite
+from tests.support.review_requests import requests_for_review
 from tests.support.waiting import until
 
 
@@ -144,6 +145,12 @@ def test_a_small_delivery_says_little_and_merges_by_the_rules_into_the_base_as_i
     bot.tell(issue, "/approve")
     commit, pull = bot.at(issue, "decision")["commit"], bot.pull_for(issue)
     assert "Merge conflict in src/app" in bot.prompts("fixing")[0]
+    text, alice = bot.forge_api("GET", f"/pulls/{pull.number}")["body"], bot.alice.login
+    assert text.startswith(f"Closes #{issue.number}. Requested by @{alice}.\n\n")
+    assert (text.count(alice), text.count("Closes")) == (1, 1)
+    messages = bot.git("log", "--format=%B%x00", f"main..{commit}").split("\0")[:-1]
+    assert [each.count(f"Co-authored-by: {alice} <") for each in messages] == [1, 1, 1]
+    assert set(until(lambda: requests_for_review(site, pull), pause=0.2)) == {alice}
 
     bot.tell(pull, "/approve")
     until(lambda: "first report of ci / test" in bot.delivery(issue)["remark"], pause=0.2)

@@ -163,8 +163,10 @@ class ForgeActions:
                 f"The base branch {base} does not exist. Create it, or change {named_by}."
             )
         if isinstance(act, fx.OpenPull):
-            ties = Ties(repo_name=repo.name, issue=state.number, requester=state.asker.login)
-            title, text = mask(act.title), ties.tie(mask(act.text), partial=not state.closes)
+            requester = state.asker.login if state.asker.is_on_forge else ""
+            ties = Ties(repo_name=repo.name, issue=state.number, requester=requester)
+            title = mask(act.title if state.closes else ties.without_closing(act.title))
+            text = await asyncio.to_thread(ties.tie, mask(act.text), partial=not state.closes)
             pull = await self._forge.open_pull(self._repo_id, branch, base, title, text)
             return inputs.PullOpened(pull)
         if state.is_foreign or branch in (base, repo.default_branch):

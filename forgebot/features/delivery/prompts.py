@@ -131,7 +131,10 @@ def _limits(state: Delivery) -> str:
     commands = ", ".join(f"`{shlex.join(command)}`" for command in rules.verify)
     guarded = " or ".join(filter(None, [FILE, rules.review_points]))
     allowed = f" Change only {', '.join(rules.allowed_paths)}." if rules.allowed_paths else ""
-    return f"These must pass: {commands}.{allowed} Never change {guarded}."
+    limits = f"These must pass: {commands}.{allowed} Never change {guarded}."
+    if state.place.kind == "issue" and not state.closes:
+        limits += f" The issue stays open, so no commit message may say `Fixes #{state.number}`."
+    return limits
 
 
 def _earlier(lead: str, lines: Sequence[str]) -> list[str]:

@@ -261,8 +261,7 @@ def wrong_policy(problem: str, default_branch: str) -> str:
 
 
 def pull_request(state: Delivery) -> str:
+    """Write a pull request's text, without the line that names its issue and requester."""
     plan = f" The plan is in {state.plan_path}." if state.approved_plan else ""
-    lead = f"A verified delivery for #{state.number}, asked for by {code(state.asker.login)}.{plan}"
-    lead += f" Its status is kept in #{state.place.number}."
-    lead += f" Closes #{state.number}." * state.closes
+    lead = f"A verified delivery.{plan} Its status is kept in #{state.place.number}."
     return paragraphs(lead, "The builder says:" if state.account else "", state.account)
