@@ -1,11 +1,15 @@
 """What a room says to a push. The paths that git would find are given."""
 
+import os
+import subprocess
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
 from forgebot.features.rooms import pushes
 from forgebot.features.rooms.results import RoomError
+from forgebot.mirrors.git import Git, environment
 from forgebot.proxy.push import Update
 from tests.rooms.rig import REPO
 
@@ -70,3 +74,22 @@ def test_comparing_paths_with_claims_is_bounded(monkeypatch):
     monkeypatch.setattr(pushes, "MOST_STEPS", 1000)
     with pytest.raises(RoomError, match="too_complex"):
         pushes.blocked(["a" * 200], [pushes.Held("*a" * 100 + "b", "Ann")])
+
+
+async def test_an_edit_that_was_undone_is_measured_against_the_runs_own_base(tmp_path):
+    script = """
+        git init -qb main; git config user.name a; git config user.email a@x.test
+        save() { echo $2 >$1; git add $1; git commit -qm change; }
+        save held 1; git checkout -qb develop; save held 2
+        git checkout -qb work; save held 3; save held 2; save mine 1
+    """
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=env, check=True)
+    git = Git(tmp_path, environment({}))
+    mirror = SimpleNamespace(git=git, on_forge=lambda: ["develop"], tip=lambda branch: branch)
+    push = SimpleNamespace(
+        caller=SimpleNamespace(grant=SimpleNamespace(base="develop")),
+        updates=[Update("refs/heads/work", False, "0" * 40, "work")],
+        inspect=AsyncMock(side_effect=lambda look: look(mirror)),
+    )
+    assert await pushes._changed(push) == {"mine"}

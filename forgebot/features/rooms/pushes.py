@@ -113,8 +113,7 @@ async def objection(push: IncomingPush) -> str | None:
 async def _changed(push: IncomingPush) -> set[str]:
     if not (updates := [update for update in push.updates if not update.deletes]):
         return set()
-    home = await push.caller.forge.repo(push.caller.grant.repo_id)
-    return await push.inspect(lambda mirror: changed_paths(mirror, home.default_branch, updates))
+    return await push.inspect(lambda mirror: changed_paths(mirror, push.caller.grant.base, updates))
 
 
 def _decide(
