@@ -25,8 +25,10 @@ _SWITCH_OFF = 'export "GIT_CONFIG_KEY_${FORGEBOT_HOOKS_AT:-999}=forgebot.unused"
 
 _HOOK = r"""
 credit() {
+    # A project's tests may make repositories of their own inside the workspace.
+    state=$("$git" rev-parse --absolute-git-dir)
+    case $state/ in "$(cd "$FORGEBOT_HOOKS_FOR" && pwd -P)"/.git/*) ;; *) return ;; esac
     # A rebase or a cherry-pick replays a commit without telling its hooks who wrote it.
-    state=$("$git" rev-parse --git-dir)
     [ -e "$state/CHERRY_PICK_HEAD" ] && return
     [ -z "$GIT_AUTHOR_EMAIL" ] && [ -d "$state/rebase-merge" ] && return
     author=$("$git" var GIT_AUTHOR_IDENT) committer=$("$git" var GIT_COMMITTER_IDENT)
@@ -92,13 +94,14 @@ def install(scratch: Path, co_author: str, search_path: str, fallback_git: str) 
 def with_hooks(env: Mapping[str, str], scratch: Path, workspace: Path) -> dict[str, str]:
     """Switch the installed hooks on for the workspace, its submodules and its worktrees.
 
-    Repositories elsewhere, such as those that a project's tests make, are left alone.
+    Other repositories, such as those that a project's tests make, are left alone.
     """
     folder, pattern = _folder(scratch), re.sub(r"[*?\[\\]", r"\\\g<0>", str(workspace))
     setting = f"includeIf.gitdir:{pattern}/.path", str(folder / "config")
 
     return with_git_settings(env, [setting]) | {
         "FORGEBOT_HOOKS_AT": env.get("GIT_CONFIG_COUNT") or "0",
+        "FORGEBOT_HOOKS_FOR": str(workspace),
         "PATH": f"{folder / 'bin'}:{env['PATH']}",
     }
 

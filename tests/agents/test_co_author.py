@@ -50,8 +50,11 @@ def test_each_way_to_commit_credits_once(sh):
         assert last(sh, script) == f"{message}\n\n{CREDIT}", script
     assert last(sh, "git revert --no-edit main").count(CREDIT) == 1
     assert sh("change g; git commit -qm '' || git commit -q || echo aborted") == "aborted"
-    elsewhere = "git init -q ../other; cd ../other; git commit -q --allow-empty -m Test"
-    assert last(sh, elsewhere) == "Test"
+    for other in ("../other", "target/tmp"):
+        script = f"git init -q {other}; cd {other}; git commit -q --allow-empty -m Test"
+        assert last(sh, script) == "Test"
+    add = "git -c protocol.file.allow=always submodule add -q ../other"
+    assert last(sh, f"{add}; cd other; git commit -q --allow-empty -m In") == f"In\n\n{CREDIT}"
 
 
 def test_replayed_commits_and_other_peoples_stay_as_they_are(sh):
