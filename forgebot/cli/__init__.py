@@ -29,20 +29,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for group in (
-    serve,
-    demo,
-    init,
-    doctor,
-    upkeep,
-    setup,
-    operate,
-    hosts,
-    questions,
-    rules,
-    rooms,
-    guard,
-):
+_SETTING_UP = serve, demo, init, doctor, upkeep, setup
+for group in (*_SETTING_UP, operate, hosts, questions, rules, rooms, guard):
     app.add_typer(group.app)
 
 

@@ -7,34 +7,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
+from forgebot.config import values
 from forgebot.config.forge_kinds import FORGE_KINDS, known_kind
 from forgebot.config.hosts import HostSettings
 from forgebot.config.rules import Rule, SourceSettings
-from forgebot.config.values import (
-    ANY_CASE,
-    Address,
-    Command,
-    Credential,
-    Expression,
-    FilePath,
-    Listen,
-    Login,
-    Name,
-    RepoGlob,
-    RepoSelector,
-    Secret,
-    Table,
-    Team,
-    Url,
-    Variable,
-    VariableName,
-    shaped,
-)
 
 Key = tuple[str | int, ...]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
 BranchName = Annotated[
-    str, shaped(r"(?!refs/)[^\x00-\x20\x7f~^:?*\[\\]+", 'the name of one branch, such as "develop"')
+    str,
+    values.shaped(
+        r"(?!refs/)[^\x00-\x20\x7f~^:?*\[\\]+", 'the name of one branch, such as "develop"'
+    ),
 ]
 Replies = Literal["follow", "live", "mentions"]
 Action = Literal[
@@ -42,33 +26,33 @@ Action = Literal[
 ]
 
 
-class ServerSettings(Table):
+class ServerSettings(values.Table):
     """`[server]`: the gateway's addresses, storage and operator tokens."""
 
-    listen: Listen = Address("127.0.0.1", 8080)
-    internal_listen: Listen = Address("127.0.0.1", 8081)
-    public_url: Url | None = None
-    data_dir: FilePath = Path("/var/lib/forgebot")
-    database_url: Credential | None = None
-    admin_token: Credential | None = None
-    viewer_token: Credential | None = None
+    listen: values.Listen = values.Address("127.0.0.1", 8080)
+    internal_listen: values.Listen = values.Address("127.0.0.1", 8081)
+    public_url: values.Url | None = None
+    data_dir: values.FilePath = Path("/var/lib/forgebot")
+    database_url: values.Credential | None = None
+    admin_token: values.Credential | None = None
+    viewer_token: values.Credential | None = None
 
 
-class ForgeSettings(Table):
+class ForgeSettings(values.Table):
     """`[forges.NAME]`: how to reach one forge, and who may ask for work there."""
 
-    kind: Annotated[str, ANY_CASE, AfterValidator(known_kind)]
-    url: Url
-    api_url: Url | None = None
-    token: Credential | None = None
+    kind: Annotated[str, values.ANY_CASE, AfterValidator(known_kind)]
+    url: values.Url
+    api_url: values.Url | None = None
+    token: values.Credential | None = None
     app_id: Annotated[int, Field(gt=0)] | None = None
-    app_key: Credential | None = None
-    webhook_secret: Credential | None = None
+    app_key: values.Credential | None = None
+    webhook_secret: values.Credential | None = None
     poll_seconds: Annotated[float, Field(ge=0, le=86_400)] = 60
-    allowed_users: list[Login] = []
-    allowed_teams: list[Team] = []
-    automated_users: list[Login] = []
-    allowed_repos: Annotated[list[RepoGlob], Field(min_length=1)]
+    allowed_users: list[values.Login] = []
+    allowed_teams: list[values.Team] = []
+    automated_users: list[values.Login] = []
+    allowed_repos: Annotated[list[values.RepoGlob], Field(min_length=1)]
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
@@ -86,17 +70,17 @@ class ForgeSettings(Table):
         return self
 
 
-class Policy(Table):
+class Policy(values.Table):
     """`[runs]`, and each `[repos...]` table that overrides it."""
 
-    sequence: Annotated[list[Name], Field(min_length=1)] = ["codex", "claude", "pi"]
-    replies: Annotated[Replies, ANY_CASE] = "follow"
+    sequence: Annotated[list[values.Name], Field(min_length=1)] = ["codex", "claude", "pi"]
+    replies: Annotated[Replies, values.ANY_CASE] = "follow"
     sandbox: bool = True
-    hosts: list[Name] = []
-    read_repos: list[RepoGlob] = []
+    hosts: list[values.Name] = []
+    read_repos: list[values.RepoGlob] = []
     setup: list[str] = []
     teardown: list[str] = []
-    env: dict[VariableName, Variable] = {}
+    env: dict[values.VariableName, values.Variable] = {}
     timeout_minutes: Minutes = 180
     stall_minutes: Minutes = 30
     abandon_minutes: Minutes = 30
@@ -106,7 +90,7 @@ class Policy(Table):
     ask_first: list[str] = []
     delivery_labels: bool = True
     room: bool = False
-    room_approvals: list[Annotated[Action, ANY_CASE]] = []
+    room_approvals: list[Annotated[Action, values.ANY_CASE]] = []
     room_max_exchanges: Annotated[int, Field(ge=0)] = 30
     ci_fix_rounds: Annotated[int, Field(ge=0)] = 0
     conflict_rounds: Annotated[int, Field(ge=0)] = 0
@@ -116,35 +100,37 @@ class Policy(Table):
     daily_usd_per_repo: Annotated[float, Field(gt=0)] | None = None
 
 
-class AgentSettings(Table):
+class AgentSettings(values.Table):
     """`[agents.NAME]`: a new agent, or overrides of the built-in profile of the same name."""
 
-    protocol: Name | None = None
-    command: Command | None = None
+    protocol: values.Name | None = None
+    command: values.Command | None = None
     model: str | None = None
-    models: list[Annotated[str, shaped(r"[^\s,;]+", "a model's name, with no space or comma")]] = []
+    models: list[
+        Annotated[str, values.shaped(r"[^\s,;]+", "a model's name, with no space or comma")]
+    ] = []
     effort: str | None = None
-    env: dict[VariableName, Variable] = {}
-    interactive: Command | None = None
-    login: Command | None = None
-    limit_patterns: list[Expression] = []
-    ready_pattern: Expression | None = None
+    env: dict[values.VariableName, values.Variable] = {}
+    interactive: values.Command | None = None
+    login: values.Command | None = None
+    limit_patterns: list[values.Expression] = []
+    ready_pattern: values.Expression | None = None
     context: bool | None = None
     steers: bool | None = None
-    dialect: Annotated[Literal["opencode", "gemini"], ANY_CASE] | None = None
+    dialect: Annotated[Literal["opencode", "gemini"], values.ANY_CASE] | None = None
 
 
-class ChannelSettings(Table):
+class ChannelSettings(values.Table):
     """`[channels.NAME]`: where notifications go."""
 
-    url: Credential
+    url: values.Credential
     """An Apprise URL, which holds the service's token."""
     links: bool = True
     """Whether questions come with links, by which whoever reads the channel can answer."""
     link_hours: Annotated[float, Field(gt=0, le=2160)] = 72
 
 
-class UpkeepSettings(Table):
+class UpkeepSettings(values.Table):
     """`[upkeep]`: how long things are kept, and how much disk must stay free."""
 
     workspace_days: Annotated[float, Field(ge=0)] = 7
@@ -152,17 +138,19 @@ class UpkeepSettings(Table):
     min_free_gb: Annotated[float, Field(ge=0)] = 1
 
 
-class Settings(Table):
+class Settings(values.Table):
     """The whole of `forgebot.toml`."""
 
     server: ServerSettings = ServerSettings()
-    forges: Annotated[dict[Name, ForgeSettings], Field(min_length=1)]
+    forges: Annotated[dict[values.Name, ForgeSettings], Field(min_length=1)]
     runs: Policy = Policy()
-    hosts: Annotated[dict[Name, HostSettings], Field(min_length=1)] = {"local": HostSettings()}
-    agents: dict[Name, AgentSettings] = {}
-    repos: dict[RepoSelector, Policy] = {}
-    channels: dict[Name, ChannelSettings] = {}
-    sources: dict[Name, SourceSettings] = {}
+    hosts: Annotated[dict[values.Name, HostSettings], Field(min_length=1)] = {
+        "local": HostSettings()
+    }
+    agents: dict[values.Name, AgentSettings] = {}
+    repos: dict[values.RepoSelector, Policy] = {}
+    channels: dict[values.Name, ChannelSettings] = {}
+    sources: dict[values.Name, SourceSettings] = {}
     rules: list[Rule] = []
     upkeep: UpkeepSettings = UpkeepSettings()
     _path: Path | None = None
@@ -188,7 +176,7 @@ class Settings(Table):
             return source, name
         return forge or (next(iter(self.forges)) if len(self.forges) == 1 else ""), name
 
-    def secrets(self) -> Iterator[tuple[Key, Secret]]:
+    def secrets(self) -> Iterator[tuple[Key, values.Secret]]:
         """Yield every secret in the config, with its key."""
         return _secrets_in(self, ())
 
@@ -215,8 +203,8 @@ class Settings(Table):
         return policy
 
 
-def _secrets_in(node: object, key: Key) -> Iterator[tuple[Key, Secret]]:
-    if isinstance(node, Secret):
+def _secrets_in(node: object, key: Key) -> Iterator[tuple[Key, values.Secret]]:
+    if isinstance(node, values.Secret):
         yield key, node
     elif isinstance(node, BaseModel | dict):
         for name, child in dict(node).items():

@@ -4,7 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import httpx
 
@@ -94,9 +94,7 @@ class Forge(ABC):
         """The finder of `RepoEvent`s, which `read` and `poll` leave out to save requests."""
 
     @abstractmethod
-    async def ensure_hook(
-        self, target: str, url: str, admin_token: str
-    ) -> Literal["created", "repaired"]:
+    async def ensure_hook(self, target: str, url: str, admin_token: str) -> model.HookResult:
         """Create or repair the signed webhook from a repository or organisation to `url`."""
 
     # Users, teams and repositories

@@ -9,6 +9,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 SubjectKind = Literal["issue", "pull"]
+HookResult = Literal["created", "repaired"]
+"""What setting up a webhook did."""
 RemarkKind = Literal["body", "comment", "inline", "review"]
 
 

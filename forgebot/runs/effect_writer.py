@@ -90,15 +90,10 @@ class EffectWriter:
         text = note.text
         if note.quoting:
             text += "\n" + self._tx.get_one(MessageRow, note.quoting).text
-        self._tx.add(
-            HistoryRow(
-                thread_id=self._thread.id,
-                run_id=note.run_id,
-                at=self._now,
-                kind=note.kind,
-                text=text,
-            )
+        row = HistoryRow(
+            thread_id=self._thread.id, run_id=note.run_id, at=self._now, kind=note.kind, text=text
         )
+        self._tx.add(row)
         self._tx.announce("moments")
 
     def _record_run(self, record: fx.RecordRun) -> None:

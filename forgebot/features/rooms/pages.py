@@ -88,11 +88,8 @@ def _approval_cards(reader: RoomReader, kept: list[str]) -> list[tuple[Report, R
 
 async def _stream(streams: stream.Streams, request: OperatorRequest) -> Response:
     """Stream an empty event whenever the room changes, so that its page fetches itself again."""
-    gateway, name, after = (
-        request.gateway,
-        request.text("room"),
-        request.number("after", 0, least=0),
-    )
+    gateway, name = request.gateway, request.text("room")
+    after = request.number("after", 0, least=0)
     room_id = (await gateway.db.read(lambda db: oversight.find(db, name))).id
 
     async def events() -> AsyncGenerator[str, None]:

@@ -5,7 +5,7 @@ import base64
 import copy
 from collections.abc import AsyncIterator, Mapping
 from functools import partial
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import httpx
 
@@ -88,9 +88,7 @@ class GiteaForge(GiteaDirectory):
     def watcher(self) -> GiteaWatcher:
         return GiteaWatcher(self)
 
-    async def ensure_hook(
-        self, target: str, url: str, admin_token: str
-    ) -> Literal["created", "repaired"]:
+    async def ensure_hook(self, target: str, url: str, admin_token: str) -> model.HookResult:
         secret = self.settings.webhook_secret
         return await hooks.ensure(self.client, secret, target, url, admin_token)
 
@@ -211,12 +209,9 @@ class GiteaForge(GiteaDirectory):
     async def call(self, repo_id: str, call: ApiCall) -> httpx.Response:
         api = await self._open(repo_id)
         while True:
+            path = api.path(call.path)
             response = await self.client.send(
-                call.rule.method,
-                api.path(call.path),
-                params=call.query,
-                json=call.body,
-                stream=True,
+                call.rule.method, path, params=call.query, json=call.body, stream=True
             )
             try:
                 if response.status_code not in NOT_THERE or not await api.follow():

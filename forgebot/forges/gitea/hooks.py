@@ -1,12 +1,12 @@
 """Setting up a webhook, with an admin's token."""
 
 from functools import partial
-from typing import Literal
 
 from forgebot.config.values import Secret
 from forgebot.errors import ConfigError
 from forgebot.forges.gitea.api import credential, is_name, pages
 from forgebot.forges.http import ForgeClient
+from forgebot.forges.model import HookResult
 from forgebot.forges.shapes import Row
 
 # `issue_comment` alone would miss comments on pull requests. They are under `pull_request`.
@@ -28,7 +28,7 @@ def hooks_path(target: str) -> str:
 
 async def ensure(
     client: ForgeClient, secret: Secret | None, target: str, url: str, admin_token: str
-) -> Literal["created", "repaired"]:
+) -> HookResult:
     if secret is None:
         raise ConfigError("set this forge's webhook_secret first: unsigned webhooks are refused")
     path = hooks_path(target)

@@ -1,7 +1,7 @@
 """The adapter for GitHub. Its longer operations are in the modules beside it."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import httpx
 
@@ -52,9 +52,7 @@ class GitHubForge(GitHubDirectory):
     def watcher(self) -> GitHubWatcher:
         return GitHubWatcher(self)
 
-    async def ensure_hook(
-        self, target: str, url: str, admin_token: str
-    ) -> Literal["created", "repaired"]:
+    async def ensure_hook(self, target: str, url: str, admin_token: str) -> model.HookResult:
         return await hooks.ensure(self.client, self.hook_secret(), target, url, admin_token)
 
     # Users, teams and repositories

@@ -1,7 +1,5 @@
 """Setting up a webhook, with an admin's token."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from forgebot.errors import ConfigError
@@ -9,6 +7,7 @@ from forgebot.forges.github.watcher import CHECK_EVENTS
 from forgebot.forges.github.webhooks import ACTIONS
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import bearer, escaped, every
+from forgebot.forges.model import HookResult
 
 
 class _Config(Struct):
@@ -28,7 +27,7 @@ class ListedHook(Struct):
 
 async def ensure(
     client: ForgeClient, secret: str, target: str, url: str, admin_token: str
-) -> Literal["created", "repaired"]:
+) -> HookResult:
     if target.count("/") > 1:
         raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
     path = f"/{'repos' if '/' in target else 'orgs'}/{escaped(target, slashes=True)}/hooks"

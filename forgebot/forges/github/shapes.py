@@ -5,20 +5,11 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from forgebot.forges import model
 from forgebot.forges.code import end_of_hunk
-from forgebot.forges.model import (
-    Account,
-    Head,
-    Line,
-    Place,
-    Remark,
-    RemarkKind,
-    Subject,
-    Topic,
-)
 from forgebot.forges.shapes import CommonRepository, Named, Row
 
-GHOST = Account("10137", "ghost")
+GHOST = model.Account("10137", "ghost")
 
 
 class User(Struct):
@@ -28,8 +19,8 @@ class User(Struct):
     login: str
 
 
-def account(user: User | None) -> Account:
-    return Account(str(user.id), user.login) if user else GHOST
+def account(user: User | None) -> model.Account:
+    return model.Account(str(user.id), user.login) if user else GHOST
 
 
 class Repository(CommonRepository, kw_only=True):
@@ -64,8 +55,8 @@ class DatedText(Text, kw_only=True):
     def touched_at(self) -> float:
         return self.updated_at.timestamp() if self.updated_at > self.created_at else 0
 
-    def as_remark(self, kind: RemarkKind, line: Line | None = None) -> Remark:
-        return Remark(
+    def as_remark(self, kind: model.RemarkKind, line: model.Line | None = None) -> model.Remark:
+        return model.Remark(
             kind=kind,
             id=str(self.id),
             author=account(self.user),
@@ -99,8 +90,8 @@ class InlineComment(DatedText, kw_only=True):
     is_resolved: bool = False
     """Filled in from GraphQL, since the REST API does not say."""
 
-    def as_note(self) -> Remark:
-        line = Line(
+    def as_note(self) -> model.Remark:
+        line = model.Line(
             path=self.path,
             number=self.line or self.original_line,
             old_side=self.side == "LEFT",
@@ -138,8 +129,8 @@ class Issue(DatedText, kw_only=True):
     labels: list[Named] | None = None
     assignees: list[User | None] | None = None
 
-    def as_topic(self, subject: Subject, comment_count: int | None = None) -> Topic:
-        return Topic(
+    def as_topic(self, subject: model.Subject, comment_count: int | None = None) -> model.Topic:
+        return model.Topic(
             subject=subject,
             body=self.as_body(),
             comment_count=comment_count,
@@ -153,13 +144,13 @@ class Issue(DatedText, kw_only=True):
     def is_pull(self) -> bool:
         return self.pull_request is not None or self.head is not None
 
-    def as_body(self) -> Remark:
+    def as_body(self) -> model.Remark:
         # The number, because a pull request and its issue have different ids.
         return replace(self.as_remark("body"), id=str(self.number))
 
-    def as_subject(self, repo_id: str) -> Subject:
-        return Subject(
-            place=Place(
+    def as_subject(self, repo_id: str) -> model.Subject:
+        return model.Subject(
+            place=model.Place(
                 repo_id=repo_id, kind="pull" if self.is_pull else "issue", number=self.number
             ),
             title=self.title,
@@ -169,10 +160,10 @@ class Issue(DatedText, kw_only=True):
             head=self._head(),
         )
 
-    def _head(self) -> Head | None:
+    def _head(self) -> model.Head | None:
         if not (self.head and self.base):
             return None
-        return Head(
+        return model.Head(
             commit=self.head.sha,
             ref=f"refs/pull/{self.number}/head",
             base_branch=self.base.ref,

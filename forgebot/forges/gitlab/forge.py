@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Mapping
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any
 
 import httpx
 
@@ -66,9 +66,7 @@ class GitLabForge(GitLabDirectory):
     def watcher(self) -> GitLabWatcher:
         return GitLabWatcher(self)
 
-    async def ensure_hook(
-        self, target: str, url: str, admin_token: str
-    ) -> Literal["created", "repaired"]:
+    async def ensure_hook(self, target: str, url: str, admin_token: str) -> model.HookResult:
         return await hooks.ensure(self.client, self.hook_secret(), target, url, admin_token)
 
     # Users, teams and repositories

@@ -1,12 +1,11 @@
 """Setting up a webhook, with an admin's token."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from forgebot.forges.gitlab.signing import signing_key
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import T, bearer, escaped, every, skip_if_missing
+from forgebot.forges.model import HookResult
 from forgebot.forges.shapes import from_answer
 
 # The confidential ones are for confidential issues, where the answer is as private as the question.
@@ -23,7 +22,7 @@ class _Hook(Struct):
 
 async def ensure(
     client: ForgeClient, secret: str, target: str, url: str, admin_token: str
-) -> Literal["created", "repaired"]:
+) -> HookResult:
     admin = bearer(admin_token)
     path, hooks = await hooks_of(client, target, _Hook, admin)
     wanted = {"url": url, "push_events": False, "enable_ssl_verification": True}
