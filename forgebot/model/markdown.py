@@ -15,20 +15,20 @@ _BLOCKS = MarkdownIt("commonmark").disable("inline")
 def shortened(text: str, limit: int, where: str = "") -> str:
     """Fit text into `limit` characters by dropping its middle, and close an open code block.
 
-    The end is kept because an answer's conclusion is there. `where` names a place that has all of
+    The end is kept because an answer's conclusion is there. `where` names a place that has more of
     the text, if there is one. A long text takes a while to parse, so call this in a thread.
     """
     if len(text) <= limit:
         return closed(text)
-    whole = f" The whole text is in {where}." if where else ""
+    more = f" More of it is in {where}." if where else ""
     note = "*{:,} of {:,} characters are left out here.{}*"
-    room = limit - len(note.format(len(text), len(text), whole)) - ROOM_FOR_FENCES
+    room = limit - len(note.format(len(text), len(text), more)) - ROOM_FOR_FENCES
     end, start = room - room // 3, len(text) - room // 3
     end = max(text.rfind("\n", max(0, end - NEARBY), end), 0) or end
     start = text.find("\n", start, min(start + NEARBY, len(text) - 1)) + 1 or start
     parts = [
         closed(text[:end]),
-        note.format(start - end, len(text), whole),
+        note.format(start - end, len(text), more),
         closed(_fence_around(text, start) + text[start:]),
     ]
     return "\n\n".join(parts)

@@ -131,7 +131,7 @@ def test_a_200_kb_comment_and_a_1_mib_line(bot, site):
     too_long, kept = answer.split("\n\n", 1)
     assert too_long.startswith("*This answer had 1,048,583 characters.")
     assert kept.startswith("50000\nxxxx")
-    assert "characters are left out here. The whole text is in the run's history" in answer
+    assert "characters are left out here. More of it is in the run's history" in answer
     assert "`forgebot why " in answer
 
 

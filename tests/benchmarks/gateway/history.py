@@ -43,8 +43,8 @@ def measure(new_rig):
 
     for path, target in PATHS.items():
         yield compare(path[:30], partial(_get, path), 31 if target else 5, target)
-    yield compare("Delivery to 202", _store, 21)
-    yield compare("Delivery to the agent's start", _dispatch, 7)
+    yield compare("Webhook to 202", _store, 21)
+    yield compare("Webhook to the agent's start", _dispatch, 7)
 
 
 def _get(path, rig):

@@ -1,4 +1,4 @@
-"""From a delivery to its first effects, beside one comment posted straight to the same Gitea."""
+"""From a webhook to its first effects, beside one comment posted straight to the same Gitea."""
 
 import queue
 import select
@@ -34,7 +34,7 @@ def eyes(new_rig):
             return took
 
         times = interleaved(REACTIONS, react, post, warm_up=2)
-    yield Row("Delivery to eyes reaction | comment POST", "ms", *times, at_most=2)
+    yield Row("Webhook to eyes reaction | comment POST", "ms", *times, at_most=2)
 
 
 def steer(new_rig):
@@ -54,7 +54,7 @@ def steer(new_rig):
 
     with _direct_post(rig) as post:
         times = interleaved(STEERS, tell, post, warm_up=3)
-    yield Row("Delivery to the agent's input | comment POST", "ms", *times, at_most=1)
+    yield Row("Webhook to the agent's input | comment POST", "ms", *times, at_most=1)
 
 
 @contextmanager

@@ -71,8 +71,8 @@ def postgres(new_rig):
         start(rig)
     before = {rig: cpu_seconds(rig.process.pid) for rig in rigs}
     times = interleaved(STARTS, *(partial(start, rig) for rig in rigs), warm_up=0)
-    yield Row("Delivery to start on PostgreSQL | on SQLite", "ms", *times, at_most=1.5)
+    yield Row("Webhook to start on PostgreSQL | on SQLite", "ms", *times, at_most=1.5)
     spent = [(cpu_seconds(rig.process.pid) - before[rig]) * 1000 / STARTS for rig in rigs]
     yield Row("Gateway's CPU for a run on PostgreSQL | on SQLite", "ms", *spent)
     times = interleaved(STARTS, *(partial(accept, rig) for rig in rigs))
-    yield Row("Delivery to 202 on PostgreSQL | on SQLite", "ms", *times)
+    yield Row("Webhook to 202 on PostgreSQL | on SQLite", "ms", *times)

@@ -58,7 +58,7 @@ def claude(new_rig):
         return ms_since(began, arrivals.of(words))
 
     times = interleaved(ROUNDS, mention, by_hand)
-    yield Row("Delivery to Claude Code's request | fetch and CLI", "ms", *times, at_most=2)
+    yield Row("Webhook to Claude Code's request | fetch and CLI", "ms", *times, at_most=2)
 
 
 def workspace(new_rig):

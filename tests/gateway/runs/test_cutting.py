@@ -21,8 +21,7 @@ def test_a_cut_answer_keeps_both_ends_and_counts_what_it_lost():
     head, note, tail = cut.split("\n\n")
     kept = len(head.removesuffix("\n```")) + len(tail.removeprefix("```python\n"))
     assert note == (
-        f"*{len(text) - kept:,} of 70,023 characters are left out here. "
-        "The whole text is in the log.*"
+        f"*{len(text) - kept:,} of 70,023 characters are left out here. More of it is in the log.*"
     )
     assert prose(cut) == f"START\n{note}\nEND"
     assert "whole text" not in shortened(text, 65_000)
