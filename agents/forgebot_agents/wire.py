@@ -256,6 +256,8 @@ class Prepared(Struct, tag="prepared", frozen=True, kw_only=True):
     """The lines of the remark that the thread is told too, in Markdown."""
     branch: str | None = None
     """The branch that was chosen, where the checkout had spare ones."""
+    unseen: tuple[str, ...] = ()
+    """Commits on origin that the workspace's branches have never had. No push may drop them."""
 
 
 class PreparationFailed(Struct, tag="preparation_failed", frozen=True, kw_only=True):

@@ -125,6 +125,8 @@ class Run(Struct, kw_only=True):
     """The model and effort that were picked, by agent. A fallback keeps its own."""
     notices: list[str] = []
     """Lines for the status comment about options that could not apply, and about the checkout."""
+    unseen_commits: tuple[str, ...] = ()
+    """What origin had before the run, but the workspace could not take in."""
     executed: list[Executed] = []
     epoch: Epoch = Epoch()
     phase: Phase = "queued"

@@ -142,3 +142,11 @@ def test_a_listing_is_read_in_any_pieces_and_a_pack_is_none():
         assert listing.feed(whole[cut:]) == {"refs/heads/x": "a" * 40}
     for other in (b"000dpackfile\n0000", b"000eversion 2\n0000", b"<html>"):
         assert RefListing().feed(other) is None
+
+
+async def test_an_earlier_commit_that_the_checkout_could_not_take_in_is_kept(rig):
+    theirs = await rig.person(f"{THEIRS}; git rev-parse HEAD")
+    await rig.begin()
+    await rig.change_run(unseen_commits=(theirs,))
+    assert theirs[:10] in await rig.refused(f"git reset -q --hard HEAD~; {MINE}; git push -f")
+    await rig.agent("git pull -q --rebase; git push -q")

@@ -76,9 +76,8 @@ class RunContext:
                 await self._hooks.run("setup", self._launch.setup)
             self._spared = processes.children()
         chosen = branch if self._launch.checkout.spare_branches else None
-        return Prepared(
-            head=head, remark=remark, notice=self._workspace.take_notice(), branch=chosen
-        )
+        notice, unseen = self._workspace.take_notice(), self._workspace.unseen
+        return Prepared(head=head, remark=remark, notice=notice, branch=chosen, unseen=unseen)
 
     def environment(self, more: dict[str, str]) -> dict[str, str]:
         """Return the run's environment, with a profile's variables added."""

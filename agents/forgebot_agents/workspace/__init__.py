@@ -18,6 +18,7 @@ from forgebot_agents.workspace.restart import Restarter
 from forgebot_agents.workspace.start import Start
 from forgebot_agents.workspace.status import Status
 from forgebot_agents.workspace.survey import Surveyor
+from forgebot_agents.workspace.unseen import unseen_commits
 
 RECENT_COMMITS = 10
 
@@ -31,6 +32,7 @@ class Workspace:
         self._record = Record(generation=checkout.generation)
         self.remarks: list[str] = []
         self.head: str | None = None
+        self.unseen: tuple[str, ...] = ()
 
     @property
     def branch(self) -> str:
@@ -173,6 +175,7 @@ class Workspace:
             now, tips = await status.read(git, self._folder), await self._branches(git).tips()
         now, remarks = await self._branches(git).update(tips, earlier, now)
         self.remarks += [*remarks, *plan.remarks(now, self._checkout.branch)]
+        self.unseen = await unseen_commits(git, self._checkout)
         return now
 
     async def _fetch_submodules_and_lfs(self, git: Git, now: Status, has_lfs: bool) -> None:

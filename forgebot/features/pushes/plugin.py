@@ -53,8 +53,8 @@ class Pushes(GatewayPlugin, PushChecker):
 
     async def check_push(self, push: IncomingPush) -> str | None:
         caller, grant, run_id = push.caller, push.caller.grant, push.caller.session.run_id
-        records, given = await self.gateway.db.read(
-            lambda db: (_load(db, run_id), self._secrets_of(db, caller))
+        records, unseen, given = await self.gateway.db.read(
+            lambda db: (_load(db, run_id), _unseen(db, caller), self._secrets_of(db, caller))
         )
         home = await caller.forge.repo(grant.repo_id)
         to = commits.Destination(
@@ -71,7 +71,8 @@ class Pushes(GatewayPlugin, PushChecker):
             for update in push.updates:
                 key = _key(push.repo.id, update.ref)
                 record = records.get(key, BranchRecord())
-                kept = record.kept
+                kept = tuple(dict.fromkeys((*record.kept, *unseen)))
+                record = BranchRecord(record.known, kept)
                 if commits.needs_a_look(update, record):
                     kept = commits.protected_after(mirror, update, record, to)
                 known = record.known if update.deletes else (*record.known, update.new)
@@ -112,6 +113,12 @@ def _is_beginning(db: Session, caller: Caller) -> bool:
     if run is None or run.id != caller.session.run_id:
         return False
     return run.phase == "starting" and run.commit is None
+
+
+def _unseen(db: Session, caller: Caller) -> tuple[str, ...]:
+    """Return the commits from before the run that its checkout could not take in."""
+    run = inbox.state_of(db.get_one(ThreadRow, caller.session.thread_id)).run
+    return run.unseen_commits if run else ()
 
 
 def _key(repo_id: str, ref: str) -> str:

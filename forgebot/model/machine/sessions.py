@@ -168,10 +168,11 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
 
 
 def _prepared(step: Step, run: Run, event: wire.Prepared) -> None:
-    """Remember the branch that the checkout chose, and what it has to tell the thread."""
+    """Remember the checkout's branch, the commits that it lacks, and its news for the thread."""
     # A throwaway checkout must not hide from the next run that the branch has changed.
     if event.branch and not (run.options.isolated and step.state.branch):
         step.state.branch = event.branch
+    run.unseen_commits = tuple(dict.fromkeys((*run.unseen_commits, *event.unseen)))
     for notice in event.notice.splitlines():
         if notice not in run.notices:
             run.notices.append(notice)

@@ -243,3 +243,12 @@ def test_a_refused_fetch_is_reported(world):
 
 def test_a_workspace_name_cannot_lead_elsewhere(world):
     assert "folder" in world.start({"workspace": "../.."}).event(wire.PreparationFailed).detail
+
+
+def test_commits_that_the_branch_has_never_had_are_reported(world):
+    world.visit(f"{PUSH}; git commit -q --amend -m Reworded")
+    assert world.visit().unseen == ()
+    theirs = world.origin.commit({"theirs.txt": "x"}, to=BRANCH, onto=BRANCH)
+    assert world.visit().unseen == (theirs,)
+    assert world.visit("git pull -q --no-rebase --no-edit").unseen == (theirs,)
+    assert world.visit().unseen == ()
