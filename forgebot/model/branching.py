@@ -38,6 +38,7 @@ class Pull:
     """The branch that stands for it in the workspace. For a fork's, that is the thread's own."""
     is_open: bool
     is_merged: bool
+    merged_as: str | None = None
     is_from_fork: bool = False
 
     @classmethod
@@ -53,6 +54,7 @@ class Pull:
             branch=own if is_from_fork else head.branch or state.deleted_branch or own,
             is_open=subject.is_open,
             is_merged=state.merged_as is not None,
+            merged_as=state.merged_as,
             is_from_fork=is_from_fork,
         )
 

@@ -1,5 +1,7 @@
 """Keeps a run from adding to a pull request that was merged or closed, or from repeating one."""
 
+from collections.abc import Sequence
+
 from forgebot.errors import ForgeUnavailable, Refusal
 from forgebot.gateway import GatewayPlugin
 from forgebot.model import branching
@@ -47,10 +49,13 @@ async def _objection(push: IncomingPush) -> str | None:
     return None
 
 
-async def require_new_work(caller: Caller, head: str, base: str, first_commit: str = "") -> None:
+async def require_new_work(
+    caller: Caller, head: str, base: str, first_commit: str = "", earlier_forms: Sequence[str] = ()
+) -> None:
     """Refuse a pull request from a branch that is over, or that repeats merged commits.
 
     `first_commit` is the oldest commit of the branch's own, if the agent's side has named it.
+    `earlier_forms` are the commits that were rewritten into it.
     """
     look = await _Look.of(caller)
     branches = look.branches
@@ -64,12 +69,21 @@ async def require_new_work(caller: Caller, head: str, base: str, first_commit: s
         raise Refusal(await look.refusal(pull, f"another one from {head} would repeat it"))
     # The same commits may well be wanted in another base.
     merged = [pull for pull in branches.pulls if pull.is_merged and pull.head.base_branch == base]
-    tip = await branches.tip(head) if merged else None
-    for pull in merged if tip else ():
-        for holder, commit in ((tip, pull.head.commit), (pull.head.commit, first_commit)):
-            is_shared = holder and commit and await branches.contains(holder, commit)
-            if is_shared and not await branches.contains(base_tip, commit):
-                raise Refusal(await look.refusal(pull, f"{head} repeats its commits", used=head))
+    if not (merged and (tip := await branches.tip(head))):
+        return
+
+    async def has(holder: str, commit: str | None) -> bool:
+        return bool(commit and await branches.contains(holder, commit))
+
+    for pull in merged:
+        final = pull.head.commit
+        shared = [c for holder, c in ((tip, final), (final, first_commit)) if await has(holder, c)]
+        repeats = any([not await has(base_tip, commit) for commit in shared])
+        if not repeats and any([await has(final, commit) for commit in earlier_forms]):
+            # Once it has been rebased past the merge, a rewritten commit holds only what is new.
+            repeats = not await has(tip, pull.merged_as)
+        if repeats:
+            raise Refusal(await look.refusal(pull, f"{head} repeats its commits", used=head))
 
 
 class _Look:

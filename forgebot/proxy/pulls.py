@@ -34,6 +34,8 @@ _LEFT_AS_IT_WAS = (
     "To change its title or text, add --update."
 )
 
+CommitId = Annotated[str, Meta(pattern=r"^[0-9a-f]{0,64}\Z")]
+
 
 class Proposal(Struct):
     """The pull request that an agent asks to open, or its changes to the open one."""
@@ -47,8 +49,10 @@ class Proposal(Struct):
     partial: bool | None = None
     """Whether the issue is to stay open after the merge."""
     base: str | None = None
-    first_commit: Annotated[str, Meta(pattern=r"^[0-9a-f]{0,64}\Z")] = ""
+    first_commit: CommitId = ""
     """The oldest commit that only the bot's branches have."""
+    earlier_forms: Annotated[list[CommitId], Meta(max_length=5)] = []
+    """What that commit was before it was amended or rebased."""
 
 
 async def open_pull(request: Request) -> Response:
@@ -70,7 +74,9 @@ async def _open(caller: Caller, proposal: Proposal) -> Response:
     ties, title = await _ties(caller), proposal.title or ""
     text = await _tied(caller, ties, proposal.text, partial=partial)
     base = proposal.base or grant.base
-    await finished_work.require_new_work(caller, head, base, proposal.first_commit)
+    await finished_work.require_new_work(
+        caller, head, base, proposal.first_commit, proposal.earlier_forms
+    )
     title = ties.without_closing(title) if partial else title
     pull, is_new = await caller.forge.pulls.open(
         grant.repo_id, head, base, title, text, draft=bool(proposal.draft)

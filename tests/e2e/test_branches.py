@@ -119,3 +119,19 @@ def test_each_night_of_a_rule_proposes_only_its_own_work(bot, site):
             squash(bot, pull, delete_branch_after_merge=night == 3)
     files = bot.git("ls-tree", "--name-only", "develop").split()
     assert files == ["README.md", "developed", "night-1", "night-3", "night-4"]
+
+
+def test_an_amended_copy_of_a_merged_commit_is_not_proposed_again(bot, site):
+    bot.script(AGENT)
+    bot.start()
+    script = """work one; propose; await merged; touch two; git add two
+        git commit -q --amend --no-edit; git switch -qc forgebot/1-again; propose 2> $SHARED/pr
+        eval "$(grep -o 'git fetch origin &&[^`]*' $SHARED/pr)" >&2; propose"""
+    issue = bot.ask("go\n$ " + script.replace("\n", ";"))
+    bot.reached("merged")
+    squash(bot, site.pulls(bot.project)["forgebot/1"])
+    bot.release("merged")
+    assert bot.done(issue) == "forgebot/1-2"
+    assert "forgebot/1-again repeats its commits" in (bot.shared / "pr").read_text()
+    assert list(site.pulls(bot.project)) == ["forgebot/1-2"]
+    assert bot.git("diff", "--name-only", "main...forgebot/1-2") == "two"

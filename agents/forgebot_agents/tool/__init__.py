@@ -62,13 +62,22 @@ def pull_request(options: argparse.Namespace) -> None:
         _require_pushed(branch)
     if not update:
         own = commands.git("rev-list", "HEAD", "--not", "--exclude=*/forgebot/*", "--remotes", "--")
-        proposal["first_commit"] = own.rpartition("\n")[2]
+        proposal["first_commit"] = first = own.rpartition("\n")[2]
+        proposal["earlier_forms"] = _earlier_forms(first) if first else []
     # A bare `--ready` must not wait for input that never comes.
     text = _text(options.file) if options.update or options.file or not update else ""
     answer = call_api("pr", proposal | {"text": text, "head": branch, "update": update})
     _show(answer.content)
     if notice := answer.headers["forgebot-notice"]:
         print(f"forgebot-agent: {notice}", file=sys.stderr)
+
+
+def _earlier_forms(commit: str) -> list[str]:
+    """List the commits that an amend or a rebase has turned into this one, the oldest five."""
+    log = ("log", "--no-show-signature", "--format=%H %at %s")
+    label = commands.git(*log, "-1", commit, "--").partition(" ")[2]
+    rows = (row.partition(" ") for row in commands.git(*log, "-g", "HEAD", "--").split("\n"))
+    return [*dict.fromkeys(each for each, _, its in rows if its == label and each != commit)][-5:]
 
 
 def _require_pushed(branch: str) -> None:
