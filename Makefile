@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock
 UV := uv==0.13.15
 
-.PHONY: demo test test-fast test-offline test-install test-systemd soak bench lint tools lock clean
+.PHONY: demo test test-fast test-offline test-install test-systemd soak pull-requests bench lint tools lock clean
 
 demo: .venv/demo
 	XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
@@ -30,6 +30,9 @@ test-systemd: tools
 
 soak: tools
 	$(BIN)/python -m tests.soak $(ARGS)
+
+pull-requests: tools
+	$(BIN)/python -m tests.pull_requests $(ARGS)
 
 bench: tools
 	missed=0; for each in 'gateway $(ARGS)' markdown pushes rooms terminal; do \
