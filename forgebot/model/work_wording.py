@@ -89,8 +89,10 @@ def _pushed(push: wire.Push, size: wire.PushSize | None) -> str:
     where = f"{code(push.branch)}, now at {push.new[:10]}"
     if size is None or not size.commits:
         return f"Pushed to {where}."
-    change = f"{_counted(size.files, 'file')} changed, +{size.added:,} -{size.removed:,}"
-    return f"Pushed {_counted(size.commits, 'commit')} to {where}: {change}."
+    pushed = f"Pushed {_counted(size.commits, 'commit')} to {where}"
+    if not size.files:  # What a merge changes is not counted, so zero may be untrue.
+        return f"{pushed}."
+    return f"{pushed}: {_counted(size.files, 'file')} changed, +{size.added:,} -{size.removed:,}."
 
 
 def _refused(push: RefusedPush) -> str:

@@ -101,6 +101,7 @@ def test_a_pull_requests_month(bot, site):
     assert bot.done(first, 3) == "I kept both greetings."
     [notice] = [text for text in bot.answers(first) if "conflict" in text]
     assert "`greeting.txt`" in notice
+    assert "0 files" not in bot.statuses(first)[2]
     team.fetch()
     assert {hers, theirs} <= {*team.git("rev-list", "forgebot/1")}
     assert not team.conflicts("forgebot/1")
