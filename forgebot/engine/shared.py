@@ -47,7 +47,9 @@ class SharedEngine(Engine):
     async def close(self) -> None:
         self._closed = True
         if self._serving:
-            self._serving.cancel()
+            # A cancellation is lost if it meets a connection just as the pool hands that over.
+            while self._serving.cancel():
+                await asyncio.wait([self._serving], timeout=ANSWER_SECONDS)
             await asyncio.gather(self._serving, return_exceptions=True)
         await super().close()
 
