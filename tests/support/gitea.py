@@ -99,6 +99,8 @@ class Gitea(gitea.Gitea):
         found = [
             comment
             for review in self.api("GET", reviews)
+            # A request for a review is listed too, and may be gone by the next call.
+            if review["state"] != "REQUEST_REVIEW"
             for comment in self.api("GET", f"{reviews}/{review['id']}/comments")
         ]
         return sorted(found, key=lambda comment: comment["id"])

@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from forgebot_agents import wire
+from forgebot_agents.drivers.process import UNATTENDED
 from forgebot_agents.profiles import Profile
 from tests.agents.runner.rig import AGENTS, BRANCH, processes_with, unique_seconds
 from tests.support.waiting import until
@@ -117,6 +118,7 @@ def test_the_environment_is_an_allow_list(world):
     assert env.pop("TMPDIR").startswith(str(world.data))
     assert env.pop("USER")
     assert env == {
+        **{name: value for name, value in UNATTENDED.items() if not name.startswith("GIT_")},
         "HOME": str(world.home),
         "PWD": str(world.workspace),
         "LANG": "C.UTF-8",
