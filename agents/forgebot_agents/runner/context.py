@@ -24,8 +24,8 @@ from forgebot_agents.sandbox.login import SYNC_SECONDS
 from forgebot_agents.shell import SH, Shell
 from forgebot_agents.storage import WorkspacePaths, lock, remove
 from forgebot_agents.wire import Launch, Prepared, Survey, Surveyed
-from forgebot_agents.workspace import Workspace
-from forgebot_agents.workspace.cache import Cache
+from forgebot_agents.workspace import Fetching, Workspace
+from forgebot_agents.workspace.cache import COMPLETE, Cache
 from forgebot_agents.workspace.git import Git, git_environment
 from forgebot_agents.workspace.survey import size_of
 
@@ -244,7 +244,7 @@ class RunContext:
             fetching.cancel()
             await asyncio.gather(fetching, return_exceptions=True)
 
-    async def _enter(self, git: str, fetching: Awaitable[str | None]) -> None:
+    async def _enter(self, git: str, fetching: Fetching) -> None:
         """Enter the sandbox, and update the workspace there once the cache is fetched."""
         self._git_program = git
         self.sandbox = Sandbox(self._launch, self.paths, self._base, git)
@@ -264,7 +264,9 @@ class RunContext:
                 raise unusable(probe.stderr)
             await self._workspace.check_names(self._git)
             await self._workspace.clear_locks(self._git)
-            await self._workspace.update(self._git, await fetching, has_lfs)
+            if not (self.paths.cache / COMPLETE).exists():
+                await fetching  # Until then, the objects that a workspace borrows are missing.
+            await self._workspace.update(self._git, fetching, has_lfs)
 
     def _shell(self, env: dict[str, str]) -> Shell:
         return Shell(self.sandbox.confine([SH], env), self.paths.workspace, env)

@@ -3,6 +3,7 @@
 Agents can write its `.git`, hooks and filters included, so every command here runs in the sandbox.
 """
 
+import asyncio
 import os
 import time
 
@@ -21,6 +22,9 @@ from forgebot_agents.workspace.survey import Surveyor
 from forgebot_agents.workspace.unseen import unseen_commits
 
 RECENT_COMMITS = 10
+
+Fetching = asyncio.Future[str | None]
+"""The cache's update. It gives the commit to follow, where the checkout has a `source_ref`."""
 
 
 class Workspace:
@@ -88,31 +92,32 @@ class Workspace:
         if self._record.complete:
             await git.run_program("find", ".git", "-type", "f", "-name", "*.lock", "-delete")
 
-    async def update(self, git: Git, source: str | None, has_lfs: bool) -> None:
+    async def update(self, git: Git, fetching: Fetching, has_lfs: bool) -> None:
         """Clone from the cache, or follow origin as far as is safe.
 
-        `source` is the commit to follow, where the checkout has a `source_ref`.
+        An existing workspace is read while the cache is still `fetching`.
         """
         try:
-            await self._update(git, source, has_lfs)
+            await self._update(git, fetching, has_lfs)
         finally:
             self.remarks[:0] = dict.fromkeys(self._record.notices)
 
-    async def _update(self, git: Git, source: str | None, has_lfs: bool) -> None:
+    async def _update(self, git: Git, fetching: Fetching, has_lfs: bool) -> None:
         checkout = self._checkout
         if self._record.complete:
             try:
-                now = await self._follow(git, source)
+                now = await self._follow(git, fetching)
             except MissingBase:
                 raise
             except CheckoutError as error:
+                await fetching  # Raises if the fault is the cache's, which no agent can mend.
                 if checkout.trusted_branch is not None:
                     raise CheckoutError(f"{error}\n`/reset` makes the workspace afresh.") from None
                 # The agent may be able to mend it, and starting afresh would lose its work.
                 self.remarks.append(f"The workspace could not be updated. Repair it first: {error}")
                 return
         else:
-            _, tips = await self._fetch(git, source)
+            _, tips = await self._fetch(git, await fetching)
             now, remarks = await self._branches(git).check_out(tips)
             self.remarks += remarks
         self.head = now.head
@@ -160,7 +165,7 @@ class Workspace:
         self._checkout = await start.settle()
         return start, tips
 
-    async def _follow(self, git: Git, source: str | None) -> Status:
+    async def _follow(self, git: Git, fetching: Fetching) -> Status:
         """Update an existing checkout, and return its new status."""
         if self._record.swap:
             self.remarks += await trusted.undo(git, self._record.swap)
@@ -170,7 +175,7 @@ class Workspace:
         await restarter.finish()
         now = await status.read(git, self._folder)
         asked, earlier = self.branch, await self._branches(git).tips()
-        start, tips = await self._fetch(git, source)
+        start, tips = await self._fetch(git, await fetching)
         if await start.leave_ended(restarter, asked, earlier, now):
             now, tips = await status.read(git, self._folder), await self._branches(git).tips()
         now, remarks = await self._branches(git).update(tips, earlier, now)
