@@ -100,13 +100,16 @@ async def check_authors(found: Snapshot, gate: Gate, until: float) -> None:
                 found.trusted[author.id] = await gate.trusts(author)
 
 
-async def instructions(forge: Forge, repo_id: str, until: float) -> Instructions:
-    """Read the file that `.forgebot.toml` names, never from the checkout, which may be a fork."""
+async def instructions(forge: Forge, repo_id: str, until: float, commit: str = "") -> Instructions:
+    """Read the file that `.forgebot.toml` names, never from the checkout, which may be a fork.
+
+    `commit` is the tip of the default branch, if the caller knows it.
+    """
     found = Instructions()
 
     async def read(path: str) -> bytes | None:
         try:
-            return await forge.file(repo.id, path, repo.default_branch)
+            return await forge.file(repo.id, path, commit or repo.default_branch)
         except ForgeError as error:
             if error.status or isinstance(error, ForgeUnavailable):
                 raise

@@ -7,7 +7,7 @@ restart, or on another gateway, the thread is read again and an agent may be tol
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from forgebot.context import compose, guidance, situation
 from forgebot.context.compose import Marks
-from forgebot.context.reads import Reads
+from forgebot.context.reads import KnownInstructions, Reads
 from forgebot.context.situation import Situation
 from forgebot.context.tables import SeenRow
 from forgebot.errors import ForgebotError
@@ -72,6 +72,7 @@ class Context(GatewayPlugin):
         super().__init__(gateway)
         self._sessions: dict[str, _Session] = {}
         self._opened: dict[tuple[str, Place], Topic] = {}
+        self._instructions = KnownInstructions()
 
     # Reading ahead
 
@@ -108,6 +109,15 @@ class Context(GatewayPlugin):
         reads = Reads(self.gateway.forges[thread.forge], self.gateway.gates[thread.forge], repo.id)
         reads.begin(repo, places, topics, urls)
         self._session(run.session).reads = reads
+
+    def branches_listed(self, session_id: str, repo: Repo, tips: Mapping[str, str]) -> None:
+        """Learn the default branch's tip from a checkout, and so whether instructions changed."""
+        session, commit = (
+            self._sessions.get(session_id),
+            tips.get(f"refs/heads/{repo.default_branch}"),
+        )
+        if session and session.reads and commit:
+            session.reads.begin_instructions(repo, commit, self._instructions)
 
     def decided(self, tx: Transaction, thread: ThreadRow, effects: Sequence[Effect]) -> None:
         for effect in effects:

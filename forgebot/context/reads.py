@@ -17,6 +17,9 @@ T = TypeVar("T")
 FRESH_SECONDS = 60
 """A snapshot older than this is read again, as after a long checkout or for a later message."""
 
+KnownInstructions = dict[tuple[str, str], tuple[str, asyncio.Future[gather.Instructions]]]
+"""The last read of each repository's instructions, with the commit at which it was made."""
+
 
 def with_event(snapshot: Snapshot, event: Event) -> Snapshot | None:
     """Add a new comment to a snapshot. Any other event makes it out of date, and gives None."""
@@ -47,9 +50,20 @@ class Reads:
         """Start reading. `repo` and `topics` were fetched a moment ago, and are reused."""
         forge, until = self.forge.for_a_moment(repo), gather.deadline()
         known = {topic.subject.place: topic for topic in topics}
-        self._instructions = _start(gather.instructions(forge, repo.id, until))
         for place in places:
             self._read(forge, place, known.get(place), urls, until)
+
+    def begin_instructions(self, repo: Repo, commit: str, known: KnownInstructions) -> None:
+        """Start reading the instructions at the default branch's tip, unless `known` has them."""
+        if self._instructions or repo.id != self._repo_id:
+            return
+        key = self.forge.name, repo.id
+        read_at, read = known.get(key, ("", None))
+        if read_at != commit or not (read and _is_complete(read)):
+            forge = self.forge.for_a_moment()
+            read = _start(gather.instructions(forge, repo.id, gather.deadline(), commit))
+            known[key] = commit, read
+        self._instructions = read
 
     def hear(self, event: Event) -> None:
         """Note an event, with which a snapshot is brought up to date or found to be stale."""
@@ -102,6 +116,10 @@ class Reads:
             gather.snapshot(forge, self._gate, place, topic, urls, until)
         )
         return self._snapshots[place]
+
+
+def _is_complete(read: asyncio.Future[gather.Instructions]) -> bool:
+    return read.done() and not (read.cancelled() or read.exception() or read.result().unread)
 
 
 def _start(work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:

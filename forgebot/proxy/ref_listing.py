@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 import httpx
 
+from forgebot.context.plugin import Context
 from forgebot.forges.model import Repo
 from forgebot.proxy import upstream
 from forgebot.proxy.auth import Caller
@@ -24,6 +25,8 @@ def relay(caller: Caller, repo: Repo, answer: httpx.Response) -> upstream.Relay:
         unzip = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress if is_zipped else bytes
         async for chunk in answer.aiter_raw():
             if not listing.is_over and (tips := listing.feed(unzip(chunk))) is not None:
+                for context in caller.gateway.plugins_of(Context):
+                    context.branches_listed(caller.session.id, repo, tips)
                 for plugin in caller.gateway.plugins_of(PushChecker):
                     await plugin.branches_listed(caller, repo, tips)
             yield chunk

@@ -7,6 +7,7 @@ import pytest
 
 from forgebot.config.repo_file import FILE
 from forgebot.context import gather, guidance
+from forgebot.context.reads import Reads
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.features.delivery import policy
 
@@ -32,6 +33,31 @@ async def read(config, text=b"Be brief.\nBe kind.\n", until=None):
 
 def advice(found, seen=None, configured="", access="edit"):
     return guidance.compose(access, configured, found, seen or {}, lambda text: text)
+
+
+async def test_instructions_are_read_once_for_each_commit_and_a_failure_is_not_kept():
+    asked, known, failures = [], {}, [ForgeUnavailable("away")]
+
+    async def file(repo_id, path, ref):
+        asked.append(ref)
+        if ref == "c3" and failures:
+            raise failures.pop()
+        return NAMING.encode() if path == FILE else f"As of {ref}.".encode()
+
+    async def repo(repo_id):
+        return REPO
+
+    forge = SimpleNamespace(name="home", file=file, repo=repo, for_a_moment=lambda: forge)
+
+    async def run_at(commit):
+        reads = Reads(forge, None, REPO.id)
+        reads.begin_instructions(SimpleNamespace(id="a dependency"), "its commit", known)
+        reads.begin_instructions(REPO, commit, known)
+        return (await reads.instructions(gather.deadline())).text
+
+    texts = [await run_at(commit) for commit in ("c1", "c1", "c2", "c3", "c3", "c3")]
+    assert texts == ["As of c1.", "As of c1.", "As of c2.", "", "As of c3.", "As of c3."]
+    assert asked == ["c1", "c1", "c2", "c2", "c3", "c3", "c3"]
 
 
 async def test_files_from_windows_read_the_same_and_serve_deliveries_too():
