@@ -121,6 +121,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """Whether an agent in a read-only run may run commands. Not for a stranger's event or code."""
     writing_tools: tuple[str, ...] = ()
     """The tools that change something on the forge, and that a read-only run has the right to."""
+    likely_agent: str = ""
+    """The agent that will probably be started, whose driver can be imported during the checkout."""
 
 
 class Prompt(Struct, frozen=True):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from sqlmodel import Session, col, select
 
 from forgebot.errors import ForgeError, ForgeUnavailable
-from forgebot.forges.model import Place, Repo, Subject
+from forgebot.forges.model import Place, Repo, Subject, Topic
 from forgebot.gateway import Gateway
 from forgebot.model import branching
 from forgebot.model.branching import Base, Position, Pull
@@ -33,6 +33,8 @@ class ThreadBranches:
         self._own = first_branch(thread.id, thread.number)
         self._searched: set[str] = set()
         self._read: dict[int, Pull] = {}
+        self.issue: Topic | None = None
+        """The thread's issue, if it had to be read."""
 
     @property
     def pulls(self) -> list[Pull]:
@@ -114,7 +116,8 @@ class ThreadBranches:
         home = inbox.place_of(self._thread)
         if home.exists and home.kind == "issue" and self._forge.issues_name_a_branch:
             with suppress(ForgeError):
-                return (await self._forge.subject(home)).issue_branch
+                self.issue = await self._forge.topic(home)
+                return self.issue.subject.issue_branch
         return state.issue_branch
 
     async def _configured_base(self, issue_branch: str) -> Base:

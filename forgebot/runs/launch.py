@@ -1,5 +1,6 @@
 """Starts a run's session on its host. Repeating that never starts a second one."""
 
+import asyncio
 import sys
 from dataclasses import replace
 
@@ -64,14 +65,14 @@ async def _start(
         servers = (name for p in gateway.plugins for name in p.tool_servers(db, thread))
         return tuple(lines), tuple(servers)
 
-    row, policy, names = await gateway.db.read(look)
-    advice, servers = await gateway.db.read(ask_plugins)
     if thread.forge not in gateway.forges:
         raise Refusal("Its forge is no longer configured.")
+    (source, topics), (row, policy, names), (advice, servers) = await asyncio.gather(
+        _source(gateway, thread, state, run), gateway.db.read(look), gateway.db.read(ask_plugins)
+    )
     if row.host not in gateway.hosts:
         raise _UnknownHost(wording.host_unknown(row.host))
     settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
-    source, topics = await _source(gateway, thread, state, run)
     requester = await _requester(gateway, state, run)
     source = replace(source, options=run.options, advice=advice, requester=requester)
     url = await host.way_back()
@@ -102,6 +103,7 @@ async def _start(
         tool_servers=servers,
         shell=grant.shell,
         writing_tools=grant.writing_tools,
+        likely_agent="" if run.options.commands else run.agent or next(iter(run.sequence), ""),
     )
     await host.bridge.start(
         [str(host.settings.python or sys.executable), "-I", "-m", "forgebot_agents.runner"],
@@ -155,6 +157,7 @@ async def _source(
             raise
         except ForgeError:
             holder = None  # A private fork.
+    branches = ThreadBranches(gateway, thread, repo)
     source = Source(
         forge=thread.forge,
         forge_url=forge.settings.url,
@@ -168,6 +171,6 @@ async def _source(
         is_open=subject.is_open if subject else True,
         seen_commit=seen[-1].commit if seen else None,
         home_head=pulls[home].subject.head if home in pulls else None,
-        position=await ThreadBranches(gateway, thread, repo).for_run(state, run, subject),
+        position=await branches.for_run(state, run, subject),
     )
-    return source, list(pulls.values())
+    return source, [*pulls.values(), *filter(None, [branches.issue])]

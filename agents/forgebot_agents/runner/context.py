@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from forgebot_agents import co_author, environment, processes
+from forgebot_agents import co_author, drivers, environment, processes
 from forgebot_agents.drivers.base import Setting, ShellAccess
 from forgebot_agents.errors import CheckoutError, SetupError
 from forgebot_agents.profiles import Profile, StateFolder
@@ -264,6 +264,8 @@ class RunContext:
                 raise unusable(probe.stderr)
             await self._workspace.check_names(self._git)
             await self._workspace.clear_locks(self._git)
+            with suppress(LookupError):  # If the driver is broken, the attempt says why.
+                drivers.load(self._launch.agents[self._launch.likely_agent].protocol)
             if not (self.paths.cache / COMPLETE).exists():
                 await fetching  # Until then, the objects that a workspace borrows are missing.
             await self._workspace.update(self._git, fetching, has_lfs)

@@ -3,9 +3,8 @@
 import asyncio
 import re
 from collections.abc import Callable
-from contextlib import suppress
 
-from forgebot_agents import drivers, wire
+from forgebot_agents import wire
 from forgebot_agents.runner.attempt import Attempt
 from forgebot_agents.runner.commands import execute
 from forgebot_agents.runner.console import Console
@@ -59,10 +58,6 @@ class Controls:
         elif isinstance(command, wire.Execute):
             self._executing = True
             self._console.hint("")
-        elif isinstance(command, wire.Start):
-            # The import overlaps the checkout. If it fails, the attempt says why.
-            with suppress(LookupError):
-                drivers.load(self._launch.agents[command.agent].protocol)
         self._changes.put_nowait(command)
         if awaited and isinstance(command, wire.Start):
             self._changes.put_nowait(wire.TakenOver())
