@@ -170,10 +170,14 @@ def test_neither_agent_nor_thread_can_drive_the_terminal(world):
 
 
 def test_a_flood_that_nobody_reads_neither_blocks_nor_piles_up(world):
-    run = world.start()
-    run.event(wire.Prepared)
+    flood = "yes $(printf %01500d 0) | head -n 20000 >&2"
+    run = world.start(setup=("sh", "-c", f"until [ -e go ]; do sleep .05; done; {flood}"))
+    run.event(wire.SettingUp)
     run.watching.clear()
-    assert run.ask("yes $(printf %01500d 0) | head -n 20000 >&2; echo over") == "over"
+    (world.workspace / "go").touch()
+    assert run.ask(f"{flood}; echo over") == "over"
     run.watching.set()
     run.wait(lambda: run.ask("echo more") and "too fast to show" in run.screen, "the notice")
     assert len(run.output) < 3_000_000
+    assert run.ask(f"{flood}; echo over") == "over"
+    run.wait(lambda: "so some is not shown here" in run.screen, "the driver's own notice")

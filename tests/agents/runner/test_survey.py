@@ -54,7 +54,7 @@ def test_every_kind_of_leftover_is_found_but_not_what_the_hooks_made(world):
     run.ask("echo broken >.git/HEAD")
     run.send(wire.Finish(reason="done", survey=wire.Survey(number=9)))
     assert run.exit_status() == 0
-    assert "git status failed" in run.events[-1].detail
+    assert "git status failed" in run.all(wire.Surveyed)[-1].detail
 
 
 def test_pushes_are_measured_and_stay_pushed_after_their_branch_is_deleted(world):
