@@ -28,7 +28,7 @@ settings.load_profile("seeded")
 # Tests with one of these marks run only under the option of the same name.
 APART = ("online", "systemd")
 # `--fast` leaves out whatever uses one of these, directly or through other fixtures.
-SLOW_FIXTURES = {"installed", "accounts", "offline", "browser", "octokit"}
+SLOW_FIXTURES = {"installed", "accounts", "offline", "browser", "octokit", "site"}
 
 
 def pytest_addoption(parser):

@@ -15,11 +15,9 @@ SITES = {
     "github": lambda request: GitHubSite(),
     "gitlab": lambda request: GitLabSite(),
 }
-# The fake of GitLab is the only one that needs nothing from `make tools`.
-PARAMS = [pytest.param(name, marks=() if name == "gitlab" else pytest.mark.slow) for name in SITES]
 
 
-@pytest.fixture(scope="session", params=PARAMS)
+@pytest.fixture(scope="session", params=SITES)
 def site(request):
     with SITES[request.param](request) as started:
         yield started

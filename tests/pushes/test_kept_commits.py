@@ -7,6 +7,8 @@ import pytest
 from forgebot.proxy.ref_listing import RefListing
 from tests.pushes.rig import BOT_ADDRESS, BRANCH
 
+pytestmark = pytest.mark.slow  # They start servers.
+
 THEIRS = "git pull -q; sed -i 's/^5$/five/' list; save Theirs; git push -q"
 MINE = "echo $RANDOM$RANDOM >>mine; save Mine"
 SQUASH = "git reset -q --soft origin/main; save Squashed; git push -qf"

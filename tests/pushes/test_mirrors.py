@@ -20,6 +20,8 @@ from forgebot.ops.doctor.machine import check_git
 from forgebot.proxy import incoming_push
 from tests.pushes.rig import BRANCH
 
+pytestmark = pytest.mark.slow  # They start servers.
+
 EDIT = "echo $RANDOM >>big; save; git push"
 
 

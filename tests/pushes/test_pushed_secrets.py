@@ -5,6 +5,8 @@ import pytest
 from forgebot.http.bodies import MIB
 from forgebot_agents.environment import basic_credentials
 
+pytestmark = pytest.mark.slow  # They start servers.
+
 SECRET, SHORT, PLAIN = "sixteen-letters!", "fifteen-letters", "https://example.org/not-secret"
 KEY = "BEGIN KEY\nabcdefgh\nEND KEY"
 

@@ -15,6 +15,8 @@ from mcp.shared.exceptions import MCPError
 from forgebot.features.rooms.tools import TOOLS
 from tests.rooms.rig import Rig, data_of
 
+pytestmark = pytest.mark.slow  # They start servers.
+
 
 @pytest.fixture
 async def http(rig):
