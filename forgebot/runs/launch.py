@@ -1,6 +1,5 @@
 """Starts a run's session on its host. Repeating that never starts a second one."""
 
-import asyncio
 import sys
 from dataclasses import replace
 
@@ -65,14 +64,14 @@ async def _start(
         servers = (name for p in gateway.plugins for name in p.tool_servers(db, thread))
         return tuple(lines), tuple(servers)
 
+    row, policy, names = await gateway.db.read(look)
+    advice, servers = await gateway.db.read(ask_plugins)
     if thread.forge not in gateway.forges:
         raise Refusal("Its forge is no longer configured.")
-    (source, topics), (row, policy, names), (advice, servers) = await asyncio.gather(
-        _source(gateway, thread, state, run), gateway.db.read(look), gateway.db.read(ask_plugins)
-    )
     if row.host not in gateway.hosts:
         raise _UnknownHost(wording.host_unknown(row.host))
     settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
+    source, topics = await _source(gateway, thread, state, run)
     requester = await _requester(gateway, state, run)
     source = replace(source, options=run.options, advice=advice, requester=requester)
     url = await host.way_back()
