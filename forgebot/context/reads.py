@@ -60,7 +60,7 @@ class Reads:
         key = self.forge.name, repo.id
         read_at, read = known.get(key, ("", None))
         if read_at != commit or not (read and _is_complete(read)):
-            forge = self.forge.for_a_moment()
+            forge = self.forge.for_a_moment(repo)
             read = _start(gather.instructions(forge, repo.id, gather.deadline(), commit))
             known[key] = commit, read
         self._instructions = read

@@ -73,6 +73,7 @@ async def test_a_new_issue_costs_two_requests_and_a_comment_by_webhook_none(site
         return await reads.snapshot(issue.place, [request], 1e12)
 
     reads.begin(scene.repo, [issue.place], [], [first.remark.url])
+    reads.begin_instructions(scene.repo, scene.repo.default_branch, {})
     assert (await read(first, asked_at)).topic.body.text == "The BODY"
     assert await reads.instructions(1e12) == gather.Instructions()
     assert len(paths) == 2, paths
@@ -115,6 +116,8 @@ async def test_a_mention_in_a_new_issue_is_read_from_its_webhook(site, scene, mo
             run=run, joined=[SimpleNamespace(url=opened.remark.url, place=place)]
         )
         context.launched(thread, state, scene.repo, [])
+        branch = scene.repo.default_branch
+        context.branches_listed("s", scene.repo, {f"refs/heads/{branch}": branch})
         reads = context._sessions["s"].reads
         await reads.instructions(1e12)
         return [each.text for each in (await reads.snapshot(place, [], 1e12)).remarks]

@@ -47,7 +47,7 @@ async def test_instructions_are_read_once_for_each_commit_and_a_failure_is_not_k
     async def repo(repo_id):
         return REPO
 
-    forge = SimpleNamespace(name="home", file=file, repo=repo, for_a_moment=lambda: forge)
+    forge = SimpleNamespace(name="home", file=file, repo=repo, for_a_moment=lambda *_: forge)
 
     async def run_at(commit):
         reads = Reads(forge, None, REPO.id)
