@@ -107,6 +107,10 @@ class Launch(Struct, frozen=True, kw_only=True):
     setup: tuple[str, ...] = ()
     teardown: tuple[str, ...] = ()
     sandbox: bool = True
+    sealed: bool = False
+    """The sandbox also has its own network and home, and no API key. `sandbox` is true then."""
+    network: tuple[str, ...] = ()
+    """The hosts that the operator lets a sealed run reach."""
     hidden: tuple[str, ...] = ()
     """More paths that the sandbox hides where they exist, such as the bridge's socket."""
     read_only: bool = False

@@ -75,7 +75,9 @@ class Policy(values.Table):
 
     sequence: Annotated[list[values.Name], Field(min_length=1)] = ["codex", "claude", "pi"]
     replies: Annotated[Replies, values.ANY_CASE] = "follow"
-    sandbox: bool = True
+    sandbox: values.SandboxMode = True
+    network: list[values.Destination] = []
+    network_requests: bool = False
     hosts: list[values.Name] = []
     read_repos: list[values.RepoGlob] = []
     setup: list[str] = []

@@ -4,7 +4,7 @@ import os
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from forgebot.errors import ConfigError
+from forgebot_agents.network import destinations
 
 
 class Table(BaseModel):
@@ -121,6 +122,12 @@ def _url(value: str) -> str:
     return f"{parts.scheme}://{parts.netloc.lower()}{parts.path.rstrip('/')}"
 
 
+def _sandbox_mode(value: Any) -> Any:
+    if isinstance(value, bool) or (value := _folded(value)) == "sealed":
+        return value
+    raise ValueError('expected "sealed", true or false')
+
+
 def _folded(value: Any) -> Any:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -151,6 +158,8 @@ Variable = Annotated[Secret, PlainValidator(_variable)]
 VariableName = Annotated[str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's name")]
 Listen = Annotated[Address, PlainValidator(_address)]
 Url = Annotated[str, AfterValidator(_url)]
+SandboxMode = Annotated[bool | Literal["sealed"], PlainValidator(_sandbox_mode)]
+Destination = Annotated[str, AfterValidator(lambda text: str(destinations.parse(text)))]
 Expression = Annotated[str, AfterValidator(_expression)]
 Command = Annotated[list[str], Field(min_length=1)]
 Name = Annotated[

@@ -100,7 +100,8 @@ def _finished(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
 def _describe(gateway: Gateway, db: Session, thread: ThreadRow) -> _Workspace:
     """Describe a thread's workspace, with the same names that its checkout was given."""
     cache = f"{thread.forge}-{hashlib.sha256(thread.repo_id.encode()).hexdigest()[:16]}"
-    return _Workspace(thread.id, cache, gateway.policy(db, thread.forge, thread.repo_id).sandbox)
+    policy = gateway.policy(db, thread.forge, thread.repo_id)
+    return _Workspace(thread.id, cache, bool(policy.sandbox))
 
 
 def _left_behind(host: str) -> str:
