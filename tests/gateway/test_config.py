@@ -76,7 +76,7 @@ def test_a_file_as_people_save_it_loads_the_same(read, text, token):
         (FORGE + FORGE.replace("s.home", "s.HOME"), "forges.HOME: the same name as home"),
         (FORGE + "[server]\nlisten = '8080'", "server.listen: expected HOST:PORT"),
         (FORGE + "[runs]\nsequence = ['cloud']", "runs.sequence: unknown agent 'cloud'; expected"),
-        (FORGE + "[runs]\nsandbox = 'no'", "runs.sandbox: expected a boolean"),
+        (FORGE + "[runs]\nsandbox = 'no'", 'runs.sandbox: expected "sealed", true or false'),
         (FORGE + "[hosts.local]\ncapacity = 0", "hosts.local.capacity: expected greater than 0"),
         (FORGE + "[agents.mine]\nprotocol = 'command'", "agents.mine.command: missing"),
         (FORGE + "[agents.x]\nprotocol = 'y'\ncommand = ['z']", "agents.x.protocol: expected one"),
