@@ -14,6 +14,8 @@ from forgebot_agents.storage import WorkspacePaths
 from forgebot_agents.wire import Launch
 
 TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
+# Root's files belong to nobody in a user namespace, and ssh exits on including such a file.
+SSH_INCLUDES = "/etc/ssh/ssh_config.d"
 # What a login or a service manager would run, outside any sandbox.
 START_UP = (
     ".profile",
@@ -51,6 +53,7 @@ def rules(
     configured = [Path(word) for word in _configured(launch, base) if word.startswith("/")]
     temporary = _existing(*TEMPORARY)
     hidden = _existing(*launch.hidden, "/run/aaau", f"/run/user/{os.getuid()}")
+    hidden += _existing(SSH_INCLUDES) if os.getuid() else []
     hidden += _closed_to_root([home, *guarded, *_existing(*configured)])
     too_wide = {*temporary, home, *home.parents, home / ".local"}
 

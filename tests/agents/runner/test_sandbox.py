@@ -1,5 +1,8 @@
+import ctypes
 import os
 import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -9,6 +12,7 @@ from forgebot_agents.profiles import Profile
 from forgebot_agents.sandbox import mounts
 from forgebot_agents.sandbox.mounts import MountRule
 from tests.agents.runner.rig import AGENTS, processes_with, unique_seconds
+from tests.support.network import CLONE_NEWNS
 from tests.support.waiting import until
 
 
@@ -179,3 +183,19 @@ def test_deeper_wishes_win_and_folders_on_the_way_are_pinned():
         "--ro-bind-try / / --bind /h /h --bind /h/a /h/a --bind /h/a/b /h/a/b --tmpfs /h/a/b/data "
         "--bind /h/a/b/data/mine /h/a/b/data/mine"
     )
+
+
+def test_ssh_starts_where_the_systems_config_includes_a_file(unprivileged_world):
+    world = unprivileged_world
+    script_at(world.folder / "included/proxy.conf", "Host machine/*\n  User root")
+
+    def start_on_such_a_system():
+        # Only this thread and its children see the mount.
+        assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
+        subprocess.run(["mount", "--make-rprivate", "/"], check=True)
+        bind = ["mount", "--bind", world.folder / "included", "/etc/ssh/ssh_config.d"]
+        subprocess.run(bind, check=True)
+        return world.start().ask("ssh -G example.invalid 2>&1 | grep -i '^hostname\\|bad owner'")
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(start_on_such_a_system).result() == "hostname example.invalid"
