@@ -6,7 +6,6 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mappi
 from contextlib import contextmanager, suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from functools import cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
@@ -14,6 +13,7 @@ import httpx
 import structlog
 from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait_exponential
 
+from forgebot.certificates import tls
 from forgebot.errors import ForgeError, ForgeUnavailable
 
 log = structlog.get_logger()
@@ -29,8 +29,6 @@ _CAUSES = {
     404: "it is gone, or the bot may not see it",
     423: "the repository is archived",
 }
-# Reading the certificates is slow, and a GitHub App has a client for each installation.
-tls = cache(httpx.create_ssl_context)
 
 
 def retry_after(response: httpx.Response) -> float | None:

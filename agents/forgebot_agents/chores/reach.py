@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from forgebot_agents.connections import connection_to
+
 ANSWER_SECONDS = 10
 
 
@@ -18,9 +20,8 @@ class Reach(msgspec.Struct, tag="reach"):
 def trouble(request: Reach) -> str:
     """Return why the URL does not lead to the gateway, or an empty string if it does."""
     parts = urlsplit(request.url)
-    kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
     try:
-        with closing(kind(parts.netloc, timeout=ANSWER_SECONDS)) as connection:
+        with closing(connection_to(parts, ANSWER_SECONDS)) as connection:
             connection.request("GET", f"{parts.path}/runner/commands")
             response = connection.getresponse()
     except (OSError, http.client.HTTPException) as error:

@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from forgebot_agents import wire
+from forgebot_agents.connections import connection_to
 from forgebot_agents.masking import Secrets
 from forgebot_agents.processes import in_thread
 from forgebot_agents.runner.text import shorten
@@ -169,10 +170,7 @@ class GatewayClient:
                 return orders
 
     def _request(self, method: str, path: str, body: bytes | None) -> list[RawOrder]:
-        # http.client, unlike httpx, imports quickly and knows nothing of proxy variables.
-        secure = self._gateway.scheme == "https"
-        connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
-        connection = connect(self._gateway.netloc, timeout=TIMEOUT_SECONDS)
+        connection = connection_to(self._gateway, TIMEOUT_SECONDS)
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         try:
             connection.request(method, self._gateway.path.rstrip("/") + path, body, headers)

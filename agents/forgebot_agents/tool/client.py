@@ -9,6 +9,8 @@ from http import client as http
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
+from forgebot_agents.connections import connection_to
+
 RETRY_SECONDS = 90
 """How long to keep trying a gateway that may be restarting."""
 
@@ -47,11 +49,10 @@ def request(path: str, body: Any, headers: Mapping[str, str], *, repeatable: boo
     if not (body is None or isinstance(body, bytes)):
         body = json.dumps(body).encode()
     target, headers = gateway.path + path, {**headers, "Authorization": f"Bearer {token}"}
-    kind = http.HTTPSConnection if gateway.scheme == "https" else http.HTTPConnection
     deadline = time.monotonic() + RETRY_SECONDS
     while True:
         try:
-            with closing(kind(gateway.netloc, timeout=300)) as connection:
+            with closing(connection_to(gateway, timeout=300)) as connection:
                 connection.request("GET" if body is None else "POST", target, body, headers)
                 response = connection.getresponse()
                 answer = Response(response.headers, response.read())

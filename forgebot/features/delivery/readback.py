@@ -11,11 +11,11 @@ from typing import Any
 import httpx
 import msgspec
 
+from forgebot.certificates import tls
 from forgebot.errors import ForgeError
 from forgebot.features.delivery.inputs import Deployment
 from forgebot.features.delivery.policy import Readback
 from forgebot.forges.code import head_of
-from forgebot.forges.http import tls
 
 PATIENCE_SECONDS = 20
 LARGEST_ANSWER = 1024 * 1024

@@ -14,6 +14,7 @@ from typing import Any
 
 import httpx
 
+from forgebot.certificates import tls
 from forgebot.errors import ForgebotError
 
 PATIENCE_SECONDS = 5
@@ -155,7 +156,11 @@ def ask(link: GuardSettings, paths: list[str], agent: str | None = None) -> dict
     headers = {"Authorization": f"Bearer {link.secret}"}
     try:
         response = httpx.post(
-            f"{link.url}/v1/room/check", content=body, headers=headers, timeout=PATIENCE_SECONDS
+            f"{link.url}/v1/room/check",
+            content=body,
+            headers=headers,
+            timeout=PATIENCE_SECONDS,
+            verify=tls(),
         )
         answer: dict[str, Any] = response.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:

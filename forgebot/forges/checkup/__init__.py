@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
+from forgebot.certificates import tls
 from forgebot.errors import ForgebotError
 from forgebot.forges.base import Forge
 from forgebot.forges.checkup.base import Checkup, Hook
@@ -42,7 +43,7 @@ def recognise(url: str) -> str:
         return "github"
     for kind, path in _PROBE_PATHS.items():
         try:
-            response = httpx.get(url + path, timeout=TIMEOUT)
+            response = httpx.get(url + path, timeout=TIMEOUT, verify=tls())
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise ForgebotError(f"cannot reach {url}: {error or type(error).__name__}") from None
         if (moved := response.headers.get("location", "")).endswith(path):

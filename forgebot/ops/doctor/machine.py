@@ -15,6 +15,7 @@ import httpx
 
 from forgebot.app.upkeep.data_folder import owner_of
 from forgebot.app.upkeep.space import GB
+from forgebot.certificates import tls
 from forgebot.config.agents import secret_values
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
@@ -155,7 +156,9 @@ async def check_listeners(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def _get(url: str, *, direct: bool) -> httpx.Response:
-    async with httpx.AsyncClient(trust_env=not direct, timeout=ANSWER_SECONDS) as client:
+    async with httpx.AsyncClient(
+        trust_env=not direct, timeout=ANSWER_SECONDS, verify=tls()
+    ) as client:
         return await client.get(f"{url}/healthz")
 
 
