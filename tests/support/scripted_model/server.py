@@ -34,6 +34,8 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.keys = set()
+        """The API keys and tokens that came with the requests."""
         self.closed = threading.Event()
 
     def __enter__(self):
@@ -102,6 +104,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         path, script = self.path.partition("?")[0], self.server.script
+        sent = map(self.headers.get, ("authorization", "x-api-key", "x-goog-api-key"))
+        self.server.keys.update(key.removeprefix("Bearer ") for key in sent if key)
         try:
             body = json.loads(self.rfile.read(max(0, int(self.headers.get("content-length", 0)))))
             latest, history = conversation(body)
