@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from forgebot_agents.wire import Checkout, Launch
+from forgebot_agents.wire import CHECKOUT_HEADER, Checkout, Launch
 
 CERTIFICATES = (
     "SSL_CERT_FILE",
@@ -88,8 +88,7 @@ def basic_credentials(token: str) -> str:
 
 def with_git_access(env: Mapping[str, str], launch: Launch) -> dict[str, str]:
     """Add the git settings that send fetches and pushes through the gateway, as the bot."""
-    gateway = urlsplit(launch.checkout.remote)
-    site = f"{gateway.scheme}://{gateway.netloc}/"
+    gateway, site = urlsplit(launch.checkout.remote), _site(launch.checkout)
     header = f"Authorization: Basic {basic_credentials(launch.agent_token)}"
     settings = [
         # A header saves the round trip that a credential helper needs.
@@ -115,6 +114,17 @@ def with_git_access(env: Mapping[str, str], launch: Launch) -> dict[str, str]:
         hosts = "*" if "*" in exempt else ",".join(dict.fromkeys(filter(None, exempt)))
         result |= dict.fromkeys(EXEMPTIONS, hosts)
     return result
+
+
+def with_checkout_header(env: Mapping[str, str], launch: Launch) -> dict[str, str]:
+    """Add the git setting that tells the gateway that a fetch is the runner's own."""
+    key = f"http.{_site(launch.checkout)}.extraHeader"
+    return with_git_settings(env, [(key, f"{CHECKOUT_HEADER}: 1")])
+
+
+def _site(checkout: Checkout) -> str:
+    gateway = urlsplit(checkout.remote)
+    return f"{gateway.scheme}://{gateway.netloc}/"
 
 
 def _rewrites(checkout: Checkout) -> Iterator[tuple[str, str]]:

@@ -20,6 +20,8 @@ from forgebot_agents.profiles import Profile
 
 LAUNCH_DESCRIPTOR = 3
 LONG_POLL_SECONDS = 25
+CHECKOUT_HEADER = "Forgebot-Checkout"
+"""Marks the runner's own fetches, which it repeats if they fail."""
 MAX_REPORT_BYTES = 8 * 1024 * 1024
 MAX_REPORTS = 1000
 """The most reports in one request. `MAX_REPORT_BYTES` is also for one request."""

@@ -10,6 +10,7 @@ from forgebot.errors import ForgebotError, ForgeError, Refusal
 from forgebot.gateway import Gateway
 from forgebot.proxy import api, git, labels, lfs, pulls, runner, thread
 from forgebot.proxy.auth import gateway_of
+from forgebot.proxy.capabilities import Capabilities
 
 log = structlog.get_logger()
 
@@ -44,7 +45,7 @@ def create(gateway: Gateway) -> Starlette:
         routes=[*_ROUTES, *more],
         exception_handlers={ForgebotError: _explain, ClientDisconnect: _hung_up},
     )
-    app.state.gateway = gateway
+    app.state.gateway, app.state.capabilities = gateway, Capabilities()
     return app
 
 

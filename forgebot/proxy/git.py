@@ -13,6 +13,7 @@ from forgebot.forges.http import unreachable
 from forgebot.forges.model import Repo
 from forgebot.proxy import push, push_results, ref_listing, upstream
 from forgebot.proxy.auth import Caller, calling_agent
+from forgebot.proxy.capabilities import capabilities_of
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 
 log = structlog.get_logger()
@@ -28,6 +29,9 @@ async def advertise(request: Request) -> Response:
     caller, service = await calling_agent(request), request.query_params.get("service")
     if service not in (FETCH, PUSH):
         raise Refusal("Only git's smart HTTP protocol is served.")
+    capabilities = capabilities_of(request)
+    if service == FETCH and (remembered := capabilities.recall(caller, request)):
+        return remembered
 
     async def ask(*, fresh: bool) -> Response:
         target = await upstream.target(caller, request.path_params["name"], fresh=fresh)
@@ -37,7 +41,8 @@ async def advertise(request: Request) -> Response:
         answer = await _forward(caller, request, target.repo, f"info/refs?service={service}")
         if service == PUSH:
             return upstream.Relay(answer)
-        return ref_listing.relay(caller, target.repo, answer)
+        relay = ref_listing.relay(caller, target.repo, answer)
+        return capabilities.learn(caller, request, target.repo, relay)
 
     async with _recording_refusal(caller) if service == PUSH else nullcontext():
         try:
@@ -49,10 +54,14 @@ async def advertise(request: Request) -> Response:
 
 
 async def fetch(request: Request) -> Response:
-    caller = await calling_agent(request)
-    target = await upstream.target(caller, request.path_params["name"])
-    more = ("content-encoding", "content-length")
-    answer = await _forward(caller, request, target.repo, FETCH, request.stream(), more)
+    """Relay a request for refs or for a pack."""
+    caller, more = await calling_agent(request), ("content-encoding", "content-length")
+    try:
+        target = await upstream.target(caller, request.path_params["name"])
+        answer = await _forward(caller, request, target.repo, FETCH, request.stream(), more)
+    except ForgeError:
+        capabilities_of(request).forget(caller)
+        raise
     return ref_listing.relay(caller, target.repo, answer)
 
 

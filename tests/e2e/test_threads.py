@@ -198,6 +198,20 @@ def test_an_answer_waits_out_a_revoked_token_and_a_failed_checkout_is_told(bot, 
     assert "403" in bot.answer(issue, 2)
 
 
+def test_a_checkout_asks_what_the_forge_can_do_only_once_and_still_learns_why_it_fails(bot, faulty):
+    bot.script("git log --format=%s -1 origin/main")
+    bot.start()
+    bot.done(issue := bot.ask())
+    faulty.fail("GET", "/info/refs", 403)
+    bot.site.commit(bot.project, "new", "text")
+    bot.say(issue, "again")
+    assert bot.done(issue, 2) == "Add new"
+
+    faulty.fail("POST", "/git-upload-pack", 403)
+    bot.tell(issue, "once more")
+    assert "The forge did not take the request: GET" in bot.answer(issue, 3)
+
+
 def test_a_deleted_thread_ends_its_posts_and_an_archived_one_keeps_them(bot, site):
     bot.script(GATED)
     bot.start()

@@ -234,6 +234,7 @@ class RunContext:
 
         outside = git_environment(environment.with_git_access(self._base, launch), paths.cache)
         outside |= {"PATH": f"{Path(git).parent}:{os.defpath}", "HOME": os.devnull}
+        outside = environment.with_checkout_header(outside, launch)
         cache_git = Git(git, Shell([SH], paths.cache, outside))
         cache = Cache(launch.checkout, paths, cache_git, say, gateway_present)
         fetching = asyncio.create_task(cache.refresh())
