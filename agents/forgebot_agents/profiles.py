@@ -89,8 +89,10 @@ class BuiltInAgent(Struct, frozen=True, kw_only=True):
     npm_package: str
     efforts: tuple[str, ...] = ()
     """The levels of effort that it takes, lowest first. Some models lack some of them."""
-    is_signed_in: Callable[[RunAgent, Mapping[str, str]], Awaitable[bool | None]]
-    """Checks the login in an environment, without spending anything. None is "cannot tell"."""
+    is_signed_in: Callable[[RunAgent, Profile], Awaitable[bool | None]]
+    """Checks the login for free, given a profile with the whole environment. None: cannot tell."""
+    login_advice: str = "Or give it a key in agents.{name}.env."
+    """What `doctor` adds when it advises `forgebot login`."""
     variable_prefixes: tuple[str, ...]
     """How the environment variables that hold its login and provider begin."""
     state_folders: tuple[StateFolder, ...]
@@ -102,42 +104,41 @@ class BuiltInAgent(Struct, frozen=True, kw_only=True):
     """
 
 
-async def _claude_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool:
+async def _claude_signed_in(run: RunAgent, profile: Profile) -> bool:
     return (await run("auth", "status"))[0]
 
 
-async def _codex_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool | None:
+async def _codex_signed_in(run: RunAgent, profile: Profile) -> bool | None:
     if (await run("login", "status"))[0]:
         return True
-    # Its status speaks only of OpenAI's own sign-in.
+    # Its status speaks only of OpenAI's own sign-in. A key in the environment counts only where
+    # a provider of the user's own names it.
+    env, is_in_command = profile.env, "model_provider" in " ".join(profile.command)
     config = Path(env.get("CODEX_HOME") or Path(env["HOME"], ".codex"), "config.toml")
-    return None if _has_key(env) or _file_holds(config, b"model_provider") else False
+    return None if is_in_command or _file_holds(config, b"model_provider") else False
 
 
-async def _pi_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool | None:
+async def _pi_signed_in(run: RunAgent, profile: Profile) -> bool | None:
     ok, printed = await run("--list-models")
     return "No models available" not in printed if ok else None
 
 
-async def _opencode_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool | None:
+async def _opencode_signed_in(run: RunAgent, profile: Profile) -> bool | None:
     # With no credential, it may still have a provider in its config, or free models.
     _, printed = await run("auth", "list")
     return True if re.search(r"[1-9]\d* (credential|environment)", printed) else None
 
 
-async def _gemini_signed_in(run: RunAgent, env: Mapping[str, str]) -> bool | None:
+async def _gemini_signed_in(run: RunAgent, profile: Profile) -> bool | None:
     # It has no such command, and may keep its sign-in in a keyring.
-    return _has_key(env) or _file_holds(Path(env["HOME"], ".gemini/oauth_creds.json")) or None
+    has_key = any(name.endswith("_API_KEY") for name in profile.env)
+    return has_key or _file_holds(Path(profile.env["HOME"], ".gemini/oauth_creds.json")) or None
 
 
 def _file_holds(path: Path, text: bytes = b"") -> bool:
     with suppress(OSError):
         return path.is_file() and text in path.read_bytes()
     return False
-
-
-def _has_key(env: Mapping[str, str]) -> bool:
-    return any(name.endswith("_API_KEY") for name in env)
 
 
 AGENTS = {
@@ -169,6 +170,10 @@ AGENTS = {
         npm_package="@openai/codex",
         efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"),
         is_signed_in=_codex_signed_in,
+        login_advice=(
+            "First allow device codes in ChatGPT's security settings. Or pipe an API key to `codex "
+            "login --with-api-key` as the agent's account: Codex ignores one in its environment."
+        ),
         variable_prefixes=("CODEX_", "OPENAI_"),
         state_folders=(
             StateFolder(

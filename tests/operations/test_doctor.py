@@ -229,6 +229,7 @@ def test_each_agents_presence_version_and_login(bot, doctor, offline):
     agents = bot.config["agents"]
     bot.runs["sequence"] = ["claude", "codex", "pi", "absent", "damaged"]
     agents["absent"] = {"protocol": "command", "command": ["no-such-agent"]}
+    agents["codex"] = {"env": {"OPENAI_API_KEY": agent_clis.KEY}}
     failing = ["sh", "-c", 'echo "no luck with $API_KEY" >&2; exit 3']
     agents["damaged"] = {"protocol": "claude", "command": failing, "env": {"API_KEY": "sesame-12"}}
     bot.bridge.start()
@@ -238,6 +239,8 @@ def test_each_agents_presence_version_and_login(bot, doctor, offline):
     assert "does not start: no luck with [masked]" in found["agent damaged"]
     for name in ("claude", "codex", "pi"):
         assert f"not signed in -> Run `sudo forgebot login {name}`" in found[f"agent {name}"]
+    assert "codex login --with-api-key" in found["agent codex"]
+    assert "a key in agents.pi.env" in found["agent pi"]
 
     # Of the default sequence, one that works is enough.
     del bot.runs["sequence"], agents["absent"], agents["damaged"]

@@ -92,7 +92,8 @@ async def _check_agent(
                 words = " ".join(lines[-3:])[:300]
                 if not said.ok:
                     return {"found": True, "trouble": words or "it failed without a word"}
-                signed_in = await profile.built_in.is_signed_in(run_agent, env)
+                as_run = structs.replace(profile, env=env)
+                signed_in = await profile.built_in.is_signed_in(run_agent, as_run)
         except TimeoutError:
             return {"found": True, "trouble": f"no answer in {AGENT_SECONDS} s"}
     return {"found": True, "version": words, "signed_in": signed_in}

@@ -18,6 +18,7 @@ from forgebot.host import bridge_to
 from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.machine import check_free_space
 from forgebot.store.database import DATABASE_NAME, Database
+from forgebot_agents.profiles import Profile
 
 APPARMOR_LIMIT = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _MEND_LOCAL = (
@@ -162,7 +163,7 @@ def _check_agents(
     suffix = f" on {host}" if len(settings.hosts) > 1 else ""
     profiles = agents.profiles(settings)
     findings = {
-        name: _check_agent(Check("agent", name + suffix), name, profiles[name].command[0], agent)
+        name: _check_agent(Check("agent", name + suffix), name, profiles[name], agent)
         for name, agent in report.agents.items()
     }
     chosen = {n for p in policies if "sequence" in p.model_fields_set for n in p.sequence}
@@ -175,7 +176,8 @@ def _check_agents(
         yield finding if name in chosen else finding.softened()
 
 
-def _check_agent(check: Check, name: str, program: str, agent: _Agent) -> Finding:
+def _check_agent(check: Check, name: str, profile: Profile, agent: _Agent) -> Finding:
+    program = profile.command[0]
     install = (
         "Install it in /usr/local/bin or the agent's ~/.local/bin, set its `command`, or leave "
         "it out of runs.sequence."
@@ -184,9 +186,9 @@ def _check_agent(check: Check, name: str, program: str, agent: _Agent) -> Findin
         return check.broken(f"the agent's account finds no program {program}", install)
     if agent.trouble:
         return check.broken(f"{program} does not start: {agent.trouble}", install)
-    if agent.version is None:
+    if agent.version is None or profile.built_in is None:
         return check.ok(f"{program} is there")
-    login = f"Run `sudo forgebot login {name}`, or give it a key in agents.{name}.env."
+    login = f"Run `sudo forgebot login {name}`. {profile.built_in.login_advice.format(name=name)}"
     if agent.signed_in is None:
         return check.warning(f"{agent.version}; it does not show whether it is signed in", login)
     if not agent.signed_in:
