@@ -117,7 +117,8 @@ class Workspace:
                 self.remarks.append(f"The workspace could not be updated. Repair it first: {error}")
                 return
         else:
-            _, tips = await self._fetch(git, await fetching)
+            tips = await self._fetch(git, await fetching)
+            await self._settle(git, tips)
             now, remarks = await self._branches(git).check_out(tips)
             self.remarks += remarks
         self.head = now.head
@@ -157,13 +158,16 @@ class Workspace:
     def _branches(self, git: Git) -> Branches:
         return Branches(git, self._checkout, self._folder, self._record)
 
-    async def _fetch(self, git: Git, source: str | None) -> tuple[Start, dict[str, str]]:
-        """Fetch from the cache and settle the base and the branch, and return the refs' tips."""
+    async def _fetch(self, git: Git, source: str | None) -> dict[str, str]:
+        """Fetch from the cache, and return the refs' tips."""
         await self._branches(git).fetch(self._paths.cache, source)
-        tips = await self._branches(git).tips()
+        return await self._branches(git).tips()
+
+    async def _settle(self, git: Git, tips: dict[str, str]) -> Start:
+        """Settle the base and the branch."""
         start = Start(git, self._checkout, tips, self._record.notices)
         self._checkout = await start.settle()
-        return start, tips
+        return start
 
     async def _follow(self, git: Git, fetching: Fetching) -> Status:
         """Update an existing checkout, and return its new status."""
@@ -174,8 +178,13 @@ class Workspace:
         restarter = Restarter(git, self._folder, self._record, self.save)
         await restarter.finish()
         now = await status.read(git, self._folder)
-        asked, earlier = self.branch, await self._branches(git).tips()
-        start, tips = await self._fetch(git, await fetching)
+        asked, branches = self.branch, self._branches(git)
+        earlier, copied = await branches.tips(), await branches.copied_refs()
+        await branches.name_origin()
+        source = await fetching
+        is_current = await branches.is_current(self._paths.cache, copied)
+        tips = dict(earlier) if is_current else await self._fetch(git, source)
+        start = await self._settle(git, tips)
         if await start.leave_ended(restarter, asked, earlier, now):
             now, tips = await status.read(git, self._folder), await self._branches(git).tips()
         now, remarks = await self._branches(git).update(tips, earlier, now)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from forgebot_agents.wire import Checkout
 from forgebot_agents.workspace import plan
-from forgebot_agents.workspace.git import LOCAL, ORIGIN, SOURCE, Git
+from forgebot_agents.workspace.git import LOCAL, ORIGIN, SOURCE, TAGS, Git
 from forgebot_agents.workspace.record import Record
 from forgebot_agents.workspace.restart import REPLACED, local_ref
 from forgebot_agents.workspace.status import Status
@@ -34,9 +34,26 @@ class Branches:
             await git("clone", "--quiet", "--shared", "--no-checkout", "--", str(cache), ".")
         if self._record.complete or ended:
             await git(*_FETCH, "--tags", "--", str(cache), f"{LOCAL}*:{ORIGIN}*", *ended)
-        await git("config", "--replace-all", "remote.origin.url", self._checkout.remote)
+        if not self._record.complete:
+            await self.name_origin()
         if source:
             await git("update-ref", SOURCE, source)
+
+    async def name_origin(self) -> None:
+        """Point `origin` at the gateway, whose address may have changed."""
+        await self._git("config", "--replace-all", "remote.origin.url", self._checkout.remote)
+
+    async def copied_refs(self) -> dict[str, str]:
+        """Return the branches and tags that a fetch brings, by the names that the cache uses."""
+        tips = await self._git.tips(ORIGIN, TAGS)
+        tips.pop(f"{ORIGIN}HEAD", None)
+        return {ref.replace(ORIGIN, LOCAL, 1): tip for ref, tip in tips.items()}
+
+    async def is_current(self, cache: Path, copied: dict[str, str]) -> bool:
+        """Tell whether a fetch would change nothing. Asking costs a fifth of fetching."""
+        if self._checkout.ended or self._checkout.source_ref:
+            return False
+        return copied == await self._git.with_variables(GIT_DIR=str(cache)).tips(LOCAL, TAGS)
 
     async def tips(self) -> dict[str, str]:
         """Return the commit of each ref that bears on where the run starts."""

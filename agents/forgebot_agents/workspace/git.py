@@ -11,7 +11,7 @@ from forgebot_agents.shell import Shell
 
 GITLINK = "160000"
 """The mode of a submodule."""
-LOCAL, ORIGIN = "refs/heads/", "refs/remotes/origin/"
+LOCAL, ORIGIN, TAGS = "refs/heads/", "refs/remotes/origin/", "refs/tags/"
 SOURCE = "refs/forgebot/source"
 """The commit of the checkout's `source_ref`."""
 MAX_OUTPUT_BYTES = 64 * 1024 * 1024
