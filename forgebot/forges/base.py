@@ -14,6 +14,7 @@ from forgebot.forges.api_rules import ApiCall, ApiRules
 from forgebot.forges.code import Code
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.pulls import Pulls
+from forgebot.forges.reviews import Reviews
 from forgebot.forges.watcher import Watcher
 
 NAME_TRUSTED_SECONDS = 30
@@ -32,8 +33,9 @@ class Forge(ABC):
     """To support a new forge, subclass this and override every abstract method, and set
     `max_comment_characters` and `api_rules`.
 
-    Three of those return helpers that you also write: a `Watcher` for labels, assignments and
-    failed checks, a `Code` for files and merges, and a `Pulls` for writing pull requests.
+    Four of those return helpers that you also write: a `Watcher` for labels, assignments and
+    failed checks, a `Code` for files and merges, a `Pulls` for writing pull requests, and a
+    `Reviews` for commenting on their lines.
 
     Override `defuse` if the forge runs commands that it finds in text, `author_id` and
     `pull_number` if its JSON differs from GitHub's, and `secrets` if it issues tokens of its own.
@@ -217,6 +219,11 @@ class Forge(ABC):
     @abstractmethod
     def pulls(self) -> Pulls:
         """The helper that opens and edits pull requests, and asks for reviews."""
+
+    @property
+    @abstractmethod
+    def reviews(self) -> Reviews:
+        """The helper that posts reviews with comments on lines, and follows their discussions."""
 
     async def open_pull(
         self, repo_id: str, head: str, base: str, title: str, text: str

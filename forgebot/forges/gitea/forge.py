@@ -17,6 +17,7 @@ from forgebot.forges.gitea import checks, directory, files, hooks, polling, webh
 from forgebot.forges.gitea.api import NOT_THERE, RepoApi
 from forgebot.forges.gitea.code import GiteaCode
 from forgebot.forges.gitea.directory import GiteaDirectory
+from forgebot.forges.gitea.line_reviews import GiteaReviews
 from forgebot.forges.gitea.payloads import Pull, Repository, Text, User, order
 from forgebot.forges.gitea.pulls import GiteaPulls
 from forgebot.forges.gitea.reviews import (
@@ -193,6 +194,10 @@ class GiteaForge(GiteaDirectory):
     @property
     def pulls(self) -> GiteaPulls:
         return GiteaPulls(self._open)
+
+    @property
+    def reviews(self) -> GiteaReviews:
+        return GiteaReviews(self, self._open, self._reviewing)
 
     @property
     def code(self) -> GiteaCode:

@@ -12,6 +12,7 @@ from forgebot.forges.github.app import AppClient
 from forgebot.forges.github.client import repo_path
 from forgebot.forges.github.code import GitHubCode
 from forgebot.forges.github.directory import GitHubDirectory
+from forgebot.forges.github.line_reviews import GitHubReviews
 from forgebot.forges.github.pulls import GitHubPulls
 from forgebot.forges.github.rules import RULES
 from forgebot.forges.github.shapes import Issue, Repository, Review, Text, account
@@ -149,6 +150,10 @@ class GitHubForge(GitHubDirectory):
     @property
     def pulls(self) -> GitHubPulls:
         return GitHubPulls(self.client)
+
+    @property
+    def reviews(self) -> GitHubReviews:
+        return GitHubReviews(self, self.client)
 
     @property
     def code(self) -> GitHubCode:

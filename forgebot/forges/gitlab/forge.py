@@ -20,6 +20,7 @@ from forgebot.forges.gitlab import (
 )
 from forgebot.forges.gitlab.code import GitLabCode
 from forgebot.forges.gitlab.directory import GitLabDirectory
+from forgebot.forges.gitlab.line_reviews import GitLabReviews
 from forgebot.forges.gitlab.pulls import GitLabPulls
 from forgebot.forges.gitlab.rules import RULES
 from forgebot.forges.gitlab.shapes import Issuable, Note, Project, account, path_of
@@ -150,6 +151,10 @@ class GitLabForge(GitLabDirectory):
     @property
     def pulls(self) -> GitLabPulls:
         return GitLabPulls(self.client)
+
+    @property
+    def reviews(self) -> GitLabReviews:
+        return GitLabReviews(self, self.client)
 
     @property
     def code(self) -> GitLabCode:
