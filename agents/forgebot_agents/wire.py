@@ -125,6 +125,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """MCP servers for the agent. `forgebot-agent NAME --mcp` serves each over pipes."""
     shell: bool = True
     """Whether an agent in a read-only run may run commands. Not for a stranger's event or code."""
+    may_test: bool = False
+    """A reviewer may run the code, and so write in its throwaway checkout, as builds do."""
     writing_tools: tuple[str, ...] = ()
     """The tools that change something on the forge, and that a read-only run has the right to."""
     likely_agent: str = ""

@@ -22,13 +22,14 @@ PATIENCE_SECONDS = 15
 
 @dataclass
 class Instructions:
-    """What a repository's `.forgebot.toml` wants every agent to be told."""
+    """What a repository wants every agent to be told."""
 
     path: str = ""
     text: str = ""
     mistakes: list[str] = field(default_factory=list)
     """What the repository's people should mend."""
     unread: dict[str, str] = field(default_factory=dict)
+    decisions: str = ""
 
 
 def deadline() -> float:
@@ -101,9 +102,9 @@ async def check_authors(found: Snapshot, gate: Gate, until: float) -> None:
 
 
 async def instructions(forge: Forge, repo_id: str, until: float, commit: str = "") -> Instructions:
-    """Read the file that `.forgebot.toml` names, never from the checkout, which may be a fork.
+    """Read the team's decisions and the file that `.forgebot.toml` names, from the default branch.
 
-    `commit` is the tip of the default branch, if the caller knows it.
+    The checkout may be a fork's. `commit` is that branch's tip, if the caller knows it.
     """
     found = Instructions()
 
@@ -119,9 +120,14 @@ async def instructions(forge: Forge, repo_id: str, until: float, commit: str = "
     async with _reading("the repository's instructions", found.unread, until):
         repo = await forge.repo(repo_id)
         try:
+            found.decisions = repo_file.decode(await read(repo_file.DECISIONS) or b"")
+        except repo_file.BadRepoFile as error:
+            found.mistakes.append(f"{repo_file.DECISIONS}: {error}")
+        try:
             if (content := await read(repo_file.FILE)) is None:
                 return found
-            document, found.mistakes = repo_file.parse(content)
+            document, mistakes = repo_file.parse(content)
+            found.mistakes += mistakes
             if path := repo_file.instructions_path(document):
                 lead = f"instructions: {path}: "
                 if (content := await read(path)) is None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from forgebot.config.repo_file import FILE
+from forgebot.config.repo_file import DECISIONS, FILE
 from forgebot.context.compose import Marks, cut, digest
 from forgebot.context.gather import Instructions
 from forgebot.intake.cleaning import visible
@@ -35,6 +35,8 @@ def compose(
             f"The repository's instructions, from {found.path or FILE}",
             found.text,
         )
+    if not found.unread:
+        sources["team"] = (f"The team's standing decisions, from {DECISIONS}", found.decisions)
     for name, (title, text) in sources.items():
         if text := mask(visible(text)).strip():
             texts[name] = f"{title}:\n\n{cut(text, LONGEST_INSTRUCTIONS)}"
@@ -50,5 +52,7 @@ def complaint(found: Instructions) -> str:
     """Write the comment that tells a thread what is wrong with the repository's file."""
     lines = (" ".join(each.split())[:300] for each in found.mistakes[:MISTAKES_SHOWN])
     listed = "\n".join(f"    {line}" for line in lines)
+    if all(each.startswith(DECISIONS) for each in found.mistakes):
+        return f"The team's decisions cannot be read. The run goes on without them.\n\n{listed}"
     effect = "" if found.path else ", without instructions from the repository"
     return f"`{FILE}` on the default branch has a mistake. The run goes on{effect}.\n\n{listed}"

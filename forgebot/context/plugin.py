@@ -104,7 +104,7 @@ class Context(GatewayPlugin):
         urls = {request.url for request in state.joined}
         if opened and opened.body.url in urls and _is_young(opened):
             topics = [*topics, opened]
-        is_wanted = any(map(self._wants_thread, run.sequence))
+        is_wanted = any(self._wants_thread(agent, run) for agent in run.sequence)
         places = situation.places(thread, state.joined) if is_wanted else []
         reads = Reads(self.gateway.forges[thread.forge], self.gateway.gates[thread.forge], repo.id)
         reads.begin(repo, places, topics, urls)
@@ -166,7 +166,7 @@ class Context(GatewayPlugin):
     ) -> str:
         assert run.attempt
         agent, is_start = run.attempt.agent, isinstance(command, wire.Start)
-        if not (is_start or self._wants_thread(agent)):
+        if not (is_start or self._wants_thread(agent, run)):
             return ""
         conversation = await self._conversation(session, run, command, now.thread)
         prompt_id, requests = command.prompt.id, now.requests_in(command.prompt.id)
@@ -181,7 +181,7 @@ class Context(GatewayPlugin):
             session.reads = Reads(forge, gate, now.thread.repo_id)
         quoted = {row.url: compose.digest(row.text) for row in now.texts_of(requests) if row.url}
         jobs = [self._advice(session.reads, run, now, seen, until)] if is_start else []
-        if self._wants_thread(agent):
+        if self._wants_thread(agent, run):
             jobs.append(self._thread(session.reads, run, now, requests, seen, quoted, until))
         written = await asyncio.gather(*jobs)
         marks = {key: mark for _, more in written for key, mark in more.items()}
@@ -235,8 +235,7 @@ class Context(GatewayPlugin):
             seen=seen,
             quoted=quoted,
             withheld={row.url for row in now.messages.values() if row.url} - quoted.keys(),
-            # Only a review distrusts the bot's own pull request in this way.
-            is_reviewer=run.options.trust_base_config_only,
+            is_reviewer=run.options.is_review,
             mask=self.gateway.mask,
         )
         size = sum(len(remark.text) + 50 for each in snapshots for remark in each.remarks)
@@ -282,10 +281,10 @@ class Context(GatewayPlugin):
         profile = self.gateway.profiles.get(agent)
         return profile is None or profile.protocol == "command"
 
-    def _wants_thread(self, agent: str) -> bool:
+    def _wants_thread(self, agent: str, run: Run) -> bool:
         table = self.gateway.settings.agents.get(agent)
         chosen = table.context if table else None
-        return not self._is_command(agent) if chosen is None else chosen
+        return (run.options.is_review or not self._is_command(agent)) if chosen is None else chosen
 
 
 def _is_young(topic: Topic) -> bool:

@@ -30,7 +30,7 @@ _RESULT = "Your final message is the result of this run."
 _READ_ONLY = {
     "read": "The checkout is read-only, and you cannot push. Comments, labels and issues work.",
     "reply": "The checkout is read-only. You may only reply and set labels, here and nowhere else.",
-    "none": "The checkout is read-only, and you can change nothing on the forge.",
+    "none": "Nothing that you do in the checkout is kept, and you can change nothing on the forge.",
 }
 _MOVED = (
     "This thread has moved to another machine. Work from the last one is here only if it was "

@@ -54,6 +54,11 @@ class RunOptions(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """
         return self.access != "edit" or bool(self.commands)
 
+    @property
+    def is_review(self) -> bool:
+        """Whether the run judges a pull request. Only such a run distrusts a branch of our own."""
+        return self.trust_base_config_only
+
 
 PLAIN = RunOptions()
 

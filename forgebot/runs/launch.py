@@ -103,6 +103,7 @@ async def _start(
         abandon_seconds=policy.abandon_minutes * 60,
         tool_servers=servers,
         shell=grant.shell,
+        may_test=run.options.is_review and grant.shell,
         writing_tools=grant.writing_tools,
         likely_agent="" if run.options.commands else run.agent or next(iter(run.sequence), ""),
     )

@@ -24,6 +24,10 @@ _THREAD_TOOLS = (
     "The MCP server `thread` has the `forgebot-agent` commands that this run may use, as tools of "
     "the same names, and `git_log`, `git_diff` and others for the repository."
 )
+_MAY_TEST = (
+    "You can run commands, such as the project's tests. The checkout and your home are thrown "
+    f"away afterwards. {_THREAD_TOOLS}"
+)
 READ_ONLY_NOTES = {
     "open": "You can run commands. Write scratch files in $TMPDIR: the checkout is read-only, and "
     f"nothing that you write in your home is kept. {_THREAD_TOOLS}",
@@ -255,7 +259,10 @@ class Attempt:
 
 def _tools_note(launch: wire.Launch, profile: Profile, setting: Setting) -> str:
     """Tell a built-in agent in a read-only run what it has to work with. Only the runner knows."""
-    return READ_ONLY_NOTES[setting.shell] if launch.read_only and profile.built_in else ""
+    if not (launch.read_only and profile.built_in):
+        return ""
+    may_test = launch.may_test and setting.shell == "open"
+    return _MAY_TEST if may_test else READ_ONLY_NOTES[setting.shell]
 
 
 def _figures(usage: wire.Usage) -> list[str]:

@@ -100,7 +100,10 @@ class RunContext:
 
         def confine(argv: Sequence[str]) -> list[str]:
             return self.sandbox_for(profile, conversation).confine(
-                argv, env, keep_terminal=profile.protocol == "terminal", read_only=launch.read_only
+                argv,
+                env,
+                keep_terminal=profile.protocol == "terminal",
+                read_only=launch.read_only and not launch.may_test,
             )
 
         shell: ShellAccess = "none"

@@ -62,7 +62,7 @@ class Sandbox:
         self._workspace = paths.workspace
         self._prefix: list[str] = []
         if not launch.sandbox:
-            if launch.checkout.trusted_branch is not None:
+            if launch.checkout.trusted_branch is not None and not launch.may_test:
                 raise SandboxError(
                     "Code from a fork runs only in the sandbox. Set `sandbox = true` for it."
                 )

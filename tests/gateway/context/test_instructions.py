@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from forgebot.config.repo_file import FILE
+from forgebot.config.repo_file import DECISIONS, FILE
 from forgebot.context import gather, guidance
 from forgebot.context.reads import Reads
 from forgebot.errors import ForgeError, ForgeUnavailable
@@ -16,8 +16,9 @@ NAMING = 'instructions = "./docs/a.md"\n'
 DELIVERY = '[delivery]\nverify = [["true"]]\n'
 
 
-async def read(config, text=b"Be brief.\nBe kind.\n", until=None):
+async def read(config, text=b"Be brief.\nBe kind.\n", until=None, decisions=None):
     files = {FILE: config.encode() if isinstance(config, str) else config, "docs/a.md": text}
+    files[DECISIONS] = decisions
 
     async def file(repo_id, path, ref):
         if isinstance(found := files.get(path), Exception):
@@ -57,7 +58,7 @@ async def test_instructions_are_read_once_for_each_commit_and_a_failure_is_not_k
 
     texts = [await run_at(commit) for commit in ("c1", "c1", "c2", "c3", "c3", "c3")]
     assert texts == ["As of c1.", "As of c1.", "As of c2.", "", "As of c3.", "As of c3."]
-    assert asked == ["c1", "c1", "c2", "c2", "c3", "c3", "c3"]
+    assert asked == ["c1"] * 3 + ["c2"] * 3 + ["c3"] * 4
 
 
 async def test_files_from_windows_read_the_same_and_serve_deliveries_too():
@@ -116,3 +117,14 @@ async def test_advice_is_given_once_and_again_when_it_changes():
     assert advice(found, seen)[0] == "The operator's earlier instructions no longer apply."
     assert "push" not in advice(found, access="read")[0]
     assert len(advice(await read(NAMING, b"x" * 900_000))[0]) < 21_000
+
+
+async def test_the_teams_decisions_need_no_other_file_and_are_told_once():
+    found = await read(None, decisions="- No tabs.\r\n".encode("utf-8-sig"))
+    text, seen = advice(found, access="none")
+    assert text.endswith(f"decisions, from {DECISIONS}:\n\n- No tabs.")
+    assert advice(found, seen, access="none")[0] == ""
+    assert "no longer apply" in advice(await read(None), seen, access="none")[0]
+    unreadable = await read(NAMING, decisions="- No tabs.".encode("utf-16"))
+    assert f"{DECISIONS}: It is not UTF-8" in guidance.complaint(unreadable)
+    assert "Be brief." in advice(unreadable)[0]
