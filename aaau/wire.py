@@ -37,6 +37,8 @@ class SessionInfo:
     rows: int = 24
     killed_by: str | None = None
     """Who killed it. None if it ended in any other way."""
+    limit: str | None = None
+    """The limit at which it was killed, such as "200 MiB of memory"."""
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,12 @@ class Session:
         self._last_screen = self._tracker.close()
         screen = await asyncio.shield(self._last_screen)
         self.info = replace(
-            self.info, running=False, exit_status=exit_status, ended_at=time.time(), viewers=()
+            self.info,
+            running=False,
+            exit_status=exit_status,
+            ended_at=time.time(),
+            viewers=(),
+            limit=self._child.limit,
         )
         self.record("ended", exit_status=exit_status, cause=self.cause)
         return screen

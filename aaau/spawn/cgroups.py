@@ -68,6 +68,14 @@ def join(group: Path) -> None:
     (group / "cgroup.procs").write_text(str(os.getpid()))
 
 
+def ran_out_of_memory(group: str | None) -> bool:
+    """Tell whether the kernel has killed a process of `group` for want of memory."""
+    with suppress(OSError):
+        if group:
+            return "oom_kill 0" not in Path(group, "memory.events").read_text().splitlines()
+    return False
+
+
 def destroy(group: Path) -> None:
     """Kill all that is in `group`, wait until it is empty, and remove it."""
     with suppress(FileNotFoundError):

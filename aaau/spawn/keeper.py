@@ -52,7 +52,8 @@ class Keeper:
             if has_handover:
                 os.close(HANDOVER_FD)
             self._send_report({}, master, slave)
-            report["reason"] = self._watch()
+            if limit := self._watch():
+                report = {"limit": limit, "reason": f"it passed the limit of {limit}"}
         except Exception as error:
             report["reason"] = str(error)
         finally:
@@ -65,7 +66,7 @@ class Keeper:
             socket.send_fds(self._control, [json.dumps(report).encode()], fds)
 
     def _watch(self) -> str | None:
-        """Wait until the session should end. Returns the reason if it passed a limit."""
+        """Wait until the session should end. Returns the limit that ended it, if one did."""
         launch = self._launch
         measuring = (launch.memory_bytes or launch.processes) and not launch.kernel_limits
         next_check = 0.0
@@ -80,6 +81,9 @@ class Keeper:
                 if passed := limit_passed(launch, self._descendants()):
                     self._kill_everything()
                     return passed
+        was_killed = self._exit_status == 128 + signal.SIGKILL
+        if was_killed and launch.memory_bytes and cgroups.ran_out_of_memory(launch.cgroup):
+            return _memory_limit(launch)
         return None
 
     def _end_everything(self) -> None:
@@ -125,9 +129,13 @@ class Keeper:
 
 
 def limit_passed(launch: Launch, family: list[processes.Process]) -> str | None:
-    """Say which limit the session's processes have passed, if any."""
+    """Name the limit that the session's processes have passed, if any."""
     if 0 < launch.processes < sum(process.threads for process in family):
-        return f"it passed the limit of {launch.processes} processes"
+        return f"{launch.processes} processes"
     if 0 < launch.memory_bytes < sum(process.resident_bytes for process in family):
-        return f"it passed the limit of {launch.memory_bytes // 2**20} MiB of memory"
+        return _memory_limit(launch)
     return None
+
+
+def _memory_limit(launch: Launch) -> str:
+    return f"{launch.memory_bytes // 2**20} MiB of memory"

@@ -24,6 +24,8 @@ class Child:
         self._marker = marker
         self._feeding: asyncio.WriteTransport | None = None
         self.master = self.slave = -1
+        self.limit: str | None = None
+        """The limit at which the session was killed. It is known once `wait` has returned."""
 
     async def started(self, program: str) -> None:
         """Wait for the program to start and take its PTY, or raise the reason that it did not."""
@@ -55,7 +57,8 @@ class Child:
         if not report:
             await asyncio.to_thread(markers.clear, self._marker)
             return 128 + 9, "its keeper process was killed"
-        return report["exit_status"], report["reason"]
+        self.limit = report.get("limit")
+        return report["exit_status"], report.get("reason")
 
     async def _receive_report(self) -> tuple[dict[str, Any], list[int]]:
         loop, readable = asyncio.get_running_loop(), asyncio.Event()

@@ -237,6 +237,7 @@ Ending = Literal[
     "failure",  # the agent says so itself
     "crash",
     "stall",
+    "limit",  # of the session's memory or processes
 ]
 
 
@@ -340,6 +341,8 @@ class AttemptEnded(Struct, tag="attempt_ended", frozen=True, kw_only=True):
     """When the provider says that the limit ends, in seconds since the epoch."""
     account: str = ""
     """A short record of what the attempt did, for its successor."""
+    limit: str = ""
+    """For the ending of that name, which one, such as "200 MiB of memory"."""
 
 
 LeftoverKind = Literal["changed", "untracked", "commits", "stash", "operation"]

@@ -150,6 +150,8 @@ class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):
     session: str
     detail: str = ""
     killed_by: str | None = None
+    limit: str | None = None
+    """The limit at which the bridge killed it, such as "200 MiB of memory"."""
     with_bridge: bool = False
     """The bridge itself went away, which says nothing about the run."""
 

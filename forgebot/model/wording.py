@@ -23,6 +23,7 @@ ENDINGS = {
     "overflow": "ran out of room in its model's context",
     "failure": "failed",
     "crash": "crashed",
+    "limit": "was stopped at a limit of the host",
     "stall": "stalled, with no output for too long",
 }
 
@@ -140,6 +141,13 @@ def tuning_words(tuning: Tuning) -> str:
     """Name the model and effort that were picked, or return nothing if neither was."""
     picks = (("model", tuning.model), ("effort", tuning.effort))
     return " and ".join(f"{name} {code(value)}" for name, value in picks if value)
+
+
+def killed_at(limit: str) -> str:
+    return (
+        f"The run passed its limit of {limit}, and was stopped. "
+        "Ask for less at once, or have the operator raise the limit."
+    )
 
 
 def no_answer(agent: str) -> str:

@@ -119,6 +119,9 @@ def test_a_session_cannot_pass_its_limits(own_desk):
         assert done.returncode != 0
         assert "kernel" in desk.server.output or b"passed the limit of" in done.stderr
     assert calm in desk.output("ls")
+    if "kernel" not in desk.server.output:
+        limits = {session["limit"] for session in json.loads(desk.output("ls", "--all", "--json"))}
+        assert limits == {None, "100 MiB of memory", "20 processes"}
 
 
 def test_systemd_hears_when_the_server_is_ready(own_desk, public_tmp):

@@ -11,11 +11,14 @@ from forgebot_agents.drivers.base import Activity, Driver, Setting
 from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.gateway_client import add_usage
+from forgebot_agents.runner.kernel_limits import KernelLimits, session_cgroup
 from forgebot_agents.runner.steps import LatestStep
 from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
 
 STOP_SECONDS = 15
+FROZEN_SECONDS = 1
+"""A timer that is later than this shows that the runner itself was not running."""
 MAX_CONVERSATION_CHARACTERS = 1000
 TOOL_CALLS, TOOL_CHARACTERS = 25, 200
 CHECKLIST_ITEMS, CHECKLIST_ITEM_CHARACTERS = 100, 200
@@ -93,6 +96,7 @@ class Attempt:
         self._stall_timer: asyncio.TimerHandle | None = None
         self._failure: tuple[wire.Ending, str, float | None] | None = None
         self._summary = AttemptSummary()
+        self._limits = KernelLimits(session_cgroup())
         self._step = LatestStep(self._report_step)
         self._unanswered: set[str] = set()
         self._known: set[str] = set()
@@ -136,11 +140,18 @@ class Attempt:
         """Stop an attempt that has failed, and return the report of how it ended."""
         assert self._failure
         ending, detail, reset_at = self._failure
+        if limit := self._limits.passed() if ending in ("crash", "failure", "launch") else None:
+            ending = "limit"
         await self.stop()
         self._transcript.show("bad", f"{self.agent} ended: {ending.replace('_', ' ')}\n{detail}")
         account = self._summary.write(await self._context.describe_work())
         return wire.AttemptEnded(
-            attempt=self.number, ending=ending, detail=detail, reset_at=reset_at, account=account
+            attempt=self.number,
+            ending=ending,
+            detail=detail,
+            reset_at=reset_at,
+            account=account,
+            limit=limit or "",
         )
 
     def alive(self) -> None:
@@ -210,13 +221,21 @@ class Attempt:
         except Exception as error:
             self._broke(error)
 
-    def _watch_for_stall(self) -> None:
-        """End the attempt if a prompt is open and the agent has been silent for too long."""
+    def _watch_for_stall(self, due_at: float | None = None) -> None:
+        """End the attempt if a prompt is open and the agent has been silent for too long.
+
+        Time in which the runner was frozen does not count, since it could hear nothing then.
+        """
         self._stall_timer, limit = None, self._launch.stall_seconds
         if not (limit and self._unanswered):
             return
-        if (left := self._heard_at + limit - time.monotonic()) > 0:
-            self._stall_timer = asyncio.get_running_loop().call_later(left, self._watch_for_stall)
+        now = time.monotonic()
+        if due_at and now - due_at > FROZEN_SECONDS:
+            self._heard_at = min(now, self._heard_at + now - due_at)
+        if (left := self._heard_at + limit - now) > 0:
+            # In steps, since only the part of a freeze that makes a timer late can be seen.
+            pause, loop = min(left, limit / 4), asyncio.get_running_loop()
+            self._stall_timer = loop.call_later(pause, self._watch_for_stall, now + pause)
         else:
             self.ended("stall", f"{self.agent} was silent for {duration(limit)}.")
 

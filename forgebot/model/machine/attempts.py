@@ -176,6 +176,8 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
             step.fail(run, in_turn, f"{summary} A new conversation did not help.", end.detail)
         elif in_turn and notice not in run.notices:
             run.notices.append(notice)
+    elif in_turn and end.limit:
+        step.fail(run, in_turn, wording.killed_at(end.limit), end.detail)
     elif in_turn:
         step.fail(run, in_turn, summary, end.detail)
 

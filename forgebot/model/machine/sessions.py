@@ -102,6 +102,13 @@ def delay(step: Step, run: Run, reason: str) -> None:
 def _session_ended(step: Step, run: Run, end: inputs.SessionEnded) -> None:
     step.settle_answered()
     phase, in_flight = run.phase, step.state.in_flight
+    if end.limit and phase != "ending":
+        requests = step.state.in_turn or step.state.joined
+        step.close_attempt(run, "limit")
+        step.fail(run, requests, wording.killed_at(end.limit))
+        if run.session:
+            step.leave_session(run)
+        return
     if phase == "starting" and end.with_bridge:
         delay(step, run, end.detail)
         return

@@ -101,6 +101,8 @@ def _released(db: Session, session_ids: list[str]) -> list[str]:
 async def _ending(bridge: Bridge, session: str, info: SessionInfo | None) -> SessionEnded:
     if info is None or info.exit_status is None:
         return SessionEnded(session=session, detail="The bridge was restarted.", with_bridge=True)
+    if info.limit:
+        return SessionEnded(session=session, limit=info.limit)
     lines = [f"The runner exited with status {info.exit_status}."]
     if info.exit_status:
         with suppress(BridgeError):

@@ -1,6 +1,7 @@
 """A driver may come from a plug-in, so an attempt must outlast any fault in one."""
 
 import asyncio
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -123,6 +124,15 @@ async def test_an_idle_agent_does_not_stall_until_it_is_asked_again(begin):
     await asyncio.sleep(0.05)
     assert failures.empty()
     attempt.deliver(wire.Prompt("p2", "More"))
+    await failures.get()
+    assert (await attempt.conclude()).ending == "stall"
+
+
+async def test_a_runner_that_was_frozen_does_not_blame_its_agent(begin):
+    attempt, _, failures = begin(Quiet, stall_seconds=1.5)
+    time.sleep(1.6)
+    await asyncio.sleep(0.001)
+    assert failures.empty()
     await failures.get()
     assert (await attempt.conclude()).ending == "stall"
 
