@@ -21,6 +21,10 @@ class CheckoutError(PreparationError):
     step = "checkout"
 
 
+class CheckoutStalled(CheckoutError):
+    """The checkout made no progress, so its slot is better used by another run."""
+
+
 class MissingBase(CheckoutError):
     """The branch that somebody named as the base does not exist."""
 

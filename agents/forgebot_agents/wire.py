@@ -83,6 +83,8 @@ class Checkout(Struct, frozen=True, kw_only=True):
     """Whether no run of the thread has had `branch`, so that origin's may be somebody else's."""
     ended: tuple[EndedPull, ...] = ()
     """The thread's latest merged or closed pull requests, newest first."""
+    patience_seconds: float = 600
+    """How long a fetch may receive nothing, or wait for another run's."""
 
     @property
     def base(self) -> str:
@@ -276,6 +278,8 @@ class PreparationFailed(Struct, tag="preparation_failed", frozen=True, kw_only=T
 
     step: Literal["sandbox", "checkout", "setup"]
     detail: str
+    stalled: bool = False
+    """The checkout ran out of `patience_seconds`, and may well succeed later."""
 
 
 class Conversing(Struct, tag="conversing", frozen=True, kw_only=True):

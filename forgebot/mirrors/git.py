@@ -1,6 +1,7 @@
 """Runs git on a mirror, with no hooks and within limits of time, memory and disk."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -23,6 +24,7 @@ MOST_MEMORY, LONGEST_LISTING = 2048 * MIB, 64 * MIB
 # The units are KiB, and blocks of 512 bytes.
 _WITHIN_LIMITS = '{{ ulimit -c 0; ulimit -d {}; ulimit -f {}; }} 2>/dev/null; exec git "$@"'
 _NOT_INSTALLED = 127
+_DAMAGE = re.compile(r"corrupt|is empty|Could not read|inflate|packfile|unable to unpack")
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "gc.autoDetach": "false",
@@ -77,10 +79,15 @@ class Git:
         return listing.decode(errors="backslashreplace")
 
     def lookup(self, *arguments: str) -> str:
-        """Return git's one-line answer, or "" where it fails to say that there is none."""
+        """Return git's one-line answer, or "" where it fails to say that there is none.
+
+        Damage still raises, since "none" would be a wrong answer and the mirror would stay damaged.
+        """
         try:
             return self(*arguments).strip()
-        except GitFailed:
+        except GitFailed as error:
+            if _DAMAGE.search(str(error)):
+                raise
             return ""
 
     @contextmanager

@@ -9,10 +9,15 @@ from forgebot.forges.model import Place
 from forgebot.model.command_table import ThreadCommand
 from forgebot.model.run_options import UNTUNED, Tuning
 
+CHECKOUT = "checkout:"
+"""Begins the name of a repository's cooldown, `checkout:FORGE:REPO_ID`. No agent's has a colon."""
+STALLED, PROBING = "stalled", "probing"
+"""The endings of such a cooldown: the repository rests, or one run is trying it again."""
+
 
 @dataclass(frozen=True)
 class Cooldown:
-    """An agent's rest after a limit: until when, why, and how many it has hit in a row."""
+    """An agent's or a repository's rest: until when, why, and how many it has had in a row."""
 
     until: float
     ending: str
@@ -58,6 +63,7 @@ class Facts:
     now: float
     epoch: Epoch = field(default_factory=Epoch)
     thread_id: str
+    forge: str = ""
     home: Place
     handle: str
     policy: Policy
@@ -93,3 +99,8 @@ class Facts:
     plugin_commands: Sequence[ThreadCommand[object]] = ()
     stopped: int = 0
     """How many plugins have just cancelled something at a `/stop`."""
+
+    @property
+    def checkout_key(self) -> str:
+        """The name in `cooldowns` of the thread's repository."""
+        return f"{CHECKOUT}{self.forge}:{self.home.repo_id}"

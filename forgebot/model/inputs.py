@@ -130,6 +130,8 @@ class LaunchFailed(Struct, tag="launch_failed", frozen=True, kw_only=True):
     reason: str
     lasting: bool
     """Trying again would not help."""
+    stalled: bool = False
+    """The forge took longer than the run's patience."""
 
 
 class Rechecked(Struct, tag="rechecked", frozen=True, kw_only=True):
@@ -142,6 +144,7 @@ class Rechecked(Struct, tag="rechecked", frozen=True, kw_only=True):
     trouble: str = ""
     lasting: bool = False
     """Trying again would not help."""
+    stalled: bool = False
 
 
 class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):

@@ -12,10 +12,12 @@ from forgebot.model.run_options import PLAIN, UNTUNED, ResumePoint, RunOptions, 
 from forgebot.model.work import Progress, Work
 from forgebot_agents.wire import Executed, Usage
 
+FIRST_PATIENCE_SECONDS = 20
+
 Result = Literal["done", "failed", "cancelled"]
 Phase = Literal[
     "queued",  # for a slot or a host
-    "waiting",  # for an agent's limit or a daily cap to pass
+    "waiting",  # for an agent's limit, a daily cap or a stalled checkout to pass
     "starting",  # the runner is being launched, or prepares the workspace
     "working",
     "held",  # a person has the controls
@@ -141,6 +143,10 @@ class Run(Struct, kw_only=True):
     launched: bool = False
     false_starts: int = 0
     launch_delays: int = 0
+    patience: float = FIRST_PATIENCE_SECONDS
+    """The seconds for which its session may wait for the forge as it starts."""
+    is_probe: bool = False
+    """It has the turn to try a repository whose checkouts have stalled."""
     commit: str | None = None
     attempt: Attempt | None = None
     attempts: int = 0

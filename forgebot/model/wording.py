@@ -29,6 +29,10 @@ ENDINGS = {
 
 NO_SLOT = "Every slot on the host is taken; it starts when one is free."
 PAUSED = "The operator has paused the gateway; it starts when that ends."
+STALLED = (
+    "The checkout of this repository makes no progress, so the run has given up its slot. "
+    "It is tried again until the repository can be fetched."
+)
 NOT_ON_HOST = "This host does not have it."
 UNPROVEN_EDIT = (
     "That request is in text that was edited, and I cannot tell who made the edit. "
@@ -42,6 +46,7 @@ STILL_AT_WORK = "The last request is still open, so there is nothing to repeat y
 TRYING_NOW = "Trying the agents again now."
 FORGOTTEN = "The conversation and the workspace are forgotten. The next request starts afresh."
 REST_IS_NO_TASK = "The words after `/reset` started nothing. For a task, mention me again."
+TRYING_CHECKOUT = "The checkout is tried again as soon as it is this repository's turn."
 NO_SHELL_NOW = "A run with a checkout of its own has the thread. Ask again when it has ended."
 SHELL_OPENING = "A session is opening. The run's status comment says how to join it."
 
@@ -148,6 +153,10 @@ def killed_at(limit: str) -> str:
         f"The run passed its limit of {limit}, and was stopped. "
         "Ask for less at once, or have the operator raise the limit."
     )
+
+
+def forge_silent(seconds: float) -> str:
+    return f"The forge did not answer within {duration(seconds)}."
 
 
 def no_answer(agent: str) -> str:

@@ -1,12 +1,14 @@
 """Reports how the agents, hosts and forges are doing, and what has gone wrong."""
 
 import time
+from collections.abc import Iterator
 
 from sqlmodel import Session, col, func, or_, select
 
 from forgebot.access.gate import known_bot
 from forgebot.gateway import Gateway
 from forgebot.model import wording
+from forgebot.model.facts import CHECKOUT
 from forgebot.reports import Report, runs, threads
 from forgebot.runs.hosts import capacity
 from forgebot.store import flags
@@ -114,6 +116,10 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
         for reason in filter(None, (host.trouble, host.shortage)):
             is_lost = host_row(db, name).absence == "lost"
             add(f"Host {name} {'is lost' if is_lost else 'takes no runs'}", reason)
+    for host_name, thread in _stalled_checkouts(db):
+        text = "Its runs wait without a slot, and one at a time tries again."
+        name = thread.ref.rpartition("#")[0]
+        add(f"The checkout of {name} on {host_name} makes no progress", text, run=thread.run)
     for problem in (problem for plugin in gateway.plugins for problem in plugin.problems(db)):
         add(**problem)
     configured = list(gateway.forges)
@@ -135,6 +141,19 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
         what = "reaction" if post.reacts_to else "comment"
         add(f"A {what} on {ref} {_fate(post.due_at)}", post.error, post.owed_since, post.run_id)
     return found
+
+
+def _stalled_checkouts(db: Session) -> Iterator[tuple[str, ThreadRow]]:
+    """Yield the host and one unfinished thread of each repository whose checkout has stalled."""
+    unfinished = select(ThreadRow).where(
+        col(ThreadRow.status).in_(("running", "queued", "waiting"))
+    )
+    for row in db.exec(
+        select(CooldownRow).where(col(CooldownRow.agent).startswith(CHECKOUT))
+    ).all():
+        _, forge, repo_id = row.agent.split(":", 2)
+        if thread := db.exec(unfinished.filter_by(forge=forge, repo_id=repo_id).limit(1)).first():
+            yield row.host, thread
 
 
 def _failed_posts(db: Session, lately: float) -> list[PostRow]:

@@ -9,6 +9,7 @@ from sqlmodel import col, delete, select
 from forgebot.masking import mask
 from forgebot.model import effects as fx
 from forgebot.model import prompts
+from forgebot.model.facts import CHECKOUT, PROBING
 from forgebot.model.grant import Grant
 from forgebot.model.machine.progress import add
 from forgebot.runs import post_queue
@@ -188,3 +189,7 @@ class EffectWriter:
             )
         elif row := self._tx.get(CooldownRow, (change.host, change.agent)):
             self._tx.delete(row)
+        is_probing = change.cooldown and change.cooldown.ending == PROBING
+        if change.agent.startswith(CHECKOUT) and not is_probing:
+            # The repository is back, or it is another's turn to try.
+            capacity.wake_all_queued(self._tx, "waiting", but=self._thread.id)

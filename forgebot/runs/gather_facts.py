@@ -40,6 +40,7 @@ def gather_facts(
     return Facts(
         now=now,
         thread_id=thread.id,
+        forge=thread.forge,
         home=inbox.place_of(thread),
         handle=bot.handle if bot else "bot",
         policy=policy,

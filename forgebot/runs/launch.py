@@ -1,5 +1,6 @@
 """Starts a run's session on its host. Repeating that never starts a second one."""
 
+import asyncio
 import sys
 from dataclasses import replace
 
@@ -31,12 +32,19 @@ class _UnknownHost(Exception):
     """The session's host is not in this gateway's config. The thread is then placed anew."""
 
 
+class _Stalled(Exception):
+    """The forge has kept the session waiting for too long, while it holds a slot."""
+
+
 async def start(
     gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
 ) -> Launched | LaunchFailed:
     """Launch a session, and return the input that tells the state machine how that went."""
     try:
         await _start(gateway, thread, state, run, session)
+    except _Stalled:
+        reason = wording.forge_silent(run.patience)
+        return LaunchFailed(session=session, reason=reason, lasting=False, stalled=True)
     except _UnknownHost as error:
         reason, lasting = str(error), False
     except ForgeUnavailable as error:
@@ -71,7 +79,11 @@ async def _start(
     if row.host not in gateway.hosts:
         raise _UnknownHost(wording.host_unknown(row.host))
     settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
-    source, topics = await _source(gateway, thread, state, run)
+    try:
+        async with asyncio.timeout(run.patience):
+            source, topics = await _source(gateway, thread, state, run)
+    except TimeoutError:
+        raise _Stalled from None
     requester = await _requester(gateway, state, run)
     source = replace(source, options=run.options, advice=advice, requester=requester)
     url = await host.way_back()
@@ -88,7 +100,7 @@ async def _start(
         gateway=url,
         runner_token=tokens.issue(gateway.signing_key, "runner", session),
         agent_token=tokens.issue(gateway.signing_key, "agent", session),
-        checkout=checkout,
+        checkout=msgspec.structs.replace(checkout, patience_seconds=run.patience),
         agents={n: _tuned(p, run, n) for n, p in gateway.profiles.items() if host.settings.has(n)},
         env=agents.revealed(policy.env),
         secrets=tuple(agents.secret_values(*envs)),

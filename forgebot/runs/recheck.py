@@ -1,5 +1,6 @@
 """Checks requests that have waited against today's allow-lists and today's forge."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
@@ -7,17 +8,21 @@ from forgebot.access import basis, present
 from forgebot.access.basis import Lapse
 from forgebot.errors import ForgeError, Refusal
 from forgebot.gateway import Gateway
+from forgebot.model import wording
 from forgebot.model.inputs import Rechecked
-from forgebot.model.state import Request
+from forgebot.model.state import Request, Run
 from forgebot.store.tables import ThreadRow
 
 
 async def check(
-    gateway: Gateway, thread: ThreadRow, session: str, requests: Sequence[Request]
+    gateway: Gateway, thread: ThreadRow, run: Run, session: str, requests: Sequence[Request]
 ) -> Rechecked:
     """Return the input that tells the state machine which of the requests may still run."""
     try:
-        lapses = await _lapses(gateway, thread, requests)
+        async with asyncio.timeout(None if run.launched else run.patience):
+            lapses = await _lapses(gateway, thread, requests)
+    except TimeoutError:
+        return Rechecked(session=session, trouble=wording.forge_silent(run.patience), stalled=True)
     except Refusal as error:
         return Rechecked(session=session, trouble=str(error), lasting=True)
     except ForgeError as error:

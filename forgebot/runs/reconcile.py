@@ -34,7 +34,7 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
             log.info(effect.kind, run=effect.run_id, detail=gateway.mask(words))
     news: Input
     if run and run.session and decision.to_check:
-        news = await recheck.check(gateway, thread, run.session, decision.to_check)
+        news = await recheck.check(gateway, thread, run, run.session, decision.to_check)
     elif run and run.session and not run.launched:
         news = await launch.start(gateway, thread, decision.state, run, run.session)
     elif run and run.session and run.revoked:

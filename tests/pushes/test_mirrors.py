@@ -52,6 +52,21 @@ async def test_a_damaged_mirror_is_made_again(rig):
     await rig.agent(EDIT)
 
 
+async def test_a_damaged_commit_is_not_taken_for_unrelated_history(rig):
+    await rig.begin()
+    await rig.agent(EDIT)
+    await rig.person("git pull -q; for n in 1 2 3 4; do echo $n >>list; save; done; git push -q")
+    await rig.agent(f"git pull -q; {EDIT}")
+    bare = folder_of(rig) / "git"
+    inside = git.Git(bare, git.environment({}))
+    tip, middle, old = inside("rev-list", "--all", "--topo-order").split()[:5:2]
+    (loose := bare / "objects" / middle[:2] / middle[2:]).unlink()
+    loose.touch()
+    with pytest.raises(git.GitFailed, match="is empty"):
+        inside.lookup("merge-base", tip, old)
+    assert inside.lookup("cat-file", "-t", "1" * 40) == ""
+
+
 async def test_a_push_that_cannot_be_checked_is_refused_and_costs_no_mirror(rig):
     await rig.begin()
     await rig.agent(EDIT)

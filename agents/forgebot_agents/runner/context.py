@@ -243,12 +243,12 @@ class RunContext:
         fetching = asyncio.create_task(cache.refresh())
         try:
             await asyncio.sleep(0)  # The fetch starts now, and the sandbox is entered meanwhile.
-            await self._enter(git, fetching)
+            await self._enter(git, fetching, cache)
         finally:
             fetching.cancel()
             await asyncio.gather(fetching, return_exceptions=True)
 
-    async def _enter(self, git: str, fetching: Fetching) -> None:
+    async def _enter(self, git: str, fetching: Fetching, cache: Cache) -> None:
         """Enter the sandbox, and update the workspace there once the cache is fetched."""
         self._git_program = git
         self.sandbox = Sandbox(self._launch, self.paths, self._base, git)
@@ -272,7 +272,7 @@ class RunContext:
                 drivers.load(self._launch.agents[self._launch.likely_agent].protocol)
             if not (self.paths.cache / COMPLETE).exists():
                 await fetching  # Until then, the objects that a workspace borrows are missing.
-            await self._workspace.update(self._git, fetching, has_lfs)
+            await self._workspace.update(self._git, fetching, cache.mend, has_lfs)
 
     def _shell(self, env: dict[str, str]) -> Shell:
         return Shell(self.sandbox.confine([SH], env), self.paths.workspace, env)

@@ -9,7 +9,7 @@ from typing import Any
 
 from forgebot_agents import processes
 from forgebot_agents.environment import basic_credentials
-from forgebot_agents.errors import PreparationError
+from forgebot_agents.errors import CheckoutStalled, PreparationError
 from forgebot_agents.masking import Secrets
 from forgebot_agents.runner.console import Console
 from forgebot_agents.runner.context import RunContext
@@ -99,7 +99,10 @@ class Session:
             self._gateway.report(prepared)
             await self._controls.serve(prepared.remark)
         except PreparationError as error:
-            self._gateway.report(PreparationFailed(step=error.step, detail=str(error)))
+            stalled = isinstance(error, CheckoutStalled)
+            self._gateway.report(
+                PreparationFailed(step=error.step, detail=str(error), stalled=stalled)
+            )
             self._end(1, str(error))
         finally:
             obeying.cancel()

@@ -6,6 +6,7 @@ Agents can write its `.git`, hooks and filters included, so every command here r
 import asyncio
 import os
 import time
+from collections.abc import Awaitable, Callable
 
 from forgebot_agents import storage
 from forgebot_agents.errors import CheckoutError, MissingBase
@@ -25,6 +26,8 @@ RECENT_COMMITS = 10
 
 Fetching = asyncio.Future[str | None]
 """The cache's update. It gives the commit to follow, where the checkout has a `source_ref`."""
+Mend = Callable[[], Awaitable[None]]
+"""Rebuilds the cache if it is damaged."""
 
 
 class Workspace:
@@ -33,7 +36,7 @@ class Workspace:
     def __init__(self, checkout: Checkout, paths: storage.WorkspacePaths) -> None:
         self._checkout, self._paths = checkout, paths
         self._folder = paths.workspace
-        self._record = Record(generation=checkout.generation)
+        self._record = Record(generation=checkout.generation, cache=checkout.cache)
         self.remarks: list[str] = []
         self.head: str | None = None
         self.unseen: tuple[str, ...] = ()
@@ -58,7 +61,7 @@ class Workspace:
         is_current = found.generation >= generation and not self._checkout.disposable
         if found.complete and is_current and self._folder.exists():
             if self._has(".git"):
-                self._record = found
+                self._record, found.cache = found, self._checkout.cache
                 return
             if any(self._folder.iterdir()):
                 aside = self._folder.with_name(f"{self._folder.name}.broken-{time.time_ns()}")
@@ -92,35 +95,20 @@ class Workspace:
         if self._record.complete:
             await git.run_program("find", ".git", "-type", "f", "-name", "*.lock", "-delete")
 
-    async def update(self, git: Git, fetching: Fetching, has_lfs: bool) -> None:
+    async def update(self, git: Git, fetching: Fetching, mend: Mend, has_lfs: bool) -> None:
         """Clone from the cache, or follow origin as far as is safe.
 
         An existing workspace is read while the cache is still `fetching`.
         """
         try:
-            await self._update(git, fetching, has_lfs)
+            await self._update(git, fetching, mend, has_lfs)
         finally:
             self.remarks[:0] = dict.fromkeys(self._record.notices)
 
-    async def _update(self, git: Git, fetching: Fetching, has_lfs: bool) -> None:
+    async def _update(self, git: Git, fetching: Fetching, mend: Mend, has_lfs: bool) -> None:
         checkout = self._checkout
-        if self._record.complete:
-            try:
-                now = await self._follow(git, fetching)
-            except MissingBase:
-                raise
-            except CheckoutError as error:
-                await fetching  # Raises if the fault is the cache's, which no agent can mend.
-                if checkout.trusted_branch is not None:
-                    raise CheckoutError(f"{error}\n`/reset` makes the workspace afresh.") from None
-                # The agent may be able to mend it, and starting afresh would lose its work.
-                self.remarks.append(f"The workspace could not be updated. Repair it first: {error}")
-                return
-        else:
-            tips = await self._fetch(git, await fetching)
-            await self._settle(git, tips)
-            now, remarks = await self._branches(git).check_out(tips)
-            self.remarks += remarks
+        if not (now := await self._reach_origin(git, fetching, mend)):
+            return
         self.head = now.head
         if checkout.merge_with and not (await git.try_run("merge", checkout.merge_with)).ok:
             await git.try_run("merge", "--abort")
@@ -154,6 +142,39 @@ class Workspace:
         if now.untracked:
             lines.append(f"Untracked: {status.listed(now.untracked)}.")
         return "\n".join(lines)
+
+    async def _reach_origin(self, git: Git, fetching: Fetching, mend: Mend | None) -> Status | None:
+        """Clone or follow origin, and return the status, or None if the agent must repair it first.
+
+        A failure may come from a damaged cache, so it is tried once more after `mend`.
+        """
+        checkout, is_new = self._checkout, not self._record.complete
+        try:
+            return await (self._create if is_new else self._follow)(git, fetching)
+        except MissingBase:
+            raise
+        except CheckoutError as error:
+            await fetching  # Raises if the fault is the cache's, which no agent can mend.
+            if mend:
+                await mend()
+                self._checkout = checkout
+                if is_new:
+                    await git.run_program("find", ".", "-mindepth", "1", "-delete")
+                return await self._reach_origin(git, fetching, None)
+            if is_new:
+                raise
+            if checkout.trusted_branch is not None:
+                raise CheckoutError(f"{error}\n`/reset` makes the workspace afresh.") from None
+            # The agent may be able to mend it, and starting afresh would lose its work.
+            self.remarks.append(f"The workspace could not be updated. Repair it first: {error}")
+            return None
+
+    async def _create(self, git: Git, fetching: Fetching) -> Status:
+        tips = await self._fetch(git, await fetching)
+        await self._settle(git, tips)
+        now, remarks = await self._branches(git).check_out(tips)
+        self.remarks += remarks
+        return now
 
     def _branches(self, git: Git) -> Branches:
         return Branches(git, self._checkout, self._folder, self._record)

@@ -1,7 +1,9 @@
 """Moves a workspace's branches. Only full ref names reach git, so that any branch name works."""
 
+import re
 from pathlib import Path
 
+from forgebot_agents.errors import CheckoutError
 from forgebot_agents.wire import Checkout
 from forgebot_agents.workspace import plan
 from forgebot_agents.workspace.git import LOCAL, ORIGIN, SOURCE, TAGS, Git
@@ -10,6 +12,7 @@ from forgebot_agents.workspace.restart import REPLACED, local_ref
 from forgebot_agents.workspace.status import Status
 
 _FETCH = ("fetch", "--quiet", "--prune", "--force", "--no-auto-gc", "--no-write-fetch-head")
+_UNREADABLE = re.compile(r"unable to read sha1 file|failed to unpack tree|\) is corrupt")
 
 
 class Branches:
@@ -169,6 +172,8 @@ class Branches:
                     modes[path] = (self._folder / path).stat().st_mode & 0o777
                     await git.run_program("rm", "--", path)
         result = await git.try_run("read-tree", "-m", "-u", *filter(None, (old, new)))
+        if not result.ok and _UNREADABLE.search(result.stderr):
+            raise CheckoutError(f"git read-tree failed: {result.stderr}")
         for path, mode in modes.items():
             if not result.ok:
                 await git.try_run("checkout-index", "--", path)

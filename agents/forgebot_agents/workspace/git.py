@@ -22,7 +22,7 @@ SETTINGS = (
     ("gc.autoDetach", "false"),
     ("submodule.recurse", "false"),
     ("http.lowSpeedLimit", "1"),
-    ("http.lowSpeedTime", "600"),
+    ("http.lowSpeedTime", "60"),
 )
 
 
@@ -65,17 +65,18 @@ class Git:
             raise CheckoutError(f"git {verb} failed: {result.stderr}")
         return result.output
 
-    async def try_run(self, *arguments: str) -> Result:
-        """Run git and return the result, even if it failed."""
-        return await self.run_program(*self._prefix, self._program, *arguments)
+    async def try_run(self, *arguments: str, given: str = "") -> Result:
+        """Run git and return the result, even if it failed. `given` is its input."""
+        return await self.run_program(*self._prefix, self._program, *arguments, given=given)
 
-    async def run_program(self, *argv: str) -> Result:
+    async def run_program(self, *argv: str, given: str = "") -> Result:
         """Run any program in the same folder and sandbox."""
         output, stderr = bytearray(), bytearray()
         status = await self.shell.run(
             argv,
             lambda data: output.extend(data[: MAX_OUTPUT_BYTES - len(output)]),
             lambda data: stderr.extend(data[: MAX_STDERR_BYTES - len(stderr)]),
+            given=given,
         )
         if len(output) == MAX_OUTPUT_BYTES:
             return Result(False, "", f"it printed more than {MAX_OUTPUT_BYTES >> 20} MiB")

@@ -48,6 +48,8 @@ class Record(msgspec.Struct, kw_only=True):
     """Digests of the names that they made at the top of the workspace."""
     hook_marks: list[str] = []
     """The marks of the other files that they left, and nobody has changed since."""
+    cache: str = ""
+    """The cache that it borrows from, for when the gateway no longer knows its thread."""
     published: list[str] = []
     """Commits that the forge has been seen to have."""
 

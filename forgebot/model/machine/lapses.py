@@ -10,7 +10,7 @@ from forgebot.access import basis
 from forgebot.access.basis import Lapse
 from forgebot.model import wording
 from forgebot.model.inputs import Rechecked
-from forgebot.model.machine import sessions
+from forgebot.model.machine import sessions, stalls
 from forgebot.model.machine.step import Step
 from forgebot.model.run_options import PLAIN, UNTUNED
 from forgebot.model.state import Outcome, Request, Run
@@ -80,6 +80,8 @@ def _could_not_check(step: Step, run: Run, news: Rechecked) -> None:
         run.check_failed_at = step.now
     elif news.lasting:
         step.fail(run, step.state.joined, "The run could not be started.", news.trouble)
+    elif news.stalled and not run.launched:
+        stalls.stalled(step, run, news.trouble)
     elif not run.launched:
         sessions.delay(step, run, news.trouble)
     elif run.attempt:

@@ -13,6 +13,7 @@ from forgebot.model.machine import (
     plain_replies,
     progress,
     sessions,
+    stalls,
 )
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
@@ -90,6 +91,8 @@ def _seek_session(step: Step, run: Run) -> None:
         return
     if not (run.shell_for or run.options.commands) and _must_wait(step, run):
         return
+    if stalls.must_wait(step, run):
+        return
     if run.phase == "waiting":
         run.unlaunchable.clear()
     run.phase, run.not_before = "queued", None
@@ -102,6 +105,7 @@ def _seek_session(step: Step, run: Run) -> None:
         run.session = run.id if run.sessions == 1 else f"{run.id}.{run.sessions}"
         run.phase, run.reason = "starting", None
         step.start_clock(run)
+        stalls.begin_checkout(step, run)
         step.emit(fx.ClaimSlot(run.session, run.id, facts.host))
 
 

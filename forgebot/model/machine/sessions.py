@@ -2,7 +2,7 @@
 
 from forgebot.model import effects as fx
 from forgebot.model import inputs, wording
-from forgebot.model.machine import attempts, command_runs, endings, progress
+from forgebot.model.machine import attempts, command_runs, endings, progress, stalls
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
 from forgebot.retry import backoff
@@ -88,6 +88,8 @@ def _replied(step: Step, reply: inputs.Replied) -> None:
 def _launch_failed(step: Step, run: Run, failure: inputs.LaunchFailed) -> None:
     if failure.lasting:
         step.fail(run, step.state.joined, "The run could not be started.", failure.reason)
+    elif failure.stalled:
+        stalls.stalled(step, run, failure.reason)
     else:
         delay(step, run, failure.reason)
 
@@ -156,9 +158,13 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
             pass
         case wire.SettingUp():
             run.is_setting_up = True
+            stalls.checked_out(step, run)
         case wire.Prepared() if run.phase == "starting":
             run.phase, run.commit, run.false_starts = "working", run.commit or event.head, 0
+            stalls.checked_out(step, run)
             _prepared(step, run, event)
+        case wire.PreparationFailed(stalled=True) if run.phase == "starting":
+            stalls.stalled(step, run, event.detail)
         case wire.PreparationFailed(step="checkout") if run.phase == "starting":
             _false_start(step, run, _PREPARATION_FAILURES[event.step], event.detail)
         case wire.PreparationFailed():

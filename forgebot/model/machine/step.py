@@ -1,6 +1,7 @@
 """The working state of one decision, and the moves that every part of the machine shares."""
 
 import copy
+import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from forgebot.forges.model import Place
 from forgebot.model import effects as fx
 from forgebot.model import status, wording, work_wording
-from forgebot.model.facts import Cooldown, Facts
+from forgebot.model.facts import STALLED, Cooldown, Facts
 from forgebot.model.run_options import PLAIN, RunOptions
 from forgebot.model.state import Outcome, Repeatable, Request, Result, Run, ThreadState
 from forgebot_agents import wire
@@ -203,6 +204,9 @@ class Step:
         self.stop_clock(run)
         if run.session:
             self.emit(fx.Release(run.session))
+        if run.is_probe and (turn := self.cooldowns.get(key := self.facts.checkout_key)):
+            self.set_cooldown(key, dataclasses.replace(turn, until=self.now, ending=STALLED))
+        run.is_probe = False
         run.session, run.launched, run.kill_at, run.revoked = None, False, None, False
         run.phase, run.holder, run.is_setting_up = "queued", None, False
         if run.outcome:

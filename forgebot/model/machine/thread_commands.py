@@ -6,7 +6,7 @@ from forgebot.model import effects as fx
 from forgebot.model import status, wording
 from forgebot.model.command_table import ThreadCommand, by_word
 from forgebot.model.inputs import Message
-from forgebot.model.machine import agent_choice, lapses, retries
+from forgebot.model.machine import agent_choice, lapses, retries, stalls
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Request
 
@@ -51,6 +51,9 @@ def _stop(step: Step, request: Request) -> str | None:
 
 def _retry(step: Step, request: Request) -> str | None:
     state, run = step.state, step.state.run
+    if run and run.phase == "waiting" and run.reason == wording.STALLED:
+        stalls.end_rest(step)
+        return wording.TRYING_CHECKOUT
     if run and run.phase == "waiting" and run.skipped:
         agent_choice.adopt(run, request)
         for agent in run.sequence:

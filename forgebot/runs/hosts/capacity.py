@@ -72,9 +72,9 @@ def call_next(tx: Transaction, host: str, capacity: int) -> None:
             inbox.mark_due(tx, thread_id)
 
 
-def wake_all_queued(tx: Transaction, status: str = "queued") -> None:
+def wake_all_queued(tx: Transaction, status: str = "queued", *, but: str = "") -> None:
     """Wake every thread with this status, after a change to what may have held them all back."""
-    queued = select(ThreadRow.id).where(ThreadRow.status == status)
+    queued = select(ThreadRow.id).where(ThreadRow.status == status, ThreadRow.id != but)
     for thread_id in tx.exec(queued.order_by(col(ThreadRow.updated_at))).all():
         inbox.mark_due(tx, thread_id)
 
