@@ -16,7 +16,8 @@ usage: aaau [WHERE] [--name NAME] [-d] [ALIAS [ARGS...] | -p 'COMMAND LINE' | --
 
 Start a program in the agent account, or join one. Ctrl-] then d detaches and leaves it running.
 
-  ALIAS                  claude, codex or pi, with approval prompts off, or one of the server's own
+  ALIAS                  claude, codex, gemini, opencode or pi, with approval prompts off, or one
+                         of the server's own
   -p, --program LINE     split into words as a shell would, but never given to one
   --name NAME            a name for the new session
   -d, --detach           start it, print its id and return

@@ -18,6 +18,8 @@ MIB = 2**20
 BUILT_IN_ALIASES = {
     "claude": ["claude", "--dangerously-skip-permissions"],
     "codex": ["codex", "--dangerously-bypass-approvals-and-sandbox"],
+    "gemini": ["gemini", "--approval-mode=yolo"],
+    "opencode": ["opencode", "--auto"],
     "pi": ["pi"],  # It has no approval prompts.
 }
 NETWORK_VARIABLES = (
