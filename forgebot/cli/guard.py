@@ -1,10 +1,11 @@
 """`forgebot guard`: keeps an outside agent's clone to a room's file claims."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -47,7 +48,7 @@ def install(
     ],
     url: Annotated[str, typer.Option(help="The gateway. Default: the config's.")] = "",
     agent: Agent = "",
-    claude: Annotated[bool, typer.Option(help="Also check Claude Code's edits.")] = True,
+    claude: Annotated[bool, typer.Option(help="Also install Claude Code's hooks.")] = True,
 ) -> None:
     """Refuse commits, and Claude Code's edits, to files that another member holds."""
     from forgebot.features.rooms import guard
@@ -133,3 +134,14 @@ def claude_hook() -> None:
     if objections:
         print("\n".join(objections), file=sys.stderr)
         sys.exit(BLOCKS_THE_EDIT)
+
+
+@app.command(hidden=True)
+def claude_news() -> None:
+    """Tell Claude Code what waits in its room, at a turn's start, a tool call and a turn's end."""
+    from forgebot.features.rooms import guard, guard_news
+
+    with suppress(ForgebotError, OSError, ValueError):
+        clone = guard.Clone(Path(os.environ.get("CLAUDE_PROJECT_DIR") or "."))
+        if output := guard_news.respond(clone, json.load(sys.stdin.buffer)):
+            print(json.dumps(output))

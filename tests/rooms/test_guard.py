@@ -8,8 +8,10 @@ import pytest
 
 from forgebot.errors import ForgebotError
 from forgebot.features.rooms import guard
+from forgebot.features.rooms.guard_news import respond
 from tests.support import agent_clis
 from tests.support.scripted_model import ScriptedModel
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -76,6 +78,49 @@ async def test_git_and_claude_code_keep_off_a_held_file(
     await rig.stop()
     status, said = await sh("git commit -q --allow-empty -m away")
     assert (status, "nothing was checked" in said) == (0, True)
+
+
+async def test_claude_code_hears_its_room_and_goes_on_without_it(
+    rig, secret, ann, bob, sh, tmp_path, offline
+):
+    await sh(
+        f"forgebot guard install --url {rig.url} --agent 'bob two'", FORGEBOT_SESSION_ID=secret
+    )
+    await bob.claim_files(paths=["mine"])
+    await ann.send_message(text="@Bob Two the first thing")
+
+    async def turn(steps, meanwhile=None):
+        with ScriptedModel(steps) as model:
+            env = agent_clis.configure("claude", tmp_path, model.url)["env"]
+            working = asyncio.create_task(sh("claude -p Go --allowedTools=Bash", **env))
+            if meanwhile:
+                await asyncio.to_thread(until, (tmp_path / "clone/began").exists)
+                await meanwhile()
+                (tmp_path / "clone/sent").touch()
+            return await working, [json.dumps(r.body) for r in model.requests if not r.side]
+
+    async def interrupt():
+        await ann.send_message(text="@Bob Two the second thing")
+        await ann.request_handoff(path="mine")
+
+    wait = "touch began; until [ -e sent ]; do sleep 0.05; done"
+    steps = [{"tool": "Bash", "input": {"command": wait}}, {"say": "Over."}, {"say": "Really."}]
+    ended, (start, after_tool, held) = await turn(steps, interrupt)
+    assert ("the first thing" in start, "the second thing" in start) == (True, False)
+    assert after_tool.count("the second thing") == 1
+    assert "Ann waits for you to release mine" in held
+    assert ended == (0, "Really.\n")
+
+    clone, stop = guard.Clone(tmp_path / "clone"), {"hook_event_name": "Stop"}
+    await bob.release_files()
+    assert "second thing" in (await asyncio.to_thread(respond, clone, stop))["reason"]
+    await bob.send_message(text="Both are done.")
+    assert await asyncio.to_thread(respond, clone, stop) is None
+
+    await ann.send_message(text="@Bob Two a third thing")
+    await rig.stop()
+    assert (await turn([{"say": "Alone."}]))[0] == (0, "Alone.\n")
+    assert clone.away_file.exists()
 
 
 async def test_installing_twice_and_uninstalling_leave_what_was_there(sh, tmp_path):

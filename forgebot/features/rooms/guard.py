@@ -21,6 +21,8 @@ PATIENCE_SECONDS = 5
 AGENT_VARIABLES = ("FORGEBOT_AGENT", "BOTHREAD_AGENT")
 _COMMAND = "-m forgebot guard"
 _EDITING_TOOLS = "Edit|MultiEdit|Write|NotebookEdit"
+MOMENTS = {"UserPromptSubmit": "start", "PostToolUse": "tool", "Stop": "end"}
+"""Claude Code's hooks at which the agent hears its room, with the gateway's name for each."""
 _HOOK = """\
 #!/bin/sh
 # Written by `forgebot guard install`, and removed by `forgebot guard uninstall`.
@@ -49,6 +51,7 @@ class Clone:
         self.top = start
         self.top = Path(self._git("rev-parse", "--show-toplevel").rstrip("\n"))
         self._link_file = self._path("--git-common-dir") / "forgebot-guard.json"
+        self.away_file = self._link_file.with_suffix(".away")
         self._claude_file = self.top / ".claude/settings.local.json"
 
     def _git(self, *arguments: str) -> str:
@@ -85,17 +88,21 @@ class Clone:
         descriptor = os.open(self._link_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         with open(descriptor, "w") as file:
             json.dump(asdict(link), file)
+        self.away_file.unlink(missing_ok=True)
         # Without -P, a folder called forgebot in the clone would be run instead.
         command = f"{shlex.quote(sys.executable)} -P {_COMMAND}"
         said = [self._install_hook(command)]
         if claude:
-            hook = {"type": "command", "command": f"{command} claude-hook"}
-            entry = {"matcher": _EDITING_TOOLS, "hooks": [hook]}
-            settings.setdefault("hooks", {}).setdefault("PreToolUse", []).append(entry)
+            check = [{"type": "command", "command": f"{command} claude-hook"}]
+            listen = [{"type": "command", "command": f"{command} claude-news"}]
+            ours = {event: {"hooks": listen} for event in MOMENTS}
+            checking = {"PreToolUse": {"matcher": _EDITING_TOOLS, "hooks": check}}
+            for event, entry in (ours | checking).items():
+                settings.setdefault("hooks", {}).setdefault(event, []).append(entry)
             self._claude_file.parent.mkdir(exist_ok=True)
             self._write_claude_settings(settings)
             self._exclude(f"/{self._claude_file.relative_to(self.top)}")
-            said.append(f"Claude Code checks each edit: {self._claude_file}")
+            said.append(f"Claude Code checks each edit, and hears the room: {self._claude_file}")
         return said
 
     def _install_hook(self, command: str) -> str:
@@ -120,14 +127,18 @@ class Clone:
             if os.path.lexists(earlier := hook.with_name("pre-commit.before-forgebot")):
                 earlier.rename(hook)
         self._link_file.unlink(missing_ok=True)
+        self.away_file.unlink(missing_ok=True)
 
     def _claude_settings(self) -> dict[str, Any]:
-        """Read Claude Code's settings for this clone, leaving out our own hook."""
+        """Read Claude Code's settings for this clone, leaving out our own hooks."""
         try:
             text = self._claude_file.read_bytes() if self._claude_file.exists() else b""
             settings: dict[str, Any] = json.loads(text.strip() or b"{}")
-            entries = settings.get("hooks", {}).get("PreToolUse", [])
-            entries[:] = [entry for entry in entries if _COMMAND not in json.dumps(entry)]
+            hooks = settings.get("hooks", {})
+            for event in hooks.keys() & {"PreToolUse", *MOMENTS}:
+                hooks[event][:] = [e for e in hooks[event] if _COMMAND not in json.dumps(e)]
+                if not hooks[event]:
+                    del hooks[event]
         except (ValueError, AttributeError, TypeError) as error:
             problem = f"{self._claude_file} is not valid settings ({error})"
             raise ForgebotError(f"{problem}. Mend it, or give --no-claude.") from None
@@ -151,15 +162,23 @@ def _is_ours(hook: Path) -> bool:
 
 def ask(link: GuardSettings, paths: list[str], agent: str | None = None) -> dict[str, Any]:
     """Ask the gateway which of `paths` other members hold."""
-    agent = agent or next(filter(None, map(os.environ.get, AGENT_VARIABLES)), link.agent)
-    body = json.dumps({"paths": paths, "agent": agent}, ensure_ascii=False).encode(errors="replace")
+    return call(link, "check", "blocked", PATIENCE_SECONDS, paths=paths, agent=agent)
+
+
+def call(
+    link: GuardSettings, route: str, expected: str, seconds: float, **given: Any
+) -> dict[str, Any]:
+    """Post to one of the room's routes in the agent's name. Its answer has the key `expected`."""
+    named = next(filter(None, map(os.environ.get, AGENT_VARIABLES)), link.agent)
+    given["agent"] = agent = given.get("agent") or named
+    body = json.dumps(given, ensure_ascii=False).encode(errors="replace")
     headers = {"Authorization": f"Bearer {link.secret}"}
     try:
         response = httpx.post(
-            f"{link.url}/v1/room/check",
+            f"{link.url}/v1/room/{route}",
             content=body,
             headers=headers,
-            timeout=PATIENCE_SECONDS,
+            timeout=seconds,
             verify=tls(),
         )
         answer: dict[str, Any] = response.json()
@@ -170,7 +189,7 @@ def ask(link: GuardSettings, paths: list[str], agent: str | None = None) -> dict
             "the guard's secret opens no room. It may be cut short, or revoked. Run `forgebot "
             "guard install` with a current one, or `forgebot guard uninstall`."
         )
-    if not (response.is_success and isinstance(answer, dict) and "blocked" in answer):
+    if not (response.is_success and isinstance(answer, dict) and expected in answer):
         raise Unreachable(f"{link.url} answered {response.status_code}")
     return answer | {"agent": agent}
 

@@ -14,12 +14,12 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import Message, Receive, Scope, Send
 
-from forgebot.features.rooms import attachments, guide, keys, pushes, tools
+from forgebot.features.rooms import attachments, attention, guide, keys, pushes, tools
 from forgebot.features.rooms.arguments import Arguments
 from forgebot.features.rooms.calls import Calls, ToolCaller
 from forgebot.features.rooms.results import Json, RoomError
 from forgebot.features.rooms.room import Room, RoomReader, any_exist
-from forgebot.features.rooms.tables import AttachmentRow, RoomRow
+from forgebot.features.rooms.tables import AttachmentRow, MemberRow, RoomRow
 from forgebot.gateway import Gateway
 from forgebot.http.bodies import MIB, Budget, read_body, read_json
 from forgebot.proxy.auth import calling_agent
@@ -37,6 +37,13 @@ class _Edits(Struct):
     """The body of a guard's request: the paths that an agent is about to change."""
 
     paths: list[Annotated[str, Meta(max_length=4096)]]
+    agent: Annotated[str, Meta(max_length=200)] = ""
+
+
+class _Hook(Struct):
+    """The body of a guard's question whether anything waits for its agent."""
+
+    moment: attention.Moment
     agent: Annotated[str, Meta(max_length=200)] = ""
 
 
@@ -62,6 +69,7 @@ class MemberRoutes:
         return [
             Route("/mcp", _Endpoint(self._mcp)),
             _by_secret("POST", "/v1/room/check", self._check),
+            _by_secret("POST", "/v1/room/attention", self._attention),
             _by_secret("POST", "/v1/room/attachments", self._upload),
             _by_secret("GET", "/v1/room/attachments/{id}", self._download),
         ]
@@ -161,10 +169,7 @@ class MemberRoutes:
 
         def look(db: Session) -> tuple[RoomRow, list[pushes.Held]]:
             reader = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
-            me = reader.named(reader.line(given.agent))
-            # A secret's holder cannot pass for a run.
-            outsider = me if me and not me.thread_id else None
-            return reader.row, pushes.held_by_others(reader, outsider)
+            return reader.row, pushes.held_by_others(reader, _outsider(reader, given.agent))
 
         row, held = await self._gateway.db.read(look)
         blocked = [
@@ -172,6 +177,24 @@ class MemberRoutes:
             for path, claim in await run_in_threadpool(pushes.blocked, given.paths, held)
         ]
         return JSONResponse({"room": row.name, "status": row.status, "blocked": blocked})
+
+    async def _attention(self, request: Request, room_id: str) -> Response:
+        """Tell a guard which mentions and hand-offs wait for its agent, who has then heard them."""
+        given = await read_json(request, _Hook, LARGEST_REQUEST)
+
+        def look(db: Session) -> tuple[MemberRow | None, list[str]]:
+            reader = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
+            me = _outsider(reader, given.agent)
+            return me, attention.lines(reader, me, given.moment) if me else []
+
+        def mark_heard(tx: Transaction, seen: MemberRow) -> None:
+            member = Room(self._gateway, tx, room_id).member(seen.id)
+            member.heard_seq = max(member.heard_seq, seen.mentioned_seq)
+
+        me, lines = await self._gateway.db.read(look)
+        if me and lines and me.mentioned_seq > me.heard_seq:
+            await self._gateway.db.write(lambda tx: mark_heard(tx, me))
+        return JSONResponse({"lines": lines})
 
     async def _upload(self, request: Request, room_id: str) -> Response:
         content = await read_body(request, attachments.LARGEST)
@@ -189,6 +212,12 @@ class MemberRoutes:
             return reader.find(AttachmentRow, request.path_params["id"], "attachment")
 
         return attachments.response(await self._gateway.db.read(look))
+
+
+def _outsider(reader: RoomReader, name: str) -> MemberRow | None:
+    """Find the outside agent of this name. A secret's holder cannot pass for a run."""
+    member = reader.named(reader.line(name))
+    return member if member and not member.thread_id else None
 
 
 async def _run(request: Request) -> ToolCaller:
