@@ -66,6 +66,9 @@ async def test_the_operators_assistant_looks_answers_and_stops(bot):
         assert (await call("answer", id=question["id"], choice=2))["answer"] == "Fix forward"
         again = await client.call_tool("answer", {"id": question["id"], "choice": 1})
         assert (again.is_error, "already answered" in again.content[0].text) == (True, True)
+        emitted = await call("emit", type="deploy.done", id="7", data={"version": 2})
+        assert emitted == {"id": "7", "duplicate": False, "rules": []}
+        assert bot.api("GET", "/v1/events").json()["events"][0]["type"] == "deploy.done"
         bot.reached("never")
         assert (await call("stop", thread=bot.ref(issue)))["last_result"] == "cancelled"
 
