@@ -96,7 +96,7 @@ class Gateway:
 
     def keep_source_tokens(self) -> None:
         """Add the event sources' current tokens to the values that `mask` hides."""
-        tokens = {source.token.value for source in self.settings.sources.values() if source.token}
+        tokens = {each.secret.value for each in self.settings.sources.values() if each.secret}
         self._secrets += tokens.difference(self._secrets)
 
     def mask(self, text: str) -> str:

@@ -91,7 +91,12 @@ def _act(context: typer.Context, name: str, action: str, **query: str | int | No
 @app.command()
 def emit(
     context: typer.Context,
-    kind: Annotated[str, typer.Argument(metavar="TYPE", help="Such as alert.fired.")],
+    kind: Annotated[
+        str,
+        typer.Argument(
+            metavar="[TYPE]", help="Such as alert.fired. With none, the source maps --data."
+        ),
+    ] = "",
     source: Annotated[str, typer.Option(help="Default: every source.")] = "",
     subject: Subject = "",
     data: Annotated[str | None, typer.Option(help="JSON or text; - is standard input.")] = None,
@@ -102,19 +107,27 @@ def emit(
 ) -> None:
     """Send an event to the rules."""
     from forgebot.cli import rule_views
-    from forgebot.features.rules import events, explaining, matching
+    from forgebot.features.rules import events, explaining, mapping, matching
 
     settings, source = settings_of(context, with_secrets=False), source.strip().lower()
     if source and source not in (known := settings.source_names()):
         raise ForgebotError(f"no source is called {source}; expected {', '.join(known)}")
-    given: dict[str, Any] = {"id": event_id or os.urandom(8).hex(), "type": kind}
     if data == "-":
         data = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
-    given |= {"subject": subject, "data": data}
-    if given["data"] and given["data"].lstrip().startswith(("{", "[")):
-        given["data"] = events.parse(given["data"])
+    given: dict[str, Any]
+    if kind:
+        is_json = data and data.lstrip().startswith(("{", "["))
+        given = {"id": os.urandom(8).hex(), "type": kind}
+        given["data"] = events.parse(data) if data and is_json else data
+    elif data and source in settings.sources and (expressions := settings.sources[source].map):
+        given = events.parse(mapping.mapped(data, source, expressions).as_json())
+    else:
+        raise ForgebotError("give a TYPE, or a sample as --data and a --source that has a map")
+    given |= {key: value for key, value in (("id", event_id), ("subject", subject)) if value}
     event = events.from_json(given, source)
     if dry_run:
+        if not kind:
+            print_json(given)
         takers = matching.takers(settings, event)
         rule_views.rehearsed([explaining.explain(settings, rule, time.time()) for rule in takers])
         return

@@ -15,7 +15,7 @@ from forgebot.config import agents, rule_checks
 from forgebot.config import settings as shape
 from forgebot.config.hosts import HostSettings
 from forgebot.config.problems import Problem, explain, spell
-from forgebot.config.rules import Rule, SourceSettings, When
+from forgebot.config.rules import EventMap, Rule, Signature, SourceSettings, When
 from forgebot.config.settings import Key, Settings
 from forgebot.errors import ConfigError, ForgebotError
 from forgebot_agents.profiles import BUILT_IN, PROTOCOLS
@@ -34,6 +34,12 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "upkeep": shape.UpkeepSettings,
     "agents": shape.AgentSettings,
 }
+_INNER_TABLES: dict[Key, type[BaseModel]] = {
+    ("rules", "when"): When,
+    ("sources", "map"): EventMap,
+    ("sources", "signature"): Signature,
+}
+_FORGE_BOT_KEYS = {"bind", "agent_sequence", "forgejo", "policy", "session", "poller", "capacity"}
 
 
 def default_path() -> Path:
@@ -88,6 +94,12 @@ def _added(draft: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _checked(document: dict[str, Any], path: Path, home: Path, *, with_secrets: bool) -> Settings:
+    theirs = sorted(_FORGE_BOT_KEYS & document.keys())
+    if len(theirs) > 1 and "forges" not in document:
+        raise ConfigError(
+            f"{path}: this is a config for forge-bot, with its keys {', '.join(theirs)}. "
+            "The manual's docs/migrating.md has a table that gives ours for each."
+        )
     try:
         settings = Settings.model_validate(document, context={"path": home.absolute()})
     except ValidationError as error:
@@ -119,7 +131,7 @@ def _parse(path: Path, more: str = "") -> dict[str, Any]:
 def _table_at(key: Key) -> type[BaseModel]:
     """Return the model of the table that holds a key, to suggest its known keys."""
     table = _TABLES[key[0]] if len(key) > 1 else Settings
-    return When if table is Rule and len(key) > 3 else table
+    return _INNER_TABLES.get((key[0], key[2]), table) if len(key) > 3 else table
 
 
 def _clashes(document: dict[str, Any]) -> Iterator[Problem]:

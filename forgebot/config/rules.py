@@ -10,7 +10,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from forgebot.config import cron
-from forgebot.config.values import ANY_CASE, Command, Credential, Login, Name, Table, shaped
+from forgebot.config.values import ANY_CASE, Command, Credential, Login, Name, Secret, Table, shaped
 
 _OTHER_SPELLINGS = (
     (r"^issues\.", "issue."),
@@ -62,11 +62,53 @@ _REPO = shaped(r"([\w*?-]+:)?(\*|[\w.*?-]+(/[\w.*?-]+)+)", '"forge:owner/name"')
 RuleName = Annotated[str, ANY_CASE, _NAME]
 
 
+def _jmespath(value: str) -> str:
+    import jmespath
+
+    try:
+        jmespath.compile(value)
+    except (ValueError, RecursionError) as error:
+        where = str(error).partition("\n")[0].rstrip(":")
+        raise ValueError(f"expected a JMESPath expression ({where})") from None
+    return value
+
+
+JmesPath = Annotated[str, AfterValidator(_jmespath)]
+
+
+class EventMap(Table):
+    """`[sources.NAME.map]`: where each part of an event stands in a sender's own JSON."""
+
+    id: JmesPath
+    type: JmesPath
+    subject: JmesPath | None = None
+    data: JmesPath = "@"
+
+
+class Signature(Table):
+    """A source's `signature`: the header that holds the body's HMAC-SHA256, and its key."""
+
+    header: Annotated[str, shaped(r"[A-Za-z0-9_-]+", "a header's name")]
+    secret: Credential
+
+
 class SourceSettings(Table):
     """`[sources.NAME]`: an outside system that sends events."""
 
     token: Credential | None = None
-    """The sender's token. Without one, only commands and `emit` feed the source."""
+    signature: Signature | None = None
+    map: EventMap | None = None
+
+    @model_validator(mode="after")
+    def _has_one_proof(self) -> Self:
+        if self.token and self.signature:
+            raise ValueError("expected either token or signature, and not both")
+        return self
+
+    @property
+    def secret(self) -> Secret | None:
+        """What a sender must know. Without it, only commands and `emit` feed the source."""
+        return self.signature.secret if self.signature else self.token
 
 
 class When(Table):

@@ -178,3 +178,15 @@ def test_check_says_what_is_wrong_without_a_traceback(installed, tmp_path):
     )
     (tmp_path / "home.token").write_text("t0ken")
     assert "is valid" in subprocess.run(command, check=True, **options).stdout
+
+
+def test_a_config_for_forge_bot_is_recognised_and_each_key_is_in_the_manual(tmp_path):
+    tables = "forgejo", "policy", "session", "poller", "capacity", "agents.codex"
+    text = 'bind = "0.0.0.0:8080"\nagent_sequence = ["codex"]\n'
+    (path := tmp_path / "old.toml").write_text(text + "".join(f"[{t}]\n" for t in tables))
+    with pytest.raises(ConfigError, match=r"config for forge-bot.*docs/migrating\.md") as error:
+        load.load(path)
+    assert "\n" not in str(error.value)
+    manual = (CHECKOUT / "docs/migrating.md").read_text()
+    for key in ("bind", "agent_sequence", *(f"[{name}]" for name in tables[:-1]), "[agents.X]"):
+        assert f"| `{key}" in manual

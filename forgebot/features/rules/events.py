@@ -18,6 +18,7 @@ LONGEST = {"id": 500, "type": 200, "subject": 500}
 LONGEST_FORGE_TEXT = 100_000
 MOST_LINES = 1000
 PLAIN_LINE = "output"
+CONTROL = re.compile("[\0-\x1f\x7f]")
 
 
 class BadEvent(ForgebotError):
@@ -75,7 +76,7 @@ def _word(field: str, value: Any) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int | float | None):
         raise BadEvent(f"{field} must be text or a number")
     text = "" if value is None else str(value).strip()
-    if len(text) > LONGEST[field] or re.search("[\0-\x1f\x7f]", text):
+    if len(text) > LONGEST[field] or CONTROL.search(text):
         raise BadEvent(f"{field} takes one line of up to {LONGEST[field]} characters")
     return text
 

@@ -15,6 +15,7 @@ from forgebot.features.rules import (
     events,
     jobs,
     matching,
+    refusals,
     reports,
     results,
     starting,
@@ -84,7 +85,8 @@ class Rules(GatewayPlugin, PageExtension):
         return routes()
 
     def problems(self, db: Session) -> Iterable[Report]:
-        return reports.problems(db, self.gateway.settings)
+        settings = self.gateway.settings
+        return [*reports.problems(db, settings), *refusals.problems(db, settings, time.time())]
 
     async def event_types(self, forge: str, repo: Repo) -> Collection[str]:
         settings = self.gateway.settings

@@ -29,8 +29,10 @@ LATEST_MOMENT = 2**35
 
 
 def routes() -> list[BaseRoute]:
+    receiver = receiving.Receiver()
     found: list[BaseRoute] = [
-        Route("/v1/events", receiving.Receiver().receive, methods=["POST"]),
+        Route("/v1/events", receiver.receive, methods=["POST"]),
+        Route("/v1/sources/{name}", receiver.receive_mapped, methods=["POST"]),
         api.route("GET", "/v1/events", _events),
         api.route("POST", "/v1/emit", _emit),
         api.route("GET", "/v1/rules", _rules),
