@@ -65,6 +65,8 @@ class Line(Struct, frozen=True, kw_only=True):
     old_side: bool = False
     discussion: str = ""
     """Whatever the adapter needs to answer there."""
+    extra_lines: int = 0
+    """How many lines after `number` the comment also covers."""
 
 
 class Place(Struct, frozen=True, kw_only=True):

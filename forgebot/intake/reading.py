@@ -103,4 +103,6 @@ def where(line: Line) -> str:
     path = " ".join(clean(line.path).split())
     if line.number is None:
         return f"On {path}:"
-    return f"On {path}, line {line.number}{' of the old version' if line.old_side else ''}:"
+    last = line.number + line.extra_lines
+    span = f"lines {line.number} to {last}" if line.extra_lines else f"line {line.number}"
+    return f"On {path}, {span}{' of the old version' if line.old_side else ''}:"

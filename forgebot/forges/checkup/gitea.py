@@ -44,7 +44,8 @@ class GiteaCheckup(Checkup):
 
     token_advice = (
         "As the bot's user, under Settings > Applications, make a token with read:user, "
-        "write:issue and write:repository (and read:organization for allowed_teams)."
+        "write:issue and write:repository (and read:organization for allowed_teams). "
+        "Choose all repositories: a Forgejo token for specific ones cannot have read:user."
     )
     private_address_advice = (
         "Forgejo and Gitea send no webhook to a private address until ALLOWED_HOST_LIST under "

@@ -2,9 +2,11 @@
 
 import re
 from datetime import datetime
+from functools import partial
 from typing import Literal
 from urllib.parse import quote
 
+import httpx
 from msgspec import Struct
 
 from forgebot.errors import skip_on_status
@@ -14,6 +16,7 @@ from forgebot.forges.model import Check
 from forgebot.forges.shapes import Row, from_answer
 
 _JOB_PAGE = re.compile(r"(/actions/runs/\d+)/jobs/(\d{1,18})$")
+_ATTEMPT = re.compile(r"/attempt/\d{1,9}$")
 _STATES: dict[str, Literal["success", "failure"]] = {
     "success": "success",
     "warning": "success",
@@ -85,12 +88,25 @@ async def log(api: RepoApi, site: str, check: Check) -> str:
     else:
         # Gitea 1.25 lists runs only to owners, and older releases not at all. This is the link
         # that anyone may follow in a public repository.
-        link = f"/{api.repo.name}{page[0]}/logs"
-        response = await api.client.send("GET", link, root=site, credential={}, stream=True)
+        response = await _public_log(api, site, f"/{api.repo.name}{page[0]}")
     if response.status_code in NOT_THERE:
         await response.aclose()
         return f"The forge does not give this log to the bot. People can read it at {check.url}"
     return await tail_of(api.client.chunks(response))
+
+
+async def _public_log(api: RepoApi, site: str, page: str) -> httpx.Response:
+    """Ask for the log below a job's page, as a visitor who is not signed in."""
+    visit = partial(api.client.send, "GET", root=site, credential={}, stream=True)
+    response = await visit(f"{page}/logs")
+    if response.status_code != 404:
+        return response
+    await response.aclose()
+    # Later Forgejo releases keep a log for each attempt, and the page leads to the latest.
+    redirect = await visit(page)
+    await redirect.aclose()
+    attempt = _ATTEMPT.search(redirect.headers.get("location", ""))
+    return await visit(f"{page}{attempt[0]}/logs") if attempt else response
 
 
 async def _job(api: RepoApi, commit: str, page: re.Match[str]) -> _Linked | None:

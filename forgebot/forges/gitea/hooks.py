@@ -10,7 +10,8 @@ from forgebot.forges.model import HookResult
 from forgebot.forges.shapes import Row
 
 # `issue_comment` alone would miss comments on pull requests. They are under `pull_request`.
-EVENTS = ("issues", "issue_comment", "pull_request", "status")
+# Of the last two, Gitea knows only the first and Forgejo only the second. Each drops the other.
+EVENTS = ("issues", "issue_comment", "pull_request", "status", "action_run_failure")
 
 
 class _Hook(Row, kw_only=True):

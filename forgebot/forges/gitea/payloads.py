@@ -107,6 +107,7 @@ class Inline(Text, kw_only=True):
     original_position: int = 0
     commit_id: str = ""
     diff_hunk: str = ""
+    extra_lines_count: int = 0
     resolver: Row | None = None
     """Who closed the discussion. Only its first comment says."""
 
@@ -117,6 +118,7 @@ class Inline(Text, kw_only=True):
             number=self.position or self.original_position or None,
             old_side=bool(self.original_position and not self.position),
             discussion=self.commit_id,
+            extra_lines=self.extra_lines_count,
         )
         hunk, is_resolved = end_of_hunk(self.diff_hunk), self.resolver is not None
         return replace(self.remark("inline", line), hunk=hunk, is_resolved=is_resolved)

@@ -18,7 +18,7 @@ _TOPICS = (
     *("issues", "issue_label", "issue_assign"),
     *("pull_request", "pull_request_label", "pull_request_assign"),
 )
-KINDS = (*_TOPICS, "status")
+KINDS = (*_TOPICS, "status", "action_run_failure")
 _ACTS: dict[str, tuple[Act, ...]] = {
     "opened": ("labelled", "assigned"),
     "label_updated": ("labelled",),
@@ -42,6 +42,19 @@ class _Status(Struct):
     sha: str
     state: str
     repository: Row
+
+
+class _Run(Struct):
+    """A run of Forgejo's Actions."""
+
+    commit_sha: str
+    repository: Row
+
+
+class _RunFailed(Struct):
+    """The webhook of a failed run. Forgejo has none for commit statuses."""
+
+    run: _Run
 
 
 class _Step(TimelineEntry, kw_only=True):
@@ -72,6 +85,9 @@ class GiteaWatcher(Watcher):
             status = from_webhook(webhook.payload, _Status)
             has_failed = status.state in ("failure", "error")
             return PollHint.of_failure(status.repository.id, status.sha) if has_failed else None
+        if webhook.kind == "action_run_failure":
+            run = from_webhook(webhook.payload, _RunFailed).run
+            return PollHint.of_failure(run.repository.id, run.commit_sha)
         if webhook.kind not in _TOPICS:
             return None
         payload = from_webhook(webhook.payload, _Changed)

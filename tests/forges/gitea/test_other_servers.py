@@ -3,15 +3,20 @@
 import json
 from contextlib import aclosing, asynccontextmanager
 
+import msgspec
 import pytest
 
 from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.forges import checkup
+from forgebot.forges.gitea.payloads import Inline
 from forgebot.forges.model import Attachment, Check, Cursor, Place
+from forgebot.intake import reading
 from tests.forges.scene import adapter, serving
 
 PLACE = Place(repo_id="1", kind="issue", number=1)
 REPO = {"id": 1, "full_name": "a/b", "owner": {"id": 2}, "html_url": "/a/b"}
 FILE = f"/attachments/{'0' * 36}"
+JOB = "/a/b/actions/runs/3/jobs/1"
 
 
 @asynccontextmanager
@@ -68,6 +73,34 @@ async def test_forgejo_lists_jobs_without_links():
     check = Check(name="ci", state="failure", log_id="abc/actions/runs/3/jobs/1")
     async with forgejo(answers) as (forge, _):
         assert await forge.check_log("1", check) == "the second job"
+
+
+@pytest.mark.parametrize("leads_to", [f"{JOB}/attempt/2", "/user/login"])
+async def test_later_forgejo_has_a_log_for_each_attempt(leads_to):
+    answers = {"/user": {}, JOB: (307, {"Location": leads_to}, b"")}
+    if is_public := "attempt" in leads_to:
+        answers |= {f"{JOB}/attempt/{n}/logs": (200, {}, b"attempt %d" % n) for n in (1, 2)}
+    check = Check(name="ci", state="failure", url=JOB, log_id="abc/actions/runs/3/jobs/1")
+    async with forgejo(answers) as (forge, _):
+        log = await forge.check_log("1", check)
+    assert log.endswith("attempt 2" if is_public else f"read it at {JOB}")
+
+
+def test_an_inline_comment_keeps_its_range_and_the_code_that_it_was_written_on():
+    """Later Forgejo releases number the line as in an older commit, so only the hunk is sure."""
+    at, hunk = "2026-01-01T00:00:00Z", "@@ -0,0 +3,2 @@\n+first\n+second"
+    comment = {"id": 1, "created_at": at, "updated_at": at, "path": "a.py", "body": "Fix this."}
+    comment |= {"position": 3, "extra_lines_count": 1, "diff_hunk": hunk}
+    note = msgspec.convert(comment, Inline).note
+    assert (reading.render(note), note.hunk) == ("On a.py, lines 3 to 4:\nFix this.", hunk)
+
+
+async def test_a_token_for_specific_repositories_is_told_why_it_cannot_work():
+    refusal = b'{"message": "token does not have at least one of required scope(s): [read:user]"}'
+    async with forgejo({"/user": (403, {}, refusal)}) as (forge, _):
+        asking = checkup.of(forge)
+        assert await asking.missing_scopes() == ["read:user"]
+    assert "Choose all repositories" in asking.token_advice
 
 
 async def test_a_proxys_page_is_an_error_and_not_an_empty_listing():

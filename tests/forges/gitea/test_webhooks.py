@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forgebot.errors import BadSignature, MalformedWebhook
+from forgebot.forges.gitea import hooks
 from forgebot.forges.model import StateChanged, Webhook
 from forgebot.forges.signatures import payload_of
+from forgebot.forges.watcher import PollHint
 from tests.forges.scene import adapter
 from tests.support.forge_site import WEBHOOK_SECRET
 
@@ -33,6 +35,13 @@ def captured(name):
 def signed(kind, body, brand="gitea"):
     signature = hmac.new(WEBHOOK_SECRET.encode(), body, "sha256").hexdigest()
     return {f"x-{brand}-event-type": kind, f"x-{brand}-signature": signature}, body
+
+
+def failed_run(repo_id, commit):
+    """Forgejo's webhook for a failed run of Actions, cut down to the fields that matter."""
+    run = {"id": 5, "status": "failure", "commit_sha": commit, "repository": {"id": int(repo_id)}}
+    body = json.dumps({"action": "failure", "run": run, "prior_status": "running"})
+    return signed("action_run_failure", body.encode(), "forgejo")
 
 
 def altered(name, change):
@@ -79,6 +88,15 @@ async def test_forgejos_own_headers_are_enough(forge):
     headers, body = captured("issue-comment-created")
     expected = await events(forge, (headers, body))
     assert await events(forge, signed("issue_comment", body, "forgejo")) == expected != []
+
+
+async def test_a_failed_run_of_forgejos_actions_points_at_its_commit(forge):
+    webhook = forge.verify(*failed_run("7", "a" * 40))
+    assert forge.watcher.hint(webhook) == PollHint.of_failure(7, "a" * 40)
+    assert await forge.read(webhook) == []
+    assert webhook.kind in hooks.EVENTS
+    with pytest.raises(MalformedWebhook):
+        forge.watcher.hint(Webhook(webhook.kind, b'{"run": null}'))
 
 
 def test_look_alike_headers_count_for_nothing(forge):
