@@ -108,6 +108,8 @@ def installed(pytestconfig):
         pytest.skip("it asks for the tests' programs only as it runs; mark it `slow`")
     if not (installs.in_place().tools / "gitea").exists():
         pytest.fail("the tests' programs are missing: run `make tools`")
+    if not os.access(program := installs.in_place().forge, os.X_OK) or program.is_dir():
+        pytest.fail(f"FORGEJO_BIN names {program}, which is not a program")
     with ExitStack() as stack:
         if os.geteuid() != 0 or installs.is_public(CHECKOUT):
             found = installs.in_place()
@@ -140,8 +142,8 @@ def offline():
 
 @pytest.fixture(scope="session")
 def gitea(installed):
-    """One real Gitea that all tests share, so they must use fresh names."""
-    with Gitea(installed.tools / "gitea") as server:
+    """One real Gitea, or Forgejo, that all tests share, so they must use fresh names."""
+    with Gitea(installed.forge) as server:
         yield server
 
 

@@ -66,7 +66,7 @@ def main():
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with (
         tempfile.TemporaryDirectory(prefix="fbb-") as name,
-        Gitea(installed.in_place().tools / "gitea") as gitea,
+        Gitea(installed.in_place().forge) as gitea,
     ):
         forge, repo_id = long_history(GiteaSite(gitea), Path(name))
         times = uvloop.run(measure(Path(name), forge, repo_id))

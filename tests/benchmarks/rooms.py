@@ -105,7 +105,7 @@ def main():
     programs = installed.in_place()
     with (
         tempfile.TemporaryDirectory(prefix="fbb-") as folder,
-        Gitea(programs.tools / "gitea") as gitea,
+        Gitea(programs.forge) as gitea,
     ):
         bot = Deployment(programs, Path(folder), GiteaSite(gitea))
         try:

@@ -23,7 +23,9 @@ def demo(installed, public_tmp):
     cache, home, scratch = (public_tmp / name for name in ("cache", "home", "tmp"))
     for folder in (cache, home, scratch):
         folder.mkdir()
-    (cache / "bin").symlink_to(installed.tools)
+    (cache / "bin").mkdir()
+    (cache / "bin/gitea").symlink_to(installed.forge)
+    (cache / "bin/bwrap").symlink_to(installed.tools / "bwrap")
     (cache / ".installed").write_text(f"{programs.GITEA} {programs.BUBBLEWRAP}")
 
     def start(*arguments, **env):

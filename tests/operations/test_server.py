@@ -37,7 +37,7 @@ cat /etc/passwd /etc/group /etc/forgebot/* /etc/systemd/system/*.s* 2>&1 | sha25
 def forge(installed):
     if obstacle := systemd.obstacle():
         pytest.skip(obstacle)
-    with systemd.own_network(), Gitea(installed.tools / "gitea") as gitea:
+    with systemd.own_network(), Gitea(installed.forge) as gitea:
         site = GiteaSite(gitea)
         site.alice, site.bot = site.create_user("alice"), site.create_bot()
         yield site
@@ -183,7 +183,7 @@ def test_it_asks_on_a_terminal_and_follows_the_config_to_other_places(server, fo
         terminal.expect("forgebot is installed")
         terminal.expect(pexpect.EOF)
     config = server.sh("cat /etc/forgebot/forgebot.toml")
-    assert 'kind = "gitea"' in config
+    assert f'kind = "{Gitea.kind}"' in config
 
     moved = '[server]\nlisten = "localhost:80"\ndata_dir = "/srv/bot"'
     server.sh("cat > /etc/forgebot/forgebot.toml", re.sub(r"\[server\]", moved, config))

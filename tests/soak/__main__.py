@@ -50,7 +50,7 @@ def main():
     installed = installs.in_place()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fbt-")))
-        gitea = stack.enter_context(Gitea(installed.tools / "gitea"))
+        gitea = stack.enter_context(Gitea(installed.forge))
         bot = Deployment(installed, folder, GiteaSite(gitea))
         stack.callback(bot.stop)
         if options.log:

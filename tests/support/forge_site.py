@@ -217,6 +217,9 @@ class GiteaSite(ForgeSite):
         self.gitea = gitea
         self.url = gitea.url
 
+    def config(self, bot, **settings):
+        return super().config(bot, **{"kind": self.gitea.kind, **settings})
+
     def _api(self, method, project, path="", body=None, user=None, **options):
         return self.gitea.api(method, f"/repos/{project.name}{path}", body, user=user, **options)
 

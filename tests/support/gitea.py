@@ -8,6 +8,7 @@ import httpx
 
 from forgebot.ops.demo import gitea
 from forgebot.ops.demo.gitea import BOT_SCOPES, User, free_port
+from tests.support.tools import FORGEJO_BIN
 from tests.support.waiting import until
 
 __all__ = ["BOT_SCOPES", "Gitea", "User", "free_port"]
@@ -32,6 +33,8 @@ _NEEDLESS = {
 
 
 class Gitea(gitea.Gitea):
+    kind = "forgejo" if FORGEJO_BIN else "gitea"
+
     def __init__(self, binary, port=None, settings=None, *, frugal=True):
         """A frugal server uses one core, more memory, and Actions only where they are needed."""
         self._frugal = frugal
@@ -43,7 +46,7 @@ class Gitea(gitea.Gitea):
 
     def __enter__(self):
         super().__enter__()
-        place = f"file:{self.root}/data/gitea.db?mode=ro"
+        place = f"file:{self.root}/data/{self.kind}.db?mode=ro"
         database = sqlite3.connect(place, uri=True, timeout=30, check_same_thread=False)
         self._database = self._cleanup.enter_context(closing(database))
         return self
@@ -152,7 +155,8 @@ class Gitea(gitea.Gitea):
             path = f"/api/actions/runner.v1.RunnerService/{method}"
             return self.request("POST", path, message, headers=headers).raise_for_status().json()
 
-        token = self.api("POST", f"/repos/{repo}/actions/runners/registration-token")["token"]
+        method = "GET" if self.kind == "forgejo" else "POST"
+        token = self.api(method, f"/repos/{repo}/actions/runners/registration-token")["token"]
         runner = ask("Register", name="runner", token=token, labels=["linux"])["runner"]
         headers |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
         task = until(lambda: ask("FetchTask").get("task"), "a job")["id"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support.launcher import Launcher
-from tests.support.tools import CHECKOUT, TOOLS
+from tests.support.tools import CHECKOUT, FORGEJO_BIN, TOOLS
 
 SCRIPTS = ("aaau", "aaau-server", "forgebot", "forgebot-agent")
 PACKAGES = ("forgebot", "aaau", "agents/forgebot_agents")
@@ -27,6 +27,11 @@ class Installed:
     @property
     def python(self):
         return self.bin / "python"
+
+    @property
+    def forge(self):
+        """The real forge's program: Gitea, or the Forgejo that `FORGEJO_BIN` names."""
+        return Path(FORGEJO_BIN).resolve() if FORGEJO_BIN else self.tools / "gitea"
 
     @property
     def path(self):

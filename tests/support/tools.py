@@ -8,6 +8,8 @@ from forgebot.ops.demo import programs
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TOOLS = CHECKOUT / ".tools"
+FORGEJO_BIN = os.environ.get("FORGEJO_BIN")
+"""A Forgejo program to test with in place of Gitea."""
 
 CONDA = {
     programs.GITEA: "gitea",

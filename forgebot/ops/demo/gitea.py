@@ -180,18 +180,23 @@ class Gitea:
     def _create_admin(self) -> None:
         login = "site-admin"
         # Arguments are public, so the real password is set through the API.
-        process = self._spawn(
-            *("admin", "user", "create", "--admin", "--must-change-password=false"),
+        self._manage_users(
+            *("create", "--admin", "--must-change-password=false", "--random-password"),
             *("--username", login, "--email", f"{login}@example.test"),
-            *("--random-password", "--access-token"),
-            output=subprocess.PIPE,
         )
+        # On Forgejo, the token of `create --access-token` has no scopes.
+        said = self._manage_users("generate-access-token", "--username", login, "--scopes", "all")
+        self.admin = User(1, login, said.partition("successfully created: ")[2].split()[0])
+        change = {"source_id": 0, "login_name": login, "password": self.password}
+        self.api("PATCH", f"/admin/users/{login}", change)
+
+    def _manage_users(self, *arguments: str) -> str:
+        """Run `gitea admin user`, and return what it printed."""
+        process = self._spawn("admin", "user", *arguments, output=subprocess.PIPE)
         said = process.communicate()[0].decode(errors="replace")
-        _, found, rest = said.partition("Access token was successfully created... ")
-        if process.returncode or not found:
+        if process.returncode:
             raise ForgebotError(f"Gitea could not create its admin:\n{said}")
-        self.admin = User(1, login, rest.split()[0])
-        self.api("PATCH", f"/admin/users/{login}", {"login_name": login, "password": self.password})
+        return said
 
     def request(
         self, method: str, path: str, body: Any = None, *, user: User | None = None, **options: Any

@@ -60,7 +60,7 @@ def main():
     names, began, load, missed = chosen(), time.monotonic(), os.getloadavg()[0], False
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(figures.line("Work | its peer", "forgebot", "peer", "ratio", "target"))
-    with Gitea(in_place().tools / "gitea", frugal=False) as gitea:
+    with Gitea(in_place().forge, frugal=False) as gitea:
         for name in names:
             with ExitStack() as stack:
                 for row in BENCHMARKS[name](partial(new_rig, stack, GiteaSite(gitea))):

@@ -10,7 +10,7 @@ from forgebot.ops.demo.gitea import Gitea
 
 
 def test_it_runs_from_a_private_folder_restarts_and_leaves_nothing(installed, tmp_path):
-    binary = shutil.copy(installed.tools / "gitea", tmp_path / "gitea")
+    binary = shutil.copy(installed.forge, tmp_path / "gitea")
     binary.chmod(0o700)
     with Gitea(binary) as gitea:
         repo = gitea.create_repo(gitea.create_user("alice"), "widgets")
@@ -26,7 +26,7 @@ def test_it_runs_from_a_private_folder_restarts_and_leaves_nothing(installed, tm
 
 def test_a_busy_port_is_named(installed):
     with socket.create_server(("127.0.0.1", 0)) as busy:
-        gitea = Gitea(installed.tools / "gitea", busy.getsockname()[1])
+        gitea = Gitea(installed.forge, busy.getsockname()[1])
         with pytest.raises(ForgebotError, match=f"cannot listen on {gitea.url}"), gitea:
             pass
     assert not gitea.root.exists()

@@ -1,4 +1,4 @@
-"""What only Gitea does, on a real one."""
+"""What only Gitea and Forgejo do, on a real one."""
 
 import json
 
@@ -172,7 +172,8 @@ async def test_files_of_reviews_and_refused_uploads(gitea, site, scene):
     link = f"/attachments/{gitea.api('POST', path, files={'attachment': ('a.png', b'1')})['uuid']}"
     site.edit(scene.alice, note, f'<img src="{link}">')
     assert [(a.name, a.url) for a in await scene.forge.attachments(pull.place)] == [("a.png", link)]
-    with pytest.raises(Refusal, match="forbidden file extension"):
+    cause = {"gitea": "forbidden file extension", "forgejo": "extension or type is not allowed"}
+    with pytest.raises(Refusal, match=cause[gitea.kind]):
         await scene.forge.upload(pull.place, "tool.exe", b"MZ")
     markdown = await scene.forge.upload(pull.place, "a](x) <b>.txt", b"text")
     assert markdown.startswith(rf"[a\](x) \<b\>.txt]({site.url}/attachments/")
@@ -186,10 +187,30 @@ async def test_logs_of_actions(gitea, site, scene):
     assert failed.url.startswith(f"{scene.repo.url}/actions/runs/")
 
     as_owner = await scene.connect(scene.alice).check_log(project.id, failed)
-    assert (len(as_owner), as_owner[-14:]) == (LOG_BYTES, "1 test failed\n")
-    assert (await scene.forge.check_log(project.id, failed)).endswith(f"read it at {failed.url}")
+    withheld = await scene.forge.check_log(project.id, failed)
+    assert withheld.endswith(f"read it at {failed.url}")
     gitea.api("PATCH", f"/repos/{project.name}", {"private": False})
-    assert await scene.forge.check_log(project.id, failed) == as_owner
+    log = await scene.forge.check_log(project.id, failed)
+    assert (len(log), log[-14:]) == (LOG_BYTES, "1 test failed\n")
+    # Forgejo 11 has no route that gives a log for a token.
+    assert as_owner == {"gitea": log, "forgejo": withheld}[gitea.kind]
+
+
+async def test_an_inline_answer_notifies_whoever_asked(gitea, site, scene):
+    """Forgejo can add a comment to the asker's own review, but it tells nobody of that."""
+    pull, asker = scene.pull(), site.create_user("asker")
+    gitea.add_collaborator(scene.project.name, asker)
+    site.review(asker, pull, inline=[(FILE, 2, "why?")])
+    line = only(await scene.poll(), "why?").remark.notes[0].line
+
+    def unread():
+        return gitea.api("GET", "/notifications", user=asker)
+
+    scene.listen()
+    gitea.api("PUT", "/notifications", user=asker)
+    await scene.forge.post(replace(pull.place, line=line), "because")
+    assert (await scene.hear("because")).remark.notes[0].line.number == 2
+    assert [each["subject"]["type"] for each in until(unread, "a notification")] == ["Pull"]
 
 
 async def test_each_allowed_write_works_with_the_bots_scopes(gitea, site, scene):

@@ -46,5 +46,13 @@ def test_every_rule_is_a_route_that_gitea_describes(gitea):
         for method in methods
         if path.startswith(root)
     ]
-    for rule in RULES.rules:
-        assert any(m == rule.method and re.fullmatch(p, rule.path) for m, p in routes), rule
+    missing = [
+        rule.path
+        for rule in RULES.rules
+        if not any(m == rule.method and re.fullmatch(p, rule.path) for m, p in routes)
+    ]
+    after_forgejo_11 = [
+        *("actions/jobs", "actions/jobs/{id}", "actions/jobs/{id}/logs"),
+        *("actions/runs", "actions/runs/{id}", "actions/runs/{id}/jobs"),
+    ]
+    assert missing == {"gitea": [], "forgejo": after_forgejo_11}[gitea.kind]

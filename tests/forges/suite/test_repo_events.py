@@ -3,6 +3,7 @@
 from forgebot.config.rule_checks import FORGE_TYPES
 from forgebot.forges.model import StateChanged
 from forgebot.forges.watcher import ACTS, PollHint, openings
+from tests.forges.gitea.test_webhooks import failed_run
 from tests.support.waiting import eventually
 
 
@@ -90,6 +91,9 @@ async def test_failed_checks_on_a_pull_request_and_on_the_default_branch(site, s
     site.set_check(scene.project, scene.commit, "lint", "success")
     site.set_check(scene.project, scene.commit, "tests", "failure", "2 failed")
     site.set_check(scene.project, tip, "deploy", "failure")
+    if scene.forge.settings.kind == "forgejo":
+        # It has no webhook for statuses. This is the one that releases after 11 have for Actions.
+        scene.webhooks += [failed_run(scene.repo.id, commit) for commit in (scene.commit, tip)]
     heard = await by_webhook(scene, 2)
     assert [*told(heard).values()] == [
         ("check.failed", pull.number, scene.bob.login, "tests"),
