@@ -7,7 +7,6 @@ import os
 import resource
 import signal
 import socket
-import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -35,11 +34,6 @@ _PRUNE_EVERY_SECONDS = 3600
 
 def run(settings: Settings) -> None:
     """Take the server's folders and locks, then serve until a signal stops it."""
-    if not hasattr(os, "memfd_create"):
-        raise BridgeError(
-            f"{sys.executable} was built without os.memfd_create, which sessions need: "
-            "install aaau with your distribution's Python"
-        )
     agent = find_agent(settings.user)
     if agent.separated and Role.OPERATOR not in role_groups(settings):
         advice = f"create it with `aaau-server init -g {settings.group}`"

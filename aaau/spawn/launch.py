@@ -16,6 +16,7 @@ from aaau.spawn import cgroups
 HANDOVER_FD = 3
 PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 36, 38
 _IUTF8 = 0o40000
+_MFD_CLOEXEC = 1
 _INSTALL_IT = "install it for the agent account, or give its full path"
 _CHECK_IT = "check that the agent account can run it"
 _TERMINAL_SIGNALS = (
@@ -50,6 +51,14 @@ def enable_prctl(option: int) -> None:
     """Switch on a prctl(2) option for this process."""
     if _libc.prctl(option, *map(ctypes.c_ulong, (1, 0, 0, 0))):
         raise OSError(ctypes.get_errno(), "prctl failed")
+
+
+def memory_file(name: str) -> int:
+    """Create a file that never reaches a disk, and return its descriptor."""
+    # Pythons that are built for old systems, as conda-forge's are, lack `os.memfd_create`.
+    if (descriptor := _libc.memfd_create(name.encode(), _MFD_CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), "memfd_create failed")
+    return int(descriptor)
 
 
 def open_terminal(launch: Launch) -> tuple[int, int]:

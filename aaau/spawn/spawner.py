@@ -13,7 +13,7 @@ from typing import Any
 
 from aaau.errors import BridgeRefused, printable
 from aaau.spawn import markers
-from aaau.spawn.launch import Launch
+from aaau.spawn.launch import Launch, memory_file
 
 
 class Child:
@@ -83,7 +83,7 @@ class Spawner:
                 control, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
                 on_failure.enter_context(control)
                 theirs.enter_context(far_end)
-                description = theirs.enter_context(os.fdopen(os.memfd_create("launch"), "w+"))
+                description = theirs.enter_context(os.fdopen(memory_file("launch"), "w+"))
                 json.dump(asdict(launch), description)
                 description.seek(0)
                 lock = markers.create(Path(launch.marker), launch.uid, launch.cgroup)

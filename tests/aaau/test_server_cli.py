@@ -6,7 +6,7 @@ import pytest
 
 from aaau.errors import BridgeError
 from aaau.server import settings
-from aaau.server.run import run
+from aaau.spawn.launch import memory_file
 from forgebot_agents import environment
 from tests.aaau.desk import Desk
 from tests.support.accounts import administer, lookup
@@ -115,7 +115,8 @@ def test_the_default_pass_env_is_what_the_runner_hands_to_agents():
     assert set(settings.load().pass_env) == handed_on
 
 
-def test_a_python_without_memfd_create_is_refused_at_the_start(monkeypatch, tmp_path):
-    monkeypatch.delattr(os, "memfd_create")
-    with pytest.raises(BridgeError, match=r"without os.memfd_create.*distribution's Python"):
-        run(settings.load(socket=str(tmp_path / "s"), log_dir=str(tmp_path)))
+def test_a_launch_stays_in_memory_on_a_python_without_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    with os.fdopen(memory_file("launch"), "w+") as file:
+        assert os.readlink(f"/proc/self/fd/{file.fileno()}").startswith("/memfd:launch")
+        assert not os.get_inheritable(file.fileno())
