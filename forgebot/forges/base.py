@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import httpx
 
 from forgebot.config.settings import ForgeSettings
+from forgebot.errors import ForgeUnavailable
 from forgebot.forges import model
 from forgebot.forges.api_rules import ApiCall, ApiRules
 from forgebot.forges.code import Code
@@ -27,6 +28,7 @@ class GitAccess:
     url: str
     """The clone URL, which ends in `.git`."""
     authorization: str = field(repr=False)
+    """Empty for a fetch that is made as nobody."""
 
 
 class Forge(ABC):
@@ -51,6 +53,8 @@ class Forge(ABC):
     api_rules: ClassVar[ApiRules]
     issues_name_a_branch: ClassVar[bool] = False
     """Whether the adapter sets `Subject.issue_branch`."""
+    owners_nest: ClassVar[bool] = False
+    """Whether a repository's name may have more parts than `owner/name`."""
 
     def __init__(self, name: str, settings: ForgeSettings, client: ForgeClient) -> None:
         self.name = name
@@ -135,6 +139,18 @@ class Forge(ABC):
             repo = await self.fetch_repo(repo_id)
             self._repos[repo_id] = time.monotonic(), repo
         return repo
+
+    async def repo_for_git(self, known: model.Repo, *, fresh: bool = False) -> model.Repo:
+        """Look a repository up again. During a rate limit, return what was last seen of it.
+
+        The API's limit does not hold for git, and a push may be hours of work.
+        """
+        try:
+            return await self.repo(known.id, fresh=fresh)
+        except ForgeUnavailable as error:
+            if not error.retry_after:
+                raise
+        return self._repos.get(known.id, (0, known))[1]
 
     # Reading
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 
 from msgspec.structs import replace
 
-from forgebot.errors import ConfigError, ForgeUnavailable
+from forgebot.errors import ConfigError
 from forgebot.forges.base import Forge, GitAccess
 from forgebot.forges.linked import skip_if_missing
 from forgebot.forges.model import Cursor, Event, Repo, Subject
@@ -52,11 +52,6 @@ class LinkedForge(Forge):
 
     async def git_access(self, repo: Repo) -> GitAccess:
         """Look up the repository's present name for git. That also detects a dead token."""
-        try:
-            repo = await self.repo(repo.id, fresh=True)
-        except ForgeUnavailable as error:
-            # The API's rate limit does not hold for git, and a push may be hours of work.
-            if not error.retry_after:
-                raise
+        repo = await self.repo_for_git(repo, fresh=True)
         login = base64.b64encode((await self.git_login(repo)).encode()).decode()
         return GitAccess(f"{self.settings.url}/{repo.name}.git", f"Basic {login}")

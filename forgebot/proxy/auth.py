@@ -11,6 +11,7 @@ from starlette.requests import Request
 
 from forgebot.errors import Refusal
 from forgebot.forges.base import Forge
+from forgebot.forges.model import Repo
 from forgebot.gateway import Gateway
 from forgebot.model.grant import Grant
 from forgebot.runs import tokens
@@ -31,6 +32,17 @@ class Caller:
     @property
     def forge(self) -> Forge:
         return self.gateway.forges[self.grant.forge]
+
+    async def repo(self, *, fresh: bool = False) -> Repo:
+        """Look up the run's repository for git, which goes on while the API is rate limited."""
+        grant = self.grant
+        granted = self.repo_named(grant.repo_name, grant.repo_id, grant.default_branch)
+        return await self.forge.repo_for_git(granted, fresh=fresh)
+
+    def repo_named(self, name: str, repo_id: str = "", default_branch: str = "") -> Repo:
+        """Describe a repository of the run's forge, without asking the forge."""
+        url = f"{self.forge.settings.url}/{name}"
+        return Repo(id=repo_id, name=name, owner_id="", default_branch=default_branch, url=url)
 
     def require_not_stopped(self) -> None:
         if self.grant.is_stopped and not self.grant.is_tearing_down:

@@ -1,4 +1,4 @@
-"""Git's smart HTTP, streamed to the forge with the bot's credential added."""
+"""Git's smart HTTP, streamed to the forge, with the bot's credential where the run may use it."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, nullcontext
@@ -6,11 +6,10 @@ from contextlib import asynccontextmanager, closing, nullcontext
 import httpx
 import structlog
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from forgebot.errors import ForgebotError, ForgeError, Refusal
 from forgebot.forges.http import unreachable
-from forgebot.forges.model import Repo
 from forgebot.proxy import push, push_results, ref_listing, upstream
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.proxy.capabilities import capabilities_of
@@ -38,7 +37,9 @@ async def advertise(request: Request) -> Response:
         if service == PUSH:
             caller.require_not_stopped()
             target.require_writable()
-        answer = await _forward(caller, request, target.repo, f"info/refs?service={service}")
+        if target.is_anonymous:
+            return await _advertise_public(caller, request, target)
+        answer = await _forward(caller, request, target, f"info/refs?service={service}")
         if service == PUSH:
             return upstream.Relay(answer)
         relay = ref_listing.relay(caller, target.repo, answer)
@@ -53,15 +54,33 @@ async def advertise(request: Request) -> Response:
         return await ask(fresh=True)  # It may just have been renamed.
 
 
+async def _advertise_public(caller: Caller, request: Request, target: upstream.Target) -> Response:
+    """Relay a public repository's refs. If it was renamed, send git to the new name's route."""
+    listing = f"info/refs?service={FETCH}"
+    try:
+        return upstream.Relay(await _forward(caller, request, target, listing))
+    except upstream.Moved as moved:
+        name = str(moved.location).removeprefix(f"{caller.forge.settings.url}/")
+        name = name.partition("?")[0].removesuffix("/info/refs").removesuffix(".git")
+        is_repo = upstream.is_repo_name(name, may_nest=caller.forge.owners_nest)
+        if not (is_repo and moved.location.path.endswith("/info/refs")):
+            raise upstream.not_readable(target.repo.name) from None  # As to a sign-in page.
+    # Relative, since only the runner knows by which address it reaches the gateway.
+    to_root = "../" * (request.path_params["name"].count("/") + 2)
+    return RedirectResponse(f"{to_root}{name}.git/{listing}")
+
+
 async def fetch(request: Request) -> Response:
     """Relay a request for refs or for a pack."""
     caller, more = await calling_agent(request), ("content-encoding", "content-length")
     try:
         target = await upstream.target(caller, request.path_params["name"])
-        answer = await _forward(caller, request, target.repo, FETCH, request.stream(), more)
+        answer = await _forward(caller, request, target, FETCH, request.stream(), more)
     except ForgeError:
         capabilities_of(request).forget(caller)
         raise
+    if target.is_anonymous:
+        return upstream.Relay(answer)
     return ref_listing.relay(caller, target.repo, answer)
 
 
@@ -109,7 +128,7 @@ async def _receive(caller: Caller, request: Request) -> Response:
             return Response(answer, media_type=f"application/x-{PUSH}-result")
         log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
         body, more = _while_admitted(request, incoming.whole()), ("content-length",)
-        answer = await _read(await _forward(caller, request, target.repo, PUSH, body, more))
+        answer = await _read(await _forward(caller, request, target, PUSH, body, more))
         await incoming.answered(refused := push_results.refusals(asked, answer))
     # Before git hears of it, so that the thread knows by the time that the agent's turn ends.
     await push_results.record(caller, asked, refused)
@@ -163,13 +182,14 @@ async def _objection(incoming: IncomingPush) -> str | None:
 async def _forward(
     caller: Caller,
     request: Request,
-    repo: Repo,
+    target: upstream.Target,
     path: str,
     content: AsyncIterator[bytes] | None = None,
     more_headers: tuple[str, ...] = (),
 ) -> httpx.Response:
-    access = await caller.forge.git_access(repo)
+    access = await target.access(caller)
     headers = upstream.picked(request, *_FORWARDED, *more_headers)
     headers["authorization"] = access.authorization
     method = "GET" if content is None else "POST"
-    return await upstream.send(caller, method, f"{access.url}/{path}", headers, content)
+    with target.explaining_refusal():
+        return await upstream.send(caller, method, f"{access.url}/{path}", headers, content)

@@ -78,7 +78,7 @@ class IncomingPush:
 
     async def _sign_in(self) -> dict[str, GitAccess]:
         forge = self.caller.forge
-        repos = {ORIGIN: await forge.repo(self.caller.grant.repo_id), self.remote: self.repo}
+        repos = {ORIGIN: await self.caller.repo(), self.remote: self.repo}
         return {name: await forge.git_access(repo) for name, repo in repos.items()}
 
     async def _receive(self) -> IO[bytes] | None:

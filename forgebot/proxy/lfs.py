@@ -85,11 +85,12 @@ async def batch(request: Request) -> Response:
     asked = await read_json(request, Batch, MIB)
     if asked.operation == "upload":
         target.require_writable()
-    access = await caller.forge.git_access(target.repo)
+    access = await target.access(caller)
     headers = {"Accept": MEDIA_TYPE, "Content-Type": MEDIA_TYPE}
     headers["Authorization"] = access.authorization
     url = f"{access.url}/info/lfs/objects/batch"
-    answer = await upstream.send(caller, "POST", url, headers, msgspec.json.encode(asked))
+    with target.explaining_refusal():
+        answer = await upstream.send(caller, "POST", url, headers, msgspec.json.encode(asked))
     try:
         offers = msgspec.json.decode(await answer.aread(), type=Offers)
     except msgspec.DecodeError as error:
@@ -102,7 +103,7 @@ async def batch(request: Request) -> Response:
     def sealed(kind: str, action: Action) -> Action:
         given = {name.lower(): value for name, value in (action.header or {}).items()}
         given.pop("transfer-encoding", None)
-        as_bot = given.get("authorization") == access.authorization
+        as_bot = not target.is_anonymous and given.get("authorization") == access.authorization
         if as_bot:
             del given["authorization"]
         ticket = msgspec.json.encode(Ticket(_METHODS[kind], action.href, given, as_bot))
@@ -138,7 +139,7 @@ async def transfer(request: Request) -> Response:
     headers = upstream.picked(request, *names) | ticket.headers
     if ticket.as_bot:
         target = await upstream.target(caller, request.path_params["name"])
-        headers["authorization"] = (await caller.forge.git_access(target.repo)).authorization
+        headers["authorization"] = (await target.access(caller)).authorization
     content = None if downloads else request.stream()
     answer = await upstream.send(
         caller, ticket.method, ticket.href, headers, content, follow_redirects=downloads
@@ -150,7 +151,7 @@ async def verify_locks(request: Request) -> Response:
     """Relay the check of locks, so that a run respects people's. It can take none itself."""
     caller = await calling_agent(request)
     target = await upstream.target(caller, request.path_params["name"])
-    access = await caller.forge.git_access(target.repo)
+    access = await target.access(caller)
     headers = upstream.picked(request, "accept", "content-type", "content-length")
     headers["authorization"] = access.authorization
     url = f"{access.url}/info/lfs/locks/verify"

@@ -1,6 +1,8 @@
 """Resolves the repository in an agent's git URL, and streams to and from the forge."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import re
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import httpx
@@ -10,6 +12,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from forgebot.errors import ForgeError, Refusal
+from forgebot.forges.base import GitAccess
 from forgebot.forges.http import unreachable
 from forgebot.forges.model import Repo
 from forgebot.proxy.auth import Caller
@@ -18,6 +21,7 @@ log = structlog.get_logger()
 
 # A forge may think for minutes before the first byte of a large pack.
 TIMEOUT = httpx.Timeout(600, connect=10)
+_NAME_PART = re.compile(r"[A-Za-z0-9_.+-]{1,255}")
 _RELAYED = ("content-type", "content-encoding", "content-length", "content-range", "cache-control")
 
 
@@ -29,28 +33,76 @@ class Target:
     branches: Sequence[str] = ()
     """The pushable branches, as messages name them. Empty where the run may only fetch."""
     may_push: Callable[[str], bool] = lambda _: False
+    is_anonymous: bool = False
+    """Whether it is fetched with no credential, so that the forge serves it only if it is public.
+
+    Only the name of `repo` is known then.
+    """
 
     def require_writable(self) -> None:
         if not self.branches:
-            raise Refusal(f"This run may fetch {self.repo.name}, but not push to it.")
+            proviso = " if it is public" if self.is_anonymous else ""
+            raise Refusal(f"This run may fetch {self.repo.name}{proviso}, but not push to it.")
+
+    async def access(self, caller: Caller) -> GitAccess:
+        """Return the repository's URL, and the credential that this run may use there."""
+        if self.is_anonymous:
+            return GitAccess(f"{self.repo.url}.git", "")
+        return await caller.forge.git_access(self.repo)
+
+    @contextmanager
+    def explaining_refusal(self) -> Iterator[None]:
+        """Turn the forge's demand for a credential into advice, where the run may use none."""
+        try:
+            yield
+        except ForgeError as error:
+            if self.is_anonymous and error.status in (401, 403, 404):
+                raise not_readable(self.repo.name) from None
+            raise
+
+
+class Moved(ForgeError):
+    """The forge answered with a redirect."""
+
+    def __init__(self, message: str, *, status: int, location: httpx.URL) -> None:
+        super().__init__(message, status=status)
+        self.location = location
 
 
 async def target(caller: Caller, name: str, *, fresh: bool = False) -> Target:
-    """Find the repository that a git URL names, or refuse one that the run may not read."""
+    """Find the repository that a git URL names, with what the run may do there."""
     grant, forge = caller.grant, caller.forge
-    name = name.removesuffix(".git").lower()
-    if name == grant.repo_name.lower():
-        return Target(await forge.repo(grant.repo_id, fresh=fresh), grant.branches, grant.may_push)
-    if grant.fork and name == grant.fork.repo_name.lower():
-        branch = grant.fork.branch
-        return Target(await forge.repo(grant.fork.repo_id, fresh=fresh), [branch], branch.__eq__)
-    is_plain = not {"", ".", ".."} & set(name.split("/"))
-    if not (is_plain and grant.may_read(name)):
-        raise Refusal(f"This run may not read {name}. The operator can add it to read_repos.")
-    repo = await forge.find_repo(name)
-    if repo is None or not grant.may_read(repo.name):
-        raise Refusal(f"The bot sees no repository called {name}.")
-    return Target(repo)
+    name = name.removesuffix(".git")
+    if name.lower() == grant.repo_name.lower():
+        return Target(await caller.repo(fresh=fresh), grant.branches, grant.may_push)
+    if (fork := grant.fork) and name.lower() == fork.repo_name.lower():
+        repo = await forge.repo_for_git(
+            caller.repo_named(fork.repo_name, fork.repo_id), fresh=fresh
+        )
+        return Target(repo, [fork.branch], fork.branch.__eq__)
+    if not is_repo_name(name, may_nest=forge.owners_nest):
+        raise not_readable(name)
+    if grant.may_read(name):
+        found = await forge.find_repo(name.lower())
+        if found and grant.may_read(found.name):
+            return Target(found)
+    return Target(caller.repo_named(name), is_anonymous=True)
+
+
+def is_repo_name(name: str, *, may_nest: bool) -> bool:
+    """Tell whether a name, put after the forge's URL, can lead to nothing but a repository."""
+    parts = name.split("/")
+    if len(parts) < 2 or (len(parts) > 2 and not may_nest) or parts[0].lower() == "api":
+        return False
+    return all(_NAME_PART.fullmatch(part) and part not in (".", "..", "-") for part in parts)
+
+
+def not_readable(name: str) -> Refusal:
+    """Make the refusal of a repository that is neither public nor open to the run."""
+    return Refusal(
+        f"This run may not read {name}, which is private or does not exist. "
+        "The operator can add it to read_repos, and give the bot access to it."
+    )
 
 
 def picked(request: Request, *names: str) -> dict[str, str]:
@@ -75,6 +127,8 @@ async def send(
     # Relayed as it comes, so the forge may compress only if the agent's side asked.
     sent = httpx.Headers({"Accept-Encoding": "identity", "Accept": "*/*"})
     sent.update(headers)
+    if not sent.get("authorization"):
+        sent.pop("authorization", None)
     request = client.build_request(method, url, headers=sent, content=content, timeout=TIMEOUT)
     try:
         response = await client.send(request, stream=True, follow_redirects=follow_redirects)
@@ -85,6 +139,8 @@ async def send(
     await response.aclose()
     status = response.status_code
     message = f"{method} {request.url.path}: {status} {response.reason_phrase}"
+    if response.next_request:
+        raise Moved(message, status=status, location=response.next_request.url)
     raise ForgeError(message, status=status)
 
 

@@ -26,8 +26,8 @@ async def submodules(git: Git, leave: Callable[[str], bool], has_lfs: bool) -> l
         result = await git.try_run("submodule", "--quiet", "update", *options)
         if not result.ok:
             remarks.append(
-                f"The submodule {listed([path])} could not be checked out. One on this forge must "
-                f"be in `read_repos`. Git said: {_first_lines(result.stderr)}"
+                f"The submodule {listed([path])} could not be checked out. A private one on this "
+                f"forge must be in `read_repos`. Git said: {_first_lines(result.stderr)}"
             )
     if has_lfs:
         script = f"if git grep -q --cached filter=lfs -- '*.gitattributes'; then {FETCH_LFS}; fi"

@@ -8,6 +8,7 @@ from functools import partial
 import msgspec
 from sqlmodel import Session
 
+from forgebot.access.gate import known_bot
 from forgebot.config import agents
 from forgebot.features.pushes import commits, secrets
 from forgebot.features.pushes.tables import BranchRecord, RunBranchesRow
@@ -56,12 +57,14 @@ class Pushes(GatewayPlugin, PushChecker):
         records, unseen, given = await self.gateway.db.read(
             lambda db: (_load(db, run_id), _unseen(db, caller), self._secrets_of(db, caller))
         )
-        home = await caller.forge.repo(grant.repo_id)
+        home = await caller.repo()
+        # The stored account, since a gateway that starts during a rate limit cannot ask for it.
+        bot = await self.gateway.db.read(lambda db: known_bot(db, grant.forge))
         to = commits.Destination(
             remote=push.remote,
             fetch_from=grant.fork.remote if grant.fork and push.repo.id != home.id else "origin",
             default_branch=home.default_branch,
-            bot_address=(await self.gateway.gates[grant.forge].bot()).email,
+            bot_address=(bot or await self.gateway.gates[grant.forge].bot()).email,
         )
         bases = {home.default_branch, grant.base}
 

@@ -207,7 +207,7 @@ class GiteaForge(GiteaDirectory):
 
     async def git_access(self, repo: model.Repo) -> GitAccess:
         assert self.settings.token, "the settings require one"
-        name = (await self.repo(repo.id, fresh=True)).name
+        name = (await self.repo_for_git(repo, fresh=True)).name
         basic = base64.b64encode(f"forgebot:{self.settings.token.value}".encode()).decode()
         return GitAccess(f"{self.settings.url}/{name}.git", f"Basic {basic}")
 

@@ -38,6 +38,7 @@ class GitLabForge(GitLabDirectory):
     # GitLab takes a million bytes. A character may need four, and defusing adds a few.
     max_comment_characters = 240_000
     api_rules = RULES
+    owners_nest = True
 
     @property
     def token(self) -> str:

@@ -131,3 +131,16 @@ async def test_a_push_whose_token_dies_on_the_way_never_arrives_whole(proxy, mon
     monkeypatch.setattr(upstream, "send", forge)
     answer = await proxy.http.post(f"/git/a/b.git/{git.PUSH}", content=body())
     assert (answer.status_code, arrived) == (401, [commands])
+
+
+@pytest.mark.parametrize(
+    "name", ["a", "a/..", "a//b", "a/b?x", "a/b#x", "a/b%2Fc", "a/b/-/raw/c", "api/v4/user", "a/é"]
+)
+def test_what_is_no_repositorys_name_is_not_asked_for(name):
+    assert not upstream.is_repo_name(name, may_nest=True)
+
+
+def test_only_some_forges_have_nested_names():
+    assert upstream.is_repo_name("A-1/.b_c", may_nest=False)
+    assert upstream.is_repo_name("a/b/c", may_nest=True)
+    assert not upstream.is_repo_name("a/b/c", may_nest=False)
