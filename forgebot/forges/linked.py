@@ -111,10 +111,12 @@ async def every(
     return rows
 
 
-async def first_rows(client: ForgeClient, path: str, shape: type[T], limit: int) -> list[T]:
+async def first_rows(
+    client: ForgeClient, path: str, shape: type[T], limit: int, query: Query | None = None
+) -> list[T]:
     """Read up to `limit` rows from the start of a paged listing."""
     rows: list[T] = []
-    async with aclosing(pages(client, path)) as listing:
+    async with aclosing(pages(client, path, query)) as listing:
         async for page in listing:
             rows += _rows(page, shape)
             if len(rows) >= limit:

@@ -133,6 +133,10 @@ class Watcher(ABC):
     async def open_pulls(self, repo: model.Repo) -> list[tuple[model.Subject, float]]:
         """Read one page of open pull requests with their times of change, the latest first."""
 
+    def is_due_for_checks(self, repo: model.Repo) -> bool:
+        """Say whether this poll of a repository should read its checks. Called once for each."""
+        return True
+
     async def tip(self, repo: model.Repo) -> str | None:
         """Return the commit at the head of the default branch."""
         return await self.forge.code.tip(repo.id, repo.default_branch)

@@ -41,7 +41,7 @@ async def in_poll(
     for event in events:
         hint = PollHint(place=event.subject.place, acts=ACTS, since=since, polled_at=after.since)
         found += [hint] if isinstance(event, StateChanged) and hint.types & wanted else []
-    if CHECK_FAILED in wanted:
+    if CHECK_FAILED in wanted and gateway.forges[forge].watcher.is_due_for_checks(repo):
         since = int(max(before.since - CHECKS_WATCHED_SECONDS, before.floor))
         try:
             found += await gateway.forges[forge].watcher.failures(repo, since)

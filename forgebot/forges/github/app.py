@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from msgspec import Struct
 
 from forgebot.config.values import Secret
-from forgebot.errors import ConfigError, ForgeError
+from forgebot.errors import ConfigError, ForgeError, skip_on_status
 from forgebot.forges.github.client import GitHubClient
 from forgebot.forges.linked import every, one, skip_if_missing
 from forgebot.forges.shapes import Row, from_answer
@@ -48,11 +48,17 @@ class _Listed(Struct):
     suspended_at: datetime | None = None
 
 
+class _Fork(Struct):
+    """A repository, of which only the one that it was forked from is needed."""
+
+    parent: Row | None = None
+
+
 class Installation(GitHubClient):
     """A client for one account that installed the App. It renews its own token."""
 
     def __init__(self, app: "AppClient", number: int) -> None:
-        super().__init__(app.api_url, app.clock)
+        super().__init__(app.api_url, app.clock, app.answers)
         self._app, self._number = app, number
         self._renewing = asyncio.Lock()
         self._current: _Token | None = None
@@ -156,18 +162,37 @@ class AppClient(GitHubClient):
         return self._by_scope[scope]
 
     async def _look_up(self, kind: str, name: str) -> int:
-        if kind == "repositories":
-            with skip_if_missing():
-                return (await one(self, f"/repositories/{name}/installation", Row)).id
+        if kind == "repositories" and (number := await self._installed_on(name)):
+            return number
         listed = await self._listed()
+        if (
+            kind == "repositories"
+            and listed[1:]
+            and (number := await self._of_parent(name, listed))
+        ):
+            return number
         for each in listed:
             owner = each.account or _Owner(0)
             if name.lower() == (str(owner.id) if kind == "organizations" else owner.login.lower()):
                 return each.id
         if not listed:
             raise ForgeError(f"the GitHub App {self._app_id} is not installed on any account")
-        # Any installation may read what is public, such as a user or a fork.
+        # Any installation may read what is public, such as a user.
         return listed[0].id
+
+    async def _installed_on(self, repo_id: int | str) -> int | None:
+        with skip_if_missing():
+            return (await one(self, f"/repositories/{repo_id}/installation", Row)).id
+        return None
+
+    async def _of_parent(self, repo_id: str, listed: list[_Listed]) -> int | None:
+        """Find the installation on a fork's parent, the only one that may have rights in it."""
+        for each in listed:
+            # One account's refusal says nothing about the next one's.
+            with skip_if_missing(), skip_on_status(403):
+                fork = await one(self._installation(each.id), f"/repositories/{repo_id}", _Fork)
+                return await self._installed_on(fork.parent.id) if fork.parent else None
+        return None
 
     async def _listed(self) -> list[_Listed]:
         found = await every(self, "/app/installations", _Listed)

@@ -1,9 +1,13 @@
 """Check runs and commit statuses, which are two separate systems."""
 
+import time
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.github.client import GitHubClient, repo_path
@@ -11,6 +15,7 @@ from forgebot.forges.linked import LOG_BYTES, end_of_log, escaped, every, one
 from forgebot.forges.model import Check
 from forgebot.forges.shapes import Row
 
+REFUSAL_TRUSTED_SECONDS = 3600
 _ACTIONS = "github-actions"
 _STATES: dict[str | None, Literal["pending", "success", "failure"]] = {
     None: "pending",
@@ -47,6 +52,15 @@ class _Output(Struct, frozen=True):
     text: str | None = None
 
 
+class _WorkflowRun(Struct):
+    """One run of a workflow, which has a check suite of its own."""
+
+    id: int
+    workflow_id: int
+    event: str
+    check_suite_id: int = 0
+
+
 class _Run(Struct):
     """A check run, or a job of Actions, which has the same id as its check run."""
 
@@ -57,14 +71,23 @@ class _Run(Struct):
     output: _Output = _Output()
     app: _App | None = None
     completed_at: datetime | None = None
+    check_suite: Row | None = None
+
+    @property
+    def suite(self) -> int:
+        return self.check_suite.id if self.check_suite else 0
 
     @property
     def source(self) -> str:
         return self.app.slug if self.app else _ACTIONS
 
+    @property
+    def is_job(self) -> bool:
+        return self.source == _ACTIONS
+
     def as_check(self) -> Check:
         has_report = bool(self.output.summary or self.output.text)
-        kind = "job" if self.source == _ACTIONS else "report" if has_report else None
+        kind = "job" if self.is_job else "report" if has_report else None
         return Check(
             name=self.name,
             state=_STATES.get(self.conclusion, "failure"),
@@ -76,7 +99,7 @@ class _Run(Struct):
 
 
 async def checks(client: GitHubClient, repo_id: str, commit: str) -> list[Check]:
-    runs = sorted(await _runs(client, repo_path(repo_id), commit), key=lambda run: run.id)
+    runs = _current(*await _runs(client, repo_path(repo_id), commit))
     path = f"{repo_path(repo_id)}/commits/{escaped(commit)}/status"
     statuses = [
         Check(
@@ -88,21 +111,63 @@ async def checks(client: GitHubClient, repo_id: str, commit: str) -> list[Check]
         )
         for each in await every(client, path, _Status, under="statuses")
     ]
-    return [*{(run.source, run.name): run.as_check() for run in runs}.values(), *statuses]
+    return [*(run.as_check() for run in runs), *statuses]
 
 
-async def _runs(client: GitHubClient, root: str, commit: str) -> list[_Run]:
-    path = f"{root}/commits/{escaped(commit)}/check-runs"
+def _current(runs: list[_Run], workflows: list[_WorkflowRun]) -> list[_Run]:
+    """Drop the runs that a later run of the same workflow, for the same event, has superseded.
+
+    Two workflows may each have a job of one name. If a job's workflow is unknown, it stays.
+    """
+    by_suite = {each.check_suite_id: (each.workflow_id, each.event) for each in workflows}
+
+    def job(run: _Run) -> Hashable:
+        return run.name, by_suite.get(run.suite, run.suite) if run.is_job else run.source
+
+    runs = sorted(runs, key=lambda run: run.id)
+    latest = {job(run): run for run in runs}
+    return [run for run in runs if run is latest[job(run)]]
+
+
+async def _runs(
+    client: GitHubClient, root: str, commit: str
+) -> tuple[list[_Run], list[_WorkflowRun]]:
+    """Read a commit's check runs, and its workflows where those are needed to tell jobs apart."""
+    path, query = f"{root}/actions/runs", {"head_sha": commit}
+    runs, workflows = await _check_runs(client, root, commit), list[_WorkflowRun]()
+    if runs is None:
+        # A fine-grained token may not read checks, but it may read Actions.
+        runs = []
+        workflows = await every(client, path, _WorkflowRun, query, under="workflow_runs")
+        for each in workflows:
+            for run in await every(client, f"{path}/{each.id}/jobs", _Run, under="jobs"):
+                runs.append(replace(run, check_suite=Row(id=each.check_suite_id)))
+    elif len(names := [run.name for run in runs if run.is_job]) > len(set(names)):
+        with _skip_if_forbidden():
+            workflows = await every(client, path, _WorkflowRun, query, under="workflow_runs")
+    return runs, workflows
+
+
+async def _check_runs(client: GitHubClient, root: str, commit: str) -> list[_Run] | None:
+    """Read check runs, or return None if they are refused. Each refusal costs a request."""
+    refused_at = client.checks_refused_at.get(root)
+    if refused_at is None or time.monotonic() - refused_at > REFUSAL_TRUSTED_SECONDS:
+        with _skip_if_forbidden():
+            path = f"{root}/commits/{escaped(commit)}/check-runs"
+            return await every(client, path, _Run, under="check_runs")
+        if await client.is_fine_grained():
+            client.checks_refused_at[root] = time.monotonic()
+    return None
+
+
+@contextmanager
+def _skip_if_forbidden() -> Iterator[None]:
+    """Skip the rest of the block if a right is missing. A rate limit has the same status."""
     try:
-        return await every(client, path, _Run, under="check_runs")
+        yield
     except ForgeError as error:
         if error.status != 403 or isinstance(error, ForgeUnavailable):
             raise
-    # A fine-grained token may not read checks, but it may read Actions.
-    path, jobs = f"{root}/actions/runs", []
-    for run in await every(client, path, Row, {"head_sha": commit}, under="workflow_runs"):
-        jobs += await every(client, f"{path}/{run.id}/jobs", _Run, under="jobs")
-    return jobs
 
 
 async def log(client: GitHubClient, repo_id: str, log_id: str) -> str:

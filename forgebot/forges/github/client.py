@@ -13,6 +13,7 @@ import httpx
 from forgebot.config.values import Secret
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.github import limits
+from forgebot.forges.github.answers import Answers
 from forgebot.forges.http import ForgeClient, decoded, server_time
 from forgebot.forges.linked import bearer
 
@@ -48,9 +49,14 @@ class Clock:
 class GitHubClient(ForgeClient, ABC):
     """A client that obeys GitHub's rate limits. A subclass overrides `token`."""
 
-    def __init__(self, api_url: str, clock: Clock | None = None) -> None:
+    def __init__(
+        self, api_url: str, clock: Clock | None = None, answers: Answers | None = None
+    ) -> None:
         super().__init__(api_url, self._credential, headers=HEADERS, pause_for=self._pause)
         self.clock = clock or Clock()
+        self.answers = answers or Answers()
+        self.checks_refused_at: dict[str, float] = {}
+        """When each repository last refused this credential its check runs."""
         self._strikes = 0
         # Enterprise Server has no limits unless its administrator sets them.
         self._pace = limits.WritePace() if is_cloud(api_url) else None
@@ -62,6 +68,10 @@ class GitHubClient(ForgeClient, ABC):
     def issued_tokens(self) -> list[str]:
         """List the tokens that GitHub has issued to this client, for masking."""
         return []
+
+    async def is_fine_grained(self) -> bool:
+        """Tell whether the credential is a fine-grained personal access token."""
+        return (await self.token()).startswith("github_pat_")
 
     async def _credential(self) -> dict[str, str]:
         return bearer(await self.token())
@@ -78,14 +88,23 @@ class GitHubClient(ForgeClient, ABC):
         return known
 
     async def send(self, method: str, path: str, **options: Any) -> httpx.Response:
-        """Send one request, pacing writes.
+        """Send one request, pacing writes and making plain reads conditional.
 
         `about` is the API path of what the request concerns, where `path` does not show it.
         """
         options.pop("about", None)
         if self._pace and method != "GET" and path != "/graphql":
             await asyncio.sleep(self._pace.delay(time.monotonic()))
-        return await super().send(method, path, **options)
+        if method != "GET" or not options.keys() <= {"params"}:
+            return await super().send(method, path, **options)
+        address = f"{path}?{httpx.QueryParams(options.get('params'))}"
+        known = self.answers.recall(address)
+        condition = {"If-None-Match": known.headers["etag"]} if known else None
+        response = await super().send(method, path, headers=condition, **options)
+        if known and response.status_code == 304:
+            return known.confirmed_by(response)
+        self.answers.keep(address, response)
+        return response
 
     def checked(self, response: httpx.Response) -> httpx.Response:
         try:

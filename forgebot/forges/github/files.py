@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
-from forgebot.errors import ForgeError, Refusal
+from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
 from forgebot.forges.github import threads
 from forgebot.forges.github.client import GitHubClient, is_cloud, repo_path
 from forgebot.forges.github.shapes import Repository, Text
@@ -110,7 +110,7 @@ async def upload(client: GitHubClient, place: Place, name: str, data: bytes) -> 
             content=data,
         )
     except ForgeError as error:
-        if error.status not in (404, 413, 422):
+        if error.status not in (403, 404, 413, 422) or isinstance(error, ForgeUnavailable):
             raise
         raise Refusal(f"GitHub did not take the file from this bot ({error}). {advice}") from None
     url = from_answer(response, _Uploaded).url

@@ -1,6 +1,7 @@
 """The adapter for GitHub. Its longer operations are in the modules beside it."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -49,7 +50,7 @@ class GitHubForge(GitHubDirectory):
     async def scan(self, repo: Repo, cursor: Cursor) -> tuple[list[Event], Cursor]:
         return await polling.poll(self.client, repo, cursor)
 
-    @property
+    @cached_property
     def watcher(self) -> GitHubWatcher:
         return GitHubWatcher(self)
 

@@ -1,5 +1,6 @@
 """Finds labels, assignees and closings among an issue's events, whose ids no webhook has."""
 
+import math
 from collections.abc import Collection
 from datetime import datetime
 
@@ -12,9 +13,11 @@ from forgebot.forges.github.threads import issue_path
 from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import Row, WithAction, from_webhook
-from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
+from forgebot.forges.watcher import Act, HistoryEntry, PollHint, WatchedForge, Watcher
 
 CHECK_EVENTS = ("check_run", "status")
+CHECKED_PER_ROUND = 40
+"""Repositories whose checks one round of polls reads. GitHub allows 900 reads a minute."""
 _ACTS: dict[str, Act] = {"labeled": "labelled", "assigned": "assigned", "closed": "closed"}
 _NO_FAILURE = (None, "pending", "success", "neutral", "skipped", "action_required")
 _EMPTY_REPOSITORY = 409
@@ -65,6 +68,16 @@ class _Event(Struct):
 
 class GitHubWatcher(Watcher):
     """The `Watcher` of GitHub."""
+
+    def __init__(self, forge: WatchedForge) -> None:
+        super().__init__(forge)
+        self._turns: dict[str, int] = {}
+
+    def is_due_for_checks(self, repo: Repo) -> bool:
+        """Let many repositories take turns. A failure is looked for a day back, so none is lost."""
+        # Each starts at its own number, which spreads them evenly over the rounds.
+        turn = self._turns[repo.id] = self._turns.get(repo.id, len(self._turns)) + 1
+        return turn % math.ceil(len(self._turns) / CHECKED_PER_ROUND) == 0
 
     def hint(self, webhook: Webhook) -> PollHint | None:
         if webhook.kind in CHECK_EVENTS:

@@ -47,9 +47,10 @@ class _Status(Struct):
 
 async def checks(client: ForgeClient, repo: Repo, commit: str) -> list[Check]:
     found = await _statuses(client, Pipeline(int(repo.id), commit))
-    for pipeline in await _pipelines_elsewhere(client, repo, commit):
-        with skip_if_missing():
-            found += await _statuses(client, pipeline)
+    for pipeline in await head_pipelines(client, repo.id, commit):
+        if (str(pipeline.project_id), pipeline.sha) != (repo.id, commit):
+            with skip_if_missing():
+                found += await _statuses(client, pipeline)
     found.sort(key=lambda pair: pair[0].id)
     return list({each.name: each.as_check(project, repo) for each, project in found}.values())
 
@@ -59,15 +60,16 @@ async def _statuses(client: ForgeClient, of: Pipeline) -> list[tuple[_Status, in
     return [(status, of.project_id) for status in await every(client, path, _Status)]
 
 
-async def _pipelines_elsewhere(client: ForgeClient, repo: Repo, commit: str) -> list[Pipeline]:
-    """Find the merge request pipelines that ran in a fork, or on the result of merging."""
-    path, found = f"/projects/{repo.id}/repository/commits/{escaped(commit)}/merge_requests", []
+async def head_pipelines(client: ForgeClient, repo_id: str, commit: str) -> list[Pipeline]:
+    """Find the pipelines of the merge requests whose head is this commit.
+
+    One may have run in a fork, or on the result of merging.
+    """
+    path, found = f"/projects/{repo_id}/repository/commits/{escaped(commit)}/merge_requests", []
     for listed in await every(client, path, Issuable):
         if listed.sha == commit:
-            pipeline = (await one(client, path_of(listed.place), Issuable)).head_pipeline
-            if pipeline and pipeline != Pipeline(int(repo.id), commit):
-                found.append(pipeline)
-    return found
+            found.append((await one(client, path_of(listed.place), Issuable)).head_pipeline)
+    return [pipeline for pipeline in found if pipeline]
 
 
 async def log(client: ForgeClient, log_id: str) -> str:

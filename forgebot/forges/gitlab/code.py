@@ -6,12 +6,15 @@ from msgspec import Struct
 from forgebot.errors import ForgeError
 from forgebot.forges import code
 from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry
-from forgebot.forges.gitlab import quick_actions
-from forgebot.forges.gitlab.shapes import Commit, Issuable, path_of
+from forgebot.forges.gitlab import checks, quick_actions
+from forgebot.forges.gitlab.shapes import Commit, Issuable, Pipeline, path_of
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import escaped, every, first_rows, one, skip_if_missing
 from forgebot.forges.model import Check, Place, Repo
 from forgebot.forges.shapes import from_answer
+
+# Some releases answer 500 to a page of 30 or more.
+_DIFF_PAGE = {"per_page": 25}
 
 
 class _DiffRefs(Struct):
@@ -114,7 +117,7 @@ class GitLabCode(code.Code):
     async def changes(self, place: Place, commit: str) -> Changes | None:
         if not (await one(self._client, path_of(place), _Request)).shows(commit):
             return None
-        files = await every(self._client, f"{path_of(place)}/diffs", _Diff)
+        files = await every(self._client, f"{path_of(place)}/diffs", _Diff, _DIFF_PAGE)
         if not (found := await one(self._client, path_of(place), _Request)).shows(commit):
             return None
         if (found.changes_count or "").endswith("+"):
@@ -122,7 +125,7 @@ class GitLabCode(code.Code):
         return code.joined_diff([(each.old_path, each.new_path, each.diff) for each in files])
 
     async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
-        files = await first_rows(self._client, f"{path_of(place)}/diffs", _Diff, limit)
+        files = await first_rows(self._client, f"{path_of(place)}/diffs", _Diff, limit, _DIFF_PAGE)
         return [ChangedFile(each.new_path, each.diff) for each in files]
 
     async def merge_rules(self, repo_id: str, base: str) -> code.MergeRules:
@@ -161,12 +164,25 @@ class GitLabCode(code.Code):
             await self._client.request("POST", f"{_repository(repo_id)}/commits", json=body)
 
     async def publish(self, repo_id: str, commit: str, check: Check) -> None:
-        body = {"name": check.name, "state": check.state.replace("failure", "failed")}
+        body: dict[str, object] = {"name": check.name}
+        body["state"] = check.state.replace("failure", "failed")
         body["description"] = check.summary[: code.LONGEST_SUMMARY]
         body |= {"target_url": check.url} if check.url else {}
+        # A status that joins no pipeline makes a new one, which then stands for the merge request
+        # in place of a red one.
+        if pipeline := await self._pipeline_to_join(repo_id, commit):
+            commit, body["pipeline_id"] = pipeline.sha, pipeline.id
         path = f"/projects/{int(repo_id)}/statuses/{escaped(commit)}"
         if not _is_unchanged(answer := await self._client.send("POST", path, json=body)):
             self._client.checked(answer)
+
+    async def _pipeline_to_join(self, repo_id: str, commit: str) -> Pipeline | None:
+        """Find the merge request's pipeline, if it ran here on this commit or on its merge."""
+        for each in await checks.head_pipelines(self._client, repo_id, commit):
+            is_here = str(each.project_id) == repo_id
+            if is_here and (each.sha == commit or await self.contains(repo_id, each.sha, commit)):
+                return each
+        return None
 
     async def review(self, place: Place, commit: str, text: str) -> None:
         body = {"body": quick_actions.defuse(text)}

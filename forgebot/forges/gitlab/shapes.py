@@ -58,6 +58,7 @@ class Pipeline(Struct):
 
     project_id: int
     sha: str
+    id: int = 0
 
 
 class Issuable(Struct, kw_only=True):

@@ -142,3 +142,12 @@ async def test_a_key_saved_on_windows_works(site, scene, tmp_path):
     (tmp_path / "key.pem").write_text(settings["app_key"], "utf-8-sig", newline="\r\n")
     forge = scene.connect(bot, **settings | {"app_key": {"file": str(tmp_path / "key.pem")}})
     assert (await forge.me()).account == bot.account
+
+
+async def test_a_fork_is_reached_through_the_installation_on_its_parent(site, scene):
+    bot, settings = site.create_app(site.create_user("unrelated"))
+    ours = site.install(settings["app_id"], scene.alice)
+    fork = site.fork(scene.bob, site.create_repo(scene.alice))
+    forge = scene.connect(bot, **settings)
+    access = await forge.git_access(await forge.repo(fork.id))
+    assert site.holder(token_in(access)) is ours

@@ -145,3 +145,33 @@ def test_every_rule_is_a_call_that_github_describes():
 def test_refusals(method, target, body):
     with pytest.raises(Refusal):
         RULES.vet(method, target, body, repo_name="a/b", repo_id="1")
+
+
+@pytest.mark.parametrize("prefix", ["ghp_", "github_pat_"])
+async def test_jobs_of_one_name_are_told_apart_by_their_workflows(site, scene, prefix):
+    site.user_of(scene.bot).token = token = prefix + "token"
+    forge = scene.connect(token=token)
+
+    async def states():
+        return [check.state for check in await forge.checks(scene.repo.id, "abc")]
+
+    for number, state in enumerate(("failure", "pending", "success")):
+        site.set_check(scene.project, "abc", "test", state, log="", workflow=number, suite=number)
+    assert await states() == ["failure", "pending", "success"]
+    site.set_check(scene.project, "abc", "test", "success", log="", workflow=0, suite=3)
+    assert await states() == ["pending", "success", "success"], "a later run supersedes"
+    assert [request.status for request in site.requests].count(403) == (prefix != "ghp_")
+    if prefix == "ghp_":
+        site.fail(403, path="/actions/runs")
+        assert "failure" in await states(), "in doubt, no failure is hidden"
+
+
+async def test_an_upload_that_is_not_for_this_credential_is_refused_with_advice():
+    def answer(request):
+        return httpx.Response(403, json={"message": "Resource not accessible by integration"})
+
+    forge = adapter({"kind": "github", "url": "https://github.com", "token": "t"})
+    await forge.client.http.aclose()
+    async with httpx.AsyncClient(transport=httpx.MockTransport(answer)) as forge.client.http:
+        with pytest.raises(Refusal, match="commit the file and link to it"):
+            await forge.upload(Place(repo_id="7", kind="issue", number=1), "a.png", b"pixels")

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from forgebot.errors import ForgeUnavailable
+from forgebot.forges.model import Check
 from tests.forges.scene import FILE
 from tests.support.fake_forge.git import ENV
 
@@ -60,3 +61,29 @@ async def test_a_rate_limit_is_waited_out(site, scene):
             await scene.poll()
         assert 500 < failure.value.retry_after <= 600
     assert len(site.requests) == 1
+
+
+async def test_the_bots_status_does_not_displace_a_red_pipeline(site, scene):
+    thread = site.thread_of(scene.pull())
+    # As the result of merging does, this commit has the head as a parent.
+    merged = site.commit(scene.project, "more", "x", branch="topic", new_branch="merged")
+    site.pipelines[thread] = red = {"id": 5, "project_id": int(scene.repo.id), "sha": merged}
+    site.set_check(scene.project, merged, "tests", "failure", log="it broke")
+    verified = Check(name="forgebot/verify", state="success")
+    await scene.forge.code.publish(scene.repo.id, scene.commit, verified)
+    assert site.pipelines[thread] == red
+    found = await scene.forge.checks(scene.repo.id, scene.commit)
+    assert {c.name: c.state for c in found} == {"tests": "failure", "forgebot/verify": "success"}
+
+    pushed = site.commit(scene.project, "fix", "x", branch="topic")
+    await scene.forge.code.publish(scene.repo.id, pushed, verified)
+    assert site.repo_of(scene.project).checks[-1].commit == pushed, "not the old head's pipeline"
+
+
+async def test_a_diff_is_read_in_pages_that_every_release_serves(site, scene):
+    place, code = scene.pull().place, scene.forge.code
+    for number in range(30):
+        head = site.repo_of(scene.project).git.commit("topic", f"{number}", "x", parent="topic")
+    site.follow_branches(site.repo_of(scene.project), site.user_of(scene.bob))
+    assert len((await code.changes(place, head)).paths) == 31
+    assert len(await code.changed_files(place, 100)) == 31

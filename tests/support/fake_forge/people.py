@@ -124,6 +124,7 @@ class FakeSite(World, ForgeSite):
         parent = self.repo_of(project)
         options = {"private": parent.private, "default_branch": parent.default_branch}
         fork = self.create_repo(person, name=parent.short_name, empty=True, **options)
+        self.repo_of(fork).parent = parent
         self.repo_of(fork).git.copy(parent.git, "refs/heads/*:refs/heads/*")
         return fork
 
@@ -159,9 +160,9 @@ class FakeSite(World, ForgeSite):
         self.follow_branches(repo, repo.owner)
 
     @locked
-    def set_check(self, project, commit, name, state, summary="", *, log=None, optional=False):
+    def set_check(self, project, commit, name, state, summary="", *, log=None, **fields):
         """With a log it is a job of the forge's own CI, and without one an outside status."""
-        fields = {"name": name, "state": state, "summary": summary, "optional": optional}
+        fields |= {"name": name, "state": state, "summary": summary}
         result = CheckResult(id=self.new_id(), commit=commit, log=log, created=self.now(), **fields)
         self.repo_of(project).checks.append(result)
         self.announce_check(self.repo_of(project), result)

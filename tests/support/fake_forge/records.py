@@ -53,6 +53,7 @@ class Repo:
     git: BareRepo
     writers: list
     archived: bool = False
+    parent: "Repo | None" = None
     old_names: list = field(default_factory=list)
     hooks: list = field(default_factory=list)
     labels: list = field(default_factory=list)
@@ -151,6 +152,9 @@ class CheckResult:
     log: str | None
     """Set for a job of the forge's own CI."""
     optional: bool = False
+    workflow: int = 1
+    suite: int = 1
+    """On GitHub, each run of a workflow has a suite of its own."""
     created: float = 0
 
 

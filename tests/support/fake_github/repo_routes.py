@@ -64,7 +64,8 @@ def _note_page(site, request, notes):
 
 @route("GET", REPO)
 def one_repo(site, request, repo):
-    return shapes.repo(site, repo)
+    parent = {"parent": shapes.repo(site, repo.parent)} if repo.parent else {}
+    return shapes.repo(site, repo) | parent
 
 
 @route("GET", REPO + "/issues")
@@ -240,7 +241,9 @@ def branch_ref(site, request, repo, branch):
 
 def _latest(repo, commit, *, jobs):
     found = [each for each in repo.checks if each.commit == commit]
-    return list({each.name: each for each in found if (each.log is not None) == jobs}.values())
+    found = [each for each in found if (each.log is not None) == jobs]
+    # Only within a suite does a run replace an earlier one.
+    return list({(each.suite, each.name): each for each in found}.values())
 
 
 def _job(result):
@@ -269,7 +272,8 @@ def statuses(site, request, repo, commit):
 def check_runs(site, request, repo, commit):
     def shape(each):
         app = {"id": 15368, "slug": "github-actions"}
-        return _job(each) | {"app": app, "output": {"title": each.summary or None}}
+        more = {"output": {"title": each.summary or None}, "check_suite": {"id": each.suite}}
+        return _job(each) | {"app": app} | more
 
     if repo.private and request.headers["authorization"].startswith("Bearer github_pat_"):
         raise error(403, "Resource not accessible by personal access token")
@@ -278,14 +282,19 @@ def check_runs(site, request, repo, commit):
 
 @route("GET", REPO + "/actions/runs")
 def workflow_runs(site, request, repo):
-    jobs = _latest(repo, request.query["head_sha"], jobs=True)
-    return site.page(request, jobs[:1], lambda job: {"id": job.id}, "workflow_runs")
+    def shape(job):
+        ids = {"id": job.id, "workflow_id": job.workflow, "check_suite_id": job.suite}
+        return ids | {"event": "pull_request"}
+
+    runs = {job.suite: job for job in _latest(repo, request.query.get("head_sha"), jobs=True)}
+    return site.page(request, list(runs.values()), shape, "workflow_runs")
 
 
 @route("GET", REPO + "/actions/runs/{number}/jobs")
 def workflow_jobs(site, request, repo, number):
-    commit = first(each.commit for each in repo.checks if each.id == int(number))
-    return site.page(request, _latest(repo, commit, jobs=True), _job, "jobs")
+    run = first(each for each in repo.checks if each.id == int(number))
+    jobs = [each for each in _latest(repo, run.commit, jobs=True) if each.suite == run.suite]
+    return site.page(request, jobs, _job, "jobs")
 
 
 @route("GET", REPO + "/actions/jobs/{number}/logs")

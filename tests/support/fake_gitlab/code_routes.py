@@ -47,6 +47,8 @@ def merge_base(site, request, repo):
 
 @route("GET", THREAD + "/diffs")
 def diffs(site, request, thread):
+    if int(request.query.get("per_page", 20)) >= 30:
+        raise error(500, "500 Internal Server Error")  # As 17.9 does.
     changes, keys = (
         thread.repo.git.changes(thread.base, thread.sha),
         ("old_path", "new_path", "diff"),
@@ -61,6 +63,14 @@ def add_status(site, request, repo, commit):
     earlier = [each.state for each in repo.checks if (each.commit, each.name) == (commit, name)]
     if earlier[-1:] == [state] == ["pending"]:
         raise error(400, "Cannot transition status via :enqueue from :pending")
+    for thread in repo.threads:
+        # With no pipeline to join, GitLab makes one, which becomes the merge request's.
+        head = site.pipelines.get(thread)
+        if thread.sha == commit and not (head and head["sha"] == commit):
+            site.pipelines[thread] = {"id": site.new_id(), "project_id": repo.id, "sha": commit}
+    if "pipeline_id" in request.json:
+        joined = {"id": request.json["pipeline_id"], "project_id": repo.id, "sha": commit}
+        assert joined in site.pipelines.values()
     fields = {"name": name, "state": state, "summary": request.json["description"]}
     repo.checks.append(made := CheckResult(id=site.new_id(), commit=commit, log=None, **fields))
     return Reply(201, shapes.status(made))
