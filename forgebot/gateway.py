@@ -9,6 +9,7 @@ from forgebot.access.gate import Gate
 from forgebot.config import agents
 from forgebot.config.settings import Policy, Settings
 from forgebot.engine import Engine
+from forgebot.forges.stalls import Stalls
 from forgebot.host import Host
 from forgebot.masking import mask, without_colour
 from forgebot.plugin import Plugin
@@ -48,6 +49,7 @@ class Gateway:
         self.db = Database(settings.server.data_dir, self.engine.wake, postgres)
         self.recorder = Recorder(self.db)
         self.forges = {name: forges.connect(name, table) for name, table in settings.forges.items()}
+        self.stalls = Stalls()
         self.gates = {name: Gate(forge, self.db) for name, forge in self.forges.items()}
         self.hosts = {
             n: Host(t, settings.server.internal_listen) for n, t in settings.hosts.items()

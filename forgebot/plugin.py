@@ -7,7 +7,7 @@ from sqlmodel import Session
 from starlette.routing import BaseRoute
 
 from forgebot.engine.jobs import JobKind
-from forgebot.forges.model import Event, Repo, Topic
+from forgebot.forges.model import Event, Place, Repo, Topic
 from forgebot.model.command_table import ThreadCommand
 from forgebot.model.effects import Effect
 from forgebot.model.facts import PluginStatus
@@ -106,6 +106,12 @@ class Plugin:
         `/stop`, for the gateway's own messages, or for an edit whose author is unknown.
         """
         return None
+
+    def passed_over(self, forge: str, place: Place) -> None:
+        """Learn that someone wrote a comment here which gives no event, since it can start nothing.
+
+        Most comments by strangers are such. Called on the event loop, and it must not wait.
+        """
 
     def stop(self, tx: Transaction, thread: ThreadRow, person: str) -> bool:
         """Cancel the plugin's work in a thread where `person` wrote `/stop`.

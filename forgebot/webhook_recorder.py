@@ -34,12 +34,17 @@ class Recorder:
             self._writer = asyncio.create_task(self._drain())
         await stored
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether a burst of webhooks is arriving."""
+        return time.monotonic() - self._last_burst < GIVE_WAY_SECONDS
+
     async def give_way(self) -> None:
         """Pause briefly during a burst, so that storing webhooks goes ahead of reading them.
 
         A forge waits seconds for its answer and does not ask again, whereas what is stored keeps.
         """
-        if time.monotonic() - self._last_burst < GIVE_WAY_SECONDS:
+        if self.is_busy:
             await asyncio.sleep(GIVE_WAY_SECONDS)
 
     async def _drain(self) -> None:
@@ -60,4 +65,15 @@ class Recorder:
 def _insert(tx: Transaction, rows: list[dict[str, Any]]) -> None:
     tx.connection().execute(insert(InboundEventRow), rows)
     for forge in {row["forge"] for row in rows}:
-        tx.wake(f"deliveries:{forge}")
+        wake_reader(tx, forge)
+
+
+def news_of(forge: str) -> str:
+    """Name the topic on which a reader that is at work hears of a forge's new events."""
+    return f"deliveries:{forge}"
+
+
+def wake_reader(tx: Transaction, forge: str) -> None:
+    """Have a forge's new events read, whether or not its reader is at work already."""
+    tx.wake(f"deliveries:{forge}")
+    tx.announce(news_of(forge))

@@ -76,6 +76,15 @@ class Gate:
         self._admitted, self._members = {}, {}
         await self.open()
 
+    @property
+    def last_bot(self) -> Bot | None:
+        """The bot's account, if the forge has named it since the gateway started."""
+        return self._bot
+
+    def last_admitted(self, repo_id: str) -> Repo | None:
+        """Return an allowed repository as it was last seen, if it has been."""
+        return self._admitted.get(repo_id)
+
     async def bot(self, *, fresh: bool = False) -> Bot:
         """Return the bot's account, asking the forge the first time or if `fresh` is set."""
         if fresh or self._bot is None:
@@ -104,6 +113,15 @@ class Gate:
         """Say whether an account is another bot, by `automated_users` or by its name."""
         listed = rules.is_listed(account, self._settings.automated_users, self._pins)
         return listed or account.login.endswith("[bot]")
+
+    def is_named(self, account: Account) -> bool:
+        """Say whether `allowed_users` has an account's login, or had it when that was pinned."""
+        names = self._settings.allowed_users
+        return account.login.lower() in names or rules.is_listed(account, names, self._pins)
+
+    def may_allow(self, account: Account) -> bool:
+        """Say, without any I/O, whether `user_refusal` could let an account through."""
+        return bool(self._settings.allowed_teams) or self.is_named(account)
 
     async def user_refusal(self, account: Account, *, fresh: bool = False) -> str | None:
         """Return why a user may not ask for work, or None if they may.

@@ -11,6 +11,7 @@ from forgebot.engine.jobs import JobKind, table_job
 from forgebot.gateway import Gateway
 from forgebot.intake import checks, inbound
 from forgebot.intake.polling import Poller
+from forgebot.runs import stall_notices
 from forgebot.runs.hosts import sessions
 from forgebot.runs.hosts.liveness import HostLiveness
 from forgebot.runs.posting import Poster
@@ -50,6 +51,7 @@ def job_kinds(gateway: Gateway) -> list[JobKind]:
         JobKind("bridge", partial(sessions.watch, gateway), local=True, at_start=hosts),
         JobKind("host", partial(sessions.compare, gateway), local=True),
         JobKind("roll_call", lambda name: liveness[name].check(), local=True, at_start=hosts),
+        JobKind("stalls", stall_notices.Publisher(gateway).publish, local=True, at_start=[""]),
         *(kind for plugin in gateway.plugins for kind in plugin.jobs()),
     ]
 

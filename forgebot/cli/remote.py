@@ -5,6 +5,7 @@ import json
 import os
 import pwd
 import re
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -82,6 +83,7 @@ class GatewayClient:
         pages = self._pages(path, min(most or PAGE, PAGE), query)
         first = next(pages)
         items = (item for page in itertools.chain([first], pages) for item in page[key])
+        most = most and min(most, sys.maxsize)
         return first | {key: list(itertools.islice(items, most)), "next_page": None}
 
     def state(self, **query: Parameter) -> Json:

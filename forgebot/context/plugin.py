@@ -91,6 +91,12 @@ class Context(GatewayPlugin):
         if written and is_new and written.remark.kind == "body":
             self._opened[key] = Topic(subject=event.subject, body=written.remark, comment_count=0)
 
+    def passed_over(self, forge: str, place: Place) -> None:
+        self._opened.pop((forge, place), None)
+        for session in list(self._sessions.values()):
+            if session.reads and session.reads.forge.name == forge:
+                session.reads.outdate(place)
+
     def launched(
         self, thread: ThreadRow, state: ThreadState, repo: Repo, topics: Sequence[Topic]
     ) -> None:

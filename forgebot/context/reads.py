@@ -72,6 +72,10 @@ class Reads:
             if len(events) > 100:
                 del self._events[event.subject.place]
 
+    def outdate(self, place: Place) -> None:
+        """Have a place read afresh when it is next needed."""
+        self._events.pop(place, None)
+
     async def instructions(self, until: float) -> gather.Instructions:
         """Return the repository's instructions, which are read once unless that fails."""
         earlier = self._instructions

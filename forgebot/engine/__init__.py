@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterable
+from contextvars import Context
 
 import structlog
 
@@ -70,7 +71,8 @@ class Engine:
         if key in self._running:
             self._again.add(key)
         else:
-            self._running[key] = asyncio.create_task(self._work(key))
+            # A job takes over no context from whatever woke it.
+            self._running[key] = asyncio.create_task(self._work(key), context=Context())
 
     def _set_timer(self, key: str, delay: float) -> None:
         loop = asyncio.get_running_loop()

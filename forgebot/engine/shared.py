@@ -8,7 +8,9 @@ lock comes free, and leaves a key locked for good if it cannot record a job's en
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from typing import Any
 
 import psycopg
@@ -18,6 +20,7 @@ from procrastinate.manager import JobManager
 from psycopg_pool import AsyncConnectionPool
 
 from forgebot.engine import Engine
+from forgebot.engine.turns import borrow
 from forgebot.errors import StoreUnavailable
 from forgebot.retry import backoff
 from forgebot.store.postgres import JOBS_SCHEMA, Server
@@ -29,6 +32,7 @@ STALLED_SECONDS = 15
 """A gateway that loses the database stops its jobs well before others take them over."""
 ANSWER_SECONDS = 5
 JOBS_AT_ONCE = 256
+"""A job that has run for a second no longer counts, so those that hang leave room for others."""
 
 
 class SharedEngine(Engine):
@@ -54,7 +58,7 @@ class SharedEngine(Engine):
         await super().close()
 
     def _begin(self, key: str) -> None:
-        self._serving = self._serving or asyncio.create_task(self._serve())
+        self._serving = self._serving or asyncio.create_task(self._serve(), context=Context())
         if self.kinds[key.partition(":")[0]].local:
             super()._begin(key)
         elif key not in self._owed_keys:
@@ -134,18 +138,19 @@ class SharedEngine(Engine):
         room = asyncio.Semaphore(JOBS_AT_ONCE)
         while True:
             await self._may_find_work.wait()
-            await room.acquire()
+            give_back = await borrow(room)
             self._may_find_work.clear()
             if job := await queue.fetch_job(None, worker):
-                tasks.create_task(self._do(queue, job)).add_done_callback(lambda _: room.release())
+                tasks.create_task(self._do(queue, job, give_back))
                 self._may_find_work.set()
             else:
-                room.release()
+                give_back()
 
-    async def _do(self, queue: JobManager, job: jobs.Job) -> None:
+    async def _do(self, queue: JobManager, job: jobs.Job, give_back: Callable[[], None]) -> None:
         key = job.lock or ""
         next_time = await self._call(key)
         await queue.finish_job(job, jobs.Status.SUCCEEDED, delete_job=True)
+        give_back()
         self._may_find_work.set()
         if next_time is not None:
             self._wake_if_known(key, next_time)

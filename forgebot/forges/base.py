@@ -13,6 +13,7 @@ from forgebot.errors import ForgeUnavailable
 from forgebot.forges import model
 from forgebot.forges.api_rules import ApiCall, ApiRules
 from forgebot.forges.code import Code
+from forgebot.forges.glance import Glance
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.pulls import Pulls
 from forgebot.forges.reviews import Reviews
@@ -73,6 +74,13 @@ class Forge(ABC):
 
         Raises `BadSignature`, or else `MalformedWebhook`. Header names are in lower case.
         """
+
+    def glance(self, webhook: model.Webhook) -> Glance | None:
+        """Say where a webhook comes from and what was said, without any I/O and on any thread.
+
+        Without this, all of a forge's webhooks are read in full, one after the other.
+        """
+        return None
 
     @abstractmethod
     async def read(self, webhook: model.Webhook) -> list[model.Event]:

@@ -15,6 +15,7 @@ from tenacity import AsyncRetrying, retry_if_exception, stop_after_attempt, wait
 
 from forgebot.certificates import tls
 from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.forges.stalls import waiting_for
 
 log = structlog.get_logger()
 
@@ -149,7 +150,8 @@ class ForgeClient:
             message = "the token or the path has a character or a length that HTTP cannot carry"
             raise ForgeError(f"{method} {self.api_url}: {message}") from None
         try:
-            response = await self.http.send(request, stream=stream)
+            async with waiting_for(describe(request)):
+                response = await self.http.send(request, stream=stream)
         except httpx.HTTPError as error:
             raise unreachable(request, error) from None
         except AttributeError as error:
@@ -218,6 +220,21 @@ def decoded(response: httpx.Response) -> Any:
     except ValueError:
         message = f"{describe(response.request)}: the answer is not JSON; is the URL right?"
         raise ForgeUnavailable(message) from None
+
+
+async def read_whole(response: httpx.Response, limit: int, too_large: Exception) -> bytes:
+    """Read an open stream to its end and close it, or raise `too_large` past `limit` bytes."""
+    content = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            content += chunk
+            if len(content) > limit:
+                raise too_large
+    except httpx.HTTPError as error:
+        raise unreachable(response.request, error) from None
+    finally:
+        await response.aclose()
+    return bytes(content)
 
 
 def unreachable(request: httpx.Request, error: httpx.HTTPError) -> ForgeUnavailable:

@@ -12,12 +12,13 @@ from forgebot.access import basis
 from forgebot.access.gate import thread_ref
 from forgebot.forges import model
 from forgebot.gateway import Gateway
-from forgebot.intake import positions, reading
+from forgebot.intake import positions, reading, screening
 from forgebot.intake.reading import Ask
 from forgebot.model.grant import OWN_NAMESPACE
 from forgebot.model.inputs import Message, Position
 from forgebot.runs import inbox
 from forgebot.runs.posting import MARKER_START
+from forgebot.store import flags
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
 from forgebot.store.tables import AliasRow, IgnoredRow, MessageRow, ThreadRow
@@ -74,9 +75,12 @@ class _Admission:
         bot = await gate.bot()
         if event.remark.author.id == bot.account.id:
             return
-        refusal = await gate.repo_refusal(event.repo) or await gate.user_refusal(
-            event.remark.author
-        )
+        refusal = await gate.repo_refusal(event.repo)
+        if not refusal and await self._is_aside():
+            if not event.edit:
+                await db.write(self._set_aside)
+            return
+        refusal = refusal or await gate.user_refusal(event.remark.author)
         if not refusal and reading.size(event) > reading.LONGEST_TEXT:
             refusal = f"the text is longer than {reading.LONGEST_TEXT:,} characters"
         if refusal:
@@ -96,9 +100,41 @@ class _Admission:
         if head is None and event.subject.place.kind == "pull" and (ask.mention or ask.may_steer):
             head = (await self._gateway.forges[self._forge].subject(event.subject.place)).head
         # A stop does not wait for the forge.
-        if ask.mention.directive != "stop" if ask.mention else ask.may_steer:
-            self._position = await positions.locate(self._gateway, self._forge, event, bot.account)
-        await db.write(lambda tx: self._store(tx, ask, bot, head))
+        may_answer = ask.mention.directive != "stop" if ask.mention else ask.may_steer
+
+        def store_unless_watched(tx: Transaction) -> dict[str, model.Place]:
+            posts = positions.watched(self._gateway, tx, self._forge, event) if may_answer else {}
+            if not posts:
+                self._store(tx, ask, bot, head)
+            return posts
+
+        if posts := await db.write(store_unless_watched):
+            self._position = await positions.locate(
+                self._gateway, self._forge, event, bot.account, posts
+            )
+            await db.write(lambda tx: self._store(tx, ask, bot, head))
+
+    async def _is_aside(self) -> bool:
+        """Tell whether the text is for nobody but people, where a closer look costs a request."""
+        subject, remark = self._event.subject, self._event.remark
+        lacks_head = subject.place.kind == "pull" and subject.head is None
+        is_named = self._gate.is_named(remark.author)
+        if not (lacks_head if is_named else self._gate.may_allow(remark.author)):
+            return False
+        texts = [part.text for part in (remark, *remark.notes)]
+        return await screening.is_aside(
+            self._gateway, self._forge, subject.place, subject.author.id, texts
+        )
+
+    def _set_aside(self, tx: Transaction) -> None:
+        if not (tx.get(IgnoredRow, self._key) or self._earlier(tx)):
+            self._ignore(tx, "", is_mention=False)
+
+    def _is_old_reset(self, db: Session, ask: Ask) -> bool:
+        """Tell whether this is a `/reset` from before a restore, which may have been obeyed."""
+        is_reset = ask.mention is not None and ask.mention.directive == "reset"
+        is_found_late = self._polled or self._is_late
+        return is_reset and is_found_late and self._event.remark.created_at < flags.restored_at(db)
 
     def _earlier(self, db: Session) -> MessageRow | None:
         return row_with(db, MessageRow, key=self._key)
@@ -118,6 +154,9 @@ class _Admission:
         if edit and edit.editor and edit.editor.id != event.remark.author.id:
             reason = f"the mention was added by {edit.editor.login}, who is not the author"
             self._ignore(tx, reason, is_mention=True)
+            return
+        if self._is_old_reset(tx, ask):
+            self._ignore(tx, "the /reset was written before a backup was restored", is_mention=True)
             return
         alias = inbox.alias_of(tx, self._forge, event.subject.place) or self._adopt(tx, bot, head)
         if not ask.mention and not (alias and ask.may_steer):

@@ -25,6 +25,7 @@ _CI = Account("check", "the forge's checks")
 async def watch(gateway: Gateway, thread_id: str) -> float | None:
     """Look at the checks of a thread's pull requests, and return when to look again."""
     thread, places, rounds = await gateway.db.read(lambda db: _look(gateway, db, thread_id))
+    gateway.stalls.from_now_on(thread.forge, thread.repo_id)
     state = inbox.state_of(thread)
     age = time.time() - (state.ended_at or 0)
     # A live run may still push, and its end starts the watch again.

@@ -1,6 +1,5 @@
 """Asks one forge what has happened, alone or as the safety net behind its webhooks."""
 
-import asyncio
 import hashlib
 import time
 
@@ -8,6 +7,7 @@ import msgspec
 import structlog
 from sqlmodel import col, update
 
+from forgebot.engine.turns import Turns
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.model import Cursor, Event, Repo, Written
 from forgebot.forges.watcher import PollHint
@@ -16,6 +16,7 @@ from forgebot.intake import repo_events
 from forgebot.retry import backoff
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ForgeRow, InboundEventRow, RepoRow
+from forgebot.webhook_recorder import wake_reader
 
 log = structlog.get_logger()
 
@@ -33,7 +34,8 @@ class Poller:
         self._forge, self._gate = gateway.forges[name], gateway.gates[name]
         self._seconds = self._forge.settings.poll_seconds
         self._repos: dict[str, Repo] = {}
-        self._turns = asyncio.Semaphore(AT_ONCE)
+        self._turns = Turns(each=1, in_all=AT_ONCE)
+        self._failing_turns = Turns(each=1, in_all=AT_ONCE)
         self._identified_at: float | None = None
         self._lists = self._forge.settings
         self._own_next_poll: float | None = None
@@ -127,7 +129,9 @@ class Poller:
         repo, db = self._repos.get(repo_id), self._gateway.db
         if repo is None or self._resting.get(repo_id, 0) > time.monotonic():
             return
-        async with self._turns:
+        self._gateway.stalls.from_now_on(self._name, repo_id)
+        turns = self._failing_turns if repo_id in self._failures else self._turns
+        async with turns.take(repo_id):
             row = await db.read(lambda db: db.get_one(RepoRow, (self._name, repo_id)))
             try:
                 before = msgspec.json.decode(row.cursor or b"", type=Cursor)
@@ -171,7 +175,7 @@ class Poller:
         row = self._row(tx, repo)
         row.cursor, row.error = msgspec.json.encode(cursor), ""
         if events:
-            tx.wake(f"deliveries:{self._name}")
+            wake_reader(tx, self._name)
 
     def _pause(self, key: str | None, error: ForgeError, longest: float) -> float:
         self._failures[key] = self._failures.get(key, 0) + 1

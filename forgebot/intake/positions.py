@@ -24,21 +24,22 @@ class PostWatcher:
         return {}
 
 
-async def locate(gateway: Gateway, forge: str, event: Written, bot: Account) -> Position | None:
-    """Ask the forge where a remark stands. A thread with no watched comment costs no request."""
+def watched(gateway: Gateway, db: Session, forge: str, event: Written) -> dict[str, Place]:
+    """Name the comments that plugins watch in an event's thread. Most threads have none."""
+    alias = inbox.alias_of(db, forge, event.subject.place)
+    return {
+        key: place.conversation
+        for watcher in gateway.plugins_of(PostWatcher)
+        if alias
+        for key, place in watcher.watched_posts(db, alias.thread_id).items()
+    }
+
+
+async def locate(
+    gateway: Gateway, forge: str, event: Written, bot: Account, posts: Mapping[str, Place]
+) -> Position:
+    """Ask the forge where a remark stands among the watched `posts`."""
     here = event.subject.place.conversation
-
-    def watched(db: Session) -> dict[str, Place]:
-        alias = inbox.alias_of(db, forge, here)
-        return {
-            key: place.conversation
-            for watcher in gateway.plugins_of(PostWatcher)
-            if alias
-            for key, place in watcher.watched_posts(db, alias.thread_id).items()
-        }
-
-    if not (posts := await gateway.db.read(watched)):
-        return None
     listings: dict[Place, Sequence[Remark]] = {}
     for place in dict.fromkeys(posts.values()):
         with skip_on_status(*GONE):

@@ -51,6 +51,17 @@ async def in_poll(
     return found
 
 
+async def may_lead_somewhere(
+    gateway: Gateway, forge: str, hint: PollHint, repo: Repo | None
+) -> bool:
+    """Tell, without asking the forge, whether a plugin may want what a hint points to.
+
+    `repo` is the repository as the hint's webhook shows it, if it does.
+    """
+    repo = repo or gateway.gates[forge].last_admitted(hint.place.repo_id)
+    return repo is None or bool(hint.types & await _wanted(gateway, forge, repo))
+
+
 async def follow(gateway: Gateway, forge: str, hint: PollHint) -> list[RepoEvent]:
     """Ask the forge for the events that a hint points to."""
     adapter = gateway.forges[forge]

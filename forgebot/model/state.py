@@ -239,6 +239,10 @@ class ThreadState(Struct, kw_only=True):
     ended_with_question: bool = False
     """The agent's last answer ended in a question, so that a mere "OK" may be a yes."""
     muted: bool = False
+    stopped_early_by: str = ""
+    """The URL of the last `/stop` that ended something before its own turn to be read."""
+    least_number: int = 0
+    """After a restore, new runs and workspaces count from here, above any that it has forgotten."""
     unattended: int = 0
     """Messages from programs since a person last wrote."""
     fix_rounds: int = 0

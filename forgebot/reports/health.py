@@ -10,6 +10,7 @@ from forgebot.gateway import Gateway
 from forgebot.model import wording
 from forgebot.model.facts import CHECKOUT
 from forgebot.reports import Report, runs, threads
+from forgebot.runs import stall_notices
 from forgebot.runs.hosts import capacity
 from forgebot.store import flags
 from forgebot.store.host_tables import host_row
@@ -126,6 +127,13 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     failing = select(ForgeRow).where(ForgeRow.error != "", col(ForgeRow.name).in_(configured))
     for forge in db.exec(failing):
         add(f"Forge {forge.name} cannot be asked", forge.error)
+    for slow in stall_notices.current(db):
+        known = db.get(RepoRow, (slow.forge, slow.repo_id))
+        text = (
+            f"The forge has not answered {slow.request}. This repository's work waits, and holds "
+            "up no other."
+        )
+        add(f"{slow.forge}:{known.name if known else slow.repo_id} is slow", text, slow.since)
     unpolled = select(RepoRow).where(RepoRow.error != "", col(RepoRow.forge).in_(configured))
     for repo in db.exec(unpolled.limit(PROBLEMS_OF_A_KIND)):
         add(f"{repo.forge}:{repo.name} cannot be polled", repo.error)

@@ -67,7 +67,14 @@ def add_message(tx: Transaction, thread_id: str, key: str, message: Message, tex
     else:
         return False
     append(tx, thread_id, message)
+    if "stop" in (message.directive, message.gist):
+        tx.announce(stops_of(thread_id))
     return True
+
+
+def stops_of(thread_id: str) -> str:
+    """Name the topic that announces a stop, for a thread that is busy waiting for the forge."""
+    return f"stop:{thread_id}"
 
 
 def add_local_message(

@@ -8,6 +8,7 @@ import msgspec
 import structlog
 from sqlmodel import Session, col, select, update
 
+from forgebot.engine.turns import Turns
 from forgebot.errors import GONE, ForgeError, ForgeUnavailable
 from forgebot.forges.base import Forge
 from forgebot.forges.http import brief_retries
@@ -26,6 +27,7 @@ MARKER_START = "<!-- forgebot:"
 OUTAGE_RETRIES = RetryPolicy(1, 120, max_age=7 * 86_400)
 REFUSAL_RETRIES = RetryPolicy(30, 1800, max_tries=8)
 """About an hour, in which a locked thread or an archived repository may be opened again."""
+THREADS_OF_A_REPO = 8
 SLOW_FORGE_SECONDS = 30
 """How long a request that got no answer may still take effect.
 
@@ -55,6 +57,7 @@ class Poster:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._db = gateway.db
+        self._turns = Turns(each=THREADS_OF_A_REPO, in_all=128)
 
     async def flush(self, thread_id: str) -> float | None:
         """Send a thread's due posts in order, and return when the next is due."""
@@ -62,6 +65,11 @@ class Poster:
         if thread.forge not in self._gateway.forges:
             return None
         structlog.contextvars.bind_contextvars(thread=thread.ref)
+        async with self._turns.take((thread.forge, thread.repo_id)):
+            with self._gateway.stalls.of(thread.forge, thread.repo_id):
+                return await self._send_due(thread, posts)
+
+    async def _send_due(self, thread: ThreadRow, posts: list[PostRow]) -> float | None:
         waits = []
         for post in posts:
             if (post.due_at or 0) <= time.time():

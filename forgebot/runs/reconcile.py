@@ -1,6 +1,7 @@
 """Folds a thread's inbox through the state machine, commits the result, and carries it out."""
 
 from dataclasses import asdict, replace
+from functools import partial
 
 import msgspec
 import structlog
@@ -10,9 +11,9 @@ from forgebot import clock
 from forgebot.gateway import Gateway
 from forgebot.model import effects as fx
 from forgebot.model import status
-from forgebot.model.inputs import Input
+from forgebot.model.inputs import Input, LaunchFailed, Rechecked
 from forgebot.model.machine import Decision, decide
-from forgebot.runs import dispatch, inbox, launch, recheck
+from forgebot.runs import dispatch, inbox, launch, recheck, slow_forge
 from forgebot.runs.effect_writer import EffectWriter
 from forgebot.runs.gather_facts import gather_facts
 from forgebot.runs.hosts import capacity, sessions
@@ -24,7 +25,16 @@ log = structlog.get_logger()
 
 async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
     """Make one decision for a thread, then make the check, launch or kill that is owed."""
-    thread, decision = await gateway.db.write(lambda tx: _advance(gateway, tx, thread_id))
+    with gateway.db.listen(inbox.stops_of(thread_id)) as stopped:
+        thread, decision = await gateway.db.write(lambda tx: _advance(gateway, tx, thread_id))
+        with gateway.stalls.of(thread.forge, thread.repo_id) as errand:
+            asking = slow_forge.Asking(gateway, errand, stopped)
+            return await _carry_out(gateway, thread, decision, asking)
+
+
+async def _carry_out(
+    gateway: Gateway, thread: ThreadRow, decision: Decision, asking: slow_forge.Asking
+) -> float | None:
     run = decision.state.run
     structlog.contextvars.bind_contextvars(thread=thread.ref)
     for effect in decision.effects:
@@ -32,16 +42,25 @@ async def reconcile(gateway: Gateway, thread_id: str) -> float | None:
             # Only the first line: the rest, like an answer, is users' text.
             words = "" if effect.kind == "answer" else effect.text.partition("\n")[0]
             log.info(effect.kind, run=effect.run_id, detail=gateway.mask(words))
-    news: Input
-    if run and run.session and decision.to_check:
-        news = await recheck.check(gateway, thread, run, run.session, decision.to_check)
-    elif run and run.session and not run.launched:
-        news = await launch.start(gateway, thread, decision.state, run, run.session)
-    elif run and run.session and run.revoked:
-        news = await sessions.kill(gateway, run.session)
+    news: Input | None
+    if run is None or (session := run.session) is None:
+        return decision.look_again_at
+    if decision.to_check:
+        check = recheck.check(gateway, thread, run, session, decision.to_check)
+        news = await asking.run(
+            run, check, lambda why: Rechecked(session=session, trouble=why, stalled=True)
+        )
+    elif not run.launched:
+        start = launch.start(gateway, thread, decision.state, run, session)
+        failed = partial(LaunchFailed, session=session, lasting=False, stalled=True)
+        news = await asking.run(run, start, lambda why: failed(reason=why))
+    elif run.revoked:
+        news = await sessions.kill(gateway, session)
     else:
         return decision.look_again_at
-    await gateway.db.write(lambda tx: inbox.append(tx, thread_id, news))
+    if news is None:
+        return 0  # A stop has come.
+    await gateway.db.write(lambda tx: inbox.append(tx, thread.id, news))
     return None
 
 

@@ -26,3 +26,9 @@ def is_paused(db: Session) -> bool:
 
 def set_paused(tx: Session, paused: bool) -> None:
     tx.merge(FlagRow(name="paused", value="yes" if paused else "no"))
+
+
+def restored_at(db: Session) -> float:
+    """Return when this database was last restored from a backup, or 0 if it never was."""
+    row = db.get(FlagRow, "restored_at")
+    return float(row.value) if row else 0

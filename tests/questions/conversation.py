@@ -81,6 +81,9 @@ class Conversation:
 
     user_refusal = repo_refusal
 
+    def is_named(self, _):
+        return True
+
     def is_automated(self, _):
         return False
 

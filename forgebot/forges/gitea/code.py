@@ -105,7 +105,9 @@ class _Protection(Struct):
 class GiteaCode(code.Code):
     """The `Code` interface on Forgejo and Gitea."""
 
-    def __init__(self, open: Callable[[str], Awaitable[RepoApi]], reviewing: asyncio.Lock) -> None:
+    def __init__(
+        self, open: Callable[[str], Awaitable[RepoApi]], reviewing: dict[str, asyncio.Lock]
+    ) -> None:
         self._open, self._reviewing = open, reviewing
 
     async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
@@ -218,7 +220,7 @@ class GiteaCode(code.Code):
 
     async def review(self, place: Place, commit: str, text: str) -> None:
         api, body = await self._open(place.repo_id), {"event": "COMMENT", "commit_id": commit}
-        async with self._reviewing:
+        async with self._reviewing[place.repo_id]:
             await api.request("POST", f"/pulls/{place.number}/reviews", json=body | {"body": text})
 
     async def merge(

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import copy
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from functools import partial
 from typing import Any, Self
@@ -28,6 +29,7 @@ from forgebot.forges.gitea.reviews import (
 )
 from forgebot.forges.gitea.rules import RULES
 from forgebot.forges.gitea.watcher import GiteaWatcher
+from forgebot.forges.glance import Glance
 from forgebot.forges.http import ForgeClient, server_time
 from forgebot.forges.shapes import Row, from_answer
 
@@ -43,7 +45,7 @@ class GiteaForge(GiteaDirectory):
     def __init__(self, name: str, settings: ForgeSettings, client: ForgeClient) -> None:
         super().__init__(name, settings, client)
         # An inline comment passes through the bot's one draft review, which two posts would share.
-        self._reviewing = asyncio.Lock()
+        self._reviewing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._known: dict[str, model.Repo] | None = None
         self._no_reply = ""
 
@@ -73,6 +75,9 @@ class GiteaForge(GiteaDirectory):
 
     def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
+
+    def glance(self, webhook: model.Webhook) -> Glance | None:
+        return webhooks.glance(webhook)
 
     async def read(self, webhook: model.Webhook) -> list[model.Event]:
         return await webhooks.read(webhook, self._open)
@@ -148,7 +153,7 @@ class GiteaForge(GiteaDirectory):
         side = "old_position" if line.old_side else "new_position"
         comment = {"path": line.path, side: line.number, "body": text}
         review = {"event": "COMMENT", "commit_id": line.discussion, "comments": [comment]}
-        async with self._reviewing:
+        async with self._reviewing[place.repo_id]:
             made = await api.post(f"/pulls/{place.number}/reviews", Row, json=review)
         return f"review-{made.id}"
 

@@ -30,7 +30,7 @@ class GiteaReviews(Reviews):
         self,
         forge: ReviewedForge,
         open: Callable[[str], Awaitable[RepoApi]],
-        reviewing: asyncio.Lock,
+        reviewing: dict[str, asyncio.Lock],
     ) -> None:
         super().__init__(forge)
         self._open, self._reviewing = open, reviewing
@@ -40,7 +40,7 @@ class GiteaReviews(Reviews):
     ) -> None:
         place = subject.place
         api, path = await self._open(place.repo_id), f"/pulls/{place.number}/reviews"
-        async with self._reviewing:
+        async with self._reviewing[place.repo_id]:
             # A request that broke off leaves its comments in a draft, which the next would submit.
             for listed in await pages(api.get, path, ListedReview):
                 if listed.state == "PENDING" and listed.user and str(listed.user.id) == bot.id:

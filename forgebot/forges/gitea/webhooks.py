@@ -12,6 +12,7 @@ from forgebot.forges.gitea import watcher
 from forgebot.forges.gitea.api import Gone, RepoApi
 from forgebot.forges.gitea.payloads import TICK, Comment, Issue, Pull, Repository, User, written
 from forgebot.forges.gitea.reviews import Review, submitted_reviews, with_comments
+from forgebot.forges.glance import Glance, Said, at_place
 from forgebot.forges.model import Edit, Event, StateChanged, Subject, Webhook, Written
 from forgebot.forges.shapes import WithAction, from_webhook, require_object
 from forgebot.forges.signatures import payload_of, require_hmac
@@ -88,6 +89,28 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> We
     # Headers are not signed, so only a name that we know is worth storing.
     kind = header("event-type")
     return Webhook(kind if kind in (*_ACTIONS, *watcher.KINDS) else "other", payload)
+
+
+def glance(webhook: Webhook) -> Glance:
+    if not {"created", "reviewed"}.intersection(_ACTIONS.get(webhook.kind, ())):
+        return at_place(webhook.payload)
+    payload = from_webhook(webhook.payload, _Payload)
+    repo, subject, said = payload.repository.as_repo(), payload.subject, None
+    if payload.comment:
+        remark, is_new = payload.comment.remark("comment"), payload.action == "created"
+        said = Said(
+            author=remark.author,
+            text=remark.text,
+            url=remark.url,
+            opener_id=subject.author.id,
+            is_edit=not is_new,
+            is_free=subject.place.kind == "issue",
+            rough_event=written(repo, subject, remark) if is_new else None,
+        )
+    elif payload.action == "reviewed" and payload.review and payload.sender:
+        text = payload.review.content or ""
+        said = Said(author=payload.sender.account, text=text, is_whole=False)
+    return Glance(place=subject.place, repo=repo, said=said)
 
 
 async def read(webhook: Webhook, open_repo: OpenRepo) -> list[Event]:

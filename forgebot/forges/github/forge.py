@@ -19,6 +19,7 @@ from forgebot.forges.github.rules import RULES
 from forgebot.forges.github.shapes import Issue, Repository, Review, Text, account
 from forgebot.forges.github.threads import issue_path, pull_path
 from forgebot.forges.github.watcher import GitHubWatcher
+from forgebot.forges.glance import Glance
 from forgebot.forges.http import server_time
 from forgebot.forges.linked import escaped, every, followed, one, skip_if_missing
 from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
@@ -39,6 +40,9 @@ class GitHubForge(GitHubDirectory):
 
     def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
+
+    def glance(self, webhook: model.Webhook) -> Glance | None:
+        return webhooks.glance(webhook)
 
     async def read(self, webhook: model.Webhook) -> list[Event]:
         return await webhooks.read(self.client, webhook)

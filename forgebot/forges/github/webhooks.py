@@ -11,6 +11,7 @@ from forgebot.forges.github import messages, shapes, threads
 from forgebot.forges.github.client import GitHubClient
 from forgebot.forges.github.messages import Message
 from forgebot.forges.github.watcher import CHECK_EVENTS
+from forgebot.forges.glance import Glance, Said, at_place
 from forgebot.forges.linked import one
 from forgebot.forges.model import Edit, Event, Remark, StateChanged, Subject, Webhook, Written
 from forgebot.forges.shapes import WithAction, from_webhook, require_object
@@ -108,6 +109,32 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> We
     require_object(payload)
     kind = headers.get("x-github-event", "")
     return Webhook(kind if kind in (*ACTIONS, *CHECK_EVENTS) else "other", payload)
+
+
+def glance(webhook: Webhook) -> Glance:
+    payload: _Commented | _Reviewed | _CommentedInline
+    if webhook.kind == "issue_comment":
+        payload = from_webhook(webhook.payload, _Commented)
+    elif webhook.kind == "pull_request_review_comment":
+        payload = from_webhook(webhook.payload, _CommentedInline)
+    elif webhook.kind == "pull_request_review":
+        payload = from_webhook(webhook.payload, _Reviewed)
+    else:
+        return at_place(webhook.payload)
+    text, subject = (
+        payload.review if isinstance(payload, _Reviewed) else payload.comment,
+        payload.subject,
+    )
+    said = Said(
+        author=shapes.account(text.user),
+        text=text.body or "",
+        url=text.html_url,
+        opener_id=subject.author.id,
+        is_edit=payload.action not in ("created", "submitted"),
+        is_whole=not isinstance(payload, _Reviewed),
+        is_free=isinstance(payload, _Commented),
+    )
+    return Glance(place=subject.place, repo=payload.repository.as_repo(), said=said)
 
 
 async def read(client: GitHubClient, webhook: Webhook) -> list[Event]:

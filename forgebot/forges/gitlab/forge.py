@@ -26,6 +26,7 @@ from forgebot.forges.gitlab.rules import RULES
 from forgebot.forges.gitlab.shapes import Issuable, Note, Project, account, path_of
 from forgebot.forges.gitlab.watcher import GitLabWatcher
 from forgebot.forges.gitlab.webhooks import NoteHistory
+from forgebot.forges.glance import Glance
 from forgebot.forges.http import server_time
 from forgebot.forges.linked import escaped, every, one, skip_if_missing
 from forgebot.forges.model import Account, Attachment, Check, Cursor, Event, Place, Repo, Subject
@@ -53,6 +54,9 @@ class GitLabForge(GitLabDirectory):
 
     def verify(self, headers: Mapping[str, str], body: bytes) -> model.Webhook:
         return webhooks.verify(self.settings.webhook_secret, headers, body)
+
+    def glance(self, webhook: model.Webhook) -> Glance | None:
+        return webhooks.glance(webhook)
 
     async def read(self, webhook: model.Webhook) -> list[Event]:
         find_repo = partial(self.repo, fresh=True)

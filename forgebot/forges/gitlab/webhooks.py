@@ -19,6 +19,7 @@ from forgebot.forges.gitlab import messages, polling
 from forgebot.forges.gitlab.messages import REVIEW_GAP_SECONDS, Message
 from forgebot.forges.gitlab.shapes import Commit, Issuable, User, account, path_of
 from forgebot.forges.gitlab.signing import require_proof
+from forgebot.forges.glance import Glance, Said
 from forgebot.forges.http import ForgeClient, server_time
 from forgebot.forges.linked import one, skip_if_missing
 from forgebot.forges.shapes import Row, from_answer, from_webhook, require_object
@@ -65,6 +66,7 @@ class _Thread(Struct):
     action: str | None = None
     description: str | None = None
     last_commit: Commit | None = None
+    author_id: int | None = None
 
 
 class _Change(Struct):
@@ -78,6 +80,12 @@ class _Changes(Struct, frozen=True):
 
     description: _Change | None = None
     reviewers: object = None
+
+
+class _AnyHook(Struct):
+    """Any webhook, read only for its project."""
+
+    project: Row | None = None
 
 
 class _ThreadHook(Struct):
@@ -99,6 +107,10 @@ class _Note(Struct):
     action: str = "create"
     system: bool = False
     updated_by_id: int | None = None
+    url: str = ""
+    type: str | None = None
+    """Set for a note in a discussion, which may be one of a review's."""
+    internal: bool | None = None
 
 
 class _NoteHook(Struct):
@@ -117,6 +129,34 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> mo
     require_object(body)
     kind = headers.get("x-gitlab-event", "")
     return model.Webhook(kind if kind in (*THREADS, *_NOTES, PIPELINES) else "other", body)
+
+
+def glance(webhook: model.Webhook) -> Glance | None:
+    if kind := THREADS.get(webhook.kind):
+        changed = from_webhook(webhook.payload, _ThreadHook)
+        return _glance_at(changed.project, kind, changed.object_attributes)
+    if webhook.kind not in _NOTES:
+        return _glance_at(from_webhook(webhook.payload, _AnyHook).project, "issue", None)
+    hook = from_webhook(webhook.payload, _NoteHook)
+    note, thread = hook.object_attributes, hook.issue or hook.merge_request
+    said = Said(
+        author=account(hook.user),
+        text="" if note.system or note.internal else note.note or "",
+        url=note.url,
+        opener_id=str(thread and thread.author_id),
+        is_edit=note.action != "create",
+        is_whole=not (hook.merge_request and note.type),
+    )
+    return _glance_at(hook.project, "issue" if hook.issue else "pull", thread, said)
+
+
+def _glance_at(
+    project: Row | None, kind: model.SubjectKind, thread: _Thread | None, said: Said | None = None
+) -> Glance | None:
+    if project is None:
+        return None
+    number = thread.iid if thread else 0
+    return Glance(place=model.Place(repo_id=str(project.id), kind=kind, number=number), said=said)
 
 
 async def read(

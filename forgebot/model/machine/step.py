@@ -124,7 +124,7 @@ class Step:
         # The agent that remembers the thread carries on with it.
         remembers = state.last_agent in state.conversations and not options.isolated
         first = opener.agent or (state.last_agent if remembers else None)
-        state.runs += 1
+        state.runs = max(state.runs + 1, state.least_number)
         state.run = Run(
             id=f"{self.facts.thread_id}-{state.runs}",
             place=opener.place.conversation,

@@ -22,6 +22,8 @@ def obey(step: Step, message: Message, request: Request) -> None:
         reply = wording.reset_or_task(step.facts.handle)
     else:
         reply = command.handler(step, request)
+    if word == "stop" and message.url:
+        reply = _as_one_stop(step, message, reply)
     if reply == wording.FORGOTTEN and message.words_follow:
         reply = wording.paragraphs(reply, wording.REST_IS_NO_TASK)
     step.note("command", f"/{word} from {message.author.login}")
@@ -49,6 +51,15 @@ def _stop(step: Step, request: Request) -> str | None:
     return wording.STOPPED if dropped else wording.NOTHING_TO_STOP
 
 
+def _as_one_stop(step: Step, message: Message, reply: str | None) -> str | None:
+    """Keep a `/stop` that was obeyed ahead of its turn from saying that it found nothing."""
+    if reply == wording.NOTHING_TO_STOP:
+        return wording.STOPPED if message.url == step.state.stopped_early_by else reply
+    if message.origin == "operator":
+        step.state.stopped_early_by = message.url
+    return reply
+
+
 def _retry(step: Step, request: Request) -> str | None:
     state, run = step.state, step.state.run
     if run and run.phase == "waiting" and run.reason == wording.STALLED:
@@ -71,7 +82,7 @@ def _reset(step: Step, request: Request) -> str | None:
     state = step.state
     if state.requests or (state.run and not state.run.outcome):
         return wording.stop_before_reset(step.facts.handle)
-    state.generation += 1
+    state.generation = max(state.generation + 1, state.least_number)
     state.conversations.clear()
     return wording.FORGOTTEN
 
