@@ -63,7 +63,9 @@ def for_run(
         "FORGEBOT_GATEWAY": launch.gateway,
         "FORGEBOT_TOKEN": launch.agent_token,
     }
-    return with_git_access(env, launch)
+    # A sealed run reaches even the gateway through its proxy.
+    kept = {name: env[name] for name in EXEMPTIONS if launch.sealed and name in env}
+    return with_git_access(env, launch) | kept
 
 
 def tools_folder(scratch: Path) -> Path:

@@ -8,6 +8,22 @@ from pathlib import Path
 from msgspec import Struct
 
 
+class ApiKey(Struct, frozen=True, kw_only=True):
+    """Describes an API key, so that a sealed run can be given a placeholder for it."""
+
+    variable: str
+    url: str
+    """The base URL of the API that it is for."""
+    url_variable: str = ""
+    """The variable from which the agent takes another base URL."""
+    provider: str = ""
+    """In place of that: the provider's name in the settings of Codex, pi or OpenCode."""
+    header: str = ""
+    """The header that carries it, if that is none of the usual ones."""
+    routes: tuple[str, ...] = ()
+    """Patterns for the paths below `url` that get the key, in place of the usual model routes."""
+
+
 class Profile(Struct, frozen=True, kw_only=True):
     """How to start one agent. A config table overrides the fields of a built-in profile."""
 
@@ -32,6 +48,9 @@ class Profile(Struct, frozen=True, kw_only=True):
     """Whether a message can join a turn that is under way."""
     dialect: str | None = None
     """Names the built-in `acp` agent whose arguments and quirks apply, such as `gemini`."""
+    network: tuple[str, ...] = ()
+    """More hosts that a sealed run may reach while this agent is at work."""
+    api_keys: tuple[ApiKey, ...] = ()
 
     @property
     def built_in(self) -> "BuiltInAgent | None":

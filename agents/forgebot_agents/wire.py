@@ -115,6 +115,10 @@ class Launch(Struct, frozen=True, kw_only=True):
     """The sandbox also has its own network and home, and no API key. `sandbox` is true then."""
     network: tuple[str, ...] = ()
     """The hosts that the operator lets a sealed run reach."""
+    granted: tuple[str, ...] = ()
+    """The public hosts that people have allowed so far. An `Allow` replaces them."""
+    network_requests: bool = False
+    """Whether the agent can ask for more."""
     hidden: tuple[str, ...] = ()
     """More paths that the sandbox hides where they exist, such as the bridge's socket."""
     read_only: bool = False
@@ -204,7 +208,13 @@ class Finish(Struct, tag="finish", frozen=True, kw_only=True):
     """To be made once the agent has ended, before `teardown`."""
 
 
-Command = Survey | Start | Deliver | OpenShell | Execute | Finish
+class Allow(Struct, tag="allow", frozen=True, kw_only=True):
+    """From now on, these are all the hosts that people have allowed for this sealed run."""
+
+    hosts: tuple[str, ...]
+
+
+Command = Allow | Survey | Start | Deliver | OpenShell | Execute | Finish
 
 
 class Order(Struct, frozen=True):
@@ -394,6 +404,24 @@ class Executed(Struct, tag="executed", frozen=True, kw_only=True):
     """Its standard output, where that is captured."""
 
 
+class HostTraffic(Struct, frozen=True, kw_only=True):
+    """A sealed run's bytes and connections to one host since the last report."""
+
+    host: str
+    sent: int = 0
+    received: int = 0
+    connections: int = 0
+    refusals: int = 0
+    is_noise: bool = False
+    """Agents call it by themselves and work without it, so its refusal is no news."""
+
+
+class Traffic(Struct, tag="traffic", frozen=True, kw_only=True):
+    """A sealed run has reached hosts, or was refused them."""
+
+    hosts: tuple[HostTraffic, ...]
+
+
 class Typed(Struct, tag="typed", frozen=True, kw_only=True):
     """A person typed a line. The gateway makes it a message, which returns as a `Deliver`."""
 
@@ -425,6 +453,7 @@ Event = (
     | Stepped
     | Surveyed
     | Executed
+    | Traffic
     | Typed
     | TakenOver
     | HandedBack

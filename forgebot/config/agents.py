@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from msgspec import convert
 from msgspec.structs import replace
 
 from forgebot.config.settings import AgentSettings, Settings
 from forgebot.config.values import Secret
-from forgebot_agents.profiles import BUILT_IN, STEERING_PROTOCOLS, Profile
+from forgebot_agents.profiles import BUILT_IN, STEERING_PROTOCOLS, ApiKey, Profile
 
 _SOUNDS_SECRET = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
 
@@ -33,9 +34,10 @@ def _profile(name: str, table: AgentSettings) -> Profile:
     if base is None or table.protocol not in (None, base.protocol):
         protocol = table.protocol or "command"
         base = Profile(protocol=protocol, command=(), steers=protocol in STEERING_PROTOCOLS)
-    given = table.model_dump(include=table.model_fields_set - {"env", "context"})
+    given = table.model_dump(include=table.model_fields_set - {"env", "context", "api_keys"})
     fields = {key: tuple(value) if type(value) is list else value for key, value in given.items()}
-    return replace(base, **fields, env=base.env | revealed(table.env))
+    keys = tuple(convert(key.model_dump(), ApiKey) for key in table.api_keys)
+    return replace(base, **fields, api_keys=keys, env=base.env | revealed(table.env))
 
 
 def revealed(env: Mapping[str, Secret]) -> dict[str, str]:

@@ -102,6 +102,23 @@ class Policy(values.Table):
     daily_usd_per_repo: Annotated[float, Field(gt=0)] | None = None
 
 
+class KeySettings(values.Table):
+    """One of an agent's `api_keys`: an API key that a sealed run must not see."""
+
+    variable: values.VariableName
+    url: values.Url
+    url_variable: values.VariableName = ""
+    provider: str = ""
+    header: Annotated[str, values.shaped(r"[A-Za-z0-9_-]+", "a header's name")] = ""
+    routes: list[Annotated[str, values.shaped(r"/\S+", 'a path such as "/chat"')]] = []
+
+    @model_validator(mode="after")
+    def _can_be_relayed(self) -> Self:
+        if not (self.url_variable or self.provider):
+            raise ValueError("set url_variable or provider, or the agent cannot be led to its key")
+        return self
+
+
 class AgentSettings(values.Table):
     """`[agents.NAME]`: a new agent, or overrides of the built-in profile of the same name."""
 
@@ -120,6 +137,8 @@ class AgentSettings(values.Table):
     context: bool | None = None
     steers: bool | None = None
     dialect: Annotated[Literal["opencode", "gemini"], values.ANY_CASE] | None = None
+    network: list[values.Destination] = []
+    api_keys: list[KeySettings] = []
 
 
 class ChannelSettings(values.Table):

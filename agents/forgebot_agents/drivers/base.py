@@ -15,7 +15,7 @@ ShellAccess = Literal[
     "agent_sandbox",  # only under its own read-only sandbox, if it has one
     "none",
 ]
-TOOL_VARIABLES = ("FORGEBOT_GATEWAY", "FORGEBOT_TOKEN")
+TOOL_VARIABLES = ("FORGEBOT_GATEWAY", "FORGEBOT_TOKEN", "FORGEBOT_PROXY")
 
 
 class Listener(Protocol):
@@ -72,6 +72,10 @@ class Setting:
     """MCP servers to give the agent, each a command. They need `TOOL_VARIABLES` from `env`."""
     shell: ShellAccess = "agent_sandbox"
     """Whether the agent may run commands in a read-only run. In any other it always may."""
+    base_urls: Mapping[str, str] = field(default_factory=dict)
+    """Where the agent must call these providers in a sealed run, whatever its own settings say."""
+    way_in: Callable[[int], str] | None = None
+    """In a sealed run: returns a Unix socket that leads to this port on the agent's loopback."""
 
     @property
     def program(self) -> str:

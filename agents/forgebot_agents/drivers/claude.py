@@ -67,6 +67,13 @@ def options(setting: Setting, conversation: str) -> list[str]:
     return ["--permission-mode", *mode, f"{which}={conversation}", *model, *_tool_servers(setting)]
 
 
+def _settings(setting: Setting, **values: object) -> list[str]:
+    """Return the option that overrides Claude Code's settings files. It takes only one."""
+    if url := setting.base_urls.get("anthropic"):
+        values["env"] = {"ANTHROPIC_BASE_URL": url}  # Those files win over the environment.
+    return [f"--settings={json.dumps(values)}"] if values else []
+
+
 def _tool_servers(setting: Setting) -> list[str]:
     # Without `alwaysLoad`, the model would have to search for the tools first.
     servers = {
@@ -101,7 +108,7 @@ class ClaudeClient(ProtocolClient):
     def command(self) -> list[str]:
         arguments = options(self.setting, self._conversation)
         arguments.append(f"--disallowedTools={UNUSABLE_TOOLS}")
-        return [*self.setting.profile.command, *HEADLESS, *arguments]
+        return [*self.setting.profile.command, *HEADLESS, *arguments, *_settings(self.setting)]
 
     def environment(self) -> dict[str, str]:
         return VARIABLES | self.setting.env
@@ -296,5 +303,5 @@ class ClaudeDriver(PipedDriver):
         claude_first_run.answer_first_run_dialogs(setting.env, setting.workspace)
         conversation = setting.conversation or str(uuid.uuid4())
         self.reporter.conversing(conversation)
-        no_warning = '--settings={"skipDangerousModePermissionPrompt":true}'
-        return [*setting.profile.command, *options(setting, conversation), no_warning]
+        no_warning = _settings(setting, skipDangerousModePermissionPrompt=True)
+        return [*setting.profile.command, *options(setting, conversation), *no_warning]

@@ -22,6 +22,7 @@ HEADLESS = {
     "tools.experimental_request_user_input.enabled": False,
     "tools.update_plan.enabled": True,
 }
+KEYED = {"name": "OpenAI", "env_key": "OPENAI_API_KEY"}
 MODEL_ITEMS = ("agentMessage", "reasoning", "commandExecution", "fileChange", "mcpToolCall", "plan")
 
 
@@ -45,6 +46,11 @@ def overrides(setting: Setting) -> Json:
         # Unless it is required, the first turn does not wait for it.
         server |= {"required": True, "default_tools_approval_mode": "approve"}
         config |= {f"mcp_servers.{name}.{key}": value for key, value in server.items()}
+    for name, url in setting.base_urls.items():
+        if name == "openai":  # Its own provider takes no key from the environment.
+            config["model_provider"] = name = "forgebot"
+            config |= {f"model_providers.{name}.{key}": value for key, value in KEYED.items()}
+        config[f"model_providers.{name}.base_url"] = url
     return config
 
 
@@ -267,7 +273,9 @@ class CodexDriver(PipedDriver):
         if self.setting.conversation:
             return
         command, cwd = self._client.command(), str(self.setting.workspace)
-        found = await query(self, command, self.setting.env, HELLO, "thread/list", cwd=cwd, limit=1)
+        # An empty list of providers stands for all of them.
+        wanted: Json = {"cwd": cwd, "limit": 1, "modelProviders": []}
+        found = await query(self, command, self.setting.env, HELLO, "thread/list", **wanted)
         for thread in found["data"]:
             if (thread["updatedAt"].number or 0) >= int(self._interface_opened):
                 self.reporter.conversing(thread["id"].text)

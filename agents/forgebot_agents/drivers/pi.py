@@ -22,7 +22,7 @@ def options(setting: Setting, conversation: str) -> list[str]:
     model = ["--model", setting.profile.model] if setting.profile.model else []
     model += ["--thinking", setting.profile.effort] if setting.profile.effort else []
     rights = _read_only(setting) if setting.read_only else ["--approve"]
-    return [which, conversation, *model, *rights, *_tool_servers(setting)]
+    return [which, conversation, *model, *rights, *_extension(setting)]
 
 
 def _read_only(setting: Setting) -> list[str]:
@@ -32,18 +32,20 @@ def _read_only(setting: Setting) -> list[str]:
     return ["--tools", ",".join(tools), "--no-approve", *([] if servers else ["--no-mcp"])]
 
 
-def _tool_servers(setting: Setting) -> list[str]:
-    """Write an extension that registers the MCP servers, and return the options to load it.
+def _extension(setting: Setting) -> list[str]:
+    """Write an extension with the MCP servers and base URLs, and return the options to load it.
 
-    That is pi's only way to take servers for one process alone.
+    That is pi's only way to take them for one process alone.
     """
-    if not setting.tool_servers:
+    if not (setting.tool_servers or setting.base_urls):
         return []
-    env = ", ".join(f"{name}: process.env.{name}" for name in TOOL_VARIABLES)
+    env = ", ".join(f"{name}: process.env.{name} ?? ''" for name in TOOL_VARIABLES)
     lines = ["export default (pi) => {"]
     for name, (program, *arguments) in setting.tool_servers.items():
         server = json.dumps({"command": program, "args": arguments, "exposure": "direct"})
         lines.append(f"pi.registerMcpServer({json.dumps(name)}, {{...{server}, env: {{{env}}}}});")
+    for name, url in setting.base_urls.items():
+        lines.append(f"pi.registerProvider({json.dumps(name)}, {json.dumps({'baseUrl': url})});")
     extension = setting.scratch / f".tools-{uuid.uuid4().hex}.js"
     # A new file, since the agent could have put a link in the place of a known one.
     with extension.open("x") as file:

@@ -121,3 +121,16 @@ def usable_addresses(
     if is_listed(target, exact):
         return list(resolved)
     return [a for a in resolved if is_public(a) or is_listed(Destination(a, target.port), exact)]
+
+
+def may_hand_to_proxy(
+    target: Destination, resolved: Sequence[str], by_operator: Sequence[Destination]
+) -> bool:
+    """Tell whether the host's own proxy may be asked for a listed host.
+
+    That proxy picks the address itself, so every one that we know of must be usable.
+    """
+    if resolved:
+        return usable_addresses(target, resolved, by_operator) == list(resolved)
+    exact = [entry for entry in by_operator if not entry.host.startswith("*")]
+    return not target.looks_private or is_listed(target, exact)

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -29,6 +30,9 @@ from forgebot_agents.workspace.cache import COMPLETE, Cache
 from forgebot_agents.workspace.git import Git, git_environment
 from forgebot_agents.workspace.survey import size_of
 
+if TYPE_CHECKING:
+    from forgebot_agents.network.run_network import RunNetwork
+
 INSPECT_SECONDS = 10
 
 
@@ -45,8 +49,12 @@ class RunContext:
     _new_git: Callable[[], Git]
     _git_program: str
 
-    def __init__(self, launch: Launch, transcript: Transcript) -> None:
-        self._launch, self._transcript = launch, transcript
+    def __init__(
+        self, launch: Launch, transcript: Transcript, network: "RunNetwork | None" = None
+    ) -> None:
+        self._launch, self._transcript, self._network = launch, transcript, network
+        self._joining: Sequence[str] = ()
+        """The command that joins a sealed run's network."""
         self._claimed: WorkspacePaths | None = None
         self._hooks: Hooks | None = None
         self._spared: set[int] = set()
@@ -121,6 +129,8 @@ class RunContext:
             confine=confine,
             tool_servers=servers,
             shell=shell,
+            base_urls=self._network.use(profile) if self._network else {},
+            way_in=self._network.way_in if self._network else None,
         )
 
     def sandbox_for(self, profile: Profile, conversation: str | None) -> Sandbox:
@@ -132,7 +142,14 @@ class RunContext:
                 self.paths, folders, self.environment(profile.env), self._launch.hidden
             )
             self._sync_logins(self._home)
-        return Sandbox(self._launch, self.paths, self._base, self._git_program, self._home.rules)
+        return Sandbox(
+            self._launch,
+            self.paths,
+            self._base,
+            self._git_program,
+            self._home.rules,
+            network=self._joining,
+        )
 
     def _throwaway_folders(
         self, profile: Profile, conversation: str | None
@@ -212,6 +229,8 @@ class RunContext:
         if self._hooks:
             self._hooks.shell.close()
         await processes.kill_descendants()
+        if self._network:
+            self._network.close()
         self._discard_home()
         if self._claimed:
             with suppress(OSError):
@@ -251,7 +270,10 @@ class RunContext:
     async def _enter(self, git: str, fetching: Fetching, cache: Cache) -> None:
         """Enter the sandbox, and update the workspace there once the cache is fetched."""
         self._git_program = git
-        self.sandbox = Sandbox(self._launch, self.paths, self._base, git)
+        if self._network:
+            self._joining = await self._network.open(self._transcript.say)
+            self._spared |= self._network.processes
+        self.sandbox = Sandbox(self._launch, self.paths, self._base, git, network=self._joining)
         self._workspace = Workspace(self._launch.checkout, self.paths)
         await self._workspace.claim()
         env = environment.for_run(self._launch, self._base, self.paths.scratch, {})

@@ -18,6 +18,7 @@ from forgebot_agents.runner.gateway_client import GatewayClient, Revoked
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import (
+    Allow,
     Finish,
     Hello,
     Launch,
@@ -40,6 +41,12 @@ class Session:
     """The runner's top level, which connects the console, the gateway and the workspace."""
 
     def __init__(self, launch: Launch) -> None:
+        self._network = None
+        if launch.sealed:
+            from forgebot_agents.network.run_network import RunNetwork
+
+            self._network = RunNetwork(launch, lambda event: self._gateway.report(event))
+            launch = self._network.launch
         self._launch = launch
         tokens = (launch.runner_token, launch.agent_token, basic_credentials(launch.agent_token))
         secrets = Secrets((*launch.secrets, *tokens))
@@ -47,8 +54,8 @@ class Session:
         self._transcript = Transcript(
             secrets, self._console.write, lambda: self._console.size().columns
         )
-        self._gateway = GatewayClient(launch, secrets, self._transcript.say)
-        self._context = RunContext(launch, self._transcript)
+        self._gateway: GatewayClient = GatewayClient(launch, secrets, self._transcript.say)
+        self._context = RunContext(launch, self._transcript, self._network)
         self._controls: Controls = Controls(
             launch, self._context, self._console, self._transcript, self._gateway.report
         )
@@ -113,7 +120,10 @@ class Session:
                 self._last_survey = command.survey
                 self._end(0, f"Finished: {command.reason}")
                 break
-            if isinstance(command, Survey):
+            if isinstance(command, Allow):
+                if self._network:
+                    self._network.grant(command.hosts)
+            elif isinstance(command, Survey):
                 if self._surveying:
                     self._surveying.cancel()
                 self._surveying = self._spawn(self._survey(command, SURVEY_SECONDS))

@@ -33,7 +33,7 @@ def trusted_program(name: str, base: Mapping[str, str]) -> str | None:
     )
 
 
-def _may_mount() -> bool:
+def may_mount() -> bool:
     """Tell whether this process can mount without a user namespace."""
     capabilities = Path("/proc/self/status").read_bytes().partition(b"CapEff:")[2].split()[0]
     return bool(int(capabilities, 16) >> CAP_SYS_ADMIN & 1)
@@ -58,7 +58,10 @@ class Sandbox:
         base: Mapping[str, str],
         git: str,
         home_rules: Sequence[mounts.MountRule] = (),
+        *,
+        network: Sequence[str] = (),
     ) -> None:
+        """`network` is the command that joins a sealed run's network. Without it there is none."""
         self._workspace = paths.workspace
         self._prefix: list[str] = []
         if not launch.sandbox:
@@ -77,10 +80,12 @@ class Sandbox:
             if rule.source:
                 rule.source.mkdir(exist_ok=True)
         self._prefix = [
+            *network,
             bwrap,
             *ISOLATION,
+            *(["--unshare-net"] if launch.sealed and not network else []),
             # In a user namespace, root could not reach other accounts' folders to mount from them.
-            *([] if _may_mount() else ["--unshare-user-try"]),
+            *([] if may_mount() else ["--unshare-user-try"]),
             *mounts.arguments(rules),
             *("--dev", "/dev", "--proc", "/proc", "--chdir", str(paths.workspace)),
         ]

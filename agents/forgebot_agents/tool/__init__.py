@@ -96,6 +96,11 @@ def question(options: argparse.Namespace) -> None:
     _show(commands.ask(options.question or _text(None), options.option))
 
 
+def allow(options: argparse.Namespace) -> None:
+    """Ask a person to let this sealed run reach a host."""
+    _show(commands.allow(options.host, " ".join(options.reason)))
+
+
 def later(options: argparse.Namespace) -> None:
     """Schedule a later run of this thread with a note."""
     _show(commands.later(options.delay, options.note))
@@ -165,6 +170,9 @@ def _parser() -> argparse.ArgumentParser:
     sub = command("ask", question, "ask a person; then end your turn, and the answer wakes you")
     sub.add_argument("question", metavar="QUESTION", nargs="?", help="default: standard input")
     sub.add_argument("--option", action="append", default=[], help="one answer to offer")
+    sub = command("allow", allow, "ask a person to let this sealed run reach a host")
+    sub.add_argument("host", metavar="HOST")
+    sub.add_argument("reason", metavar="REASON", nargs="+", help="what you need from it")
     sub = command("later", later, "be woken later with a note")
     sub.add_argument("delay", metavar="DELAY", help="such as 30m, 1h30m or 2d")
     sub.add_argument("note", metavar="NOTE")

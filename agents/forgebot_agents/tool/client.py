@@ -50,15 +50,22 @@ def request(path: str, body: Any, headers: Mapping[str, str], *, repeatable: boo
         body = json.dumps(body).encode()
     target, headers = gateway.path + path, {**headers, "Authorization": f"Bearer {token}"}
     deadline = time.monotonic() + RETRY_SECONDS
+    proxy = urlsplit(os.environ.get("FORGEBOT_PROXY", "")).netloc  # A sealed run's only way out.
     while True:
+        is_connected = False
         try:
-            with closing(connection_to(gateway, timeout=300)) as connection:
+            route = gateway._replace(netloc=proxy) if proxy else gateway
+            with closing(connection_to(route, timeout=300)) as connection:
+                if proxy:
+                    connection.set_tunnel(gateway.netloc)
+                connection.connect()
+                is_connected = True
                 connection.request("GET" if body is None else "POST", target, body, headers)
                 response = connection.getresponse()
                 answer = Response(response.headers, response.read())
         except (OSError, http.HTTPException) as error:
             problem = f"the gateway does not answer: {error}"
-            may_retry = repeatable or isinstance(error, ConnectionRefusedError)
+            may_retry = repeatable or not is_connected
         else:
             if response.status < 300:
                 return answer

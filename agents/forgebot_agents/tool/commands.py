@@ -38,6 +38,11 @@ def ask(question: str, options: Sequence[str] = ()) -> str:
     return call_api("ask", {"text": question, "options": options}).text
 
 
+def allow(host: str, reason: str) -> str:
+    """Ask a person to let a sealed run reach a host."""
+    return call_api("allow", {"host": host, "reason": reason}).text
+
+
 def later(delay: str, note: str) -> str:
     """Schedule a later run of this thread with a note."""
     return call_api("later", {"key": os.urandom(16).hex(), "delay": delay, "note": note}).text

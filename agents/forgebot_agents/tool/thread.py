@@ -63,7 +63,7 @@ def _api(path: str, method: str = "GET", body: str = "") -> str:
     return text
 
 
-OPTIONAL = ("reply", "label", "ask", "later", "api_write")
+OPTIONAL = ("reply", "label", "ask", "allow", "later", "api_write")
 TOOLS = {
     "view": Tool(_view, "Show the issue or pull request, with its whole discussion.", {}),
     "attachment": Tool(
@@ -97,6 +97,15 @@ TOOLS = {
         {
             "question": Argument(str, "Markdown", True),
             "options": Argument(list, "Answers to offer"),
+        },
+        writes=True,
+    ),
+    "allow": Tool(
+        commands.allow,
+        "Ask a person to let this sealed run reach a host. The answer is a later message.",
+        {
+            "host": Argument(str, "Such as pypi.org", True),
+            "reason": Argument(str, "What you need from it", True),
         },
         writes=True,
     ),

@@ -77,7 +77,9 @@ class OpenCode(Dialect):
     async def prepare(self, call: Call, session: str, opened: Fields) -> None:
         await super().prepare(call, session, opened)
         self._session = session
+        way_in = self.setting.way_in
         self._server = httpx.AsyncClient(
+            transport=httpx.AsyncHTTPTransport(uds=way_in(self._port)) if way_in else None,
             base_url=f"http://127.0.0.1:{self._port}/session",
             auth=("forgebot", self._password),
             trust_env=False,
