@@ -15,7 +15,8 @@ from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.model.state import ThreadState
 from forgebot.store.database import Transaction
-from forgebot.store.tables import ThreadRow
+from forgebot.store.tables import SessionRow, ThreadRow
+from forgebot_agents.wire import Traffic
 
 CommandHandler = Callable[[Transaction, ThreadRow, Message], str | None]
 """Carries out a plugin's `/command`, and returns what `Plugin.intercept_message` would."""
@@ -137,6 +138,21 @@ class Plugin:
     def prompt_lines(self, db: Session, thread: ThreadRow, options: RunOptions) -> Iterable[str]:
         """List lines to add to the agent's instructions. Called when a session is launched."""
         return ()
+
+    def status_lines(self, db: Session, thread: ThreadRow, run_id: str) -> Iterable[str]:
+        """List lines of Markdown for a run's status comment. Call `inbox.mark_due` on a change."""
+        return ()
+
+    def run_details(self, db: Session, run_id: str) -> Mapping[str, Any]:
+        """Return extra keys for a run's report, which its page and `forgebot why` show."""
+        return {}
+
+    def granted_hosts(self, db: Session, thread: ThreadRow) -> Iterable[str]:
+        """List more public hosts for the sealed run that is being launched."""
+        return ()
+
+    def traffic_reported(self, tx: Transaction, session: SessionRow, news: Traffic) -> None:
+        """Learn what a sealed run has reached, or was refused, since its last report."""
 
     def tool_servers(self, db: Session, thread: ThreadRow) -> Iterable[str]:
         """Name the MCP servers to give the run that is being launched.

@@ -4,6 +4,7 @@ from forgebot.app.config_reload import Reloading
 from forgebot.context.plugin import Context
 from forgebot.features.conflicts.plugin import Conflicts
 from forgebot.features.delivery.plugin import Deliveries
+from forgebot.features.network.plugin import Network
 from forgebot.features.pushes.plugin import Pushes
 from forgebot.features.rooms.plugin import Rooms
 from forgebot.features.rules.plugin import Rules
@@ -24,6 +25,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         Deliveries(gateway),
         Questions(gateway),
         FollowUps(gateway),
+        Network(gateway),
         Notifications(gateway),
         Rules(gateway),
         Conflicts(gateway),

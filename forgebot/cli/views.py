@@ -96,6 +96,9 @@ def story(run: Json) -> None:
         print()
         headings = ["attempt", "agent", "ending", "took", "tokens", "cost"]
         table(headings, (_attempt(attempt, now) for attempt in run["attempts"]))
+    if hosts := run.get("hosts"):
+        print()
+        table(["host", "traffic"], ([each["host"], words.traffic(each)] for each in hosts))
     for session in run["sessions"]:
         print()
         say(f"{'Join' if session['live'] else 'Replay'} it with: {session['command']}")

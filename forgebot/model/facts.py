@@ -96,6 +96,8 @@ class Facts:
     users_today: Mapping[str, Spending] = field(default_factory=dict)
     repo_today: Spending = field(default_factory=Spending)
     plugin_statuses: Sequence[PluginStatus] = ()
+    plugin_lines: tuple[str, ...] = ()
+    """The plugins' lines for the status comment of the run that is under way."""
     plugin_commands: Sequence[ThreadCommand[object]] = ()
     stopped: int = 0
     """How many plugins have just cancelled something at a `/stop`."""

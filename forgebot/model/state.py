@@ -127,6 +127,8 @@ class Run(Struct, kw_only=True):
     """The model and effort that were picked, by agent. A fallback keeps its own."""
     notices: list[str] = []
     """Lines for the status comment about options that could not apply, and about the checkout."""
+    plugin_lines: tuple[str, ...] = ()
+    """The plugins' lines for the status comment, such as the hosts that were blocked."""
     unseen_commits: tuple[str, ...] = ()
     """What origin had before the run, but the workspace could not take in."""
     executed: list[Executed] = []

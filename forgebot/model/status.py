@@ -78,6 +78,7 @@ def final(run: Run, facts: Facts) -> str:
 def on_request(state: ThreadState, facts: Facts) -> str:
     """Write the reply to `/status`."""
     more = [each.details or code(each.words) for each in facts.plugin_statuses]
+    more += facts.plugin_lines
     if not state.run and any(each.waits for each in facts.plugin_statuses):
         return "\n\n".join(["⏸️ **Waiting.**", *more])
     return "\n\n".join([_of_runs(state, facts), *more])
@@ -141,7 +142,7 @@ def _history(run: Run) -> list[str]:
         has_fallen_back = run.agent and run.agent not in run.tunings
         fallback = f", so not for {code(run.agent or '')}" if has_fallen_back else ""
         lines.append(f"Picked for {code(agent)}{fallback}: {tuning_words(tuning)}.")
-    lines += [*run.notices, *run.dropped]
+    lines += [*run.notices, *run.dropped, *run.plugin_lines]
     if run.phase != "waiting":
         lines += [f"{code(agent)} {reason}." for agent, reason in run.skipped.items()]
     lines += [f"{code(a)} had lost its conversation, and began a new one." for a in run.forgetful]

@@ -91,6 +91,9 @@ async def events(request: Request) -> Response:
             if isinstance(report.event, wire.Typed):
                 text = clean(report.event.text)
                 inbox.add_local_message(tx, row.thread_id, typist or "a person", "terminal", text)
+            elif isinstance(report.event, wire.Traffic):
+                for plugin in gateway.plugins:
+                    plugin.traffic_reported(tx, row, report.event)
             elif isinstance(report.event, wire.TearingDown):
                 # Not through the inbox, since `teardown` begins as soon as this is answered.
                 grant = msgspec.json.decode(row.grant or b"", type=Grant)

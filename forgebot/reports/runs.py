@@ -41,7 +41,9 @@ def details(db: Session, gateway: Gateway, run: RunRow, page: Page) -> Report:
     attempts = _attempts(db, [run.id])[run.id]
     timeline = select(HistoryRow).where(HistoryRow.run_id == run.id).order_by(col(HistoryRow.id))
     entries, next_page = page.of(db, timeline)
+    extras = (plugin.run_details(db, run.id) for plugin in gateway.plugins)
     return _brief(gateway, run, thread, attempts) | {
+        **{key: value for extra in extras for key, value in extra.items()},
         "thread": threads.whole(db, gateway, thread),
         "attempts": [attempt.model_dump(exclude={"run_id"}) for attempt in attempts],
         "sessions": [_session(gateway, session) for session in _sessions(db, run.id)],

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 UNKNOWN = "unknown"
+_BYTES = ((10**9, "GB"), (10**6, "MB"), (1000, "kB"), (1, "B"))
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
@@ -30,6 +31,19 @@ def cost(spent: Mapping[str, Any]) -> str:
         return UNKNOWN
     digits = 4 if 0 < usd < 0.01 else 2
     return f"{_floor(spent.get('attempts_without_cost'))}${usd:,.{digits}f}"
+
+
+def traffic(host: Mapping[str, Any]) -> str:
+    """Describe what a run exchanged with a host, as in `1.2 kB sent, 3 MB received`."""
+    parts = [f"{_size(host[way])} {way}" for way in ("sent", "received") if host["connections"]]
+    if refusals := host["refusals"]:
+        parts.append("blocked once" if refusals == 1 else f"blocked {refusals:,} times")
+    return ", ".join(parts)
+
+
+def _size(count: int) -> str:
+    size, unit = next(each for each in _BYTES if count >= each[0] or each[0] == 1)
+    return f"{count / size:.1f}".removesuffix(".0") + f" {unit}"
 
 
 def _floor(is_partial: object) -> str:

@@ -68,6 +68,11 @@ def gather_facts(
         plugin_statuses=list(
             filter(None, (plugin.thread_status(db, thread) for plugin in gateway.plugins))
         ),
+        plugin_lines=tuple(
+            line
+            for plugin in gateway.plugins
+            for line in (plugin.status_lines(db, thread, state.run.id) if state.run else ())
+        ),
         plugin_commands=[command for plugin in gateway.plugins for command in plugin.commands()],
     )
 

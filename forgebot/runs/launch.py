@@ -67,13 +67,14 @@ async def _start(
         policy = gateway.policy(db, thread.forge, thread.repo_id)
         return db.get_one(SessionRow, session), policy, inbox.session_names(db, thread.id)
 
-    def ask_plugins(db: Session) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def ask_plugins(db: Session) -> tuple[tuple[str, ...], ...]:
         lines = (line for p in gateway.plugins for line in p.prompt_lines(db, thread, run.options))
         servers = (name for p in gateway.plugins for name in p.tool_servers(db, thread))
-        return tuple(lines), tuple(servers)
+        hosts = (host for p in gateway.plugins for host in p.granted_hosts(db, thread))
+        return tuple(lines), tuple(servers), tuple(hosts)
 
     row, policy, names = await gateway.db.read(look)
-    advice, servers = await gateway.db.read(ask_plugins)
+    advice, servers, granted = await gateway.db.read(ask_plugins)
     if thread.forge not in gateway.forges:
         raise Refusal("Its forge is no longer configured.")
     if row.host not in gateway.hosts:
@@ -93,6 +94,7 @@ async def _start(
     await gateway.db.write(lambda tx: tx.exec(first.values(grant=msgspec.json.encode(grant))))
 
     envs = [policy.env, *(table.env for table in settings.agents.values())]
+    may_ask = policy.sandbox == "sealed" and policy.network_requests and grant.access != "none"
     launch = wire.Launch(
         session=session,
         thread=thread.ref,
@@ -109,6 +111,8 @@ async def _start(
         sandbox=bool(policy.sandbox),
         sealed=policy.sandbox == "sealed",
         network=tuple(policy.network),
+        granted=granted,
+        network_requests=may_ask,
         hidden=tuple(map(str, settings.private_paths())),
         read_only=run.options.access != "edit",
         stall_seconds=policy.stall_minutes * 60,
@@ -116,7 +120,7 @@ async def _start(
         tool_servers=servers,
         shell=grant.shell,
         may_test=run.options.is_review and grant.shell,
-        writing_tools=grant.writing_tools,
+        writing_tools=(*grant.writing_tools, *(["allow"] if may_ask else [])),
         likely_agent="" if run.options.commands else run.agent or next(iter(run.sequence), ""),
     )
     await host.bridge.start(

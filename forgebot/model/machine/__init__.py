@@ -30,6 +30,8 @@ def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decisio
     # A copy, made many times as fast as `deepcopy` makes one.
     step = Step(msgspec.json.decode(msgspec.json.encode(state), type=ThreadState), facts)
     schedule.follow_clock(step)
+    if step.state.run:
+        step.state.run.plugin_lines = facts.plugin_lines
     for given in inputs:
         if isinstance(given, Message):
             messages.receive(step, given)

@@ -1,0 +1,1 @@
+"""Hosts that people open for sealed runs, and the record of what those runs reached."""
