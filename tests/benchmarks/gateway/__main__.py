@@ -11,7 +11,16 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from tests.benchmarks.gateway import figures, footprint, history, intake, latency, scaling, starting
+from tests.benchmarks.gateway import (
+    figures,
+    footprint,
+    history,
+    intake,
+    latency,
+    scaling,
+    sealed,
+    starting,
+)
 from tests.benchmarks.gateway.rig import Rig
 from tests.support import network
 from tests.support.forge_site import GiteaSite
@@ -23,6 +32,7 @@ BENCHMARKS = {
     "eyes": latency.eyes,
     "steer": latency.steer,
     "claude": starting.claude,
+    "sealed": sealed.measure,
     "workspace": starting.workspace,
     "history": history.measure,
     "footprint": footprint.measure,
@@ -43,8 +53,8 @@ def chosen():
         parser.error(f"a program is missing. On Debian or Ubuntu: apt-get install {missing}")
     if not (in_place().tools / "gitea").exists():
         parser.error("Gitea and the agents are missing: run `make tools`")
-    if not network.isolate() and {"claude", "hosts"} & set(names):
-        parser.error("`claude` and `hosts` need a network namespace, which this machine refuses")
+    if not network.isolate() and {"claude", "sealed", "hosts"} & set(names):
+        parser.error("`claude`, `sealed` and `hosts` need a network namespace, which is refused")
     return names
 
 

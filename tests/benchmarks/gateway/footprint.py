@@ -31,14 +31,14 @@ def measure(new_rig):
     runners = [pid for pid, command in sessions if command[-2:-1] == ["forgebot_agents.runner"]]
     runners = sorted(runners, key=resident_mb)[-LIVE_RUNS:]
     live = f"with {LIVE_RUNS} live runs"
-    yield Row(f"Gateway {live}, peak", "MB", _peak_mb(gateway), at_most=150)
-    yield Row("Largest runner, peak", "MB", max(map(_peak_mb, runners)), at_most=50)
-    yield Row(f"Bridge {live}, peak", "MB", _peak_mb(bridge))
+    yield Row(f"Gateway {live}, peak", "MB", peak_mb(gateway), at_most=150)
+    yield Row("Largest runner, peak", "MB", max(map(peak_mb, runners)), at_most=50)
+    yield Row(f"Bridge {live}, peak", "MB", peak_mb(bridge))
     everything = _busy([gateway, bridge, *runners])
     yield Row(f"All of these, while {LIVE_RUNS} agents are silent", "% of a core", everything)
 
 
-def _peak_mb(pid):
+def peak_mb(pid):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 

@@ -16,7 +16,7 @@ COMMITS, FILES = 10_000, 3000
 BY_HAND = 'git fetch --quiet && exec claude -p "$@"'
 
 
-class _Arrivals(list):
+class Arrivals(list):
     """Stands in for the scripted model's log, and notes when each turn's request came."""
 
     def __init__(self):
@@ -34,7 +34,7 @@ def claude(new_rig):
     """Both sides have a checkout already, and resume a conversation."""
     rig = new_rig()
     model = rig.real_agent("claude", [])
-    model.requests = arrivals = _Arrivals()
+    model.requests = arrivals = Arrivals()
     topic, home = rig.issue(), rig.folder / "by-hand"
     _git(rig, "clone", "--quiet", rig.site.clone_url(rig.project, rig.alice), home / "work")
     env = rig.installed.env(
