@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -24,10 +25,21 @@ def init(
         Path | None,
         typer.Option(help=f"The bot's token; - is standard input. Else ${TOKEN_VARIABLE}."),
     ] = None,
+    as_app: Annotated[
+        bool, typer.Option("--app", help="On GitHub, set up an App in place of a token.")
+    ] = False,
+    org: Annotated[str | None, typer.Option(help="The organisation to own a new App.")] = None,
+    app_id: Annotated[str | None, typer.Option(help="The id of an App that exists.")] = None,
+    app_key_file: Annotated[
+        Path | None, typer.Option(help="Its private key; - is standard input.")
+    ] = None,
     user: Annotated[list[str] | None, typer.Option(help=f"Who may ask. {_SEVERAL}")] = None,
     repo: Annotated[
         list[str] | None,
-        typer.Option(help=f"OWNER/NAME or OWNER/*. {_SEVERAL} Default: those users' own."),
+        typer.Option(
+            help=f"OWNER/NAME or OWNER/*. {_SEVERAL} "
+            "Default: those users' own, or else those that the bot is in."
+        ),
     ] = None,
     agent: Annotated[
         list[str] | None, typer.Option(help=f"The agent, then its fallbacks. {_SEVERAL}")
@@ -50,31 +62,49 @@ def init(
     It asks for what the options leave out. Run again, it keeps the config and the secrets, brings
     the units into line with them and restarts the gateway.
     """
+    from forgebot.config.forge_kinds import FORGE_KINDS
     from forgebot.config.load import SYSTEM_CONFIG
     from forgebot.forges import checkup
-    from forgebot.ops.install import answers, procedure
+    from forgebot.ops.install import answers, discovery, github_app, procedure
 
     if os.geteuid() != 0 and not dry_run:
         raise ForgebotError("init makes accounts and services. Run it with sudo, or --dry-run.")
     named = context.obj or os.environ.get("FORGEBOT_CONFIG") or SYSTEM_CONFIG
     config, given = Path(os.path.abspath(named)), None
     server = {"listen": listen, "internal_listen": internal_listen, "public_url": public_url}
+    as_app = as_app or any((org, app_id, app_key_file))
     if _exists(config):
         print(f"{config} exists, and is kept as it is.")
-        if any((url, token_file, user, repo, agent, kind, *server.values())):
+        if any((url, token_file, as_app, user, repo, agent, kind, *server.values())):
             print("The options were not applied. To change a setting, edit that file.")
     else:
         url = answers.forge_url(url or _ask("The forge's address", "--url"))
         kind = (kind or checkup.recognise(url)).lower()
         if kind not in checkup.KINDS:
             raise ForgebotError(f"--kind: expected one of {', '.join(checkup.KINDS)}")
-        token = answers.token(_token(token_file, checkup.KINDS[kind].token_advice))
+        number = None
+        if not as_app:
+            token = answers.token(_token(token_file, checkup.KINDS[kind].token_advice))
+        elif token_file or not FORGE_KINDS[kind].has_apps:
+            raise ForgebotError("an App is only for GitHub, and takes the place of --token-file")
+        else:
+            if not app_id:
+                print(github_app.instructions(url, name, org, public_url))
+            number = answers.app_id(app_id or _ask("The App ID", "--app-id and --app-key-file"))
+            key_file = app_key_file or Path(_ask("The private key's file", "--app-key-file"))
+            token = answers.app_key(_read(Path(os.path.expanduser(key_file)), "--app-key-file"))
         users = answers.names(user or [_ask("Who may ask the bot (user names)", "--user")])
-        own = ", ".join(f"{login.removeprefix('@')}/*" for login in users)
-        repos = answers.names(repo or [_ask("In which repositories", "--repo", own)])
         chosen = {key: value for key, value in server.items() if value}
-        agents = answers.names(agent or [])
-        given = answers.Answers(name, kind, url, token, users, repos, agents, chosen)
+        agents, repos = answers.names(agent or []), answers.names(repo or [])
+        given = answers.Answers(name, kind, url, token, users, repos, agents, chosen, number)
+        if not repo:
+            seen = discovery.owners_seen(given)
+            if seen:
+                print(f"The bot has been let into repositories of {', '.join(seen)}.")
+            usual = ", ".join(discovery.proposal(users, seen, is_confirmed=sys.stdin.isatty()))
+            repos = answers.names([_ask("In which repositories", "--repo", usual)])
+            print(f"allowed_repos will be {', '.join(repos)}.")
+            given = replace(given, repos=repos)
     procedure.install(config, given, dry_run=dry_run, show=show, say=typer.echo)
 
 
@@ -101,11 +131,16 @@ def _token(file: Path | None, advice: str) -> str:
             print(advice)
         ways = f"--token-file or ${TOKEN_VARIABLE}"
         return os.environ.get(TOKEN_VARIABLE) or _ask("The bot's token", ways, hidden=True)
+    return _read(file, "--token-file")
+
+
+def _read(file: Path, option: str) -> str:
+    """Read a secret from a file, or from standard input."""
     try:
         content = sys.stdin.buffer.read() if file == Path("-") else file.read_bytes()
         return content.decode()
     except OSError as error:
-        # Not named, since it may be the token itself, typed in the wrong place.
-        raise ForgebotError(f"cannot read the --token-file: {error.strerror}") from None
+        # Not named, since it may be the secret itself, typed in the wrong place.
+        raise ForgebotError(f"cannot read the {option}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise ForgebotError("the --token-file is not UTF-8 text. Save it as UTF-8.") from None
+        raise ForgebotError(f"the {option} is not UTF-8 text. Save it as UTF-8.") from None

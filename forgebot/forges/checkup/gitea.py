@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
-from forgebot.forges.checkup.base import Checkup, Hook
+from forgebot.errors import skip_on_status
+from forgebot.forges.checkup.base import Checkup, Hook, Right
+from forgebot.forges.code import escape_path
 from forgebot.forges.gitea.api import credential, pages
 from forgebot.forges.gitea.hooks import hooks_path
 from forgebot.forges.model import Repo
@@ -67,6 +69,29 @@ class GiteaCheckup(Checkup):
         found = await self.client.json("GET", f"/repositories/{int(repo.id)}")
         may: bool | None = found.get("permissions", {}).get("push")
         return may
+
+    async def is_read_only(self, repo: Repo) -> bool:
+        found = await self.client.json("GET", f"/repositories/{int(repo.id)}")
+        return bool(found.get("archived") or found.get("mirror"))
+
+    async def other_missing_rights(self, repo: Repo) -> list[Right]:
+        # A team has a right for each unit. Whoever may read issues or pull requests may write
+        # their own, and statuses go with the code.
+        found = await self.client.json("GET", f"/repositories/{int(repo.id)}")
+        root, lacked = f"/repos/{escape_path(repo.name)}", list[Right]()
+
+        async def is_hidden(kind: str) -> bool:
+            return await self.is_refused("GET", f"{root}/issues", params={"type": kind, "limit": 1})
+
+        if found.get("has_issues") and await is_hidden("issues"):
+            lacked.append("issues")
+        if await is_hidden("pulls"):
+            lacked.append("pulls")
+        with skip_on_status(404):  # An empty repository has no branch.
+            path = f"{root}/branches/{escape_path(repo.default_branch)}"
+            if (await self.client.json("GET", path)).get("user_can_merge") is False:
+                lacked.append("merge")
+        return lacked
 
     async def hooks(self, target: str, admin_token: str) -> list[Hook]:
         path = hooks_path(target)

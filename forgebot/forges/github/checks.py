@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from forgebot.errors import ForgeError, ForgeUnavailable
-from forgebot.forges.github.client import GitHubClient, repo_path
+from forgebot.forges.github.client import GitHubClient, is_fine_grained, repo_path
 from forgebot.forges.linked import LOG_BYTES, end_of_log, escaped, every, one
 from forgebot.forges.model import Check
 from forgebot.forges.shapes import Row
@@ -155,7 +155,7 @@ async def _check_runs(client: GitHubClient, root: str, commit: str) -> list[_Run
         with _skip_if_forbidden():
             path = f"{root}/commits/{escaped(commit)}/check-runs"
             return await every(client, path, _Run, under="check_runs")
-        if await client.is_fine_grained():
+        if is_fine_grained(await client.token()):
             client.checks_refused_at[root] = time.monotonic()
     return None
 

@@ -31,6 +31,10 @@ def default_api_url(url: str) -> str:
     return f"https://api.{urlsplit(url).netloc.removeprefix('www.')}"
 
 
+def is_fine_grained(token: str) -> bool:
+    return token.startswith("github_pat_")
+
+
 def repo_path(repo_id: str) -> str:
     """Every route under `/repos/{owner}/{name}` is here too, where no rename can move it."""
     return f"/repositories/{int(repo_id)}"
@@ -68,10 +72,6 @@ class GitHubClient(ForgeClient, ABC):
     def issued_tokens(self) -> list[str]:
         """List the tokens that GitHub has issued to this client, for masking."""
         return []
-
-    async def is_fine_grained(self) -> bool:
-        """Tell whether the credential is a fine-grained personal access token."""
-        return (await self.token()).startswith("github_pat_")
 
     async def _credential(self) -> dict[str, str]:
         return bearer(await self.token())

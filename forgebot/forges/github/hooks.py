@@ -6,7 +6,7 @@ from forgebot.errors import ConfigError
 from forgebot.forges.github.watcher import CHECK_EVENTS
 from forgebot.forges.github.webhooks import ACTIONS
 from forgebot.forges.http import ForgeClient
-from forgebot.forges.linked import bearer, escaped, every
+from forgebot.forges.linked import bearer, escaped, every, one
 from forgebot.forges.model import HookResult
 
 
@@ -40,3 +40,11 @@ async def ensure(
             return "repaired"
     await client.request("POST", path, json={"name": "web", **wanted}, credential=admin)
     return "created"
+
+
+async def sign_own(client: ForgeClient, secret: str, url: str) -> None:
+    """Give an App's webhook the secret. One that goes elsewhere is another program's, and stays."""
+    path = "/app/hook/config"
+    if (await one(client, path, _Config)).url.rstrip("/") != url:
+        raise ConfigError("it has another address")
+    await client.request("PATCH", path, json={"secret": secret, "content_type": "json"})

@@ -66,7 +66,7 @@ async def _examine(
                 yield Check("token", name).broken(str(error), "Correct it.")
                 continue
             stack.push_async_callback(forge.close)
-            async for finding in check_forge(forge):
+            async for finding in check_forge(forge, settings):
                 yield finding
             if trial and trial.forge == name:
                 yield await webhook.check_test_webhook(forge, db, trial)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-from forgebot.errors import ForgebotError
+from forgebot.errors import ForgebotError, ForgeError, ForgeUnavailable
 from forgebot.forges import checkup
 from forgebot.forges.base import Forge
 from forgebot.ops.doctor.findings import Check, Finding
@@ -15,6 +15,14 @@ from forgebot.store.database import Database
 from forgebot.store.tables import ForgeRow
 
 LOOK_SECONDS = 0.2
+_HOOK_ADVICE = (
+    "`forgebot hook add OWNER/REPO` makes one, and `forgebot doctor --hook OWNER/REPO` has the "
+    "forge send a test."
+)
+_APP_ADVICE = (
+    "The App's settings hold its webhook's address, secret and events, and under Advanced, what "
+    "became of each that was sent."
+)
 
 
 @dataclass(frozen=True)
@@ -28,19 +36,22 @@ class WebhookTest:
 
 
 async def check_record(forge: Forge, db: Database | None) -> Finding:
-    """Report when the last webhook arrived, without asking the forge for one."""
+    """Report when the last webhook arrived, without having the forge send one."""
     check, settings = Check("webhook", forge.name), forge.settings
     polling = f"polling every {settings.poll_seconds:g} s"
     if not settings.webhook_secret:
         return check.ok(f"none is configured; mentions are found by {polling}")
+    own = None
+    with suppress(ForgebotError):  # The check of the token has told of it.
+        own = await checkup.of(forge).own_hook()
+    if own and _is_ours(own, forge) and own.missing_events:
+        return check.broken(f"the App's leaves out {', '.join(own.missing_events)}", _APP_ADVICE)
     if db and (at := await _delivered_at(db, forge.name)):
-        moment = datetime.fromtimestamp(at, UTC)
-        return check.ok(f"the last one arrived {moment:%Y-%m-%d %H:%M} UTC")
+        return check.ok(_arrival(at))
     meanwhile = f"mentions are found by {polling}" if settings.poll_seconds else "polling is off"
     return check.warning(
         f"none has arrived yet; {meanwhile}",
-        "`forgebot hook add OWNER/REPO` makes one, and `forgebot doctor --hook OWNER/REPO` has "
-        "the forge send a test.",
+        _APP_ADVICE if settings.app_id else _HOOK_ADVICE,
     )
 
 
@@ -54,18 +65,18 @@ async def check_test_webhook(forge: Forge, db: Database | None, trial: WebhookTe
         return check.broken("no gateway has a database here to store one", "Start the gateway.")
     began, route = time.time(), f"/webhooks/{forge.name}"
     try:
-        listed = await asking.hooks(trial.target, trial.admin_token)
-        ours = [h for h in listed if urlsplit(h.url).path.rstrip("/").lower().endswith(route)]
-        if not (active := [hook for hook in ours if hook.is_active]):
-            return check.broken(f"{trial.target} has no active webhook to {route}", repair)
-        hook = min(reversed(active), key=lambda hook: len(hook.missing_events))
+        holder, hook = await _find_hook(forge, trial)
+        if hook is None:
+            return check.broken(f"{holder} has no active webhook to {route}", repair)
         if hook.missing_events:
-            return check.broken(f"it leaves out {', '.join(hook.missing_events)}", repair)
+            mend = repair if hook.path else _APP_ADVICE
+            return check.broken(f"it leaves out {', '.join(hook.missing_events)}", mend)
         if not await asking.send_test(hook, trial.admin_token):
-            return check.warning(
-                f"{trial.target} has the webhook, but the forge's API cannot send a test from it",
-                "Write any comment in one of its repositories, and run `forgebot doctor`.",
-            )
+            text = f"{holder} has the webhook, but the forge's API cannot send a test from it"
+            if at := await _delivered_at(db, forge.name):
+                return check.ok(f"{text}; {_arrival(at)}")
+            mend = "Write any comment in one of its repositories, and run `forgebot doctor`."
+            return check.warning(text, mend)
     except ForgebotError as error:
         return check.broken(
             str(error),
@@ -78,12 +89,42 @@ async def check_test_webhook(forge: Forge, db: Database | None, trial: WebhookTe
         async with asyncio.timeout(trial.seconds):
             while await _delivered_at(db, forge.name) < began:  # noqa: ASYNC110
                 await asyncio.sleep(LOOK_SECONDS)
-            return check.ok(f"a test from {trial.target} arrived by {address.geturl()}")
+            return check.ok(f"a test from {holder} arrived by {address.geturl()}")
     return check.broken(
         f"a test sent to {address.geturl()} did not arrive within {trial.seconds:g} s",
         f"The hook's page on the forge shows its fate. {asking.private_address_advice} "
         f"If it got a 401, the secrets differ. {repair}",
     )
+
+
+async def _find_hook(forge: Forge, trial: WebhookTest) -> tuple[str, checkup.Hook | None]:
+    """Find the most complete webhook that covers the target, and say whose it is.
+
+    It may be the App's, the target's own, or that of an organisation or group above it.
+    """
+    asking, unseen = checkup.of(forge), ""
+    found = [("the App", own)] if (own := await asking.own_hook()) and _is_ours(own, forge) else []
+    holder = trial.target
+    while holder and all(hook.missing_events for _, hook in found):
+        try:
+            listed = await asking.hooks(holder, trial.admin_token)
+            found += [(holder, h) for h in reversed(listed) if h.is_active and _is_ours(h, forge)]
+        except ForgeError as error:
+            if isinstance(error, ForgeUnavailable) or (holder == trial.target and not found):
+                raise
+            unseen = " (the token is shown no webhooks of its owner)"
+        holder = holder.rpartition("/")[0]
+    if not found:
+        return trial.target + unseen, None
+    return min(found, key=lambda pair: len(pair[1].missing_events))
+
+
+def _is_ours(hook: checkup.Hook, forge: Forge) -> bool:
+    return urlsplit(hook.url).path.rstrip("/").lower().endswith(f"/webhooks/{forge.name}")
+
+
+def _arrival(at: float) -> str:
+    return f"the last one arrived {datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC"
 
 
 async def _delivered_at(db: Database, forge: str) -> float:

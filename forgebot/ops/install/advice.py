@@ -29,8 +29,11 @@ def next_steps(settings: Settings, layout: Layout, handle: str) -> list[str]:
     first = forge.allowed_repos[0]
     repo = "OWNER/REPO" if set(first) & set("*?") else first
     target = f"{name}:{repo}" if len(settings.forges) > 1 else repo
-    todo.append(f"Give {handle} write access to {repo}, if it has none.")
-    if forge.webhook_secret:
+    if forge.app_id:
+        todo.append(f"Install the App on {repo}, if it is not yet.")
+    else:
+        todo.append(f"Give {handle} write access to {repo}, if it has none.")
+    if forge.webhook_secret and not (forge.app_id and settings.server.public_url):
         polling = f" (until then, it looks every {forge.poll_seconds:g} s)"
         todo.append(
             f"Add a webhook{polling if forge.poll_seconds else ''}: {forgebot} hook add {target}"

@@ -1,6 +1,7 @@
 """Turns the operator's answers into a first config."""
 
 import json
+import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,14 +26,16 @@ class Answers:
     kind: str
     url: str
     token: str = field(repr=False)
+    """The token, or with `app_id` the App's private key."""
     users: list[str]
     repos: list[str]
     agents: list[str]
     server: dict[str, str]
+    app_id: int | None = None
 
     @property
     def token_file(self) -> str:
-        return f"{self.name.lower()}.token"
+        return f"{self.name.lower()}.{'pem' if self.app_id else 'token'}"
 
     @property
     def webhook_secret_file(self) -> str:
@@ -44,6 +47,7 @@ class Answers:
         server = "".join(f"{key} = {_toml(value)}\n" for key, value in self.server.items())
         public_url = "" if "public_url" in self.server else _PUBLIC_URL
         runs = f"[runs]\nsequence = {_toml(self.agents)}" if self.agents else _RUNS
+        credential = f"app_id = {self.app_id}\napp_key" if self.app_id else "token"
         return f"""\
 # forgebot's docs/configuration.md describes every setting. After a change, run
 # `sudo forgebot init`, which checks it and restarts the gateway.
@@ -55,7 +59,7 @@ viewer_token = {{ file = {_toml(VIEWER_TOKEN)} }}
 [forges.{name if name.isascii() and name.isalnum() else _toml(name)}]
 kind = {_toml(self.kind)}
 url = {_toml(self.url)}
-token = {{ file = {_toml(self.token_file)} }}
+{credential} = {{ file = {_toml(self.token_file)} }}
 webhook_secret = {{ file = {_toml(self.webhook_secret_file)} }}
 allowed_users = {_toml(self.users)}
 allowed_repos = {_toml(self.repos)}
@@ -73,7 +77,9 @@ allowed_repos = {_toml(self.repos)}
             except ConfigError as error:
                 raise ConfigError(str(error).replace(f"{draft}: ", "")) from None
         [(name, forge)] = settings.forges.items()
-        forge = forge.model_copy(update={"token": Secret(text=self.token)})
+        forge = forge.model_copy(
+            update={"app_key" if self.app_id else "token": Secret(text=self.token)}
+        )
         return settings.model_copy(update={"forges": {name: forge}})
 
 
@@ -101,6 +107,18 @@ def token(typed: str) -> str:
     if not (word and word.isascii() and word.isprintable() and " " not in word):
         raise ConfigError("expected only the token: one word of ASCII, on one line")
     return word
+
+
+def app_key(saved: str) -> str:
+    """Clean the text of an App's private key, whatever editor has saved it."""
+    return "\n".join(saved.removeprefix("\ufeff").strip().splitlines())
+
+
+def app_id(typed: str) -> int:
+    """Read an App's id, which is easily mistaken for the client id beside it."""
+    if not re.fullmatch(r"[1-9][0-9]{0,17}", typed.strip()):
+        raise ConfigError("expected the App ID, which is a number, and not the Client ID")
+    return int(typed)
 
 
 def names(typed: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from forgebot.errors import ForgebotError
 from forgebot.masking import mask
 from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.forge import check_forge
-from forgebot.ops.install import advice, plan, survey
+from forgebot.ops.install import advice, github_app, plan, survey
 from forgebot.ops.install.answers import Answers
 
 
@@ -36,6 +36,7 @@ def install(
     layout = survey.layout_for(settings, config)
     obstacles = list(survey.obstacles(layout))
     intended = plan.make(layout, settings, given)
+    intended.steps += github_app.signing_steps(config, settings, say)
     if dry_run:
         for step in intended.steps:
             say(f"Would {step.words}")
@@ -74,11 +75,12 @@ async def _verify(settings: Settings) -> tuple[list[Finding], str]:
             continue
         forge = forges.connect(name, table)
         try:
-            async for finding in check_forge(forge):
+            async for finding in check_forge(forge, settings):
                 held = [table.token.value] if table.token else []
                 finding = replace(finding, text=mask(finding.text, held))
-                # The bot can be given its repositories afterwards.
-                findings.append(finding.softened() if finding.check == "repositories" else finding)
+                # The bot can be given its repositories and rights afterwards.
+                can_wait = finding.check in ("repositories", "rights")
+                findings.append(finding.softened() if can_wait else finding)
                 if (finding.check, finding.state) == ("token", "ok"):
                     handles.append((await forge.me()).handle)
         finally:

@@ -44,6 +44,8 @@ class FakeSite(World, ForgeSite):
     """Seconds by which the clock jumps after a person writes something."""
     token_prefix: str
     all_events: frozenset
+    token_expiry = None
+    """When every token expires, as the forge writes that."""
 
     @abstractmethod
     def start_review(self, thread, author, inline):

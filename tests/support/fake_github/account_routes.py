@@ -12,7 +12,8 @@ app_route = Routes()
 
 
 def _installation(record):
-    return {"id": record.id, "app_id": record.app.id, "account": shapes.user(record.account)}
+    shape = {"id": record.id, "app_id": record.app.id, "account": shapes.user(record.account)}
+    return shape | {"permissions": record.permissions}
 
 
 def _installations(site, request):
@@ -21,7 +22,17 @@ def _installations(site, request):
 
 @app_route("GET", "/app")
 def app(site, request):
-    return {"id": request.user.id, "slug": request.user.slug, "name": request.user.slug}
+    shape = {"id": request.user.id, "slug": request.user.slug, "name": request.user.slug}
+    return shape | {"permissions": request.user.permissions, "events": request.user.events}
+
+
+@app_route("GET", "/app/hook/config")
+@app_route("PATCH", "/app/hook/config")
+def app_hook(site, request):
+    if not request.user.hook:
+        raise error(404, "Not Found")
+    request.user.hook |= request.json
+    return request.user.hook | {"secret": "********"}
 
 
 @app_route("GET", "/app/installations")

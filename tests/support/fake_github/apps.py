@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import field
 from functools import cache
 
 from cryptography.exceptions import InvalidSignature
@@ -22,6 +23,9 @@ class App:
     id: int
     slug: str
     bot: User
+    permissions: dict = field(default_factory=dict)
+    events: list = field(default_factory=list)
+    hook: dict = field(default_factory=dict)
 
     @property
     def key(self):
@@ -40,6 +44,12 @@ class Installation:
     id: int
     app: App
     account: User
+    unaccepted: tuple = ()
+    """Permissions that the App has gained since, and that the account has yet to accept."""
+
+    @property
+    def permissions(self):
+        return {k: v for k, v in self.app.permissions.items() if k not in self.unaccepted}
 
 
 def issuer(jwt, now):

@@ -127,6 +127,8 @@ def _completed(value, schema):
     if not isinstance(value, dict):
         return value
     parts, fields = schema.get("allOf", [schema]), _fields(schema)
+    if isinstance(others := schema.get("additionalProperties"), dict) and others:
+        fields = dict.fromkeys(value, others) | fields
     assert not value.keys() - fields, f"GitHub describes no field {value.keys() - fields}"
     required = [name for part in parts for name in part.get("required", [])]
     # The labels of a pull request require a field that their description leaves out.

@@ -25,6 +25,11 @@ def me(site, request):
     return shapes.user(request.user) | {"commit_email": address}
 
 
+@route("GET", "/personal_access_tokens/self")
+def own_token(site, request):
+    return {"scopes": ["api"], "expires_at": site.token_expiry}
+
+
 @route("GET", "/users")
 def users(site, request):
     people = [user for user in site.users.values() if user.kind == "User"]
@@ -278,7 +283,7 @@ def download(site, request, repo, secret, name):
 @route("GET", PROJECT + "/repository/branches/{name}")
 def branch(site, request, repo, name):
     sha = first(sha for each, sha in repo.git.branches().items() if each == name)
-    return {"name": name, "commit": {"id": sha}}
+    return {"name": name, "commit": {"id": sha}} | repo.protections.get(name, {})
 
 
 @route("GET", PROJECT + "/repository/commits/{commit}/statuses")
