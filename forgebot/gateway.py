@@ -15,6 +15,7 @@ from forgebot.masking import mask, without_colour
 from forgebot.plugin import Plugin
 from forgebot.store import flags
 from forgebot.store.database import Database, postgres_at
+from forgebot.store.soundness import Soundness
 from forgebot.store.tables import RepoRow
 from forgebot.webhook_recorder import Recorder
 
@@ -47,6 +48,7 @@ class Gateway:
         postgres = postgres_of(settings)
         self.engine = _shared_engine(postgres) if postgres else Engine()
         self.db = Database(settings.server.data_dir, self.engine.wake, postgres)
+        self.soundness = Soundness(self.db)
         self.recorder = Recorder(self.db)
         self.forges = {name: forges.connect(name, table) for name, table in settings.forges.items()}
         self.stalls = Stalls()

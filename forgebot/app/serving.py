@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 
 from forgebot import clock, collector
 from forgebot.app import activation, plugins, workers
-from forgebot.app.upkeep import schedule
+from forgebot.app.upkeep import after_restore, schedule
 from forgebot.app.upkeep.data_folder import sole_user_of
 from forgebot.config.settings import Settings
 from forgebot.gateway import Gateway, postgres_of
@@ -84,7 +84,9 @@ async def serve(settings: Settings, *, dry_run: bool = False) -> None:
                 await admin_token.share(server, gateway.db)
             await gateway.open()
             gateway.plugins = plugins.assemble(gateway)
-            workers.start(gateway, await schedule.prepare(gateway))
+            await gateway.db.write(after_restore.settle)
+            upkeep = [*await schedule.prepare(gateway), after_restore.job_kind(gateway)]
+            workers.start(gateway, upkeep)
             # The config may have changed what they wait for.
             await gateway.db.write(capacity.wake_all_queued)
             await gateway.db.write(lambda tx: capacity.wake_all_queued(tx, "waiting"))

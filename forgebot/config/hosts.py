@@ -59,7 +59,7 @@ class HostSettings(Table):
     key: Credential | None = None
     host_key: Annotated[str, AfterValidator(_public_key)] | None = None
     gateway_url: Annotated[Url, AfterValidator(_encrypted)] | None = None
-    capacity: Annotated[int, Field(gt=0)] = 4
+    capacity: Annotated[int, Field(gt=0, lt=2**62)] = 4
     agents: list[Name] = []
     lost_after_minutes: Annotated[float, Field(gt=0, le=525_600)] = 5
     python: FilePath | None = None

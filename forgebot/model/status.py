@@ -10,6 +10,10 @@ from forgebot.model.state import Run, ThreadState
 from forgebot.model.wording import code, duration, paragraphs, tuning_words
 
 _RESULTS = {"done": "✅ **Done**", "failed": "❌ **Failed**", "cancelled": "⏹️ **Cancelled**"}
+FORGOTTEN = (
+    f"{_RESULTS['cancelled']}. The gateway was restored from a backup that is older than this run. "
+    "If no new run follows, ask again."
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,11 @@ def final(run: Run, facts: Facts) -> str:
         *work_wording.folded_messages(run.work),
         _foot(run, facts, work_wording.cost((run.usage or {}).values())),
     )
+
+
+def is_unfinished(text: str) -> bool:
+    """Tell whether a status comment shows a run that has not ended."""
+    return not text.startswith((*_RESULTS.values(), "⚠️ **Done**"))
 
 
 def on_request(state: ThreadState, facts: Facts) -> str:

@@ -1,7 +1,7 @@
 """Reports how the agents, hosts and forges are doing, and what has gone wrong."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from sqlmodel import Session, col, func, or_, select
 
@@ -113,6 +113,8 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     def add(subject: str, text: str, at: float | None = None, run: str | None = None) -> None:
         found.append({"subject": subject, "text": gateway.mask(text), "at": at, "run": run})
 
+    if fault := gateway.soundness.last_fault():
+        add("The database is gone or damaged", f"{fault}. Stop the gateway, and restore a backup.")
     for name, host in gateway.hosts.items():
         for reason in filter(None, (host.trouble, host.shortage)):
             is_lost = host_row(db, name).absence == "lost"
@@ -124,6 +126,8 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     for problem in (problem for plugin in gateway.plugins for problem in plugin.problems(db)):
         add(**problem)
     configured = list(gateway.forges)
+    for name, owed in owed_to_lost_forges(db, configured).items():
+        add(f"Forge {name} is not in the config", owed)
     failing = select(ForgeRow).where(ForgeRow.error != "", col(ForgeRow.name).in_(configured))
     for forge in db.exec(failing):
         add(f"Forge {forge.name} cannot be asked", forge.error)
@@ -162,6 +166,22 @@ def _stalled_checkouts(db: Session) -> Iterator[tuple[str, ThreadRow]]:
         _, forge, repo_id = row.agent.split(":", 2)
         if thread := db.exec(unfinished.filter_by(forge=forge, repo_id=repo_id).limit(1)).first():
             yield row.host, thread
+
+
+def owed_to_lost_forges(db: Session, configured: Collection[str]) -> dict[str, str]:
+    """Describe what waits for each forge that the config no longer names, as after a rename."""
+    found = {}
+    for name in db.exec(select(ForgeRow.name).where(col(ForgeRow.name).not_in(configured))).all():
+        posts = select(func.count()).select_from(PostRow).where(col(PostRow.due_at) >= 0)
+        posts = posts.join(ThreadRow, col(ThreadRow.id) == PostRow.thread_id)
+        unread = select(func.count()).where(col(InboundEventRow.due_at) >= 0)
+        counts = {
+            "Posts that are owed": db.exec(posts.where(ThreadRow.forge == name)).one(),
+            "Webhooks that are unread": db.exec(unread.where(InboundEventRow.forge == name)).one(),
+        }
+        if owed := [f"{what}: {count}." for what, count in counts.items() if count]:
+            found[name] = " ".join([*owed, f"They wait until a forge is called {name} again."])
+    return found
 
 
 def _failed_posts(db: Session, lately: float) -> list[PostRow]:

@@ -32,3 +32,7 @@ def restored_at(db: Session) -> float:
     """Return when this database was last restored from a backup, or 0 if it never was."""
     row = db.get(FlagRow, "restored_at")
     return float(row.value) if row else 0
+
+
+def set_restored_at(tx: Session, moment: float) -> None:
+    tx.merge(FlagRow(name="restored_at", value=str(moment)))

@@ -64,10 +64,21 @@ def inspect(path: Path) -> Contents:
     Refuses a database that is damaged, or from a newer release.
     """
     with _opened(path) as db:
-        if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-            raise ForgebotError(f"{path} is damaged: {' '.join(verdict.split())}")
+        _require_whole(db, path)
         tables = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         return contents(db.execute, [name for [name] in tables], path)
+
+
+def require_whole(path: Path) -> None:
+    """Read all of a SQLite file, and raise if it is damaged or has been emptied."""
+    with _opened(path) as db:
+        _require_whole(db, path)
+        db.execute("SELECT version_num FROM alembic_version")
+
+
+def _require_whole(db: sqlite3.Connection, path: Path) -> None:
+    if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise ForgebotError(f"{path} is damaged: {' '.join(verdict.split())}")
 
 
 def last_history_entry(path: Path) -> tuple[int, str, float] | None:

@@ -50,7 +50,7 @@ def test_an_operator_with_no_configured_token_looks_into_a_run(bot, site):
     assert status.startswith("Paused.")
     assert r"[red]Red[/red] \x1b[2J\u202e :smile:" in status
     assert "is unavailable; tried again in" in status
-    [run] = json.loads(printed(bot, "runs", bot.ref(issue), "--json"))
+    [run] = json.loads(printed(bot, "runs", bot.ref(issue), "--json", "-n", "9" * 20))
     story = printed(bot, "why", run["id"])
     for part in ("busy is unavailable", "script starts", " 20000\n", "the-end", "unknown"):
         assert part in story

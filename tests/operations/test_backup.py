@@ -157,3 +157,34 @@ def test_a_backup_never_overwrites_another_and_a_failed_one_leaves_nothing(home)
     with pytest.raises(ForgebotError, match="not a database"):
         home.back_up()
     assert not home.saved.exists()
+
+
+def test_a_restore_reuses_no_id_closes_forgotten_runs_and_replays_no_reset(bot):
+    bot.script('case "$PROMPT" in *SLOW*) await slow;; esac; echo >> runs; wc -l < runs')
+    bot.start()
+    saved, old = bot.private / "saved", bot.ask()
+    assert bot.done(old) == "1"
+    until(lambda: bot.thread(old)["state"] == "idle")
+    assert bot.forgebot("backup", str(saved)).returncode == 0
+    bot.tell(old, "/reset")
+    bot.answer(old, 2)
+    bot.tell(old, "SLOW")
+    bot.reached("slow")
+    bot.status(old, "Running", run=2)
+    forgotten = bot.thread(old)["run"]
+
+    bot.stop_gateway(kill=True)
+    assert bot.forgebot("restore", "--replace", "--paused", str(saved)).returncode == 0
+    bot.forge["poll_seconds"] = 0.5
+    bot.start_gateway()
+    bot.status(old, "Cancelled.*restored from a backup", run=2)
+    bot.status(old, "paused", run=3)
+    assert bot.thread(old)["run"] != forgotten
+    assert "the /reset was written before a backup was restored" in bot.log
+
+    bot.release("slow")
+    assert bot.forgebot("resume").returncode == 0
+    bot.done(old, run=3)
+    assert "**Done**" in bot.statuses(old)[0]
+    assert sum("forgotten" in answer for answer in bot.answers(old)) == 1
+    assert "ended before it was ready" not in bot.log

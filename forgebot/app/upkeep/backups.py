@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from sqlmodel import Session
 
 from forgebot.app import schema  # noqa: F401 - registers the tables that hold work
+from forgebot.app.upkeep import after_restore
 from forgebot.app.upkeep.data_folder import InUse, as_owner_of, sole_user_of
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
@@ -128,8 +129,7 @@ def restore(
                 draft.touch(0o600)
                 with draft.open("wb") as copy:
                     shutil.copyfileobj(original, copy)
-                if paused:
-                    _pause(draft)
+                _mark(draft, paused=paused)
                 if postgres:
                     moved = fill(postgres, draft, data_dir, replace=replace)
                     return Restored(found.threads, moved.set_aside)
@@ -181,9 +181,11 @@ def fill(server: "Server", source: Path, data_dir: Path, *, replace: bool) -> Mo
             return Moved(transfer.load(file, target), aside)
 
 
-def _pause(database: Path) -> None:
+def _mark(database: Path, *, paused: bool) -> None:
     with transfer.sqlite_file(database) as file, Session(file) as session:
-        flags.set_paused(session, True)
+        after_restore.mark(session)
+        if paused:
+            flags.set_paused(session, True)
         session.commit()
 
 

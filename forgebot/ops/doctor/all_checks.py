@@ -17,6 +17,7 @@ from forgebot.ops.doctor.channels import check_channels
 from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.forge import check_forge
 from forgebot.ops.doctor.host import check_host
+from forgebot.reports import health
 from forgebot.store import flags
 from forgebot.store.database import Database
 
@@ -57,6 +58,9 @@ async def _examine(
             stack.callback(db.close)
             if await db.read(flags.is_paused):
                 yield Check("pause").warning("no run starts", "Run `forgebot resume`.")
+            owed = await db.read(lambda db: health.owed_to_lost_forges(db, [*settings.forges]))
+            for name, words in owed.items():
+                yield Check("forge", name).warning(words, "If it was renamed, put the name back.")
         async for finding in machine.check_listeners(settings):
             yield finding
         for name, table in settings.forges.items():

@@ -24,6 +24,7 @@ from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, postgres_at
 
 ANSWER_SECONDS = 20
+RESTORE = "Stop the gateway. `forgebot restore --replace DIR` then puts a backup back."
 START_GATEWAY = "Run `sudo systemctl restart forgebot`; `journalctl -u forgebot` says why it fails."
 
 
@@ -71,6 +72,9 @@ def check_database(data_dir: Path) -> Finding:
     if owner and not os.access(data_dir, os.R_OK | os.W_OK | os.X_OK, effective_ids=True):
         mend = f"Run doctor with sudo. If you did, run `sudo chmod 700 {quoted}`."
         return check.broken(f"{data_dir} is closed to this account", mend)
+    # A gateway makes this lock just before its database.
+    if owner and (data_dir / "lock").exists() and not (path.exists() and path.stat().st_size):
+        return check.broken(f"{path} is gone, though a gateway has run here", RESTORE)
     if not (owner and path.exists()):
         return check.warning(f"{path} does not exist yet", "The gateway makes it when it starts.")
     for entry in (path, *data_dir.glob(f"{DATABASE_NAME}-*"), *data_dir.glob("lock")):
@@ -80,7 +84,7 @@ def check_database(data_dir: Path) -> Finding:
     try:
         found = migrate.inspect(path)
     except ForgebotError as error:
-        return check.broken(str(error), "`forgebot restore --replace DIR` puts a backup back.")
+        return check.broken(str(error), RESTORE)
     return _judge(found, str(path))
 
 
@@ -141,6 +145,10 @@ async def check_listeners(settings: Settings) -> AsyncIterator[Finding]:
     except httpx.HTTPError:
         yield check.broken(f"runners get no answer at {server.internal_listen}", START_GATEWAY)
         return
+    if await _trouble(server.listen.local_url, "/readyz/gateway", direct=True):
+        mend = "`journalctl -u forgebot` says what is wrong with it."
+        yield check.broken("it answers, but cannot use its database", mend)
+        return
     yield check.ok(f"it answers at {server.listen}, and to runners at {server.internal_listen}")
     if server.public_url:
         check = Check("public_url")
@@ -155,17 +163,17 @@ async def check_listeners(settings: Settings) -> AsyncIterator[Finding]:
             yield check.ok(f"{server.public_url} leads to a gateway")
 
 
-async def _get(url: str, *, direct: bool) -> httpx.Response:
+async def _get(url: str, path: str = "/healthz", *, direct: bool) -> httpx.Response:
     async with httpx.AsyncClient(
         trust_env=not direct, timeout=ANSWER_SECONDS, verify=tls()
     ) as client:
-        return await client.get(f"{url}/healthz")
+        return await client.get(url + path)
 
 
-async def _trouble(url: str, *, direct: bool) -> str | None:
-    """Return why `/healthz` at this address does not answer well, or None if it does."""
+async def _trouble(url: str, path: str = "/healthz", *, direct: bool) -> str | None:
+    """Return why a probe at this address does not answer well, or None if it does."""
     try:
-        response = await _get(url, direct=direct)
+        response = await _get(url, path, direct=direct)
     except httpx.HTTPError as error:
         return str(error) or type(error).__name__
-    return None if response.is_success else f"/healthz gives {response.status_code}"
+    return None if response.is_success else f"{path} gives {response.status_code}"
