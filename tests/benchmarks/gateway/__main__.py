@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.benchmarks.gateway import (
+    crowding,
     figures,
     footprint,
     history,
@@ -31,6 +32,8 @@ BENCHMARKS = {
     "intake": intake.measure,
     "eyes": latency.eyes,
     "steer": latency.steer,
+    "crowd": crowding.crowd,
+    "hanging": crowding.hanging,
     "claude": starting.claude,
     "sealed": sealed.measure,
     "workspace": starting.workspace,

@@ -23,7 +23,7 @@ def eyes(new_rig):
     """Each mention opens a thread and starts a run."""
     rig = new_rig()
     rig.script("echo Done.")
-    with _watching_reactions(rig.site.url) as (url, reactions), _direct_post(rig) as post:
+    with watching_reactions(rig.site.url) as (url, reactions), _direct_post(rig) as post:
         rig.forge["url"] = url
         rig.start()
 
@@ -72,7 +72,7 @@ def _direct_post(rig):
 
 
 @contextmanager
-def _watching_reactions(forge_url):
+def watching_reactions(forge_url):
     """A relay that notes when the forge has confirmed a reaction. Its delay counts against us."""
     forge, times = urlsplit(forge_url), queue.Queue()
 

@@ -32,7 +32,10 @@ class Rig(Deployment):
 
     def mention(self, topic, text="Please fix the failing test."):
         """Writes it on the forge. Returns the payload of its webhook, made of the forge's JSON."""
-        comment = self.tell(topic, text).extra
+        return self.webhook_of(self.tell(topic, text))
+
+    def webhook_of(self, written):
+        topic, comment = written.topic, written.extra
         repo = f"/repos/{topic.project.name}"
         return {
             "action": "created",
@@ -40,7 +43,7 @@ class Rig(Deployment):
             "comment": comment,
             "repository": self.site.gitea.api("GET", repo),
             "sender": comment["user"],
-            "is_pull": False,
+            "is_pull": topic.kind == "pull",
         }
 
     def deliver(self, payload):
