@@ -3,7 +3,7 @@
 import heapq
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from urllib.parse import quote
 
 MASK = b"[masked]"
@@ -32,7 +32,14 @@ class Secrets:
     """The values to hide, each in all its common spellings."""
 
     def __init__(self, values: Iterable[str]) -> None:
-        self.forms = {form.encode() for value in values for form in spellings(value) if form}
+        self.forms: set[bytes] = set()
+        self.look_for_more: Callable[[], None] = lambda: None
+        """Called before anything is masked, so that it can `add` a secret that has just arisen."""
+        self.add(values)
+
+    def add(self, values: Iterable[str]) -> None:
+        """Hide these values too, also in the streams that are already open."""
+        self.forms.update(form.encode() for value in values for form in spellings(value) if form)
 
     def mask(self, text: str) -> str:
         """Replace every secret in a text with `[masked]`.
@@ -53,13 +60,14 @@ class MaskedStream:
     """Masks secrets in a byte stream, holding back a tail that may be the start of one."""
 
     def __init__(self, secrets: Secrets) -> None:
-        self._forms = secrets.forms
+        self._secrets, self._forms = secrets, secrets.forms
         self._held = b""
         self._passed = 0  # how much of `_held` is already written or masked
         self._masked = 0  # how much of `_held` the last mask stands for
 
     def feed(self, chunk: bytes, *, final: bool = False) -> bytes:
         """Take the next chunk and return what is safe to show. `final` flushes the rest."""
+        self._secrets.look_for_more()
         data = self._held + chunk
         cut = len(data) if final else self._undecided_from(data)
         parts = []

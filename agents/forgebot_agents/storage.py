@@ -13,6 +13,10 @@ from forgebot_agents.errors import CheckoutError
 from forgebot_agents.processes import in_thread
 from forgebot_agents.wire import Checkout
 
+SEALED = Path("/sealed")
+"""The folder, found only in the sandbox, that has a sealed run's mounts."""
+SEALED_WORKSPACE = SEALED / "workspace"
+
 
 class WorkspacePaths:
     """The paths of one workspace: its checkout, record, object cache, locks and temporary files."""
@@ -31,6 +35,11 @@ class WorkspacePaths:
         # A thread's read-only runs keep their conversations here, and not in the shared home.
         thread = checkout.workspace.removesuffix("-apart")
         self.conversations = self.root / "conversations" / thread
+        self.homes = self.root / "homes" / thread
+        """Exists if the thread has had a sealed run. It has a folder for each generation."""
+        self._generation = checkout.generation
+        kind = "own" if thread == checkout.workspace else "apart"
+        self.own_home = self.homes / str(checkout.generation) / kind
         # Short, as sockets go there. Fixed, so that the next run clears what a killed one left.
         short = hashlib.sha256(checkout.workspace.encode()).hexdigest()[:12]
         self.temporary = self.root / "tmp" / short
@@ -39,6 +48,14 @@ class WorkspacePaths:
     def private(self, shared: Path) -> Path:
         """Return the run's own replacement for a shared folder such as /tmp."""
         return self.temporary / "-".join(shared.parts[1:])
+
+    def remove_old_homes(self) -> None:
+        """Delete the sealed homes from before the thread's last `/reset`."""
+        for folder in self.homes.iterdir():
+            if folder.name.isdecimal() and int(folder.name) < self._generation:
+                remove(folder)
+        with suppress(OSError):
+            self.homes.rmdir()
 
 
 async def lock(path: Path, waiting: Callable[[], None]) -> int:

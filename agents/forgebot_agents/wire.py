@@ -12,9 +12,9 @@ Both are numbered from 1 without gaps, so that either can be repeated. A 401 mea
 was revoked: the runner ends its agent and exits.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from forgebot_agents.profiles import Profile
 
@@ -27,6 +27,7 @@ MAX_REPORTS = 1000
 """The most reports in one request. `MAX_REPORT_BYTES` is also for one request."""
 MAX_ANSWER_CHARACTERS = 1_000_000
 MAX_LEFTOVERS = 250
+MAX_LOGIN_TOKENS = 200
 
 
 class EndedPull(Struct, frozen=True, kw_only=True):
@@ -119,6 +120,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """The public hosts that people have allowed so far. An `Allow` replaces them."""
     network_requests: bool = False
     """Whether the agent can ask for more."""
+    visible: tuple[str, ...] = ()
+    """More files and folders that a sealed run may read. They may begin with `~/`."""
     hidden: tuple[str, ...] = ()
     """More paths that the sandbox hides where they exist, such as the bridge's socket."""
     read_only: bool = False
@@ -299,6 +302,20 @@ class Conversing(Struct, tag="conversing", frozen=True, kw_only=True):
     conversation: str
 
 
+class TokenFingerprint(Struct, frozen=True, kw_only=True):
+    """Enough of a token to recognise it: its last characters, its length and its SHA-256."""
+
+    end: Annotated[str, Meta(min_length=8, max_length=8)]
+    length: Annotated[int, Meta(ge=16, le=8192)]
+    digest: Annotated[str, Meta(max_length=64)]
+
+
+class SignedIn(Struct, tag="signed_in", frozen=True, kw_only=True):
+    """A sealed agent's login has these tokens, which must not reach the forge."""
+
+    tokens: tuple[TokenFingerprint, ...]
+
+
 class Taken(Struct, tag="taken", frozen=True, kw_only=True):
     """The prompt has entered the agent's conversation."""
 
@@ -445,6 +462,7 @@ Event = (
     | Prepared
     | PreparationFailed
     | Conversing
+    | SignedIn
     | Taken
     | Spent
     | Checklist

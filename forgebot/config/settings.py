@@ -78,6 +78,7 @@ class Policy(values.Table):
     sandbox: values.SandboxMode = True
     network: list[values.Destination] = []
     network_requests: bool = False
+    visible: list[values.HostPath] = []
     hosts: list[values.Name] = []
     read_repos: list[values.RepoGlob] = []
     setup: list[str] = []

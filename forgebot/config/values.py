@@ -80,6 +80,12 @@ class Address(NamedTuple):
         return f"http://{self.local}"
 
 
+def _host_path(text: str) -> str:
+    if not text.startswith(("/", "~/")) or "\0" in text:
+        raise ValueError("must be a path on the agents' host that begins with / or ~/")
+    return text
+
+
 def _path(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str | Path) or not value:
         raise ValueError("expected a path")
@@ -152,6 +158,7 @@ def _expression(value: str) -> str:
 ANY_CASE = BeforeValidator(_folded)
 _NO_AT_SIGN = AfterValidator(lambda name: name.removeprefix("@"))
 
+HostPath = Annotated[str, AfterValidator(_host_path)]
 FilePath = Annotated[Path, PlainValidator(_path)]
 Credential = Annotated[Secret, PlainValidator(_credential)]
 Variable = Annotated[Secret, PlainValidator(_variable)]

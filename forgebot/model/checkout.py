@@ -54,8 +54,7 @@ def plan(
         base=Base(repo.default_branch), branch=first_branch(thread_id, source.number)
     )
     grant, isolated = _grant(source, position, policy, thread_id, proxy), source.options.isolated
-    is_sealed_review = source.options.is_review and policy.sandbox == "sealed"
-    if grant.access == "reply" or (isolated and foreign and not is_sealed_review):
+    if policy.sandbox != "sealed" and (grant.access == "reply" or (isolated and foreign)):
         grant = structs.replace(grant, shell=False)
     read_only_head = head if head and not grant.head_branch else None
     if not (source.is_open or isolated):

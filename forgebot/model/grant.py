@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from forgebot.forges.model import Account, Place
 from forgebot.model.run_options import Access
+from forgebot_agents.wire import TokenFingerprint
 
 OWN_NAMESPACE = "forgebot/"
 
@@ -52,10 +53,12 @@ class Grant(Struct, frozen=True, kw_only=True):
     is_tearing_down: bool = False
     """Set once the agent has ended, since `teardown` keeps its rights after a stop."""
     shell: bool = True
-    """Whether a read-only run's agent may run commands: not for a stranger's event or code."""
+    """Whether a read-only run's agent may run commands. For a stranger, only if it is sealed."""
     base_branch: str | None = None
     branch: str | None = None
     """The branch that the session was told to check out."""
+    logins: tuple[TokenFingerprint, ...] = ()
+    """The tokens that its agents' logins have had, as its runner reports them."""
 
     @property
     def base(self) -> str:

@@ -2,6 +2,7 @@
 
 import structlog
 from starlette.applications import Starlette
+from starlette.middleware import Middleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
@@ -11,6 +12,7 @@ from forgebot.gateway import Gateway
 from forgebot.proxy import api, git, labels, lfs, pulls, runner, thread
 from forgebot.proxy.auth import gateway_of
 from forgebot.proxy.capabilities import Capabilities
+from forgebot.proxy.logins import MaskLogins
 
 log = structlog.get_logger()
 
@@ -43,6 +45,7 @@ def create(gateway: Gateway) -> Starlette:
     more = [route for plugin in gateway.plugins for route in plugin.internal_routes()]
     app = Starlette(
         routes=[*_ROUTES, *more],
+        middleware=[Middleware(MaskLogins)],
         exception_handlers={ForgebotError: _explain, ClientDisconnect: _hung_up},
     )
     app.state.gateway, app.state.capabilities = gateway, Capabilities()

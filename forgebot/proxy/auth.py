@@ -14,6 +14,7 @@ from forgebot.forges.base import Forge
 from forgebot.forges.model import Repo
 from forgebot.gateway import Gateway
 from forgebot.model.grant import Grant
+from forgebot.proxy import logins
 from forgebot.runs import tokens
 from forgebot.store.tables import SessionRow
 
@@ -106,6 +107,7 @@ async def calling_agent(request: Request) -> Caller:
     gateway, session = gateway_of(request), session_id(request, "agent")
     row = await gateway.db.read(lambda db: live_session(db, session))
     grant = msgspec.json.decode(row.grant or b"", type=Grant)
+    request.scope[logins.SCOPE_KEY] = grant.logins
     # A push is checked again as it ends. One that the agent began must not pass as teardown's.
     is_teardown = request.scope.setdefault("forgebot.is_teardown", grant.is_tearing_down)
     return Caller(gateway, row, replace(grant, is_tearing_down=is_teardown))

@@ -98,6 +98,10 @@ async def events(request: Request) -> Response:
                 # Not through the inbox, since `teardown` begins as soon as this is answered.
                 grant = msgspec.json.decode(row.grant or b"", type=Grant)
                 row.grant = msgspec.json.encode(replace(grant, is_tearing_down=True))
+            elif isinstance(report.event, wire.SignedIn):
+                grant = msgspec.json.decode(row.grant or b"", type=Grant)
+                logins = (*grant.logins, *report.event.tokens)[: wire.MAX_LOGIN_TOKENS]
+                row.grant = msgspec.json.encode(replace(grant, logins=logins))
             else:
                 news = Reported(session=session, event=report.event, typist=typist)
                 inbox.append(tx, row.thread_id, news)

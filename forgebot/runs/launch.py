@@ -113,6 +113,7 @@ async def _start(
         network=tuple(policy.network),
         granted=granted,
         network_requests=may_ask,
+        visible=tuple(policy.visible),
         hidden=tuple(map(str, settings.private_paths())),
         read_only=run.options.access != "edit",
         stall_seconds=policy.stall_minutes * 60,

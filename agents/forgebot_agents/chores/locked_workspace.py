@@ -11,6 +11,7 @@ from msgspec import Struct
 from forgebot_agents import environment, sandbox, storage
 from forgebot_agents.errors import CheckoutError
 from forgebot_agents.profiles import Profile
+from forgebot_agents.sandbox.own_home import OwnHome
 from forgebot_agents.shell import SH, Shell
 from forgebot_agents.wire import Checkout, Launch
 from forgebot_agents.workspace.git import Git, git_environment
@@ -73,6 +74,8 @@ class LockedWorkspace:
         self._git = git
         for folder in (paths.cache, paths.scratch):
             folder.mkdir(parents=True, exist_ok=True)
+        # What a sealed run left in `.git` must not run with more rights than that run had.
+        is_sealed = paths.homes.exists()
         launch = Launch(
             session="",
             thread="",
@@ -82,15 +85,18 @@ class LockedWorkspace:
             agent_token="",
             checkout=ref.checkout,
             agents=dict(agents or {}),
-            sandbox=ref.sandbox,
+            sandbox=ref.sandbox or is_sealed,
+            sealed=is_sealed,
+            read_only=is_sealed,  # For a throwaway home.
             hidden=tuple(hidden),
         )
-        self.sandbox = sandbox.Sandbox(launch, paths, self.env, git)
+        rules = OwnHome(launch, paths, self.env, git).rules if is_sealed else ()
+        self.sandbox = sandbox.Sandbox(launch, paths, self.env, git, rules)
 
     @asynccontextmanager
     async def git(self, env: Mapping[str, str] | None = None) -> AsyncIterator[Git]:
         """Yield a `Git` that runs in the sandbox, with `env` or the runner's git environment."""
         folder = self._paths.workspace
-        env = env or git_environment(self.env, folder)
+        env = env or git_environment(self.env, self.sandbox.workspace)
         async with aclosing(Shell(self.sandbox.confine([SH], env), folder, env)) as shell:
             yield Git(self._git, shell)

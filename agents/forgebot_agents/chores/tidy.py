@@ -10,11 +10,13 @@ from forgebot_agents import storage
 from forgebot_agents.chores.disk import bytes_in
 from forgebot_agents.chores.locked_workspace import LockedWorkspace, WorkspaceRef, if_free
 from forgebot_agents.errors import PreparationError
+from forgebot_agents.sandbox import run_files
 from forgebot_agents.workspace import plan, record, status, trusted
 from forgebot_agents.workspace.cache import COMPLETE
 from forgebot_agents.workspace.git import GITLINK, Git
 
 LOOK_SECONDS = 120
+MAX_ALTERNATES_BYTES = 1024 * 1024
 # The runner's own refs hold what it fetched, and the cache's refs are the forge's.
 _PUBLISHED = ("--remotes", "--glob=refs/forgebot/*", "--alternate-refs")
 
@@ -111,6 +113,7 @@ def _remove(paths: storage.WorkspacePaths) -> None:
         storage.remove(paths.workspace)
     storage.remove(paths.temporary)
     storage.remove(paths.conversations)
+    storage.remove(paths.homes)
     paths.record.unlink(missing_ok=True)
 
 
@@ -138,4 +141,13 @@ def _has_live_runs(paths: storage.WorkspacePaths) -> bool:
 
 def _has_borrowers(paths: storage.WorkspacePaths) -> bool:
     lists = paths.workspace.parent.glob("*/.git/objects/info/alternates")
-    return any(path.is_file() and bytes(paths.cache) in path.read_bytes() for path in lists)
+    for path in lists:
+        *folders, name = path.relative_to(paths.workspace.parent).parts
+        # A run wrote these. One that cannot be read raises, and the cache then stays.
+        with (
+            run_files.entered(paths.workspace.parent.resolve(), folders) as folder,
+            run_files.reading(folder / name) as file,
+        ):
+            if bytes(paths.cache) in file.read(MAX_ALTERNATES_BYTES):
+                return True
+    return False

@@ -76,6 +76,15 @@ class Setting:
     """Where the agent must call these providers in a sealed run, whatever its own settings say."""
     way_in: Callable[[int], str] | None = None
     """In a sealed run: returns a Unix socket that leads to this port on the agent's loopback."""
+    mounted_at: Path | None = None
+    """The workspace's path inside the sandbox, where that differs."""
+    state_folder: Path | None = None
+    """Where the runner finds the agent's own folder, if `env` does not lead there from outside."""
+
+    @property
+    def cwd(self) -> Path:
+        """The workspace, as the agent sees it."""
+        return self.mounted_at or self.workspace
 
     @property
     def program(self) -> str:

@@ -300,7 +300,8 @@ class ClaudeDriver(PipedDriver):
 
     def interactive(self) -> list[str]:
         setting = self.setting
-        claude_first_run.answer_first_run_dialogs(setting.env, setting.workspace)
+        outside = {"CLAUDE_CONFIG_DIR": str(setting.state_folder)} if setting.state_folder else {}
+        claude_first_run.answer_first_run_dialogs(setting.env | outside, setting.cwd)
         conversation = setting.conversation or str(uuid.uuid4())
         self.reporter.conversing(conversation)
         no_warning = _settings(setting, skipDangerousModePermissionPrompt=True)

@@ -123,7 +123,7 @@ class CodexClient(ProtocolClient):
     def _initialized(self, reply: Fields) -> None:
         self.has_answered = True
         self._rpc.notify("initialized")
-        setting, cwd = self.setting, str(self.setting.workspace)
+        setting, cwd = self.setting, str(self.setting.cwd)
         self._rpc.request("skills/list", {"cwds": [cwd]}, self._listed_skills)
         params: Json = {"cwd": cwd, "approvalPolicy": "never", "sandbox": sandbox(setting)}
         params["model"] = setting.profile.model
@@ -258,7 +258,7 @@ class CodexDriver(PipedDriver):
     def interactive(self) -> list[str]:
         setting, self._interface_opened = self.setting, time.time()
         toml = json.JSONEncoder(ensure_ascii=False).encode
-        folder = toml(str(setting.workspace.resolve()))
+        folder = toml(str(setting.cwd.resolve()))
         return [
             *setting.profile.command,
             *(["resume", setting.conversation] if setting.conversation else []),
@@ -272,7 +272,7 @@ class CodexDriver(PipedDriver):
     async def after_interactive(self) -> None:
         if self.setting.conversation:
             return
-        command, cwd = self._client.command(), str(self.setting.workspace)
+        command, cwd = self._client.command(), str(self.setting.cwd)
         # An empty list of providers stands for all of them.
         wanted: Json = {"cwd": cwd, "limit": 1, "modelProviders": []}
         found = await query(self, command, self.setting.env, HELLO, "thread/list", **wanted)

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-import tempfile
 import time
+import uuid
 from asyncio.subprocess import DEVNULL
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -34,10 +35,13 @@ class CommandDriver(TurnByTurnDriver):
 
     async def work(self) -> None:
         while prompts := await self.next_prompts():
-            with tempfile.TemporaryDirectory(
-                dir=self.setting.scratch, ignore_cleanup_errors=True
-            ) as folder:
-                await self._turn(prompts, Path(folder, "prompt.md"))
+            # A new file and no subfolder, since the agent could put a link in the place of either.
+            path = self.setting.scratch / f"prompt-{uuid.uuid4().hex}.md"
+            try:
+                await self._turn(prompts, path)
+            finally:
+                with suppress(OSError):
+                    path.unlink()
 
     async def _turn(self, prompts: list[Prompt], path: Path) -> None:
         self._answer = Answer()

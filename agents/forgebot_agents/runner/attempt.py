@@ -170,6 +170,7 @@ class Attempt:
         usable = conversation.isprintable() and len(conversation) <= MAX_CONVERSATION_CHARACTERS
         if usable and conversation != self._reported_conversation:
             self.conversation = self._reported_conversation = conversation
+            self._context.homes.conversing(conversation)
             self._report(wire.Conversing(agent=self.agent, conversation=conversation))
 
     def taken(self, prompt_id: str) -> None:

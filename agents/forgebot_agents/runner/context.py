@@ -15,16 +15,16 @@ from msgspec.structs import replace
 from forgebot_agents import co_author, drivers, environment, processes
 from forgebot_agents.drivers.base import Setting, ShellAccess
 from forgebot_agents.errors import CheckoutError, SetupError
-from forgebot_agents.profiles import Profile, StateFolder
+from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.commands import Hooks
+from forgebot_agents.runner.homes import Homes
 from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.sandbox import Sandbox, trusted_program, unusable
-from forgebot_agents.sandbox.home import ThrowawayHome
-from forgebot_agents.sandbox.login import SYNC_SECONDS
+from forgebot_agents.sandbox.mounts import MountRule
 from forgebot_agents.shell import SH, Shell
 from forgebot_agents.storage import WorkspacePaths, lock, remove
-from forgebot_agents.wire import Launch, Prepared, Survey, Surveyed
+from forgebot_agents.wire import Event, Launch, Prepared, Survey, Surveyed
 from forgebot_agents.workspace import Fetching, Workspace
 from forgebot_agents.workspace.cache import COMPLETE, Cache
 from forgebot_agents.workspace.git import Git, git_environment
@@ -41,6 +41,7 @@ class RunContext:
 
     # Made by `prepare`.
     paths: WorkspacePaths
+    homes: Homes
     sandbox: Sandbox
     shell: Shell
     _base: dict[str, str]
@@ -50,15 +51,20 @@ class RunContext:
     _git_program: str
 
     def __init__(
-        self, launch: Launch, transcript: Transcript, network: "RunNetwork | None" = None
+        self,
+        launch: Launch,
+        transcript: Transcript,
+        report: Callable[[Event], None],
+        network: "RunNetwork | None" = None,
     ) -> None:
         self._launch, self._transcript, self._network = launch, transcript, network
+        self._report = report
         self._joining: Sequence[str] = ()
         """The command that joins a sealed run's network."""
         self._claimed: WorkspacePaths | None = None
         self._hooks: Hooks | None = None
         self._spared: set[int] = set()
-        self._home: ThrowawayHome | None = None
+        self._has_homes = False
 
     async def prepare(
         self, gateway_present: Callable[[], Awaitable[object]], setting_up: Callable[[], None]
@@ -92,7 +98,10 @@ class RunContext:
         launch, paths = self._launch, self.paths
         env = environment.for_run(launch, self._base, paths.scratch, more)
         if launch.checkout.co_author:
-            env = co_author.with_hooks(env, paths.scratch, paths.workspace)
+            env = co_author.with_hooks(env, paths.scratch, self.sandbox.workspace)
+        if launch.sealed:
+            # Claude Code then keeps `.claude.json`, which may hold a key, beside its login.
+            env.setdefault("CLAUDE_CONFIG_DIR", f"{env['HOME']}/.claude")
         return env
 
     def setting(self, profile: Profile, conversation: str | None) -> Setting:
@@ -102,9 +111,9 @@ class RunContext:
         servers: dict[str, Sequence[str]]
         servers = {name: (tool, name, "--mcp") for name in launch.tool_servers}
         if launch.read_only and profile.built_in:
-            options = (f"--checkout={self.paths.workspace}", "--allow", *launch.writing_tools)
+            options = (f"--checkout={self.sandbox.workspace}", "--allow", *launch.writing_tools)
             servers["thread"] = (tool, "thread", "--mcp", *options)
-        folders = self._throwaway_folders(profile, conversation)
+        self.homes.prepare(profile, env, conversation)
 
         def confine(argv: Sequence[str]) -> list[str]:
             return self.sandbox_for(profile, conversation).confine(
@@ -117,7 +126,7 @@ class RunContext:
         shell: ShellAccess = "none"
         if launch.shell and not launch.sandbox:
             shell = "agent_sandbox"
-        elif launch.shell and folders:
+        elif launch.shell and self.homes.is_private(profile, conversation):
             shell = "open"
         return Setting(
             profile=profile,
@@ -131,57 +140,29 @@ class RunContext:
             shell=shell,
             base_urls=self._network.use(profile) if self._network else {},
             way_in=self._network.way_in if self._network else None,
+            mounted_at=self.sandbox.workspace,
+            state_folder=self.homes.state_folder,
         )
 
     def sandbox_for(self, profile: Profile, conversation: str | None) -> Sandbox:
-        """Return an agent's sandbox. A throwaway home in it lasts until `clear_processes`."""
-        if not (folders := self._throwaway_folders(profile, conversation)):
-            return self.sandbox
-        if not self._home:
-            self._home = ThrowawayHome(
-                self.paths, folders, self.environment(profile.env), self._launch.hidden
-            )
-            self._sync_logins(self._home)
+        """Return an agent's sandbox. A home of the agent's own lasts until `clear_processes`."""
+        rules = self.homes.rules_for(profile, self.environment(profile.env), conversation)
+        return self._sandbox(rules) if rules else self.sandbox
+
+    def _sandbox(self, home_rules: Sequence[MountRule]) -> Sandbox:
         return Sandbox(
             self._launch,
             self.paths,
             self._base,
             self._git_program,
-            self._home.rules,
+            home_rules,
             network=self._joining,
         )
-
-    def _throwaway_folders(
-        self, profile: Profile, conversation: str | None
-    ) -> Sequence[StateFolder]:
-        """Return the agent's own folders if it gets a throwaway home, else nothing.
-
-        Other agents keep the shared home, since we could not save their logins and conversations.
-        """
-        if not (self._launch.read_only and self._launch.sandbox and profile.built_in):
-            return ()
-        folders = profile.built_in.state_folders
-        # A conversation that began in the shared home, as in release 0.2.0, can only go on there.
-        began_shared = conversation and not (self.paths.conversations / folders[0].name).exists()
-        return () if began_shared else folders
-
-    def _sync_logins(self, home: ThrowawayHome) -> None:
-        """Keep a throwaway home's logins in step with the real ones, until it is closed."""
-        if home is self._home and home.logins:
-            for login in home.logins:
-                login.sync()
-            asyncio.get_running_loop().call_later(SYNC_SECONDS, self._sync_logins, home)
-
-    def _discard_home(self) -> None:
-        home, self._home = self._home, None
-        if home:
-            with suppress(OSError):  # The next start empties it again, and says why it cannot.
-                home.close()
 
     async def clear_processes(self) -> None:
         """End whatever an agent or a person left running. What `setup` started stays."""
         await processes.kill_descendants(self._spared)
-        self._discard_home()
+        self.homes.discard()
         if self._workspace.looks_locked():
             with suppress(OSError), closing(self._git.shell):
                 await asyncio.wait_for(self._workspace.clear_locks(self._git), INSPECT_SECONDS)
@@ -231,7 +212,8 @@ class RunContext:
         await processes.kill_descendants()
         if self._network:
             self._network.close()
-        self._discard_home()
+        if self._has_homes:
+            self.homes.discard()
         if self._claimed:
             with suppress(OSError):
                 remove(self._claimed.temporary)
@@ -270,16 +252,21 @@ class RunContext:
     async def _enter(self, git: str, fetching: Fetching, cache: Cache) -> None:
         """Enter the sandbox, and update the workspace there once the cache is fetched."""
         self._git_program = git
+        if self.paths.homes.exists():
+            await processes.in_thread(self.paths.remove_old_homes)
+        secrets = self._transcript.secrets
+        self.homes = homes = Homes(self._launch, self.paths, self._base, git, secrets, self._report)
+        self._has_homes = True
         if self._network:
             self._joining = await self._network.open(self._transcript.say)
             self._spared |= self._network.processes
-        self.sandbox = Sandbox(self._launch, self.paths, self._base, git, network=self._joining)
+        self.sandbox = self._sandbox(homes.own.rules if homes.own else ())
         self._workspace = Workspace(self._launch.checkout, self.paths)
         await self._workspace.claim()
         env = environment.for_run(self._launch, self._base, self.paths.scratch, {})
         if credited := self._launch.checkout.co_author:
             co_author.install(self.paths.scratch, credited, env["PATH"], git)
-        env = git_environment(env, self.paths.workspace)
+        env = git_environment(env, self.sandbox.workspace)
         has_lfs = shutil.which("git-lfs", path=env["PATH"]) is not None
         env["PATH"] += f":{os.defpath}"
         self._git = Git(git, self._shell(env))

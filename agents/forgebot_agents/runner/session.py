@@ -55,7 +55,7 @@ class Session:
             secrets, self._console.write, lambda: self._console.size().columns
         )
         self._gateway: GatewayClient = GatewayClient(launch, secrets, self._transcript.say)
-        self._context = RunContext(launch, self._transcript, self._network)
+        self._context = RunContext(launch, self._transcript, self._gateway.report, self._network)
         self._controls: Controls = Controls(
             launch, self._context, self._console, self._transcript, self._gateway.report
         )

@@ -171,6 +171,7 @@ class Takeover:
 
     def conversing(self, conversation: str) -> None:
         self.conversation = conversation
+        self._context.homes.conversing(conversation)
         self._report(Conversing(agent=self.agent, conversation=conversation))
 
     def show(self, kind: Activity, text: str) -> None:

@@ -1,4 +1,4 @@
-"""Isolates runs from each other with bubblewrap. The home and the network are shared."""
+"""Isolates runs from each other with bubblewrap. Only a sealed run has its own home and network."""
 
 import errno
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from forgebot_agents import environment
 from forgebot_agents.errors import SandboxError
 from forgebot_agents.sandbox import mounts, visibility
-from forgebot_agents.storage import WorkspacePaths
+from forgebot_agents.storage import SEALED_WORKSPACE, WorkspacePaths
 from forgebot_agents.wire import Launch
 
 WITHOUT = "or set `sandbox = false` under `[runs]` to let runs see each other's files."
@@ -49,7 +49,10 @@ def unusable(output: str) -> SandboxError:
 
 
 class Sandbox:
-    """Wraps a run's commands in bubblewrap, or leaves them as they are with `sandbox = false`."""
+    """Wraps a run's commands in bubblewrap, or leaves them as they are with `sandbox = false`.
+
+    `home_rules` mount a throwaway home. For a sealed run they are all of its mounts.
+    """
 
     def __init__(
         self,
@@ -62,7 +65,11 @@ class Sandbox:
         network: Sequence[str] = (),
     ) -> None:
         """`network` is the command that joins a sealed run's network. Without it there is none."""
-        self._workspace = paths.workspace
+        self._paths = paths
+        self.workspace = SEALED_WORKSPACE if launch.sealed else paths.workspace
+        """The workspace's path for the commands that run here."""
+        sources = {rule.path: rule.source for rule in home_rules}
+        self._own_home = sources.get(paths.home) if launch.sealed else None
         self._prefix: list[str] = []
         if not launch.sandbox:
             if launch.checkout.trusted_branch is not None and not launch.may_test:
@@ -75,9 +82,11 @@ class Sandbox:
                 "The sandbox needs `bwrap`, which is not on the agent account's PATH. "
                 f"Install the package bubblewrap, {WITHOUT}"
             )
-        rules = list(visibility.rules(launch, paths, base, (bwrap, git), home_rules))
+        rules = list(home_rules)
+        if not launch.sealed:
+            rules = list(visibility.rules(launch, paths, base, (bwrap, git), home_rules))
         for rule in rules:
-            if rule.source:
+            if rule.source and rule.access == "private":
                 rule.source.mkdir(exist_ok=True)
         self._prefix = [
             *network,
@@ -87,7 +96,8 @@ class Sandbox:
             # In a user namespace, root could not reach other accounts' folders to mount from them.
             *([] if may_mount() else ["--unshare-user-try"]),
             *mounts.arguments(rules),
-            *("--dev", "/dev", "--proc", "/proc", "--chdir", str(paths.workspace)),
+            *("--dev", "/dev", "--proc", "/proc", "--chdir", str(self.workspace)),
+            *(["--remount-ro", "/"] if mounts.MountRule(mounts.ROOT, "hide") in rules else []),
         ]
 
     def confine(
@@ -108,11 +118,27 @@ class Sandbox:
             return list(argv)
         options = [] if keep_terminal else ["--new-session"]
         if read_only:
-            options += ["--remount-ro", str(self._workspace)]
+            options += ["--remount-ro", str(self.workspace)]
         return [*self._prefix, *options, "--", *argv]
 
     def require(self, program: str, env: Mapping[str, str]) -> None:
         """Raise FileNotFoundError unless the program is on the PATH or in the workspace."""
-        place = str(self._workspace / program) if "/" in program else program
-        if not shutil.which(place, path=env["PATH"]):
+        place = str(self._paths.workspace / program) if "/" in program else program
+        if not (self._is_runs_own(program, env) or shutil.which(place, path=env["PATH"])):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)
+
+    def _is_runs_own(self, program: str, env: Mapping[str, str]) -> bool:
+        """Tell whether a sealed run has the program in its workspace or its home.
+
+        It may be a link that leads somewhere only from inside.
+        """
+        if not self._own_home:
+            return False
+        own = {self.workspace: self._paths.workspace, self._paths.home: self._own_home}
+        folders = [""] if "/" in program else env["PATH"].split(":")
+        return any(
+            os.path.lexists(outside / path.relative_to(inside))
+            for path in (self.workspace / folder / program for folder in folders)
+            for inside, outside in own.items()
+            if inside in path.parents
+        )

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Access = Literal["read", "write", "private", "hide", "hide_file"]
+Access = Literal["read", "write", "private", "hide", "hide_file", "link"]
+ROOT = Path("/")
 
 
 class MountRule(NamedTuple):
@@ -13,16 +14,16 @@ class MountRule(NamedTuple):
     path: Path
     access: Access
     source: Path | None = None
-    """The folder that replaces `path`, where the access is `private`."""
+    """What is mounted at `path` instead of the machine's own, or where a `link` leads."""
 
 
 def arguments(rules: Iterable[MountRule]) -> list[str]:
     """Return bubblewrap's arguments for these rules. Paths with no rule are read-only.
 
-    Of two rules for one path the later one wins.
+    Of two rules for one path the later one wins. A rule that hides `/` leaves only the others.
     """
     chosen = {rule.path: rule for rule in rules}
-    mounts = {Path("/"): MountRule(Path("/"), "read")}
+    mounts = {ROOT: chosen.get(ROOT, MountRule(ROOT, "read"))}
     for path in sorted(chosen):
         rule = chosen[path]
         around = next((mounts[parent] for parent in path.parents if parent in mounts), None)
@@ -30,11 +31,15 @@ def arguments(rules: Iterable[MountRule]) -> list[str]:
             continue
         # A folder that holds a mount can be renamed and replaced, but a mount point cannot.
         between = [parent for parent in reversed(path.parents) if around.path in parent.parents]
+        if rule.access == "link" and around.access == "private" and not between:
+            continue  # It would be made in a folder that the run can change.
         if around.access == "write":
             mounts |= {folder: MountRule(folder, "write") for folder in between}
         elif around.access == "private" and between:
             mounts[between[0]] = MountRule(between[0], "hide")
         mounts[path] = rule
+    if mounts[ROOT].access == "hide":
+        del mounts[ROOT]  # bubblewrap begins with an empty one.
     return [word for mount in mounts.values() for word in _words(mount)]
 
 
@@ -42,16 +47,17 @@ def _is_met(rule: MountRule, around: MountRule) -> bool:
     """Tell whether the enclosing mount already gives what the rule asks."""
     if rule.access in ("hide", "hide_file"):
         return around.access in ("hide", "private")
-    return rule.access == around.access == "read"
+    return rule.access in ("read", "link") and around.access == "read"
 
 
 def _words(mount: MountRule) -> tuple[str, ...]:
-    path = str(mount.path)
+    path, source = str(mount.path), str(mount.source or mount.path)
     return {
         # Another run may delete a file in the home between our look and the mount.
-        "read": ("--ro-bind-try", path, path),
-        "write": ("--bind", path, path),
-        "private": ("--bind", str(mount.source), path),
+        "read": ("--ro-bind-try", source, path),
+        "write": ("--bind", source, path),
+        "private": ("--bind", source, path),
+        "link": ("--symlink", source, path),
         "hide": ("--tmpfs", path),
         "hide_file": ("--ro-bind", "/dev/null", path),
     }[mount.access]

@@ -9,8 +9,8 @@ from stat import S_IXOTH
 
 import forgebot_agents
 from forgebot_agents import environment
-from forgebot_agents.sandbox.mounts import MountRule
-from forgebot_agents.storage import WorkspacePaths
+from forgebot_agents.sandbox.mounts import ROOT, MountRule
+from forgebot_agents.storage import SEALED_WORKSPACE, WorkspacePaths
 from forgebot_agents.wire import Launch
 
 TEMPORARY = (Path("/tmp"), Path("/var/tmp"))
@@ -52,13 +52,11 @@ def rules(
     guarded = list(_guarded(home, search, trusted))
     configured = [Path(word) for word in _configured(launch, base) if word.startswith("/")]
     temporary = _existing(*TEMPORARY)
-    hidden = _existing(*launch.hidden, "/run/aaau", f"/run/user/{os.getuid()}")
-    hidden += _existing(SSH_INCLUDES) if os.getuid() else []
-    hidden += _closed_to_root([home, *guarded, *_existing(*configured)])
+    unseen = hidden(launch) + _closed_to_root([home, *guarded, *_existing(*configured)])
     too_wide = {*temporary, home, *home.parents, home / ".local"}
 
     def is_covered(path: Path) -> bool:
-        nearest = next((p for p in path.parents if p in (home, *temporary, *hidden)), home)
+        nearest = next((p for p in path.parents if p in (home, *temporary, *unseen)), home)
         return nearest != home
 
     for folder in filter(is_covered, _existing(*search)):
@@ -66,14 +64,45 @@ def rules(
             configured += [folder, *(entry for entry in folder.iterdir() if entry.is_symlink())]
     needed = filter(is_covered, (part for path in configured for part in _installation(path)))
 
+    if paths.homes.exists():
+        yield from _with_sealed_path(paths)
     yield from (MountRule(path, "read") for path in (*guarded, *needed) if path not in too_wide)
-    yield from (MountRule(folder, "private", paths.private(folder)) for folder in temporary)
+    yield from temporary_rules(paths)
     yield from home_rules or [MountRule(home, "write")]
-    yield from (MountRule(path, "hide" if path.is_dir() else "hide_file") for path in hidden)
+    yield from map(hiding, unseen)
     yield MountRule(paths.root, "hide")
     yield MountRule(paths.cache, "read")
     yield MountRule(paths.workspace, "write")
     yield MountRule(paths.scratch, "write")
+
+
+def hidden(launch: Launch) -> list[Path]:
+    """Return the paths that no sandbox shows."""
+    paths = _existing(*launch.hidden, "/run/aaau", f"/run/user/{os.getuid()}")
+    return paths + (_existing(SSH_INCLUDES) if os.getuid() else [])
+
+
+def hiding(path: Path) -> MountRule:
+    return MountRule(path, "hide" if path.is_dir() else "hide_file")
+
+
+def temporary_rules(paths: WorkspacePaths) -> list[MountRule]:
+    """Return the rules that give a run its own temporary folders."""
+    return [MountRule(each, "private", paths.private(each)) for each in _existing(*TEMPORARY)]
+
+
+def _with_sealed_path(paths: WorkspacePaths) -> Iterator[MountRule]:
+    """Add the path at which sealed runs had the workspace, since a virtual environment holds it.
+
+    Nothing can be added to the machine's own root, so that is put together anew.
+    """
+    yield MountRule(ROOT, "hide")
+    for entry in ROOT.iterdir():
+        if entry.is_symlink():
+            yield MountRule(entry, "link", entry.readlink())
+        elif entry.name not in ("proc", "dev", SEALED_WORKSPACE.parts[1]):
+            yield MountRule(entry, "read")
+    yield MountRule(SEALED_WORKSPACE, "link", paths.workspace)
 
 
 def _guarded(home: Path, search: Sequence[str], trusted: Sequence[str]) -> Iterator[Path]:

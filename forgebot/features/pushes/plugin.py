@@ -15,11 +15,13 @@ from forgebot.features.pushes.tables import BranchRecord, RunBranchesRow
 from forgebot.forges.model import Repo
 from forgebot.gateway import GatewayPlugin
 from forgebot.mirrors.mirror import Mirror
+from forgebot.model.grant import Grant
 from forgebot.proxy.auth import Caller
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 from forgebot.runs import inbox, tokens
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import SessionRow, ThreadRow
+from forgebot_agents.wire import TokenFingerprint
 
 Records = dict[str, BranchRecord]
 
@@ -57,6 +59,7 @@ class Pushes(GatewayPlugin, PushChecker):
         records, unseen, given = await self.gateway.db.read(
             lambda db: (_load(db, run_id), _unseen(db, caller), self._secrets_of(db, caller))
         )
+        logins = await self.gateway.db.read(lambda db: _logins(db, run_id))
         home = await caller.repo()
         # The stored account, since a gateway that starts during a rate limit cannot ask for it.
         bot = await self.gateway.db.read(lambda db: known_bot(db, grant.forge))
@@ -69,7 +72,7 @@ class Pushes(GatewayPlugin, PushChecker):
         bases = {home.default_branch, grant.base}
 
         def check(mirror: Mirror) -> dict[str, Records]:
-            secrets.require_none(mirror, push.updates, given, bases)
+            secrets.require_none(mirror, push.updates, given, bases, logins)
             after = {}
             for update in push.updates:
                 key = _key(push.repo.id, update.ref)
@@ -116,6 +119,13 @@ def _is_beginning(db: Session, caller: Caller) -> bool:
     if run is None or run.id != caller.session.run_id:
         return False
     return run.phase == "starting" and run.commit is None
+
+
+def _logins(db: Session, run_id: str) -> list[TokenFingerprint]:
+    """Return the fingerprints of the tokens that the run's agents were signed in with."""
+    stored = (session.grant for session in rows_with(db, SessionRow, run_id=run_id))
+    grants = (msgspec.json.decode(grant, type=Grant) for grant in stored if grant)
+    return [token for grant in grants for token in grant.logins]
 
 
 def _unseen(db: Session, caller: Caller) -> tuple[str, ...]:

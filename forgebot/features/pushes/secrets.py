@@ -9,7 +9,9 @@ from forgebot.http.bodies import MIB
 from forgebot.masking import mask
 from forgebot.mirrors.git import Git, GitFailed
 from forgebot.mirrors.mirror import Mirror
+from forgebot.proxy.logins import tokens_in
 from forgebot.proxy.push import Update
+from forgebot_agents.wire import TokenFingerprint
 
 SHORTEST = 16
 MOST_NAMED = 10
@@ -27,7 +29,11 @@ class Hit(NamedTuple):
 
 
 def require_none(
-    mirror: Mirror, updates: Sequence[Update], secrets: Secrets, bases: Iterable[str]
+    mirror: Mirror,
+    updates: Sequence[Update],
+    secrets: Secrets,
+    bases: Iterable[str],
+    logins: Sequence[TokenFingerprint] = (),
 ) -> None:
     """Raise `Refusal` if a push would publish a secret that none of the base branches holds.
 
@@ -36,10 +42,14 @@ def require_none(
     """
     values = [value for value in secrets if len(value) >= SHORTEST]
     tips = [update.new for update in updates if not update.deletes]
-    if any(value in update.ref for update in updates if not update.deletes for value in values):
+    names = " ".join(update.ref for update in updates if not update.deletes)
+    if any(v in names for v in values) or tokens_in(names.encode(errors="replace"), logins):
         raise Refusal("the branch's name holds a secret of this run. Push under another name")
-    if not (hits := _search(mirror.pushed_only, values, "--batch-all-objects", "--unordered")):
+    everything = ("--batch-all-objects", "--unordered")
+    if not (hits := _search(mirror.pushed_only, values, *everything, logins=logins)):
         return
+    secrets = {hit.value: "the agent's login" for hit in hits} | dict(secrets)
+    values += {hit.value for hit in hits}
     listing = mirror.git("rev-list", "--objects", *tips, "--not", *mirror.on_forge())
     paths = {row.partition(" ")[0]: row.partition(" ")[2] for row in listing.split("\n")}
     # The forge's own objects are among the hits if the pack repeats them or builds on them.
@@ -89,26 +99,36 @@ def _spellings(value: str) -> set[str]:
     return {value, plain, plain.replace("\n", "\r\n"), json.dumps(value)[1:-1]}
 
 
-def _search(git: Git, values: Iterable[str], *options: str, feed: Iterable[str] = ()) -> list[Hit]:
+def _search(
+    git: Git,
+    values: Iterable[str],
+    *options: str,
+    feed: Iterable[str] = (),
+    logins: Sequence[TokenFingerprint] = (),
+) -> list[Hit]:
     """Search the objects that `git cat-file --batch` prints."""
     wanted = {
         spelling.encode(errors="surrogateescape"): value
         for value in values
         for spelling in _spellings(value)
     }
-    overlap, hits = max(map(len, wanted), default=1), list[Hit]()
+    overlap, hits = max([1, *map(len, wanted), *(each.length for each in logins)]), list[Hit]()
     with git.stream("cat-file", "--batch", "--buffer", *options, feed=feed) as output:
         while (header := output.readline()).endswith(b"\n"):
             name, kind, *size = header.decode().split()
             if not size:
                 raise GitFailed(f"git cat-file: {name} is {kind}")
-            found = _search_object(output, int(size[0]), wanted, overlap)
+            found = _search_object(output, int(size[0]), wanted, logins, overlap)
             hits += [Hit(name, kind, value) for value in found]
     return hits
 
 
 def _search_object(
-    output: IO[bytes], size: int, wanted: Mapping[bytes, str], overlap: int
+    output: IO[bytes],
+    size: int,
+    wanted: Mapping[bytes, str],
+    logins: Sequence[TokenFingerprint],
+    overlap: int,
 ) -> set[str]:
     """Read one object piece by piece, and return the values in it."""
     found, window = set[str](), b""
@@ -116,5 +136,6 @@ def _search_object(
         size -= len(piece)
         window = window[-overlap:] + piece
         found.update(value for spelling, value in wanted.items() if spelling in window)
+        found.update(token.decode(errors="surrogateescape") for token in tokens_in(window, logins))
     output.read(1)  # The newline that follows each object.
     return found

@@ -135,7 +135,7 @@ class AcpClient(ProtocolClient):
     async def _begin(self) -> None:
         """Do the handshake, and create or load the session."""
         conversation, call = self.setting.conversation, self._rpc.call
-        place = {"cwd": str(self.setting.workspace), "mcpServers": _tool_servers(self.setting)}
+        place = {"cwd": str(self.setting.cwd), "mcpServers": _tool_servers(self.setting)}
         otherwise: Ending = "launch"
         try:
             agent = await call("initialize", HELLO)
@@ -227,7 +227,7 @@ class AcpDriver(PipedDriver):
     async def after_interactive(self) -> None:
         if self.setting.conversation or self.reporter.conversation:
             return
-        cwd = str(self.setting.workspace)
+        cwd = str(self.setting.cwd)
         with suppress(ValueError, TypeError):
             command, env = self._client.command(), self._client.environment()
             found = await query(self, command, env, HELLO, "session/list", cwd=cwd)
