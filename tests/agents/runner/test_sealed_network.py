@@ -150,7 +150,7 @@ def test_the_run_has_placeholders_and_only_model_routes_get_the_key(world):
         )
         call = 'curl -sN -H "x-api-key: $ANTHROPIC_API_KEY" -H "X-Note: $ANTHROPIC_API_KEY"'
         answer = run.ask(f"""
-            cat setup.env /proc/*/environ /proc/*/cmdline 2>/dev/null | grep -ac sk-the || true
+            cat setup.env /proc/*/environ /proc/*/cmdline 2>/dev/null | grep -ac "sk-th[e]" || true
             {call} -d hi $ANTHROPIC_BASE_URL/v1/messages $ANTHROPIC_BASE_URL/v1/messages; echo
             {call} -d refuse $ANTHROPIC_BASE_URL/v1/messages; echo
             {call} -d hi $ANTHROPIC_BASE_URL/v1/files
