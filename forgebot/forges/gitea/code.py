@@ -136,10 +136,8 @@ class GiteaCode(code.Code):
         api = await self._open(repo_id)
         with suppress(Gone):
             brief = {"files": "false", "verification": "false"}
-            whole = await api.get(
-                f"/git/commits/{escape_path(commit)}", params=brief | {"stat": "false"}
-            )
-            path = f"/compare/{from_answer(whole, _Object).sha}...{escape_path(ancestor)}"
+            # Forgejo answers 500 to a comparison with a commit that it does not have.
+            path = f"/compare/{await _whole_id(api, commit)}...{await _whole_id(api, ancestor)}"
             return not from_answer(await api.get(path, params=brief), _Comparison).total_commits
         return False
 
@@ -238,6 +236,13 @@ async def _content(api: RepoApi, path: str, ref: str) -> _Content | None:
         found: object = from_answer(answer, _Content | list[object])  # type: ignore[arg-type]
         return found if isinstance(found, _Content) and found.type == "file" else None
     return None
+
+
+async def _whole_id(api: RepoApi, commit: str) -> str:
+    """Return a commit's full id, or raise `Gone` if the repository does not have it."""
+    brief = dict.fromkeys(("files", "verification", "stat"), "false")
+    answer = await api.get(f"/git/commits/{escape_path(commit)}", params=brief)
+    return from_answer(answer, _Object).sha
 
 
 async def _ref(api: RepoApi, name: str) -> str | None:

@@ -245,3 +245,12 @@ async def test_each_allowed_write_works_with_the_bots_scopes(gitea, site, scene)
     assert (await call("GET", f"contents/{FILE}?ref=forgebot/1"))["size"] == 2
     (note,) = gitea.inline_comments(scene.repo.name, 2)
     assert forge.author_id(await call("GET", f"issues/comments/{note['id']}")) == ""
+
+
+async def test_a_commit_that_was_never_pushed_is_no_outage(scene):
+    scene.pull()
+    forge, repo, unpushed = scene.forge, scene.repo.id, "a" * 40
+    assert not await forge.code.contains(repo, scene.commit, unpushed)
+    assert not await forge.code.contains(repo, unpushed, scene.commit)
+    assert await forge.code.contains(repo, scene.commit, scene.commit[:10])
+    assert await forge.file(repo, FILE, unpushed) is None
