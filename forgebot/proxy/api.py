@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from forgebot.errors import ForgeUnavailable, Refusal
 from forgebot.forges.api_rules import ApiCall, ApiRule
-from forgebot.forges.http import unreachable
+from forgebot.forges.http import read_whole
 from forgebot.http.bodies import MIB, read_json
 from forgebot.intake.cleaning import clean
 from forgebot.intake.reading import LONGEST_TEXT
@@ -75,17 +75,9 @@ async def call(request: Request) -> Response:
 
 async def _exchange(caller: Caller, vetted: ApiCall) -> tuple[httpx.Response, bytes]:
     answer = await caller.forge.call(caller.grant.repo_id, vetted)
-    content = bytearray()
-    try:
-        async for chunk in answer.aiter_bytes():
-            content += chunk
-            if len(content) > LARGEST_ANSWER:
-                raise Refusal(f"The answer is over {LARGEST_ANSWER // MIB} MiB. Use git instead.")
-    except httpx.HTTPError as error:
-        raise unreachable(answer.request, error) from None
-    finally:
-        await answer.aclose()
-    return answer, b"" if answer.is_redirect else bytes(content)
+    too_large = Refusal(f"The answer is over {LARGEST_ANSWER // MIB} MiB. Use git instead.")
+    content = await read_whole(answer, LARGEST_ANSWER, too_large)
+    return answer, b"" if answer.is_redirect else content
 
 
 async def _require_own_text(caller: Caller, vetted: ApiCall) -> None:

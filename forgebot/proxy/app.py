@@ -10,6 +10,7 @@ from starlette.routing import Route
 from forgebot.errors import ForgebotError, ForgeError, Refusal
 from forgebot.gateway import Gateway
 from forgebot.proxy import api, git, labels, lfs, pulls, runner, thread
+from forgebot.proxy.abandoning import abandoning
 from forgebot.proxy.auth import gateway_of
 from forgebot.proxy.capabilities import Capabilities
 from forgebot.proxy.logins import MaskLogins
@@ -45,7 +46,7 @@ def create(gateway: Gateway) -> Starlette:
     more = [route for plugin in gateway.plugins for route in plugin.internal_routes()]
     app = Starlette(
         routes=[*_ROUTES, *more],
-        middleware=[Middleware(MaskLogins)],
+        middleware=[Middleware(abandoning, gateway), Middleware(MaskLogins)],
         exception_handlers={ForgebotError: _explain, ClientDisconnect: _hung_up},
     )
     app.state.gateway, app.state.capabilities = gateway, Capabilities()

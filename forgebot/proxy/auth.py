@@ -110,6 +110,7 @@ async def calling_agent(request: Request) -> Caller:
     request.scope[logins.SCOPE_KEY] = grant.logins
     # A push is checked again as it ends. One that the agent began must not pass as teardown's.
     is_teardown = request.scope.setdefault("forgebot.is_teardown", grant.is_tearing_down)
+    gateway.stalls.from_now_on(grant.forge, grant.repo_id)
     return Caller(gateway, row, replace(grant, is_tearing_down=is_teardown))
 
 

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from forgebot.errors import ForgebotError, ForgeError, Refusal
-from forgebot.forges.http import unreachable
+from forgebot.forges.http import read_whole
 from forgebot.proxy import push, push_results, ref_listing, upstream
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.proxy.capabilities import capabilities_of
@@ -128,26 +128,13 @@ async def _receive(caller: Caller, request: Request) -> Response:
             return Response(answer, media_type=f"application/x-{PUSH}-result")
         log.info("push", run=caller.session.run_id, refs=[update.ref for update in asked.updates])
         body, more = _while_admitted(request, incoming.whole()), ("content-length",)
-        answer = await _read(await _forward(caller, request, target, PUSH, body, more))
+        response = await _forward(caller, request, target, PUSH, body, more)
+        too_large = ForgeError(f"its answer is over {LARGEST_PUSH_ANSWER >> 20} MiB")
+        answer = await read_whole(response, LARGEST_PUSH_ANSWER, too_large)
         await incoming.answered(refused := push_results.refusals(asked, answer))
     # Before git hears of it, so that the thread knows by the time that the agent's turn ends.
     await push_results.record(caller, asked, refused)
     return Response(answer, media_type=f"application/x-{PUSH}-result")
-
-
-async def _read(response: httpx.Response) -> bytes:
-    """Read the forge's whole answer to a push."""
-    answer = bytearray()
-    try:
-        async for chunk in response.aiter_bytes():
-            answer += chunk
-            if len(answer) > LARGEST_PUSH_ANSWER:
-                raise ForgeError(f"its answer is over {LARGEST_PUSH_ANSWER >> 20} MiB")
-    except httpx.HTTPError as error:
-        raise unreachable(response.request, error) from None
-    finally:
-        await response.aclose()
-    return bytes(answer)
 
 
 async def _while_admitted(request: Request, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import httpx
@@ -13,8 +13,9 @@ from starlette.types import Receive, Scope, Send
 
 from forgebot.errors import ForgeError, Refusal
 from forgebot.forges.base import GitAccess
-from forgebot.forges.http import unreachable
+from forgebot.forges.http import describe, unreachable
 from forgebot.forges.model import Repo
+from forgebot.forges.stalls import waiting_for
 from forgebot.proxy.auth import Caller
 
 log = structlog.get_logger()
@@ -131,7 +132,10 @@ async def send(
         sent.pop("authorization", None)
     request = client.build_request(method, url, headers=sent, content=content, timeout=TIMEOUT)
     try:
-        response = await client.send(request, stream=True, follow_redirects=follow_redirects)
+        # An upload takes as long as its sender does, which says nothing about the forge.
+        is_upload = content is not None and not url.endswith("/git-upload-pack")
+        async with nullcontext() if is_upload else waiting_for(describe(request)):
+            response = await client.send(request, stream=True, follow_redirects=follow_redirects)
     except httpx.HTTPError as error:
         raise unreachable(request, error) from None
     if response.is_success:

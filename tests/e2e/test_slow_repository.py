@@ -33,3 +33,14 @@ def test_a_hanging_repository_gives_up_its_slot_and_obeys_a_stop(bot, site, faul
     for topic in (pull, waiting):
         bot.tell(topic, "/stop")
         until(lambda topic=topic: last_result(bot, topic) == "cancelled", "the stop")
+
+
+def test_the_gateway_stops_beside_a_hanging_fetch(bot, faulty):
+    bot.script("echo ok")
+    faulty.fail("GET", "/info/refs", **HANG)
+    bot.start()
+    bot.ask()
+    until(lambda: any(path.endswith("/info/refs") for _, path in faulty.requests), "the fetch")
+    assert bot.stop_gateway() == 0
+    assert "request abandoned" in bot.log
+    assert "graceful shutdown exceeded" not in bot.log
