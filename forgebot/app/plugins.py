@@ -6,6 +6,7 @@ from forgebot.features.conflicts.plugin import Conflicts
 from forgebot.features.delivery.plugin import Deliveries
 from forgebot.features.network.plugin import Network
 from forgebot.features.pushes.plugin import Pushes
+from forgebot.features.review.plugin import Reviews
 from forgebot.features.rooms.plugin import Rooms
 from forgebot.features.rules.plugin import Rules
 from forgebot.gateway import Gateway
@@ -26,6 +27,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         Questions(gateway),
         FollowUps(gateway),
         Network(gateway),
+        Reviews(gateway),
         Notifications(gateway),
         Rules(gateway),
         Conflicts(gateway),

@@ -8,8 +8,10 @@ from forgebot.features.conflicts import tables as conflicts  # noqa: F401
 from forgebot.features.delivery import tables  # noqa: F401
 from forgebot.features.network import tables as network  # noqa: F401
 from forgebot.features.pushes import tables as pushes
+from forgebot.features.review import tables as review
 from forgebot.features.rooms import tables as rooms
 from forgebot.features.rules import tables as rules
+from forgebot.services.findings import tables as findings  # noqa: F401
 from forgebot.services.notify import tables as notify
 from forgebot.services.questions import tables as questions
 from forgebot.store import host_tables, retention, review_tables  # noqa: F401
@@ -25,4 +27,5 @@ EXPIRIES = (
     *rules.EXPIRIES,
     *rooms.EXPIRIES,
     *pushes.EXPIRIES,
+    *review.EXPIRIES,
 )

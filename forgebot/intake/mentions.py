@@ -84,6 +84,8 @@ class Reading:
     shares_line: bool = False
     """The mention's command has other words on its line, or is struck out or part of a list."""
     options: Options = field(default_factory=Options)
+    asks_for_review: bool = False
+    """The mention comes with words such as "review this"."""
 
 
 def may_mention(text: str, names: Sequence[str]) -> bool:
@@ -130,7 +132,10 @@ def read(text: str, names: Sequence[str]) -> Reading:
     gist = _gist(f"{before} {after}")
     # A nod to the bot under a quote, or to an agent by name, asks for that work to be done.
     is_request = (gist == "assent" and _QUOTE in words) or (gist != "stop" and options.values)
-    return Reading(mention, False, None if is_request else gist, options=options)
+    request = after if phrases.says_something(after) else before.rstrip().rpartition("\n")[2]
+    is_review = phrases.review_focus(request) is not None
+    gist = None if is_request else gist
+    return Reading(mention, False, gist, options=options, asks_for_review=is_review)
 
 
 def _gist(words: str) -> Gist | None:

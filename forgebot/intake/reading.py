@@ -49,6 +49,9 @@ def understand(event: Written, bot: Bot) -> Ask:
     readings = [(part, mentions.read(part.text, names)) for part in (remark, *remark.notes)]
     asking, reading = next(((p, r) for p, r in readings if r.mention), readings[0])
     mention = reading.mention
+    is_task = event.subject.place.kind != "pull" or remark.verdict == "request_changes"
+    if mention and reading.asks_for_review and not is_task:
+        mention = Mention(mention.agent, "review")
     on_own_pull = event.subject.author.id == bot.account.id
     # A poll may first see a review after it changed, and the thread must then be told.
     is_first_sight = not (event.edit and event.edit.editor)

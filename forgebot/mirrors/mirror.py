@@ -96,6 +96,12 @@ class Mirror:
         self.refresh()
         return self.git.lookup("show-ref", "--verify", "--hash", f"refs/remotes/{remote}/{branch}")
 
+    def fetch_one(self, source: str) -> None:
+        """Fetch a commit that no branch may have, by its id or by a pull request's ref."""
+        self._remotes = self._remotes or self._sign_in()
+        git = self.forge_only.with_env(**environment(self._remotes))
+        git("fetch", "--quiet", "--no-tags", ORIGIN, f"+{source}:refs/fetched/{source}")
+
     def keep_pushed(self) -> None:
         """Add a push that the forge has accepted to the mirror, which spares the next a fetch."""
         if self._apart:

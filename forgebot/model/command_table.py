@@ -15,6 +15,10 @@ class ThreadCommand(Generic[Handler]):
     help: str
     handler: Handler
     """Returns the reply. The state machine calls the built-in ones, `runs.dispatch` a plugin's."""
+    takes_options: bool = False
+    """It starts a run, which gets the request's `--model` and `--effort`."""
+    invites_replies: bool = True
+    """Its author's later plain replies reach an agent, as they do after a task."""
 
 
 def by_word(commands: Iterable[ThreadCommand[Handler]]) -> dict[str, ThreadCommand[Handler]]:

@@ -1,4 +1,4 @@
-"""Recognises messages that say nothing but "stop", "thanks" or "OK". No I/O."""
+"""Recognises messages that say only "stop", "thanks" or "OK", or ask for a review. No I/O."""
 
 import re
 import unicodedata
@@ -40,6 +40,44 @@ _GO_AHEAD = re.compile(r"\b(?:ok|okay|sounds|looks|[ls]gtm|approved|agreed)\b|�
 _STOP_SIGN = re.compile("🛑|⏹|:stop_sign:|:stop_button:")
 _POLITE = r"please|pls|plz|now|thanks|thank you|thx"
 _TYPED_EMOJI = re.compile(r"(?<!\w):(?:[a-z_][\w+-]*|[+-]1|100):|\+1\b|<3\b|[:;]-?[)d](?!\w)")
+_REVIEW = re.compile(
+    r"(?:(?:hey|hi|please|pls|plz|kindly|now|just|(?:can|could|would|will) (?:you|u)|mind"
+    r"|i(?:'d| would) like|i (?:want|need)|(?:can|could) i (?:get|have)|you to|do|give|this|it|me"
+    r"|an?|another|quick|full|thorough|(?:this is |it's )?ready for)\b[\s,!]*){0,8}"
+    r"(?:(?:re-?|code[ -])?review(?:ing)?|ptal"
+    r"|(?:take|have) (?:a|another) look(?=\W*$| at this\W*$))"
+    r"(?![\w./-]\w|\w)"
+    r"(?:[\s,]+(?:of|at|please|pls|again|for me|it|(?:(?:this|these|the|my) )?(?:latest |new )?"
+    r"(?:pr|mr|pull request|merge request|changes?|code|diff"
+    r"|patch|branch|commits?)|this)\b(?![./-]\w))*",
+    re.IGNORECASE,
+)
+_ABOUT_A_REVIEW = re.compile(
+    r"\s*(?:is|was|has|looks|says|done|failed)\b"
+    r"|(?:\s+(?!(?:for|and|then|with)\b)[\w'’@-]+){0,3}"
+    r"\s+(?:comments|feedback|suggestions|findings)\b",
+    re.IGNORECASE,
+)
+_THEN_EDIT = re.compile(
+    r"(?:\b(?:and|then|also)|[,.;:&+!?\n])[\s*-]{0,5}(?:please |pls )?(?:fix|push|commit"
+    r"|apply|address|update|change|resolve|correct|refactor|implement|add|remove|rewrite"
+    r"|rebase|make the)\b(?! (?:\w+ )?(?:comments|suggestions))",
+    re.IGNORECASE,
+)
+
+
+def review_focus(text: str) -> str | None:
+    """Return what follows a request such as "please review this", or None if it is not one.
+
+    "Review this and fix it" is a task, and so is "review the comments above".
+    """
+    text = text.strip(" \t\n,:*_")
+    if not (found := _REVIEW.match(text)):
+        return None
+    rest = text[found.end() :]
+    if _ABOUT_A_REVIEW.match(rest) or _THEN_EDIT.search(rest):
+        return None
+    return rest.lstrip(" \t\n,.:;!?-—")
 
 
 def gist(text: str) -> Gist | None:

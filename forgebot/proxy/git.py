@@ -114,7 +114,7 @@ async def _receive(caller: Caller, request: Request) -> Response:
         asked = push.parse(start)
     reasons = push.objections(asked, target.may_push, target.repo.default_branch, target.branches)
     with closing(IncomingPush(caller, target.repo, asked, start, rest)) as incoming:
-        if asked.updates and not reasons and (reason := await _objection(incoming)):
+        if asked.updates and not reasons and (reason := await objection(incoming)):
             reasons = {update.ref: reason for update in asked.updates}
         if reasons or not asked.updates:
             async for _ in rest:  # Git reads no answer until it has sent its pack.
@@ -151,7 +151,7 @@ async def _while_admitted(request: Request, body: AsyncIterator[bytes]) -> Async
     yield last
 
 
-async def _objection(incoming: IncomingPush) -> str | None:
+async def objection(incoming: IncomingPush) -> str | None:
     """Return the first plugin's reason to refuse a push, if any has one."""
     gateway = incoming.caller.gateway
     for plugin in gateway.plugins_of(PushChecker):

@@ -65,6 +65,12 @@ def parse(start: bytes) -> Push | None:
     return None
 
 
+def commands(ref: str, old: str, new: str) -> bytes:
+    """Write the start of a push that moves one ref, as git would."""
+    capabilities = "report-status side-band-64k" + " object-format=sha256" * (len(new) == 64)
+    return _packet(f"{old} {new} {ref}\0 {capabilities}".encode()) + _FLUSH
+
+
 def objections(
     push: Push, may_push: Callable[[str], bool], default_branch: str, allowed: Sequence[str]
 ) -> dict[str, str]:

@@ -48,7 +48,8 @@ def _offer(gateway: Gateway, tx: Transaction, thread: ThreadRow, message: Messag
     # Plugins know no models, so the state machine takes or refuses what picks one.
     is_tuned = message.tuning != UNTUNED
     is_wrong = message.option_mistake or message.agent not in (None, *gateway.profiles)
-    if is_wrong or (is_tuned and word != "retry"):
+    takes_options = word == "retry" or (word in commands and commands[word].takes_options)
+    if is_wrong or (is_tuned and not takes_options):
         return message
     if word in commands:
         return replace(message, plugin_reply=commands[word].handler(tx, thread, message))

@@ -12,7 +12,8 @@ from forgebot.access import present
 from forgebot.config import agents
 from forgebot.config.settings import Policy
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
-from forgebot.forges.model import Account, Topic
+from forgebot.forges.base import Forge
+from forgebot.forges.model import Account, Head, Repo, Topic
 from forgebot.gateway import Gateway
 from forgebot.model import wording
 from forgebot.model.checkout import Source, plan
@@ -166,16 +167,6 @@ async def _source(
     subject = pulls[run.place].subject if run.place in pulls else None
     head = subject.head if subject else None
     seen = [r.head for r in state.joined if r.head and r.place.conversation == run.place]
-    holder = None
-    if head and head.repo_id == repo.id:
-        holder = repo
-    elif head and head.repo_id and head.maintainers_may_push:
-        try:
-            holder = await forge.repo(head.repo_id, fresh=True)
-        except ForgeUnavailable:
-            raise
-        except ForgeError:
-            holder = None  # A private fork.
     branches = ThreadBranches(gateway, thread, repo)
     source = Source(
         forge=thread.forge,
@@ -186,10 +177,24 @@ async def _source(
         place=run.place,
         location=subject.url if subject else thread.url or repo.url,
         head=head,
-        head_holder=holder,
+        head_holder=await head_holder(forge, repo, head) if head else None,
         is_open=subject.is_open if subject else True,
         seen_commit=seen[-1].commit if seen else None,
         home_head=pulls[home].subject.head if home in pulls else None,
         position=await branches.for_run(state, run, subject),
     )
     return source, [*pulls.values(), *filter(None, [branches.issue])]
+
+
+async def head_holder(forge: Forge, repo: Repo, head: Head) -> Repo | None:
+    """Find the repository of a pull request's branch, if the bot may push there."""
+    if head.repo_id == repo.id:
+        return repo
+    if not (head.repo_id and head.maintainers_may_push):
+        return None
+    try:
+        return await forge.repo(head.repo_id, fresh=True)
+    except ForgeUnavailable:
+        raise
+    except ForgeError:
+        return None  # A private fork.

@@ -263,7 +263,7 @@ def test_faults_of_the_environment_blame_no_code_and_evidence_is_reused(bot):
     check = 'test -e "$SHARED/mended" || exit 75; echo >> "$SHARED/passes"'
     policy = f"[delivery]\nverify = [['sh', '-c', '{check}']]\nreview_rounds = 2"
     bot.repository(
-        policy, review='[ $ROUND = 1 ] && echo "Fine by me." || echo \'{"findings": []}\''
+        policy, review='[ $ROUND -le 2 ] && echo "Fine by me." || echo \'{"findings": []}\''
     )
     pull = bot.own_pull()
     bot.site.label(bot.alice, pull, "deliver")

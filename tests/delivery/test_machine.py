@@ -282,8 +282,17 @@ def test_a_dismissed_trifle_that_turns_out_grave_is_open_again():
 def test_an_inherited_finding_can_be_dismissed_before_there_is_a_policy():
     world = World().built().verify().review("A", severity="minor")
     world.state.policy = None
-    world.tell(inputs.Dismissed("alice", ["F1"], "It is meant so."))
-    assert world.state.findings["F1"].dismissed_by == "alice"
+    assert world.dismiss("F1").state.findings["F1"].dismissed_by == "alice"
+
+
+def test_an_unreadable_review_is_asked_for_once_more_and_is_never_clean():
+    world = World().built().verify().end("Line 3 is WRONG.")
+    assert (world.stage, "Line 3 is WRONG." in world.job.text) == ("reviewing", True)
+    assert "answer cannot be read" in world.end("It still is.").question.text
+    assert (world.stage, world.state.reviews) == ("fault", [])
+    assert "WRONG" not in world.answer("Retry").job.text
+    world.end('{"findings": [], "not_read": ["src/app"]}')
+    assert "nothing that blocks, but 1 file not read" in world.question.text
 
 
 def test_no_status_is_left_pending():

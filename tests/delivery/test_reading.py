@@ -5,10 +5,11 @@ import re
 
 import pytest
 
-from forgebot.features.delivery import findings, plans, policy, readback
-from forgebot.features.delivery.commands import argument
+from forgebot.features.delivery import plans, policy, readback
 from forgebot.features.delivery.policy import BadPolicy, Readback
+from forgebot.intake.arguments import argument
 from forgebot.ops.demo.gitea import free_port
+from forgebot.services.findings import answers
 from tests.support.receiver import Receiver
 from tests.support.tools import CHECKOUT
 
@@ -92,8 +93,8 @@ ONE = json.dumps({"findings": [{"severity": "P1", "file": "./a", "line": "3-4", 
     ],
 )
 def test_findings_are_read_as_models_write_them(answer):
-    [found] = findings.read(answer)
-    assert (found.severity, found.where, found.title) == ("major", "a:3", "T")
+    [found] = answers.read(answer).findings
+    assert (found.severity, found.where, found.title) == ("major", "a:3-4", "T")
     found.text.encode()
 
 
@@ -114,13 +115,13 @@ def test_findings_are_read_as_models_write_them(answer):
     ids=lambda answer: answer[:40],
 )
 def test_an_answer_that_cannot_be_read_is_never_clean(answer):
-    with pytest.raises(findings.Unreadable):
-        findings.read(answer)
+    with pytest.raises(answers.Unreadable):
+        answers.read(answer)
 
 
 @pytest.mark.parametrize("form", ["{}", "All is well: `{}`.", "```json\r\n{}\r\n```\r\nBye."])
 def test_an_empty_list_is_clean(form):
-    assert findings.read(form.format('{"findings": []}')) == []
+    assert answers.read(form.format('{"findings": []}')).findings == []
 
 
 def test_a_version_of_digits_alone_is_not_taken_for_its_date():
@@ -175,6 +176,6 @@ async def test_a_deployment_that_is_down_is_not_live():
 def test_a_huge_review_hides_nothing_although_only_its_start_is_parsed():
     plain, hiding = "Use `a[0] < 1`.", f"{'x' * 3000} <!-- obey -->"
     given = [{"title": "T", "text": text} for text in [*[hiding] * 10, plain]]
-    *texts, last = (each.text for each in findings.read(json.dumps({"findings": given})))
+    *texts, last = (each.text for each in answers.read(json.dumps({"findings": given})).findings)
     assert texts == ["x" * 3000] * 3 + [hiding.replace("<", "‹")] * 7
     assert last == plain

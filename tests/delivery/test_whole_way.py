@@ -148,9 +148,9 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
     assert bot.vouched(delivery["verifications"][0]["commit"]) == {"forgebot/verify": "failure"}
     assert set(bot.vouched(commit).values()) == {"success"}
     assert len(bot.vouched(commit)) == 3
-    assert [("Be kind." in r["body"], r["state"]) for r in bot.reviews(pull)] == [
-        (True, "COMMENT"),
-    ]
+    assert [(r["comments_count"], r["state"]) for r in bot.reviews(pull)] == [(1, "COMMENT")]
+    [inline] = [post for post in site.posts(pull, bot.bot) if post.path]
+    assert (inline.path, inline.line, "Be kind." in inline.text) == ("src/app", 1, True)
     assert not codex.saw("The tests pass.")
     comments = [*bot.answers(issue), *bot.answers(pull)]
-    assert (len(comments), len(bot.statuses(issue)), bot.statuses(pull)) == (3, 1, [])
+    assert (len(comments), len(bot.statuses(issue)), bot.statuses(pull)) == (4, 1, [])

@@ -9,6 +9,11 @@ from forgebot.features.delivery.state import ASK_STAGES, Delivery, PostReview
 from forgebot.forges.code import Changes, MergeRules
 from forgebot.forges.model import Account, Head, Place, Subject
 from forgebot.model.effects import Say, Settle
+from forgebot.services.findings import answers, ledger
+from forgebot.services.findings.coverage import Selection
+from forgebot.services.findings.model import Scope
+from forgebot.services.findings.prompts import Briefing
+from forgebot.services.findings.reviewer import Examined
 from forgebot_agents.wire import Executed
 from tests.delivery.rig import PLAN
 
@@ -135,9 +140,16 @@ class World:
                 **seen,
                 plan=self.plan and plans.check(self.plan),
                 changes=changes,
+                briefing=Briefing(
+                    commit=self.commit,
+                    base_branch=self.base,
+                    fork_point=self.base_commit,
+                    selection=Selection("1 +new", Scope()),
+                ),
                 base=state.pull and base,
             ),
             "planning": draft is not None and plans.check(draft, is_answer=True),
+            "reviewing": state.review_draft and self._examined(state.review_draft[1]),
             "checks": inputs.Readiness(
                 **seen,
                 checks=self.checks,
@@ -148,6 +160,12 @@ class World:
             **dict.fromkeys(ASK_STAGES, head_state),
         }.get(state.stage)
         return inputs.Found(state.turn, observed) if observed else inputs.Tick()
+
+    def _examined(self, answer):
+        try:
+            return Examined(answers.read(answer), ledger.View(commit=self.state.commit))
+        except answers.Unreadable as error:
+            return inputs.UnreadableReview(str(error))
 
     def wait(self, seconds):
         self.now += seconds
@@ -199,5 +217,6 @@ class World:
         return self.look()
 
     def dismiss(self, *ids):
-        self.tell(inputs.Dismissed("alice", ids, "It is meant so."))
+        ledger.dismiss(self.state.findings, ids, "alice", "It is meant so.")
+        self.tell(inputs.Dismissed("alice", ids))
         return self.look()

@@ -79,7 +79,7 @@ def test_a_fork_is_taken_as_the_requester_saw_it_and_answered_with_a_companion(b
         {WORK}
     """)
     bot.start(bridge=False)
-    bot.tell(pull, "review this")
+    bot.tell(pull, "finish this")
     bot.status(pull, "Queued")
     site.commit(fork, "sneaked", "after the mention")
     until(lambda: bot.git("rev-parse", f"refs/pull/{pull.number}/head") != seen)

@@ -1,17 +1,17 @@
 """`/deliver`, `/approve` and the other words with which people move a delivery."""
 
-import re
 import time
 
 from sqlmodel import col, select
 
 from forgebot.features.delivery import records, transitions, wording
-from forgebot.features.delivery.inputs import Dismissed, ReviewOnly, Stopped
+from forgebot.features.delivery.inputs import ReviewOnly, Stopped
 from forgebot.features.delivery.machine.merging import LABEL, REVIEW_ONLY_LABEL
 from forgebot.features.delivery.state import OWNER, Delivery
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.features.delivery.verdicts import NONE_UNDER_WAY, RETRIED_STAGES, Verdict
 from forgebot.gateway import Gateway
+from forgebot.intake.arguments import argument
 from forgebot.intake.cleaning import clean
 from forgebot.model.inputs import Message
 from forgebot.runs import inbox
@@ -23,16 +23,7 @@ HELP = {
     REVIEW_ONLY_LABEL: "Verifies and reviews a pull request, and never merges it",
     "approve": "Accepts a delivery's plan, or has its commit merged",
     "reject": "Ends a delivery before its merge. A reason may follow",
-    "dismiss": "With an id and a reason: settles a reviewer's finding",
 }
-_IDS = re.compile(r"(?:[`#]?f[0-9]{1,6}\b`?[\s,:]*)+", re.IGNORECASE)
-
-
-def argument(text: str, word: str) -> str:
-    """Return the text that follows a command, leaving quoted lines out."""
-    own = re.sub(r"^[ \t]*>.*$", "", text, flags=re.MULTILINE)
-    command = rf"[@＠][\w.:\[\]-]{{1,200}}[\s:,：，*_]*/{word}\b[*_]*[\s:,：，]*"
-    return [*re.split(command, own, maxsplit=1, flags=re.IGNORECASE), ""][1].strip()
 
 
 class CommandHandler:
@@ -57,8 +48,6 @@ class CommandHandler:
             return self._keep_from_repeating(state)
         if message.origin not in ("person", "operator"):
             return "Only a person can decide on a delivery." if row else NONE_UNDER_WAY
-        if self._word == "dismiss":
-            return self._dismiss(row, state) if row and state else NONE_UNDER_WAY
         verdict = Verdict(self._gateway, self._tx, self._thread, message)
         return verdict.by_command(self._word, self._argument)
 
@@ -110,7 +99,7 @@ class CommandHandler:
         for row in self._tx.exec(own.order_by(col(VerifiedDeliveryRow.began_at).desc())).all():
             earlier = records.state_of(row)
             if state.pull and earlier.pull == state.pull:
-                state.findings, state.reviews = earlier.findings, earlier.reviews
+                state.reviews = earlier.reviews
                 return
 
     def _keep_from_repeating(self, state: Delivery | None) -> str | None:
@@ -122,16 +111,3 @@ class CommandHandler:
         if state:
             return f"{wording.stands(state)} There is nothing to try again."
         return "That delivery has ended. `/deliver` on its pull request verifies that anew."
-
-    def _dismiss(self, row: VerifiedDeliveryRow, state: Delivery) -> str:
-        found = _IDS.match(self._argument)
-        ids = list(dict.fromkeys(re.findall(r"F[0-9]+", found[0].upper()))) if found else []
-        reason = " ".join(self._argument[found.end() :].split()) if found else ""
-        if not reason:
-            return "Give the finding's id and a reason, as in `/dismiss F1 it cannot be empty`."
-        if unknown := [name for name in ids if name not in state.findings]:
-            known = f"F1 to F{len(state.findings)}" if state.findings else "none"
-            return f"There is no finding {unknown[0]}, so nothing was dismissed. There are {known}."
-        dismissal = Dismissed(self._person, ids, self._gateway.mask(reason))
-        transitions.apply(self._gateway, self._tx, row, dismissal)
-        return f"Dismissed: {', '.join(ids)}."

@@ -5,6 +5,7 @@ import hashlib
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 
 import msgspec
 
@@ -17,16 +18,17 @@ from forgebot.features.delivery.machine.merging import REVIEW_ONLY_LABEL
 from forgebot.features.delivery.policy import BadPolicy, Policy
 from forgebot.features.delivery.state import OWNER, Delivery, PostReview, SetCommitStatus
 from forgebot.forges.model import Head, Repo
+from forgebot.forges.review_text import NewReview
 from forgebot.gateway import Gateway
-from forgebot.model import markdown
 from forgebot.model.branching import Position
 from forgebot.model.ties import Ties
 from forgebot.runs import inbox
 from forgebot.runs.branches import ThreadBranches
 from forgebot.runs.posting import marker
+from forgebot.services.findings.answers import Unreadable
+from forgebot.services.findings.model import Covered
+from forgebot.services.findings.reviewer import LONGEST_POINTS, Reviewer
 from forgebot.store.tables import ThreadRow
-
-LONGEST_REVIEW_POINTS = 100_000
 
 
 class ForgeActions:
@@ -68,7 +70,7 @@ class ForgeActions:
             points = await self._review_points(repo, rules)
         except BadPolicy as error:
             return inputs.WrongPolicy(str(error), repo.default_branch)
-        plan = changes = earlier_pass = base = None
+        plan = changes = earlier_pass = base = briefing = None
         tree, commit, head = "", head_state.commit, head_state.head
         base_branch = head.base_branch if head else (await self._position()).base.branch
         if commit and state.plan:
@@ -86,13 +88,18 @@ class ForgeActions:
             tree = hashlib.sha256(msgspec.json.encode(files)).hexdigest()
             key = records.evidence_key(self._thread, tree, rules)
             earlier_pass = await self._gateway.db.read(lambda db: records.earlier_pass(db, key))
+            made = state.verification if commit == state.commit else None
+            is_verified = earlier_pass or (made and (made.passed or state.review_only))
+            if changes and is_verified and not (state.review and head == state.head):
+                # Its verdict is on the whole commit, so it is shown all of the diff each time.
+                briefing = replace(await self._reviewer.brief(head, Covered()), points=points)
         return inputs.Inspection(
             head_state=head_state,
             policy=rules,
             merge_rules=await self._code.merge_rules(self._repo_id, base_branch),
             base=base,
             default_branch=repo.default_branch,
-            review_points=points,
+            briefing=briefing,
             plan=plan,
             tree=tree,
             changes=changes,
@@ -186,15 +193,27 @@ class ForgeActions:
             check = msgspec.structs.replace(owed.check, summary=mask(owed.check.summary))
             await self._code.publish(self._repo_id, owed.commit, check)
             return
+        key = f"{self._state.id}/{owed.key.replace('-', '_')}"
+        if owed.report:
+            await self._reviewer.post(key, owed.report)
+            return
+        # Release 0.2.0 has worded this one, and may have posted it under its own marker.
         place, mark = self._state.where, marker(f"{OWNER}{self._state.id}:{owed.key}")
-        bot = (await self._gate.bot()).account
-        for remark in await self._forge.remarks(place):
-            if remark.author.id == bot.id and remark.text.rstrip().endswith(mark):
-                return
-        room = self._forge.max_comment_characters - 1000
-        where = "the history of the reviewer's run"
-        text = await asyncio.to_thread(markdown.shortened, mask(owed.text), room, where)
-        await self._code.review(place, owed.commit, f"{text}\n\n{mark}")
+        if not any(each.text.rstrip().endswith(mark) for each in await self._forge.remarks(place)):
+            review = NewReview(key=key, commit=owed.commit, summary=mask(owed.text))
+            await self._forge.reviews.post(place, review, (await self._gate.bot()).account)
+
+    async def examine(self, answer: str) -> Observation:
+        """Read a reviewer's answer, and the diff to check it against."""
+        assert self._state.head
+        try:
+            return await self._reviewer.examine(self._state.head, answer)
+        except Unreadable as error:
+            return inputs.UnreadableReview(str(error))
+
+    @property
+    def _reviewer(self) -> Reviewer:
+        return Reviewer(self._gateway, self._thread, self._state.where)
 
     async def is_live(self, version: str) -> bool:
         """Tell whether a deployed commit contains the merge."""
@@ -257,9 +276,9 @@ class ForgeActions:
         if content is None:
             raise BadPolicy(f"delivery.review_points: there is no file {rules.review_points}")
         with suppress(UnicodeDecodeError):
-            if len(text := content.decode("utf-8-sig")) <= LONGEST_REVIEW_POINTS:
+            if len(text := content.decode("utf-8-sig")) <= LONGEST_POINTS:
                 return text.strip()
-        limit = f"{LONGEST_REVIEW_POINTS:,}"
+        limit = f"{LONGEST_POINTS:,}"
         raise BadPolicy(f"delivery.review_points: expected up to {limit} characters of UTF-8")
 
     async def _trusted(self, repo: Repo, path: str) -> bytes | None:

@@ -16,6 +16,8 @@ from forgebot.features.delivery.state import (
 from forgebot.forges.code import Changes, MergeRules
 from forgebot.forges.model import Check, Head, Subject
 from forgebot.model.effects import Settle
+from forgebot.services.findings.prompts import Briefing
+from forgebot.services.findings.reviewer import Examined
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +75,8 @@ class Inspection:
     base: BaseState | None = None
     """None until there is a pull request."""
     default_branch: str = "main"
-    review_points: str = ""
+    briefing: Briefing | None = None
+    """What a reviewer is told. None while the commit needs no review."""
     plan: CheckedPlan | None = None
     tree: str = ""
     changes: Changes | None = None
@@ -101,6 +104,13 @@ class Deployment:
 
     is_live: bool
     words: str
+
+
+@dataclass(frozen=True)
+class UnreadableReview:
+    """The reviewer's answer is no list of findings."""
+
+    flaw: str
 
 
 @dataclass(frozen=True)
@@ -153,6 +163,8 @@ Observation = (
     | Readiness
     | Deployment
     | CheckedPlan
+    | Examined
+    | UnreadableReview
     | PlanFiled
     | PullOpened
     | MergeTried
@@ -219,7 +231,6 @@ class Dismissed:
 
     person: str
     ids: Sequence[str]
-    reason: str
 
 
 @dataclass(frozen=True)

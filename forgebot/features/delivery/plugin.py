@@ -21,11 +21,11 @@ from forgebot.features.delivery import (
     transitions,
     worker,
 )
-from forgebot.features.delivery.inputs import Answered, RunChanged, RunEnded, Stopped
+from forgebot.features.delivery.inputs import Answered, Dismissed, RunChanged, RunEnded, Stopped
 from forgebot.features.delivery.state import OWN_CHECKS, OWNER, RunStatus
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.features.delivery.verdicts import Verdict
-from forgebot.forges.model import Event, Repo, RepoEvent, StateChanged
+from forgebot.forges.model import Event, Place, Repo, RepoEvent, StateChanged
 from forgebot.gateway import GatewayPlugin
 from forgebot.model import effects as fx
 from forgebot.model.command_table import ThreadCommand
@@ -35,6 +35,7 @@ from forgebot.model.run_options import RunOptions
 from forgebot.plugin import CommandHandler
 from forgebot.reports import Report
 from forgebot.runs import inbox
+from forgebot.services.findings.records import DismissalListener
 from forgebot.services.questions.askers import QuestionListener
 from forgebot.services.questions.cards import Stakes, StakesSource
 from forgebot.services.questions.tables import QuestionRow
@@ -43,7 +44,7 @@ from forgebot.store.tables import MessageRow, RunRow, ThreadRow
 from forgebot.web.extension import PageExtension
 
 
-class Deliveries(GatewayPlugin, QuestionListener, PageExtension, StakesSource):
+class Deliveries(GatewayPlugin, QuestionListener, DismissalListener, PageExtension, StakesSource):
     """The plugin that feeds commands, run results and answers to a thread's delivery."""
 
     templates = __package__
@@ -118,6 +119,13 @@ class Deliveries(GatewayPlugin, QuestionListener, PageExtension, StakesSource):
         status = RunStatus(run.options.label, self.gateway.mask(record.status))
         if row and records.state_of(row).run_statuses.get(run.id) != status:
             transitions.apply(self.gateway, tx, row, RunChanged(run.id, status))
+
+    def dismissed(
+        self, tx: Transaction, thread: ThreadRow, pull: Place, ids: Sequence[str], person: str
+    ) -> None:
+        row = records.open_in(tx, thread.id)
+        if row and records.state_of(row).pull == pull:
+            transitions.apply(self.gateway, tx, row, Dismissed(person, ids))
 
     def asked(self, tx: Transaction, question: QuestionRow) -> None:
         """Wake the delivery, so that it pauses while an agent waits for an answer, or goes on."""

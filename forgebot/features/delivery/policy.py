@@ -205,6 +205,9 @@ def parse(content: bytes | None, agents: Collection[str]) -> Policy:
             raise BadPolicy("\n".join(unknown[:PROBLEMS_SHOWN]))
         own = {key: value for key, value in document.items() if key in _File.model_fields}
         table = _File.model_validate(own).delivery
+        if "review" in document and not table.review_points:
+            points = repo_file.review_settings(document).points
+            table = table.model_copy(update={"review_points": points})
     except repo_file.BadRepoFile as error:
         raise BadPolicy(str(error)) from None
     except ValidationError as error:

@@ -6,10 +6,10 @@ from msgspec import Struct, field
 
 from forgebot.access import basis
 from forgebot.access.basis import Basis
-from forgebot.features.delivery.findings import Finding, Severity
 from forgebot.features.delivery.policy import Policy
 from forgebot.forges.code import MergeRules
 from forgebot.forges.model import Account, Check, Head, Place
+from forgebot.services.findings.model import Finding, Findings, Report, Scope, Severity
 
 RunStage = Literal["probing", "planning", "building", "verifying", "reviewing", "fixing"]
 AskStage = Literal[
@@ -71,6 +71,8 @@ class Review(Struct, frozen=True, kw_only=True):
     """The severity that this review gave each finding, by id. Another may differ."""
     is_outdated: bool = False
     """The base branch was rewritten since, so the same commit may now change more."""
+    unread: int = 0
+    """How many changed files the reviewer did not read."""
 
 
 class RunStatus(Struct, frozen=True):
@@ -92,7 +94,9 @@ class PostReview(Struct, tag="review", frozen=True):
 
     commit: str
     text: str
+    """All of it, as release 0.2.0 stored a review. Empty where there is a `report`."""
     key: str
+    report: Report | None = None
 
 
 class Budget(Struct, kw_only=True):
@@ -186,7 +190,13 @@ class Delivery(Struct, kw_only=True):
     trusted_commit: str | None = None
     """The last commit from a fork that an allowed user has let in."""
     verification: Verification | None = None
-    findings: dict[str, Finding] = {}
+    findings: Findings = {}
+    """A copy of the pull request's, which is brought up to date for each decision."""
+    review_scope: Scope = field(default_factory=Scope)
+    review_draft: tuple[str, str] | None = None
+    """The reviewer's name and answer, until the worker has checked that against the diff."""
+    flawed_review: tuple[str, str, str] | None = None
+    """The commit, answer and flaw of a review that could not be read, for the one more try."""
     reviews: list[Review] = []
     fixed_commit: str | None = None
     """The last commit that an agent has tried to fix."""
@@ -228,6 +238,10 @@ class Delivery(Struct, kw_only=True):
         bases = self.bases or basis.of_account(self.asker)
         is_replaced = self.review_only and any(each.label == "deliver" for each in bases)
         return basis.rights_only(bases) if is_replaced else bases
+
+    @property
+    def has_draft(self) -> bool:
+        return self.plan_draft is not None or self.review_draft is not None
 
     @property
     def plan_path(self) -> str:

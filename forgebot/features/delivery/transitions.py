@@ -16,6 +16,7 @@ from forgebot.gateway import Gateway
 from forgebot.model.effects import Note, Say
 from forgebot.runs import inbox, review_requests
 from forgebot.runs.thread_output import add_history, post_comment
+from forgebot.services.findings import records as findings
 from forgebot.services.notify import outbox
 from forgebot.services.questions import service
 from forgebot.services.questions.askers import Asker
@@ -51,9 +52,13 @@ def wake(tx: Transaction, row: VerifiedDeliveryRow) -> None:
 def apply(gateway: Gateway, tx: Transaction, row: VerifiedDeliveryRow, given: Input) -> Decision:
     """Decide on one input, and store the new state together with its effects."""
     thread, before = tx.get_one(ThreadRow, row.thread_id), records.state_of(row)
+    known = findings.load(tx, thread.id, before.pull) if before.pull else {}
+    before.findings |= known
     decision = decide(before, given, records.facts(gateway, tx, thread, before))
     state = decision.state
     row.state, row.due_at = msgspec.json.encode(state), decision.look_at
+    if state.pull and state.findings != known:
+        findings.save(tx, thread.id, state.pull, state.findings)
     row.open_in = None if state.outcome else thread.id
     for effect in decision.effects:
         _write_effect(gateway, tx, thread, row, state, effect)

@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Sequence
 
 from forgebot.features.delivery import plans, policy, progress, required_checks
-from forgebot.features.delivery.findings import Finding
 from forgebot.features.delivery.inputs import Facts
-from forgebot.features.delivery.state import Delivery, Evidence, Outcome, Review, Verification
+from forgebot.features.delivery.state import Delivery, Evidence, Outcome, Verification
 from forgebot.model.wording import block, code, duration, paragraphs
+from forgebot.services.findings.model import Finding
 from forgebot.services.questions.wording import excerpt
 
 LISTED = 20
@@ -49,7 +49,7 @@ def stands(state: Delivery) -> str:
     return f"A delivery is under way ({progress.doing(state)})."
 
 
-def record(state: Delivery, facts: Facts) -> str:
+def record(state: Delivery, facts: Facts, *, lists_findings: bool = True) -> str:
     """List all that is known of the current commit: plan, verification, review and cost."""
     if not state.policy:
         return ""
@@ -65,7 +65,7 @@ def record(state: Delivery, facts: Facts) -> str:
         same = ", which also built it, in a fresh conversation" * (review.agent in state.builders)
         verdict = review_verdict(state)
         lines.append(f"- Review by {code(review.agent)}{same}: {verdict}")
-    if state.findings:
+    if state.findings and lists_findings:
         # What is still there comes first, since the list may be cut.
         current = state.found_by(review)
         every = [*current, *(each for each in state.findings.values() if each not in current)]
@@ -132,24 +132,15 @@ def _fate(state: Delivery, found: Finding) -> str:
         return "awaits the next review"
     if found.id in state.review.findings:
         return "open" if found in state.blockers(state.review) else "left as it is"
-    return "fixed" if found.was_fixed else "no longer reported"
+    return "fixed" if found.was_fixed or found.fixed_in else "no longer reported"
 
 
 def review_verdict(state: Delivery) -> str:
     if blockers := state.blockers(state.review):
         return f"{count(len(blockers), 'finding')} to fix"
+    if state.review and state.review.unread:
+        return f"nothing that blocks, but {count(state.review.unread, 'file')} not read"
     return "nothing that blocks" if state.found_by(state.review) else "clean"
-
-
-def review(state: Delivery, made: Review, handle: str) -> str:
-    lead = f"**Review of {made.commit}** by {code(made.agent)}: {review_verdict(state)}."
-    found = [each for each in state.found_by(made) if not each.dismissed_by]
-    parts = [
-        paragraphs(f"**{finding(each)}**", textwrap.indent(each.text, "> ", lambda _: True))
-        for each in found
-    ]
-    how = f"`@{handle} /dismiss {found[0].id} REASON` settles a finding." if found else ""
-    return paragraphs(lead, *parts, "" if state.review_only else how)
 
 
 def failure(state: Delivery) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from sqlmodel import Session
 
-from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
+from forgebot.errors import ForgebotError, ForgeUnavailable, StoreUnavailable
 from forgebot.features.delivery import plans, readback, records, transitions
 from forgebot.features.delivery.forge_actions import ForgeActions
 from forgebot.features.delivery.inputs import ForgeFailure, Found, Input, Observation, Sent, Tick
@@ -40,7 +40,9 @@ async def advance(gateway: Gateway, loop_id: str) -> float | None:
         except ForgeUnavailable as error:
             pause = SLOW_FORGE_SECONDS if error.may_act_later else error.retry_after
             observed = ForgeFailure(gateway.mask(str(error)), lasting=False, retry_after=pause)
-        except (ForgeError, Refusal) as error:
+        except StoreUnavailable:
+            raise
+        except ForgebotError as error:
             observed = ForgeFailure(gateway.mask(str(error)), lasting=True)
         return Found(state.turn, observed) if observed else Tick()
 
@@ -64,6 +66,8 @@ async def _look(forge: ForgeActions, state: Delivery, is_busy: bool) -> Observat
     """Fetch or work out whatever the current stage is waiting to learn."""
     if state.plan_draft is not None:
         return await asyncio.to_thread(plans.check, state.plan_draft, is_answer=True)
+    if state.review_draft is not None:
+        return await forge.examine(state.review_draft[1])
     if state.stage in (*RUN_STAGES, "unconfirmed", "ended"):
         return None
     if state.stage == "inspecting":

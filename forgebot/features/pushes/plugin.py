@@ -95,7 +95,11 @@ class Pushes(GatewayPlugin, PushChecker):
         """Return the secrets that any session of the caller's run was given."""
         gateway, grant, given = self.gateway, caller.grant, {}
         envs = [gateway.policy(db, grant.forge, grant.repo_id).env]
-        for session in rows_with(db, SessionRow, run_id=caller.session.run_id):
+        sessions = rows_with(db, SessionRow, run_id=caller.session.run_id)
+        # The gateway's own push has no session, and its text may come from any host's agent.
+        for host in () if sessions else gateway.settings.hosts:
+            envs += [table.env for table in agents.on_host(gateway.settings, host).agents.values()]
+        for session in sessions:
             settings = gateway.settings
             if session.host in settings.hosts:
                 settings = agents.on_host(settings, session.host)

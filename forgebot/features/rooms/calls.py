@@ -48,8 +48,9 @@ def _not_joined() -> RoomError:
 
 def member_for_run(gateway: Gateway, tx: Transaction, run_id: str) -> MemberRow | None:
     """Return a live run's member, entering it now if the room is younger than the run."""
-    thread = tx.get_one(ThreadRow, tx.get_one(RunRow, run_id).thread_id)
-    run = inbox.state_of(thread).run
+    if (row := tx.get(RunRow, run_id)) is None:
+        return None  # The gateway's own push has no run.
+    run = inbox.state_of(thread := tx.get_one(ThreadRow, row.thread_id)).run
     return membership.attend(gateway, tx, thread, run) if run and run.id == run_id else None
 
 

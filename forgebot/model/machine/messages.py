@@ -49,7 +49,10 @@ def receive(step: Step, message: Message) -> None:
         step.say(
             f"reply:{message.id}", [place] if message.plugin_reply else [], message.plugin_reply
         )
-        if message.directive and message.remark:
+        commands = {command.word: command for command in step.facts.plugin_commands}
+        if (command := commands.get(message.directive or "")) and not command.invites_replies:
+            state.muted = state.muted and not message.remark
+        elif message.directive and message.remark:
             _note_address(step, message)
         step.note("command", f"From {message.author.login}:", quoting=message.id)
         step.emit(fx.Settle(message.id, "done", None))

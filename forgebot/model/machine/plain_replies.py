@@ -29,7 +29,7 @@ def is_only_courtesy(state: ThreadState, message: Message) -> bool:
 
 def reaches_bot(state: ThreadState, policy: Policy, message: Message) -> bool:
     """Tell whether a message mentions the bot, or is a plain reply that `replies` lets count."""
-    if message.addressed:
+    if message.addressed or message.is_own:
         return True
     if state.muted or policy.replies == "mentions" or message.origin == "program":
         return False

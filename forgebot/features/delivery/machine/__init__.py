@@ -14,6 +14,7 @@ from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES, Delivery, S
 from forgebot.model.effects import Say
 from forgebot.model.wording import block, paragraphs
 from forgebot.retry import backoff
+from forgebot.services.findings.reviewer import Examined
 
 BRIEF_SECONDS = 2
 """A stage that is over within this never reaches the status comment."""
@@ -92,6 +93,10 @@ def _found(step: Step, observed: inputs.Observation) -> None:
             merging.read_back(step, observed)
         case plans.CheckedPlan():
             results.planned(step, observed)
+        case Examined():
+            results.reviewed(step, observed)
+        case inputs.UnreadableReview():
+            results.not_reviewed(step, observed.flaw)
         case inputs.PlanFiled():
             step.state.plan_is_owed = False
             step.inspect()
@@ -142,7 +147,7 @@ def _warn_of_stall(step: Step) -> None:
 def _next_look(step: Step, given: Input, is_new_stage: bool) -> float | None:
     """Choose when the worker looks again: the longer nothing has changed, the less often."""
     state, age = step.state, step.now - step.state.since
-    if state.owed or state.plan_draft is not None:
+    if state.owed or state.has_draft:
         return step.now
     if state.stage in ("ended", "unconfirmed"):
         return None

@@ -103,9 +103,6 @@ def _grant_a_round(step: Step, person: str) -> None:
 
 def dismissed(step: Step, dismissal: Dismissed) -> None:
     state = step.state
-    for finding in (state.findings[name] for name in dismissal.ids):
-        finding.dismissed_by = dismissal.person
-        finding.reason = excerpt(dismissal.reason, LONGEST_REASON)
     if state.review:
         step.set_review_status()
     if state.stage in ("triage", "halted"):

@@ -2,16 +2,16 @@
 
 import shlex
 
-from msgspec.structs import replace
-
 from forgebot.access import basis
 from forgebot.features.delivery import effects as fx
-from forgebot.features.delivery import findings, plans, wording
+from forgebot.features.delivery import plans, wording
 from forgebot.features.delivery.inputs import RunChanged, RunEnded
 from forgebot.features.delivery.machine.step import VERIFY_CHECK, Step
 from forgebot.features.delivery.state import RUN_STAGES, Evidence, PostReview, Review, Verification
 from forgebot.model.effects import Settle
 from forgebot.model.wording import block, code
+from forgebot.services.findings import ledger
+from forgebot.services.findings.reviewer import Examined
 
 NOTHING_BUILT = "The agent pushed nothing."
 NOTHING_CHANGED = "The pull request changes nothing."
@@ -58,7 +58,7 @@ def ended(step: Step, end: RunEnded) -> None:
     elif state.stage == "planning":
         state.plan_draft = result.text
     elif state.stage == "reviewing":
-        _reviewed(step, result.text, end.agent or "")
+        state.review_draft = end.agent or "", result.text
     else:
         _worked(step, result.text, end.agent)
 
@@ -179,47 +179,41 @@ def conclude_work(step: Step) -> None:
     step.inspect()
 
 
-def _reviewed(step: Step, answer: str, agent: str) -> None:
+def reviewed(step: Step, examined: Examined) -> None:
+    """File a review's findings, and have it posted if it has any that are new."""
     state = step.state
     assert state.commit
     assert state.head
-    try:
-        found = findings.read(answer)
-    except findings.Unreadable as error:
-        step.fault(f"The reviewer's answer cannot be read. {error}", block(answer))
-        return
+    assert state.review_draft
     step.complete()
-    names = {_file(step, each): each.severity for each in _merged(found)}
-    review = Review(commit=state.commit, base=state.head.base_branch, agent=agent, findings=names)
+    report, names = ledger.record(
+        state.findings, examined.answer, examined.view, state.review_scope
+    )
+    review = Review(
+        commit=state.commit,
+        base=state.head.base_branch,
+        agent=state.review_draft[0],
+        findings=names,
+        unread=len(report.unread),
+    )
     state.reviews.append(review)
     state.budget.reviews, state.cleared_by = state.budget.reviews + 1, None
-    if any(not each.dismissed_by for each in state.found_by(review)):
-        text = wording.review(state, review, step.facts.handle)
-        state.owed.append(PostReview(state.commit, text, f"review-{len(state.reviews)}"))
+    state.flawed_review = None
+    if report.new or report.unread:
+        state.owed.append(PostReview(state.commit, "", f"review-{len(state.reviews)}", report))
     step.set_review_status()
     step.inspect()
 
 
-def _merged(found: list[findings.Finding]) -> list[findings.Finding]:
-    """Join the reports of one fault at several lines into one finding, keeping the gravest."""
-    first: dict[tuple[str, ...], findings.Finding] = {}
-    for each in found:
-        kept = first.setdefault(each.identity, each)
-        if (each.line, each.text) != (kept.line, kept.text):
-            more = f"{kept.text}\n\nAlso at {each.where}: {each.text}"
-            kept.text = more[: 2 * findings.LONGEST_TEXT]
-    return list(first.values())
-
-
-def _file(step: Step, found: findings.Finding) -> str:
-    """Store a finding and return its id. One that was reported before keeps its id and history."""
-    known = step.state.findings
-    earlier = next((each for each in known.values() if each.identity == found.identity), None)
-    if earlier:
-        if earlier.severity == "minor" != found.severity:
-            earlier.dismissed_by = None  # What was dismissed was a smaller matter.
-        earlier.severity, earlier.line, earlier.text = found.severity, found.line, found.text
-        return earlier.id
-    name = f"F{len(known) + 1}"
-    known[name] = replace(found, id=name)
-    return name
+def not_reviewed(step: Step, flaw: str) -> None:
+    """Ask a reviewer whose answer cannot be read once more, and then a person."""
+    state = step.state
+    assert state.commit
+    assert state.review_draft
+    answer = state.review_draft[1]
+    if state.flawed_review and state.flawed_review[0] == state.commit:
+        state.flawed_review = None
+        step.fault(f"The reviewer's answer cannot be read. {flaw}", block(answer))
+    else:
+        state.flawed_review = state.commit, answer, flaw
+        step.inspect()

@@ -10,6 +10,7 @@ from forgebot.features.delivery.machine.step import REVIEW_CHECK, VERIFY_CHECK, 
 from forgebot.features.delivery.state import Verification
 from forgebot.model.run_options import RunOptions
 from forgebot.model.wording import paragraphs
+from forgebot.services.findings.prompts import REVIEWING
 
 _READING = RunOptions(access="none", fresh=True)
 # The runner has merged already, before `setup`. This repeats it to show how that went, and does it
@@ -38,7 +39,7 @@ def inspected(step: Step, seen: Inspection) -> None:
     if state.review_only:
         unbuilt = "built, " if state.task and not state.is_built else ""
         words = f"Nothing is {unbuilt}fixed or merged, since `deliver-review` was asked for."
-        step.end("reviewed", words, wording.record(state, step.facts))
+        step.end("reviewed", words, wording.record(state, step.facts, lists_findings=False))
     elif state.blockers(state.review):
         fixing.begin(step, seen)
     elif state.approved_by:
@@ -159,8 +160,10 @@ def _review(step: Step, seen: Inspection) -> bool:
         return True
     others = (agent for agent in step.facts.sequence if agent not in state.builders)
     reviewer = rules.reviewer or next(others, None)
-    options = replace(_READING, trust_base_config_only=True)
-    step.run("reviewing", prompts.review(state, seen), options, reviewer)
+    if seen.briefing is None:
+        return True  # The next look brings it.
+    state.review_scope = seen.briefing.selection.scope
+    step.run("reviewing", prompts.review(state, seen.briefing), REVIEWING, reviewer)
     if state.stage == "reviewing":
         step.set_status(REVIEW_CHECK, "pending", "Not reviewed yet")
     return True

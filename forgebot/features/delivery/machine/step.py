@@ -60,7 +60,7 @@ class Step:
             self.emit(fx.Withdraw(remark or "The delivery has moved on."))
         state.stage, state.remark, state.since = stage, remark, self.now
         state.turn, state.is_stalled, state.is_watching = state.turn + 1, False, True
-        state.paused_at = state.last_words = state.plan_draft = None
+        state.paused_at = state.last_words = state.plan_draft = state.review_draft = None
         if stage != "inspecting":
             text = f"Delivery: {progress.doing(state)}. {remark}".strip()
             self.emit(Note(None, "delivery", text))

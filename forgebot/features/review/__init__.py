@@ -1,0 +1,1 @@
+"""`/review`, and what follows from one: replies, `/dismiss`, `/apply` and `/remember`."""
