@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from forgebot_agents import wire
+from forgebot_agents import environment, wire
 from forgebot_agents.network import routes
 from forgebot_agents.network.plan import Plan, placeholder
 from forgebot_agents.network.providers import VENDORS
@@ -49,6 +49,14 @@ def test_shared_keys_go_only_to_the_providers_of_the_agent_at_work(tmp_path):
     assert hosts(planned, "gemini") == {"generativelanguage.googleapis.com"}
     envs = {"setup": planned.launch.env} | {n: p.env for n, p in planned.launch.agents.items()}
     assert [name for name, env in envs.items() if "CLAUDE_CODE_OAUTH_TOKEN" in env] == ["claude"]
+
+
+def test_a_remote_gateway_is_reached_through_the_runs_proxy(tmp_path):
+    launch = plan(tmp_path, {"no_proxy": "*", "https_proxy": "http://host.test"}).launch
+    checkout = replace(launch.checkout, remote=f"{launch.gateway}/git/a/b.git")
+    env = environment.for_run(replace(launch, checkout=checkout), {"PATH": "/bin"}, tmp_path, {})
+    assert env["no_proxy"] == "localhost,127.0.0.1,::1"
+    assert env["https_proxy"] == env["FORGEBOT_PROXY"] == "http://127.0.0.1:61080"
 
 
 def test_a_stored_login_opens_its_own_hosts_and_is_never_relayed(tmp_path):

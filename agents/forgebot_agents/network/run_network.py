@@ -64,6 +64,8 @@ class RunNetwork:
         """Open one agent's providers and no other's. Return the base URLs that it must use."""
         assert self._exits
         assert self._listeners
+        assert self._meter
+        self._meter.is_agent_starting = profile.built_in is not None
         name = next(name for name, each in self.launch.agents.items() if each is profile)
         agent = self._plan.agents[name]
         if name != self._agent:
@@ -72,6 +74,11 @@ class RunNetwork:
             self._listeners.use(agent)
             self._agent = name
         return agent.base_urls
+
+    def note_tool_call(self) -> None:
+        """Learn that the agent has begun its work, so that what is blocked now is the task's."""
+        if self._meter:
+            self._meter.is_agent_starting = False
 
     def way_in(self, port: int) -> str:
         """Return the name of a Unix socket through which the runner reaches a port of the run."""

@@ -18,6 +18,8 @@ _HOUSEKEEPING = """
 """
 HOUSEKEEPING = tuple(map(parse, _HOUSEKEEPING.split()))
 """Hosts that agents call by themselves, for telemetry, updates and catalogues, and work without."""
+AT_START = tuple(map(parse, ("github.com", "*.github.com", "registry.npmjs.org")))
+"""Where agents look for plugins as they start. After a tool call, the task may need them."""
 
 
 @dataclass
@@ -38,7 +40,8 @@ class Meter:
         self._counts: dict[str, Count] = {}
         self._reached: set[str] = set()
         self._refused: set[str] = set()
-        self._quiet = {OTHERS}
+        self._news: set[str] = set()
+        self.is_agent_starting = False
         self._timer = asyncio.get_running_loop().call_later(REPORT_SECONDS, self._tick)
 
     def reached(self, target: Destination) -> Count:
@@ -49,18 +52,21 @@ class Meter:
 
     def refused(self, target: Destination) -> bool:
         """Count a refusal, and tell whether it is news for people."""
-        before = len(self._refused)
         name = _name(target, self._refused)
         self._counts.setdefault(name, Count()).refusals += 1
-        if is_listed(target, HOUSEKEEPING):
-            self._quiet.add(name)
-        if name in self._quiet or len(self._refused) == before:
+        if name == OTHERS or name in self._news or self._is_noise(target):
             return False
+        self._news.add(name)
         loop = asyncio.get_running_loop()
         if self._timer.when() > loop.time() + REFUSAL_SECONDS:
             self._timer.cancel()
             self._timer = loop.call_later(REFUSAL_SECONDS, self._tick)
         return True
+
+    def _is_noise(self, target: Destination) -> bool:
+        if self.is_agent_starting and is_listed(target, AT_START):
+            return True
+        return is_listed(target, HOUSEKEEPING) and not target.host.startswith("docs.")
 
     def close(self) -> None:
         self._timer.cancel()
@@ -74,9 +80,8 @@ class Meter:
         news = []
         for name, count in self._counts.items():
             if count != Count():
-                news.append(
-                    wire.HostTraffic(host=name, is_noise=name in self._quiet, **vars(count))
-                )
+                is_noise = name in self._refused and name not in self._news
+                news.append(wire.HostTraffic(host=name, is_noise=is_noise, **vars(count)))
                 vars(count).update(vars(Count()))  # In place, since open connections add to it.
         if news:
             self._report(wire.Traffic(hosts=tuple(news)))

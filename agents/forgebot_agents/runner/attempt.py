@@ -164,6 +164,7 @@ class Attempt:
             self._summary.note(kind, cleaned)
             if kind == "tool":
                 self._step.note(cleaned)
+                self._context.note_tool_call()
             self._transcript.show_clean(kind, cleaned)
 
     def conversing(self, conversation: str) -> None:

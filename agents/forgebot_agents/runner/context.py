@@ -159,6 +159,11 @@ class RunContext:
             network=self._joining,
         )
 
+    def note_tool_call(self) -> None:
+        """Tell a sealed run's network that the agent has used a tool."""
+        if self._network:
+            self._network.note_tool_call()
+
     async def clear_processes(self) -> None:
         """End whatever an agent or a person left running. What `setup` started stays."""
         await processes.kill_descendants(self._spared)

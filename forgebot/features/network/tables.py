@@ -31,5 +31,5 @@ class RunHostRow(Row, table=True):
     connections: int = Field(default=0, sa_type=BigInteger)
     refusals: int = Field(default=0, sa_type=BigInteger)
     is_noise: bool = False
-    """Agents call it by themselves, so the thread is not told that it was refused."""
+    """Whether every refusal was of an agent's own housekeeping, of which no thread is told."""
     first_at: float = timestamp()

@@ -27,10 +27,12 @@ def record(tx: Transaction, session: SessionRow, traffic: wire.Traffic) -> None:
     for news in traffic.hosts:
         if not (row := known.get(news.host)):
             row = RunHostRow(
-                run_id=session.run_id, host=news.host, is_noise=news.is_noise, first_at=time.time()
+                run_id=session.run_id, host=news.host, is_noise=True, first_at=time.time()
             )
             tx.add(known.setdefault(news.host, row))
-        has_news |= bool(news.refusals and not (row.refusals or row.is_noise))
+        if news.refusals and not news.is_noise:
+            has_news |= row.is_noise
+            row.is_noise = False
         for figure in _FIGURES:
             setattr(row, figure, getattr(row, figure) + getattr(news, figure))
     if has_news:
