@@ -94,6 +94,12 @@ class Transcript:
         """Show an item that has already been through `clean`."""
         self._write(render(kind, cleaned, self._columns()))
 
+    def show_output(self, cleaned: list[str]) -> None:
+        """Show every one of a program's lines, which have been through `clean`."""
+        style = STYLES["result"]
+        start, end = f"\x1b[{style.colour}m{style.first}", "\x1b[0m\r\n"
+        self._write(start + (end + start).join(map(str.rstrip, cleaned)) + end)
+
     def say(self, text: str) -> None:
         """Show a step of the runner's own."""
         self.show("step", text)
@@ -119,11 +125,13 @@ class OutputRelay:
         if self._partial and (final or len(self._partial) > MAX_LINE_CHARACTERS):
             lines.append(self._partial)
             self._partial = ""
-        for line in lines:
-            # Of a progress bar, only the last state.
-            shown = self._transcript.clean(line.rstrip("\r").rpartition("\r")[2])
-            self._last.append(shorten(shown, MAX_LINE_CHARACTERS))
-            self._transcript.show_clean("result", shown)
+        if lines:
+            # Of a progress bar, only the last state. All are cleaned at once, for a flood's sake.
+            text = "\n".join([line.rstrip("\r").rpartition("\r")[2] for line in lines])
+            cleaned = self._transcript.clean(text).split("\n")
+            shown = [shorten(line, MAX_LINE_CHARACTERS) for line in cleaned]
+            self._last.extend(shown)
+            self._transcript.show_output(shown)
 
     def close(self) -> str:
         """Show any unfinished line, and return the last lines."""
