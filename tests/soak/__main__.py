@@ -25,9 +25,17 @@ def parse():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--mentions", type=int, default=1000)
     parser.add_argument("--threads", type=int, default=50)
-    parser.add_argument("--faults", type=int, default=104)
+    parser.add_argument("--repos", type=int, default=4, help="at least 2")
+    parser.add_argument("--faults", type=int, default=114)
+    parser.add_argument("--only", nargs="+", metavar="KIND", help="the kinds of fault to use")
     parser.add_argument("--rate", type=float, default=3, help="mentions a second, at most")
-    parser.add_argument("--patience", type=float, default=400, help="seconds for the backlog")
+    parser.add_argument("--patience", type=float, default=1200, help="seconds for the backlog")
+    parser.add_argument(
+        "--starved",
+        type=float,
+        default=120,
+        help="seconds for which a hanging repository may keep all others from being served",
+    )
     parser.add_argument(
         "--cluster",
         action="store_true",
@@ -38,6 +46,11 @@ def parse():
         "--forget-keys",
         action="store_true",
         help="break de-duplication, by wiping the messages' keys, to see the campaign fail",
+    )
+    parser.add_argument(
+        "--hang-all",
+        action="store_true",
+        help="let a hang spread to every repository's git, to see the campaign fail",
     )
     return parser.parse_args()
 

@@ -70,10 +70,22 @@ def send(**message):
     print(json.dumps(message), flush=True)
 
 
+def reach_the_limit(words, turn):
+    """End the turn as a spent plan does, and take no more."""
+    log("limited", words=words)
+    error = f"Claude AI usage limit reached|{time.time() + 30:.0f}"
+    send(type="result", subtype="success", is_error=True, result=error, user_message_uuids=turn)
+    while b'"control_request"' not in (chunk := os.read(0, 1 << 20)) and chunk:
+        pass
+
+
 def converse():
     words, turn, pending = [], [], b""
     while True:
         if turn and not select.select([0], [], [], pause(words))[0]:
+            if (SHARED / "limit").exists() and not os.environ.get("SPARE"):
+                reach_the_limit(words, turn)
+                return
             answer = " ".join(["did", *words])
             send(type="result", subtype="success", result=answer, user_message_uuids=turn)
             words, turn = [], []
@@ -90,7 +102,7 @@ def converse():
 
 
 if __name__ == "__main__":
-    log("started", host=str(HOME), token=os.environ["FORGEBOT_TOKEN"])
+    log("started", host=str(HOME), spare="SPARE" in os.environ, token=os.environ["FORGEBOT_TOKEN"])
     if not hold(thread := re.sub(r"\W", "_", THREAD)) or has_a_rival(thread):
         log("shared a thread")
     if not any(hold(f"slot-{slot}") for slot in range(int(os.environ["CAPACITY"]))):

@@ -7,6 +7,7 @@ import re
 import shutil
 import sqlite3
 import subprocess
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ import httpx
 from tests.soak import processes, verdict
 from tests.soak.faults import CRASHING, Faults
 from tests.soak.relay import Relay
-from tests.support.faulty_forge import FaultyForge
+from tests.soak.sickness import HangingForge, Sickness
 from tests.support.waiting import until
 
 CAPACITY = 4
@@ -32,17 +33,25 @@ class Campaign:
         self.bot, self.options = bot, options
         self.dice = random.Random(options.seed)
         self.mentions, self.struck, self.memory = [], Counter(), []
-        self.crashes = []
-        forge = stack.enter_context(FaultyForge(bot.site.url))
+        self.crashes, self.slots, self._writing = [], CAPACITY, threading.Lock()
+        forge = stack.enter_context(HangingForge(bot.site.url))
+        self.sickness = Sickness(self, forge)
         self.relay = stack.enter_context(Relay(bot.url))
         self.gateways, self.bridges = [bot], [bot.bridge]
-        bot.forge |= {"url": forge.url, "poll_seconds": 2}
+        # One repository a second, however many there are.
+        bot.forge |= {"url": forge.url, "poll_seconds": options.repos}
         bot.config["upkeep"] = {"min_free_gb": 0}
         self._add_agents()
-        bot.site.add_webhook(bot.project, f"{self.relay.url}/webhooks/home")
+        others = (bot.site.create_repo(bot.alice, bot.bot) for _ in range(options.repos - 1))
+        self.projects = [bot.project, *others]
+        for project in self.projects:
+            bot.site.add_webhook(project, f"{self.relay.url}/webhooks/home")
         self._build(stack, forge, self._fake_clock())
         stack.callback(self._stop)
-        self.topics = [bot.site.open_issue(bot.alice, bot.project) for _ in range(options.threads)]
+        self.topics = [
+            bot.site.open_issue(bot.alice, self.projects[number % options.repos])
+            for number in range(options.threads)
+        ]
 
     def _build(self, stack, forge, clock):
         bot, self.disk = self.bot, self._small_disk(stack)
@@ -87,9 +96,10 @@ class Campaign:
         command = [str(bot.installed.python), "-S", str(script)]
         bot.config["agents"] = {
             "steered": {"protocol": "claude", "command": command},
+            "spare": {"protocol": "claude", "command": command, "env": {"SPARE": "1"}},
             "plain": {"protocol": "command", "command": command},
         }
-        bot.runs["sequence"] = ["steered"]
+        bot.runs["sequence"] = ["steered", "spare"]
 
     def play(self):
         """Returns the promises that were broken."""
@@ -97,8 +107,11 @@ class Campaign:
         problems = list(self._steer_across_a_kill())
         servers, locks = [*self.gateways, *self.bridges], self.faults.kinds
         descriptors = {each: processes.descriptors(each.process.pid) for each in servers}
-        kinds = [list(locks)[n % len(locks)] for n in range(options.faults)]
+        chosen = options.only or list(locks)
+        kinds = [chosen[n % len(chosen)] for n in range(options.faults)]
         self.dice.shuffle(kinds)
+        if "repo_hangs" in kinds:  # It lasts longest, so the first overlaps the other faults.
+            kinds.insert(0, kinds.pop(kinds.index("repo_hangs")))
         moments = sorted(self.dice.sample(range(options.mentions - 10), options.faults))
         plan = dict(zip(moments, kinds, strict=True))
         with ThreadPoolExecutor(len(locks)) as pool:
@@ -108,24 +121,28 @@ class Campaign:
                     self.faults.locks[locks[kind]].acquire()
                     strikes.append(pool.submit(self._strike, kind, self.dice.uniform(1, 4)))
                 # Some threads are much busier than others, so that there is steering.
-                topic = self.topics[int(self.dice.random() ** 2 * len(self.topics))]
+                topic = self.topics[int(self.dice.random() ** 2 * options.threads)]
                 self._mention(topic, self.dice.choice(["", "", "", ":plain"]))
                 self._attend(number)
                 time.sleep(self.dice.uniform(0, 2 / options.rate))
+            self.faults.is_ending.set()
             for strike in strikes:
                 strike.result()
+        self.sickness.use_damaged_caches()
         try:
             until(self._is_at_rest, "the backlog, within --patience", options.patience)
         except AssertionError as error:
             problems.append(str(error))
         self.comments, self.entries = self._comments(), self.log()
         problems += verdict.broken(self.mentions, self.comments, self.entries, self.crashes)
+        problems += [*self.sickness.problems, *self.sickness.unmended(self.comments)]
         return [*problems, *self._leftovers(descriptors)]
 
     def _strike(self, kind, seconds):
         began = time.monotonic()
         try:
-            has_struck = getattr(self.faults, kind)(seconds) is not False
+            fault = getattr(self.sickness, kind, None) or getattr(self.faults, kind)
+            has_struck = fault(seconds) is not False
             self.struck[kind] += has_struck
             if has_struck and kind in CRASHING:
                 self.crashes.append((began, time.monotonic()))
@@ -140,12 +157,19 @@ class Campaign:
                 db.execute("UPDATE messages SET key = id")
 
     def _mention(self, topic, agent="", suffix=""):
-        word = f"W{len(self.mentions)}W{suffix}"
-        comment = self.bot.say(topic, f"{self.bot.handle}{agent} {word}")
-        self.mentions.append(verdict.Mention(word, comment, comment.extra["html_url"]))
-        return word
+        with self._writing:
+            word = f"W{len(self.mentions)}W{suffix}"
+            comment = self.bot.say(topic, f"{self.bot.handle}{agent} {word}")
+            self.mentions.append(verdict.Mention(word, comment, comment.extra["html_url"]))
+            return self.mentions[-1]
 
-    def _hearer(self, word):
+    def mention_afresh(self, project):
+        """Mention the bot on a new issue, which takes a slot and a checkout to answer."""
+        self.topics.append(topic := self.bot.site.open_issue(self.bot.alice, project))
+        return self._mention(topic)
+
+    def _hearer(self, mention):
+        word = mention.word
         return until(lambda: [e["agent"] for e in self.log() if e.get("word") == word], word, 100)
 
     def _steer_across_a_kill(self):
@@ -160,7 +184,9 @@ class Campaign:
 
     def _comments(self):
         posts = self.bot.site.posts
-        return {t.number: [post.text for post in posts(t, self.bot.bot)] for t in self.topics}
+        return {
+            verdict.name(t): [post.text for post in posts(t, self.bot.bot)] for t in self.topics
+        }
 
     def _is_at_rest(self):
         time.sleep(1)  # Looking is not cheap, and would slow down what it waits for.
@@ -208,7 +234,9 @@ class Campaign:
         found = Counter(
             outcome
             for mention in self.mentions
-            for outcome in verdict.outcomes(mention, self.comments[mention.comment.topic.number])
+            for outcome in verdict.outcomes(
+                mention, self.comments[verdict.name(mention.comment.topic)]
+            )
         )
         texts = [text for texts in self.comments.values() for text in texts]
         causes = (
@@ -218,6 +246,9 @@ class Campaign:
             "mentions": len(self.mentions),
             **found,
             "redelivered": sum(entry.get("flagged", False) for entry in self.entries),
+            "handed on at a limit": sum(len(entry.get("words", ())) for entry in self.entries),
+            "spare agents": sum(entry.get("spare", False) for entry in self.entries),
+            "seconds unserved, in each hang": self.sickness.waits,
             "runs": sum("forgebot:status:" in text for text in texts),
             "causes of failure": dict(Counter(cause[1] for cause in causes if cause)),
             "faults": self.struck.total(),

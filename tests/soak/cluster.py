@@ -88,6 +88,7 @@ class Cluster(Campaign):
         self.postgres = stack.enter_context(Postgres(bot.installed.tools))
         bot.config["server"]["database_url"] = self.postgres.create()
         bot.runs["env"]["CAPACITY"] = str(CAPACITY)
+        self.slots = 3 * CAPACITY
         self.gateways = [bot, bot.another_gateway()]
         cables = [stack.enter_context(closing(Cable(number))) for number in range(3)]
         self.balancer = stack.enter_context(closing(Balancer(bot.folder, cables[2].near, bot)))

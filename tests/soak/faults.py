@@ -11,6 +11,8 @@ import threading
 import time
 from contextlib import closing, contextmanager, suppress
 
+import httpx
+
 from tests.soak import processes
 
 # Faults overlap, unless they need the same thing.
@@ -28,6 +30,12 @@ KINDS = {
     "disk_full": "gateway",
     "database_locked": "database",
     "clock_jump": "clock",
+    "freeze_gateway": "gateway",
+    "freeze_bridge": "bridge",
+    "freeze_runner": "bridge",
+    "usage_limit": "limit",
+    "repo_hangs": "hang",
+    "cache_damaged": "cache",
 }
 CRASHING = ("kill_bridge", "kill_runner", "kill_agent", "disk_full", "lose_host")
 """Only these may cost an agent its life."""
@@ -50,6 +58,8 @@ class Faults:
         self.bridges = [bot.bridge]
         self.delayed_until = 0
         """Until then, a request that the slow forge has held back may still take effect."""
+        self.is_ending = threading.Event()
+        """Set after the last mention, when a fault should wait no longer for a victim."""
         self.locks = {name: threading.Lock() for name in KINDS.values()}
 
     def kill_gateway(self, seconds):
@@ -82,6 +92,44 @@ class Faults:
         self._await_moment(seconds)
         return self._kill(_is_agent)
 
+    def freeze_gateway(self, seconds):
+        self._await_moment(seconds)
+        with processes.frozen(self._bot.process.pid):
+            time.sleep(seconds * 2)
+
+    def freeze_bridge(self, seconds):
+        with processes.frozen(self._busy_bridge(seconds).process.pid):
+            time.sleep(seconds * 2)
+
+    def freeze_runner(self, seconds):
+        self._await_moment(seconds)
+        while pid := self._find(_is_runner):
+            with suppress(ProcessLookupError, FileNotFoundError):
+                # Its keeper would wake it at once. An orphan's parent is none of ours to stop.
+                keeper = processes.parent_of(pid)
+                if keeper in processes.with_home(*(bridge.home for bridge in self.bridges)):
+                    with processes.frozen(keeper, pid):
+                        return time.sleep(seconds * 2)
+        return False
+
+    def usage_limit(self, seconds):
+        """Have the first agent reach its limit, so that the spare one takes over for a while."""
+        shared = self._bot.shared
+
+        def count():
+            return (shared / "agents.jsonl").read_text().count('"limited"')
+
+        before, deadline = count(), time.monotonic() + 60
+        (shared / "limit").touch()
+        while count() == before and time.monotonic() < deadline and not self.is_ending.is_set():
+            time.sleep(0.5)
+        time.sleep(seconds)
+        (shared / "limit").unlink()
+        # With the gateway's clock hours off, the rest would outlast the campaign.
+        with suppress(httpx.HTTPError):
+            self._bot.api("DELETE", "/v1/agents/steered/cooldown")
+        return count() > before
+
     def _await_moment(self, seconds):
         """Wait, in most cases until an agent has just started, when a kill does most harm."""
         if seconds < 3.3:
@@ -94,7 +142,7 @@ class Faults:
             found = processes.with_home(*(bridge.home for bridge in self.bridges))
             if pids := [pid for pid, command in found.items() if is_victim(command)]:
                 return min(pids)
-            time.sleep(0.05)
+            time.sleep(0.1)
         return None
 
     def _kill(self, is_victim):

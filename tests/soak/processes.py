@@ -2,7 +2,8 @@
 
 import os
 import re
-from contextlib import suppress
+import signal
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 
@@ -14,6 +15,27 @@ def with_home(*homes):
             if wanted.intersection((folder / "environ").read_bytes().split(b"\0")):
                 found[int(folder.name)] = (folder / "cmdline").read_text().split("\0")
     return found
+
+
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+@contextmanager
+def frozen(*pids):
+    """Stop processes for a while. Another fault may kill them meanwhile."""
+    with ExitStack() as stack:
+        for pid in pids:
+            handle = os.pidfd_open(pid)  # Its number may pass to another process.
+            stack.callback(os.close, handle)
+            stack.callback(_signal, handle, signal.SIGCONT)
+            _signal(handle, signal.SIGSTOP)
+        yield
+
+
+def _signal(handle, number):
+    with suppress(ProcessLookupError):
+        signal.pidfd_send_signal(handle, number)
 
 
 def descriptors(pid):

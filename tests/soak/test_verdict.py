@@ -6,13 +6,14 @@ import pytest
 
 from tests.soak import verdict
 
-COMMENT = SimpleNamespace(topic=SimpleNamespace(number=1))
+COMMENT = SimpleNamespace(topic=SimpleNamespace(project=SimpleNamespace(name="a/b"), number=1))
 MENTIONS = [verdict.Mention(f"W{n}W", COMMENT, f"url{n}") for n in range(4)]
 ANSWER = "did W0W W1W W2W W3W\n<!-- forgebot:answer:a -->"
 FAILURE = "I could not finish [this](<url3>).\n<!-- forgebot:failure:a -->"
 ALL_FAILED = "I could not finish (<url0>) (<url1>) (<url2>) (<url3>).\n<!-- forgebot:failure:a -->"
 ONE_FAILED = [ANSWER.replace(" W3W", ""), FAILURE]
 CRASH = [(101, 102)]
+LIMITED = {"event": "limited", "agent": "a", "words": ["W0W"]}
 
 
 def heard(agent, at, flagged=False):
@@ -20,13 +21,33 @@ def heard(agent, at, flagged=False):
 
 
 def judge(comments=(ANSWER,), log=(), crashes=()):
-    return list(verdict.broken(MENTIONS, {1: comments}, log, crashes))
+    return list(verdict.broken(MENTIONS, {"a/b#1": comments}, log, crashes))
 
 
 def test_a_crash_excuses_a_flagged_redelivery_and_a_rare_failure():
     assert judge() == []
     assert judge(ONE_FAILED, [heard("a", 100), heard("b", 103, True)], CRASH) == []
     assert judge(log=[heard("b", 200, True)], crashes=CRASH) == []
+
+
+def test_two_crashes_excuse_the_failure_of_all_that_their_agents_had():
+    log = [heard("b", 103, True) | {"word": f"W{n}W"} for n in range(4)]
+    assert judge([ALL_FAILED], log, [*CRASH, (104, 105)]) == []
+    for crashes in (CRASH, [*CRASH, (200, 201)]):
+        assert judge([ALL_FAILED], log, crashes) == ["4 of 4 mentions failed"]
+
+
+def test_a_limit_excuses_one_more_hearing():
+    assert judge(log=[heard("a", 100), LIMITED, heard("b", 103)]) == []
+
+
+def test_only_a_healthy_repository_counts_as_being_served():
+    log = [
+        heard("a", at) | {"thread": f"http://f/{repo}/issues/1"}
+        for at, repo in enumerate(["a/b", "a/c", "a/b"])
+    ]
+    assert verdict.idle_seconds(log, "a/b", 0, 10) == 9
+    assert verdict.idle_seconds(log, "a/b", 4, 10) == 6
 
 
 @pytest.mark.parametrize(
@@ -43,6 +64,8 @@ def test_a_crash_excuses_a_flagged_redelivery_and_a_rare_failure():
         ({"log": [heard("a", 100), heard("a", 103, True)], "crashes": CRASH}, "twice"),
         ({"log": [heard("a", 100), heard("b", 103, True)]}, "no fault had struck"),
         ({"log": [heard("a", 200), heard("b", 203, True)], "crashes": CRASH}, "no fault had"),
+        ({"log": [heard("a", 100), LIMITED]}, "its only agent had reached a limit"),
+        ({"log": [heard("a", 1), LIMITED, heard("b", 2), heard("c", 3)]}, "twice"),
         ({"log": [heard("b", 50, True)], "crashes": CRASH}, "no fault had struck"),
     ],
 )

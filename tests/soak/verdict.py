@@ -8,6 +8,7 @@ from tests.support.deployment import ENDED
 
 DYING_SECONDS = 5
 """An agent may still read its input for a moment after its runner or bridge was killed."""
+TURN_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,16 @@ class Mention:
     word: str
     comment: object
     url: str
+
+
+def name(topic):
+    return f"{topic.project.name}#{topic.number}"
+
+
+def idle_seconds(log, sick, since, now):
+    """Return how long it is since an agent outside the sick repository last got a mention."""
+    heard = (e["at"] for e in log if e["event"] == "heard" and f"/{sick}/" not in e["thread"])
+    return now - max([since, *heard])
 
 
 def outcomes(mention, comments):
@@ -25,44 +36,71 @@ def outcomes(mention, comments):
 
 
 def unfinished(mentions, comments):
-    """Yield what has not ended yet. `comments` holds the bot's, by issue number."""
+    """Yield what has not ended yet. `comments` holds the bot's, by the issue's `name`."""
     for mention in mentions:
-        if not outcomes(mention, comments[mention.comment.topic.number]):
+        if not outcomes(mention, comments[name(mention.comment.topic)]):
             yield f"{mention.word} has no outcome: {mention.url}"
-    for number, texts in comments.items():
+    for issue, texts in comments.items():
         for text in texts:
             if "forgebot:status:" in text and not re.search(ENDED, text):
-                yield f"#{number} has a status that is not final: {text!r}"
+                yield f"{issue} has a status that is not final: {text!r}"
 
 
 def broken(mentions, comments, log, crashes):
     """Yield each broken promise. `crashes` has the start and end of faults that kill agents."""
     yield from unfinished(mentions, comments)
-    failed = 0
+    failed, twice_struck = 0, _struck_after_redelivery(log, crashes)
     for mention in mentions:
-        if len(found := outcomes(mention, comments[mention.comment.topic.number])) > 1:
+        if len(found := outcomes(mention, comments[name(mention.comment.topic)])) > 1:
             yield f"{mention.word} has more than one outcome: {found}"
-        failed += "failed" in found
+        failed += "failed" in found and mention.word not in twice_struck
     # A failure is an outcome, but a gateway must not pass by failing what it is given.
     if failed > (len(mentions) // 4 if crashes else 0):
         yield f"{failed} of {len(mentions)} mentions failed"
-    for number, texts in comments.items():
+    for issue, texts in comments.items():
         markers = Counter(text.rpartition("\n")[2] for text in texts)
-        yield from (f"#{number} has {m} {n} times" for m, n in markers.items() if n > 1)
-        yield from (f"#{number} timed out: {text!r}" for text in texts if "timed out" in text)
+        yield from (f"{issue} has {m} {n} times" for m, n in markers.items() if n > 1)
+        yield from (f"{issue} timed out: {text!r}" for text in texts if "timed out" in text)
     hearings = defaultdict(list)
     for entry in log:
         if entry["event"] == "heard":
             hearings[entry["word"]].append(entry)
+        elif entry["event"] == "limited":
+            # What it had not finished is rightly handed on, with no flag.
+            for word in entry["words"]:
+                hearings[word] = [e for e in hearings[word] if e["agent"] != entry["agent"]]
         elif entry["event"] != "started":
             yield f"an agent {entry['event']}: {entry['thread']}"
     for word, heard in hearings.items():
+        if not heard:
+            if any(
+                m.word == word and "answered" in outcomes(m, comments[name(m.comment.topic)])
+                for m in mentions
+            ):
+                yield f"{word} was answered, though its only agent had reached a limit"
+            continue
         flags = [entry["flagged"] for entry in heard]
         agents = {entry["agent"] for entry in heard}
         if flags not in ([False], [True], [False, True]) or len(agents) < len(heard):
             yield f"{word} was handed to an agent twice: flagged {flags}"
         elif flags[-1] and not _follows_a_crash(heard, crashes):
             yield f"{word} was redelivered, though no fault had struck its agent"
+
+
+def _struck_after_redelivery(log, crashes):
+    """Return the words whose second agent a fault may have killed, which rightly fails them.
+
+    After a hang, one turn can hold most of a short campaign's mentions.
+    """
+    again = (entry for entry in log if entry.get("flagged"))
+    return {
+        entry["word"]
+        for entry in again
+        if any(
+            entry["at"] - DYING_SECONDS <= end <= entry["at"] + TURN_SECONDS for _, end in crashes
+        )
+        and sum(began <= entry["at"] + TURN_SECONDS for began, _ in crashes) > 1
+    }
 
 
 def _follows_a_crash(heard, crashes):
