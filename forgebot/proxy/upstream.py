@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from forgebot.errors import ForgeError, Refusal
+from forgebot.errors import ForgebotError, ForgeError, Refusal
 from forgebot.forges.base import GitAccess
 from forgebot.forges.http import describe, unreachable
 from forgebot.forges.model import Repo
@@ -162,5 +162,7 @@ class Relay(StreamingResponse):
         except httpx.HTTPError as error:
             # Left unfinished, the answer ends in a broken connection, which git notices.
             log.warning("proxy failed", reason=str(unreachable(self._upstream.request, error)))
+        except ForgebotError as error:  # Such as a full database, met in a listing of refs.
+            log.warning("proxy failed", reason=str(error))
         finally:
             await self._upstream.aclose()

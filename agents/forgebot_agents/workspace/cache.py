@@ -21,7 +21,7 @@ COMPLETE = "forgebot-complete"
 RETRY_SECONDS = (0.5, 1, 2, 4)
 TRANSIENT = re.compile(
     r"(Failed to|Couldn't|Could not) (connect|resolve)|Connection re|Empty reply|early EOF"
-    r"|RPC failed|returned error: (429|5\d\d)|\.lock': File exists"
+    r"|RPC failed|transfer closed|returned error: (429|5\d\d)|\.lock': File exists"
 )
 REMOTE = re.compile(r"unable to access|remote: |RPC failed|Authentication failed|early EOF")
 """Failures that say nothing about the mirror."""

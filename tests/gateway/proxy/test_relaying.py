@@ -9,6 +9,7 @@ import pytest
 from starlette.exceptions import HTTPException
 from structlog.testing import capture_logs
 
+from forgebot.errors import StoreUnavailable
 from forgebot.forges.base import GitAccess
 from forgebot.masking import mask
 from forgebot.proxy import app, git, lfs, upstream
@@ -144,3 +145,19 @@ def test_only_some_forges_have_nested_names():
     assert upstream.is_repo_name("A-1/.b_c", may_nest=False)
     assert upstream.is_repo_name("a/b/c", may_nest=True)
     assert not upstream.is_repo_name("a/b/c", may_nest=False)
+
+
+async def test_a_full_database_in_the_middle_of_an_answer_is_one_line_in_the_log():
+    async def chunks():
+        yield b"0000"
+        raise StoreUnavailable("the disk is full")
+
+    async def send(message):
+        sent.append(message)
+
+    sent, relay = [], upstream.Relay(httpx.Response(200))
+    relay.body_iterator = chunks()
+    with capture_logs() as logs:
+        await relay({"type": "http", "asgi": {"spec_version": "2.4"}}, None, send)
+    assert [line["reason"] for line in logs] == ["the disk is full"]
+    assert sent[-1]["more_body"]
