@@ -7,7 +7,7 @@ from sqlmodel import Session
 from starlette.routing import BaseRoute
 
 from forgebot.engine.jobs import JobKind
-from forgebot.forges.model import Event, Place, Repo, Topic
+from forgebot.forges.model import Event, Place, Repo, RepoEvent, Topic
 from forgebot.model.command_table import ThreadCommand
 from forgebot.model.effects import Effect
 from forgebot.model.facts import PluginStatus
@@ -92,6 +92,13 @@ class Plugin:
         raises, the event is read again later.
         """
 
+    async def claims(self, forge: str, event: RepoEvent) -> bool:
+        """Say whether the plugin starts its own work for this assignment or request for review.
+
+        The gateway then starts none for it.
+        """
+        return False
+
     def commands(self) -> Sequence[ThreadCommand[CommandHandler]]:
         """List the plugin's `/commands`. Each appears in `/help`, and goes to its handler.
 
@@ -104,7 +111,8 @@ class Plugin:
 
         Return None to let it pass. Return a string to handle it: the string is posted as the reply
         unless it is empty, and neither later plugins nor an agent get the message. Not called for
-        `/stop`, for the gateway's own messages, or for an edit whose author is unknown.
+        `/stop`, for the gateway's own messages, for an assignment, or for an edit whose author is
+        unknown.
         """
         return None
 

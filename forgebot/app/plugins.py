@@ -9,6 +9,7 @@ from forgebot.features.pushes.plugin import Pushes
 from forgebot.features.review.plugin import Reviews
 from forgebot.features.rooms.plugin import Rooms
 from forgebot.features.rules.plugin import Rules
+from forgebot.features.triggers.plugin import Triggers
 from forgebot.gateway import Gateway
 from forgebot.plugin import Plugin
 from forgebot.proxy.finished_work import FinishedWork
@@ -30,6 +31,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         Reviews(gateway),
         Notifications(gateway),
         Rules(gateway),
+        Triggers(gateway),
         Conflicts(gateway),
         Pushes(gateway),  # Before rooms, whose check uses an approval up.
         Rooms(gateway),

@@ -14,13 +14,14 @@ from forgebot.features.rules import tables as rules
 from forgebot.services.findings import tables as findings  # noqa: F401
 from forgebot.services.notify import tables as notify
 from forgebot.services.questions import tables as questions
-from forgebot.store import host_tables, retention, review_tables  # noqa: F401
+from forgebot.store import host_tables, retention, review_tables, trigger_tables  # noqa: F401
 from forgebot.store.columns import Row
 
 METADATA = Row.metadata
 EXPIRIES = (
     *retention.EXPIRIES,
     *review_tables.EXPIRIES,
+    *trigger_tables.EXPIRIES,
     *context.EXPIRIES,
     *questions.EXPIRIES,
     *notify.EXPIRIES,

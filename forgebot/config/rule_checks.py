@@ -9,13 +9,19 @@ from forgebot.config.settings import Key, Settings
 from forgebot.errors import ConfigError
 from forgebot_agents.profiles import BUILT_IN
 
-FORGE_TYPES = (
+WILDCARD_TYPES = (
     *(
         f"{kind}.{act}"
         for kind in ("issue", "pull_request")
         for act in ("opened", "labelled", "assigned", "closed")
     ),
     "check.failed",
+)
+"""The forge's events that a wildcard covers. A later type must not set off an existing rule."""
+FORGE_TYPES = (
+    *WILDCARD_TYPES,
+    "issue.unassigned",
+    *(f"pull_request.{act}" for act in ("unassigned", "review_requested", "ready", "pushed")),
 )
 OWN_SOURCES = ("cron", "operator")
 
@@ -53,12 +59,13 @@ def _when(settings: Settings, rule: Rule) -> Iterator[tuple[Key, str]]:
         yield ("when", "source"), f"unknown source {when.source!r}; expected {', '.join(known)}"
     elif when.source in settings.forges:
         for pattern in when.types:
-            if not any(fnmatchcase(kind, pattern) for kind in FORGE_TYPES):
+            is_covered = any(fnmatchcase(kind, pattern) for kind in WILDCARD_TYPES)
+            if not (is_covered or pattern in FORGE_TYPES):
                 expected = ", ".join(FORGE_TYPES)
                 yield ("when", "types"), f"a forge has no {pattern!r}; expected {expected}"
     elif when.labels or when.assignees:
         yield ("when",), "labels and assignees go only with a forge as the source"
-    elif not when.source and (of_forges := [kind for kind in when.types if kind in FORGE_TYPES]):
+    elif not when.source and (of_forges := [kind for kind in when.types if kind in WILDCARD_TYPES]):
         yield ("when", "source"), f"missing; name the forge whose {of_forges[0]} this is for"
 
 

@@ -20,6 +20,7 @@ BranchName = Annotated[
         r"(?!refs/)[^\x00-\x20\x7f~^:?*\[\\]+", 'the name of one branch, such as "develop"'
     ),
 ]
+ReviewCause = Literal["requested", "opened", "pushed"]
 Replies = Literal["follow", "live", "mentions"]
 Action = Literal[
     "delete", "deploy", "shell", "git_push", "install", "migration", "network", "other"
@@ -95,6 +96,8 @@ class Policy(values.Table):
     room: bool = False
     room_approvals: list[Annotated[Action, values.ANY_CASE]] = []
     room_max_exchanges: Annotated[int, Field(ge=0)] = 30
+    on_assignment: bool = True
+    review_on: list[Annotated[ReviewCause, values.ANY_CASE]] = ["requested"]
     ci_fix_rounds: Annotated[int, Field(ge=0)] = 0
     conflict_rounds: Annotated[int, Field(ge=0)] = 0
     daily_runs_per_user: Annotated[int, Field(gt=0)] | None = None

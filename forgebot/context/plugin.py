@@ -14,7 +14,7 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from forgebot.context import compose, guidance, situation
+from forgebot.context import assigned, compose, guidance, situation
 from forgebot.context.compose import Marks
 from forgebot.context.reads import KnownInstructions, Reads
 from forgebot.context.situation import Situation
@@ -186,6 +186,7 @@ class Context(GatewayPlugin):
             )
             session.reads = Reads(forge, gate, now.thread.repo_id)
         quoted = {row.url: compose.digest(row.text) for row in now.texts_of(requests) if row.url}
+        quoted |= assigned.quoted(now.assignments.values(), now.texts_of(requests))
         jobs = [self._advice(session.reads, run, now, seen, until)] if is_start else []
         if self._wants_thread(agent, run):
             jobs.append(self._thread(session.reads, run, now, requests, seen, quoted, until))
@@ -236,6 +237,7 @@ class Context(GatewayPlugin):
         rows = now.texts_of(requests)
         places = situation.places(now.thread, requests)
         snapshots = await asyncio.gather(*(reads.snapshot(each, rows, until) for each in places))
+        snapshots = [assigned.as_assigned(s, now.assignments.get(s.place)) for s in snapshots]
         reader = compose.Reader(
             bot_id=now.bot_id,
             seen=seen,

@@ -6,6 +6,7 @@ import msgspec
 from sqlmodel import Session, col, select
 
 from forgebot.access.gate import known_bot
+from forgebot.context import assigned
 from forgebot.context.compose import Marks
 from forgebot.context.tables import SeenRow
 from forgebot.forges.model import Place
@@ -28,6 +29,7 @@ class Situation:
     bot_id: str
     instructions: str
     """The config's, for this repository."""
+    assignments: dict[Place, assigned.Assignment | None]
 
     @classmethod
     def load(cls, gateway: Gateway, db: Session, thread_id: str) -> "Situation":
@@ -38,7 +40,10 @@ class Situation:
         messages = {row.id: row for row in rows}
         policy = gateway.policy(db, thread.forge, thread.repo_id)
         bot = known_bot(db, thread.forge)
-        return cls(thread, state, messages, bot.account.id if bot else "", policy.instructions)
+        bot_id = bot.account.id if bot else ""
+        asked = {inbox.place_of(thread), *(each.place.conversation for each in state.requests)}
+        assignments = {place: assigned.latest(db, thread.forge, place) for place in asked}
+        return cls(thread, state, messages, bot_id, policy.instructions, assignments)
 
     def requests_in(self, prompt_id: str) -> list[Request]:
         return [request for request in self.state.requests if request.prompt == prompt_id]

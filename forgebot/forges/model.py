@@ -192,13 +192,20 @@ class Check(Struct, frozen=True, kw_only=True):
     """The time at which the check got this result."""
 
 
+class Wording(Struct, frozen=True):
+    """The title and text of an issue or pull request at one moment."""
+
+    title: str
+    text: str
+
+
 class RepoEvent(Struct, tag="happened", frozen=True, kw_only=True):
     """An event other than text, such as a new label or a failed check."""
 
     key: str
     """Unique on this forge, and the same by webhook and by polling."""
     type: str = field(name="name")
-    """`issue.` or `pull_request.` and opened, labelled, assigned or closed; or `check.failed`."""
+    """`issue.` or `pull_request.` and `opened` or one of `watcher.ACTS`; or `check.failed`."""
     repo: Repo
     subject: Subject
     """The issue or pull request. A check on the default branch has the number 0."""
@@ -209,9 +216,12 @@ class RepoEvent(Struct, tag="happened", frozen=True, kw_only=True):
     """The body with which the issue or pull request was opened."""
     label: str = ""
     assignee: str = ""
+    """The login of who was assigned, unassigned or asked for a review."""
     merged: bool = False
     check: Check | None = None
     commit: str = ""
+    wording: Wording | None = None
+    """How an issue read when it was assigned. Only a webhook tells."""
 
 
 Event = Written | StateChanged | RepoEvent

@@ -1,4 +1,4 @@
-"""Finds events other than text: opening, labelling, assigning, closing and failed checks.
+"""Finds events other than text: opening, labelling, assigning, pushing, failed checks and more.
 
 Neither a webhook nor a listing has an id for these, and some do not say who or which. So both only
 give a hint, and the issue's own history tells the rest, under the same key either way.
@@ -9,14 +9,17 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, Protocol, Self, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from forgebot.errors import ForgeUnavailable
 from forgebot.forges import model
 from forgebot.forges.code import Code
 from forgebot.forges.http import ForgeClient
 
-Act = Literal["labelled", "assigned", "closed"]
+Act = Literal["labelled", "assigned", "closed", "unassigned", "review_requested", "ready", "pushed"]
 ACTS: tuple[Act, ...] = get_args(Act)
+ASSIGNING: tuple[Act, ...] = ("assigned", "unassigned")
+"""Either is looked for with the other, so that they are reported in their order."""
 CHECK_FAILED = "check.failed"
 
 # An action's entry in the history is stamped a moment apart from its subject.
@@ -47,6 +50,9 @@ class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
     """Whether the forge has said that the history has an entry, so a missing one is awaited."""
     commit: str = ""
     """The commit on which a check failed. `place` then has a number only if the forge gave one."""
+    wording: model.Wording | None = None
+    assignees: tuple[str, ...] = ()
+    """With `wording`, the issue as a webhook about an assignment showed it."""
 
     @property
     def types(self) -> set[str]:
@@ -61,6 +67,17 @@ class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
         since = at - STAMPING_SECONDS
         return cls(place=place, acts=tuple(acts), since=since, is_promised=is_promised)
 
+    def showing(self, title: str, text: str | None, assignees: Iterable[str]) -> Self:
+        """Add the issue as the webhook showed it, if the hint is about an assignment."""
+        if "assigned" not in self.acts:
+            return self
+        return replace(self, wording=model.Wording(title, text or ""), assignees=tuple(assignees))
+
+    def wording_at(self, entry: "HistoryEntry") -> model.Wording | None:
+        """Return how the issue read at an assignment, if the webhook was about that one."""
+        is_it = entry.act == "assigned" and entry.assignee in self.assignees
+        return self.wording if is_it and entry.at <= self.since + 2 * STAMPING_SECONDS else None
+
     @classmethod
     def of_failure(cls, repo_id: int, commit: str, pull: int = 0) -> Self:
         """Make a hint that a check has failed on a commit."""
@@ -68,7 +85,7 @@ class PollHint(Struct, tag="lead", frozen=True, kw_only=True):
 
 
 class HistoryEntry(Struct, frozen=True, kw_only=True):
-    """One labelling, assignment or closing in the history of an issue or pull request."""
+    """One labelling, assignment or other act in the history of an issue or pull request."""
 
     id: str
     act: Act
@@ -114,7 +131,7 @@ class WatchedForge(Protocol):
 
 
 class Watcher(ABC):
-    """Turns hints into events. An adapter overrides `hint`, `history` and `open_pulls`."""
+    """Turns hints into events. An adapter overrides the abstract methods."""
 
     def __init__(self, forge: WatchedForge) -> None:
         self.forge = forge
@@ -128,6 +145,10 @@ class Watcher(ABC):
         self, place: model.Place, acts: Collection[Act], since: float
     ) -> list[HistoryEntry]:
         """Read an issue's history. It may hold more than the entries that were asked for."""
+
+    @abstractmethod
+    async def may_be_edited(self, place: model.Place, since: float) -> bool:
+        """Say whether an issue's title or text may have changed after that time."""
 
     @abstractmethod
     async def open_pulls(self, repo: model.Repo) -> list[tuple[model.Subject, float]]:
@@ -170,6 +191,7 @@ class Watcher(ABC):
                 label=entry.label,
                 assignee=entry.assignee,
                 merged=entry.merged,
+                wording=hint.wording_at(entry),
             )
             for entry in sorted(entries, key=lambda entry: entry.at)
         ]

@@ -12,8 +12,9 @@ from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.model import Cursor, Event, Repo, Written
 from forgebot.forges.watcher import PollHint
 from forgebot.gateway import Gateway
-from forgebot.intake import repo_events
+from forgebot.intake import repo_events, triggers
 from forgebot.retry import backoff
+from forgebot.store import flags
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ForgeRow, InboundEventRow, RepoRow
 from forgebot.webhook_recorder import wake_reader
@@ -39,7 +40,7 @@ class Poller:
         self._identified_at: float | None = None
         self._lists = self._forge.settings
         self._own_next_poll: float | None = None
-        self._unresolved = ""
+        self._unresolved, self._began = "", time.time()
         self._failures: dict[str | None, int] = {}
         self._found: dict[str, set[bytes]] = {}
         self._resting: dict[str, float] = {}
@@ -111,6 +112,9 @@ class Poller:
         def begin(tx: Transaction) -> None:
             forge = tx.get_one(ForgeRow, self._name)
             forge.error = self._unresolved
+            # A cursor that an earlier release left must not set off what people did under it.
+            started = str(clock - (now - self._began))
+            flags.first_value(tx, triggers.floor_flag(self._name), started)
             if self._seconds:
                 # One that is found late starts from the last look, not from its whole past.
                 floor = forge.poll_floor or clock - (now - forge.first_start)

@@ -72,6 +72,8 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     plugin_reply: str | None = field(default=None, name="taken")
     """The reply of the plugin that has handled the message. It may be empty."""
     position: Position | None = None
+    is_event: bool = False
+    """It stands for an act such as an assignment. Nobody wrote it, so it answers no question."""
 
     @property
     def is_own(self) -> bool:

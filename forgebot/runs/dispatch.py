@@ -53,7 +53,7 @@ def _offer(gateway: Gateway, tx: Transaction, thread: ThreadRow, message: Messag
         return message
     if word in commands:
         return replace(message, plugin_reply=commands[word].handler(tx, thread, message))
-    for plugin in plugins:
+    for plugin in () if message.is_event else plugins:
         if (reply := plugin.intercept_message(tx, thread, message)) is not None:
             unused = agent_choice.ONLY_FOR_TASKS if is_tuned else ""
             return replace(message, plugin_reply=paragraphs(reply, unused))

@@ -59,6 +59,8 @@ def test_a_whole_installation_is_sound_and_is_left_as_it_was(whole, site, doctor
     hooks = f"/repos/{bot.project.name}/hooks"
     [hook] = site.gitea.api("GET", hooks)
     events = ["issues_only", "issue_comment", "pull_request_only", "pull_request_comment"]
+    events += ["issue_assign", "pull_request_assign", "pull_request_review_request"]
+    events += ["pull_request_sync"]
     own = {"branch_filter": "release", "authorization_header": "Bearer proxy"}
     change = {"events": [*events, "pull_request_review"], **own}
     before = site.gitea.api("PATCH", f"{hooks}/{hook['id']}", change)

@@ -97,7 +97,7 @@ def from_forge(forge: str, happened: RepoEvent) -> Event:
         id=happened.key,
         type=happened.type,
         subject=ref if subject.place.exists else f"checks of {subject.title}",
-        happened=msgspec.structs.replace(happened, text=""),
+        happened=msgspec.structs.replace(happened, text="", wording=None),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from fnmatch import fnmatchcase
 
+from forgebot.config.rule_checks import WILDCARD_TYPES
 from forgebot.config.rules import Rule
 from forgebot.config.settings import Settings
 from forgebot.features.rules.events import Event
@@ -29,10 +30,15 @@ def takers(settings: Settings, event: Event, repo_names: Collection[str] = ()) -
     return [
         rule
         for rule in watching(settings, event.source, repo_names)
-        if rule.when.takes(event.type)
+        if takes_from_forge(rule, event.type)
         and _is_among(happened.label, rule.when.labels)
         and _is_among(happened.assignee, rule.when.assignees)
     ]
+
+
+def takes_from_forge(rule: Rule, kind: str) -> bool:
+    """Tell whether a rule takes this type of a forge's event. Some count only if it names them."""
+    return rule.when.takes(kind) if kind in WILDCARD_TYPES else kind in rule.when.types
 
 
 def _is_among(name: str, wanted: Collection[str]) -> bool:

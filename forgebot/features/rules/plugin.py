@@ -94,7 +94,13 @@ class Rules(GatewayPlugin, PageExtension):
             return ()
         names = await self.gateway.db.read(lambda db: _names(db, forge, repo))
         rules = matching.watching(settings, forge, names)
-        return [kind for kind in FORGE_TYPES if any(rule.when.takes(kind) for rule in rules)]
+        return [
+            kind for kind in FORGE_TYPES if any(matching.takes_from_forge(r, kind) for r in rules)
+        ]
+
+    async def claims(self, forge: str, event: RepoEvent) -> bool:
+        names = await self.gateway.db.read(lambda db: _names(db, forge, event.repo))
+        return bool(matching.takers(self.gateway.settings, events.from_forge(forge, event), names))
 
     async def on_forge_event(self, forge: str, event: Event, *, polled: bool) -> None:
         gateway = self.gateway

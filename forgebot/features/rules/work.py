@@ -42,7 +42,8 @@ def bases_for(event: Event, options: RunOptions) -> tuple[Basis, ...]:
     if happened is None or not happened.subject.place.exists:
         return ()
     account = None if options.access == "reply" else happened.actor
-    place, label, assignee = happened.subject.place, happened.label, happened.assignee
+    place, label = happened.subject.place, happened.label
+    assignee = happened.assignee if happened.type.endswith(".assigned") else ""
     return (Basis(account=account, place=place, label=label, assignee=assignee),)
 
 

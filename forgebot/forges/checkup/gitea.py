@@ -19,7 +19,10 @@ _TRIALS = {
     "write:issue": ("POST", "/repos/-/-/issues/0/comments"),
     "write:repository": ("POST", "/repos/-/-/pulls"),
 }
-_EVENTS = ("issues", "issue_comment", "pull_request", "pull_request_comment")
+_EVENTS = (
+    *("issues", "issue_comment", "issue_assign", "pull_request", "pull_request_comment"),
+    *("pull_request_assign", "pull_request_review_request", "pull_request_sync"),
+)
 # What a hook lists, and how it must be asked for. As they are, the first two mean whole families.
 _SPELLINGS = {
     "issues": "issues_only",

@@ -9,7 +9,7 @@ from forgebot.forges.gitea.payloads import Pull
 from forgebot.forges.model import Account, Place
 from forgebot.forges.pulls import Description, DraftPrefix, Pulls
 
-_DRAFT = DraftPrefix("WIP: ", re.compile(r"^(?:(?:WIP:|\[WIP\])\s*)+", re.IGNORECASE))
+DRAFT = DraftPrefix("WIP: ", re.compile(r"^(?:(?:WIP:|\[WIP\])\s*)+", re.IGNORECASE))
 
 
 class _Pull(Pull, kw_only=True):
@@ -18,7 +18,7 @@ class _Pull(Pull, kw_only=True):
     draft: bool = False
 
     def description(self, repo_id: str) -> Description:
-        is_draft = self.draft or bool(_DRAFT.recognised.match(self.title))
+        is_draft = self.draft or bool(DRAFT.recognised.match(self.title))
         return Description(subject=self.subject(repo_id), text=self.body or "", is_draft=is_draft)
 
 
@@ -31,7 +31,7 @@ class GiteaPulls(Pulls):
     async def open(
         self, repo_id: str, head: str, base: str, title: str, text: str, *, draft: bool = False
     ) -> tuple[Description, bool]:
-        api, title = await self._open(repo_id), _DRAFT.title(title, draft or None)
+        api, title = await self._open(repo_id), DRAFT.title(title, draft or None)
         wanted = {"head": head, "base": base, "title": title, "body": text}
         try:
             return (await api.post("/pulls", _Pull, json=wanted)).description(repo_id), True
@@ -55,7 +55,7 @@ class GiteaPulls(Pulls):
         change = {} if text is None else {"body": text}
         if title or draft is not None:
             title = title or pull.subject.title
-            change["title"] = _DRAFT.title(title, draft, was_draft=pull.is_draft)
+            change["title"] = DRAFT.title(title, draft, was_draft=pull.is_draft)
         api = await self._open(place.repo_id)
         await api.request("PATCH", f"/pulls/{place.number}", json=change)
 

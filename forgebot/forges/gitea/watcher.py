@@ -1,4 +1,4 @@
-"""Finds labels, assignees and closings in the timeline, since their webhooks lack details."""
+"""Finds labels, assignees and other acts in the timeline, since their webhooks lack details."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -9,22 +9,35 @@ from msgspec import Struct
 
 from forgebot.errors import MalformedWebhook
 from forgebot.forges.gitea.api import LEAST_PAGE_SIZE, PAGE_SIZE, Gone, RepoApi, timestamp
-from forgebot.forges.gitea.payloads import Issue, Pull, TimelineEntry, User
+from forgebot.forges.gitea.payloads import TICK, Issue, Pull, TimelineEntry, User
+from forgebot.forges.gitea.pulls import DRAFT
 from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import Named, Row, from_webhook
-from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
+from forgebot.forges.watcher import ASSIGNING, Act, HistoryEntry, PollHint, Watcher
 
 _TOPICS = (
     *("issues", "issue_label", "issue_assign"),
     *("pull_request", "pull_request_label", "pull_request_assign"),
+    *("pull_request_review_request", "pull_request_sync"),
 )
 KINDS = (*_TOPICS, "status", "action_run_failure")
 _ACTS: dict[str, tuple[Act, ...]] = {
-    "opened": ("labelled", "assigned"),
+    "opened": ("labelled", "assigned", "review_requested"),
+    "edited": ("ready",),
     "label_updated": ("labelled",),
-    "assigned": ("assigned",),
+    "assigned": ASSIGNING,
+    "unassigned": ASSIGNING,
+    "review_requested": ("review_requested",),
+    "synchronized": ("pushed",),
     "closed": ("closed",),
 }
+OPENING_SECONDS = 60
+
+
+class _Pull(Pull, kw_only=True):
+    """A pull request with those whose review it awaits."""
+
+    requested_reviewers: list[Row | None] | None = None
 
 
 class _Changed(Struct):
@@ -33,7 +46,7 @@ class _Changed(Struct):
     action: str
     repository: Row
     issue: Issue | None = None
-    pull_request: Pull | None = None
+    pull_request: _Pull | None = None
 
 
 class _Status(Struct):
@@ -63,14 +76,23 @@ class _Step(TimelineEntry, kw_only=True):
     label: Named | None = None
     assignee: User | None = None
     removed_assignee: bool = False
+    old_title: str = ""
+    new_title: str = ""
 
     @property
     def act(self) -> Act | None:
         # A label's entry has the text "1" when it was added.
         if self.type == "label" and self.label and self.body:
             return "labelled"
-        if self.type == "assignees" and self.assignee and not self.removed_assignee:
-            return "assigned"
+        if self.type == "assignees" and self.assignee:
+            return "unassigned" if self.removed_assignee else "assigned"
+        if self.type == "review_request" and self.assignee and not self.removed_assignee:
+            return "review_requested"
+        if self.type == "pull_push":
+            return "pushed"
+        is_draft = DRAFT.recognised.match
+        if self.type == "change_title" and is_draft(self.old_title):
+            return None if is_draft(self.new_title) else "ready"
         return "closed" if self.type in ("close", "merge_pull") else None
 
 
@@ -93,15 +115,22 @@ class GiteaWatcher(Watcher):
         payload = from_webhook(webhook.payload, _Changed)
         if (topic := payload.pull_request or payload.issue) is None:
             raise MalformedWebhook("the payload has neither an issue nor a pull request")
-        place, acts = topic.subject(str(payload.repository.id)).place, _ACTS.get(payload.action)
-        return PollHint.of_change(place, acts, topic.updated) if acts else None
+        place, acts = topic.subject(str(payload.repository.id)).place, _ACTS.get(payload.action, ())
+        assignees = [user.login for user in topic.assignees or ()]
+        if payload.action == "opened":
+            # Most are opened with neither, and their mention should wait for no request.
+            reviewers = payload.pull_request and payload.pull_request.requested_reviewers
+            signs = {"assigned": assignees, "review_requested": reviewers}
+            acts = tuple(act for act in acts if signs.get(act, True))
+        hint = PollHint.of_change(place, acts, topic.updated)
+        return hint.showing(topic.title, topic.body, assignees) if acts else None
 
     async def history(
         self, place: Place, acts: Collection[Act], since: float
     ) -> list[HistoryEntry]:
         api = self._api(await self.forge.repo(place.repo_id, fresh=True))
         path = f"/issues/{place.number}/timeline"
-        window = {"since": timestamp(since)}
+        window = {} if "pushed" in acts else {"since": timestamp(since)}
         # Without `page` it is whole, where the server allows that.
         steps = {step.id: step for step in await api.rows(path, _Step, **window)}
         for page in count(1) if len(steps) >= LEAST_PAGE_SIZE else ():
@@ -110,6 +139,12 @@ class GiteaWatcher(Watcher):
             steps |= {step.id: step for step in more}
             if page > 1 and len(steps) == known:
                 break
+        pushes = [step for step in steps.values() if step.act == "pushed"]
+        if "pushed" in acts and pushes:
+            # The commits with which a pull request is opened are entered as its first push.
+            first = min(pushes, key=lambda step: step.id)
+            if first.created <= (await api.issue(place.number)).created + OPENING_SECONDS:
+                del steps[first.id]
         return [
             HistoryEntry(
                 id=str(step.id),
@@ -123,6 +158,11 @@ class GiteaWatcher(Watcher):
             for step in steps.values()
             if step.act
         ]
+
+    async def may_be_edited(self, place: Place, since: float) -> bool:
+        # An edit leaves no entry, and a comment or a label moves the time of change as it does.
+        api = self._api(await self.forge.repo(place.repo_id, fresh=True))
+        return (await api.issue(place.number)).updated > since + TICK
 
     async def open_pulls(self, repo: Repo) -> list[tuple[Subject, float]]:
         with suppress(Gone):

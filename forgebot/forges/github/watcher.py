@@ -1,4 +1,4 @@
-"""Finds labels, assignees and closings among an issue's events, whose ids no webhook has."""
+"""Finds labels, assignees and other acts among an issue's events, whose ids no webhook has."""
 
 import math
 from collections.abc import Collection
@@ -7,18 +7,27 @@ from datetime import datetime
 from msgspec import Struct
 
 from forgebot.errors import MalformedWebhook, skip_on_status
-from forgebot.forges.github.client import repo_path
+from forgebot.forges.github import pushes
+from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.shapes import Issue, User, account
-from forgebot.forges.github.threads import issue_path
+from forgebot.forges.github.threads import issue_path, last_edits
 from forgebot.forges.linked import PAGE_SIZE, every, one
 from forgebot.forges.model import Place, Repo, Subject, Webhook
 from forgebot.forges.shapes import Row, WithAction, from_webhook
-from forgebot.forges.watcher import Act, HistoryEntry, PollHint, WatchedForge, Watcher
+from forgebot.forges.watcher import ASSIGNING, Act, HistoryEntry, PollHint, WatchedForge, Watcher
 
 CHECK_EVENTS = ("check_run", "status")
 CHECKED_PER_ROUND = 40
 """Repositories whose checks one round of polls reads. GitHub allows 900 reads a minute."""
-_ACTS: dict[str, Act] = {"labeled": "labelled", "assigned": "assigned", "closed": "closed"}
+_ACTS: dict[str, Act] = {
+    "labeled": "labelled",
+    "assigned": "assigned",
+    "unassigned": "unassigned",
+    "closed": "closed",
+    "review_requested": "review_requested",
+    "ready_for_review": "ready",
+    "synchronize": "pushed",
+}
 _NO_FAILURE = (None, "pending", "success", "neutral", "skipped", "action_required")
 _EMPTY_REPOSITORY = 409
 
@@ -29,6 +38,7 @@ class _Changed(Struct):
     repository: Row
     issue: Issue | None = None
     pull_request: Issue | None = None
+    requested_team: object = None
 
 
 class _CheckRun(Struct):
@@ -64,6 +74,18 @@ class _Event(Struct):
     assignee: User | None = None
     assigner: User | None = None
     """Who did it. `actor` may then be the assignee."""
+    requested_reviewer: User | None = None
+    review_requester: User | None = None
+
+    @property
+    def doer(self) -> User | None:
+        return self.assigner if self.event in ASSIGNING else self.review_requester or self.actor
+
+    @property
+    def login(self) -> str:
+        """Who was assigned, unassigned or asked for a review. Empty for a team."""
+        user = self.assignee or self.requested_reviewer
+        return user.login if user else ""
 
 
 class GitHubWatcher(Watcher):
@@ -93,26 +115,43 @@ class GitHubWatcher(Watcher):
         if (topic := payload.pull_request or payload.issue) is None:
             raise MalformedWebhook("the payload has neither an issue nor a pull request")
         place = topic.as_subject(str(payload.repository.id)).place
-        return PollHint.of_change(place, [act], topic.updated_at.timestamp(), is_promised=True)
+        acts = ASSIGNING if act in ASSIGNING else [act]
+        hint = PollHint.of_change(place, acts, topic.updated_at.timestamp(), is_promised=True)
+        assignees = [account(user).login for user in topic.assignees or ()]
+        return None if payload.requested_team else hint.showing(topic.title, topic.body, assignees)
 
     async def history(
         self, place: Place, acts: Collection[Act], since: float
     ) -> list[HistoryEntry]:
-        events = await every(self.forge.client, f"{issue_path(place)}/events", _Event)
+        pushed = await pushes.history(self.forge.client, place) if "pushed" in acts else []
+        events = await self._events(place) if set(acts) != {"pushed"} else []
         merged = any(each.event == "merged" for each in events)
-        return [
+        return pushed + [
             HistoryEntry(
                 id=str(each.id),
                 act=_ACTS[each.event],
-                actor=account(each.assigner if each.event == "assigned" else each.actor),
+                actor=account(each.doer),
                 at=each.created_at.timestamp(),
                 label=(each.label and each.label.name) or "",
-                assignee=each.assignee.login if each.assignee else "",
+                assignee=each.login,
                 merged=merged and each.event == "closed",
             )
             for each in events
-            if each.event in _ACTS
+            if each.event in _ACTS and (each.login or each.event != "review_requested")
         ]
+
+    async def _events(self, place: Place) -> list[_Event]:
+        return await every(self.forge.client, f"{issue_path(place)}/events", _Event)
+
+    async def may_be_edited(self, place: Place, since: float) -> bool:
+        client = self.forge.client
+        assert isinstance(client, GitHubClient)
+        issue = await one(client, issue_path(place), Issue)
+        edits = await last_edits(client, place.repo_id, [issue])
+        if edits.get(issue.node_id, issue.touched_at) > since:
+            return True
+        renames = (each for each in await self._events(place) if each.event == "renamed")
+        return any(each.created_at.timestamp() > since for each in renames)
 
     async def open_pulls(self, repo: Repo) -> list[tuple[Subject, float]]:
         query = {"sort": "updated", "direction": "desc", "per_page": PAGE_SIZE}

@@ -23,7 +23,7 @@ _VERDICTS: dict[str, Literal["comment", "approve", "request_changes"]] = {
     "requested changes": "request_changes",
 }
 # An edit that also ticks a box leaves only the note about the box.
-_DESCRIPTION_EDITS = ("changed the description", "marked the checklist item", "marked the task")
+DESCRIPTION_EDITS = ("changed the description", "marked the checklist item", "marked the task")
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def of_body(item: Issuable, discussions: Iterable[Discussion] = ()) -> Message:
         note.created_at.timestamp()
         for discussion in discussions
         for note in discussion.notes
-        if note.system and (note.body or "").startswith(_DESCRIPTION_EDITS)
+        if note.system and (note.body or "").startswith(DESCRIPTION_EDITS)
     ]
     piece = Piece(item.as_body(), changed_at=max(edits, default=None))
     return Message(f"body:{item.project_id}:{item.place.kind}:{item.iid}", (piece,))

@@ -1,12 +1,14 @@
-"""Finds labels and closings in their lists of events, and assignments in system notes."""
+"""Finds labels and closings in their lists of events, and other acts in system notes."""
 
 import re
 from collections.abc import Collection
 from datetime import datetime
+from functools import partial
 
 from msgspec import Struct
 
 from forgebot.errors import ForgeError, ForgeUnavailable
+from forgebot.forges.gitlab.messages import DESCRIPTION_EDITS
 from forgebot.forges.gitlab.shapes import Issuable, Note, User, account, path_of
 from forgebot.forges.gitlab.webhooks import PIPELINES, THREADS, moment
 from forgebot.forges.linked import PAGE_SIZE, every, one
@@ -15,7 +17,15 @@ from forgebot.forges.shapes import Named, Row, from_webhook
 from forgebot.forges.watcher import Act, HistoryEntry, PollHint, Watcher
 
 # As in "assigned to @a, @b, and @c and unassigned @d".
-_ASSIGNED = re.compile(r"assigned to (.*?)(?: and unassigned .*)?")
+_NAMING: dict[Act, re.Pattern[str]] = {
+    "assigned": re.compile(r"assigned to (.*?)(?: and unassigned .*)?"),
+    "unassigned": re.compile(r"(?:assigned to .* and )?unassigned (.*)"),
+    "review_requested": re.compile(r"requested review from (.*?)(?: and removed .*)?"),
+}
+_PLAIN: dict[Act, re.Pattern[str]] = {
+    "ready": re.compile(r"marked this merge request as \*\*ready\*\*"),
+    "pushed": re.compile(r"added \d+ commits?\b"),
+}
 
 
 class _Thread(Struct):
@@ -24,10 +34,14 @@ class _Thread(Struct):
     iid: int
     updated_at: str = ""
     action: str | None = None
+    title: str = ""
+    description: str | None = None
+    oldrev: str | None = None
+    """The head before a push."""
 
 
 class _Change(Struct):
-    """The labels or assignees before and after a change."""
+    """The labels, assignees or reviewers before and after a change."""
 
     previous: list[Row] | None = None
     current: list[Row] | None = None
@@ -42,6 +56,9 @@ class _Changes(Struct):
 
     labels: _Change | None = None
     assignees: _Change | None = None
+    reviewers: _Change | None = None
+    title: object = None
+    """A draft is marked in its title."""
 
 
 class _ThreadHook(Struct):
@@ -50,6 +67,8 @@ class _ThreadHook(Struct):
     object_attributes: _Thread
     project: Row | None = None
     changes: _Changes | None = None
+    assignees: list[User] | None = None
+    reviewers: list[Row] | None = None
 
 
 class _Pipeline(Struct):
@@ -108,13 +127,23 @@ class GitLabWatcher(Watcher):
         is_new = thread.action == "open"
         signs: dict[Act, object] = {
             "labelled": is_new or (changes.labels and changes.labels.adds),
-            "assigned": is_new or (changes.assignees and changes.assignees.adds),
+            "assigned": hook.assignees if is_new else changes.assignees,
+            "unassigned": not is_new and changes.assignees,
+            "review_requested": hook.reviewers if is_new else changes.reviewers,
+            "ready": not is_new and changes.title,
+            "pushed": thread.oldrev,
             "closed": thread.action in ("close", "merge"),
         }
         if not (hook.project and (acts := [act for act, sign in signs.items() if sign])):
             return None
         place = Place(repo_id=str(hook.project.id), kind=kind, number=thread.iid)
-        return PollHint.of_change(place, acts, moment(thread.updated_at), is_promised=not is_new)
+        # A review changes the reviewers too, and not every new title or push leaves such a note.
+        sure = {"assigned", "unassigned", "closed", *([] if is_new else ["labelled"])}
+        is_asked = hook.reviewers if is_new else changes.reviewers and changes.reviewers.adds
+        is_promised = bool(is_asked or sure.intersection(acts))
+        hint = PollHint.of_change(place, acts, moment(thread.updated_at), is_promised=is_promised)
+        assignees = [user.username for user in hook.assignees or ()]
+        return hint.showing(thread.title, thread.description, assignees)
 
     async def history(
         self, place: Place, acts: Collection[Act], since: float
@@ -126,10 +155,21 @@ class GitLabWatcher(Watcher):
         if "closed" in acts:
             events = await every(client, f"{path}/resource_state_events", _Event)
             found += [e.as_entry("closed") for e in events if e.state in ("closed", "merged")]
-        if "assigned" in acts:
-            for note in await every(client, f"{path}/notes", Note):
-                found += _assignments(note)
+        if any(act in _NAMING or act in _PLAIN for act in acts):
+            found += [entry for note in await self._system_notes(place) for entry in _acts(note)]
         return found
+
+    async def _system_notes(self, place: Place) -> list[Note]:
+        notes = await every(self.forge.client, f"{path_of(place)}/notes", Note)
+        return sorted((note for note in notes if note.system), key=lambda note: note.id)
+
+    async def may_be_edited(self, place: Place, since: float) -> bool:
+        # Newer versions wrap the note about a title in HTML.
+        signs = (*DESCRIPTION_EDITS, "changed title")
+        return any(
+            note.created_at.timestamp() > since and any(sign in (note.body or "") for sign in signs)
+            for note in await self._system_notes(place)
+        )
 
     async def open_pulls(self, repo: Repo) -> list[tuple[Subject, float]]:
         query = {"state": "opened", "order_by": "updated_at", "per_page": PAGE_SIZE}
@@ -157,15 +197,13 @@ def _pipeline_hint(hook: _PipelineHook) -> PollHint | None:
     return PollHint.of_failure(hook.project.id, pipeline.sha)
 
 
-def _assignments(note: Note) -> list[HistoryEntry]:
-    found = _ASSIGNED.fullmatch(note.body or "") if note.system else None
-    return [
-        HistoryEntry(
-            id=f"{note.id}:{login}",
-            act="assigned",
-            actor=account(note.author),
-            at=note.created_at.timestamp(),
-            assignee=login,
-        )
-        for login in (re.findall(r"@([\w.-]+)", found[1]) if found else ())
-    ]
+def _acts(note: Note) -> list[HistoryEntry]:
+    """Read what a system note says was done, with one entry for each user that it names."""
+    text, at = note.body or "", note.created_at.timestamp()
+    entry = partial(HistoryEntry, actor=account(note.author), at=at)
+    found = [entry(id=str(note.id), act=act) for act, words in _PLAIN.items() if words.match(text)]
+    for act, words in _NAMING.items():
+        named = words.fullmatch(text)
+        for login in re.findall(r"@([\w.-]+)", named[1]) if named else ():
+            found.append(entry(id=f"{note.id}:{login}", act=act, assignee=login))
+    return found

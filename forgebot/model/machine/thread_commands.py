@@ -26,6 +26,8 @@ def obey(step: Step, message: Message, request: Request) -> None:
         reply = _as_one_stop(step, message, reply)
     if reply == wording.FORGOTTEN and message.words_follow:
         reply = wording.paragraphs(reply, wording.REST_IS_NO_TASK)
+    if reply == wording.NOTHING_TO_STOP and message.is_event:
+        reply = None
     step.note("command", f"/{word} from {message.author.login}")
     if reply and message.origin != "operator":
         step.say(f"reply:{message.id}", [request.place], reply)

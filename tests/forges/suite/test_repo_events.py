@@ -1,9 +1,12 @@
 """Events other than text have one name, one actor and one key, by webhook and by polling."""
 
+import pytest
+
 from forgebot.config.rule_checks import FORGE_TYPES
-from forgebot.forges.model import StateChanged
+from forgebot.forges.model import StateChanged, Wording
 from forgebot.forges.watcher import ACTS, PollHint, openings
 from tests.forges.gitea.test_webhooks import failed_run
+from tests.support import handing_over
 from tests.support.waiting import eventually
 
 
@@ -110,3 +113,45 @@ async def test_what_nobody_wants_costs_no_request(scene):
     unrelated = ["issue.opened", "pull_request.labelled"]
     assert await scene.forge.watcher.follow(scene.repo, hint, unrelated) == []
     assert answers == []
+
+
+async def test_unassigned_review_requested_ready_and_pushed(site, scene):
+    alice, bob, bot = scene.alice, scene.bob, scene.bot
+    scene.fill()
+    site.commit(scene.project, "a.txt", "a\n", new_branch="topic")
+    await hook(scene)
+    pull = handing_over.open_draft(site, bob, scene.project, "topic")
+    site.assign(alice, pull, bot)
+    handing_over.unassign(site, bob, pull, bot)
+    handing_over.request_review(site, alice, pull, bot)
+    handing_over.mark_ready(site, bob, pull)
+    site.commit(scene.project, "b.txt", "b\n", branch="topic")
+    expected = [
+        ("pull_request.opened", pull.number, bob.login, None),
+        ("pull_request.assigned", pull.number, alice.login, bot.login),
+        ("pull_request.unassigned", pull.number, bob.login, bot.login),
+        ("pull_request.review_requested", pull.number, alice.login, bot.login),
+        ("pull_request.ready", pull.number, bob.login, None),
+        ("pull_request.pushed", pull.number, alice.login, None),
+    ]
+    heard = await by_webhook(scene, len(expected))
+    assert sorted(told(heard).values()) == sorted(expected)
+    assert told(await by_polling(scene)) == told(heard)
+
+
+@pytest.mark.parametrize("change", ["edit", "retitle"])
+async def test_an_assignment_has_its_wording_by_webhook_and_else_an_edit_shows(site, scene, change):
+    issue = scene.issue("Then")
+    await hook(scene)
+    site.assign(scene.alice, issue, scene.bot)
+    [polled] = [e for e in (await by_polling(scene)).values() if e.type == "issue.assigned"]
+    assert polled.wording is None
+    assert not await scene.forge.watcher.may_be_edited(issue.place, polled.at)
+    while await scene.forge.clock() < polled.at + 3:
+        await scene.tick()
+    getattr(site, change)(scene.alice, issue, "Now")
+    assert await scene.forge.watcher.may_be_edited(issue.place, polled.at)
+    # The hook may be just in time for the opening too.
+    heard = await by_webhook(scene, 1)
+    heard = heard if polled.key in heard else await by_webhook(scene, 2)
+    assert heard[polled.key].wording == Wording("A task", "Then")

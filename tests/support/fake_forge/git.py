@@ -1,6 +1,7 @@
 """Real bare repositories, served by `git http-backend`."""
 
 import os
+import re
 import subprocess
 from email.parser import BytesHeaderParser
 
@@ -67,6 +68,21 @@ class BareRepo:
             status, old = next(names), next(names)
             new = next(names) if status.startswith("R") else old
             yield old, new, "".join(patch.partition("@@")[1:])
+
+    def hunks(self, base, head):
+        """By (old path, new path), each hunk as a list of (old line or None, new line or None)."""
+        found = {}
+        for old_path, new_path, patch in self.changes(base, head):
+            hunks = found[old_path, new_path] = []
+            for row in patch.split("\n"):
+                if start := re.match(r"@@ -(\d+)\S* \+(\d+)", row):
+                    old, new = map(int, start.groups())
+                    hunks.append([])
+                elif row[:1] in (" ", "+", "-"):
+                    has_old, has_new = row[0] != "+", row[0] != "-"
+                    hunks[-1].append((old if has_old else None, new if has_new else None))
+                    old, new = old + has_old, new + has_new
+        return found
 
     def merge(self, base, head, squash=False):
         """None if they conflict."""

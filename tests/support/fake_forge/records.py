@@ -59,6 +59,8 @@ class Repo:
     labels: list = field(default_factory=list)
     threads: list = field(default_factory=list)
     checks: list = field(default_factory=list)
+    pushes: list = field(default_factory=list)
+    """Each push to a pull request's branch, as (branch, step)."""
     settings: dict = field(default_factory=dict)
     """Its settings for merging, in the forge's own words."""
     rules: dict = field(default_factory=dict)
@@ -110,6 +112,13 @@ class Thread(Writing):
     reviewers: list = field(default_factory=list)
     review_requests: list = field(default_factory=list)
     """The user in each request for review that notified them."""
+    heads: list = field(default_factory=list)
+    """Each commit that has been its head, oldest first."""
+
+    @property
+    def assignees(self):
+        latest = {s.assignee: s.action for s in self.steps if s.action.endswith("assigned")}
+        return [user for user, action in latest.items() if action == "assigned"]
 
 
 @record
@@ -118,7 +127,7 @@ class Step:
 
     id: int
     action: str
-    """labeled, unlabeled, assigned, closed or reopened."""
+    """GitHub's word for it, such as labeled, unassigned or review_requested."""
     actor: User
     created: float
     label: str | None = None
@@ -140,6 +149,9 @@ class Note(Writing):
     internal: bool = False
     resolved: bool = False
     hunk: str = ""
+    start: int | None = None
+    commit: str | None = None
+    """The commit in whose diff its line counts, if it came through the API."""
 
 
 @record

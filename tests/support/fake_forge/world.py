@@ -169,6 +169,7 @@ class World(ABC):
 
     def _move_head(self, thread, sha):
         thread.sha = sha
+        thread.heads.append(sha)
         refspec = f"+refs/heads/{thread.branch}:{self.pull_refs}/{thread.number}/head"
         thread.repo.git.copy(thread.head_repo.git, refspec)
 
@@ -183,6 +184,8 @@ class World(ABC):
             elif branches[pull.branch] != pull.sha:
                 self._move_head(pull, branches[pull.branch])
                 pull.updated = self.now()
+                push = Step(id=self.new_id(), action="pushed", actor=actor, created=pull.updated)
+                repo.pushes.append((pull.branch, push))
                 self.announce_thread(pull, "pushed", actor)
 
     def change_state(self, thread, is_open, actor):

@@ -7,6 +7,7 @@ from tests.support.fake_github import shapes
 
 _EDITS = "query($ids:[ID!]!){nodes(ids:$ids){id...onComment{lastEditedAt}}}"
 _EYES = "mutation($id:ID!){addReaction(input:{subjectId:$id,content:EYES}){clientMutationId}}"
+_RESOLVE = "mutation($id:ID!){done:resolveReviewThread(input:{threadId:$id}){clientMutationId}}"
 _DRAFT = "mutation($id:ID!){done:%s(input:{pullRequestId:$id}){clientMutationId}}"
 _DRAFTS = {
     _DRAFT % "convertPullRequestToDraft": True,
@@ -28,7 +29,11 @@ def _discussions(threads, owner, name, number, after):
     roots = [note for note in notes if note.kind == "inline" and not note.root]
     start = int(after or 0)
     nodes = [
-        {"isResolved": root.resolved, "comments": {"nodes": [{"id": shapes.node_id(root)}]}}
+        {
+            "id": f"thread-{shapes.node_id(root)}",
+            "isResolved": root.resolved,
+            "comments": {"nodes": [{"id": shapes.node_id(root)}]},
+        }
         for root in roots[start : start + 100]
     ]
     page = {"hasNextPage": start + 100 < len(roots), "endCursor": str(start + 100)}
@@ -46,7 +51,11 @@ def answer(site, request):
     if query in _DRAFTS:
         nodes[variables["id"]].is_draft = _DRAFTS[query]
         return {"data": {"done": {"clientMutationId": None}}}
-    if query == _DISCUSSIONS:
+    if query == _RESOLVE:
+        assert variables["id"].startswith("thread-"), "a comment's id is not its discussion's"
+        nodes[variables["id"].removeprefix("thread-")].resolved = True
+        return {"data": {"done": {"clientMutationId": None}}}
+    if query in (_DISCUSSIONS, _DISCUSSIONS.replace("{isResolved", "{id")):
         return {"data": _discussions(threads, **variables)}
     assert query == _EDITS, query
     assert len(variables["ids"]) <= 100

@@ -215,13 +215,52 @@ def one_review(site, request, repo, number, review):
 @route("POST", REPO + "/pulls/{number}/reviews")
 def add_review(site, request, repo, number):
     thread = _thread(repo, number, "pull")
-    inline = [
-        (each["path"], each["line"], each["body"]) for each in request.json.get("comments", [])
-    ]
-    site.start_review(thread, site.author(request), inline)(
-        _text(request), request.json["event"].lower()
-    )
+    commit, comments = request.json.get("commit_id", thread.sha), request.json.get("comments", [])
+    if repo.git.ask("merge-base", "--is-ancestor", commit, thread.sha) is None:
+        raise _unprocessable("The commitOID is not part of the pull request")
+    files = repo.git.hunks(thread.base, commit) if comments else {}
+    spans = [_span(files, each) for each in comments]
+    inline = [(c["path"], last, c["body"]) for c, (_, last) in zip(comments, spans, strict=True)]
+    text, author = _text(request), site.author(request)
+    submit = site.start_review(thread, author, inline)
+    for note, (start, _) in zip(thread.notes[::-1], spans[::-1], strict=False):
+        note.start, note.commit = start, commit
+    submit(text, request.json["event"].lower())
+    thread.reviewers = [user for user in thread.reviewers if user is not author]
     return shapes.note(site, _notes(request, [thread], "review")[-1])
+
+
+def _unprocessable(message):
+    return Reply(422, {"message": "Unprocessable Entity", "errors": [message]})
+
+
+def _span(files, comment):
+    """A comment's first line if it has a range, and its last. Both must be in one hunk."""
+    hunks = next((hunks for (_, new), hunks in files.items() if new == comment["path"]), [])
+    start, line = comment.get("start_line"), comment["line"]
+    sign, column = (-1, 0) if comment.get("side") == "LEFT" else (1, 1)
+    if start and start >= line:
+        raise _unprocessable("Pull request review thread start line must precede the end line.")
+    if not any({start or line, line} <= {row[column] for row in hunk} for hunk in hunks):
+        raise _unprocessable("Pull request review thread line must be part of the diff")
+    return start and sign * start, sign * line
+
+
+@route("DELETE", REPO + "/pulls/{number}/requested_reviewers")
+def withdraw_request(site, request, repo, number):
+    pull = _thread(repo, number, "pull")
+    pull.reviewers = [u for u in pull.reviewers if u.login not in request.json["reviewers"]]
+    return shapes.pull(site, pull, full=False)
+
+
+@route("GET", REPO + "/activity")
+def activity(site, request, repo):
+    def shape(push):
+        when = {"timestamp": stamp(push.created), "activity_type": "push"}
+        return {"id": push.id, "actor": shapes.user(push.actor), **when}
+
+    found = [push for branch, push in repo.pushes if branch == request.query["ref"]]
+    return site.page(request, found[::-1], shape)
 
 
 @route("POST", REPO + "/pulls/{number}/comments/{comment}/replies")

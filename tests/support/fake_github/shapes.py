@@ -62,7 +62,7 @@ def _thread(site, thread):
         "closed_at": stamp(thread.closed),
         "locked": thread.locked,
         "labels": [{"name": name} for name in thread.labels],
-        "assignees": [user(step.assignee) for step in thread.steps if step.assignee],
+        "assignees": [user(each) for each in thread.assignees],
         "html_url": _page(site, thread),
     }
 
@@ -93,7 +93,8 @@ def pull(site, thread, *, full=True):
 def _hunk(record):
     """GitHub's ends at the line that the comment is on."""
     thread = record.thread
-    patches = {new: patch for _, new, patch in thread.repo.git.changes(thread.base, thread.sha)}
+    changes = thread.repo.git.changes(thread.base, record.commit or thread.sha)
+    patches = {new: patch for _, new, patch in changes}
     record.hunk = "\n".join(patches.get(record.path, "").split("\n")[: abs(record.line) + 1])
     return record.hunk
 
@@ -115,6 +116,7 @@ def note(site, record):
             "line": abs(record.line),
             "original_line": abs(record.line),
             "side": "LEFT" if record.line < 0 else "RIGHT",
+            **({"start_line": abs(record.start)} if record.start else {}),
             **({"in_reply_to_id": record.root.id} if record.root else {}),
         }
     del shape["created_at"], shape["updated_at"]
@@ -131,6 +133,14 @@ def step(record):
     shape |= {"actor": user(record.assignee or record.actor)}
     if record.label:
         return shape | {"label": {"name": record.label, "color": "336699"}}
+    if record.action == "review_requested":
+        people = {
+            "requested_reviewer": user(record.assignee),
+            "review_requester": user(record.actor),
+        }
+        return shape | people | {"actor": user(record.actor)}
+    if record.action == "renamed":
+        return shape | {"rename": {"from": "", "to": ""}}
     if record.assignee:
         return shape | {"assignee": user(record.assignee), "assigner": user(record.actor)}
     return shape

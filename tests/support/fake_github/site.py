@@ -7,6 +7,7 @@ import uuid
 from urllib.parse import quote
 
 from tests.support.fake_forge.people import FakeSite, locked
+from tests.support.fake_forge.records import Step
 from tests.support.fake_forge.web import Reply, Server, error, first, page_of
 from tests.support.fake_github import apps, graphql, openapi, webhooks
 from tests.support.fake_github.account_routes import app_route
@@ -191,6 +192,10 @@ class GitHubSite(FakeSite):
         return len(repo.threads) + 1
 
     def announce_thread(self, thread, action, actor, previous=None):
+        if action == "retitled":
+            thread.steps.append(
+                Step(id=self.new_id(), action="renamed", actor=actor, created=self.now())
+            )
         webhooks.about_thread(self, thread, action, actor, previous)
 
     def announce_check(self, repo, result):

@@ -3,7 +3,7 @@
 from urllib.parse import parse_qs
 
 from tests.support.fake_forge.records import CheckResult
-from tests.support.fake_forge.web import Reply, error
+from tests.support.fake_forge.web import Reply, error, first
 from tests.support.fake_gitlab import shapes
 from tests.support.fake_gitlab.routes import PROJECT, THREAD, route
 
@@ -54,6 +54,40 @@ def diffs(site, request, thread):
         ("old_path", "new_path", "diff"),
     )
     return site.page(request, list(changes), lambda change: dict(zip(keys, change, strict=True)))
+
+
+def _version(thread, head):
+    git = thread.repo.git
+    base, start = git.ask("merge-base", thread.base, head), git.ask("rev-parse", thread.base)
+    return {"base_commit_sha": base, "start_commit_sha": start, "head_commit_sha": head}
+
+
+@route("GET", THREAD + "/versions")
+def versions(site, request, thread):
+    return site.page(request, thread.heads[::-1], lambda head: _version(thread, head))
+
+
+@route("POST", THREAD + "/discussions")
+def add_discussion(site, request, thread):
+    """An unchanged line needs both of its numbers, and a renamed file both of its paths."""
+    at = request.json["position"]
+    head, line = at["head_sha"], (at.get("old_line"), at.get("new_line"))
+    shas = {f"{name}_commit_sha": at[f"{name}_sha"] for name in ("base", "start", "head")}
+    assert (at["position_type"], shas) == ("text", _version(thread, head))
+    hunks = thread.repo.git.hunks(thread.base, head).get((at["old_path"], at["new_path"]), [])
+    if not any(line in hunk for hunk in hunks):
+        raise error(400, '400 Bad request - Note {:line_code=>["must be a valid line code"]}')
+    fields = {"path": at["new_path"], "line": line[1] or -line[0], "commit": head}
+    text = site.run_commands(request.json["body"])
+    note = site.add_note(thread, "inline", request.user, text, **fields)
+    return Reply(201, shapes.discussion([note]))
+
+
+@route("PUT", THREAD + "/discussions/{name}")
+def resolve(site, request, thread, name):
+    root = first(note for note in thread.notes if shapes.discussion_id(note) == name)
+    root.resolved = request.json["resolved"]
+    return shapes.discussion([root])
 
 
 @route("POST", PROJECT + "/statuses/{commit}")

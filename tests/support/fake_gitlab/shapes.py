@@ -53,7 +53,7 @@ def thread(site, record):
         "closed_at": time(record.closed),
         "discussion_locked": record.locked or None,
         "labels": list(record.labels),
-        "assignees": [user(step.assignee) for step in record.steps if step.assignee],
+        "assignees": [user(each) for each in record.assignees],
         "web_url": page(site, record),
         "user_notes_count": sum(note.kind != "system" for note in record.notes),
     }
@@ -92,7 +92,7 @@ def note(record):
     if record.path:
         shape["resolved"] = (record.root or record).resolved
         shape["position"] = {
-            "head_sha": record.thread.sha,
+            "head_sha": record.commit or record.thread.sha,
             "position_type": "text",
             "old_path": record.path,
             "new_path": record.path,

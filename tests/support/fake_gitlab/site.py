@@ -15,7 +15,17 @@ _VERDICTS = {
     "approve": "approved this merge request",
     "request_changes": "requested changes",
 }
-_TRACES = {"edited": "changed the description", "retitled": "changed title"}
+_TRACES = {
+    "edited": "changed the description",
+    "retitled": "changed title",
+    "ready_for_review": "marked this merge request as **ready**",
+    "pushed": "added 1 commit\n\n<ul><li>0000000 - Change</li></ul>",
+}
+_NAMING = {
+    "assigned": "assigned to",
+    "unassigned": "unassigned",
+    "review_requested": "requested review from",
+}
 
 
 class GitLabSite(FakeSite):
@@ -89,10 +99,9 @@ class GitLabSite(FakeSite):
     def announce_thread(self, thread, action, actor, previous=None):
         if action in _TRACES:
             self.add_note(thread, "system", actor, _TRACES[action])
-        if action == "assigned":
-            self.add_note(
-                thread, "system", actor, f"assigned to @{thread.steps[-1].assignee.login}"
-            )
+        if action in _NAMING:
+            words = f"{_NAMING[action]} @{thread.steps[-1].assignee.login}"
+            self.add_note(thread, "system", actor, words)
         webhooks.about_thread(self, thread, action, actor, previous)
 
     def announce_check(self, repo, result):

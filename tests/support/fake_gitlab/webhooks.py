@@ -39,13 +39,19 @@ def about_thread(site, thread, action, actor, previous):
         "opened": {"description": {"previous": None, "current": thread.body}},
         "retitled": {"title": {"previous": previous, "current": thread.title}},
         "assigned": {"assignees": {"previous": [], "current": [shapes.user(actor)]}},
+        "unassigned": {"assignees": {"previous": [shapes.user(actor)], "current": []}},
+        "review_requested": {"reviewers": {"previous": [], "current": [shapes.user(actor)]}},
+        "ready_for_review": {"title": {"previous": "Draft: ", "current": thread.title}},
         "labeled": {"labels": {"previous": [], "current": [{"id": 1}]}},
         "unlabeled": {"labels": {"previous": [{"id": 1}], "current": []}},
-        "reviewed": {"reviewers": {"previous": [], "current": [shapes.user(actor)]}},
+        "reviewed": {"reviewers": dict.fromkeys(("previous", "current"), (shapes.user(actor),))},
     }.get(action, {})
+    pushed = {"oldrev": thread.heads[-2]} if action == "pushed" else {}
     action = "approved" if action == "approved" else _ACTIONS.get(action, "update")
     payload = {"object_kind": _KINDS[thread.kind], "changes": changes}
-    payload["object_attributes"] = _thread(site, thread) | {"action": action}
+    payload["object_attributes"] = _thread(site, thread) | {"action": action, **pushed}
+    payload["assignees"] = [shapes.user(each) for each in thread.assignees]
+    payload["reviewers"] = [shapes.user(each) for each in thread.reviewers]
     flag = f"{'confidential_' * thread.confidential}{shapes.PLURALS[thread.kind]}_events"
     _send(site, thread.repo, flag, actor, payload)
 

@@ -1,0 +1,1 @@
+"""Starts work when the bot is assigned, or a review is requested or due."""
