@@ -24,7 +24,7 @@ def status(job: Job) -> str:
         return paragraphs("❌ **Failed**. No review was posted.", foot)
     if job.is_run_done and job.stage not in ("closing", "ended"):
         return paragraphs("🔄 **Checking** the reviewer's answer.", foot)
-    return job.run_status
+    return f"Review: {job.run_status}"
 
 
 def failure(job: Job, reason: str, handle: str) -> str:
@@ -58,7 +58,8 @@ def reply_prompt(finding: Finding, reply: str) -> str:
     return paragraphs(
         "This is a reply under a finding of your review of this pull request. The finding:",
         as_data("finding", whole),
-        "Check the code, and answer in a few sentences. If the finding is wrong, say so plainly, "
+        f"Check the code, and answer in a few sentences that name {finding.id}, since a forge may "
+        "show your answer apart from it. If the finding is wrong, say so plainly, "
         f"and that `/dismiss {finding.id} REASON` after a mention of you settles it. You cannot "
         "change the code now: for that, people mention you with the task. The reply:",
         reply,

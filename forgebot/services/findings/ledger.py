@@ -79,7 +79,8 @@ def record(
         # and the reviewer has shown, by repeating another finding, that it lists what remains.
         has_repeats = len(reported) > len(new)
         named = {e.id for e in absent if e.is_outdated or (has_repeats and edits[e.id])} | adjoined
-    fixed = [e for e in absent if e.id in has_moved and (e.id in named or e.applied_in)]
+    mended = {*named, *(each.id for each in absent if each.applied_in or each.was_fixed)}
+    fixed = [each for each in absent if each.id in has_moved and each.id in mended]
     for each in fixed:
         each.fixed_in = view.commit
     _drop_unseen_suggestions(new)

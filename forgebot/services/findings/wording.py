@@ -16,7 +16,6 @@ from forgebot.services.findings.model import Finding, Report
 NAMED = 5
 LISTED = 20
 LONGEST_IN_SUMMARY = 1200
-_SIGNS = {"blocker": "🔴", "major": "🟠", "minor": "⚪"}
 
 
 def review(
@@ -100,13 +99,12 @@ def _notes(report: Report, head: str) -> list[str]:
 
 
 def _fates(fate: str, findings: Sequence[Finding]) -> list[str]:
-    """List earlier findings by name, and the minor ones only by id."""
-    grave = [each for each in findings if each.severity != "minor"][:LISTED]
-    lines = [f"- {fate}: {_linked(each)} {_plain(each.title)}" for each in grave]
-    if others := [each.id for each in findings if each not in grave]:
-        are_minor = all(each.severity == "minor" for each in findings if each not in grave)
+    """List earlier findings by their titles. Of many, the minor ones get only their ids."""
+    named = [e for e in findings if e.severity != "minor" or len(findings) <= NAMED][:LISTED]
+    lines = [f"- {fate}: {_linked(each)} {_plain(each.title)}" for each in named]
+    if others := [each.id for each in findings if each not in named]:
         more = f" and {len(others) - LISTED} more" * (len(others) > LISTED)
-        lines.append(f"- {fate}{' (minor)' * are_minor}: {', '.join(others[:LISTED])}{more}")
+        lines.append(f"- {fate}: {', '.join(others[:LISTED])}{more}")
     return lines
 
 
@@ -133,8 +131,7 @@ def _in_full(finding: Finding, handle: str) -> str:
 
 
 def _heading(finding: Finding) -> str:
-    sign, title = _SIGNS[finding.severity], _plain(finding.title)
-    return f"{sign} **{finding.id}: {title}** ({finding.severity})"
+    return f"**{finding.id}: {_plain(finding.title)}** ({finding.severity})"
 
 
 def _at(finding: Finding) -> str:
@@ -143,7 +140,8 @@ def _at(finding: Finding) -> str:
 
 
 def _offer(finding: Finding, handle: str) -> str:
-    return "" if finding.suggestion is None else f"`@{handle} /apply {finding.id}` commits this:"
+    offer = f"`@{handle} /apply {finding.id}` commits the change below."
+    return "" if finding.suggestion is None else offer
 
 
 def _linked(finding: Finding) -> str:
