@@ -57,6 +57,11 @@ class EndsTwiceAndNeverStops(Quiet):
 
 
 class NoSite:
+    homes = SimpleNamespace(conversing=lambda conversation: None)
+
+    def note_tool_call(self):
+        pass
+
     def setting(self, profile, conversation):
         return None
 
