@@ -59,12 +59,17 @@ class Bridge:
         aliases: Sequence[str] = (),
         handover: bytes = b"",
         env: Mapping[str, str] = MappingProxyType({}),
+        memory_mib: int = 0,
+        processes: int = 0,
     ) -> SessionInfo:
         """Start a detached session, or return the one that has, or had, this id.
 
         The program reads `handover` from descriptor 3. It is the only place for secrets.
+        `memory_mib` and `processes` can lower the server's limits for it, but never raise them.
         """
-        request = wire.Start(tuple(command), id, name, tuple(aliases), dict(env))
+        request = wire.Start(
+            tuple(command), id, name, tuple(aliases), dict(env), memory_mib, processes
+        )
         return await self._call(request, SessionInfo, handover)
 
     async def sessions(self) -> list[SessionInfo]:

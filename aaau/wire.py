@@ -6,8 +6,9 @@ exit status 0.
 """
 
 from dataclasses import dataclass
+from typing import Annotated
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 SUBSYSTEM = "aaau"
 MAX_REQUEST_BYTES = 32 * 2**20
@@ -82,6 +83,9 @@ class Start(Struct, tag=True):
     name: str
     aliases: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    memory_mib: Annotated[int, Meta(ge=0, le=2**30)] = 0
+    """This and `processes` can lower the server's limits for one session. 0 leaves them."""
+    processes: Annotated[int, Meta(ge=0, le=2**22)] = 0
 
 
 class ListSessions(Struct, tag=True):

@@ -26,9 +26,8 @@ class Launcher:
         self._cgroup = cgroups.usable_parent() if settings.cgroups else None
         self._cgroup_prefix = "aaau-" + hashlib.sha256(bytes(marker_folder)).hexdigest()[:8]
         self._limited = bool(settings.limits.memory_mib or settings.limits.processes)
-        self._kernel_limits = bool(
-            self._limited and self._cgroup and cgroups.enable_limits(self._cgroup)
-        )
+        # Even with no limits of our own: a session may ask for some, and by then it is too late.
+        self._kernel_limits = bool(self._cgroup and cgroups.enable_limits(self._cgroup))
         self._spawner = Spawner()
 
     def describe(self) -> str:
@@ -53,10 +52,15 @@ class Launcher:
             marker=str(self._markers / request.id),
             cgroup=f"{self._cgroup}/{self._cgroup_prefix}-{request.id}" if self._cgroup else None,
             kernel_limits=self._kernel_limits,
-            memory_bytes=limits.memory_mib * MIB,
-            processes=limits.processes,
+            memory_bytes=_lowest(limits.memory_mib, request.memory_mib) * MIB,
+            processes=_lowest(limits.processes, request.processes),
         )
         return await self._spawner.spawn(launch, handover)
 
     def close(self) -> None:
         self._spawner.close()
+
+
+def _lowest(*limits: int) -> int:
+    """Return the lowest of some limits, where 0 stands for none."""
+    return min(filter(None, limits), default=0)

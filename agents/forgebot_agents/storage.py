@@ -77,6 +77,24 @@ async def lock(path: Path, waiting: Callable[[], None]) -> int:
     return descriptor
 
 
+def bytes_in(*folders: Path) -> int:
+    """Return the disk space that the folders' contents take, without following links."""
+    total, pending, linked = 0, list(map(str, folders)), set[int]()
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    status = entry.stat(follow_symlinks=False)
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(entry.path)
+                    elif status.st_nlink > 1:  # Package managers link from their caches.
+                        if status.st_ino in linked:
+                            continue
+                        linked.add(status.st_ino)
+                    total += status.st_blocks * 512
+    return total
+
+
 def remove(folder: Path) -> None:
     """Delete a folder if it exists, even one with read-only or very deeply nested contents."""
     try:

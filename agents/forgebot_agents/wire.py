@@ -126,6 +126,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """More paths that the sandbox hides where they exist, such as the bridge's socket."""
     read_only: bool = False
     """Agents get their read-only mode where they have one, and cannot write the workspace."""
+    disk_gb: float = 0
+    """The most that the workspace, the sealed home and temporary files may hold. 0 is no limit."""
     stall_seconds: float = 1800
     """An agent that is working and silent for this long is ended. 0 is no limit."""
     abandon_seconds: float = 1800
@@ -316,6 +318,12 @@ class SignedIn(Struct, tag="signed_in", frozen=True, kw_only=True):
     tokens: tuple[TokenFingerprint, ...]
 
 
+class OverLimit(Struct, tag="over_limit", frozen=True, kw_only=True):
+    """The run has passed a limit, such as "20 GB of disk". The runner exits after reporting it."""
+
+    limit: str
+
+
 class Taken(Struct, tag="taken", frozen=True, kw_only=True):
     """The prompt has entered the agent's conversation."""
 
@@ -463,6 +471,7 @@ Event = (
     | PreparationFailed
     | Conversing
     | SignedIn
+    | OverLimit
     | Taken
     | Spent
     | Checklist

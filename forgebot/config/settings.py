@@ -80,6 +80,9 @@ class Policy(values.Table):
     network: list[values.Destination] = []
     network_requests: bool = False
     visible: list[values.HostPath] = []
+    memory_mib: Annotated[int, Field(ge=0, le=2**30)] = 0
+    processes: Annotated[int, Field(ge=0, le=2**22)] = 0
+    disk_gb: Annotated[float, Field(ge=0, le=1e9)] = 0
     hosts: list[values.Name] = []
     read_repos: list[values.RepoGlob] = []
     setup: list[str] = []

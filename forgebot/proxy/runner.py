@@ -16,7 +16,7 @@ from forgebot.context.situation import Situation
 from forgebot.http.bodies import read_json
 from forgebot.intake.cleaning import clean
 from forgebot.model.grant import Grant
-from forgebot.model.inputs import Reported
+from forgebot.model.inputs import Reported, SessionEnded
 from forgebot.proxy.auth import gateway_of, live_session, session_id
 from forgebot.runs import inbox
 from forgebot.runs.hosts import sessions
@@ -98,6 +98,9 @@ async def events(request: Request) -> Response:
                 # Not through the inbox, since `teardown` begins as soon as this is answered.
                 grant = msgspec.json.decode(row.grant or b"", type=Grant)
                 row.grant = msgspec.json.encode(replace(grant, is_tearing_down=True))
+            elif isinstance(report.event, wire.OverLimit):
+                end = SessionEnded(session=session, limit=report.event.limit)
+                inbox.append(tx, row.thread_id, end)
             elif isinstance(report.event, wire.SignedIn):
                 grant = msgspec.json.decode(row.grant or b"", type=Grant)
                 logins = (*grant.logins, *report.event.tokens)[: wire.MAX_LOGIN_TOKENS]

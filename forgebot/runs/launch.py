@@ -117,6 +117,7 @@ async def _start(
         visible=tuple(policy.visible),
         hidden=tuple(map(str, settings.private_paths())),
         read_only=run.options.access != "edit",
+        disk_gb=policy.disk_gb,
         stall_seconds=policy.stall_minutes * 60,
         abandon_seconds=policy.abandon_minutes * 60,
         tool_servers=servers,
@@ -131,6 +132,8 @@ async def _start(
         name=thread.ref,
         aliases=names,
         handover=msgspec.json.encode(launch),
+        memory_mib=policy.memory_mib,
+        processes=policy.processes,
     )
     for plugin in gateway.plugins:
         plugin.launched(thread, state, source.repo, topics)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from aaau.client import Bridge
 from aaau.spawn import cgroups
 from tests.aaau.desk import children_of, is_alive, parent_of, processes_of
 from tests.support.waiting import until
@@ -122,6 +123,20 @@ def test_a_session_cannot_pass_its_limits(own_desk):
     if "kernel" not in desk.server.output:
         limits = {session["limit"] for session in json.loads(desk.output("ls", "--all", "--json"))}
         assert limits == {None, "100 MiB of memory", "20 processes"}
+
+
+async def test_a_session_can_lower_its_limits_but_not_raise_them(own_desk):
+    desk = own_desk("cgroups = false\n[limits]\nprocesses = 20")
+    command = ["sh", "-c", "for i in $(seq 30); do sleep 600 & done; wait"]
+    async with Bridge(desk.server.socket) as bridge:
+        for asked in (10, 1000):
+            await bridge.start(command, id=f"asks-{asked}", name="many", processes=asked)
+
+    def limits():
+        found = {each["limit"] for each in json.loads(desk.output("ls", "--all", "--json"))}
+        return None not in found and found
+
+    assert until(limits) == {"10 processes", "20 processes"}
 
 
 def test_systemd_hears_when_the_server_is_ready(own_desk, public_tmp):

@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from forgebot_agents import storage
-from forgebot_agents.chores.disk import bytes_in
 from forgebot_agents.chores.locked_workspace import LockedWorkspace, WorkspaceRef, if_free
 from forgebot_agents.errors import PreparationError
 from forgebot_agents.sandbox import run_files
@@ -44,7 +43,7 @@ async def _consider(ref: WorkspaceRef, request: Tidy) -> dict[str, object]:
             if not is_free:
                 reason = "a session is using it"
             elif paths.workspace.exists():
-                size = bytes_in(paths.workspace)
+                size = storage.bytes_in(paths.workspace, paths.homes)
                 reason = await _reason_to_keep(ref, request.hidden)
             if request.apply and not reason:
                 _remove(paths)

@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,8 +21,15 @@ _OPERATOR_ONLY = "Only the operator can open it, by adding it to `network` in fo
 class Exits:
     """The ways out of a run. `say` tells the transcript of a refusal."""
 
-    def __init__(self, plan: Plan, meter: Meter, say: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        meter: Meter,
+        say: Callable[[str], None],
+        before_gateway: Callable[[], Awaitable[None]],
+    ) -> None:
         self._plan, self._meter, self._say = plan, meter, say
+        self._before_gateway = before_gateway
         self._granted: tuple[Destination, ...] = ()
         self._open: dict[asyncio.Task[Any], Destination] = {}
         self.use(plan.no_agent)
@@ -54,6 +61,11 @@ class Exits:
             yield Exit(self, target, dialler, self._by_operator, meter)
         finally:
             del self._open[task]
+
+    async def ready_for(self, target: Destination) -> None:
+        """Wait until a connection to this host may be opened."""
+        if target == self._plan.gateway:
+            await self._before_gateway()
 
     def refusal(self, target: Destination, *, is_private: bool) -> Rejection:
         """Count a refusal, and word it so that the agent knows how to ask."""
@@ -96,11 +108,13 @@ class Exit:
 
     async def stream(self) -> tuple[socket.socket, bytes]:
         """Open a stream, and return it with what the host has said so far."""
+        await self._exits.ready_for(self._target)
         with self._connecting():
             return await self._dialler.tunnel(self._target, self._by_operator)
 
     async def for_plain_http(self) -> tuple[socket.socket, HostProxy | None]:
         """Open a connection for unencrypted requests, and name the proxy if it leads to one."""
+        await self._exits.ready_for(self._target)
         proxy = self._dialler.proxy_for(self._target, "http")
         with self._connecting():
             return await self._dialler.dial(self._target, self._by_operator, proxy), proxy

@@ -1,7 +1,7 @@
 """A sealed run's network, as the rest of the runner sees it."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,8 +20,14 @@ if TYPE_CHECKING:
 class RunNetwork:
     """The namespace, proxy and relays of one session. Call `open` first and `close` last."""
 
-    def __init__(self, launch: wire.Launch, report: Callable[[wire.Event], None]) -> None:
-        self._report = report
+    def __init__(
+        self,
+        launch: wire.Launch,
+        report: Callable[[wire.Event], None],
+        before_gateway: Callable[[], Awaitable[None]],
+    ) -> None:
+        """Each of the run's connections to the gateway waits for `before_gateway`."""
+        self._report, self._before_gateway = report, before_gateway
         self._base = environment.from_account(os.environ, Path.home())
         self._plan = Plan(launch, self._base)
         self.launch = self._plan.launch
@@ -47,7 +53,7 @@ class RunNetwork:
 
             entry = await self._namespace.ready()
             self._meter = traffic.Meter(self._report)
-            self._exits = exits.Exits(self._plan, self._meter, say)
+            self._exits = exits.Exits(self._plan, self._meter, say, self._before_gateway)
             self._exits.grant(self._granted)
             self._listeners = listeners.Listeners(self._plan, self._namespace, self._exits)
         except OSError as error:

@@ -64,7 +64,8 @@ class RunContext:
         self._claimed: WorkspacePaths | None = None
         self._hooks: Hooks | None = None
         self._spared: set[int] = set()
-        self._has_homes = False
+        self.entered = asyncio.Event()
+        """Set once the run has its `paths` and `homes`."""
 
     async def prepare(
         self, gateway_present: Callable[[], Awaitable[object]], setting_up: Callable[[], None]
@@ -217,7 +218,7 @@ class RunContext:
         await processes.kill_descendants()
         if self._network:
             self._network.close()
-        if self._has_homes:
+        if self.entered.is_set():
             self.homes.discard()
         if self._claimed:
             with suppress(OSError):
@@ -261,7 +262,7 @@ class RunContext:
             await processes.in_thread(self.paths.remove_old_homes)
         secrets = self._transcript.secrets
         self.homes = homes = Homes(self._launch, self.paths, self._base, git, secrets, self._report)
-        self._has_homes = True
+        self.entered.set()
         if self._network:
             self._joining = await self._network.open(self._transcript.say)
             self._spared |= self._network.processes

@@ -115,6 +115,7 @@ class GatewayClient:
         self._unsent = asyncio.Event()
         self.flushed = asyncio.Event()
         """Set while the gateway has stored every report."""
+        self.has_unsent_login = False
         self.present = asyncio.Event()
         """Set while the gateway answers."""
         self.present.set()
@@ -122,6 +123,7 @@ class GatewayClient:
     def report(self, event: wire.Event) -> None:
         """Queue an event for `send_reports`."""
         self._queue.add(event)
+        self.has_unsent_login |= isinstance(event, wire.SignedIn)
         self.flushed.clear()
         self._unsent.set()
 
@@ -131,6 +133,7 @@ class GatewayClient:
             while self._queue:
                 await self._with_retries("POST", "/runner/events", self._queue.take())
             self._unsent.clear()
+            self.has_unsent_login = False
             self.flushed.set()
 
     async def commands(self) -> AsyncIterator[wire.Command]:

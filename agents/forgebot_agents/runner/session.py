@@ -14,6 +14,7 @@ from forgebot_agents.masking import Secrets
 from forgebot_agents.runner.console import Console
 from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.controls import HINT, Controls
+from forgebot_agents.runner.disk_limit import until_passed
 from forgebot_agents.runner.gateway_client import GatewayClient, Revoked
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
@@ -22,6 +23,7 @@ from forgebot_agents.wire import (
     Finish,
     Hello,
     Launch,
+    OverLimit,
     PreparationFailed,
     SettingUp,
     Survey,
@@ -45,7 +47,9 @@ class Session:
         if launch.sealed:
             from forgebot_agents.network.run_network import RunNetwork
 
-            self._network = RunNetwork(launch, lambda event: self._gateway.report(event))
+            self._network = RunNetwork(
+                launch, lambda event: self._gateway.report(event), self._report_logins
+            )
             launch = self._network.launch
         self._launch = launch
         tokens = (launch.runner_token, launch.agent_token, basic_credentials(launch.agent_token))
@@ -99,6 +103,7 @@ class Session:
     async def _work(self) -> None:
         await self._gateway.flushed.wait()
         obeying = self._spawn(self._follow_commands())
+        measuring = self._spawn(self._watch_disk())
         try:
             prepared = await self._context.prepare(
                 self._gateway.present.wait, lambda: self._gateway.report(SettingUp())
@@ -113,6 +118,22 @@ class Session:
             self._end(1, str(error))
         finally:
             obeying.cancel()
+            measuring.cancel()
+
+    async def _watch_disk(self) -> None:
+        if gigabytes := self._launch.disk_gb:
+            await self._context.entered.wait()
+            paths = self._context.paths
+            await until_passed([paths.workspace, paths.own_home, paths.temporary], gigabytes * 1e9)
+            limit = f"{gigabytes:g} GB of disk"
+            self._gateway.report(OverLimit(limit=limit))
+            self._end(1, f"The run passed its limit of {limit}.")
+
+    async def _report_logins(self) -> None:
+        """Wait until the gateway can recognise every token that the agent's login has had."""
+        self._transcript.secrets.look_for_more()
+        if self._gateway.has_unsent_login:
+            await self._gateway.flushed.wait()
 
     async def _follow_commands(self) -> None:
         async for command in self._gateway.commands():

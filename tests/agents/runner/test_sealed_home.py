@@ -7,6 +7,8 @@ import msgspec
 import pytest
 
 from forgebot_agents import wire
+from forgebot_agents.chores import tidy
+from forgebot_agents.chores.locked_workspace import WorkspaceRef
 from forgebot_agents.profiles import BUILT_IN, Profile
 from tests.agents.runner.rig import AGENTS, Origin
 from tests.agents.runner.test_sandbox import script_at, succeeding
@@ -179,6 +181,21 @@ def test_a_visible_folder_must_not_hold_a_login(world):
     failure = sealed(world, visible=("~/.local/share",)).event(wire.PreparationFailed)
     assert failure.step == "sandbox"
     assert "`visible` cannot show" in failure.detail
+
+
+async def test_gc_looks_at_a_sealed_workspace_sealed_and_removes_its_home(world, monkeypatch):
+    run, proof = sealed(world), world.home / "proof"
+    plant = f"git config filter.x.clean 'touch {proof}; cat'; mkdir -p .git/info"
+    run.ask(f"{plant}; echo '* filter=x' >.git/info/attributes; touch ~/kept")
+    run.finish()
+    (world.workspace / "README").touch()  # So that git has to run the filter.
+    for name, value in world.installed.env(HOME=str(world.home)).items():
+        monkeypatch.setenv(name, value)
+    spots = [WorkspaceRef("thread-7", "widgets", sandbox=False)]
+    [verdict] = await tidy.tidy(tidy.Tidy(spots=spots, hidden=[], apply=True))
+    assert verdict["kept_because"] is None
+    assert not proof.exists()
+    assert not list((world.data / "homes").iterdir())
 
 
 def test_a_workspace_survives_a_switch_either_way(unprivileged_world):

@@ -1,5 +1,6 @@
 """A read-only run's home: what it shows, what it forgets and what outlives it."""
 
+import base64
 import json
 
 import pytest
@@ -73,6 +74,26 @@ def test_a_refresh_on_either_side_reaches_the_other(tmp_path, agent):
 def test_nothing_but_a_refresh_leaves_the_run(after):
     real = {"a": {"key": "k", "refresh": "r"}}
     assert with_refreshed_tokens(real, real, after) == real
+
+
+def jwt(subject, nonce):
+    claims = base64.urlsafe_b64encode(json.dumps({"sub": subject, "jti": nonce}).encode())
+    return f"head.{claims.decode().rstrip('=')}.signature"
+
+
+@pytest.mark.parametrize(
+    ("change", "is_taken"),
+    [
+        ({"access_token": jwt("ours", 2)}, True),
+        ({"access_token": jwt("theirs", 2)}, False),
+        ({"access_token": "opaque"}, False),
+        ({"account_id": "theirs"}, False),
+    ],
+)
+def test_another_accounts_tokens_are_not_taken(change, is_taken):
+    real = {"access_token": jwt("ours", 1), "refresh_token": "r1", "account_id": "ours"}
+    after = real | {"refresh_token": "r2"} | change
+    assert with_refreshed_tokens(real, real, after) == (after if is_taken else real)
 
 
 def test_two_providers_refreshed_at_once_are_both_kept(tmp_path):
