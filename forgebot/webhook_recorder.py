@@ -11,6 +11,7 @@ from forgebot.forges.model import Webhook
 from forgebot.store.database import Database, Transaction
 from forgebot.store.tables import InboundEventRow
 
+_INSERT = insert(InboundEventRow)
 BURST = 8
 """How many webhooks must wait for one commit before that counts as a burst."""
 GIVE_WAY_SECONDS = 0.25
@@ -63,7 +64,7 @@ class Recorder:
 
 
 def _insert(tx: Transaction, rows: list[dict[str, Any]]) -> None:
-    tx.connection().execute(insert(InboundEventRow), rows)
+    tx.connection().execute(_INSERT, rows)
     for forge in {row["forge"] for row in rows}:
         wake_reader(tx, forge)
 
