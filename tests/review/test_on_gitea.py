@@ -7,6 +7,7 @@ import pytest
 
 from forgebot.config.repo_file import DECISIONS, FILE
 from tests.review.rig import Reviewing, answer
+from tests.support.handing_over import request_review
 from tests.support.waiting import until
 
 CART = '''\
@@ -87,7 +88,7 @@ def test_from_a_request_to_findings_that_are_fixed_applied_and_dismissed(bot, si
     )
     bot.start()
 
-    bot.tell(pull, "/review")
+    request_review(site, bot.alice, pull, bot.bot)
     summary = bot.review(pull)
     assert re.match(
         rf"\*\*4 findings\*\* in \w+: 1 blocker, 2 major, 1 minor.\n\n{SUMMARY}", summary
@@ -110,7 +111,7 @@ def test_from_a_request_to_findings_that_are_fixed_applied_and_dismissed(bot, si
         "    return sum(prices[1:])", '    """In dollars."""\n    return sum(prices)'
     )
     bot.put("cart.py", mended, "topic")
-    bot.tell(pull, "/review")
+    request_review(site, bot.alice, pull, bot.bot)
     summary = bot.review(pull, 2)
     assert summary.startswith("**No new findings** in the changes from")
     assert re.findall(r"- (Fixed|Still open)[^F]*(F\d)", summary) == [
