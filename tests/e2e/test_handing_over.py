@@ -121,3 +121,14 @@ def test_assignments_by_polling_with_a_rule_and_after_an_upgrade(bot):
 def later_than(moment):
     """Wait for the clock, since the forge stamps whole seconds."""
     until(lambda: time.time() > moment)
+
+
+def test_a_request_is_a_review(bot):
+    site, alice = bot.site, bot.alice
+    bot.script("""echo '{"findings": []}'""")
+    bot.start()
+    site.commit(bot.project, "a.txt", "a\n", new_branch="topic")
+    pull = site.open_pull(alice, bot.project, "topic")
+    handing_over.request_review(site, alice, pull, bot.bot)
+    path = f"/repos/{bot.project.name}/pulls/{pull.number}/reviews"
+    until(lambda: [r for r in site.gitea.api("GET", path) if r["state"] == "COMMENT"], pause=0.3)
