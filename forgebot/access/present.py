@@ -41,7 +41,7 @@ async def look(forge: Forge, gate: Gate, repo: Repo, bases: Collection[Basis]) -
     try:
         refusals = {each.id: await gate.user_refusal(each, fresh=True) for each in accounts}
         for place in {basis.place for basis in bases if basis.place}:
-            topic = topics[place] = await _topic(reader, place)
+            topic = topics[place] = await topic_if_any(reader, place)
             if topic is None:
                 # A repository that has just been hidden gives the same answer.
                 await forge.repo(repo.id, fresh=True)
@@ -54,7 +54,8 @@ async def look(forge: Forge, gate: Gate, repo: Repo, bases: Collection[Basis]) -
     return Present(refusals, topics, comments)
 
 
-async def _topic(forge: Forge, place: Place) -> Topic | None:
+async def topic_if_any(forge: Forge, place: Place) -> Topic | None:
+    """Read an issue or pull request, or return None if it was deleted or moved away."""
     try:
         return await forge.topic(place)
     except ForgeError as error:

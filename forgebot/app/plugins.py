@@ -1,6 +1,7 @@
 """The list of the gateway's plugins."""
 
 from forgebot.app.config_reload import Reloading
+from forgebot.app.upkeep.resets import Resets
 from forgebot.context.plugin import Context
 from forgebot.features.conflicts.plugin import Conflicts
 from forgebot.features.delivery.plugin import Deliveries
@@ -36,5 +37,6 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         Pushes(gateway),  # Before rooms, whose check uses an approval up.
         Rooms(gateway),
         ReviewRequests(gateway),
+        Resets(gateway),
         *([Reloading(gateway, path)] if (path := gateway.settings.path) else []),
     ]

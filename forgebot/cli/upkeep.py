@@ -60,7 +60,7 @@ async def _collect(settings: "Settings", apply: bool) -> "Round":
         raise ForgebotError(f"{name} is from an older release. Restart the gateway first.")
     gateway = Gateway(settings)
     try:
-        return await retention.collect(gateway, time.time(), apply=apply)
+        return await retention.collect(gateway, time.time(), apply=apply, thorough=True)
     finally:
         await gateway.close()
 

@@ -194,6 +194,14 @@ class SetCooldown:
     cooldown: Cooldown | None
 
 
+@dataclass(frozen=True)
+class DiscardWorkspace:
+    """Have a host delete the thread's workspace, if that is older than this generation."""
+
+    host: str
+    generation: int
+
+
 Effect = (
     React
     | Say
@@ -212,4 +220,5 @@ Effect = (
     | EndAttempt
     | AddUsage
     | SetCooldown
+    | DiscardWorkspace
 )

@@ -84,6 +84,8 @@ class EffectWriter:
                 self._add_usage(effect)
             case fx.SetCooldown():
                 self._set_cooldown(effect)
+            case fx.DiscardWorkspace():
+                pass  # Upkeep, which is a tier above, reads it as a plugin.
             case _:
                 assert_never(effect)
 

@@ -227,6 +227,25 @@ def test_sandbox_and_workspaces(bot, doctor):
     assert "uid map: denied" in found.broken["sandbox local"]
 
 
+def test_what_a_careless_run_did_to_the_home_is_named_with_its_cure(whole, doctor):
+    bot = whole.start()
+    home = bot.bridge.home
+
+    (home / ".gitconfig").write_text("[user\n")
+    found = doctor(bot).broken
+    assert set(found) == {"workspaces local"}
+    assert "bad config line" in found["workspaces local"]
+    assert f"Mend or remove {home}/.gitconfig" in found["workspaces local"]
+    (home / ".gitconfig").unlink()
+
+    for folder, cure in ((home / ".local", f"chmod -R u+rwX {home}/.local`"), (home, "u+rwX")):
+        folder.chmod(0o600)
+        found = doctor(bot).broken
+        assert set(found) == {"workspaces local"}
+        assert cure in found["workspaces local"]
+        folder.chmod(0o700)
+
+
 def test_each_agents_presence_version_and_login(bot, doctor, offline):
     agents = bot.config["agents"]
     bot.runs["sequence"] = ["claude", "codex", "pi", "absent", "damaged"]

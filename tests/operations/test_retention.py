@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -130,3 +131,39 @@ def test_the_gateway_tidies_by_itself_and_the_thread_can_go_on(bot):
     bot.done(issue, run=2)
     assert (bot.shared / "a").read_text() == "a\n"
     assert len(bot.answers(issue)) == 2
+
+
+def test_a_reset_a_deleted_issue_and_a_forgotten_thread_leave_no_workspace(bot, site):
+    draft = "echo draft > draft"
+    issues, folders = worked_on(bot, reset=draft, deleted=PUSH, open=draft)
+    root = folders["open"].parents[1]
+
+    # With a floor that no disk meets, the host takes no runs.
+    bot.stop_gateway()
+    bot.config["upkeep"] = {"min_free_gb": 1e9}
+    bot.start_gateway()
+    with (root / f"locks/workspace-{folders['reset'].name}").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        bot.tell(issues["reset"], "/reset")
+        until(lambda: len(bot.bridge.audit(name="upkeep:discard")) > 1, "a second try")
+        assert folders["reset"].exists()
+    until(lambda: not folders["reset"].exists(), "the workspace to go")
+
+    # As a restore leaves them: on the host, and not in the database.
+    for name, like in (("clean", "deleted"), ("dirty", "open"), ("bare", "open")):
+        folders[name] = shutil.copytree(folders[like], root / "workspaces" / name)
+        if name != "bare":
+            shutil.copy(root / f"records/{folders[like].name}.json", root / f"records/{name}.json")
+    site.gitea.api("DELETE", f"/repos/{bot.project.name}/issues/{issues['deleted'].number}")
+    assert bot.forgebot("gc").stdout == "There is nothing to remove.\n"
+    bot.config["upkeep"] = {"workspace_days": 0}
+    bot.write_config()
+    done = json.loads(bot.forgebot("gc", "--apply", "--json").stdout)
+    reasons = {Path(each["path"]): each["kept_because"] for each in done["workspaces"]}
+    assert "delete it by hand" in reasons.pop(folders["bare"])
+    assert reasons == {
+        folders["deleted"]: None,
+        folders["clean"]: None,
+        folders["dirty"]: "it has uncommitted work: 'draft'",
+    }
+    assert [name for name in folders if folders[name].exists()] == ["open", "dirty", "bare"]

@@ -10,7 +10,7 @@ import sys
 import msgspec
 
 from forgebot_agents import processes
-from forgebot_agents.chores import disk, probe, reach, tidy
+from forgebot_agents.chores import discard, disk, probe, reach, tidy
 from forgebot_agents.wire import LAUNCH_DESCRIPTOR
 
 
@@ -18,7 +18,7 @@ class Measure(msgspec.Struct, tag="measure"):
     """A request for the free space on the workspaces' disk."""
 
 
-Request = Measure | probe.Probe | reach.Reach | tidy.Tidy
+Request = Measure | discard.Discard | probe.Probe | reach.Reach | tidy.Listing | tidy.Tidy
 
 
 async def answer(request: Request) -> object:
@@ -26,6 +26,10 @@ async def answer(request: Request) -> object:
     match request:
         case Measure():
             return disk.measure()
+        case discard.Discard():
+            return discard.discard(request)
+        case tidy.Listing():
+            return tidy.listing()
         case probe.Probe():
             return await probe.examine(request)
         case reach.Reach():

@@ -23,6 +23,8 @@ class WorkspaceRef(Struct, frozen=True):
     workspace: str
     cache: str
     sandbox: bool
+    generation: int = 0
+    """The thread's. A workspace of an older one was given up with `/reset`."""
 
     @property
     def checkout(self) -> Checkout:

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from msgspec import Struct, structs
 
 from forgebot_agents import sandbox, storage
-from forgebot_agents.chores import disk
+from forgebot_agents.chores import disk, trial
 from forgebot_agents.chores.locked_workspace import LockedWorkspace, WorkspaceRef
 from forgebot_agents.errors import PreparationError, SandboxError
 from forgebot_agents.masking import Secrets
@@ -38,6 +38,7 @@ async def examine(request: Probe) -> dict[str, object]:
         "uid": os.getuid(),
         "release": version("forgebot"),
         "readable": [path for path in request.private if os.access(path, os.R_OK)],
+        "home": str(paths.home),
         "disk": disk.measure(),
     }
     try:
@@ -48,12 +49,19 @@ async def examine(request: Probe) -> dict[str, object]:
         except SandboxError as error:
             report["sandbox_trouble"] = str(error)
             locked = await _entered(structs.replace(ref, sandbox=False), request)
+        await trial.check_out(ref, locked)
         secrets = Secrets(request.secrets)
+        if trouble := await trial.commit_trouble(locked):
+            report["commit_trouble"] = secrets.mask(trouble)[-500:]
         looks = (_check_agent(locked, profile, secrets) for profile in request.agents.values())
         report["agents"] = dict(zip(request.agents, await asyncio.gather(*looks), strict=True))
     except (PreparationError, OSError) as error:
         report["workspace_trouble"] = str(error)
+        if closed := trial.closed_folder(paths.root):
+            report["closed_folder"] = str(closed)
     finally:
+        for file in filter(os.path.exists, (paths.record, paths.cache_lock)):
+            file.unlink()
         for folder in filter(os.path.exists, (paths.workspace, paths.cache, paths.temporary)):
             storage.remove(folder)
     return report

@@ -1,6 +1,7 @@
 """Removes workspaces that hold no work that the forge lacks."""
 
 import asyncio
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from forgebot_agents.workspace.git import GITLINK, Git
 
 LOOK_SECONDS = 120
 MAX_ALTERNATES_BYTES = 1024 * 1024
+THROWAWAY = "-apart"
+"""Ends the name of a workspace that only a killed run leaves behind."""
 # The runner's own refs hold what it fetched, and the cache's refs are the forge's.
 _PUBLISHED = ("--remotes", "--glob=refs/forgebot/*", "--alternate-refs")
 
@@ -26,6 +29,29 @@ class Tidy(Struct, tag="tidy"):
     spots: list[WorkspaceRef]
     hidden: list[str]
     apply: bool
+
+
+class Listing(Struct, tag="list"):
+    """A request for every workspace that the host has, whether or not a thread owns it."""
+
+
+def listing() -> list[dict[str, object]]:
+    """Return each workspace's name, when it was last changed, and its cache if that is known.
+
+    Measuring is slow, so only one that has no record gets a size.
+    """
+    found: list[dict[str, object]] = []
+    for folder in sorted(WorkspaceRef("any", "any", False).paths.workspace.parent.glob("*/")):
+        paths = WorkspaceRef(folder.name, "any", False).paths
+        with suppress(OSError):  # It has just gone.
+            files = filter(os.path.exists, (paths.record, folder / ".git/index"))
+            used_at = max(path.stat().st_mtime for path in (folder, *files))
+            # Never from its `.git`, in which an agent could name another repository's cache.
+            cache = known.cache if (known := record.load(paths.record)) else ""
+            size = 0 if cache or known else storage.bytes_in(folder, paths.homes)
+            where = {"name": folder.name, "path": str(folder), "cache": cache}
+            found.append({**where, "used_at": used_at, "size": size})
+    return found
 
 
 async def tidy(request: Tidy) -> list[dict[str, object]]:
@@ -54,7 +80,10 @@ async def _consider(ref: WorkspaceRef, request: Tidy) -> dict[str, object]:
 
 async def _reason_to_keep(ref: WorkspaceRef, hidden: list[str]) -> str | None:
     paths = ref.paths
-    if (known := record.load(paths.record)) and not known.complete:
+    known = record.load(paths.record)
+    if known and (not known.complete or known.generation < ref.generation):
+        return None
+    if ref.workspace.endswith(THROWAWAY):
         return None
     try:
         # An agent may have put filters into `.git`, so git runs only where the agent ran.
@@ -108,11 +137,13 @@ async def _submodule_with_work(git: Git, parent: Path) -> Path | None:
 def _remove(paths: storage.WorkspacePaths) -> None:
     if paths.workspace.exists():
         # If this is cut short, what is left then counts as nobody's work.
-        record.Record(generation=0).save(paths.record)
+        with suppress(OSError):  # A full disk must not stop what makes room.
+            record.Record(generation=0).save(paths.record)
         storage.remove(paths.workspace)
     storage.remove(paths.temporary)
-    storage.remove(paths.conversations)
-    storage.remove(paths.homes)
+    if not paths.workspace.name.endswith(THROWAWAY):
+        storage.remove(paths.conversations)
+        storage.remove(paths.homes)
     paths.record.unlink(missing_ok=True)
 
 

@@ -20,8 +20,11 @@ class Round:
     mirrors: list[folders.Unused]
 
 
-async def collect(gateway: Gateway, now: float, *, apply: bool) -> Round:
-    """Find old history, finished workspaces and unused mirrors. `apply` removes them."""
+async def collect(gateway: Gateway, now: float, *, apply: bool, thorough: bool = False) -> Round:
+    """Find old history, finished workspaces and unused mirrors. `apply` removes them.
+
+    A `thorough` round also asks each host what it has, and the forge for deleted issues.
+    """
     before = now - gateway.settings.upkeep.history_days * history.DAY
     if apply:
         stale = await gateway.db.write(lambda tx: history.forget(tx, before))
@@ -30,7 +33,7 @@ async def collect(gateway: Gateway, now: float, *, apply: bool) -> Round:
     verdicts, failures = [], {}
     for host in gateway.hosts:
         try:
-            verdicts += await workspaces.tidy(gateway, host, now, apply=apply)
+            verdicts += await workspaces.tidy(gateway, host, now, apply=apply, thorough=thorough)
         except chores.ChoreFailed as error:
             failures[host] = str(error)
     # At least a day, since a push that is on its way to the forge holds no lock on its mirror.

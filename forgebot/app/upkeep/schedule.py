@@ -26,14 +26,20 @@ async def prepare(gateway: Gateway) -> list[JobKind]:
     watchers = {name: DiskWatcher(gateway, name) for name in watched}
     for watcher in watchers.values():
         await watcher.enforce()
+    # Not in the first round, so that a start costs no session and no call to the forge.
+    thorough_from = time.monotonic() + RETENTION_SECONDS / 2
+
+    async def retain(_: str) -> float:
+        return await _retain(gateway, thorough=time.monotonic() > thorough_from)
+
     return [
         JobKind("space", lambda n: watchers[n].watch(time.time()), local=True, at_start=watched),
-        JobKind("retention", lambda _: _retain(gateway), local=True, at_start=[""]),
+        JobKind("retention", retain, local=True, at_start=[""]),
     ]
 
 
-async def _retain(gateway: Gateway) -> float:
-    done = await retention.collect(gateway, time.time(), apply=True)
+async def _retain(gateway: Gateway, *, thorough: bool) -> float:
+    done = await retention.collect(gateway, time.time(), apply=True, thorough=thorough)
     if any(done.history.values()):
         log.info("history forgotten", **done.history)
     for verdict in done.workspaces:

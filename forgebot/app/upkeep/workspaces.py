@@ -8,24 +8,28 @@ from functools import partial
 import msgspec
 from sqlmodel import Session, and_, col, exists, or_, select
 
-from forgebot.app.upkeep import chores
+from forgebot.app.upkeep import chores, strays
 from forgebot.app.upkeep.history import DAY
 from forgebot.gateway import Gateway
+from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.tables import AliasRow, HistoryRow, SessionRow, ThreadRow
 
 REMOVED = "tidied"
 """The kind of history entry that records a removal, so that it is not tried again."""
 _REMOVAL = "The workspace was removed, since the thread is closed and all its work is pushed."
+_UNREADABLE = "nothing records its repository, so look into it and delete it by hand"
+NO_THREAD = "an unknown thread"
 AT_ONCE = 100
 
 
-class _Workspace(msgspec.Struct):
+class Spot(msgspec.Struct):
     """A workspace as the host's maintenance session is told of it."""
 
     workspace: str
     cache: str
     sandbox: bool
+    generation: int = 0
 
 
 class _Answer(msgspec.Struct):
@@ -48,17 +52,37 @@ class Verdict:
     kept_because: str | None
 
 
-async def tidy(gateway: Gateway, host: str, now: float, *, apply: bool) -> list[Verdict]:
+async def tidy(
+    gateway: Gateway, host: str, now: float, *, apply: bool, thorough: bool
+) -> list[Verdict]:
     """Have a host judge its finished workspaces, and remove them if `apply` is set.
 
-    No session starts unless a thread is due. Raises `ChoreFailed`.
+    A `thorough` round also looks for strays. Otherwise no session starts unless a thread is due.
+    Raises `ChoreFailed`.
     """
     settings, verdicts = gateway.settings, []
     before = now - settings.upkeep.workspace_days * DAY
     hidden = [str(path) for path in settings.private_paths()]
     due = await gateway.db.read(
-        lambda db: [(row.ref, _describe(gateway, db, row)) for row in _finished(db, host, before)]
+        lambda db: [(row.ref, describe(gateway, db, row)) for row in _finished(db, host, before)]
     )
+    if thorough:
+        found = await strays.find(gateway, host, before, {spot.workspace for _, spot in due})
+        due += await gateway.db.read(
+            lambda db: [(row.ref, describe(gateway, db, row)) for row in found.deleted]
+        )
+        # Its repository is not known, so it is read in the sandbox if any repository's would be.
+        sandbox = any(
+            table.sandbox
+            for table in settings.repos.values()
+            if "sandbox" in table.model_fields_set
+        )
+        sandbox = sandbox or bool(settings.runs.sandbox)
+        for each in found.unowned:
+            if each.cache:
+                due.append((NO_THREAD, Spot(each.name, each.cache, sandbox)))
+            else:
+                verdicts.append(Verdict(NO_THREAD, host, each.path, each.size, _UNREADABLE))
     for start in range(0, len(due), AT_ONCE):
         refs, spots = zip(*due[start : start + AT_ONCE], strict=True)
         request = {"spots": spots, "hidden": hidden, "apply": apply}
@@ -97,11 +121,11 @@ def _finished(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
     return db.exec(idle.where(~is_recent, ~is_removed).order_by(col(ThreadRow.updated_at))).all()
 
 
-def _describe(gateway: Gateway, db: Session, thread: ThreadRow) -> _Workspace:
+def describe(gateway: Gateway, db: Session, thread: ThreadRow) -> Spot:
     """Describe a thread's workspace, with the same names that its checkout was given."""
     cache = f"{thread.forge}-{hashlib.sha256(thread.repo_id.encode()).hexdigest()[:16]}"
     policy = gateway.policy(db, thread.forge, thread.repo_id)
-    return _Workspace(thread.id, cache, bool(policy.sandbox))
+    return Spot(thread.id, cache, bool(policy.sandbox), inbox.state_of(thread).generation)
 
 
 def _left_behind(host: str) -> str:
@@ -110,6 +134,8 @@ def _left_behind(host: str) -> str:
 
 def _record(tx: Transaction, host: str, thread_ids: list[str], now: float) -> None:
     for thread_id in thread_ids:
-        text = _REMOVAL if tx.get_one(ThreadRow, thread_id).host == host else _left_behind(host)
+        if not (thread := tx.get(ThreadRow, thread_id)):
+            continue
+        text = _REMOVAL if thread.host == host else _left_behind(host)
         tx.add(HistoryRow(thread_id=thread_id, run_id=None, at=now, kind=REMOVED, text=text))
     tx.announce("moments")

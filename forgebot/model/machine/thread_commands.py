@@ -86,6 +86,8 @@ def _reset(step: Step, request: Request) -> str | None:
         return wording.stop_before_reset(step.facts.handle)
     state.generation = max(state.generation + 1, state.least_number)
     state.conversations.clear()
+    for host in filter(None, [state.host, *state.hosts_left]):
+        step.emit(fx.DiscardWorkspace(host, state.generation))
     return wording.FORGOTTEN
 
 

@@ -48,7 +48,10 @@ class _Report(Struct):
     release: str
     readable: list[str]
     disk: space.Disk
+    home: str = "~"
     workspace_trouble: str | None = None
+    closed_folder: str | None = None
+    commit_trouble: str | None = None
     sandbox_trouble: str | None = None
     agents: dict[str, _Agent] = {}
 
@@ -66,6 +69,12 @@ async def check_host(
     try:
         report = await _probe(settings, name, policies, private)
     except chores.CannotExecute as error:
+        if "home cannot be entered" in str(error):
+            mend = (
+                "Give the agent's account a home that it owns, and run `sudo chmod -R u+rwX` on it."
+            )
+            yield Check("workspaces", name).broken(str(error), mend)
+            return
         yield check.broken(
             f"the agent's account cannot run forgebot with {python}: {error}",
             "Install forgebot with the system's Python where every account may read it, such as "
@@ -89,13 +98,37 @@ async def check_host(
     yield check_free_space(name, report.disk.top, report.disk.free, settings.upkeep.min_free_gb)
     check = Check("workspaces", name)
     if report.workspace_trouble:
-        mend = f"Install git, and let {report.account} write to its home."
-        yield check.broken(report.workspace_trouble, mend)
+        yield check.broken(report.workspace_trouble, _mend(report, report.workspace_trouble))
         return
-    yield check.ok(f"{report.account} has git and can make them")
+    if trouble := report.commit_trouble:
+        yield check.broken(f"an agent could not commit: {trouble}", _mend(report, trouble))
+    else:
+        yield check.ok(f"{report.account} can check a repository out and commit")
     yield _check_sandbox(name, report, policies)
     for finding in _check_agents(settings, name, report, policies):
         yield finding
+
+
+def _mend(report: _Report, trouble: str) -> str:
+    """Advise on a checkout or commit that failed, by its cause."""
+    account, data = report.account, f"{report.home}/.local/share/forgebot"
+    if "`git` is not on" in trouble:
+        return "Install git on that host, in a folder on the bridge's PATH."
+    if "No space left" in trouble or "quota exceeded" in trouble:
+        return f"Make room in {data}. `forgebot gc` shows what can go."
+    if "Read-only file system" in trouble:
+        return f"Mount {data} for writing, also in the bridge's unit: `systemctl cat aaau`."
+    if report.closed_folder:
+        folder = shlex.quote(report.closed_folder)
+        if not Path(report.closed_folder).is_relative_to(report.home):
+            return f"Let {account} into {folder}."
+        return f"Run `sudo chown -R {account} {folder} && sudo chmod -R u+rwX {folder}`."
+    if report.commit_trouble:
+        return (
+            f"Mend or remove {report.home}/.gitconfig or {report.home}/.config/git/config. "
+            "Every run shares them, and any run can change them."
+        )
+    return f"See that git works for {account}, and that it owns all of {data}."
 
 
 def _policies_on(settings: Settings, host: str) -> list[Policy]:
