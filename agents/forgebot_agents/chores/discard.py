@@ -1,8 +1,10 @@
 """Deletes a workspace after `/reset`. It writes nothing first, so it works on a full disk."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from forgebot_agents import storage
 from forgebot_agents.chores import disk
@@ -19,7 +21,7 @@ class Discard(Struct, tag="discard"):
 def discard(request: Discard) -> dict[str, object]:
     """Delete the workspace, and report whether a session is in the way and how full the disk is."""
     ref, is_busy, trouble = request.spot, False, ""
-    paths = ref.paths
+    paths = storage.WorkspacePaths(Path.home(), replace(ref.checkout, generation=ref.generation))
 
     def is_old() -> bool:
         known = record.load(paths.record)
@@ -35,6 +37,8 @@ def discard(request: Discard) -> dict[str, object]:
                     storage.remove(paths.workspace)
                     with suppress(FileNotFoundError):
                         paths.record.unlink()
+                    if paths.homes.exists():
+                        paths.remove_old_homes()
     except OSError as error:
         trouble = str(error)
     return {"is_busy": is_busy, "trouble": trouble, "disk": disk.measure()}
