@@ -13,12 +13,14 @@ from starlette.requests import Request
 from forgebot.gateway import Gateway
 from forgebot.http import admin_token
 from forgebot.http.guesses import Guesses
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.store.database import Transaction
 from forgebot.store.tables import FlagRow
 
 log = structlog.get_logger()
 
-Role = Literal["admin", "viewer"]
+Role = Literal["admin", "viewer", "person"]
+"""The holder of one of the two tokens, or a person who has signed in with the forge."""
 COOKIE = "forgebot_session"
 SESSION_SECONDS = 7 * 86_400
 _SIGNED_OUT = "signed_out:"
@@ -31,6 +33,15 @@ class Visitor:
     role: Role
     session: str | None = None
     """A browser's sign-in, as `EXPIRY.NONCE`. None for the bearer of a token."""
+
+    @property
+    def sight(self) -> Sight:
+        return Sight() if self.role == "person" else EVERYTHING
+
+    @property
+    def may_act(self) -> bool:
+        """Whether to offer steering, stopping, retrying and answering on the threads in sight."""
+        return self.role == "admin"
 
 
 def same(given: str, expected: str) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,10 +15,13 @@ from starlette.responses import Response
 
 from aaau.client import BridgeError, BridgeRefused
 from forgebot.errors import Conflict, NotFound
+from forgebot.forges.model import Account
 from forgebot.gateway import Gateway
+from forgebot.http.actor import Actor
 from forgebot.http.auth import Access, Role, Visitor, same
 from forgebot.http.bodies import read_body
-from forgebot.reports import Page
+from forgebot.reports import Page, names
+from forgebot.reports.sight import Sight
 from forgebot.store.database import Transaction
 from forgebot.store.tables import SentFormRow
 
@@ -49,18 +53,28 @@ class OperatorRequest:
         self.access: Access = raw.app.state.access
         self.visitor: Visitor | None = None
         self.form: dict[str, str] = {}
+        self._actor: Actor | None = None
 
-    async def admit(self, needed: Role | None) -> None:
+    @property
+    def sight(self) -> Sight:
+        """What the sender may see. A route that is `for_people` must limit all it reads to this."""
+        return self.visitor.sight if self.visitor else Sight()
+
+    async def admit(self, needed: Role | None, *, for_people: bool = False) -> None:
         """Refuse the request unless its sender has the role `needed`, and read its form.
 
-        With no role needed, as for signing in, only the request's origin is checked.
+        With no role needed, as for signing in, only the request's origin is checked. A person
+        who has signed in with the forge is refused unless the route is `for_people`.
         """
         if needed:
             self.visitor = await self.access.visitor(self.raw)
             if self.visitor is None:
                 challenge = {"WWW-Authenticate": "Bearer"}
                 raise HTTPException(401, "This needs the admin or viewer token.", challenge)
-            if needed == "admin" and self.visitor.role != "admin":
+            if self.visitor.role == "person" and not for_people:
+                token = "the admin token" if needed == "admin" else "the admin or viewer token"
+                raise HTTPException(403, f"This needs {token}.")
+            if needed == "admin" and self.visitor.role == "viewer":
                 raise HTTPException(403, "The viewer token may look, but not act.")
         by_bearer = self.visitor and not self.visitor.session
         if self.raw.method in ("GET", "HEAD") or by_bearer:
@@ -84,12 +98,37 @@ class OperatorRequest:
         ours = (headers.get("host"), public.netloc or None)
         return "origin" not in headers or headers["origin"].partition("://")[2] in ours
 
+    def person(self) -> str:
+        """Return the name that the request acts under.
+
+        The name goes into comments, so it may hold nothing that mentions someone or is markup.
+        """
+        person = self.text("person") or "operator"
+        if not re.fullmatch(r"[\w.-]{1,64}", person):
+            raise HTTPException(400, "person takes up to 64 letters, digits and . _ -")
+        return person
+
+    async def actor(self, name: str) -> Actor:
+        """Check that the sender may act on the thread that `name` means, and say as whom.
+
+        `name` may be a run's id. An action that is `for_people` must call this before `write`.
+        """
+        thread = await self.gateway.db.read(
+            lambda db: names.find_thread(db, self.gateway, name, self.sight)
+        )
+        if not (self.visitor and self.visitor.may_act):
+            raise HTTPException(403, "You may look at this thread, but not act on it.")
+        self._actor = Actor(Account(f"operator:{self.person()}", self.person()), thread.id)
+        return self._actor
+
     async def write(self, change: Callable[[Transaction], T]) -> T:
         """Carry out the request's action, or raise `AlreadyDone` for a form that is sent again.
 
         The form's one-time key commits with the action, so neither is ever stored without the
         other. A used key with other contents, as from the browser's history, is a new action.
         """
+        if self.visitor and self.visitor.role == "person" and self._actor is None:
+            raise HTTPException(403, "This needs the admin token.")
         if "once" not in self.form:
             return await self.gateway.db.write(change)
         fields = {name: value for name, value in self.form.items() if name not in _INCIDENTAL}

@@ -9,6 +9,7 @@ from sqlmodel import Session, and_, col, select
 
 from forgebot.errors import Conflict, NotFound
 from forgebot.gateway import Gateway
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.store.tables import AliasRow, RepoRow, RunRow, ThreadRow
 
 _NUMBER = r"(?P<number>[0-9]{1,9})"
@@ -52,19 +53,23 @@ def ref_of(gateway: Gateway, name: str) -> Ref | None:
     return parse(name, {forge: table.url for forge, table in gateway.settings.forges.items()})
 
 
-def find_thread(db: Session, gateway: Gateway, name: str) -> ThreadRow:
-    """Find the one thread that `name` means, or raise `NotFound` or `Conflict`."""
-    if run := _named_run(db, name):
+def find_thread(db: Session, gateway: Gateway, name: str, sight: Sight = EVERYTHING) -> ThreadRow:
+    """Find the one thread that `name` means, or raise `NotFound` or `Conflict`.
+
+    A thread that is out of `sight` is treated as if it did not exist.
+    """
+    seen = select(ThreadRow).where(sight.threads())
+    if run := _named_run(db, name, sight):
         return db.get_one(ThreadRow, run.thread_id)
-    if thread := db.get(ThreadRow, name.strip().lower()):
+    if (thread := db.get(ThreadRow, name.strip().lower())) and sight.covers(thread):
         return thread
     ref = ref_of(gateway, name)
-    found = _with_alias(db, ref) if ref else []
+    found = list(filter(sight.covers, _with_alias(db, ref))) if ref else []
     if not found and "#" in name:
-        found = list(db.exec(select(ThreadRow).where(ThreadRow.ref == name.strip())))
+        found = list(db.exec(seen.where(ThreadRow.ref == name.strip())))
     if not found and "://" in name:
         # A forge may call itself by another address than the one we reach it at.
-        found = list(db.exec(select(ThreadRow).where(ThreadRow.url == name.partition("#")[0])))
+        found = list(db.exec(seen.where(ThreadRow.url == name.partition("#")[0])))
     if len(found) > 1:
         choices = ", ".join(f"{thread.id} ({thread.kind} {thread.ref})" for thread in found)
         raise Conflict(f"{name} could be {choices}. Give the id or the URL.")
@@ -73,21 +78,22 @@ def find_thread(db: Session, gateway: Gateway, name: str) -> ThreadRow:
     return found[0]
 
 
-def find_run(db: Session, gateway: Gateway, name: str) -> RunRow:
+def find_run(db: Session, gateway: Gateway, name: str, sight: Sight = EVERYTHING) -> RunRow:
     """Find the run that `name` means. A thread's name leads to its latest run."""
-    if run := _named_run(db, name):
+    if run := _named_run(db, name, sight):
         return run
-    thread = find_thread(db, gateway, name)
+    thread = find_thread(db, gateway, name, sight)
     if run := db.get(RunRow, thread.run or ""):
         return run
     raise NotFound(f"{thread.ref} has no run on record.")
 
 
-def _named_run(db: Session, name: str) -> RunRow | None:
+def _named_run(db: Session, name: str, sight: Sight) -> RunRow | None:
     name = name.strip().lower()
     linked = _OUR_URL.fullmatch(name)
     # A run's second session is called RUN.2.
-    return db.get(RunRow, linked[1] if linked else re.sub(r"\.[0-9]+$", "", name))
+    run = db.get(RunRow, linked[1] if linked else re.sub(r"\.[0-9]+$", "", name))
+    return run if run and sight.covers(db.get_one(ThreadRow, run.thread_id)) else None
 
 
 def _with_alias(db: Session, ref: Ref) -> list[ThreadRow]:

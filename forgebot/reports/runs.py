@@ -9,6 +9,7 @@ from sqlmodel import Session, col, func, select
 from forgebot.errors import NotFound
 from forgebot.gateway import Gateway
 from forgebot.reports import Page, Report, threads, usage
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.store.tables import AttemptRow, HistoryRow, RunRow, SessionRow, ThreadRow
 
 RESULTS = ("done", "failed", "cancelled")
@@ -23,8 +24,10 @@ def listing(
     thread_id: str | None = None,
     result: str | None = None,
     agent: str | None = None,
+    *,
+    sight: Sight = EVERYTHING,
 ) -> Report:
-    query = select(RunRow).order_by(col(RunRow.opened_at).desc())
+    query = select(RunRow).where(sight.runs()).order_by(col(RunRow.opened_at).desc())
     wanted = {"thread_id": thread_id, "result": result, "agent": agent}
     query = query.filter_by(**{column: value for column, value in wanted.items() if value})
     rows, next_page = page.of(db, query)

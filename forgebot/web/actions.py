@@ -1,21 +1,17 @@
 """The admin's actions, which the API and the page share."""
 
-import re
-
 import structlog
 from sqlmodel import col, delete
-from starlette.exceptions import HTTPException
 
 from forgebot.errors import Conflict, NotFound
 from forgebot.gateway import Gateway
 from forgebot.http.operator_request import OperatorRequest
-from forgebot.reports import Report, names, threads
-from forgebot.runs import inbox
+from forgebot.reports import Report, threads
 from forgebot.runs.hosts import capacity
 from forgebot.store import flags
 from forgebot.store.database import Transaction
 from forgebot.store.host_tables import host_row
-from forgebot.store.tables import CooldownRow, RunRow
+from forgebot.store.tables import CooldownRow, RunRow, ThreadRow
 
 log = structlog.get_logger()
 
@@ -35,10 +31,11 @@ async def direct(
     With `only_run`, this is refused once the thread has moved on to a later run. With
     `if_open`, it is also refused once that run has ended.
     """
-    person = person_of(request)
+    actor = await request.actor(name)
+    person = actor.name
 
     def change(tx: Transaction) -> Report:
-        thread = names.find_thread(tx, request.gateway, name)
+        thread = tx.get_one(ThreadRow, actor.thread_id)
         if only_run and only_run != thread.run:
             raise Conflict(f"{thread.ref} has moved on to run {thread.run}.")
         if if_open and (run := tx.get_one(RunRow, only_run)).ended_at:
@@ -46,7 +43,7 @@ async def direct(
         if directive == "retry" and (reason := threads.why_no_retry(thread)):
             raise Conflict(reason)
         before = threads.whole(tx, request.gateway, thread)
-        inbox.add_local_message(tx, thread.id, person, "operator", directive=directive)
+        actor.send(tx, directive=directive)
         return before
 
     thread = await request.write(change)
@@ -110,11 +107,4 @@ def _check_known(gateway: Gateway, agent: str, host: str) -> None:
 
 
 def person_of(request: OperatorRequest) -> str:
-    """Return the name that the request acts under.
-
-    The name goes into comments, so it may hold nothing that mentions someone or is markup.
-    """
-    person = request.text("person") or "operator"
-    if not re.fullmatch(r"[\w.-]{1,64}", person):
-        raise HTTPException(400, "person takes up to 64 letters, digits and . _ -")
-    return person
+    return request.person()

@@ -27,11 +27,11 @@ def routes() -> list[Route]:
     return [
         route("GET", "/v1/state", _state),
         route("GET", "/v1/stream", Streams().open),
-        route("GET", "/v1/thread", _thread),
-        route("GET", "/v1/runs", _runs),
-        route("GET", "/v1/run", _run),
-        route("GET", "/v1/run/screen", _screen),
-        route("GET", "/v1/run/recording", _recording),
+        route("GET", "/v1/thread", _thread, for_people=True),
+        route("GET", "/v1/runs", _runs, for_people=True),
+        route("GET", "/v1/run", _run, for_people=True),
+        route("GET", "/v1/run/screen", _screen, for_people=True),
+        route("GET", "/v1/run/recording", _recording, for_people=True),
         route("GET", "/v1/ignored", _ignored),
         route("GET", "/v1/usage", _usage),
         route("GET", "/metrics", metrics.scrape),
@@ -44,15 +44,18 @@ def routes() -> list[Route]:
     ]
 
 
-def route(method: str, path: str, handler: Handler) -> Route:
-    """Make an API route. Viewers may read and admins may act. Errors are JSON."""
+def route(method: str, path: str, handler: Handler, *, for_people: bool = False) -> Route:
+    """Make an API route. Viewers may read and admins may act. Errors are JSON.
+
+    `for_people` is as for `pages.route`.
+    """
     needed: Role = "viewer" if method == "GET" else "admin"
 
     async def endpoint(raw: Request) -> Response:
         request = OperatorRequest(raw)
         try:
             with as_http_errors(request.gateway):
-                await request.admit(needed)
+                await request.admit(needed, for_people=for_people)
                 return await handler(request)
         except HTTPException as error:
             return JSONResponse({"error": error.detail}, error.status_code, error.headers)
@@ -82,7 +85,8 @@ async def _state(request: OperatorRequest) -> Response:
 async def _thread(request: OperatorRequest) -> Response:
     gateway, name = request.gateway, _name(request)
     return await _answer(
-        request, lambda db: threads.whole(db, gateway, names.find_thread(db, gateway, name))
+        request,
+        lambda db: threads.whole(db, gateway, names.find_thread(db, gateway, name, request.sight)),
     )
 
 
@@ -96,8 +100,8 @@ def chosen_runs(request: OperatorRequest, size: int) -> Callable[[Session], Repo
     result, agent = request.choice("result", runs.RESULTS), request.text("agent").lower()
 
     def look(db: Session) -> Report:
-        thread_id = names.find_thread(db, gateway, name).id if name else None
-        return runs.listing(db, gateway, page, thread_id, result, agent)
+        thread_id = names.find_thread(db, gateway, name, request.sight).id if name else None
+        return runs.listing(db, gateway, page, thread_id, result, agent, sight=request.sight)
 
     return look
 
@@ -105,7 +109,10 @@ def chosen_runs(request: OperatorRequest, size: int) -> Callable[[Session], Repo
 async def _run(request: OperatorRequest) -> Response:
     gateway, name, page = request.gateway, _name(request), request.page(PAGE)
     return await _answer(
-        request, lambda db: runs.details(db, gateway, names.find_run(db, gateway, name), page)
+        request,
+        lambda db: runs.details(
+            db, gateway, names.find_run(db, gateway, name, request.sight), page
+        ),
     )
 
 
@@ -124,7 +131,9 @@ async def _session(request: OperatorRequest) -> tuple[Bridge, str]:
     """Find the bridge and the id of a run's session. People's own sessions are never offered."""
     gateway, name, wanted = request.gateway, _name(request), request.text("session")
     session = await gateway.db.read(
-        lambda db: runs.session_of(db, gateway, names.find_run(db, gateway, name), wanted)
+        lambda db: runs.session_of(
+            db, gateway, names.find_run(db, gateway, name, request.sight), wanted
+        )
     )
     if session.host not in gateway.hosts:
         raise HTTPException(404, f"Its host, {session.host}, is not in this gateway's config.")

@@ -37,15 +37,15 @@ _PAGE_ADDRESS = re.compile(r"(?P<tab>/\w*)(?:\b/[\w.%-]+)?(?:\?[!-~]*)?", re.ASC
 def routes() -> list[Route]:
     return [
         route("GET", "/", "viewer", _overview),
-        route("GET", "/runs", "viewer", _runs),
-        route("GET", "/runs/{run}", "viewer", _run),
+        route("GET", "/runs", "viewer", _runs, for_people=True),
+        route("GET", "/runs/{run}", "viewer", _run, for_people=True),
         route("GET", "/ignored", "viewer", _ignored),
         route("GET", "/login", None, _go_home),
         route("POST", "/login", None, _sign_in),
         # Only its origin is checked, so that it works from a tab of an earlier sign-in too.
         route("POST", "/logout", None, _sign_out),
-        action("/runs/{run}/stop", partial(_direct, "stop")),
-        action("/runs/{run}/retry", partial(_direct, "retry")),
+        action("/runs/{run}/stop", partial(_direct, "stop"), for_people=True),
+        action("/runs/{run}/retry", partial(_direct, "retry"), for_people=True),
         action("/pause", partial(actions.set_paused, paused=True)),
         action("/resume", partial(actions.set_paused, paused=False)),
         action("/hosts/{host}/drain", partial(actions.set_draining, draining=True)),
@@ -54,14 +54,20 @@ def routes() -> list[Route]:
     ]
 
 
-def route(method: str, path: str, needed: Role | None, handler: Handler) -> Route:
-    """Make a route of the page, open to the role `needed`. Errors are shown as pages."""
+def route(
+    method: str, path: str, needed: Role | None, handler: Handler, *, for_people: bool = False
+) -> Route:
+    """Make a route of the page, open to the role `needed`. Errors are shown as pages.
+
+    With `for_people`, it is also open to those who have signed in with the forge, and the handler
+    must show nothing beyond `request.sight`.
+    """
 
     async def endpoint(raw: Request) -> Response:
         request = OperatorRequest(raw)
         try:
             with as_http_errors(request.gateway):
-                await request.admit(needed)
+                await request.admit(needed, for_people=for_people)
                 return await handler(request)
         except HTTPException as error:
             return await _refusal(request, path, error)
@@ -69,11 +75,14 @@ def route(method: str, path: str, needed: Role | None, handler: Handler) -> Rout
     return Route(path, endpoint, methods=[method])
 
 
-def action(path: str, act: Callable[[OperatorRequest], Awaitable[object]]) -> Route:
+def action(
+    path: str, act: Callable[[OperatorRequest], Awaitable[object]], *, for_people: bool = False
+) -> Route:
     """Make the route of an admin's form. `act` must make its change with `request.write`.
 
     A form that is sent again is answered as the first was. The page's script gets JSON, and any
-    other client is sent on to the form's `next` page.
+    other client is sent on to the form's `next` page. With `for_people`, allowed users may send it
+    too, and `act` must first call `request.actor`.
     """
 
     async def handler(request: OperatorRequest) -> Response:
@@ -89,7 +98,7 @@ def action(path: str, act: Callable[[OperatorRequest], Awaitable[object]]) -> Ro
             return JSONResponse({"next": address, "repeated": is_repeated})
         return redirect(request, wanted)
 
-    return route("POST", path, "admin", handler)
+    return route("POST", path, "admin", handler, for_people=for_people)
 
 
 def ask_to_confirm(request: OperatorRequest, question: str, back: str) -> Response:
@@ -190,7 +199,7 @@ async def _run(request: OperatorRequest) -> Response:
     gateway, name, page = request.gateway, request.text("run"), request.page(TIMELINE_ENTRIES)
 
     def look(db: Session) -> Report:
-        run = names.find_run(db, gateway, name)
+        run = names.find_run(db, gateway, name, request.sight)
         others = runs.listing(db, gateway, Page(size=PREVIEW_ROWS), run.thread_id)
         values = {"run": runs.details(db, gateway, run, page), "others": others}
         for extension in gateway.plugins_of(PageExtension):

@@ -82,6 +82,7 @@ def render(
         .render(
             root=prefix_of(request.gateway),
             role=visitor and visitor.role,
+            may_act=bool(visitor and visitor.may_act),
             csrf=request.access.form_token(visitor) if visitor else "",
             panels=lambda slot: [each.panels[slot] for each in extensions if slot in each.panels],
             once=secrets.token_hex(16),
