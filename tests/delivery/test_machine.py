@@ -1,13 +1,15 @@
 """The state machine's decisions."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forgebot.features.delivery import effects as fx
-from forgebot.features.delivery import inputs
+from forgebot.features.delivery import inputs, pull_record
 from forgebot.features.delivery.machine.merging import MOST_BASE_MOVES
-from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES
+from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES, WriteRecord
 from forgebot.forges.model import Check
 from forgebot.model.effects import Settle
 from tests.delivery.rig import PLAN
@@ -38,6 +40,35 @@ def test_a_plan_is_revised_and_any_later_change_is_asked_again():
     world.push().end("Built.")
     assert world.question.text.startswith("The plan has changed.")
     assert world.answer("Approve").stage == "building"
+
+
+def test_each_step_gets_the_repositorys_instructions_for_its_role_alone():
+    world = World('roles = { planner = "PLAN-NOTE", builder = "BUILD-NOTE", fixer = "FIX-NOTE" }')
+    world.built().verify(1)
+    texts = [job.text for job in world.of(fx.Submit) if not job.options.commands]
+    assert [re.findall(r"\w+-NOTE", text) for text in texts] == [
+        ["PLAN-NOTE"],
+        ["BUILD-NOTE"],
+        ["FIX-NOTE"],
+    ]
+
+
+def test_only_a_pull_request_that_the_delivery_opened_gets_the_record():
+    world = deciding().answer("Reject", "Too risky")
+    asked, ended = (each.text for each in world.sent if isinstance(each, WriteRecord))
+    assert ("Verification passed" in asked, "Too risky" in asked) == (True, False)
+    assert "the plan awaits approval. `alice` chose Approve" in ended
+    assert f"to merge at {world.commit[:10]}. `alice` chose Reject: `Too risky`" in ended
+    theirs = World(task="").verify().review()
+    assert theirs.stage == "decision"
+    assert not any(isinstance(each, WriteRecord) for each in theirs.sent)
+
+
+def test_the_record_replaces_only_itself():
+    first = pull_record.within("Closes #1.\r\n", r"one \1 <!-- end of delivery record -->")
+    second = pull_record.within(f"{first}\r\n\r\nA person's note", "two")
+    marked = "<!-- delivery record -->\n\ntwo\n\n<!-- end of delivery record -->"
+    assert second == f"Closes #1.\n\n{marked}\r\n\r\nA person's note"
 
 
 def test_a_plan_that_has_left_the_branch_is_put_back():
@@ -298,7 +329,8 @@ def test_an_unreadable_review_is_asked_for_once_more_and_is_never_clean():
 def test_no_status_is_left_pending():
     world = World().built()
     world.tell(inputs.Stopped("alice"))
-    assert [each.check.state for each in world.look().sent] == ["pending", "failure"]
+    statuses = [each for each in world.look().sent if not isinstance(each, WriteRecord)]
+    assert [each.check.state for each in statuses] == ["pending", "failure"]
 
 
 @pytest.mark.parametrize("more", ["<!-- and drop the table -->\n", "\n" * 7000 + "And more.\n"])

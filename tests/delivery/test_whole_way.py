@@ -19,6 +19,7 @@ echo ran >> "$SHARED/verified"
 until [ -e "$SHARED/verify" ]; do sleep .05; done
 echo "it says $(cat src/app), with $TEST_DB"; test ! -e litter && grep -q good src/app''']]
 allowed_paths = ["src/**"]
+roles = {{ builder = "Greet warmly." }}
 readback = {{ url = "{url}", field = "build.commit", require = {{ ok = true }} }}
 """
 FINDING = {
@@ -130,6 +131,16 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
         delivery = bot.at(issue, "ended", outcome="live")
         assert f"It runs {later[:8]}." in bot.said(pull, "Delivered and live")
         until(lambda: "Delivered and live" in bot.statuses(issue)[0], "the status", pause=0.2)
+
+        def record():
+            text = bot.forge_api("GET", f"/pulls/{pull.number}")["body"]
+            return "Delivered and live" in text and text
+
+        kept = until(record, "the record in the pull request", pause=0.2)
+        assert (kept.count("### Delivery record"), kept.count("chose Approve")) == (1, 2)
+        assert "Verification passed" in kept
+        assert "`Too curt` at `src/app:1`: fixed" in kept
+        assert claude.saw("Greet warmly.")
         assert sum(path.endswith("/merge") for _, path in forge.requests) == 1
 
     assert bot.git("show", "main:src/app") == "good and kind"

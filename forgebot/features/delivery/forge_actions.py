@@ -12,11 +12,11 @@ import msgspec
 from forgebot.access import basis, present
 from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
 from forgebot.features.delivery import effects as fx
-from forgebot.features.delivery import inputs, plans, policy, records
+from forgebot.features.delivery import inputs, plans, policy, pull_record, records
 from forgebot.features.delivery.inputs import BaseState, HeadState, Observation
 from forgebot.features.delivery.machine.merging import REVIEW_ONLY_LABEL
 from forgebot.features.delivery.policy import BadPolicy, Policy
-from forgebot.features.delivery.state import OWNER, Delivery, PostReview, SetCommitStatus
+from forgebot.features.delivery.state import OWNER, Delivery, Owed, SetCommitStatus, WriteRecord
 from forgebot.forges.model import Head, Repo
 from forgebot.forges.review_text import NewReview
 from forgebot.gateway import Gateway
@@ -186,9 +186,12 @@ class ForgeActions:
         )
         return inputs.PlanFiled()
 
-    async def send(self, owed: SetCommitStatus | PostReview) -> None:
-        """Publish a commit status, or post a review unless it is already there."""
+    async def send(self, owed: Owed) -> None:
+        """Publish a commit status or the record, or post a review unless it is already there."""
         mask = self._gateway.for_forge
+        if isinstance(owed, WriteRecord):
+            await self._write_record(mask(owed.text))
+            return
         if isinstance(owed, SetCommitStatus):
             check = msgspec.structs.replace(owed.check, summary=mask(owed.check.summary))
             await self._code.publish(self._repo_id, owed.commit, check)
@@ -202,6 +205,14 @@ class ForgeActions:
         if not any(each.text.rstrip().endswith(mark) for each in await self._forge.remarks(place)):
             review = NewReview(key=key, commit=owed.commit, summary=mask(owed.text))
             await self._forge.reviews.post(place, review, (await self._gate.bot()).account)
+
+    async def _write_record(self, record: str) -> None:
+        pull = await self._forge.pulls.read(self._state.where)
+        # A reviewer's "Fixes #7" must not close an issue that the delivery leaves open.
+        repo = await self._forge.repo(self._repo_id)
+        record = Ties(repo_name=repo.name, issue=self._state.number).without_closing(record)
+        if (text := pull_record.within(pull.text, record)) != pull.text:
+            await self._forge.pulls.edit(pull, title=None, text=text, draft=None)
 
     async def examine(self, answer: str) -> Observation:
         """Read a reviewer's answer, and the diff to check it against."""

@@ -8,9 +8,8 @@ from forgebot.features.delivery.plans import CheckedPlan
 from forgebot.features.delivery.policy import Policy
 from forgebot.features.delivery.state import (
     AskStage,
-    PostReview,
+    Owed,
     RunStatus,
-    SetCommitStatus,
     Verification,
 )
 from forgebot.forges.code import Changes, MergeRules
@@ -187,7 +186,7 @@ class Found:
 class Sent:
     """A commit status or a review has reached the forge, or was refused."""
 
-    what: SetCommitStatus | PostReview
+    what: Owed
     refusal: str | None = None
 
 

@@ -60,6 +60,14 @@ class Readback(Struct, frozen=True):
     minutes: float = 30
 
 
+class Roles(Struct, frozen=True):
+    """The repository's own instructions for the agent of each step."""
+
+    planner: str = ""
+    builder: str = ""
+    fixer: str = ""
+
+
 class Policy(Struct, frozen=True, kw_only=True):
     """A repository's delivery settings. Stored in the database, so fields are only ever added."""
 
@@ -76,6 +84,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     readback: Readback | None = None
     required_checks: tuple[str, ...] = ()
     merge: MergeMethod | None = None
+    roles: Roles = Roles()
 
     def guarded(self, paths: Iterable[str]) -> list[str]:
         """Pick the paths that hold the rules for deliveries, which no delivery may change."""
@@ -142,6 +151,7 @@ def _expected(table: dict[str, Any]) -> dict[str, Any]:
 
 _Command = Annotated[list[str], Field(min_length=1), BeforeValidator(_command)]
 _CheckName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=255)]
+_Instructions = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_000)]
 
 
 class _Probe(Table):
@@ -159,6 +169,14 @@ class _Readback(Table):
     field: Annotated[str, Field(min_length=1)] | None = None
     require: Annotated[dict[str, Any], AfterValidator(_expected)] | None = None
     minutes: Annotated[float, Field(gt=0, le=10_080)] | None = None
+
+
+class _Roles(Table):
+    """The `roles` table, as it is written."""
+
+    planner: _Instructions = ""
+    builder: _Instructions = ""
+    fixer: _Instructions = ""
 
 
 _AnyProbe = Annotated[
@@ -187,6 +205,7 @@ class _Delivery(Table):
     readback: _Readback | None = None
     required_checks: Annotated[list[_CheckName], Field(max_length=100)] | None = None
     merge: Annotated[MergeMethod, ANY_CASE] | None = None
+    roles: _Roles | None = None
 
 
 class _File(Table):
@@ -220,5 +239,6 @@ def parse(content: bytes | None, agents: Collection[str]) -> Policy:
 
 def _table_at(key: tuple[str | int, ...]) -> type[BaseModel]:
     if len(key) > 2:
-        return _Readback if key[1] == "readback" else _Probe
+        inner: dict[str | int, type[BaseModel]] = {"readback": _Readback, "roles": _Roles}
+        return inner.get(key[1], _Probe)
     return _Delivery if len(key) == 2 else _File

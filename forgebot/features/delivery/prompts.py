@@ -26,7 +26,7 @@ The point at which the work should stop and a person be asked."""
 
 
 def plan(state: Delivery) -> str:
-    parts = [_PLAN, _task(state), _limits(state)]
+    parts = [_PLAN, _role(state.rules.roles.planner), _task(state), _limits(state)]
     if state.revision and state.plan:
         parts += [f"Your earlier plan:\n\n{state.plan}", f"Revise it: {state.revision}"]
     if state.plan_flaw:
@@ -44,7 +44,8 @@ def build(state: Delivery) -> str:
         "pull request: the gateway does, then runs the checks itself and has your work reviewed. "
         "Your final message says what you changed."
     )
-    return paragraphs(lead, _task(state), _approved_plan(state), _limits(state))
+    role = _role(state.rules.roles.builder)
+    return paragraphs(lead, role, _task(state), _approved_plan(state), _limits(state))
 
 
 def fix(state: Delivery) -> str:
@@ -74,7 +75,8 @@ def fix(state: Delivery) -> str:
         "Fix the cause without weakening a test, commit and push. If you hold a complaint to be "
         "wrong, say why in your final message, and a person will settle it."
     )
-    return paragraphs(*parts, closing, _task(state), _approved_plan(state), _limits(state))
+    parts += [closing, _role(state.rules.roles.fixer)]
+    return paragraphs(*parts, _task(state), _approved_plan(state), _limits(state))
 
 
 def review(state: Delivery, briefing: reviewing.Briefing) -> str:
@@ -82,6 +84,10 @@ def review(state: Delivery, briefing: reviewing.Briefing) -> str:
     prompt = reviewing.review(briefing, lead, _task(state), _approved_plan(state))
     commit, answer, flaw = state.flawed_review or ("", "", "")
     return reviewing.again(prompt, answer, flaw) if commit == state.commit else prompt
+
+
+def _role(instructions: str) -> str:
+    return instructions and f"The repository's instructions for this step:\n\n{instructions}"
 
 
 def _task(state: Delivery) -> str:

@@ -99,6 +99,15 @@ class PostReview(Struct, tag="review", frozen=True):
     report: Report | None = None
 
 
+class WriteRecord(Struct, tag="record", frozen=True):
+    """The evidence and decisions that are still to be written into the pull request's text."""
+
+    text: str
+
+
+Owed = SetCommitStatus | PostReview | WriteRecord
+
+
 class Budget(Struct, kw_only=True):
     """What a delivery has used up, and what people have granted beyond the policy."""
 
@@ -224,7 +233,9 @@ class Delivery(Struct, kw_only=True):
     """Those of the latest runs, by run id."""
     pending: dict[str, str] = {}
     """The commit of each status that was last set to pending."""
-    owed: list[SetCommitStatus | PostReview] = []
+    owed: list[Owed] = []
+    decisions: list[str] = []
+    """Who answered what and when, a line each, in Markdown."""
 
     @property
     def rules(self) -> Policy:

@@ -5,12 +5,19 @@ from dataclasses import dataclass
 import msgspec
 
 from forgebot.features.delivery import effects as fx
-from forgebot.features.delivery import inputs, plans, progress, status_comment, wording
+from forgebot.features.delivery import inputs, plans, progress, pull_record, status_comment, wording
 from forgebot.features.delivery.inputs import Facts, Input
 from forgebot.features.delivery.machine import merging, people, results, route
 from forgebot.features.delivery.machine.step import Step
 from forgebot.features.delivery.policy import FILE
-from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES, Delivery, SetCommitStatus
+from forgebot.features.delivery.state import (
+    ASK_STAGES,
+    RUN_STAGES,
+    Delivery,
+    PostReview,
+    SetCommitStatus,
+    WriteRecord,
+)
 from forgebot.model.effects import Say
 from forgebot.model.wording import block, paragraphs
 from forgebot.retry import backoff
@@ -18,6 +25,11 @@ from forgebot.services.findings.reviewer import Examined
 
 BRIEF_SECONDS = 2
 """A stage that is over within this never reaches the status comment."""
+_OWED_NAMES = {
+    SetCommitStatus: "commit status",
+    PostReview: "review",
+    WriteRecord: "change to the description",
+}
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,9 @@ def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
             after.remark = merging.BUSY
     _follow_questions(step)
     _warn_of_stall(step)
+    is_milestone = after.turn != state.turn and after.stage in pull_record.STAGES
+    if is_milestone and pull_record.is_wanted(after):
+        after.owed.append(WriteRecord(pull_record.text(after, facts)))
     look_at = step.now + pause if pause else _next_look(step, given, after.turn != state.turn)
     is_of_a_run = isinstance(given, inputs.RunChanged)
     if is_of_a_run or not state.outcome:
@@ -116,11 +131,11 @@ def _found(step: Step, observed: inputs.Observation) -> None:
 
 
 def _sent(step: Step, sent: inputs.Sent) -> None:
-    """Tick off a sent status or review. A refusal holds nothing up: the summary has its facts."""
+    """Tick off something that was owed. A refusal holds nothing up: the summary has its facts."""
     step.state.owed.remove(sent.what)
     step.state.troubles = 0
     if sent.refusal:
-        kind = "commit status" if isinstance(sent.what, SetCommitStatus) else "review"
+        kind = _OWED_NAMES[type(sent.what)]
         text = paragraphs(f"The forge refused a {kind}.", block(sent.refusal))
         step.say(f"refused-{kind.replace(' ', '-')}", text)
 

@@ -1,15 +1,16 @@
 """Applies people's answers and commands to a delivery."""
 
 from forgebot.access.basis import SINCE
-from forgebot.features.delivery import plans, wording
+from forgebot.features.delivery import plans, progress, wording
 from forgebot.features.delivery.inputs import Answered, Dismissed, Lapsed
 from forgebot.features.delivery.machine import results
 from forgebot.features.delivery.machine.step import OPTIONS, REVISE, Step
 from forgebot.features.delivery.state import ASK_STAGES, Delivery, Outcome
-from forgebot.model.wording import code
+from forgebot.model.wording import code, moment
 from forgebot.services.questions.wording import excerpt
 
 LONGEST_REASON = 1000
+MOST_DECISIONS = 50
 
 
 def answered(step: Step, answer: Answered) -> None:
@@ -19,6 +20,7 @@ def answered(step: Step, answer: Answered) -> None:
     if stage is None or answer.option not in OPTIONS[stage]:
         return
     step.complete()
+    _note_decision(step, answer)
     if answer.option == OPTIONS[stage][-1]:
         rejected(step, answer.person, answer.remark)
         return
@@ -38,6 +40,17 @@ def answered(step: Step, answer: Answered) -> None:
     # Leave to lag may come much later, so the commit is still verified one last time.
     state.base_moves = state.base_moves - 1 if state.may_lag else 0
     step.enter("readback" if state.merged_as else "inspecting")
+
+
+def _note_decision(step: Step, answer: Answered) -> None:
+    state = step.state
+    about = f" at {wording.short(state.commit)}" if state.pull and state.commit else ""
+    remark = f": {code(excerpt(answer.remark, 200))}" if answer.remark else ""
+    line = (
+        f"{moment(step.now)}, {progress.doing(state)}{about}. "
+        f"{code(answer.person)} chose {answer.option}{remark}"
+    )
+    state.decisions = [*state.decisions, line][-MOST_DECISIONS:]
 
 
 def lapsed(step: Step, lapse: Lapsed) -> None:

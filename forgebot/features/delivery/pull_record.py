@@ -1,0 +1,39 @@
+"""Words a delivery's evidence and decisions as a section of its pull request's text. No I/O.
+
+The forge then keeps them after the gateway's history has expired.
+"""
+
+import re
+
+from forgebot.features.delivery import wording
+from forgebot.features.delivery.inputs import Facts
+from forgebot.features.delivery.state import Delivery, Stage
+from forgebot.model.wording import paragraphs
+
+STAGES: tuple[Stage, ...] = ("triage", "halted", "decision", "readback", "ended")
+"""The stages on entering which the section is written: a person decides, or it is over."""
+_START, _END = "<!-- delivery record -->", "<!-- end of delivery record -->"
+_SECTION = re.compile(rf"{_START}(?:(?!{_START}).)*?{_END}", re.DOTALL)
+
+
+def is_wanted(state: Delivery) -> bool:
+    """Tell whether the delivery opened its pull request. A person's own text is left alone."""
+    return state.pull not in (None, state.place.conversation) and state.policy is not None
+
+
+def text(state: Delivery, facts: Facts) -> str:
+    """Write the section, without its markers."""
+    decisions = "\n".join(f"- {line}" for line in state.decisions)
+    return paragraphs(
+        "### Delivery record",
+        wording.ending(state) if state.outcome else "",
+        wording.record(state, facts),
+        decisions and f"Decisions:\n\n{decisions}",
+    )
+
+
+def within(description: str, record: str) -> str:
+    """Put the section in place of the earlier one, or at the end. The rest of the text stays."""
+    section = paragraphs(_START, record.replace(_START, "").replace(_END, ""), _END)
+    changed, found = _SECTION.subn(lambda _: section, description, count=1)
+    return changed if found else paragraphs(description.rstrip(), section)
