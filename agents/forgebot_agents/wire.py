@@ -46,6 +46,8 @@ class Checkout(Struct, frozen=True, kw_only=True):
 
     workspace: str
     """The folder's name, the same for every run of a thread."""
+    has_repository: bool = True
+    """If not, the workspace is a plain folder, and nothing is fetched."""
     generation: int = 0
     """Goes up at `/reset`. A workspace of an older generation is made afresh."""
     disposable: bool = False

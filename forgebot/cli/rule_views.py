@@ -62,13 +62,13 @@ def _facts(rule: Json) -> list[tuple[str, str]]:
     return [
         ("when", rule["trigger"]),
         *(("next", f"{moment:%a} {moment.isoformat(' ')}") for moment in times),
-        ("repo", rule["repo"]),
+        ("repo", rule["repo"] or "none; it has a folder of its own"),
         ("command", shlex.join(rule["command"] or ())),
         ("emits", rule["emits"] or ""),
         ("prompt", rule["prompt"].strip()),
         ("skill", rule["skill"] or ""),
         ("agent", ", then ".join(rule["agents"])),
-        ("access", f"{rule['access']}: {_ACCESS[rule['access']]}"),
+        ("access", f"{rule['access']}: {_ACCESS[rule['access']]}" if rule["repo"] else ""),
         ("resume", "the conversation on the same subject" * rule["resume"]),
         ("parallel", room + (f", in the group {rule['group']}" if rule["group"] else "")),
         ("timeout", f"{rule['timeout_minutes']:g} minutes"),
@@ -83,7 +83,8 @@ def rehearsed(rules: list[Json]) -> None:
     """Print what `emit --dry-run` would start."""
     for rule in rules:
         worker = shlex.join(rule["command"]) if rule["command"] else rule["agents"][0]
-        say(f"Would run {rule['name']}: {worker} in {rule['repo']}, with access {rule['access']}")
+        where = f"{rule['repo']}, with access {rule['access']}" if rule["repo"] else "its folder"
+        say(f"Would run {rule['name']}: {worker} in {where}")
     say("Nothing was sent." if rules else "No rule takes this event.")
 
 

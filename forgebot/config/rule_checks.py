@@ -70,13 +70,15 @@ def _when(settings: Settings, rule: Rule) -> Iterator[tuple[Key, str]]:
 
 
 def _repo(settings: Settings, rule: Rule) -> Iterator[tuple[Key, str]]:
+    if not settings.has_repo(rule):
+        if rule.skill:
+            yield ("repo",), 'missing; name the repository of the skill, as "forge:owner/name"'
+        return
     forge, name = settings.repo_of(rule)
     is_glob = any(sign in forge + name for sign in "*?")
     if rule.when.source in settings.forges:
         if not fnmatchcase(rule.when.source, forge):
             yield ("repo",), f"expected a repository on {rule.when.source}, the rule's source"
-    elif not rule.repo:
-        yield ("repo",), 'missing; name the repository to work in, as "forge:owner/name"'
     elif forge not in settings.forges:
         yield ("repo",), f'expected "FORGE:{name}", with one of {", ".join(settings.forges)}'
     elif is_glob:

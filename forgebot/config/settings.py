@@ -193,11 +193,18 @@ class Settings(values.Table):
     def source_names(self) -> list[str]:
         return [*self.forges, *self.sources, *(rule.name for rule in self.rules if rule.command)]
 
+    def has_repo(self, rule: Rule) -> bool:
+        """Tell whether a rule works in a repository, and not in a folder of its own."""
+        return bool(rule.repo) or rule.when.source in self.forges
+
     def repo_of(self, rule: Rule) -> tuple[str, str]:
         """Return a rule's forge and its repository's name or pattern.
 
-        The rule may leave the forge out where only one can be meant.
+        The rule may leave the forge out where only one can be meant. Both are empty for a rule
+        with no repository.
         """
+        if not self.has_repo(rule):
+            return "", ""
         forge, _, name = (rule.repo or "*").rpartition(":")
         source = rule.when.source or ""
         if source in self.forges and fnmatchcase(source, forge or "*"):
@@ -224,7 +231,7 @@ class Settings(values.Table):
     def policy(self, forge: str, *repo_names: str) -> Policy:
         """Return `[runs]` overridden by each matching `[repos]` table, in order. `env` adds up."""
         policy = self.runs
-        for selector, table in self.repos.items():
+        for selector, table in self.repos.items() if forge in self.forges else ():
             if any(fnmatchcase(f"{forge}:{name.lower()}", selector) for name in repo_names):
                 given = {key: getattr(table, key) for key in table.model_fields_set}
                 policy = policy.model_copy(update={**given, "env": policy.env | table.env})

@@ -138,7 +138,7 @@ class Context(GatewayPlugin):
         """Return the command with what its agent lacks. This gives up on the forge at `until`."""
         run, prompt = now.state.run, command.prompt
         is_current = run and run.session == session_id and run.attempts == command.attempt
-        if not (run and run.attempt and is_current):
+        if not (run and run.attempt and is_current and now.thread.forge):
             return command
         if prompt.id == run.work.reminder:
             return command  # Its answer is not posted, so news must wait for a real request.

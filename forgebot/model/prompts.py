@@ -32,6 +32,10 @@ _READ_ONLY = {
     "reply": "The checkout is read-only. You may only reply and set labels, here and nowhere else.",
     "none": "Nothing that you do in the checkout is kept, and you can change nothing on the forge.",
 }
+_FOLDER = {
+    True: "Files that you leave in the working folder are there for the next run.",
+    False: "The working folder is read-only.",
+}
 _MOVED = (
     "This thread has moved to another machine. Work from the last one is here only if it was "
     "pushed, and the earlier conversation is not. If the thread has been here before, the "
@@ -55,6 +59,9 @@ class Quote:
 
 def note(location: str, grant: Grant) -> str:
     """Write the agent's standing instructions: where it is, what it may do, and its tools."""
+    if not grant.forge:
+        lead = f"You are working unattended on {location}, with no repository and no forge."
+        return "\n- ".join([lead, _FOLDER[grant.access == "edit"], *grant.advice, _RESULT])
     is_heard = grant.place.exists and grant.access != "none"
     lines = [
         "`forgebot-agent view` shows the thread, and `forgebot-agent checks --logs` its CI "

@@ -13,6 +13,7 @@ from forgebot.errors import Refusal
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Repo
 from forgebot.gateway import Gateway
+from forgebot.model.folder import NO_RIGHTS
 from forgebot.model.grant import Grant
 from forgebot.proxy import logins
 from forgebot.runs import tokens
@@ -32,6 +33,8 @@ class Caller:
 
     @property
     def forge(self) -> Forge:
+        if not self.grant.forge:
+            raise Refusal(NO_RIGHTS)
         return self.gateway.forges[self.grant.forge]
 
     async def repo(self, *, fresh: bool = False) -> Repo:

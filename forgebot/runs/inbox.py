@@ -24,6 +24,9 @@ from forgebot.store.tables import AliasRow, InboxRow, MessageRow, RunRow, Thread
 # No letter that is easily misread, since people type these ids.
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 
+NO_REPOSITORY = "local"
+"""Stands for the forge and repository in the name of a thread that has none."""
+
 
 def new_id(length: int = 16) -> str:
     return "".join(secrets.choice(_ID_LETTERS) for _ in range(length))
@@ -210,20 +213,24 @@ def open_thread(tx: Transaction, forge: str, repo: Repo, subject: Subject) -> Al
     return join_thread(tx, thread.id, forge, repo.name, place, opened_by_bot=False)
 
 
-def job_thread(tx: Transaction, forge: str, repo: Repo, name: str, title: str) -> ThreadRow:
-    """Find or create a repository's thread of this name, for work that belongs to no issue."""
-    job = f"{forge}/{repo.id}/{name}"
+def job_thread(tx: Transaction, forge: str, repo: Repo | None, name: str, title: str) -> ThreadRow:
+    """Find or create a repository's thread of this name, for work that belongs to no issue.
+
+    With no repository, the thread's `forge` and `repo_id` are empty.
+    """
+    repo_id, where = (repo.id, f"{forge}:{repo.name}") if repo else ("", NO_REPOSITORY)
+    job = f"{forge}/{repo_id}/{name}"
     thread = tx.exec(select(ThreadRow).where(ThreadRow.job == job)).first()
     if thread is None:
         shown = re.sub(r"[^\w./-]+", "-", name.lower(), flags=re.ASCII)[:60]
         thread = ThreadRow(
             id=new_id(8),
             forge=forge,
-            repo_id=repo.id,
+            repo_id=repo_id,
             kind="issue",
             number=0,
             job=job,
-            ref=f"{forge}:{repo.name}#{shown}",
+            ref=f"{where}#{shown}",
             url=None,
             title=title,
             state=msgspec.json.encode(ThreadState()),
@@ -262,4 +269,4 @@ def session_names(db: Session, thread_id: str) -> list[str]:
     """List the thread's names for `aaau -n`: each alias, with and without its forge."""
     aliases = db.exec(select(AliasRow.ref).where(AliasRow.thread_id == thread_id).limit(15))
     refs = dict.fromkeys([db.get_one(ThreadRow, thread_id).ref, *aliases])
-    return [*refs, *(ref.partition(":")[2] for ref in refs)]
+    return [*refs, *(ref.partition(":")[2] for ref in refs if ":" in ref)]

@@ -15,7 +15,7 @@ from forgebot.errors import ForgeError, ForgeUnavailable, Refusal
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Account, Head, Repo, Topic
 from forgebot.gateway import Gateway
-from forgebot.model import wording
+from forgebot.model import folder, wording
 from forgebot.model.checkout import Source, plan
 from forgebot.model.grant import Grant
 from forgebot.model.inputs import Launched, LaunchFailed
@@ -76,20 +76,25 @@ async def _start(
 
     row, policy, names = await gateway.db.read(look)
     advice, servers, granted = await gateway.db.read(ask_plugins)
-    if thread.forge not in gateway.forges:
+    if thread.forge and thread.forge not in gateway.forges:
         raise Refusal("Its forge is no longer configured.")
     if row.host not in gateway.hosts:
         raise _UnknownHost(wording.host_unknown(row.host))
     settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
     try:
         async with asyncio.timeout(run.patience):
-            source, topics = await _source(gateway, thread, state, run)
+            source, topics = (
+                await _source(gateway, thread, state, run) if thread.forge else (None, [])
+            )
     except TimeoutError:
         raise _Stalled from None
-    requester = await _requester(gateway, state, run)
-    source = replace(source, options=run.options, advice=advice, requester=requester)
-    url = await host.way_back()
-    grant, checkout = plan(source, policy, thread.id, state.generation, url)
+    url, generation = await host.way_back(), state.generation
+    if source:
+        requester = await _requester(gateway, state, run)
+        source = replace(source, options=run.options, advice=advice, requester=requester)
+        grant, checkout = plan(source, policy, thread.id, generation, url)
+    else:
+        grant, checkout = folder.plan(thread.id, run.place, run.options, advice, generation, url)
     # Where a session was started before, its grant stands.
     first = update(SessionRow).where(col(SessionRow.id) == session, col(SessionRow.grant).is_(None))
     await gateway.db.write(lambda tx: tx.exec(first.values(grant=msgspec.json.encode(grant))))
@@ -99,7 +104,7 @@ async def _start(
     launch = wire.Launch(
         session=session,
         thread=thread.ref,
-        location=source.location,
+        location=source.location if source else thread.ref,
         gateway=url,
         runner_token=tokens.issue(gateway.signing_key, "runner", session),
         agent_token=tokens.issue(gateway.signing_key, "agent", session),
@@ -107,8 +112,8 @@ async def _start(
         agents={n: _tuned(p, run, n) for n, p in gateway.profiles.items() if host.settings.has(n)},
         env=agents.revealed(policy.env),
         secrets=tuple(agents.secret_values(*envs)),
-        setup=tuple(policy.setup),
-        teardown=tuple(policy.teardown),
+        setup=tuple(policy.setup) if source else (),
+        teardown=tuple(policy.teardown) if source else (),
         sandbox=bool(policy.sandbox),
         sealed=policy.sandbox == "sealed",
         network=tuple(policy.network),
@@ -135,8 +140,9 @@ async def _start(
         memory_mib=policy.memory_mib,
         processes=policy.processes,
     )
-    for plugin in gateway.plugins:
-        plugin.launched(thread, state, source.repo, topics)
+    if source:
+        for plugin in gateway.plugins:
+            plugin.launched(thread, state, source.repo, topics)
 
 
 async def _requester(gateway: Gateway, state: ThreadState, run: Run) -> Account | None:

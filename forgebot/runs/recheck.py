@@ -34,6 +34,8 @@ async def check(
 async def _lapses(
     gateway: Gateway, thread: ThreadRow, requests: Sequence[Request]
 ) -> dict[str, Lapse | None]:
+    if not thread.forge:
+        return dict.fromkeys(request.id for request in requests)
     if thread.forge not in gateway.forges:
         raise Refusal("Its forge is no longer configured.")
     forge, gate = gateway.forges[thread.forge], gateway.gates[thread.forge]

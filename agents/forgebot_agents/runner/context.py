@@ -78,7 +78,8 @@ class RunContext:
             raise CheckoutError(f"The workspace could not be made: {error}") from error
         head, branch = self._workspace.head, self._workspace.branch
         took = duration(time.monotonic() - began)
-        self._transcript.say(f"Workspace ready in {took}: {branch} at {(head or 'no commit')[:10]}")
+        where = f": {branch} at {(head or 'no commit')[:10]}" if branch else ""
+        self._transcript.say(f"Workspace ready in {took}{where}")
         if remark := "\n".join(filter(None, self._workspace.remarks)):
             self._transcript.show("notice", remark)
         env = self.environment({})
@@ -281,6 +282,9 @@ class RunContext:
         with closing(self._git.shell):
             if not (probe := await self._git.run_program(SH, "-c", ":")).ok:
                 raise unusable(probe.stderr)
+            if not self._launch.checkout.has_repository:
+                self._workspace.keep_as_it_is()
+                return
             await self._workspace.check_names(self._git)
             await self._workspace.clear_locks(self._git)
             with suppress(LookupError):  # If the driver is broken, the attempt says why.

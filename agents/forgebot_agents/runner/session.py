@@ -70,7 +70,7 @@ class Session:
 
     async def run(self) -> int:
         """Run until the gateway or a signal ends the session, and return the exit status."""
-        self._gateway.report(Hello(surveys=True))
+        self._gateway.report(Hello(surveys=self._launch.checkout.has_repository))
         sending = self._spawn(self._gateway.send_reports())
         self._listen_to_the_system()
         self._transcript.heading(self._launch.thread)

@@ -60,7 +60,7 @@ class Workspace:
         found = record.load(self._paths.record) or Record(generation=generation, complete=True)
         is_current = found.generation >= generation and not self._checkout.disposable
         if found.complete and is_current and self._folder.exists():
-            if self._has(".git"):
+            if self._has(".git") or not self._checkout.has_repository:
                 self._record, found.cache = found, self._checkout.cache
                 return
             if any(self._folder.iterdir()):
@@ -74,6 +74,11 @@ class Workspace:
         if self._folder.exists():
             await in_thread(lambda: storage.remove(self._folder))
         self._folder.mkdir(parents=True)
+
+    def keep_as_it_is(self) -> None:
+        """Mark a plain folder as ready, so that the next run finds its files."""
+        self._record.complete = True
+        self.save()
 
     async def check_names(self, git: Git) -> None:
         """Raise CheckoutError if git would not accept the branch names."""
@@ -126,6 +131,8 @@ class Workspace:
 
     async def describe(self, git: Git) -> str:
         """Describe the state of the work, for the agent that takes it over."""
+        if not self._checkout.has_repository:
+            return "The folder has no repository."
         now = await status.read(git, self._folder)
         lines = [f"On branch `{now.branch}`." if now.branch else "HEAD is detached."]
         if now.operation:

@@ -47,6 +47,8 @@ class Cache:
 
     async def refresh(self) -> str | None:
         """Update the mirror, and return the commit to follow if there is a `source_ref`."""
+        if not self._checkout.has_repository:
+            return None
         async with self._locked():
             if (self._folder / COMPLETE).exists():
                 try:

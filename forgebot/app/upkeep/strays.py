@@ -55,7 +55,7 @@ async def find(gateway: Gateway, host: str, before: float, known: Collection[str
             continue
         times = [thread.updated_at, *(alias.closed_at or 0 for alias in aliases)]
         repo = thread.forge, thread.repo_id
-        if thread.status != "idle" or max(times) > before or repo in unasked:
+        if not thread.forge or thread.status != "idle" or max(times) > before or repo in unasked:
             continue
         try:
             if await _are_gone(gateway, thread, [a for a in aliases if a.closed_at is None]):

@@ -117,6 +117,7 @@ def _finished(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
         or_(ThreadRow.host == host, col(ThreadRow.id).in_(worked_here)),
         ThreadRow.status == "idle",
         ThreadRow.updated_at <= before,
+        ThreadRow.forge != "",  # No forge has a copy of a rule's own folder.
     )
     return db.exec(idle.where(~is_recent, ~is_removed).order_by(col(ThreadRow.updated_at))).all()
 

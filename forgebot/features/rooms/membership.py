@@ -187,6 +187,8 @@ def attend(gateway: Gateway, tx: Transaction, thread: ThreadRow, run: Run) -> Me
 
 def _room_for(gateway: Gateway, tx: Transaction, thread: ThreadRow) -> str | None:
     """Return the id of a thread's room, opening one if only the config has asked for it."""
+    if not thread.forge:
+        return None
     row = of_repo(tx, thread.forge, thread.repo_id)
     if not ((row and row.is_named) or gateway.policy(tx, thread.forge, thread.repo_id).room):
         return None

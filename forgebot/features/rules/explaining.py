@@ -20,7 +20,7 @@ def explain(settings: Settings, rule: Rule, now: float) -> dict[str, Any]:
     return rule.model_dump() | {
         "trigger": _trigger(settings, rule),
         "next": [cron.on_the_clock(moment, when.timezone).isoformat() for moment in times],
-        "repo": f"{forge}:{repo}",
+        "repo": f"{forge}:{repo}" if forge else None,
         "agents": [] if rule.command else list(agents),
         "access": "none" if rule.command else "reply" if rule.anyone else rule.access,
         "parallel": group_limit(settings, rule),

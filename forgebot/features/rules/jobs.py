@@ -14,6 +14,7 @@ from forgebot.errors import ForgebotError
 from forgebot.features.rules import matching
 from forgebot.features.rules.events import Event
 from forgebot.features.rules.tables import EventRow, JobRow
+from forgebot.runs.inbox import NO_REPOSITORY
 from forgebot.store.database import Transaction
 
 log = structlog.get_logger()
@@ -65,7 +66,7 @@ def accept(
             rule=rule.name,
             event=msgspec.json.encode(event),
             repo=repo.lower(),
-            topic=f"{repo.lower()} {kind} {thread_name(rule, event)}",
+            topic=f"{repo.lower()} {kind} {thread_name(settings, rule, event)}",
             by_stranger=by_stranger,
             forced=forced,
             at=now,
@@ -81,14 +82,23 @@ def repo_for(settings: Settings, rule: Rule, event: Event) -> str:
     """Name the repository in which a rule works on an event, as `FORGE:OWNER/NAME`."""
     if event.happened:
         return f"{event.source}:{event.happened.repo.name}"
+    if not settings.has_repo(rule):
+        return NO_REPOSITORY
     forge, name = settings.repo_of(rule)
     ref = matching.emitted_ref(settings, rule, event)
     return f"{forge}:{ref.repo if ref else name}"
 
 
-def thread_name(rule: Rule, event: Event) -> str:
-    """Name the thread for work that is on no issue. Names that a ref would blur get a digest."""
-    name = f"event/{event.subject}" if event.subject else f"rule/{rule.name}"
+def thread_name(settings: Settings, rule: Rule, event: Event) -> str:
+    """Name the thread for work that is on no issue. Names that a ref would blur get a digest.
+
+    A rule with no repository has one thread, and so one folder, whatever the subject.
+    """
+    name = (
+        f"event/{event.subject}"
+        if event.subject and settings.has_repo(rule)
+        else f"rule/{rule.name}"
+    )
     shown = re.sub(r"[^a-z0-9_./-]+", "-", name.lower())
     if shown == name and len(name) <= 60:
         return name

@@ -41,10 +41,10 @@ DAY = 86_400
 
 @dataclass(frozen=True)
 class _Target:
-    """The repository in which a job works, and the issue or pull request if it has one."""
+    """The repository in which a job works and its issue or pull request, if it has them."""
 
     forge: str
-    repo: Repo
+    repo: Repo | None
     subject: Subject | None
 
 
@@ -80,6 +80,8 @@ async def _locate(gateway: Gateway, rule: Rule, event: Event) -> _Target:
     if happened := event.happened:
         forge, subject = event.source, happened.subject
         return _Target(forge, await _allowed(gateway, forge, happened.repo), subject)
+    if not gateway.settings.has_repo(rule):
+        return _Target("", None, None)
     forge, name = gateway.settings.repo_of(rule)
     ref = names.ref_of(gateway, event.subject)
     if ref and rule.when.source == forge and ref.forge in (None, forge):
@@ -119,9 +121,8 @@ async def _allowed(gateway: Gateway, forge: str, repo: Repo | None) -> Repo:
 
 async def _skill(gateway: Gateway, rule: Rule, where: _Target) -> str | None:
     """Read a rule's skill from the default branch, since a checkout may be a pull request's."""
-    if not rule.skill:
+    if not (rule.skill and (repo := where.repo)):
         return None
-    repo = where.repo
     content = await gateway.forges[where.forge].file(repo.id, rule.skill, repo.default_branch)
     if content is None:
         raise ConfigError(f"{repo.name} has no file {rule.skill} on {repo.default_branch}")
@@ -137,14 +138,15 @@ def _submit(
         return
     event, subject = jobs.event_of(job), where.subject
     # A command stays on the default branch: a pull request must not choose what it runs.
-    if subject and subject.place.exists and not rule.command:
+    if where.repo and subject and subject.place.exists and not rule.command:
         alias = inbox.alias_of(tx, where.forge, subject.place)
         alias = alias or inbox.open_thread(tx, where.forge, where.repo, subject)
         alias.closed_at = None if subject.is_open else alias.closed_at or time.time()
         thread, place, head = tx.get_one(ThreadRow, alias.thread_id), subject.place, subject.head
     else:
         shown = replace(event, subject=gateway.mask(event.subject))
-        name, title = jobs.thread_name(rule, shown), shown.subject or rule.name
+        name = jobs.thread_name(gateway.settings, rule, shown)
+        title = shown.subject if where.repo and shown.subject else rule.name
         thread = inbox.job_thread(tx, where.forge, where.repo, name, title)
         place, head = None, None
     options = work.options_for(rule, event, by_stranger=job.by_stranger)
