@@ -10,10 +10,11 @@ import msgspec
 import structlog
 from sqlmodel import Session, col, delete, select
 
-from forgebot.app.upkeep import chores, space, workspaces
+from forgebot.app.upkeep import space, workspaces
 from forgebot.engine.jobs import JobKind
 from forgebot.gateway import GatewayPlugin
 from forgebot.model import effects as fx
+from forgebot.runs.hosts import chores
 from forgebot.store.database import Transaction
 from forgebot.store.tables import FlagRow, ThreadRow
 

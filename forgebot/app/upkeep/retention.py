@@ -3,9 +3,10 @@
 import asyncio
 from dataclasses import dataclass
 
-from forgebot.app.upkeep import chores, history, workspaces
+from forgebot.app.upkeep import history, workspaces
 from forgebot.gateway import Gateway
 from forgebot.mirrors import folders
+from forgebot.runs.hosts import chores
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,9 @@ import msgspec
 import structlog
 from sqlmodel import Session, col, select
 
-from forgebot.app.upkeep import chores
 from forgebot.config.hosts import HostSettings
 from forgebot.gateway import Gateway
-from forgebot.runs.hosts import capacity
+from forgebot.runs.hosts import capacity, chores
 from forgebot.store.tables import FlagRow, ThreadRow
 
 log = structlog.get_logger()

@@ -10,10 +10,10 @@ import structlog
 from sqlmodel import Session, select
 
 from forgebot.access import present
-from forgebot.app.upkeep import chores
 from forgebot.errors import ForgeError
 from forgebot.gateway import Gateway
 from forgebot.runs import inbox
+from forgebot.runs.hosts import chores
 from forgebot.store.tables import AliasRow, ThreadRow
 
 log = structlog.get_logger()

@@ -8,10 +8,11 @@ from functools import partial
 import msgspec
 from sqlmodel import Session, and_, col, exists, or_, select
 
-from forgebot.app.upkeep import chores, strays
+from forgebot.app.upkeep import strays
 from forgebot.app.upkeep.history import DAY
 from forgebot.gateway import Gateway
 from forgebot.runs import inbox
+from forgebot.runs.hosts import chores
 from forgebot.store.database import Transaction
 from forgebot.store.tables import AliasRow, HistoryRow, SessionRow, ThreadRow
 

@@ -10,13 +10,14 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from aaau.client import BridgeError
-from forgebot.app.upkeep import chores, space
+from forgebot.app.upkeep import space
 from forgebot.config import agents
 from forgebot.config.hosts import HostSettings
 from forgebot.config.settings import Policy, Settings
 from forgebot.host import bridge_to
 from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.machine import check_free_space
+from forgebot.runs.hosts import chores
 from forgebot.store.database import DATABASE_NAME, Database
 from forgebot_agents.profiles import Profile
 
