@@ -19,9 +19,11 @@ SHORTEST_TOKEN = 8
 _SECONDS_BETWEEN = {"NotifyDingTalk": 3.1, "NotifyWeComBot": 3.1}
 # Past 8,000 bytes of JSON, whose escapes can triple a text, it would go as a file to download.
 _ROOM = {"NotifyNtfy": 2500}
+_BAD_CERTIFICATE = re.compile(r"Socket Exception: .*certificate verify failed: ([^(\n]+) \(")
 
 # Their warnings can quote a URL. Those that matter come back masked, as the cause of a failure.
 logging.getLogger("apprise").propagate = False
+logging.getLogger("apprise").setLevel(logging.DEBUG)
 logging.getLogger("urllib3").setLevel(logging.CRITICAL)
 
 
@@ -87,11 +89,20 @@ class ChannelClient:
 
     def _send(self, title: str, body: str) -> None:
         # Without a declared format, Apprise passes markup on, and rebuilds Slack's mentions.
-        result = self._apprise.notify(body, title, body_format="text", log_level=logging.WARNING)
+        result = self._apprise.notify(body, title, body_format="text", log_level=logging.DEBUG)
         with result:
             if not result:
-                reasons = dict.fromkeys(entry.message for entry in result.logs())
+                reasons = dict.fromkeys(filter(None, map(_reason, result.logs())))
                 raise NotSent(" ".join(reasons) or f"{self.service_name} did not take it.")
+
+
+def _reason(entry: apprise.NotifyLogEntry) -> str:
+    """Return what a line of Apprise's log tells an operator about a failure, if anything."""
+    if entry.level in ("WARNING", "ERROR", "CRITICAL"):
+        return entry.message
+    # Its warning says only that the connection failed.
+    refused = _BAD_CERTIFICATE.match(entry.message)
+    return f"Its certificate was refused: {refused[1]}." if refused else ""
 
 
 def _is_host(piece: str, host: str | None) -> bool:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from forgebot.certificates import tls
+from forgebot.channels.client import ChannelClient, NotSent
 from forgebot.errors import ForgebotError
 from forgebot.forges import checkup
 from forgebot_agents.connections import connection_to
@@ -24,11 +25,16 @@ class Answer(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(b"{}")
 
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.do_GET()
+
 
 @pytest.fixture
-def url(tmp_path, monkeypatch):
+def url(tmp_path, monkeypatch, request):
+    extension = getattr(request, "param", "")
     for command in (
-        f"{NEW_KEY} -subj /CN=authority -keyout ca.key -out ca.pem",
+        f"{NEW_KEY} -subj /CN=authority -keyout ca.key -out ca.pem {extension}",
         f"{NEW_KEY} -subj /CN=forge -keyout forge.key -out forge.pem -CA ca.pem -CAkey ca.key"
         " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     ):
@@ -76,3 +82,16 @@ def test_an_authority_that_is_not_named_is_refused(url, monkeypatch):
         checkup.recognise(url)
     with pytest.raises(ssl.SSLCertVerificationError):
         status_from_a_host(url)
+
+
+@pytest.mark.parametrize("url", ["-addext keyUsage=critical,keyCertSign"], indirect=True)
+async def test_a_channel_says_why_a_certificate_is_refused(url, tmp_path, monkeypatch):
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    channel = ChannelClient(f"{url.replace('https', 'jsons')}/secret-path")
+    with pytest.raises(NotSent) as refused:
+        await channel.send("Title", "Text")
+    cause = "Its certificate was refused: unable to get local issuer certificate."
+    assert str(refused.value).endswith(f"notification to 127.0.0.1. {cause}")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    await channel.send("Title", "Text")
