@@ -86,6 +86,10 @@ async def test_a_fine_grained_token_is_tried_and_leaves_no_trace(github):
     [collaborator] = await with_token(github.bot, **ALL)
     assert collaborator.startswith("broken repositories: the bot may not push")
     assert "never a collaborator" in collaborator
+    github.create_repo(github.org, github.bot, name="attic")
+    github.named_repo(f"{github.org.login}/attic").archived = True
+    token = github.fine_grained_token(github.bot, github.bot, **ALL)
+    assert await troubles(github, github.bot, "*", token=token) == [collaborator]
 
     lacking = [each.partition(" in ")[0] for each in await with_token(github.org, contents="write")]
     assert lacking == [

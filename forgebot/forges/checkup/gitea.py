@@ -22,15 +22,15 @@ _TRIALS = {
 _EVENTS = (
     *("issues", "issue_comment", "issue_assign", "pull_request", "pull_request_comment"),
     *("pull_request_assign", "pull_request_review_request", "pull_request_sync"),
+    "pull_request_review",
 )
 # What a hook lists, and how it must be asked for. As they are, the first two mean whole families.
 _SPELLINGS = {
     "issues": "issues_only",
     "pull_request": "pull_request_only",
-    **{
-        f"pull_request_review_{verdict}": "pull_request_review"
-        for verdict in ("approved", "rejected", "comment")
-    },
+    # Not `pull_request_review_comment`, which Forgejo lists for any hook that takes comments.
+    "pull_request_review_approved": "pull_request_review",
+    "pull_request_review_rejected": "pull_request_review",
 }
 
 
@@ -41,7 +41,10 @@ class _Hook(Row, kw_only=True):
     config: dict[str, str]
     events: list[str] | None = None
     branch_filter: str = ""
-    authorization_header: str = ""
+    authorization_header: str | None = None
+
+    def takes(self, event: str) -> bool:
+        return any(event in (listed, _SPELLINGS.get(listed)) for listed in self.events or ())
 
 
 class GiteaCheckup(Checkup):
@@ -68,19 +71,22 @@ class GiteaCheckup(Checkup):
                 missing.append(scope)
         return missing
 
+    async def _repository(self, repo: Repo) -> dict[str, Any]:
+        return dict(await self.client.json("GET", f"/repositories/{int(repo.id)}"))
+
     async def may_push(self, repo: Repo) -> bool | None:
-        found = await self.client.json("GET", f"/repositories/{int(repo.id)}")
+        found = await self._repository(repo)
         may: bool | None = found.get("permissions", {}).get("push")
         return may
 
     async def is_read_only(self, repo: Repo) -> bool:
-        found = await self.client.json("GET", f"/repositories/{int(repo.id)}")
+        found = await self._repository(repo)
         return bool(found.get("archived") or found.get("mirror"))
 
     async def other_missing_rights(self, repo: Repo) -> list[Right]:
         # A team has a right for each unit. Whoever may read issues or pull requests may write
         # their own, and statuses go with the code.
-        found = await self.client.json("GET", f"/repositories/{int(repo.id)}")
+        found = await self._repository(repo)
         root, lacked = f"/repos/{escape_path(repo.name)}", list[Right]()
 
         async def is_hidden(kind: str) -> bool:
@@ -103,7 +109,7 @@ class GiteaCheckup(Checkup):
             Hook(
                 url=hook.config.get("url", ""),
                 is_active=hook.active,
-                missing_events=[event for event in _EVENTS if event not in (hook.events or ())],
+                missing_events=[event for event in _EVENTS if not hook.takes(event)],
                 path=f"{path}/{hook.id}",
                 raw=msgspec.structs.asdict(hook),
             )
@@ -121,6 +127,8 @@ class GiteaCheckup(Checkup):
         # The test is a push, and is dropped unless the hook takes those. An edit blanks what it
         # leaves out.
         kept: dict[str, Any] = {k: hook.raw[k] for k in ("branch_filter", "authorization_header")}
+        if kept["authorization_header"] is None:
+            return False  # What the forge does not show cannot be put back.
         try:
             widened = {"events": [*events, "push"], "branch_filter": "*"}
             await ask("PATCH", hook.path, json=kept | widened)

@@ -6,10 +6,10 @@ from datetime import datetime
 from forgebot.forges.base import Forge
 from forgebot.forges.checkup.base import Checkup, Hook, Right
 from forgebot.forges.github.client import is_fine_grained, repo_path
-from forgebot.forges.github.hooks import ListedHook
+from forgebot.forges.github.hooks import ListedHook, hooks_path
 from forgebot.forges.github.manifest import PERMISSIONS, grants
 from forgebot.forges.github.webhooks import ACTIONS
-from forgebot.forges.linked import bearer, escaped, every, skip_if_missing
+from forgebot.forges.linked import bearer, every, skip_if_missing
 from forgebot.forges.model import Bot, Repo
 
 _PERMISSIONS: dict[Right, tuple[str, ...]] = {
@@ -149,7 +149,7 @@ class GitHubCheckup(Checkup):
         return None
 
     async def hooks(self, target: str, admin_token: str) -> list[Hook]:
-        path = f"/{'repos' if '/' in target else 'orgs'}/{escaped(target, slashes=True)}/hooks"
+        path = hooks_path(target)
         return [
             Hook(
                 url=hook.config.url,

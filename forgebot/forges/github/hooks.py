@@ -25,13 +25,17 @@ class ListedHook(Struct):
     events: list[str] = []
 
 
+def hooks_path(target: str) -> str:
+    """Return the API path of the webhooks of a repository or an organisation."""
+    if target.count("/") > 1:
+        raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
+    return f"/{'repos' if '/' in target else 'orgs'}/{escaped(target, slashes=True)}/hooks"
+
+
 async def ensure(
     client: ForgeClient, secret: str, target: str, url: str, admin_token: str
 ) -> HookResult:
-    if target.count("/") > 1:
-        raise ConfigError(f'expected "owner/name" or an organisation, not {target!r}')
-    path = f"/{'repos' if '/' in target else 'orgs'}/{escaped(target, slashes=True)}/hooks"
-    admin = bearer(admin_token)
+    path, admin = hooks_path(target), bearer(admin_token)
     config = {"url": url, "content_type": "json", "secret": secret, "insecure_ssl": "0"}
     wanted = {"active": True, "events": [*ACTIONS, *CHECK_EVENTS], "config": config}
     for hook in await every(client, path, ListedHook, credential=admin):

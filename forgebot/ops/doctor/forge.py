@@ -112,7 +112,8 @@ async def _check_repos(forge: Forge, bot: Bot, settings: Settings) -> AsyncItera
     tried = [repo for repo in allowed[:MOST_REPOS_TRIED] if not await asking.is_read_only(repo)]
     lacks = {repo: await asking.missing_rights(repo) for repo in tried}
     if closed := [repo for repo in tried if "push" in lacks[repo]]:
-        finding = check.warning if len(closed) < len(allowed) else check.broken
+        may_work = len(closed) < len(tried) or len(allowed) > MOST_REPOS_TRIED
+        finding = check.warning if may_work else check.broken
         yield finding(f"the bot may not push to {_named(closed)}", asking.access_advice(bot))
     elif allowed and not tried:
         text = f"nobody may write to {_named(allowed[:MOST_REPOS_TRIED])}"

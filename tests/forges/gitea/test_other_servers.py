@@ -113,3 +113,17 @@ async def test_paging_ends_when_a_server_ignores_it_and_gives_no_total():
     async with forgejo({"/user/repos": [REPO]}) as (forge, asked):
         assert [repo.name for repo in await forge.repos()] == ["a/b"]
     assert len(asked) <= 4
+
+
+async def test_doctor_misses_a_hooks_reviews_and_edits_no_hook_that_it_cannot_restore():
+    events = ["issues", "issue_comment", "issue_assign", "pull_request", "pull_request_comment"]
+    events += ["pull_request_assign", "pull_request_review_request", "pull_request_sync"]
+    events += ["pull_request_review_comment"]
+    listed = json.dumps([{"id": 1, "active": True, "config": {}, "events": events}]).encode()
+    async with forgejo({"/repos/a/b/hooks": (200, {"X-Total-Count": "1"}, listed)}) as both:
+        asking, asked = checkup.of(both[0]), both[1]
+        [hook] = await asking.hooks("a/b", "admin")
+        assert hook.missing_events == ["pull_request_review"]
+        asked.clear()
+        assert not await asking.send_test(hook, "admin")
+        assert asked == []
