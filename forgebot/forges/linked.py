@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import AbstractContextManager, aclosing
 from datetime import datetime
+from functools import cache
 from typing import Any, Protocol, TypeVar
 from urllib.parse import urlsplit
 
@@ -80,10 +81,16 @@ async def pages(
     raise ForgeUnavailable(f"{describe(response.request)}: its pages run in a circle")
 
 
+@cache
+def _page_of(rows: Any, under: str) -> type[object]:
+    """Make the shape of a page that has its rows under a key."""
+    return defstruct("Page", [("rows", rows)], rename={"rows": under})
+
+
 def _rows(response: httpx.Response, shape: type[T], under: str | None = None) -> list[T]:
     rows: Any = list[shape]  # type: ignore[valid-type]
     if under:
-        rows = defstruct("Page", [("rows", rows)], rename={"rows": under})
+        rows = _page_of(rows, under)
     found: Any = from_answer(response, rows)
     return list(found.rows if under else found)
 

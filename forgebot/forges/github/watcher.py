@@ -97,9 +97,13 @@ class GitHubWatcher(Watcher):
 
     def is_due_for_checks(self, repo: Repo) -> bool:
         """Let many repositories take turns. A failure is looked for a day back, so none is lost."""
-        # Each starts at its own number, which spreads them evenly over the rounds.
-        turn = self._turns[repo.id] = self._turns.get(repo.id, len(self._turns)) + 1
-        return turn % math.ceil(len(self._turns) / CHECKED_PER_ROUND) == 0
+        if repo.id not in self._turns:
+            # The first round only counts them. Each starts at its own number, which spreads them
+            # evenly over the rounds.
+            self._turns[repo.id] = len(self._turns)
+            return False
+        self._turns[repo.id] += 1
+        return self._turns[repo.id] % math.ceil(len(self._turns) / CHECKED_PER_ROUND) == 0
 
     def hint(self, webhook: Webhook) -> PollHint | None:
         if webhook.kind in CHECK_EVENTS:

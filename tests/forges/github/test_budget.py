@@ -1,4 +1,4 @@
-"""What watching costs of GitHub's limits: 5,000 requests an hour, and 900 reads a minute."""
+"""What watching costs of GitHub's limits: a quota for each hour, and 900 reads a minute."""
 
 import asyncio
 import copy
@@ -8,33 +8,40 @@ from email.utils import formatdate
 from functools import cache
 
 import httpx
+import msgspec
 import pytest
+from sqlmodel import select, update
 
 from forgebot.config.settings import Settings
 from forgebot.features.conflicts.looking import Looker
 from forgebot.features.conflicts.plugin import Conflicts
-from forgebot.forges.github import answers
+from forgebot.forges.github import answers, watcher
+from forgebot.forges.model import Cursor
+from forgebot.forges.watcher import ACTS
 from forgebot.gateway import Gateway, GatewayPlugin
 from forgebot.intake.polling import Poller
 from forgebot.runs import inbox
+from forgebot.store.tables import InboundEventRow, RepoRow
 from tests.support.fake_forge.web import Request
 from tests.support.fake_github import openapi
 
 REPOS, BUSY, BOTS_OWN = 200, 20, 10
+QUOTA, APP_QUOTA = 5000, 12_500
+"""An installation gets 50 more for each repository, up to the second figure."""
 ROUNDS = 5
 """The polls in which each of 200 repositories has had its turn."""
 
 
 class WantsEverything(GatewayPlugin):
     async def event_types(self, forge, repo):
-        acts = ("opened", "labelled", "assigned", "closed", "review_requested", "pushed")
+        acts = ("opened", *ACTS)
         return ["check.failed", *(f"{k}.{act}" for k in ("issue", "pull_request") for act in acts)]
 
 
 def populate(site, alice, bot):
     """Make the repositories. A few have three fresh pull requests, of which one is the bot's."""
-    first = site.create_repo(alice, private=True)
-    heads = [site.commit(first, "a", "a", new_branch=f"topic-{n}") for n in range(3)]
+    first = site.create_repo(alice, *([bot] if bot.token else []), private=True)
+    heads = [site.commit(first, "a", str(n), new_branch=f"topic-{n}") for n in range(3)]
     # All share one git folder, since making 200 would be most of this test's time.
     model, projects, own = site.repo_of(first), [first], []
     model.git.branches, model.git.copy = cache(model.git.branches), lambda *_: None
@@ -64,19 +71,28 @@ def quickly(site, monkeypatch):
         return httpx.Response(reply.status, headers=headers, json=reply.body or [])
 
     monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", handle)
+    monkeypatch.setattr(site, "named_repo", cache(site.named_repo))
+    monkeypatch.setattr(site, "_by_name", cache(site._by_name))
     monkeypatch.setattr(openapi, "operation", lambda *_: {})
     monkeypatch.setattr(openapi, "check_request", lambda *_: None)
     monkeypatch.setattr(openapi, "checked_reply", lambda _, reply: reply.body)
 
 
 @pytest.mark.usefixtures("quickly")
-async def test_200_idle_repositories_take_under_half_of_the_quota(site, tmp_path, monkeypatch):
-    # An App is the dearer case: each new token makes every ETag useless.
+@pytest.mark.parametrize("is_app", [True, False], ids=["app", "token"])
+async def test_200_idle_repositories_take_under_half_of_the_quota(
+    site, tmp_path, monkeypatch, is_app
+):
     alice = site.create_user("alice")
-    bot, app = site.create_app(alice)
+    if is_app:
+        bot, credential = site.create_app(alice)
+    else:
+        # A fine-grained token is the dearer kind: it is refused check runs, and that is charged.
+        bot, credential = site.create_bot(), {"token": f"github_pat_{site.new_id()}"}
+        site.user_of(bot).token = credential["token"]
     projects, own = populate(site, alice, bot)
     site.advance(600)
-    table = site.config(bot, **app, allowed_users=[alice.login], allowed_repos=["*"])
+    table = site.config(bot, **credential, allowed_users=[alice.login], allowed_repos=["*"])
     config = {"server": {"data_dir": str(tmp_path)}, "forges": {"home": table}}
     gateway = Gateway(Settings.model_validate(config))
     await gateway.open()
@@ -113,23 +129,37 @@ async def test_200_idle_repositories_take_under_half_of_the_quota(site, tmp_path
     try:
         for pull in own:
             await watch(pull)
-        await minute(looks=True)
-        site.advance(3600)
+        await poller.cycle()
+        # As after a restart. A first start would leave these pull requests alone, as older than it.
+        cursor = msgspec.json.encode(Cursor(floor=0, since=site.now()))
+        await gateway.db.write(lambda tx: tx.exec(update(RepoRow).values(cursor=cursor)))
+        first = await minute(looks=not is_app)
+        if is_app:
+            site.advance(3600)  # A new token makes every ETag useless.
         renewed, checked = [], set()
-        for number in range(ROUNDS):
-            renewed.append(await minute(looks=number == 0))
-            checked |= {each.path.split("/")[4] for each in site.requests if "/status" in each.path}
-        idle = await minute(looks=True)
+        with monkeypatch.context() as patched:
+            if not is_app:
+                # As much is charged in one round as in five, and the test is shorter.
+                patched.setattr(watcher, "CHECKED_PER_ROUND", REPOS)
+            for number in range(ROUNDS if is_app else 1):
+                renewed.append(await minute(looks=is_app and number == 0))
+                checked |= {each.path for each in site.requests if each.path.endswith("/status")}
+        idle = await minute(looks=is_app)
+        unread = await gateway.db.read(lambda db: db.exec(select(InboundEventRow.id)).all())
     finally:
         await gateway.close()
 
-    assert checked == {project.id for project in projects}
-    assert len(site.app_tokens) == 2
-    # A token serves 50 minutes.
-    hourly = (sum(map(charged, renewed)) + (50 - ROUNDS) * charged(idle)) * 60 / 50
-    busiest = max(statuses.total() for statuses in (*renewed, idle))
-    print(f"{hourly:.0f} an hour; {busiest} in the busiest minute; {charged(idle)} in an idle one")
-    assert hourly < 5000 / 2
+    assert {path.split("/")[4] for path in checked} == {project.id for project in projects}
+    assert len(checked) == REPOS + 3 * BUSY
+    assert not unread, "following a hint would take requests that are not counted here"
+    assert len(site.app_tokens) == (2 if is_app else 0)
+    anew = sum(charged(each) - charged(idle) for each in (renewed if is_app else [first, *renewed]))
+    # An App's token serves 50 minutes, so one hour in five has two new ones.
+    usual, worst = (60 * charged(idle) + anew * n for n in ((1.2, 2) if is_app else (0, 1)))
+    busiest = max(statuses.total() for statuses in (first, idle, *(renewed if is_app else ())))
+    print(f"{usual:.0f} an hour, {worst} in the worst; {busiest} in the busiest minute")
+    assert usual < QUOTA / 2
+    assert worst < (APP_QUOTA if is_app else QUOTA) / 2
     assert busiest < 900
 
 
