@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import h11
 
-from forgebot_agents import environment
+from forgebot_agents import connections, environment
 from forgebot_agents.masking import MaskedStream, Secrets
 from forgebot_agents.network import destinations, messages, pump, routes
 from forgebot_agents.network.dialling import CONNECT_SECONDS, HostProxy
@@ -44,9 +44,7 @@ class Relay:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        # As before Python 3.13, and as the agents do: many private authorities fail this check.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context = connections.tls_context()
         for path in {self._env[name] for name in environment.CERTIFICATES if self._env.get(name)}:
             with suppress(OSError):
                 context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))

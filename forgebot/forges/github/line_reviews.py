@@ -9,23 +9,16 @@ from forgebot.errors import skip_on_status
 from forgebot.forges import review_text
 from forgebot.forges.github.client import GitHubClient, repo_path
 from forgebot.forges.github.shapes import Repository
-from forgebot.forges.github.threads import inline_comments, pull_path
+from forgebot.forges.github.threads import discussions, inline_comments, pull_path
 from forgebot.forges.linked import every, one
 from forgebot.forges.model import Account, Place, Subject
 from forgebot.forges.review_text import LineComment, NewReview
 from forgebot.forges.reviews import PostedComment, ReviewedForge, Reviews
 
-_THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
-  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
-    reviewThreads(first: 100, after: $after) {
-      pageInfo { hasNextPage endCursor }
-      nodes { id comments(first: 1) { nodes { id } } }
-} } } }"""
 _RESOLVE = """mutation($id: ID!) {
   done: resolveReviewThread(input: {threadId: $id}) { clientMutationId }
 }"""
 _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
-MOST_THREAD_PAGES = 20
 
 
 class _File(Struct):
@@ -80,29 +73,13 @@ class GitHubReviews(Reviews):
         return {"path": comment.path, "line": last, "side": side, "body": text, **start}
 
     async def resolve(self, place: Place, comment: PostedComment) -> bool:
-        listed = await inline_comments(self._client, place)
-        node = next((each.node_id for each in listed if str(each.id) == comment.id), None)
-        if not (thread := node and await self._thread_of(place, node)):
+        client = self._client
+        listed = await inline_comments(client, place)
+        node = next((each.node_id for each in listed if str(each.id) == comment.id), "")
+        repo = (await one(client, repo_path(place.repo_id), Repository)).as_repo()
+        if not (found := (await discussions(client, repo, place.number)).get(node)):
             return False
-        return bool((await self._client.graphql(place.repo_id, _RESOLVE, id=thread)).get("done"))
-
-    async def _thread_of(self, place: Place, node: str) -> str | None:
-        """Find the id of the discussion that a comment began. Only GraphQL has it."""
-        repo = await one(self._client, repo_path(place.repo_id), Repository)
-        owner, _, name = repo.full_name.partition("/")
-        after = None
-        for _page in range(MOST_THREAD_PAGES):
-            data = await self._client.graphql(
-                place.repo_id, _THREADS, owner=owner, name=name, number=place.number, after=after
-            )
-            page = ((data.get("repository") or {}).get("pullRequest") or {}).get("reviewThreads")
-            for thread in filter(None, (page and page["nodes"]) or ()):
-                if {"id": node} in (thread["comments"]["nodes"] or ()):
-                    return str(thread["id"])
-            if not (page and page["pageInfo"]["hasNextPage"]):
-                break
-            after = page["pageInfo"]["endCursor"]
-        return None
+        return bool((await client.graphql(place.repo_id, _RESOLVE, id=found.node_id)).get("done"))
 
     async def clear_request(self, place: Place, bot: Account) -> None:
         # A review clears it too. Nobody can ask an App, which GitHub refuses to look up.

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
+from msgspec import Struct
+
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.github import messages
 from forgebot.forges.github.client import GitHubClient, repo_path
@@ -18,10 +20,17 @@ _DISCUSSIONS = """query($owner: String!, $name: String!, $number: Int!, $after: 
   repository(owner: $owner, name: $name) { pullRequest(number: $number) {
     reviewThreads(first: 100, after: $after) {
       pageInfo { hasNextPage endCursor }
-      nodes { isResolved comments(first: 1) { nodes { id } } }
+      nodes { id isResolved comments(first: 1) { nodes { id } } }
 } } } }"""
 NODES_AT_ONCE = 100
 MOST_DISCUSSION_PAGES = 20
+
+
+class Discussion(Struct, frozen=True):
+    """An inline discussion, which only GraphQL shows."""
+
+    node_id: str
+    is_resolved: bool
 
 
 def issue_path(place: Place) -> str:
@@ -53,17 +62,18 @@ async def reviews(
     listed = await every(client, f"{pull_path(place)}/reviews", Review, **options)
     comments = await inline_comments(client, place, **options) if listed else []
     if repo and comments:
-        first_nodes = await _resolved_discussions(client, repo, place.number)
+        begun = await discussions(client, repo, place.number)
+        first_nodes = {node for node, discussion in begun.items() if discussion.is_resolved}
         resolved = {each.id for each in comments if each.node_id in first_nodes}
         for each in comments:
             each.is_resolved = (each.in_reply_to_id or each.id) in resolved
     return messages.of_reviews(listed, comments)
 
 
-async def _resolved_discussions(client: GitHubClient, repo: Repo, number: int) -> set[str]:
-    """Return the node id of each resolved discussion's first comment, as far as GitHub says."""
+async def discussions(client: GitHubClient, repo: Repo, number: int) -> dict[str, Discussion]:
+    """Return the discussions by the node id of their first comments, as far as GitHub says."""
     owner, _, name = repo.name.partition("/")
-    found, after = set[str](), None
+    found, after = dict[str, Discussion](), None
     for _page in range(MOST_DISCUSSION_PAGES):
         try:
             data = await client.graphql(
@@ -77,8 +87,8 @@ async def _resolved_discussions(client: GitHubClient, repo: Repo, number: int) -
         if not page:
             break
         for node in filter(None, page["nodes"] or ()):
-            if node["isResolved"]:
-                found.update(first["id"] for first in node["comments"]["nodes"] or () if first)
+            for first in filter(None, node["comments"]["nodes"] or ()):
+                found[first["id"]] = Discussion(node["id"], node["isResolved"])
         if not page["pageInfo"]["hasNextPage"]:
             break
         after = page["pageInfo"]["endCursor"]

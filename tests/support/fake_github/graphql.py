@@ -17,7 +17,7 @@ _DISCUSSIONS = (
     "query($owner:String!,$name:String!,$number:Int!,$after:String){"
     "repository(owner:$owner,name:$name){pullRequest(number:$number){"
     "reviewThreads(first:100,after:$after){pageInfo{hasNextPageendCursor}"
-    "nodes{isResolvedcomments(first:1){nodes{id}}}}}}}"
+    "nodes{idisResolvedcomments(first:1){nodes{id}}}}}}}"
 )
 
 
@@ -55,7 +55,7 @@ def answer(site, request):
         assert variables["id"].startswith("thread-"), "a comment's id is not its discussion's"
         nodes[variables["id"].removeprefix("thread-")].resolved = True
         return {"data": {"done": {"clientMutationId": None}}}
-    if query in (_DISCUSSIONS, _DISCUSSIONS.replace("{isResolved", "{id")):
+    if query == _DISCUSSIONS:
         return {"data": _discussions(threads, **variables)}
     assert query == _EDITS, query
     assert len(variables["ids"]) <= 100
