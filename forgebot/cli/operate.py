@@ -1,11 +1,12 @@
 """The operator's commands. They ask the running gateway, through its API."""
 
+import os
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from forgebot.cli.common import connect, settings_of
+from forgebot.cli.common import config_path, connect, settings_of
 from forgebot.cli.output import print_json, progress, say
 
 app = typer.Typer()
@@ -173,6 +174,8 @@ def attach(
     """Join a thread's session, or open one on its workspace and conversation."""
     from forgebot.cli import sessions
 
+    if not os.access(config := config_path(context), os.R_OK):
+        sessions.attach_without_config(config, thread, readonly=readonly)
     sessions.attach(settings_of(context, with_secrets=False), thread, readonly=readonly)
 
 

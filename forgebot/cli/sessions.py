@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,11 +16,16 @@ from aaau.client import BridgeError, SessionInfo
 from forgebot.cli.output import Json, one_line, progress, say
 from forgebot.cli.remote import GatewayClient, OutOfReach, Refused
 from forgebot.config import agents
-from forgebot.config.hosts import HostSettings
+from forgebot.config.hosts import DEFAULT_SOCKET, HostSettings
 from forgebot.config.settings import Settings
 from forgebot.config.values import Secret
 from forgebot.errors import ConfigError, ForgebotError
 from forgebot.host import bridge_to
+
+_THREAD_URL = re.compile(
+    r"https?://[^/]+/(?P<repo>[^?#]+?)(?:/-)?/(?:issues|work_items|pulls?|merge_requests)"
+    r"/(?P<number>[0-9]+)(?:[/?#].*)?"
+)
 
 
 def attach(settings: Settings, name: str, *, readonly: bool) -> NoReturn:
@@ -33,6 +39,27 @@ def attach(settings: Settings, name: str, *, readonly: bool) -> NoReturn:
         if not (found := _ask_the_bridges(settings, name)):
             raise OutOfReach(f"no live session has that name, and {error}") from None
         host, session = found
+    _join(host, session, readonly=readonly)
+
+
+def attach_without_config(config: Path, name: str, *, readonly: bool) -> NoReturn:
+    """Join a live session on this machine's bridge, which takes only membership of its group."""
+    host = HostSettings.model_construct(
+        socket=Path(os.environ.get("AAAU_SOCKET") or DEFAULT_SOCKET)
+    )
+    lead = f"this account cannot read {config}"
+    try:
+        session = _named(_sessions(host), name)
+    except BridgeError as error:
+        advice = "Name a config with -c FILE, or the bridge's socket in AAAU_SOCKET."
+        raise ForgebotError(f"{lead}, and {str(error).rstrip('.')}. {advice}") from None
+    if session is None:
+        advice = "To open one, mention the bot with `/shell` in the thread, and attach again."
+        raise ForgebotError(f"no live session has that name, and {lead}. {advice}")
+    _join(host, session, readonly=readonly)
+
+
+def _join(host: HostSettings, session: str, *, readonly: bool) -> NoReturn:
     arguments = ["-n", session, *(["-r"] if readonly else [])]
     if host.url:
         sys.exit(_run_aaau(host, *arguments))
@@ -81,11 +108,27 @@ def _ask_the_bridges(settings: Settings, name: str) -> tuple[HostSettings, str] 
     """Find a live session by name on any host, without the gateway."""
     for host in settings.hosts.values():
         with suppress(BridgeError, ConfigError):
-            for info in _sessions(host):
-                known = (info.id, info.id.partition("-")[0], info.name, *info.aliases)
-                if info.running and name.strip().lower() in map(str.lower, known):
-                    return host, info.id
+            if session := _named(_sessions(host), name):
+                return host, session
     return None
+
+
+def _named(sessions: Iterable[SessionInfo], name: str) -> str | None:
+    """Pick the live session that an id, a ref, or the URL of a thread or a run means."""
+    name = name.strip().lower()
+    if found := _THREAD_URL.fullmatch(name):
+        name = f"{found['repo']}#{found['number']}"
+    elif "://" in name:
+        name = name.rpartition("/runs/")[2]
+
+    def is_meant(info: SessionInfo) -> bool:
+        ids = (info.id, info.id.partition(".")[0], info.id.partition("-")[0])
+        return info.running and name in map(str.lower, (*ids, info.name, *info.aliases))
+
+    meant = [info.id for info in sessions if is_meant(info)]
+    if len(meant) > 1:
+        raise ForgebotError(f"{one_line(name)} could be {' or '.join(meant)}. Give one of those")
+    return meant[0] if meant else None
 
 
 def _sessions(host: HostSettings) -> list[SessionInfo]:

@@ -31,12 +31,22 @@ def test_a_person_attaches_to_a_live_run_and_then_to_the_idle_thread(separated):
     bot.config["server"]["admin_token"] = {"file": str(token_file)}
     del bot.config["server"]["viewer_token"]
     bot.start()
+    private = bot.config_path
     bot.config_path = shutil.copy(bot.config_path, bot.folder / "readable.toml")
     issue = bot.ask()
     bot.reached("one")
     name = bot.ref(issue).removeprefix("home:").upper()
 
-    # The bridge's group is enough to watch.
+    # The bridge's group is enough to watch, even with no config that the account can read.
+    readable, bot.config_path = bot.config_path, private
+    socket = {"AAAU_SOCKET": str(bot.bridge.socket)}
+    with typed(bot, "attach", f"{bot.thread(issue)['url']}#issuecomment-1", **socket) as teammate:
+        teammate.expect("early words")
+        teammate.send("\x1dd")
+        teammate.expect(pexpect.EOF)
+    with typed(bot, "attach", "alice/other#1", **socket) as refused:
+        refused.expect("no live session has that name, and this account cannot read .*/shell")
+    bot.config_path = readable
     with typed(bot, "attach", name, "-r") as watcher:
         watcher.expect("read-only")
         watcher.expect("early words")
