@@ -40,6 +40,9 @@ class PullState(Struct, frozen=True, kw_only=True):
     """The commit that its merge put on the base branch."""
     deleted_branch: str = ""
     """The name that its branch had, where the subject's head no longer gives one."""
+    opened_at: float | None = None
+    closed_at: float | None = None
+    """When it was merged, or else last closed, if the forge says."""
 
 
 class Changes(Struct, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """Decodes a forge's JSON into typed values, and raises our own errors when that fails."""
 
+from datetime import datetime
 from typing import TypeVar
 
 import httpx
@@ -54,6 +55,10 @@ class WithAction(msgspec.Struct):
 
 class _AnyObject(msgspec.Struct):
     """Any JSON object. With no fields, decoding checks the syntax and builds nothing."""
+
+
+def seconds(moment: datetime | None) -> float | None:
+    return moment.timestamp() if moment else None
 
 
 def require_object(payload: bytes) -> None:

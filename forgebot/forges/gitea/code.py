@@ -5,6 +5,7 @@ import base64
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import datetime
 from itertools import count
 from typing import get_args
 from urllib.parse import quote
@@ -17,13 +18,15 @@ from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry, esc
 from forgebot.forges.gitea.api import PAGE_SIZE, Gone, RepoApi, pages
 from forgebot.forges.gitea.payloads import Pull
 from forgebot.forges.model import Check, Place, Repo
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import from_answer, seconds
 
 
 class _Pull(Pull, kw_only=True):
     """A pull request with the state of its merge."""
 
     merged: bool = False
+    merged_at: datetime | None = None
+    closed_at: datetime | None = None
     merge_commit_sha: str | None = None
 
 
@@ -148,6 +151,8 @@ class GiteaCode(code.Code):
             labels=tuple(label.name for label in pull.labels or ()),
             merged_as=(pull.merge_commit_sha or pull.head.sha) if pull.merged else None,
             deleted_branch=pull.head.label,
+            opened_at=pull.created,
+            closed_at=seconds(pull.merged_at or pull.closed_at),
         )
 
     async def pulls_from(self, repo: Repo, branch: str, base: str) -> list[Place]:

@@ -1,6 +1,7 @@
 """Files, trees, statuses and merges."""
 
 import base64
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -13,7 +14,7 @@ from forgebot.forges.github.shapes import Issue
 from forgebot.forges.github.threads import pull_path
 from forgebot.forges.linked import every, first_rows, one, skip_if_missing
 from forgebot.forges.model import Check, Place, Repo
-from forgebot.forges.shapes import Named, from_answer
+from forgebot.forges.shapes import Named, from_answer, seconds
 
 
 class _Object(Struct):
@@ -30,6 +31,9 @@ class _Pull(Struct):
     head: _Object
     labels: list[Named] = []
     merged: bool = False
+    created_at: datetime | None = None
+    merged_at: datetime | None = None
+    closed_at: datetime | None = None
     merge_commit_sha: str | None = None
     """The merge's commit. Before the merge, it is that of a trial merge."""
     changed_files: int = 0
@@ -119,6 +123,8 @@ class GitHubCode(code.Code):
             subject=from_answer(answer, Issue).as_subject(place.repo_id),
             labels=tuple(label.name for label in pull.labels),
             merged_as=(pull.merge_commit_sha or pull.head.sha) if pull.merged else None,
+            opened_at=seconds(pull.created_at),
+            closed_at=seconds(pull.merged_at or pull.closed_at),
         )
 
     async def pulls_from(self, repo: Repo, branch: str, base: str) -> list[Place]:

@@ -1,5 +1,7 @@
 """Files, trees, statuses and merges."""
 
+from datetime import datetime
+
 import httpx
 from msgspec import Struct
 
@@ -11,7 +13,7 @@ from forgebot.forges.gitlab.shapes import Commit, Issuable, Pipeline, path_of
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import escaped, every, first_rows, one, skip_if_missing
 from forgebot.forges.model import Check, Place, Repo
-from forgebot.forges.shapes import from_answer
+from forgebot.forges.shapes import from_answer, seconds
 
 # Some releases answer 500 to a page of 30 or more.
 _DIFF_PAGE = {"per_page": 25}
@@ -29,6 +31,9 @@ class _Request(Struct):
     state: str
     sha: str | None = None
     labels: list[str] = []
+    created_at: datetime | None = None
+    merged_at: datetime | None = None
+    closed_at: datetime | None = None
     merge_commit_sha: str | None = None
     squash_commit_sha: str | None = None
     diff_refs: _DiffRefs | None = None
@@ -107,6 +112,8 @@ class GitLabCode(code.Code):
             subject=from_answer(answer, Issuable).as_subject(),
             labels=tuple(found.labels),
             merged_as=landed if found.state == "merged" else None,
+            opened_at=seconds(found.created_at),
+            closed_at=seconds(found.merged_at or found.closed_at),
         )
 
     async def pulls_from(self, repo: Repo, branch: str, base: str) -> list[Place]:
