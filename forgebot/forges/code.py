@@ -1,7 +1,7 @@
 """The interface to a repository's files, statuses and merges, which only the gateway uses."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 from typing import Literal
 from urllib.parse import quote
@@ -12,7 +12,6 @@ from forgebot.errors import ForgeError
 from forgebot.forges.model import Check, Place, Repo, Subject
 
 LARGEST_FILE = 1024 * 1024
-LONGEST_DIFF = 300_000
 HUNK_LINES = 12
 PULLS_OF_A_BRANCH = 3
 LONGEST_SUMMARY = 140
@@ -46,12 +45,10 @@ class PullState(Struct, frozen=True, kw_only=True):
 
 
 class Changes(Struct, frozen=True, kw_only=True):
-    """The files that a pull request changes, and its diff."""
+    """The files that a pull request changes."""
 
     paths: tuple[str, ...]
     """Every changed path. A renamed file has two."""
-    diff: str
-    """The unified diff, cut off a little after `LONGEST_DIFF`."""
 
 
 class ChangedFile(Struct, frozen=True):
@@ -127,14 +124,14 @@ class Code(ABC):
 
     @abstractmethod
     async def changes(self, place: Place, commit: str) -> Changes | None:
-        """Read a pull request's diff, or return None if the forge's diff is not of this commit.
+        """List every changed file, or return None if the forge's diff is not of this commit.
 
         The diff follows a push only after a while.
         """
 
     @abstractmethod
     async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
-        """List up to `limit` of the files that a pull request changes, without reading its diff."""
+        """List up to `limit` of the files that a pull request changes."""
 
     @abstractmethod
     async def merge_rules(self, repo_id: str, base: str) -> MergeRules:
@@ -155,10 +152,6 @@ class Code(ABC):
     @abstractmethod
     async def publish(self, repo_id: str, commit: str, check: Check) -> None:
         """Set a status on a commit."""
-
-    @abstractmethod
-    async def review(self, place: Place, commit: str, text: str) -> None:
-        """Post a review that neither approves nor rejects. `Forge.remarks` lists it."""
 
     @abstractmethod
     async def merge(
@@ -212,14 +205,9 @@ def require_small(path: str, size: int) -> None:
         raise ForgeError(f"{path} is larger than 1 MiB")
 
 
-def joined_diff(files: list[tuple[str, str, str | None]]) -> Changes:
-    """Build one diff from each file's old path, new path and hunks."""
-    parts = (
-        f"--- a/{old}\n+++ b/{new}\n{(hunks or '(The forge shows no diff of it.)').rstrip()}\n"
-        for old, new, hunks in files
-    )
-    paths = dict.fromkeys(path for old, new, _ in files for path in (old, new))
-    return Changes(paths=tuple(paths), diff="".join(parts)[: LONGEST_DIFF + 1])
+def changes_to(paths: Iterable[str]) -> Changes:
+    """Collect the old and new paths of changed files, each once. An empty one is left out."""
+    return Changes(paths=tuple(dict.fromkeys(filter(None, paths))))
 
 
 def end_of_hunk(hunk: str) -> str:

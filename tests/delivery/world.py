@@ -127,7 +127,7 @@ class World:
             merged_as=self.merged,
             labels=tuple(self.labels),
         )
-        changes = Changes(paths=tuple(self.paths), diff="+new")
+        changes = Changes(paths=tuple(self.paths))
         seen = {"head_state": head_state, "policy": self.policy, "merge_rules": self.merge_rules}
         last_seen = int(state.base_commit[1:4]) if state.base_commit else self.base_moves
         base = inputs.BaseState(

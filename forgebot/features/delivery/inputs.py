@@ -79,7 +79,7 @@ class Inspection:
     plan: CheckedPlan | None = None
     tree: str = ""
     changes: Changes | None = None
-    """The pull request's diff. None while the forge is still working it out."""
+    """The pull request's changed files. None while the forge is still working them out."""
     earlier_pass: Verification | None = None
     """A verification in which the same commands passed on the same files."""
 

@@ -1,6 +1,5 @@
 """Files, trees, statuses and merges."""
 
-import asyncio
 import base64
 import math
 from collections.abc import Awaitable, Callable
@@ -108,10 +107,8 @@ class _Protection(Struct):
 class GiteaCode(code.Code):
     """The `Code` interface on Forgejo and Gitea."""
 
-    def __init__(
-        self, open: Callable[[str], Awaitable[RepoApi]], reviewing: dict[str, asyncio.Lock]
-    ) -> None:
-        self._open, self._reviewing = open, reviewing
+    def __init__(self, open: Callable[[str], Awaitable[RepoApi]]) -> None:
+        self._open = open
 
     async def file(self, repo_id: str, path: str, ref: str) -> bytes | None:
         found = await _content(await self._open(repo_id), path, ref)
@@ -119,7 +116,7 @@ class GiteaCode(code.Code):
         return base64.b64decode(found.content or "") if found else None
 
     async def tip(self, repo_id: str, branch: str) -> str | None:
-        return await _ref(await self._open(repo_id), f"refs/heads/{branch}")
+        return await commit_of(await self._open(repo_id), f"refs/heads/{branch}")
 
     async def entries(
         self, repo_id: str, commit: str, path: str = "", id: str = ""
@@ -170,13 +167,13 @@ class GiteaCode(code.Code):
     async def changes(self, place: Place, commit: str) -> Changes | None:
         # A pull request names its branch's tip at once, but its diff is of this ref, which lags.
         api, ref = await self._open(place.repo_id), f"refs/pull/{place.number}/head"
-        if await _ref(api, ref) != commit:
+        if await commit_of(api, ref) != commit:
             return None
-        paths = await _paths(api, place.number)
-        answer = await api.client.send("GET", api.path(f"/pulls/{place.number}.diff"), stream=True)
-        diff = await code.head_of(api.client.chunks(answer), 4 * code.LONGEST_DIFF)
-        text = diff.decode(errors="replace")[: code.LONGEST_DIFF + 1]
-        return Changes(paths=paths, diff=text) if await _ref(api, ref) == commit else None
+        files, total = await _files(api, place.number)
+        if len(files) < total:
+            raise ForgeError(f"the forge lists only {len(files)} of the {total} changed files")
+        paths = (path for each in files for path in (each.previous_filename, each.filename))
+        return code.changes_to(paths) if await commit_of(api, ref) == commit else None
 
     async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
         files, _ = await _files(await self._open(place.repo_id), place.number, limit)
@@ -205,7 +202,7 @@ class GiteaCode(code.Code):
         self, repo_id: str, branch: str, path: str, text: str, message: str, *, start: str
     ) -> None:
         api = await self._open(repo_id)
-        if not await _ref(api, f"refs/heads/{branch}"):
+        if not await commit_of(api, f"refs/heads/{branch}"):
             cut = {"new_branch_name": branch, "old_branch_name": start}
             await api.request("POST", "/branches", json=cut)
         old, content = await _content(api, path, branch), base64.b64encode(text.encode()).decode()
@@ -220,11 +217,6 @@ class GiteaCode(code.Code):
         await (await self._open(repo_id)).request(
             "POST", f"/statuses/{escape_path(commit)}", json=body
         )
-
-    async def review(self, place: Place, commit: str, text: str) -> None:
-        api, body = await self._open(place.repo_id), {"event": "COMMENT", "commit_id": commit}
-        async with self._reviewing[place.repo_id]:
-            await api.request("POST", f"/pulls/{place.number}/reviews", json=body | {"body": text})
 
     async def merge(
         self, place: Place, commit: str, method: str, *, delete_branch: bool | None = None
@@ -250,7 +242,7 @@ async def _whole_id(api: RepoApi, commit: str) -> str:
     return from_answer(answer, _Object).sha
 
 
-async def _ref(api: RepoApi, name: str) -> str | None:
+async def commit_of(api: RepoApi, name: str) -> str | None:
     """Return the commit of exactly this ref. The API lists every ref that begins with the name."""
     with suppress(Gone):
         found: _Ref | list[_Ref] = await api.one(f"/git/{escape_path(name)}", _Ref | list[_Ref])  # type: ignore[arg-type]
@@ -270,10 +262,3 @@ async def _files(api: RepoApi, number: int, enough: float = math.inf) -> tuple[l
         if not more or 0 < total <= len(files) or len(files) >= enough:
             break
     return files, total
-
-
-async def _paths(api: RepoApi, number: int) -> tuple[str, ...]:
-    files, total = await _files(api, number)
-    if len(files) < total:
-        raise ForgeError(f"the forge lists only {len(files)} of the {total} changed files")
-    return tuple(dict.fromkeys(p for f in files for p in (f.previous_filename, f.filename) if p))

@@ -206,7 +206,7 @@ class GiteaForge(GiteaDirectory):
 
     @property
     def code(self) -> GiteaCode:
-        return GiteaCode(self._open, self._reviewing)
+        return GiteaCode(self._open)
 
     # For the proxy
 

@@ -142,9 +142,7 @@ class GitHubCode(code.Code):
             raise ForgeError(
                 f"GitHub lists only {len(files)} of {pull.changed_files} changed files"
             )
-        return code.joined_diff(
-            [(each.previous_filename or each.filename, each.filename, each.patch) for each in files]
-        )
+        return code.changes_to(p for each in files for p in (each.previous_filename, each.filename))
 
     async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
         files = await first_rows(self._client, f"{pull_path(place)}/files", _File, limit)
@@ -178,10 +176,6 @@ class GitHubCode(code.Code):
         body["description"] = summary[: code.LONGEST_SUMMARY]
         path = f"{repo_path(repo_id)}/statuses/{escape_path(commit)}"
         await self._client.request("POST", path, json=body)
-
-    async def review(self, place: Place, commit: str, text: str) -> None:
-        body = {"event": "COMMENT", "commit_id": commit, "body": text}
-        await self._client.request("POST", f"{pull_path(place)}/reviews", json=body)
 
     async def merge(
         self, place: Place, commit: str, method: str, *, delete_branch: bool | None = None

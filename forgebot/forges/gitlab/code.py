@@ -8,7 +8,7 @@ from msgspec import Struct
 from forgebot.errors import ForgeError
 from forgebot.forges import code
 from forgebot.forges.code import ChangedFile, Changes, PullState, TreeEntry
-from forgebot.forges.gitlab import checks, quick_actions
+from forgebot.forges.gitlab import checks
 from forgebot.forges.gitlab.shapes import Commit, Issuable, Pipeline, path_of
 from forgebot.forges.http import ForgeClient
 from forgebot.forges.linked import escaped, every, first_rows, one, skip_if_missing
@@ -129,7 +129,7 @@ class GitLabCode(code.Code):
             return None
         if (found.changes_count or "").endswith("+"):
             raise ForgeError(f"GitLab lists only some of the {found.changes_count} changed files")
-        return code.joined_diff([(each.old_path, each.new_path, each.diff) for each in files])
+        return code.changes_to(p for each in files for p in (each.old_path, each.new_path))
 
     async def changed_files(self, place: Place, limit: int) -> list[ChangedFile]:
         files = await first_rows(self._client, f"{path_of(place)}/diffs", _Diff, limit, _DIFF_PAGE)
@@ -190,10 +190,6 @@ class GitLabCode(code.Code):
             if is_here and (each.sha == commit or await self.contains(repo_id, each.sha, commit)):
                 return each
         return None
-
-    async def review(self, place: Place, commit: str, text: str) -> None:
-        body = {"body": quick_actions.defuse(text)}
-        await self._client.request("POST", f"{path_of(place)}/notes", json=body)
 
     async def merge(
         self, place: Place, commit: str, method: str, *, delete_branch: bool | None = None

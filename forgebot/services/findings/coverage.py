@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import pathspec
 
-from forgebot.forges.code import LONGEST_DIFF
 from forgebot.services.findings.diffs import FileDiff, Hunk
 from forgebot.services.findings.model import Covered, Scope, SkipReason
 
+LONGEST_DIFF = 300_000
 _GENERATED = (
     *("*.lock", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "go.sum"),
     *("*.min.js", "*.min.css", "*.js.map", "*.css.map", "*.pb.go", "*_pb2.py"),
