@@ -187,6 +187,18 @@ def test_the_webhook(bot, site, doctor):
     assert "ALLOWED_HOST_LIST" in words
     assert "secrets differ" in words
 
+    # One that was made by hand for release 0.2.0.
+    events = ["issues_only", "issue_comment", "pull_request_only", "pull_request_comment"]
+    for hook in site.gitea.api("GET", hooks := f"/repos/{bot.project.name}/hooks"):
+        site.gitea.api("DELETE", f"{hooks}/{hook['id']}")
+    site.add_webhook(bot.project, url)
+    [hook] = site.gitea.api("GET", hooks)
+    site.gitea.api("PATCH", f"{hooks}/{hook['id']}", {"events": [*events, "pull_request_review"]})
+    asked = ("--hook", bot.project.name, "--wait", "60")
+    words = doctor(bot, *asked, FORGEBOT_HOOK_TOKEN=bot.alice.token).warnings["webhook home"]
+    assert "so the bot misses assigned issues, assigned pull requests, requests for a" in words
+    assert f"forgebot hook add home:{bot.project.name}" in words
+
 
 def test_the_runners_listener_a_session_and_guards_that_are_off(bot, doctor):
     bot.script("true")

@@ -1,6 +1,7 @@
 """The interface through which `init` and `doctor` examine a forge, leaving nothing behind on it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -25,6 +26,8 @@ class Hook:
     path: str
     """The hook's path in the API."""
     raw: dict[str, Any]
+    unheard: Sequence[str] = ()
+    """What people may do besides writing that it does not report. It works without these."""
 
 
 class Checkup(ABC):

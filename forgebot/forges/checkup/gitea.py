@@ -19,11 +19,13 @@ _TRIALS = {
     "write:issue": ("POST", "/repos/-/-/issues/0/comments"),
     "write:repository": ("POST", "/repos/-/-/pulls"),
 }
-_EVENTS = (
-    *("issues", "issue_comment", "issue_assign", "pull_request", "pull_request_comment"),
-    *("pull_request_assign", "pull_request_review_request", "pull_request_sync"),
-    "pull_request_review",
-)
+_EVENTS = ("issues", "issue_comment", "pull_request", "pull_request_comment", "pull_request_review")
+_ACTS = {
+    "issue_assign": "assigned issues",
+    "pull_request_assign": "assigned pull requests",
+    "pull_request_review_request": "requests for a review",
+    "pull_request_sync": "pushes to pull requests",
+}
 # What a hook lists, and how it must be asked for. As they are, the first two mean whole families.
 _SPELLINGS = {
     "issues": "issues_only",
@@ -112,6 +114,7 @@ class GiteaCheckup(Checkup):
                 missing_events=[event for event in _EVENTS if not hook.takes(event)],
                 path=f"{path}/{hook.id}",
                 raw=msgspec.structs.asdict(hook),
+                unheard=[act for event, act in _ACTS.items() if not hook.takes(event)],
             )
             for hook in await pages(get, path, _Hook)
         ]

@@ -71,10 +71,21 @@ async def check_test_webhook(forge: Forge, db: Database | None, trial: WebhookTe
         if hook.missing_events:
             mend = repair if hook.path else _APP_ADVICE
             return check.broken(f"it leaves out {', '.join(hook.missing_events)}", mend)
+
+        def works(text: str) -> Finding:
+            if not hook.unheard:
+                return check.ok(text)
+            fate = "only polling finds" if forge.settings.poll_seconds else "the bot misses"
+            return check.warning(
+                f"{text}, but the hook leaves out events, so {fate} {', '.join(hook.unheard)}",
+                "Tick those events on the hook's page, or run "
+                f"`forgebot hook add {forge.name}:{holder}`.",
+            )
+
         if not await asking.send_test(hook, trial.admin_token):
             text = f"{holder} has the webhook, but the forge's API cannot send a test from it"
             if at := await _delivered_at(db, forge.name):
-                return check.ok(f"{text}; {_arrival(at)}")
+                return works(f"{text}; {_arrival(at)}")
             mend = "Write any comment in one of its repositories, and run `forgebot doctor`."
             return check.warning(text, mend)
     except ForgebotError as error:
@@ -89,7 +100,7 @@ async def check_test_webhook(forge: Forge, db: Database | None, trial: WebhookTe
         async with asyncio.timeout(trial.seconds):
             while await _delivered_at(db, forge.name) < began:  # noqa: ASYNC110
                 await asyncio.sleep(LOOK_SECONDS)
-            return check.ok(f"a test from {holder} arrived by {address.geturl()}")
+            return works(f"a test from {holder} arrived by {address.geturl()}")
     return check.broken(
         f"a test sent to {address.geturl()} did not arrive within {trial.seconds:g} s",
         f"The hook's page on the forge shows its fate. {asking.private_address_advice} "
@@ -116,7 +127,7 @@ async def _find_hook(forge: Forge, trial: WebhookTest) -> tuple[str, checkup.Hoo
         holder = holder.rpartition("/")[0]
     if not found:
         return trial.target + unseen, None
-    return min(found, key=lambda pair: len(pair[1].missing_events))
+    return min(found, key=lambda pair: (len(pair[1].missing_events), len(pair[1].unheard)))
 
 
 def _is_ours(hook: checkup.Hook, forge: Forge) -> bool:
