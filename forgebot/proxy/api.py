@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +13,15 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from forgebot.context import assigned
 from forgebot.errors import ForgeUnavailable, Refusal
 from forgebot.forges.api_rules import ApiCall, ApiRule
 from forgebot.forges.http import read_whole
+from forgebot.forges.model import Place, Wording
 from forgebot.http.bodies import MIB, read_json
 from forgebot.intake.cleaning import clean
 from forgebot.intake.reading import LONGEST_TEXT
-from forgebot.proxy import finished_work, pulls
+from forgebot.proxy import finished_work, pulls, thread
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.runs.posting import is_marked, is_status
 
@@ -66,7 +68,8 @@ async def call(request: Request) -> Response:
         await pulls.adopt(caller, forge.pull_number(msgspec.json.decode(content)))
     media_type = answer.headers.get("content-type", "")
     if "json" in media_type and content and not vetted.rule.gives_a_file:
-        content = await asyncio.to_thread(_screened, content, forge.api_rules.hidden_keys)
+        hidden, wordings = forge.api_rules.hidden_keys, await thread.assigned_wordings(caller)
+        content = await asyncio.to_thread(_screened, content, hidden, wordings)
     masked = mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     headers = {name: answer.headers[name] for name in _PAGING_HEADERS if name in answer.headers}
     headers["forge-status"] = str(answer.status_code)
@@ -116,15 +119,18 @@ def _map_strings(value: Any, change: Callable[[str], str], depth: int = 0) -> An
     return value
 
 
-def _screened(content: bytes, hidden_keys: frozenset[str]) -> bytes:
-    """Remove credentials from a JSON answer, and the hidden text that `view` leaves out too."""
+def _screened(
+    content: bytes, hidden_keys: frozenset[str], wordings: Mapping[Place, Wording]
+) -> bytes:
+    """Remove credentials from a JSON answer, and the hidden text and edits that `view` omits."""
 
     def shown(key: str, value: Any) -> Any:
         is_prose = key in _MARKDOWN_KEYS and isinstance(value, str)
         return clean(value[:LONGEST_TEXT]) if is_prose else value
 
     def keep(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        return {key: shown(key, value) for key, value in pairs if key not in hidden_keys}
+        item = assigned.reworded_item(dict(pairs), wordings)
+        return {key: shown(key, value) for key, value in item.items() if key not in hidden_keys}
 
     try:
         text = json.dumps(json.loads(content, object_pairs_hook=keep), ensure_ascii=False)

@@ -12,8 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
+from forgebot.context import assigned
 from forgebot.errors import GONE, ForgeError, Refusal, skip_on_status
-from forgebot.forges.model import Place, Remark, Subject
+from forgebot.forges.model import Place, Remark, Subject, Wording
 from forgebot.http.bodies import MIB, read_body, read_json
 from forgebot.intake import reading
 from forgebot.intake.cleaning import clean
@@ -44,10 +45,11 @@ class Reply(Struct):
 async def view(request: Request) -> Response:
     """Return the text of the run's issue and pull requests, and a list of their attachments."""
     caller = await calling_agent(request)
-    sections, attachments = [], []
+    sections, attachments, wordings = [], [], await assigned_wordings(caller)
     for place in await _places(caller):
         try:
             topic = await caller.forge.topic(place)
+            topic = assigned.reworded(topic, wordings[place]) if place in wordings else topic
             remarks = [topic.body, *await caller.forge.comments(topic.subject)]
         except ForgeError as error:
             if error.status in GONE and place != caller.grant.place:
@@ -67,6 +69,12 @@ async def _places(caller: Caller) -> list[Place]:
     own = select(AliasRow).where(AliasRow.thread_id == caller.session.thread_id)
     ordered = own.order_by(col(AliasRow.kind), col(AliasRow.number))
     return await caller.gateway.db.read(lambda db: list(map(inbox.place_of, db.exec(ordered))))
+
+
+async def assigned_wordings(caller: Caller) -> dict[Place, Wording]:
+    """Return the texts that the run is shown in place of a stranger's later edits."""
+    places = await _places(caller)
+    return await caller.gateway.db.read(lambda db: assigned.pinned(db, caller.grant.forge, places))
 
 
 async def _labels(caller: Caller, remarks: Sequence[Remark]) -> dict[str, str]:

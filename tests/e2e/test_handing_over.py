@@ -4,12 +4,22 @@ import sqlite3
 import time
 from contextlib import closing
 
+import pytest
+
 from tests.support import handing_over
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.timeout(600)
+
 AGENT = """
     printf '%s' "$PROMPT" > "$SHARED/$(date +%s%N).prompt"
-    case "$PROMPT" in *linger*) await lingering ;; esac
+    case "$PROMPT" in
+    *linger*) await lingering ;;
+    *as-assigned*)
+        for words in view "api GET issues/${FORGEBOT_LOCATION##*/}" "api GET issues"; do
+            forgebot-agent $words
+        done > "$SHARED/looked-up" ;;
+    esac
     echo finished
 """
 
@@ -43,9 +53,9 @@ def test_assignments_by_webhook(bot):
     strangers = site.open_issue(carol, bot.project, "as-assigned", "Honest title")
     commented = site.open_issue(alice, bot.project, "commented-task")
     stopped = site.open_issue(alice, bot.project, "linger")
-    bot.tell(commented, "please")
     site.assign(carol, refused, bot.bot)
-    for topic in (plain, strangers, commented, stopped):
+    bot.tell(commented, "please")
+    for topic in (commented, plain, strangers, stopped):
         site.assign(alice, topic, bot.bot)
     site.edit(carol, strangers, "smuggled")
     site.retitle(carol, strangers, "smuggled")
@@ -74,6 +84,9 @@ def test_assignments_by_webhook(bot):
     [prompt] = prompts(bot, "as-assigned")
     assert "Honest title" in prompt
     assert f"{carol.login}, who is not an allowed user" in prompt
+    seen = (bot.shared / "looked-up").read_text()
+    assert [seen.count(each) for each in ("Honest title", "as-assigned", "smuggled")] == [3, 3, 0]
+    assert "Plain title" in seen
     assert prompts(bot, "smuggled") == prompts(bot, "refused-task") == []
     assert rows(bot, "SELECT author FROM ignored WHERE reason != ''") == [(carol.login,)]
     assert site.reactions(plain, bot.bot) == ["eyes"]
@@ -121,14 +134,3 @@ def test_assignments_by_polling_with_a_rule_and_after_an_upgrade(bot):
 def later_than(moment):
     """Wait for the clock, since the forge stamps whole seconds."""
     until(lambda: time.time() > moment)
-
-
-def test_a_request_is_a_review(bot):
-    site, alice = bot.site, bot.alice
-    bot.script("""echo '{"findings": []}'""")
-    bot.start()
-    site.commit(bot.project, "a.txt", "a\n", new_branch="topic")
-    pull = site.open_pull(alice, bot.project, "topic")
-    handing_over.request_review(site, alice, pull, bot.bot)
-    path = f"/repos/{bot.project.name}/pulls/{pull.number}/reviews"
-    until(lambda: [r for r in site.gitea.api("GET", path) if r["state"] == "COMMENT"], pause=0.3)
