@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from markdown_it import MarkdownIt
 from msgspec import Struct
 
+MARKER_START = "<!-- forgebot:review:"
 _BLOCKS = MarkdownIt("commonmark").disable("inline")
 # Room for a marker, a closing fence and the note that the text was cut.
 _RESERVE = 1000
@@ -65,7 +66,7 @@ class NewReview(Struct, frozen=True, kw_only=True):
 
     def marker(self, comment: LineComment | None = None) -> str:
         """Return the hidden last line of the summary or of a comment, by which it is found."""
-        return f"<!-- forgebot:review:{self.key}{f':{comment.key}' if comment else ''} -->"
+        return f"{MARKER_START}{self.key}{f':{comment.key}' if comment else ''} -->"
 
 
 def inline(
@@ -87,11 +88,15 @@ def summary(review: NewReview, unplaced: Sequence[LineComment], limit: int) -> s
     """Write a review's summary, followed by the comments that could not be put on their lines."""
     parts = [_closed(review.summary)]
     for comment in unplaced:
-        path = " ".join(comment.path.split())
-        ticks = "`" * (_longest_ticks(path) + 1)
-        where = f"{ticks} {path} {ticks}, {_lines(comment)}, as of {review.commit[:10]}:"
+        where = f"{quoted_path(comment.path)}, {_lines(comment)}, as of {review.commit[:10]}:"
         parts += ["---", where, _closed(comment.text), _change(comment, "")]
     return _ended(parts, review.marker(), limit)
+
+
+def quoted_path(path: str) -> str:
+    """Write a path as code, whatever characters it has."""
+    ticks = "`" * (_longest_ticks(path) + 1)
+    return f"{ticks} {' '.join(path.split())} {ticks}"
 
 
 def _lines(comment: LineComment) -> str:

@@ -23,6 +23,17 @@ class Reviewing(Delivering):
         self.rest()
         return summary.rpartition("\n\n<!--")[0]
 
+    def summary(self, pull, words):
+        """Wait for the review that has these words, on a fake forge."""
+
+        def posted():
+            notes = self.site.thread_of(pull).notes
+            return [each.body for each in notes if words in (each.body or "")]
+
+        [summary] = until(posted, f"a review with {words}", 2 * PATIENCE)
+        self.rest()
+        return summary
+
     def rest(self):
         def is_at_rest():
             with self.database() as db:
@@ -40,6 +51,13 @@ class Reviewing(Delivering):
                 assert name[1] not in found, "it was posted twice"
                 found[name[1]] = post
         return found
+
+    def post_with(self, topic, words):
+        def found():
+            return [post for post in self.site.posts(topic, self.bot) if words in post.text]
+
+        [post] = self._until_posted(found, f"a post with {words}", 2 * PATIENCE)
+        return post
 
     def obey(self, topic, text):
         """Give a command, and return the bot's reply."""

@@ -122,11 +122,13 @@ def test_from_a_request_to_findings_that_are_fixed_applied_and_dismissed(bot, si
 
     model.add({"when": "ever be empty", "history": "F2 (major)", "say": "Yes: on a first visit."})
     site.reply_inline(bot.alice, found["F2"], "Can it ever be empty?")
-    bot.said(pull, "on a first visit")
-    [reply] = [post for post in site.posts(pull, bot.bot) if "on a first visit" in post.text]
-    assert (reply.path, reply.line) == ("cart.py", 9)
+    # The push has moved its line from 9 to 10. Only Forgejo can add to the discussion itself.
+    reply = bot.post_with(pull, "on a first visit")
+    assert (reply.path, reply.line) == ("cart.py", 10 if site.gitea.kind == "gitea" else 9)
+    assert reply.extra["diff_hunk"].rstrip().endswith("return total(prices) / len(prices)")
 
-    assert bot.obey(pull, "/dismiss F2 the page never asks then") == "Dismissed: F2."
+    site.reply_inline(bot.alice, reply, f"{bot.handle} /dismiss the page never asks then")
+    bot.post_with(pull, "Dismissed: F2.")
     assert bot.obey(pull, "/apply F3 F4").startswith("Applied F3, F4 in ")
     assert bot.git("show", "topic:cart.py") == (
         mended.replace("percent\n    return price - cut", PERCENT["suggestion"][18:])
@@ -225,7 +227,7 @@ def test_a_fork_is_reviewed_read_only_and_pushed_to_only_if_it_allows_that(bot, 
     assert "not open to pushes from the bot" in bot.obey(pull, "/apply F1")
     allow(True)
     site.reply_inline(bot.alice, bot.findings(pull)["F1"], f"{bot.handle} /apply")
-    bot.said(pull, "Applied F1")
+    bot.post_with(pull, "Applied F1")
     assert bot.git("diff", "--numstat", "topic~", "topic", project=fork) == "2\t2\tcart.py"
     assert (
         bot.git("grep", "-c", "\r$", "topic", "--", "cart.py", project=fork) == "topic:cart.py:18"

@@ -6,8 +6,8 @@ import time
 from msgspec.structs import replace
 
 from forgebot.features.review import jobs, wording
-from forgebot.features.review.state import OWNER, Job, Kind
-from forgebot.forges.model import Line, Place
+from forgebot.features.review.state import OWNER, Job, Kind, is_automatic
+from forgebot.forges.model import Place
 from forgebot.gateway import Gateway
 from forgebot.intake.arguments import after_mention, argument
 from forgebot.model import phrases
@@ -138,7 +138,7 @@ class Commands:
             head = other.head or asked.head
             is_current = head and head.commit == commit and other.is_stoppable
             if (other.kind, other.place) == ("review", pull) and is_alike and is_current:
-                return "A review of this commit is under way." if message.remark else ""
+                return "" if is_automatic(message) else "A review of this commit is under way."
         return self._queue("review", pull, text=focus)
 
     def _queue(self, kind: Kind, place: Place, *, text: str = "", ids: tuple[str, ...] = ()) -> str:
@@ -184,9 +184,15 @@ class Commands:
         # These name a discussion by a commit and a line. Elsewhere its line may move with a push.
         is_by_line = forge is None or forge.settings.kind in ("gitea", "forgejo")
 
-        def is_same(other: Line) -> bool:
-            return other == line if is_by_line else other.discussion == line.discussion
+        def is_above(finding: Finding) -> bool:
+            if finding.posted is None:
+                return False
+            other = finding.posted.line
+            if not is_by_line:
+                return other.discussion == line.discussion
+            # An answer follows the finding's line, so the talk may have gone on at its new number.
+            return line in (other, replace(other, number=finding.last_line))
 
-        above = [each for each in known.values() if each.posted and is_same(each.posted.line)]
+        above = [each for each in known.values() if is_above(each)]
         above = [each for each in above if each.is_open] or above
         return above[0] if len(above) == 1 else None

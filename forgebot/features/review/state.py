@@ -24,6 +24,11 @@ Stage = Literal[
 ]
 
 
+def is_automatic(message: Message) -> bool:
+    """Tell whether the config asked for a review, of an opened or pushed pull request."""
+    return message.is_event and message.remark is None
+
+
 class Job(Struct, kw_only=True):
     """One `/review`, `/apply` or `/remember`, from its message to its result."""
 
@@ -56,8 +61,7 @@ class Job(Struct, kw_only=True):
 
     @property
     def is_automatic(self) -> bool:
-        """Whether nobody asked for it: the config did, for an opened or pushed pull request."""
-        return self.message.directive == "review" and self.message.remark is None
+        return is_automatic(self.message)
 
     @property
     def has_waited(self) -> bool:

@@ -14,24 +14,19 @@ from forgebot.config.settings import ForgeSettings
 from forgebot.forges import model
 from forgebot.forges.api_rules import ApiCall
 from forgebot.forges.base import GitAccess
-from forgebot.forges.gitea import checks, directory, files, hooks, polling, webhooks
+from forgebot.forges.gitea import answers, checks, directory, files, hooks, polling, webhooks
 from forgebot.forges.gitea.api import NOT_THERE, RepoApi
 from forgebot.forges.gitea.code import GiteaCode
 from forgebot.forges.gitea.directory import GiteaDirectory
 from forgebot.forges.gitea.line_reviews import GiteaReviews
 from forgebot.forges.gitea.payloads import Pull, Repository, Text, User, order
 from forgebot.forges.gitea.pulls import GiteaPulls
-from forgebot.forges.gitea.reviews import (
-    submitted_reviews,
-    whole_reviews,
-    with_comments,
-    with_resolutions,
-)
+from forgebot.forges.gitea.reviews import whole_reviews, with_resolutions
 from forgebot.forges.gitea.rules import RULES
 from forgebot.forges.gitea.watcher import GiteaWatcher
 from forgebot.forges.glance import Glance
 from forgebot.forges.http import ForgeClient, server_time
-from forgebot.forges.shapes import Row, from_answer
+from forgebot.forges.shapes import from_answer
 
 
 class GiteaForge(GiteaDirectory):
@@ -145,31 +140,22 @@ class GiteaForge(GiteaDirectory):
     # Writing
 
     async def post(self, place: model.Place, text: str) -> str:
-        api, line = await self._open(place.repo_id), place.line
-        if not (line and line.number):
-            made = await api.post(f"/issues/{place.number}/comments", Row, json={"body": text})
-            return str(made.id)
-        # The API has no reply. A comment on the same line joins the discussion in the diff.
-        side = "old_position" if line.old_side else "new_position"
-        comment = {"path": line.path, side: line.number, "body": text}
-        review = {"event": "COMMENT", "commit_id": line.discussion, "comments": [comment]}
+        api = await self._open(place.repo_id)
+        if not (place.line and place.line.number):
+            return await answers.in_conversation(api, place, text)
         async with self._reviewing[place.repo_id]:
-            made = await api.post(f"/pulls/{place.number}/reviews", Row, json=review)
-        return f"review-{made.id}"
+            return await answers.inline(api, self.code, place, text)
 
     async def find_post(self, place: model.Place, marker: str, bot: model.Account) -> str | None:
         def is_it(text: Text) -> bool:
             return text.author.id == bot.id and (text.body or "").rstrip().endswith(marker)
 
         api = await self._open(place.repo_id)
-        if not (place.line and place.line.number):
-            return next((str(c.id) for c in await api.comments(place.number) if is_it(c)), None)
-        for review in reversed(await submitted_reviews(api, place.number)):
-            if review.author.id == bot.id:
-                whole = await with_comments(api, place.number, review)
-                if any(map(is_it, whole.comments)):
+        if place.line and place.line.number:
+            for review in await whole_reviews(api, place.number):
+                if any(map(is_it, review.comments)):
                     return f"review-{review.id}"
-        return None
+        return next((str(c.id) for c in await api.comments(place.number) if is_it(c)), None)
 
     async def edit(self, place: model.Place, post_id: str, text: str) -> None:
         api = await self._open(place.repo_id)

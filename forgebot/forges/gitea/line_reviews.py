@@ -53,6 +53,10 @@ class GiteaReviews(Reviews):
                 "body": self.summary(review, [each for each in comments if each not in placed]),
                 "comments": [self._comment(review, each) for each in placed],
             }
+            if placed:
+                # Only a review without inline comments ends the request by itself. The forge calls
+                # this "declined to review", so it comes first, and the review has the last word.
+                await self.clear_request(place, bot)
             await api.request("POST", path, json=body)
 
     def _comment(self, review: NewReview, comment: LineComment) -> dict[str, object]:

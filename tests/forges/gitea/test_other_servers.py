@@ -9,7 +9,7 @@ import pytest
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges import checkup
 from forgebot.forges.gitea.payloads import Inline
-from forgebot.forges.model import Attachment, Check, Cursor, Place
+from forgebot.forges.model import Attachment, Check, Cursor, Line, Place
 from forgebot.intake import reading
 from tests.forges.scene import adapter, serving
 
@@ -127,3 +127,26 @@ async def test_doctor_misses_a_hooks_reviews_and_edits_no_hook_that_it_cannot_re
         asked.clear()
         assert not await asking.send_test(hook, "admin")
         assert asked == []
+
+
+@pytest.mark.parametrize(
+    ("route", "first"),
+    [("comments/8/replies", "Why?"), ("reviews/5/comments", "F1\n\n<!-- forgebot:review:r:F1 -->")],
+)
+async def test_an_answer_joins_its_discussion_where_the_server_has_a_route(route, first):
+    when = dict.fromkeys(("created_at", "updated_at"), "2026-01-01T00:00:00Z")
+    comment = {"id": 8, "body": first, "path": "a", "position": 3, "commit_id": "c", **when}
+    review = {"id": 5, "state": "COMMENT", "comments_count": 1, **when}
+    pull = "/repos/a/b/pulls/1"
+    answers = {
+        "/user": {},
+        f"{pull}/{route}": {"id": 9},
+        f"{pull}/reviews": [review],
+        f"{pull}/reviews/5/comments": [comment | {"html_url": "/8"}],
+        "/repos/a/b/issues/1/timeline": [],
+    }
+    line = Line(path="a", number=3, discussion="c")
+    async with forgejo(answers) as (forge, asked):
+        await forge.post(Place(repo_id="1", kind="pull", number=1, line=line), "Because.")
+    assert asked[-1] == f"/api/v1{pull}/{route}"
+    assert sum(path.endswith(route) for path in asked) == 1 + route.startswith("reviews")

@@ -154,6 +154,35 @@ async def test_a_review_that_broke_off_is_finished_without_repeats(site, scene):
     assert "Left over" not in inline["F1"].text
 
 
+async def test_an_answer_follows_its_line_or_else_links_to_it(site, scene):
+    scene.fill()
+    handing_over.push(site, scene.project, "main", {FILE: "".join(LINES)})
+    lines = [*LINES[:9], "ten\n", *LINES[10:19], "twenty\n", *LINES[20:]]
+    handing_over.push(site, scene.project, "topic", {FILE: "".join(lines)}, start="main")
+    pull, forge, bot = site.open_pull(scene.bob, scene.project, "topic"), scene.forge, scene.bot
+    asked = [(FILE, 10, "Moves?"), (FILE, 20, "Goes?"), (FILE, -10, "Removed?")]
+    site.review(scene.alice, pull, inline=asked)
+    notes = await forge.reviews.remarks(await forge.subject(pull.place))
+    notes = {each.text[:-1]: each for each in notes if each.line}
+    moved = handing_over.push(site, scene.project, "topic", {FILE: "".join(["new\n", *lines[:15]])})
+    await head_is(scene, pull, moved)
+    for name, note in notes.items():
+        place, marker = replace(pull.place, line=note.line), f"<!-- {name} -->"
+        made = await forge.post(place, f"{name}. Yes.\n\n{marker}")
+        assert await forge.find_post(place, marker, bot.account) == made
+    apart, inline = await written(scene, pull)
+    if site.kind in ("github", "gitlab"):
+        assert (apart, [each.line for each in inline.values()]) == (
+            [],
+            [notes[name].line for name in inline],
+        )
+        return
+    last_rows = {name: (r.line.number, r.hunk.split("\n")[-1]) for name, r in inline.items()}
+    assert last_rows == {"Moves": (11, "+ten"), "Removed": (10, "-line 10")}
+    [answer] = apart
+    assert f"]({notes['Goes'].url}) on ` {FILE} `, line 20, which has since changed" in answer
+
+
 async def test_discussions_are_answered_and_resolved_and_the_bot_is_asked_again(site, scene):
     pull, reviews = scene.pull(), scene.forge.reviews
     handing_over.request_review(site, scene.alice, pull, scene.bot)
@@ -161,6 +190,12 @@ async def test_discussions_are_answered_and_resolved_and_the_bot_is_asked_again(
     first, second, third = posted.comments.values()
     await scene.forge.post(replace(pull.place, line=third.line), "Reply.")
     assert (await written(scene, pull))[1]["Reply"].line.number == 3
+    if site.kind not in ("github", "gitlab"):
+        path = f"/repos/{scene.project.name}/issues/{pull.number}/timeline"
+        kinds = [each["type"] for each in site.gitea.api("GET", path) if "review" in each["type"]]
+        # The request is taken back before the review. Forgejo has the reply inside that.
+        apart = ["review"] * (site.gitea.kind == "gitea")
+        assert kinds == ["review_request", "review_request", "review", *apart]
 
     assert await reviews.resolved(pull.place) == set()
     site.resolve(scene.alice, next(p for p in site.posts(pull, scene.bot) if p.id == first.id))
