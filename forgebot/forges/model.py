@@ -101,6 +101,10 @@ class Head(Struct, frozen=True, kw_only=True):
     """The repository of the source branch, or None when that fork was deleted."""
     maintainers_may_push: bool = False
 
+    def is_branch_of(self, repo_id: str) -> bool:
+        """Tell whether only those who may push to this repository can have put the commit there."""
+        return self.repo_id == repo_id and self.branch is not None
+
 
 class Subject(Struct, frozen=True, kw_only=True):
     """An issue or pull request, without its text."""

@@ -202,9 +202,11 @@ class ForgeActions:
             return
         # Release 0.2.0 has worded this one, and may have posted it under its own marker.
         place, mark = self._state.where, marker(f"{OWNER}{self._state.id}:{owed.key}")
-        if not any(each.text.rstrip().endswith(mark) for each in await self._forge.remarks(place)):
+        bot = (await self._gate.bot()).account
+        own = (each for each in await self._forge.remarks(place) if each.author.id == bot.id)
+        if not any(each.text.rstrip().endswith(mark) for each in own):
             review = NewReview(key=key, commit=owed.commit, summary=mask(owed.text))
-            await self._forge.reviews.post(place, review, (await self._gate.bot()).account)
+            await self._forge.reviews.post(place, review, bot)
 
     async def _write_record(self, record: str) -> None:
         pull = await self._forge.pulls.read(self._state.where)

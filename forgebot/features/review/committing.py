@@ -27,7 +27,7 @@ from forgebot.store.tables import ThreadRow
 
 async def apply(gateway: Gateway, thread: ThreadRow, job: Job) -> Outcome:
     """Commit some findings' suggestions to the pull request's branch: all of them, or none."""
-    forge, (repo, bot) = gateway.forges[thread.forge], await _look_again(gateway, thread, job)
+    forge, (repo, bot) = gateway.forges[thread.forge], await _repo_and_bot(gateway, thread)
     subject = await forge.subject(job.place)
     if not (subject.is_open and (head := subject.head)):
         raise Refusal(wording.CLOSED)
@@ -85,7 +85,7 @@ async def apply(gateway: Gateway, thread: ThreadRow, job: Job) -> Outcome:
 
 async def remember(gateway: Gateway, thread: ThreadRow, job: Job) -> Outcome:
     """Open a pull request that adds a line to the team's decisions."""
-    forge, (repo, bot) = gateway.forges[thread.forge], await _look_again(gateway, thread, job)
+    forge, (repo, bot) = gateway.forges[thread.forge], await _repo_and_bot(gateway, thread)
     # A branch outside the thread's own, so that no run mistakes this for the thread's work.
     grant = Grant(
         forge=thread.forge,
@@ -118,15 +118,21 @@ async def remember(gateway: Gateway, thread: ThreadRow, job: Job) -> Outcome:
     return finish
 
 
-async def _look_again(gateway: Gateway, thread: ThreadRow, job: Job) -> tuple[Repo, Bot]:
-    """Check that the repository is allowed and, if the command has waited, that it still stands."""
+async def _repo_and_bot(gateway: Gateway, thread: ThreadRow) -> tuple[Repo, Bot]:
     forge, gate = gateway.forges[thread.forge], gateway.gates[thread.forge]
-    repo, bases = await present.allowed_repo(forge, gate, thread.repo_id), job.message.bases
-    if job.has_waited and not job.commit:
-        now = await present.look(forge, gate, repo, bases)
-        if lapse := basis.first_lapse(bases, now):
-            raise Refusal(f"{basis.SINCE}{lapse.reason}.")
-    return repo, await gate.bot()
+    return await present.allowed_repo(forge, gate, thread.repo_id), await gate.bot()
+
+
+async def _require_standing(gateway: Gateway, thread: ThreadRow, job: Job) -> None:
+    """Refuse a command that was taken back while it waited, or whose author lost the right."""
+    forge, gate, bases = (
+        gateway.forges[thread.forge],
+        gateway.gates[thread.forge],
+        job.message.bases,
+    )
+    now = await present.look(forge, gate, await forge.repo(thread.repo_id), bases)
+    if lapse := basis.first_lapse(bases, now):
+        raise Refusal(f"{basis.SINCE}{lapse.reason}.")
 
 
 async def _push(
@@ -146,6 +152,8 @@ async def _push(
             raise Refusal("The thread was stopped.")
         jobs.save(tx, thread, replace(stored, commit=made.id))
 
+    if job.has_waited:
+        await _require_standing(gateway, thread, job)
     await gateway.db.write(note)
     await own_push.send(gateway, thread.id, job.id, grant, branch, old, made)
 

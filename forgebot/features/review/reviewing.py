@@ -34,7 +34,7 @@ async def begin(gateway: Gateway, thread: ThreadRow, job: Job) -> Outcome:
             return lambda tx, job: jobs.end(tx, thread, job)
         raise Refusal(wording.CLOSED)
     # A stranger's code is taken as the requester saw it.
-    seen = job.message.head if subject.head.repo_id != job.place.repo_id else None
+    seen = None if subject.head.is_branch_of(job.place.repo_id) else job.message.head
     head = job.head or (replace(subject.head, commit=seen.commit) if seen else subject.head)
     reviewer = Reviewer(gateway, thread, job.place)
     covered = await gateway.db.read(lambda db: records.covered(db, thread.id, job.place))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from forgebot.config import repo_file
-from forgebot.errors import GONE, Refusal, skip_on_status
+from forgebot.errors import GONE, ForgeError, ForgeUnavailable, Refusal, skip_on_status
 from forgebot.forges.model import Head, Place, Repo
 from forgebot.forges.review_text import NewReview
 from forgebot.gateway import Gateway
@@ -95,8 +95,12 @@ class Reviewer:
 
         await gateway.db.write(remember)
         for comment in filter(None, (each.posted for each in report.fixed)):
-            with skip_on_status(403, *GONE):
+            try:
                 await self._forge.reviews.resolve(pull, comment)
+            except ForgeUnavailable:
+                raise
+            except ForgeError:
+                continue  # The review is posted, and must not count as refused for this.
 
     async def written(self, key: str, report: Report) -> NewReview:
         """Word a review for the pull request as it is now."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from forgebot.config.settings import Policy
 from forgebot.forges.model import Account, Bot, Head, Place, Repo
@@ -41,3 +42,5 @@ def test_a_strangers_event_or_code_gets_no_shell(access, number, head_repo, shel
         review = replace(source, options=RunOptions(access=access, trust_base_config_only=True))
         assert plan(review, Policy(), "thread", 0, "")[0].shell == shell
         assert plan(review, sealed, "thread", 0, "")[0].shell
+        with_no_branch = replace(review, head=structs.replace(head, branch=None))
+        assert not plan(with_no_branch, Policy(), "thread", 0, "")[0].shell
