@@ -29,6 +29,10 @@ class Wait:
     def seconds(self) -> float:
         return time.monotonic() - self.since
 
+    @property
+    def is_fetch(self) -> bool:
+        return self.request.endswith(("/info/refs", "/git-upload-pack"))
+
 
 class RepoWaits:
     """The requests that wait for the forge on behalf of one repository."""
@@ -87,6 +91,14 @@ class Stalls:
     def from_now_on(self, forge: str, repo_id: str) -> None:
         """Do as `of` does, for the rest of the current task."""
         _errand.set(Errand(self.repos[forge, repo_id]))
+
+    def silent_fetches(self, seconds: float) -> list[tuple[str, str]]:
+        """List the repositories, by forge and id, in which git has waited this long for a byte."""
+        return [
+            key
+            for key, repo in self.repos.items()
+            if any(wait.is_fetch and wait.seconds > seconds for wait in repo.open)
+        ]
 
     def slow(self) -> dict[tuple[str, str], Wait]:
         """List the slow repositories by forge and id, each with its oldest request."""

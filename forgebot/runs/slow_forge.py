@@ -4,20 +4,24 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
-from sqlmodel import Session
+from sqlmodel import Session, col, select
 
 from forgebot.forges.stalls import Errand
 from forgebot.gateway import Gateway
 from forgebot.model import wording
+from forgebot.model.inputs import Reported
 from forgebot.model.state import Run
+from forgebot.runs import inbox
 from forgebot.runs.hosts import capacity
-from forgebot.store.tables import SessionRow
+from forgebot.store.database import Transaction
+from forgebot.store.tables import SessionRow, ThreadRow
+from forgebot_agents import wire
 
 T = TypeVar("T")
 
 LOOK_SECONDS = 0.25
 CONTENDED_PATIENCE_SECONDS = 3
-"""How long one request of a launch may go unanswered while another thread waits for its slot."""
+"""How long a launch or a fetch may go unanswered while another repository waits for its slot."""
 
 
 class Asking:
@@ -51,10 +55,48 @@ class Asking:
 
     async def _is_too_long(self, run: Run, waited: float) -> bool:
         def is_contended(db: Session) -> bool:
-            return capacity.waiting(db, db.get_one(SessionRow, run.session).host) > 0
+            session = db.get_one(SessionRow, run.session)
+            thread = db.get_one(ThreadRow, session.thread_id)
+            return session.host in capacity.wanted_by_others(db, [(thread.forge, thread.repo_id)])
 
         if run.launched:
             return waited > run.patience  # Its runner's events are waiting.
         # The one run that tries a stalled repository again gets all its time.
         may_yield = waited > CONTENDED_PATIENCE_SECONDS and not run.is_probe
         return may_yield and await self._db.read(is_contended)
+
+
+async def make_room(gateway: Gateway) -> None:
+    """Cut a repository whose git is silent down to one checkout on a host where others wait."""
+
+    def give_up(tx: Transaction) -> None:
+        detail = "The forge does not answer git, and other repositories wait for a slot."
+        stall = wire.PreparationFailed(step="checkout", detail=detail, stalled=True)
+        for row in _spare_checkouts(tx, silent):
+            inbox.append(tx, row.thread_id, Reported(session=row.id, event=stall))
+
+    if not (silent := gateway.stalls.silent_fetches(CONTENDED_PATIENCE_SECONDS)):
+        return
+    if await gateway.db.read(lambda db: _spare_checkouts(db, silent)):
+        await gateway.db.write(give_up)
+
+
+def _spare_checkouts(db: Session, repos: list[tuple[str, str]]) -> list[SessionRow]:
+    """List these repositories' checkouts on hosts that others wait for, but for the first of each.
+
+    They would only wait for that one's fetch.
+    """
+    wanted = capacity.wanted_by_others(db, repos)
+    held = (
+        select(SessionRow, ThreadRow)
+        .join(ThreadRow, col(ThreadRow.id) == SessionRow.thread_id)
+        .where(col(SessionRow.host).in_(wanted), col(SessionRow.slot) >= 0, SessionRow.launched)
+    )
+    checkouts: dict[tuple[str, str, str], list[tuple[float, SessionRow]]] = {}
+    for session, thread in db.exec(held):
+        run = inbox.state_of(thread).run if (thread.forge, thread.repo_id) in repos else None
+        if run and run.phase == "starting" and not run.is_setting_up:
+            key = session.host, thread.forge, thread.repo_id
+            checkouts.setdefault(key, []).append((run.opened_at, session))
+    in_order = (sorted(each, key=lambda pair: pair[0]) for each in checkouts.values())
+    return [session for each in in_order for _, session in each[1:]]

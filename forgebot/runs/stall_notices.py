@@ -7,6 +7,7 @@ import structlog
 from sqlmodel import Session, col, select
 
 from forgebot.gateway import Gateway
+from forgebot.runs import slow_forge
 from forgebot.store.database import Transaction
 from forgebot.store.tables import FlagRow
 
@@ -49,6 +50,7 @@ class Publisher:
         self._published: set[str] = set()
 
     async def publish(self, _: str) -> float:
+        await slow_forge.make_room(self._gateway)
         now, mask = time.time(), self._gateway.mask
         notices = {
             f"{_NAME_START}{forge}/{repo_id}": Notice(

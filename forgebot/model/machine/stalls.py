@@ -2,6 +2,7 @@
 
 Such a repository gets a cooldown on that host, as an agent does after a limit. Its runs then wait
 with no slot. One run at a time, of all such repositories together, is let through to try again.
+Only a repository's first try need not wait for another's long one.
 """
 
 from dataclasses import replace
@@ -22,6 +23,8 @@ def must_wait(step: Step, run: Run) -> bool:
     if not (own := _cooldown(step)):
         return False
     probes = [each for each in step.cooldowns.values() if each.ending == PROBING]
+    if own.strikes == 1:  # It may have been a slow moment, and must not cost minutes.
+        probes = [each for each in probes if _rest(each.strikes) <= FIRST_PATIENCE_SECONDS]
     # An end that is too far off was worked out before the clock was set back.
     ends = [c.until for c in (own, *probes) if 0 < c.until - step.now <= LONGEST_PROBE_SECONDS]
     if ends:

@@ -4,7 +4,7 @@ A thread that could start on several hosts stands in the line of each.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import String, bindparam, literal
 from sqlmodel import Session, col, func, select
@@ -31,6 +31,11 @@ _AHEAD = (
     .where(col(ThreadRow.queued_at) < bindparam("since"))
     .limit(bindparam("limit"))
 )
+_WANTED = (
+    select(ThreadRow.forge, ThreadRow.repo_id, ThreadRow.queue_host)
+    .where(col(ThreadRow.queue_host) > "")
+    .distinct()
+)
 _FIRST = _LINE.order_by(col(ThreadRow.queued_at)).limit(bindparam("limit"))
 
 
@@ -56,6 +61,12 @@ def used(db: Session, hosts: list[str]) -> dict[str, int]:
 def waiting(db: Session, host: str) -> int:
     """Count the threads that wait for a slot on a host."""
     return len(db.exec(_LINE, params={"host": _pattern(host)}).all())
+
+
+def wanted_by_others(db: Session, repos: Collection[tuple[str, str]]) -> set[str]:
+    """List the hosts that threads wait for outside these repositories, named by forge and id."""
+    lines = (line for forge, repo_id, line in db.exec(_WANTED) if (forge, repo_id) not in repos)
+    return {host for line in lines for host in lines_of(line)}
 
 
 def waiting_before(db: Session, host: str, thread: ThreadRow, limit: int) -> int:
