@@ -21,7 +21,7 @@ from forgebot.model.inputs import PullFound
 from forgebot.model.ties import Ties
 from forgebot.proxy import finished_work
 from forgebot.proxy.auth import Caller, calling_agent
-from forgebot.runs import inbox, review_requests
+from forgebot.runs import deleted, inbox, review_requests
 from forgebot.store.database import Transaction
 from forgebot.store.tables import AliasRow, ThreadRow
 
@@ -71,6 +71,8 @@ async def open_pull(request: Request) -> Response:
 
 async def _open(caller: Caller, proposal: Proposal) -> Response:
     grant, head, partial = caller.grant, proposal.head, bool(proposal.partial)
+    if await deleted.stop_if_deleted(caller.gateway, caller.session.thread_id):
+        raise Refusal("The thread that asked for this work was deleted, so the run is stopped.")
     ties, title = await _ties(caller), proposal.title or ""
     text = await _tied(caller, ties, proposal.text, partial=partial)
     base = proposal.base or grant.base

@@ -17,6 +17,7 @@ from forgebot.gateway import Gateway
 from forgebot.model import effects as fx
 from forgebot.model import markdown
 from forgebot.retry import RetryPolicy
+from forgebot.runs import deleted
 from forgebot.runs.effect_writer import EffectWriter
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import PostRow, ThreadRow
@@ -220,6 +221,8 @@ class Poster:
             note = fx.Note(post.run_id, "post", f"{lead}: {reason}")
             await self._db.write(lambda tx: EffectWriter(tx, thread, now).apply(note))
         await self._update(post, due_at=due_at, tries=tries, error=reason, refused=refused)
+        if error.status in GONE and not post.reacts_to:
+            await deleted.stop_if_deleted(self._gateway, thread.id)
 
     async def _update(self, post: PostRow, **values: Any) -> None:
         change = update(PostRow).where(col(PostRow.id) == post.id).values(**values)

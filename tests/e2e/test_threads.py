@@ -213,17 +213,23 @@ def test_a_checkout_asks_what_the_forge_can_do_only_once_and_still_learns_why_it
 
 
 def test_a_deleted_thread_ends_its_posts_and_an_archived_one_keeps_them(bot, site):
-    bot.script(GATED)
+    work = "git commit -q --allow-empty -m Work; git push -q origin HEAD"
+    propose = "echo Text | forgebot-agent pr --title Work"
+    bot.script(f'case "$PROMPT" in *doomed*) {work}; await doomed; {propose};; *) {GATED};; esac')
     bot.start()
-    doomed = bot.ask("one")
+    doomed = bot.ask("doomed")
     bot.status(doomed, "Running")
+    bot.reached("doomed")
     site.gitea.api("DELETE", f"/repos/{bot.project.name}/issues/{doomed.number}")
+    bot.release("doomed")
     bot.release("one")
     assert bot.done(bot.ask("one")) == "did one"
     with bot.database() as db:
         owed = "select count(*) from posts where due_at is not null"
         until(lambda: bot.thread(doomed)["state"] == "idle" and db.execute(owed).fetchone() == (0,))
     assert "gave up a post" in bot.log
+    assert bot.thread(doomed)["last_result"] == "cancelled"
+    assert site.gitea.api("GET", f"/repos/{bot.project.name}/pulls") == []
 
     frozen = bot.ask("two")
     bot.status(frozen, "Running")
