@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import msgspec
-from sqlmodel import Session, col, select
+from sqlmodel import Session
 
 from forgebot.access.gate import known_bot
 from forgebot.context import assigned
@@ -13,6 +13,7 @@ from forgebot.forges.model import Place
 from forgebot.gateway import Gateway
 from forgebot.model.state import Request, ThreadState
 from forgebot.runs import inbox
+from forgebot.store.lookups import rows_by_id
 from forgebot.store.tables import MessageRow, ThreadRow
 
 MOST_PLACES = 3
@@ -36,8 +37,7 @@ class Situation:
         thread = db.get_one(ThreadRow, thread_id)
         state = inbox.state_of(thread)
         ids = [text for request in state.requests for text in request.texts]
-        rows = db.exec(select(MessageRow).where(col(MessageRow.id).in_(ids)))
-        messages = {row.id: row for row in rows}
+        messages = {row.id: row for row in rows_by_id(db, MessageRow, ids)}
         policy = gateway.policy(db, thread.forge, thread.repo_id)
         bot = known_bot(db, thread.forge)
         bot_id = bot.account.id if bot else ""

@@ -1,18 +1,19 @@
 """Looks up the stored assignments and reasons for a review."""
 
 import msgspec
-from sqlmodel import Session, col, select
+from sqlmodel import Session
 
 from forgebot.forges.model import Place, RepoEvent
+from forgebot.store.lookups import rows_with
 from forgebot.store.trigger_tables import TriggerRow
 
 
 def rows_at(db: Session, forge: str, place: Place) -> list[TriggerRow]:
     """List the triggers of one issue or pull request, oldest first."""
-    own = select(TriggerRow).filter_by(
-        forge=forge, repo_id=place.repo_id, kind=place.kind, number=place.number
+    rows = rows_with(
+        db, TriggerRow, forge=forge, repo_id=place.repo_id, kind=place.kind, number=place.number
     )
-    return list(db.exec(own.order_by(col(TriggerRow.happened_at), col(TriggerRow.at))))
+    return sorted(rows, key=lambda row: (row.happened_at, row.at))
 
 
 def event_of(row: TriggerRow) -> RepoEvent:

@@ -67,6 +67,7 @@ async def _carry_out(
 def _advance(gateway: Gateway, tx: Transaction, thread_id: str) -> tuple[ThreadRow, Decision]:
     """Decide on a thread's inbox, and write the new state and its effects in one transaction."""
     now, epoch = clock.reading()
+    tx.keep_rows()
     thread = tx.get_one(ThreadRow, thread_id)
     inputs, stopped = dispatch.empty_inbox(gateway, tx, thread)
     state = inbox.state_of(thread)

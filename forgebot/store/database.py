@@ -41,9 +41,20 @@ class Transaction(Session):
         """Have the engine run the job `key` after the commit, no earlier than the time `at`."""
         self.wakes.append((key, at))
 
+    def keep_rows(self) -> None:
+        """Hold on to each row that is loaded from now on, so that another `get` costs no query."""
+        self.info["kept"] = []
+
     def announce(self, topic: str) -> None:
         """Notify everyone in `Database.listen(topic)` after the commit, on every gateway."""
         self.topics.add(topic)
+
+
+@sqlalchemy.event.listens_for(Transaction, "loaded_as_persistent")
+def _keep_row(tx: Transaction, row: object) -> None:
+    # A session refers to its rows only weakly.
+    if "kept" in tx.info:
+        tx.info["kept"].append(row)
 
 
 def open_sqlite(path: Path, *, writes: bool) -> sqlalchemy.Engine:

@@ -21,6 +21,16 @@ def row_with(db: Session, table: type[T], **wanted: object) -> T | None:
     return next(iter(rows_with(db, table, **wanted)), None)
 
 
+def rows_by_id(db: Session, table: type[T], ids: Sequence[object]) -> Sequence[T]:
+    """List the rows that have these ids."""
+    return db.exec(_id_query(cast(Any, table)), params={"ids": ids}).all()
+
+
+@cache
+def _id_query(table: Any) -> SelectOfScalar[Any]:
+    return select(table).where(table.id.in_(sqlalchemy.bindparam("ids", expanding=True)))
+
+
 @cache
 def _query(table: Any, *columns: str) -> SelectOfScalar[Any]:
     equal = (getattr(table, name) == sqlalchemy.bindparam(name) for name in columns)

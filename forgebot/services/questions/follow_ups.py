@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
-from sqlmodel import Session, col, select
+from sqlmodel import Session
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import BaseRoute, Route
@@ -25,6 +25,7 @@ from forgebot.runs.thread_output import add_history
 from forgebot.services.questions.choices import LONGEST_TEXT
 from forgebot.services.questions.tables import FollowUpRow
 from forgebot.store.database import Transaction
+from forgebot.store.lookups import rows_with
 from forgebot.store.tables import ThreadRow
 
 MOST_IN_A_THREAD = 10
@@ -122,5 +123,4 @@ class FollowUps(GatewayPlugin):
 
 def _planned(db: Session, thread_id: str) -> Sequence[FollowUpRow]:
     """List a thread's follow-ups, soonest first."""
-    own = select(FollowUpRow).where(FollowUpRow.thread_id == thread_id)
-    return db.exec(own.order_by(col(FollowUpRow.due_at))).all()
+    return sorted(rows_with(db, FollowUpRow, thread_id=thread_id), key=lambda row: row.due_at)
