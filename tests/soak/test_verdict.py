@@ -37,6 +37,13 @@ def test_two_crashes_excuse_the_failure_of_all_that_their_agents_had():
         assert judge([ALL_FAILED], log, crashes) == ["4 of 4 mentions failed"]
 
 
+def test_the_crash_that_caused_a_redelivery_does_not_also_excuse_its_failure():
+    hearings = heard("a", 100), heard("b", 103, True)
+    log = [each | {"word": f"W{n}W"} for n in range(4) for each in hearings]
+    assert judge([ALL_FAILED], log, [(10, 11), *CRASH]) == ["4 of 4 mentions failed"]
+    assert judge([ALL_FAILED], log, [*CRASH, (130, 131)]) == []
+
+
 def test_a_limit_excuses_one_more_hearing():
     assert judge(log=[heard("a", 100), LIMITED, heard("b", 103)]) == []
 

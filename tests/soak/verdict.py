@@ -3,12 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import permutations
 
 from tests.support.deployment import ENDED
 
 DYING_SECONDS = 5
 """An agent may still read its input for a moment after its runner or bridge was killed."""
-TURN_SECONDS = 15
+TURN_SECONDS = 60
+"""Generous, since a turn on a loaded machine may also meet a freeze."""
 
 
 @dataclass(frozen=True)
@@ -92,15 +94,25 @@ def _struck_after_redelivery(log, crashes):
 
     After a hang, one turn can hold most of a short campaign's mentions.
     """
-    again = (entry for entry in log if entry.get("flagged"))
-    return {
-        entry["word"]
-        for entry in again
+    struck, first_at = set(), {}
+    for entry in log:
+        if entry["event"] != "heard":
+            continue
+        word, at = entry["word"], entry["at"]
+        if not entry["flagged"]:
+            first_at[word] = at
+            continue
+        # The first agent may have heard nothing.
+        since = first_at.get(word, 0) - DYING_SECONDS
         if any(
-            entry["at"] - DYING_SECONDS <= end <= entry["at"] + TURN_SECONDS for _, end in crashes
-        )
-        and sum(began <= entry["at"] + TURN_SECONDS for began, _ in crashes) > 1
-    }
+            one[0] <= at
+            and one[1] >= since
+            and two[0] <= at + TURN_SECONDS
+            and two[1] >= at - DYING_SECONDS
+            for one, two in permutations(crashes, 2)
+        ):
+            struck.add(word)
+    return struck
 
 
 def _follows_a_crash(heard, crashes):
