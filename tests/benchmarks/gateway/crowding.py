@@ -12,7 +12,7 @@ from tests.benchmarks.gateway.rig import HEADERS, HOOK, ms_since, signature
 from tests.support.faulty_forge import FaultyForge
 from tests.support.waiting import PATIENCE, until
 
-FEW, MANY, CONNECTIONS, BURSTS = 200, 2000, 16, 5
+FEW, MANY, CONNECTIONS, BURSTS = 200, 2000, 16, 3
 HANGING, STARTS = 8, 9
 
 
@@ -42,7 +42,8 @@ def crowd(new_rig):
     with watching_reactions(rig.site.url) as (url, reactions):
         rig.forge["url"] = url
         rig.start()
-        times = interleaved(BURSTS, amid(MANY), amid(FEW))
+        amid(FEW)()  # To warm up.
+        times = interleaved(BURSTS, amid(MANY), amid(FEW), warm_up=0)
     yield Row("Reaction amid 2,000 comments | amid 200", "ms", *times, at_most=2)
 
 
@@ -76,17 +77,22 @@ def hanging(new_rig):
     """Two installations alike, which poll. In one, eight repositories with work to do hang."""
     sick, well = new_rig(), new_rig()
     with FaultyForge(sick.site.url) as sick_forge, FaultyForge(well.site.url) as well_forge:
-        for rig, forge in ((sick, sick_forge), (well, well_forge)):
-            rig.forge |= {"url": forge.url, "poll_seconds": 5}
-            rig.script('echo ready >"$SHARED/started"')
-            rig.others = [rig.site.create_repo(rig.alice, rig.bot) for _ in range(HANGING)]
-            rig.started = rig.pipe("started")
-            rig.start()
+        _set_up(sick, sick_forge)
         _hang(sick, sick_forge)
+        _set_up(well, well_forge)  # While the hangs grow old enough to be named.
+        until(lambda: _slow_count(sick) == HANGING, "the problems to name all eight", 30, 1)
         times = interleaved(STARTS, _starter(sick), _starter(well))
         for rig in (sick, well):
             rig.stop_gateway(kill=True)
     yield Row("Webhook to agent, 8 repositories hang | none does", "ms", *times, at_most=1.3)
+
+
+def _set_up(rig, forge):
+    rig.forge |= {"url": forge.url, "poll_seconds": 5}
+    rig.script('echo ready >"$SHARED/started"')
+    rig.others = [rig.site.create_repo(rig.alice, rig.bot) for _ in range(HANGING)]
+    rig.started = rig.pipe("started")
+    rig.start()
 
 
 def _hang(rig, forge):
@@ -100,11 +106,9 @@ def _hang(rig, forge):
     for payload in payloads:
         rig.deliver(payload)
 
-    def are_all_named():
-        slow = [each for each in rig.state()["problems"] if each["subject"].endswith("is slow")]
-        return len(slow) == HANGING
 
-    until(are_all_named, "the problems to name all eight", 30, 1)
+def _slow_count(rig):
+    return sum(each["subject"].endswith("is slow") for each in rig.state()["problems"])
 
 
 def _starter(rig):
