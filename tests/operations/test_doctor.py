@@ -55,6 +55,7 @@ def whole(separated):
 def test_a_whole_installation_is_sound_and_is_left_as_it_was(whole, site, doctor, sudo):
     bot = whole
     bot.config["server"]["public_url"] = bot.url
+    bot.runs["sandbox"] = "sealed"
     bot.start()
     hooks = f"/repos/{bot.project.name}/hooks"
     [hook] = site.gitea.api("GET", hooks)
@@ -70,7 +71,7 @@ def test_a_whole_installation_is_sound_and_is_left_as_it_was(whole, site, doctor
     assert [check["check"] for check in found.checks] == [
         *("config", "secrets", "database", "disk", "gateway", "public_url"),
         *("token", "scopes", "users", "repositories", "webhook"),
-        *("bridge", "python", "separation", "disk", "workspaces", "sandbox", "agent"),
+        *("bridge", "python", "separation", "disk", "workspaces", "sandbox", "seal", "agent"),
     ]
     [after] = site.gitea.api("GET", hooks)
     assert sorted(after["events"]) == sorted(before["events"])
@@ -256,6 +257,29 @@ def test_what_a_careless_run_did_to_the_home_is_named_with_its_cure(whole, docto
         assert set(found) == {"workspaces local"}
         assert cure in found["workspaces local"]
         folder.chmod(0o700)
+
+
+def test_the_seal_is_recommended_and_tried_from_inside(bot, doctor, offline):
+    (tools := bot.folder / "tools").mkdir()
+    (version := bot.bridge.home / "version").write_text("1.0\n")
+    bot.bridge.env["PATH"] = f"{tools}:{bot.installed.path}"
+    bot.config["agents"]["mine"] = {"protocol": "pi", "command": ["sh", "-c", "cat ~/version"]}
+    bot.runs["sequence"] = ["mine"]
+    bot.bridge.start()
+    assert 'Set sandbox = "sealed"' in doctor(bot).warnings["seal local"]
+
+    bot.runs["sandbox"] = "sealed"
+    assert "mine does not start sealed: cat" in doctor(bot).broken["seal local"]
+    bot.runs["visible"] = [str(version)]
+    found = doctor(bot)
+    assert "seal local" not in found.broken | found.warnings
+
+    # One that joins no network leaves the run on the host's.
+    (tools / "nsenter").write_text(
+        '#!/bin/sh\nuntil [ "$1" = -- ]; do shift; done; shift; exec "$@"'
+    )
+    (tools / "nsenter").chmod(0o755)
+    assert "reaches a port of the host's loopback" in doctor(bot).broken["seal local"]
 
 
 def test_each_agents_presence_version_and_login(bot, doctor, offline):

@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from forgebot.cli import app
+from forgebot.config.settings import Policy
 from forgebot.errors import ForgebotError
 from forgebot.ops.install.answers import Answers
 
@@ -36,5 +37,7 @@ def test_the_first_config_can_be_edited_as_the_manual_shows(name):
     text = Answers(name, "gitea", "http://forge", "t", ["alice"], ["a/*"], [], {}).text()
     edited = tomllib.loads(text.partition("\n\n")[2].replace("\n# ", "\n"))
     assert edited["server"]["public_url"] == "https://bot.example.org"
-    assert edited["runs"] == {"sequence": ["claude", "codex"]}
+    recommended = {"sandbox": "sealed", "network_requests": True, "conflict_rounds": 1}
+    assert tomllib.loads(text)["runs"] == recommended
+    assert Policy.model_validate(edited["runs"]).sequence == ["claude", "codex"]
     assert edited["forges"][name.lower()]["token"] == {"file": f"{name.lower()}.token"}

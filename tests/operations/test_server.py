@@ -82,7 +82,8 @@ def test_from_init_to_an_answered_mention_and_on_through_restarts(server, forge)
     assert set(server.sh("stat -c '%U:%G %a' /etc/forgebot/*").split("\n")) == {"root:forgebot 640"}
 
     server.sh("cat > /usr/local/bin/mine && chmod 755 /usr/local/bin/mine", AGENT)
-    table = '[runs]\nsequence = ["mine"]\n[agents.mine]\nprotocol = "command"\ncommand = ["mine"]\n'
+    table = 'sequence = ["mine"]\nvisible = ["/opt/tools"]\n'
+    table += '[agents.mine]\nprotocol = "command"\ncommand = ["mine"]\n'
     server.sh("cat >> /etc/forgebot/forgebot.toml", table)
     before, bridge = server.sh(STATE), server.sh("systemctl show -P MainPID aaau")
     assert "is kept as it is" in succeeded(server.run("forgebot", "init"))
@@ -98,14 +99,14 @@ def test_from_init_to_an_answered_mention_and_on_through_restarts(server, forge)
     assert server.sh(f"{inside} stat -c %d /home/agent") == server.sh("stat -c %d /home/agent")
 
     issue = forge.open_issue(alice, project, f"@{bot.login} WAIT, then go")
-    until(lambda: server.run("test", "-e", "/home/agent/reached").returncode == 0, "the agent")
+    reached = until(lambda: server.sh("find /home/agent -name reached || true"), "the agent")
     assert project.name in server.sh("aaau ls --json")
     admin = {"Authorization": f"Bearer {server.sh('cat /etc/forgebot/admin.token')}"}
     name = {"name": f"{project.name}#{issue.number}"}
     screen = httpx.get("http://127.0.0.1:8080/v1/run/screen", params=name, headers=admin)
     assert "then go" in screen.text
     assert refusals_during(lambda: server.sh("systemctl restart forgebot")) == []
-    server.sh("touch /home/agent/go")
+    server.sh(f"touch {reached.removesuffix('reached')}go")
     expected = "I am agent, first process bwrap\nbuilt\ncompiled\nno token\npushed"
     assert answer(forge, issue).startswith(expected)
     assert "sessions are ended through cgroups" in server.journal()

@@ -22,6 +22,15 @@ def test_the_gateways_unit_scores_two_or_better():
     assert json.loads(done.stdout)
 
 
+def test_the_bridges_unit_leaves_a_run_what_sealing_needs():
+    """Making and joining namespaces, mounting, and netlink, which brings a loopback up."""
+    lines = (units.shipped() / "aaau.service").read_text().splitlines()
+    options = dict(line.split("=", 1) for line in lines if "=" in line and line[0] != "#")
+    assert not options.keys() & {"RestrictNamespaces", "RestrictAddressFamilies", "PrivateNetwork"}
+    assert options["SystemCallFilter"].startswith("~")
+    assert not {"@mount", "@privileged", "@process"} & set(options["SystemCallFilter"][1:].split())
+
+
 def test_the_usual_layout_installs_every_shipped_file_unchanged():
     files = [path.read_text() for path in units.shipped().rglob("*") if path.is_file()]
     assert sorted(units.render(Layout()).values()) == sorted(files)

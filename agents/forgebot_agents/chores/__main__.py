@@ -10,7 +10,7 @@ import sys
 import msgspec
 
 from forgebot_agents import processes
-from forgebot_agents.chores import discard, disk, probe, reach, tidy
+from forgebot_agents.chores import discard, disk, probe, reach, seal, tidy
 from forgebot_agents.wire import LAUNCH_DESCRIPTOR
 
 
@@ -18,7 +18,9 @@ class Measure(msgspec.Struct, tag="measure"):
     """A request for the free space on the workspaces' disk."""
 
 
-Request = Measure | discard.Discard | probe.Probe | reach.Reach | tidy.Listing | tidy.Tidy
+Request = (
+    Measure | discard.Discard | probe.Probe | reach.Reach | seal.Seal | tidy.Listing | tidy.Tidy
+)
 
 
 async def answer(request: Request) -> object:
@@ -34,6 +36,8 @@ async def answer(request: Request) -> object:
             return await probe.examine(request)
         case reach.Reach():
             return reach.trouble(request)
+        case seal.Seal():
+            return await seal.examine(request)
         case tidy.Tidy():
             return await tidy.tidy(request)
 

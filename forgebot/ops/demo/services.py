@@ -77,10 +77,16 @@ def write_config(
         "allowed_users": [person.login],
         "allowed_repos": [f"{person.login}/*"],
     }
+    runs = {
+        "sequence": [agent],
+        "sandbox": "sealed" if sandbox else False,
+        "network_requests": True,
+        "conflict_rounds": 1,
+    }
     document = {
         "server": server,
         "forges": {"demo": forge},
-        "runs": {"sequence": [agent], "sandbox": sandbox},
+        "runs": runs,
         "hosts": {"local": {"socket": str(layout.socket)}},
         "agents": {agent: stand_in if agent == STAND_IN else real},
     }

@@ -21,8 +21,8 @@ from forgebot_agents.profiles import BUILT_IN
 
 _PERMITS = """\
 {agent} will run as you, with its approval prompts off, using your login and spending your quota.
-The sandbox hides other runs and the demo's secrets from it. It can still read and change what is
-in your home, and use the network."""
+The run is sealed: of your home it sees only its own program, settings and login, and it reaches
+only its provider and the hosts that you allow in the thread."""
 
 
 def run(cache: Path, agent: str | None, *, once: bool, confirmed: bool) -> None:
@@ -116,7 +116,7 @@ def _require_tools(agent: str | None) -> None:
         raise ForgebotError("the demo needs the `demo` extra: pip install '.[demo]'")
     if agent and agent not in BUILT_IN:
         raise ForgebotError(f"--agent takes one of {', '.join(BUILT_IN)}")
-    for program in ("git", *(BUILT_IN[agent].command[:1] if agent else ())):
+    for program in ("git", "nsenter", *(BUILT_IN[agent].command[:1] if agent else ())):
         if shutil.which(program) is None:
             raise ForgebotError(f"{program} is not installed, or not on your PATH")
 
@@ -135,7 +135,8 @@ def _path_with_sandbox(own: Path, folder: Path) -> str | None:
     The system's comes first, as some systems grant namespaces only to that one.
     """
     for bwrap in filter(None, (shutil.which("bwrap"), str(own))):
-        probe = [bwrap, "--unshare-user", "--unshare-pid", "--dev-bind", "/", "/", "true"]
+        probe = [bwrap, "--unshare-user", "--unshare-pid", "--unshare-net"]
+        probe += ["--dev-bind", "/", "/", "true"]
         if subprocess.run(probe, capture_output=True).returncode == 0:
             folder.mkdir()
             (folder / "bwrap").symlink_to(bwrap)

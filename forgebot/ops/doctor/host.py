@@ -17,6 +17,7 @@ from forgebot.config.settings import Policy, Settings
 from forgebot.host import bridge_to
 from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.machine import check_free_space
+from forgebot.ops.doctor.seal import check_seal
 from forgebot.runs.hosts import chores
 from forgebot.store.database import DATABASE_NAME, Database
 from forgebot_agents.profiles import Profile
@@ -105,7 +106,10 @@ async def check_host(
         yield check.broken(f"an agent could not commit: {trouble}", _mend(report, trouble))
     else:
         yield check.ok(f"{report.account} can check a repository out and commit")
-    yield _check_sandbox(name, report, policies)
+    yield (sandbox := _check_sandbox(name, report, policies))
+    if sandbox.state == "ok":
+        working = [each for each, agent in report.agents.items() if agent.version]
+        yield await check_seal(settings, name, policies, working)
     for finding in _check_agents(settings, name, report, policies):
         yield finding
 
@@ -182,7 +186,7 @@ def _check_separation(name: str, report: _Report) -> Finding:
 def _check_sandbox(name: str, report: _Report, policies: list[Policy]) -> Finding:
     check = Check("sandbox", name)
     if not any(policy.sandbox for policy in policies):
-        return check.warning("it is off, so runs see each other's files", "Set sandbox = true.")
+        return check.warning("it is off, so runs see each other's files", 'Set sandbox = "sealed".')
     if not report.sandbox_trouble:
         return check.ok("bubblewrap works")
     mend = "Run `sudo apt install bubblewrap`, and allow unprivileged user namespaces."

@@ -16,6 +16,7 @@ def next_steps(settings: Settings, layout: Layout, handle: str) -> list[str]:
     path = f"{layout.agent_home}/.local/bin:/usr/local/bin:/usr/bin"
     todo = []
     lacking = {"git": "git", "bwrap": "bubblewrap", "ssh": "openssh-client"}
+    lacking |= {"nsenter": "util-linux"} if settings.runs.sandbox == "sealed" else {}
     if packages := [name for tool, name in lacking.items() if not shutil.which(tool, path=path)]:
         todo.append(f"Install what runs need: sudo apt install {' '.join(packages)}")
     usual = [name for name in settings.runs.sequence if name in AGENTS]

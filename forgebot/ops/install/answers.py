@@ -14,7 +14,7 @@ from forgebot.config.values import Secret, Url
 from forgebot.errors import ConfigError
 
 _PUBLIC_URL = '# public_url = "https://bot.example.org"\n'
-_RUNS = '# [runs]\n# sequence = ["claude", "codex"]  # the agent, then its fallbacks'
+_SEQUENCE = '# sequence = ["claude", "codex"]  # the agent, then its fallbacks'
 ADMIN_TOKEN, VIEWER_TOKEN = "admin.token", "viewer.token"
 
 
@@ -46,7 +46,7 @@ class Answers:
         name = self.name.lower()
         server = "".join(f"{key} = {_toml(value)}\n" for key, value in self.server.items())
         public_url = "" if "public_url" in self.server else _PUBLIC_URL
-        runs = f"[runs]\nsequence = {_toml(self.agents)}" if self.agents else _RUNS
+        sequence = f"sequence = {_toml(self.agents)}" if self.agents else _SEQUENCE
         credential = f"app_id = {self.app_id}\napp_key" if self.app_id else "token"
         return f"""\
 # forgebot's docs/configuration.md describes every setting. After a change, run
@@ -64,7 +64,13 @@ webhook_secret = {{ file = {_toml(self.webhook_secret_file)} }}
 allowed_users = {_toml(self.users)}
 allowed_repos = {_toml(self.repos)}
 
-{runs}
+[runs]
+{sequence}
+sandbox = "sealed"  # each run has its own network and home, and no API key
+network_requests = true  # allowed users may open public hosts from a thread
+conflict_rounds = 1  # the agent tries once to resolve its pull request's conflict
+# network = ["pypi.org", "*.pythonhosted.org"]  # hosts that every run may reach
+# max_usd_per_run = 5  # a run stops there, and asks whether to spend more
 """
 
     def settings(self) -> Settings:
