@@ -28,6 +28,7 @@ MAX_REPORTS = 1000
 MAX_ANSWER_CHARACTERS = 1_000_000
 MAX_LEFTOVERS = 250
 MAX_LOGIN_TOKENS = 200
+MAX_MODEL_CHARACTERS = 200
 
 
 class EndedPull(Struct, frozen=True, kw_only=True):
@@ -130,6 +131,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """Agents get their read-only mode where they have one, and cannot write the workspace."""
     disk_gb: float = 0
     """The most that the workspace, the sealed home and temporary files may hold. 0 is no limit."""
+    has_budget: bool = False
+    """Whether the gateway wants interim usage, to stop the run within a turn."""
     stall_seconds: float = 1800
     """An agent that is working and silent for this long is ended. 0 is no limit."""
     abandon_seconds: float = 1800
@@ -241,6 +244,12 @@ class Usage(Struct, frozen=True, kw_only=True):
     """Cached tokens included."""
     output_tokens: int | None = None
     cost_usd: float | None = None
+    estimated_usd: float | None = None
+    """The part of the cost that the gateway has worked out from tokens."""
+    model: Annotated[str, Meta(max_length=MAX_MODEL_CHARACTERS)] = ""
+    """Named where the agent reports no cost, so that the gateway can estimate one."""
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
 
 
 Ending = Literal[
@@ -338,6 +347,8 @@ class Spent(Struct, tag="spent", frozen=True, kw_only=True):
 
     attempt: int
     usage: Usage
+    is_interim: bool = False
+    """A rough figure from within a turn. The attempt's next exact one replaces all of these."""
 
 
 ItemState = Literal["pending", "in_progress", "completed", "cancelled"]

@@ -3,6 +3,7 @@
 from forgebot.app.config_reload import Reloading
 from forgebot.app.upkeep.resets import Resets
 from forgebot.context.plugin import Context
+from forgebot.features.budget.plugin import Budgets
 from forgebot.features.conflicts.plugin import Conflicts
 from forgebot.features.delivery.plugin import Deliveries
 from forgebot.features.network.plugin import Network
@@ -29,6 +30,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         Questions(gateway),
         FollowUps(gateway),
         Network(gateway),
+        Budgets(gateway),
         Reviews(gateway),
         Notifications(gateway),
         Rules(gateway),

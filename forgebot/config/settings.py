@@ -103,6 +103,7 @@ class Policy(values.Table):
     review_on: list[Annotated[ReviewCause, values.ANY_CASE]] = ["requested"]
     ci_fix_rounds: Annotated[int, Field(ge=0)] = 0
     conflict_rounds: Annotated[int, Field(ge=0)] = 0
+    max_usd_per_run: Annotated[float, Field(gt=0, le=1e9)] | None = None
     daily_runs_per_user: Annotated[int, Field(gt=0)] | None = None
     daily_runs_per_repo: Annotated[int, Field(gt=0)] | None = None
     daily_usd_per_user: Annotated[float, Field(gt=0)] | None = None

@@ -134,6 +134,8 @@ class Brief:
     answered: tuple[str, ...] = ()
     """Messages that the agent needs only as background."""
     has_moved: bool = False
+    allowed_more: str | None = None
+    """Set, to the person's remark, if the run goes on after a stop at its spending limit."""
 
 
 @dataclass(frozen=True)
@@ -186,6 +188,14 @@ class AddUsage:
 
 
 @dataclass(frozen=True)
+class AskToSpend:
+    """Ask whether a run may spend more. The answer comes back as `SpendingDecided`."""
+
+    run: Run
+    text: str
+
+
+@dataclass(frozen=True)
 class SetCooldown:
     """Record that an agent must rest on a host or, with no cooldown, that it may work again."""
 
@@ -219,6 +229,7 @@ Effect = (
     | Instruct
     | EndAttempt
     | AddUsage
+    | AskToSpend
     | SetCooldown
     | DiscardWorkspace
 )

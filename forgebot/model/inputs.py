@@ -85,6 +85,15 @@ class CaughtUp(Struct, tag="caught_up", frozen=True):
     """Drops the waiting steer-only messages, since the agent has read their news elsewhere."""
 
 
+class SpendingDecided(Struct, tag="spending_decided", frozen=True, kw_only=True):
+    """The answer to whether a run may spend more. A question that was closed allows nothing."""
+
+    run_id: str
+    person: str
+    allows: bool
+    remark: str = ""
+
+
 class Reported(Struct, tag="reported", frozen=True, kw_only=True):
     """An event from a session's runner. `typist` is the person who last typed in its terminal."""
 
@@ -162,4 +171,4 @@ class SessionEnded(Struct, tag="session_ended", frozen=True, kw_only=True):
 
 
 SessionInput = Reported | Replied | Pushed | PullFound | Launched | LaunchFailed | SessionEnded
-Input = Message | CaughtUp | Rechecked | SessionInput
+Input = Message | CaughtUp | Rechecked | SpendingDecided | SessionInput

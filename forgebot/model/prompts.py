@@ -36,6 +36,10 @@ _FOLDER = {
     True: "Files that you leave in the working folder are there for the next run.",
     False: "The working folder is read-only.",
 }
+_ALLOWED_MORE = (
+    "The work on what follows was stopped at this run's spending limit, perhaps in the middle of a "
+    "command, and a person has now allowed more. See what is done already, and go on from there."
+)
 _MOVED = (
     "This thread has moved to another machine. Work from the last one is here only if it was "
     "pushed, and the earlier conversation is not. If the thread has been here before, the "
@@ -105,6 +109,8 @@ def prompt(brief: Brief, quotes: Mapping[str, Quote]) -> wire.Prompt:
     """Write a prompt from a brief and the messages that it names."""
     parts = [_HANDED_BACK] if brief.handed_back else []
     parts += [_MOVED] if brief.has_moved else []
+    if (remark := brief.allowed_more) is not None:
+        parts.append(f"{_ALLOWED_MORE} They added:\n{remark}" if remark else _ALLOWED_MORE)
     for handoff in brief.handoffs:
         parts.append(
             f"The agent {handoff.agent} worked on this before you, and "

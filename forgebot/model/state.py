@@ -17,7 +17,7 @@ FIRST_PATIENCE_SECONDS = 20
 Result = Literal["done", "failed", "cancelled"]
 Phase = Literal[
     "queued",  # for a slot or a host
-    "waiting",  # for an agent's limit, a daily cap or a stalled checkout to pass
+    "waiting",  # for an agent's limit, a daily cap or a stalled checkout to pass, or for more money
     "starting",  # the runner is being launched, or prepares the workspace
     "working",
     "held",  # a person has the controls
@@ -108,6 +108,21 @@ class Outcome(Struct, frozen=True):
         return f"{self.summary} But {self.caveat}.".strip() if self.caveat else self.summary
 
 
+class Budget(Struct, kw_only=True):
+    """Where a run stands with `max_usd_per_run`."""
+
+    approved: float = 0
+    """What it had spent when a person last allowed more. Its allowance counts from there."""
+    interim: dict[int, Usage] = {}
+    """Rough figures of each attempt's current turn."""
+    is_asking: bool = False
+    has_asked: bool = False
+    remark: str | None = None
+    """What the person said with their yes, which may be empty, until an agent is told."""
+    unpriced: list[str] = []
+    """The models that the status comment has named as having no known price."""
+
+
 class Run(Struct, kw_only=True):
     """One stretch of work on a thread, with one status comment. A thread has one at a time."""
 
@@ -190,6 +205,7 @@ class Run(Struct, kw_only=True):
     """When the status comment last showed new progress."""
     usage: dict[int, Usage] | None = None
     """What each attempt has spent. None for a run that began before this was counted."""
+    budget: Budget = field(default_factory=Budget)
 
     @property
     def resume_point(self) -> ResumePoint:

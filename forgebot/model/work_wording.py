@@ -138,10 +138,14 @@ def cost(attempts: Collection[wire.Usage]) -> str:
     prices = [usage.cost_usd for usage in attempts if usage.cost_usd is not None]
     if not prices:
         return tokens and f"{tokens} · cost not reported"
-    total = sum(prices)
-    money = f"${total:.4f}" if 0 < total < 0.01 else f"${total:,.2f}"
+    money = dollars(sum(prices))
+    money += " (estimate)" if any(usage.estimated_usd for usage in attempts) else ""
     money = money if len(prices) == len(attempts) else f"at least {money}"
     return " · ".join(filter(None, [tokens, money]))
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 
 def _counted(count: int, noun: str) -> str:

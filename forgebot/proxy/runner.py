@@ -17,6 +17,7 @@ from forgebot.http.bodies import read_json
 from forgebot.intake.cleaning import clean
 from forgebot.model.grant import Grant
 from forgebot.model.inputs import Reported, SessionEnded
+from forgebot.proxy import prices
 from forgebot.proxy.auth import gateway_of, live_session, session_id
 from forgebot.runs import inbox
 from forgebot.runs.hosts import sessions
@@ -75,6 +76,7 @@ async def events(request: Request) -> Response:
     reports = await read_json(request, list[wire.Report], wire.MAX_REPORT_BYTES)
     if len(reports) > wire.MAX_REPORTS:
         raise HTTPException(413, f"The limit is {wire.MAX_REPORTS:,} events at a time.")
+    reports = await prices.with_estimates(reports)
     typist = None
     if any(isinstance(report.event, wire.Typed | wire.TakenOver) for report in reports):
         row = await gateway.db.read(lambda db: live_session(db, session))

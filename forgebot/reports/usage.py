@@ -13,7 +13,7 @@ from forgebot.store.tables import AttemptRow, RepoRow, RunRow
 
 GROUPINGS = ("day", "agent", "user", "repo")
 LATE_COMMIT_SECONDS = 600
-_FIGURES = ("input_tokens", "output_tokens", "cost_usd")
+_FIGURES = ("input_tokens", "output_tokens", "cost_usd", "estimated_usd")
 _GAPS = ("attempts_without_tokens", "attempts_without_cost")
 _NOTHING = dict.fromkeys((*_FIGURES, *_GAPS), 0)
 _TOTALS = (
@@ -21,6 +21,7 @@ _TOTALS = (
     func.sum(AttemptRow.input_tokens).cast(sqlalchemy.BigInteger).label("input_tokens"),
     func.sum(AttemptRow.output_tokens).cast(sqlalchemy.BigInteger).label("output_tokens"),
     func.sum(AttemptRow.cost_usd).label("cost_usd"),
+    func.sum(AttemptRow.estimated_usd).label("estimated_usd"),
     (func.count() - func.count(col(AttemptRow.input_tokens) + col(AttemptRow.output_tokens))).label(
         "attempts_without_tokens"
     ),

@@ -30,7 +30,8 @@ def cost(spent: Mapping[str, Any]) -> str:
     if (usd := spent["cost_usd"]) is None:
         return UNKNOWN
     digits = 4 if 0 < usd < 0.01 else 2
-    return f"{_floor(spent.get('attempts_without_cost'))}${usd:,.{digits}f}"
+    mark = " (estimate)" if spent.get("estimated_usd") else ""
+    return f"{_floor(spent.get('attempts_without_cost'))}${usd:,.{digits}f}{mark}"
 
 
 def traffic(host: Mapping[str, Any]) -> str:

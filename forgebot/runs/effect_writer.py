@@ -82,6 +82,8 @@ class EffectWriter:
                 attempt.ended_at, attempt.ending = self._now, effect.ending
             case fx.AddUsage():
                 self._add_usage(effect)
+            case fx.AskToSpend():
+                pass  # Questions are a plugin's business.
             case fx.SetCooldown():
                 self._set_cooldown(effect)
             case fx.DiscardWorkspace():
@@ -183,6 +185,7 @@ class EffectWriter:
             attempt.input_tokens = add(attempt.input_tokens, spent.usage.input_tokens)
             attempt.output_tokens = add(attempt.output_tokens, spent.usage.output_tokens)
             attempt.cost_usd = add(attempt.cost_usd, spent.usage.cost_usd)
+            attempt.estimated_usd = add(attempt.estimated_usd, spent.usage.estimated_usd)
 
     def _set_cooldown(self, change: fx.SetCooldown) -> None:
         if change.cooldown:

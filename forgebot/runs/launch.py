@@ -123,6 +123,7 @@ async def _start(
         hidden=tuple(map(str, settings.private_paths())),
         read_only=run.options.access != "edit",
         disk_gb=policy.disk_gb,
+        has_budget=policy.max_usd_per_run is not None,
         stall_seconds=policy.stall_minutes * 60,
         abandon_seconds=policy.abandon_minutes * 60,
         tool_servers=servers,

@@ -196,7 +196,16 @@ class AttemptRow(Row, table=True):
     """One agent's try within a run, and what it spent."""
 
     __tablename__ = "attempts"
-    __table_args__ = (Index(None, "started_at", "input_tokens", "output_tokens", "cost_usd"),)
+    __table_args__ = (
+        Index(
+            "ix_attempts_spending",
+            "started_at",
+            "input_tokens",
+            "output_tokens",
+            "cost_usd",
+            "estimated_usd",
+        ),
+    )
     run_id: str = Field(primary_key=True)
     number: int = Field(primary_key=True)
     agent: str
@@ -206,6 +215,8 @@ class AttemptRow(Row, table=True):
     input_tokens: int | None = Field(default=None, sa_type=BigInteger)
     output_tokens: int | None = Field(default=None, sa_type=BigInteger)
     cost_usd: float | None = Field(default=None, sa_type=Double)
+    estimated_usd: float | None = Field(default=None, sa_type=Double)
+    """The part of the cost that was worked out from tokens."""
 
 
 class HistoryRow(Row, table=True):

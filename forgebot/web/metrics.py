@@ -31,7 +31,8 @@ _OF_FORGES = {
 _OF_SPENDING = {
     "input_tokens": ("today_input_tokens", "Reported since midnight UTC"),
     "output_tokens": ("today_output_tokens", "Reported since midnight UTC"),
-    "cost_usd": ("today_cost_usd", "Reported since midnight UTC"),
+    "cost_usd": ("today_cost_usd", "Reported or estimated since midnight UTC"),
+    "estimated_usd": ("today_estimated_usd", "The part of that cost which is an estimate"),
     "attempts_without_cost": ("today_attempts_without_cost", "Attempts whose cost is unknown"),
 }
 

@@ -53,3 +53,27 @@ def test_people_open_and_close_hosts_for_a_live_run(bot, offline):
     revoked = bot.forgebot("grants", "--revoke", listed["pkg.example.org"]["id"])
     assert revoked.stdout == f"Revoked pkg.example.org for home:{bot.project.name}.\n"
     assert "pkg.example.org" not in bot.forgebot("grants").stdout
+
+
+def test_an_agent_in_a_read_only_run_asks_with_its_mcp_tool(bot, site, offline):
+    wanted = {"host": "docs.example.org", "reason": "I need its guide"}
+    model = bot.real_agent(
+        "claude",
+        [
+            {"tool": "allow", "input": wanted | {"host": "localhost"}},
+            {"tool": "allow", "input": wanted},
+            {"when": "is asked", "say": "I have asked."},
+            {"when": "has allowed docs.example.org", "history": "I have asked", "say": "Thanks."},
+        ],
+    )
+    bot.runs |= {"sandbox": "sealed", "network_requests": True}
+    when = {"source": "home", "types": ["issue.labelled"]}
+    bot.config["rules"] = [{"name": "look", "when": when, "prompt": "Look.", "access": "read"}]
+    issue = site.open_issue(bot.alice, bot.start().project, title="A report")
+    site.label(bot.alice, issue, "look")
+    assert "May the agent reach `docs.example.org`?" in bot.answer(issue)
+    assert bot.done(issue) == "I have asked."
+    assert "operator" in model.turn_requests[1].latest
+    bot.tell(issue, "yes")
+    assert bot.done(issue, run=2) == "Thanks."
+    assert "docs.example.org" in bot.forgebot("grants").stdout

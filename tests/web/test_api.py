@@ -140,6 +140,7 @@ async def test_what_was_not_reported_is_unknown_not_zero(web, monkeypatch):
         "input_tokens": 1030,
         "output_tokens": 204,
         "cost_usd": 0.5,
+        "estimated_usd": None,
         "attempts_without_tokens": 1,
         "attempts_without_cost": 2,
     }

@@ -51,6 +51,14 @@ class ChecklistListener(Listener, Protocol):
         """Report the whole of the agent's own to-do list, after a change to it."""
 
 
+@runtime_checkable
+class InterimListener(Listener, Protocol):
+    """A `Listener` that also takes rough usage from an agent that is exact only at a turn's end."""
+
+    def spending(self, usage: Usage) -> None:
+        """Report more of the turn's tokens. The next call of `spent` replaces all of these."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Setting:
     """Where and how an agent runs."""

@@ -27,6 +27,7 @@ TURN_USAGE_KEYS = (
     ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"],
     ["output_tokens"],
 )
+CHARACTERS_IN_A_TOKEN = 4
 ERRORS: dict[str, Ending] = {
     "rate_limit": "rate_limit",
     "billing_error": "quota",
@@ -98,6 +99,8 @@ class ClaudeClient(ProtocolClient):
         self._reset_at: float | None = None
         self._retry_budget = limits.RetryBudget()
         self._cost = usage.RunningTotal(None if setting.conversation else 0)
+        self._replies: set[str] = set()
+        """The ids of this turn's replies. Each of a reply's blocks repeats its usage."""
         self._held = claude_background.HeldAnswer()
         self._tasks = checklists.ClaudeTasks()
         self._reports_state = False
@@ -213,6 +216,7 @@ class ClaudeClient(ProtocolClient):
             self._error = ERRORS.get(message["error"].text)
         if message["error"]:
             return  # The result repeats the text.
+        self._report_interim_usage(message["message"])
         for block in message["message"]["content"]:
             self.reporter.show("text", block["text"].text)
             self.reporter.show("thought", block["thinking"].text)
@@ -257,7 +261,25 @@ class ClaudeClient(ProtocolClient):
             if not (self._held.saw_tasks and self._reports_state):
                 self.reporter.complete(*self._held.release())
 
+    def _report_interim_usage(self, reply: Fields) -> None:
+        """Report a block's tokens. A reply's usage dates from its start, before any output."""
+        figures = Fields() if reply["id"].text in self._replies else reply["usage"]
+        self._replies.add(reply["id"].text)
+        texts = (
+            b["text"].text + b["thinking"].text + str(b["input"].raw or "")
+            for b in reply["content"]
+        )
+        rough = usage.from_figures(
+            usage.total([figures], TURN_USAGE_KEYS[0]),
+            sum(map(len, texts)) // CHARACTERS_IN_A_TOKEN,
+            model=reply["model"].text,
+            cached=figures["cache_read_input_tokens"].number,
+            cache_written=figures["cache_creation_input_tokens"].number,
+        )
+        self.reporter.spend_for_now(rough)
+
     def _report_usage(self, result: Fields) -> None:
+        self._replies.clear()
         # `total_cost_usd` is a running total, even across processes.
         cost = self._cost.growth(result["total_cost_usd"].number)
         if "model_usage_since_last_result" in result:

@@ -14,8 +14,8 @@ from forgebot_agents.drivers.jsonrpc import JsonRpc, query
 from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
 from forgebot_agents.drivers.process import fill_command
 from forgebot_agents.drivers.reporter import Reporter
-from forgebot_agents.drivers.usage import RunningTotal
-from forgebot_agents.wire import Prompt, Usage
+from forgebot_agents.drivers.usage import RunningTotal, from_figures
+from forgebot_agents.wire import Prompt
 
 HELLO = {"clientInfo": {"name": "forgebot", "version": "1"}}
 HEADLESS = {
@@ -77,6 +77,7 @@ class CodexClient(ProtocolClient):
         super().__init__(setting, reporter, write)
         self._rpc = JsonRpc(write)
         self._thread = ""
+        self._model = setting.profile.model or ""
         self._skills: set[str] = set()
         self._turn: Turn | None = None
         self._starting = False
@@ -140,6 +141,7 @@ class CodexClient(ProtocolClient):
 
     def _began(self, reply: Fields) -> None:
         self._thread, error = reply["result"]["thread"]["id"].text, reply["error"]["message"].text
+        self._model = reply["result"]["model"].text or self._model
         if any(words in error for words in ("no rollout found", "invalid session id", "archived")):
             self.reporter.end("lost_conversation", error)
         elif not self._thread:
@@ -245,8 +247,11 @@ class CodexClient(ProtocolClient):
             return int(running.growth(total) or 0)
 
         read, written = new_tokens("inputTokens"), new_tokens("outputTokens")
+        cached, stored = new_tokens("cachedInputTokens"), new_tokens("cacheWriteInputTokens")
         if read or written:
-            self.reporter.spend(Usage(input_tokens=read, output_tokens=written))
+            self.reporter.spend(
+                from_figures(read, written, model=self._model, cached=cached, cache_written=stored)
+            )
 
 
 class CodexDriver(PipedDriver):

@@ -169,7 +169,15 @@ class PiClient(ProtocolClient):
             read = usage.total([figures], ["input", "cacheRead", "cacheWrite"])
             # A model whose price pi does not know costs 0.
             cost = figures["cost"]["total"].number or None
-            self.reporter.spend(usage.from_figures(read, figures["output"].number, cost))
+            spent = usage.from_figures(
+                read,
+                figures["output"].number,
+                cost,
+                model="/".join(filter(None, (reply["provider"].text, reply["model"].text))),
+                cached=figures["cacheRead"].number,
+                cache_written=figures["cacheWrite"].number,
+            )
+            self.reporter.spend(spent)
         if reply["stopReason"].text not in ("error", "aborted"):
             self._read, self._unread = self._read + self._unread, []
             self._out_of_retries = False

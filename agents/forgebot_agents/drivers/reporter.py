@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from forgebot_agents.drivers import limits
 from forgebot_agents.drivers.answers import Answer
-from forgebot_agents.drivers.base import Activity, ChecklistListener, Listener
+from forgebot_agents.drivers.base import Activity, ChecklistListener, InterimListener, Listener
 from forgebot_agents.drivers.lines import Tail
 from forgebot_agents.profiles import Profile
 from forgebot_agents.wire import ChecklistItem, Ending, Prompt, Usage
@@ -52,6 +52,11 @@ class Reporter:
     def spend(self, usage: Usage) -> None:
         if usage != Usage():
             self._listener.spent(usage)
+
+    def spend_for_now(self, usage: Usage) -> None:
+        """Report a rough figure, which stands until the next call of `spend`."""
+        if usage.model and isinstance(self._listener, InterimListener):
+            self._listener.spending(usage)
 
     def checklist(self, items: list[ChecklistItem]) -> None:
         """Report the agent's to-do list, if it has changed."""

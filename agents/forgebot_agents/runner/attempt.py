@@ -181,6 +181,10 @@ class Attempt:
         self._turn_usage = add_usage(self._turn_usage, usage)
         self._report(wire.Spent(attempt=self.number, usage=usage))
 
+    def spending(self, usage: wire.Usage) -> None:
+        if self._launch.has_budget:
+            self._report(wire.Spent(attempt=self.number, usage=usage, is_interim=True))
+
     def checklist(self, items: Sequence[wire.ChecklistItem]) -> None:
         def line(text: str) -> str:
             return " ".join(self._transcript.clean(text).split())[:CHECKLIST_ITEM_CHARACTERS]

@@ -59,12 +59,16 @@ class ReportQueue:
         return bool(self._waiting)
 
     def add(self, event: wire.Event) -> None:
-        """Queue an event. Consecutive usage reports of one attempt are merged."""
+        """Queue an event. Consecutive usage reports of one attempt are merged.
+
+        Those that name a model stay apart, since a request's size can change its price.
+        """
         last = self._waiting[-1] if self._waiting else None
         if (
             isinstance(event, wire.Spent)
             and isinstance(last, wire.Spent)
             and event.attempt == last.attempt
+            and not (event.usage.model or last.usage.model)
         ):
             self._waiting[-1] = replace(last, usage=add_usage(last.usage, event.usage))
             return

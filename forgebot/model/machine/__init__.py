@@ -7,8 +7,8 @@ import msgspec
 
 from forgebot.model.effects import Effect
 from forgebot.model.facts import Facts
-from forgebot.model.inputs import CaughtUp, Input, Message, Rechecked
-from forgebot.model.machine import lapses, messages, schedule, sessions
+from forgebot.model.inputs import CaughtUp, Input, Message, Rechecked, SpendingDecided
+from forgebot.model.machine import budget, lapses, messages, schedule, sessions
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Request, ThreadState
 
@@ -39,6 +39,8 @@ def decide(state: ThreadState, inputs: Iterable[Input], facts: Facts) -> Decisio
             step.drop_steer_only()
         elif isinstance(given, Rechecked):
             lapses.receive(step, given)
+        elif isinstance(given, SpendingDecided):
+            budget.decided(step, given)
         else:
             sessions.receive(step, given)
     schedule.advance(step)

@@ -67,7 +67,9 @@ def begin(step: Step, run: Run, session: str) -> None:
         run.handed_back or (is_successor and bool(run.held_by)),
         tuple(text for text, by in run.answered.items() if by != agent),
         step.state.has_moved and not run.options.isolated,
+        run.budget.remark,
     )
+    run.budget.remark = None
     if not run.options.isolated:
         step.state.has_moved = False
     run.attempts += 1

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from forgebot.model import effects as fx
 from forgebot.model import inputs, wording, work_wording
+from forgebot.model.machine import budget
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Attempt, Request, Run
 from forgebot_agents import wire
@@ -51,6 +52,7 @@ def conclude(
     for request in requests:
         request.held_answer, request.answered = answer, True
     may_remind = attempt.agent in step.facts.with_protocol and not run.work.reminder
+    may_remind = may_remind and run.phase != "ending" and not budget.is_used_up(step, run)
     if may_remind and run.session and not _has_more_to_do(step) and (survey := step.survey(run)):
         step.emit(fx.Instruct(run.session, survey))
     else:

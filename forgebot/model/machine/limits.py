@@ -33,14 +33,18 @@ def start_of_day(now: float) -> float:
     return now - now % DAY
 
 
-def spent_cap(facts: Facts, user_id: str) -> str | None:
+def spent_cap(facts: Facts, user_id: str, *, counts_runs: bool = True) -> str | None:
     """Name the daily cap that keeps this user from starting a run, if one does."""
     policy, repo = facts.policy, facts.repo_today
     user = facts.users_today.get(user_id, Spending())
     for used, cap, name in (
-        (repo.runs, policy.daily_runs_per_repo, "{} runs for this repository"),
+        (
+            repo.runs,
+            policy.daily_runs_per_repo if counts_runs else None,
+            "{} runs for this repository",
+        ),
         (repo.usd, policy.daily_usd_per_repo, "${:g} for this repository"),
-        (user.runs, policy.daily_runs_per_user, "{} runs per user"),
+        (user.runs, policy.daily_runs_per_user if counts_runs else None, "{} runs per user"),
         (user.usd, policy.daily_usd_per_user, "${:g} per user"),
     ):
         if cap is not None and used >= cap:

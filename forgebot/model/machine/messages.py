@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from forgebot.model import effects as fx
 from forgebot.model import wording
 from forgebot.model.inputs import Message
-from forgebot.model.machine import agent_choice, plain_replies, thread_commands
+from forgebot.model.machine import agent_choice, budget, plain_replies, thread_commands
 from forgebot.model.machine.step import Step
 from forgebot.model.run_options import PLAIN, UNTUNED
 from forgebot.model.state import Request, Run
@@ -68,6 +68,8 @@ def receive(step: Step, message: Message) -> None:
         thread_commands.obey(step, message, request)
     else:
         state.requests.append(request)
+        if state.run:
+            budget.say_it_waits(step, state.run, request)
     if message.addressed and message.directive in (None, "retry") and not message.is_own:
         _note_address(step, message)
     enlist(step)

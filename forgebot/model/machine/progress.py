@@ -1,4 +1,4 @@
-"""Keeps what the agent is doing and has spent, and paces the status comment's edits."""
+"""Keeps what the agent is doing, and paces the status comment's edits."""
 
 from typing import TypeVar
 
@@ -47,17 +47,6 @@ def due_at(run: Run) -> float | None:
 def show_if_due(run: Run, now: float) -> None:
     if (due := due_at(run)) is not None and now >= due:
         run.progress.shown, run.progress_at = run.progress.latest, now
-
-
-def spent(run: Run, event: wire.Spent) -> None:
-    """Add to an attempt's tokens and cost."""
-    if run.usage is not None and 0 < event.attempt <= run.attempts:
-        total, more = run.usage.get(event.attempt, wire.Usage()), event.usage
-        run.usage[event.attempt] = wire.Usage(
-            input_tokens=add(total.input_tokens, more.input_tokens),
-            output_tokens=add(total.output_tokens, more.output_tokens),
-            cost_usd=add(total.cost_usd, more.cost_usd),
-        )
 
 
 def add(total: Number | None, more: Number | None) -> Number | None:

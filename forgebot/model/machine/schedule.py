@@ -6,6 +6,7 @@ from forgebot.model import effects as fx
 from forgebot.model import wording
 from forgebot.model.machine import (
     attempts,
+    budget,
     command_runs,
     lapses,
     limits,
@@ -111,6 +112,8 @@ def _seek_session(step: Step, run: Run) -> None:
 
 def _must_wait(step: Step, run: Run) -> bool:
     """Make the run wait or fail if a daily cap is reached or no agent can work, and say if so."""
+    if budget.must_wait(step, run):
+        return True
     if run.started_at is None:
         authors = [r.payer for r in step.state.joined if not r.options.steer_only]
         caps = [limits.spent_cap(step.facts, author.id) for author in authors]
@@ -148,6 +151,8 @@ def _work(step: Step, run: Run, session: str) -> None:
         sessions.hold(step, run, run.shell_for)
     elif not state.joined:
         step.end_run(run, Outcome("done"))
+    elif budget.is_used_up(step, run):
+        budget.stop(step, run)
     elif lapses.unchecked(step):
         pass  # The check's result comes as an input.
     elif run.options.commands:

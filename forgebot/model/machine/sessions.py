@@ -2,7 +2,7 @@
 
 from forgebot.model import effects as fx
 from forgebot.model import inputs, wording
-from forgebot.model.machine import attempts, command_runs, endings, progress, stalls
+from forgebot.model.machine import attempts, budget, command_runs, endings, progress, stalls
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
 from forgebot.retry import backoff
@@ -103,6 +103,9 @@ def delay(step: Step, run: Run, reason: str) -> None:
 
 def _session_ended(step: Step, run: Run, end: inputs.SessionEnded) -> None:
     step.settle_answered()
+    budget.keep_interim(step, run)
+    if run.phase == "ending" and run.attempt:
+        step.close_attempt(run, "budget")
     phase, in_flight = run.phase, step.state.in_flight
     if end.limit and phase != "ending":
         requests = step.state.in_turn or step.state.joined
@@ -146,14 +149,16 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
     state = step.state
     match event := news.event:
         case wire.Spent():
-            step.emit(fx.AddUsage(run.id, event.attempt, event.usage))
-            progress.spent(run, event)
+            budget.count(step, run, event)
         case wire.Surveyed():
             endings.surveyed(step, run, event)
         case wire.Conversing() if run.generation == state.generation:
             run.conversations[event.agent] = step.conversations[event.agent] = event.conversation
             if not run.options.isolated:
                 state.last_agent = event.agent
+        case wire.TurnCompleted():
+            # Even as the session ends: a turn's last request may be the one that spent the budget.
+            _from_attempt(step, run, event)
         case _ if run.phase == "ending":
             pass
         case wire.SettingUp():

@@ -17,16 +17,15 @@ pytestmark = [pytest.mark.parametrize("agent", AGENTS), pytest.mark.timeout(600)
 INPUT_BOX = {
     "claude": "shift+tab to cycle",
     "codex": "Ask Codex",
-    "pi": "scripted",
+    "pi": "(auto)",
     "opencode": "ctrl+p",
     "gemini": "Type your message",
 }
 
 
 class Person:
-    def __init__(self, attempt):
-        self.attempt = attempt
-        self.terminal = AgentTerminal(attempt.setting, attempt.driver.interactive(), lambda: None)
+    def __init__(self, setting, command):
+        self.terminal = AgentTerminal(setting, command, lambda: None)
 
     async def see(self, *texts):
         try:
@@ -46,15 +45,22 @@ class Person:
 
     async def work(self, agent, model, text, *on_screen):
         model.add({"when": text, "shell": "echo typed >> by-hand"}, {"say": f"Noted {len(text)}."})
-        try:
-            await self.see(INPUT_BOX[agent], *on_screen)
-            await self.enter(text, lambda: model.saw(text))
-            await self.see(f"Noted {len(text)}.")
-            leave = "/exit" if agent in ("claude", "opencode") else "/quit"
-            await self.enter(leave, lambda: self.terminal.status() is not None)
-        finally:
-            await self.terminal.close()
-        await self.attempt.driver.after_interactive()
+        await self.see(INPUT_BOX[agent], *on_screen)
+        await self.enter(text, lambda: model.saw(text))
+        await self.see(f"Noted {len(text)}.")
+
+    async def leave(self, agent, has_left):
+        await self.enter("/exit" if agent in ("claude", "opencode") else "/quit", has_left)
+
+
+async def work_in_its_interface(attempt, agent, model, text, *on_screen):
+    person = Person(attempt.setting, attempt.driver.interactive())
+    try:
+        await person.work(agent, model, text, *on_screen)
+        await person.leave(agent, lambda: person.terminal.status() is not None)
+    finally:
+        await person.terminal.close()
+    await attempt.driver.after_interactive()
 
 
 async def test_a_person_and_the_headless_agent_share_a_conversation(
@@ -68,7 +74,7 @@ async def test_a_person_and_the_headless_agent_share_a_conversation(
             real.sandbox("--unshare-user", "--uid", "1000")
             monkeypatch.setattr(os, "geteuid", lambda: 1000)
     opening = real.attempt()
-    await Person(opening).work(agent, model, "The word is MANGO.")
+    await work_in_its_interface(opening, agent, model, "The word is MANGO.")
     assert opening.conversation
 
     headless = real.attempt(opening.conversation)
@@ -83,7 +89,7 @@ async def test_a_person_and_the_headless_agent_share_a_conversation(
     monkeypatch.undo()
     real.sandbox()
     takeover = real.attempt(opening.conversation)
-    await Person(takeover).work(agent, model, "Now it is PAPAYA, too.", "It was MANGO.")
+    await work_in_its_interface(takeover, agent, model, "Now it is PAPAYA, too.", "It was MANGO.")
     assert takeover.conversation in (None, opening.conversation)
 
     after = real.attempt(opening.conversation)

@@ -31,11 +31,12 @@ Any step may also carry:
     "when": "text"      eligible only if the text arrived after the model's last reply
                         (user messages and tool output both count); later steps may pass it
     "history": "text"   eligible only if the text is anywhere in the conversation
+    "tokens_in": 9000   report that many input tokens
     "times": 3          uses before it is spent; 0 is forever. The default is 1, but 0 for
                         "limit", because clients retry
 
 With no eligible step the answer is "Script finished.". Requests that offer no tools (titles,
-summaries), token counts and model lists use up nothing. Every reply reports 100 input and 10
+summaries), token counts and model lists use up nothing. By default a reply reports 100 input and 10
 output tokens. Each request is added to `requests` on arrival, without its headers. A WebSocket is
 dropped, as some proxies do.
 """

@@ -28,6 +28,7 @@ class Reply:
     arguments: Json = field(default_factory=dict)
     code: str = ""  # Replaces the arguments when the tool takes a program (Codex code mode).
     finish: str = ""  # "cut" or "blocked", for text that the model did not end by itself.
+    tokens_in: int = TOKENS_IN
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:24])
 
 
@@ -103,7 +104,7 @@ def plan(step: Json, tools: list[Json]) -> Reply:
 
 
 def anthropic_events(reply: Reply, model: str) -> Iterator[Json]:
-    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+    usage = {"input_tokens": reply.tokens_in, "output_tokens": TOKENS_OUT}
     message = {"id": f"msg_{reply.id}", "type": "message", "role": "assistant", "model": model}
     block: Json = {"type": "text", "text": ""}
     delta = {"type": "text_delta", "text": reply.text}
@@ -156,9 +157,9 @@ def responses_events(reply: Reply, model: str) -> Iterator[Json]:
     item = item | full | {"status": "completed"}
     yield {"type": "response.output_item.done", "output_index": 0, "item": item}
     usage = {
-        "input_tokens": TOKENS_IN,
+        "input_tokens": reply.tokens_in,
         "output_tokens": TOKENS_OUT,
-        "total_tokens": TOKENS_IN + TOKENS_OUT,
+        "total_tokens": reply.tokens_in + TOKENS_OUT,
     }
     done = {**response, "status": "completed", "output": [item], "usage": usage}
     if reason := FINISHES["responses"].get(reply.finish):
@@ -181,9 +182,9 @@ def chat_events(reply: Reply, model: str) -> Iterator[Json]:
         ]
     yield {**chunk, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
     usage = {
-        "prompt_tokens": TOKENS_IN,
+        "prompt_tokens": reply.tokens_in,
         "completion_tokens": TOKENS_OUT,
-        "total_tokens": TOKENS_IN + TOKENS_OUT,
+        "total_tokens": reply.tokens_in + TOKENS_OUT,
     }
     reason = FINISHES["chat"].get(reply.finish, "tool_calls" if reply.tool else "stop")
     last = {"index": 0, "delta": {}, "finish_reason": reason}
@@ -198,9 +199,9 @@ def gemini_events(reply: Reply, model: str) -> Iterator[Json]:
     )
     reason = FINISHES["gemini"].get(reply.finish, "STOP")
     candidate = {"index": 0, "content": {"role": "model", "parts": [part]}, "finishReason": reason}
-    total = TOKENS_IN + TOKENS_OUT
+    total = reply.tokens_in + TOKENS_OUT
     usage = {
-        "promptTokenCount": TOKENS_IN,
+        "promptTokenCount": reply.tokens_in,
         "candidatesTokenCount": TOKENS_OUT,
         "totalTokenCount": total,
     }

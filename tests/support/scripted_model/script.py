@@ -5,7 +5,17 @@ import threading
 from tests.support.scripted_model.failures import LIMITS
 
 ACTIONS = {"say", "shell", "tool", "subagent", "checklist", "limit"}
-MODIFIERS = {"input", "background", "finish", "sleep", "hold", "when", "history", "times"}
+MODIFIERS = {
+    "input",
+    "background",
+    "finish",
+    "sleep",
+    "hold",
+    "when",
+    "history",
+    "times",
+    "tokens_in",
+}
 
 
 def check(step):

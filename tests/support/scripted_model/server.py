@@ -141,6 +141,7 @@ class Handler(BaseHTTPRequestHandler):
                 return self.send(200, f"event: response.failed\ndata: {json.dumps(event)}\n\n")
             return self.send(status, refusal, headers)
         reply = plan(step, tools)
+        reply.tokens_in = step.get("tokens_in", TOKENS_IN)
         events = list(stream(reply, body.get("model", "scripted")))
         if path.endswith(":generateContent"):
             return self.send(200, events[0])

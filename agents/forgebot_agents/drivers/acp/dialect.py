@@ -29,6 +29,8 @@ class Dialect:
         self.setting = setting
         self.reporter = reporter
         self._cost = usage.RunningTotal(None if setting.conversation else 0)
+        self._reports_cost = False
+        self.model = setting.profile.model or ""
 
     def arguments(self) -> list[str]:
         if name := self.setting.profile.dialect:
@@ -44,8 +46,10 @@ class Dialect:
     async def prepare(self, call: Call, session: str, opened: Fields) -> None:
         """Set up a session that has just been made or loaded."""
         options, profile = opened["configOptions"], self.setting.profile
+        selector = next((one for one in options if one["category"].text == "model"), Fields())
+        usual = selector["currentValue"].text or opened["models"]["currentModelId"].text
+        self.model = self.model or usual
         if profile.model:
-            selector = next((one for one in options if one["category"].text == "model"), None)
             if selector:
                 choice = {"configId": selector["id"].text, "value": profile.model}
                 chosen = await call("session/set_config_option", {"sessionId": session, **choice})
@@ -69,6 +73,7 @@ class Dialect:
         """Look at an update, and say whether it is to be kept from the transcript."""
         cost = update["cost"]
         if update["sessionUpdate"].text == "usage_update" and cost["currency"].text == "USD":
+            self._reports_cost = True
             self.reporter.spend(Usage(cost_usd=self._cost.growth(cost["amount"].number)))
         return False
 
@@ -77,9 +82,18 @@ class Dialect:
 
     async def report_usage(self, replies: list[Fields]) -> None:
         """Report what the turn spent, however it ended."""
+        self.reporter.spend(self.usage_in(replies))
+
+    def usage_in(self, replies: list[Fields]) -> Usage:
+        """Sum the usage in the replies to a turn's prompts."""
         figures = [reply["usage"] for reply in replies]
-        written = usage.total(figures, ["outputTokens", "thoughtTokens"])
-        self.reporter.spend(usage.from_figures(usage.total(figures, ["inputTokens"]), written))
+        return usage.from_figures(
+            usage.total(figures, ["inputTokens"]),
+            usage.total(figures, ["outputTokens", "thoughtTokens"]),
+            model="" if self._reports_cost else self.model,
+            cached=usage.total(figures, ["cachedReadTokens"]),
+            cache_written=usage.total(figures, ["cachedWriteTokens"]),
+        )
 
     async def missed_a_steer(self) -> bool:
         """Return whether the turn that just ended left a message in the conversation unanswered."""

@@ -6,13 +6,16 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from forgebot_agents.drivers import limits
+from forgebot_agents.drivers import limits, usage
 from forgebot_agents.drivers.acp.dialect import Call, Dialect
+from forgebot_agents.drivers.acp.gemini_usage import ChatRecord
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.drivers.jsonrpc import RpcError
 from forgebot_agents.drivers.process import fill_command
 from forgebot_agents.drivers.reporter import Reporter
+from forgebot_agents.profiles import AGENTS
+from forgebot_agents.wire import Usage
 
 READING_TOOLS = ("read_file", "list_directory", "glob", "grep_search")
 POLICY = """
@@ -45,6 +48,9 @@ class Gemini(Dialect):
         self._retry_budget = limits.RetryBudget()
         self._invalid_reply = ""
         """What was wrong with the last reply, until a good one follows."""
+        self._record: ChatRecord | None = None
+        self._reported: list[Usage] = []
+        """This turn's requests, as far as the record has shown them."""
 
     def arguments(self) -> list[str]:
         return ["--acp", *self._options()]
@@ -80,9 +86,33 @@ class Gemini(Dialect):
             # It may still be replaying the history. Any answer, even a refusal, comes after that.
             with suppress(RpcError):
                 await call("_forgebot/wait", {})
+        env, [kind] = self.setting.env, AGENTS["gemini"].state_folders
+        folder = self.setting.state_folder or kind.locate(Path(env["HOME"]), env).resolve()
+        self._record = ChatRecord(folder, session)
+        list(self._record.new_requests())  # Earlier attempts have reported these.
+
+    async def report_usage(self, replies: list[Fields]) -> None:
+        """Report the turn's last requests, and whatever else its sum has that the record lacks."""
+        self._report_recorded()
+        whole, reported, self._reported = self.usage_in(replies), self._reported, []
+        read, written, cached = (
+            max(0, (getattr(whole, name) or 0) - sum(getattr(each, name) or 0 for each in reported))
+            for name in ("input_tokens", "output_tokens", "cache_read_tokens")
+        )
+        used = [one["model"].text for r in replies for one in r["_meta"]["quota"]["model_usage"]]
+        if read or written:
+            model = used[-1] if used else self.model
+            self.reporter.spend(usage.from_figures(read, written, model=model, cached=cached))
+
+    def _report_recorded(self) -> None:
+        for request in self._record.new_requests() if self._record else ():
+            self._reported.append(request)
+            self.reporter.spend(request)
 
     def intercept(self, update: Fields) -> bool:
         kind = update["sessionUpdate"].text
+        if kind in ("tool_call", "usage_update"):
+            self._report_recorded()
         if kind in ("agent_message_chunk", "tool_call"):
             self._invalid_reply = ""
         retry = RETRY.fullmatch(update["content"]["text"].text)

@@ -42,7 +42,7 @@ class OpenCode(Dialect):
         self._session = ""
         self._messages_in_a_row: set[str] = set()
         """The ids of its messages since its last tool call."""
-        self._totals = [usage.RunningTotal(None if setting.conversation else 0) for _ in range(3)]
+        self._totals = [usage.RunningTotal(None if setting.conversation else 0) for _ in range(5)]
         self._retry_budget = limits.RetryBudget()
 
     def arguments(self) -> list[str]:
@@ -139,11 +139,16 @@ class OpenCode(Dialect):
             usage.total(tokens, ["input", "read", "write"]),
             usage.total(tokens, ["output", "reasoning"]),
             usage.total(sessions, ["cost"]),
+            usage.total(tokens, ["read"]),
+            usage.total(tokens, ["write"]),
         )
-        read, written, cost = map(usage.RunningTotal.growth, self._totals, readings)
+        read, written, cost, cached, stored = map(usage.RunningTotal.growth, self._totals, readings)
         if read or written:
             # A model whose price OpenCode does not know costs 0.
-            self.reporter.spend(usage.from_figures(read, written, cost or None))
+            spent = usage.from_figures(
+                read, written, cost or None, model=self.model, cached=cached, cache_written=stored
+            )
+            self.reporter.spend(spent)
 
     async def missed_a_steer(self) -> bool:
         last = await self._get(self._session, "message", limit=1)

@@ -1,0 +1,53 @@
+"""Reads each request's tokens from Gemini CLI's record of its conversation.
+
+Over ACP it gives them only as one sum at the end of a turn, and not at all for one that is stopped.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from forgebot_agents.drivers import usage
+from forgebot_agents.drivers.fields import Fields
+from forgebot_agents.sandbox import run_files
+from forgebot_agents.wire import Usage
+
+LONGEST_LINE = 4 * 1024 * 1024
+
+
+class ChatRecord:
+    """Follows the files of one conversation, in which a reply is written again at each change."""
+
+    def __init__(self, folder: Path, conversation: str) -> None:
+        self._folder = folder
+        self._pattern = f"tmp/*/chats/session-*-{conversation[:8]}.jsonl"
+        self._offsets: dict[Path, int] = {}
+        self._counted: set[str] = set()
+
+    def new_requests(self) -> Iterator[Usage]:
+        """Yield the usage of each request that has been recorded since the last call."""
+        for path in run_files.matching(self._folder, self._pattern):
+            for reply in self._new_replies(path):
+                if (tokens := reply["tokens"]) and reply["id"].text not in self._counted:
+                    self._counted.add(reply["id"].text)
+                    yield usage.from_figures(
+                        tokens["input"].number,
+                        usage.total([tokens], ["output", "thoughts"]),
+                        model=reply["model"].text,
+                        cached=tokens["cached"].number,
+                    )
+
+    def _new_replies(self, path: Path) -> Iterator[Fields]:
+        with (
+            suppress(OSError),
+            run_files.entered(self._folder, path.parent.parts) as folder,
+            run_files.reading(folder / path.name) as file,
+        ):
+            offset = self._offsets.get(path, 0)
+            file.seek(offset if offset <= file.seek(0, 2) else 0)  # It may have been rewritten.
+            while (line := file.readline(LONGEST_LINE)).endswith(b"\n") or len(
+                line
+            ) == LONGEST_LINE:
+                self._offsets[path] = file.tell()
+                if b'"tokens"' in line and (reply := Fields.parse(line.decode(errors="replace"))):
+                    yield reply

@@ -1,0 +1,1 @@
+"""The question whether a run may spend more than `max_usd_per_run`."""
