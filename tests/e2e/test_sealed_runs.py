@@ -1,4 +1,4 @@
-"""What the thread sees of a sealed run's login and of a run's limits."""
+"""What the thread sees of a sealed run's login, and of a run's limits and budget."""
 
 import json
 
@@ -49,3 +49,15 @@ def test_the_thread_is_told_which_limit_ended_its_run(bot):
         assert f"limit of {limit}" in status + bot.answer(topic)
     bot.tell(large, "tidy")
     assert bot.done(large, run=2) == "Tidied"
+
+
+def test_a_run_at_its_budget_ends_with_a_no_or_a_stop(bot, offline):
+    bot.real_agent("claude", [{"shell": "sleep 100", "tokens_in": 60_000, "times": 2}])
+    bot.runs["max_usd_per_run"] = 0.01
+    bot.start()
+    for reply, ending in (("no", "allowed no more"), ("/stop", "Stopped by")):
+        issue = bot.ask()
+        assert "May this run spend another $0.01?" in bot.answer(issue)
+        bot.tell(issue, reply)
+        bot.status(issue, f"Cancelled.*{ending}")
+    assert bot.state()["open_questions"] == 0
