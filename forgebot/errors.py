@@ -33,6 +33,10 @@ class ForgeUnavailable(ForgeError):
         """The forge may still be working on the request."""
 
 
+class GrantRefused(ForgeError):
+    """A forge does not accept a person's OAuth code or token, so they must sign in again."""
+
+
 @contextmanager
 def skip_on_status(*statuses: int) -> Iterator[None]:
     """Skip the rest of the block if a forge answers with one of these statuses."""

@@ -62,10 +62,11 @@ class Gateway:
         tables = [settings.runs, *settings.repos.values()]
         server = settings.server
         held = server.admin_token, server.viewer_token, server.database_url
+        applications = [table.oauth_client_secret for table in settings.forges.values()]
         self._secrets = [
             *agents.secret_values(*(table.env for table in tables)),
             *agents.secret_values(*(table.env for table in settings.agents.values())),
-            *(token.value for token in held if token),
+            *(token.value for token in (*held, *applications) if token),
             *(channel.url.value for channel in settings.channels.values()),
             *(postgres.passwords if postgres else ()),
         ]

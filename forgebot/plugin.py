@@ -68,8 +68,18 @@ class Plugin:
         return ()
 
     def report(self, db: Session) -> Mapping[str, Any]:
-        """Return extra top-level keys for `/v1/state` and the overview page."""
+        """Return extra top-level keys for `/v1/state` and the overview page.
+
+        Only the holders of a token get them. `PageExtension.report_within` is for everybody else.
+        """
         return {}
+
+    def repos_in_use(self, db: Session, forge: str) -> Iterable[str]:
+        """List ids of repositories that the plugin's pages show, though they may have no thread.
+
+        The forge is asked whether a signed-in person may see them.
+        """
+        return ()
 
     def host_changed(self, tx: Transaction, host: str, *, is_lost: bool) -> None:
         """React to a host being given up as lost, or coming back after that."""

@@ -49,6 +49,8 @@ class ForgeSettings(values.Table):
     app_id: Annotated[int, Field(gt=0)] | None = None
     app_key: values.Credential | None = None
     webhook_secret: values.Credential | None = None
+    oauth_client_id: Annotated[str, values.shaped(r"\S+", "the application's id")] | None = None
+    oauth_client_secret: values.Credential | None = None
     poll_seconds: Annotated[float, Field(ge=0, le=86_400)] = 60
     allowed_users: list[values.Login] = []
     allowed_teams: list[values.Team] = []
@@ -64,6 +66,8 @@ class ForgeSettings(values.Table):
                 raise ValueError(f"an App takes kind = {kinds}, app_id, app_key and no token")
         elif not self.token:
             raise ValueError("token is missing")
+        if bool(self.oauth_client_id) != bool(self.oauth_client_secret):
+            raise ValueError("set both oauth_client_id and oauth_client_secret, or neither")
         if not (self.allowed_users or self.allowed_teams):
             raise ValueError("allowed_users must name at least one user, or allowed_teams a team")
         if not (self.webhook_secret or self.poll_seconds):
@@ -154,8 +158,11 @@ class ChannelSettings(values.Table):
 
     url: values.Credential
     """An Apprise URL, which holds the service's token."""
-    links: bool = True
-    """Whether questions come with links, by which whoever reads the channel can answer."""
+    links: values.LinkMode = True
+    """Whether questions come with links, by which whoever reads the channel can answer.
+
+    With `sign-in`, a link first asks who is there.
+    """
     link_hours: Annotated[float, Field(gt=0, le=2160)] = 72
 
 

@@ -155,6 +155,14 @@ def _expression(value: str) -> str:
     return value
 
 
+def _link_mode(value: object) -> bool | str:
+    if isinstance(value, bool):
+        return value
+    if _folded(value) == "sign-in":
+        return "sign-in"
+    raise ValueError('expected true, false or "sign-in"')
+
+
 ANY_CASE = BeforeValidator(_folded)
 _NO_AT_SIGN = AfterValidator(lambda name: name.removeprefix("@"))
 
@@ -166,6 +174,7 @@ VariableName = Annotated[str, shaped(r"[A-Za-z_][A-Za-z0-9_]*", "a variable's na
 Listen = Annotated[Address, PlainValidator(_address)]
 Url = Annotated[str, AfterValidator(_url)]
 SandboxMode = Annotated[bool | Literal["sealed"], PlainValidator(_sandbox_mode)]
+LinkMode = Annotated[bool | Literal["sign-in"], PlainValidator(_link_mode)]
 Destination = Annotated[str, AfterValidator(lambda text: str(destinations.parse(text)))]
 Expression = Annotated[str, AfterValidator(_expression)]
 Command = Annotated[list[str], Field(min_length=1)]

@@ -26,6 +26,16 @@ class Account(Struct, frozen=True):
         return self.id.isdecimal()
 
 
+class Grant(Struct, frozen=True):
+    """The OAuth tokens that a forge has issued for one person."""
+
+    access_token: str
+    refresh_token: str = ""
+
+    def __repr__(self) -> str:
+        return "Grant()"
+
+
 class Bot(Struct, frozen=True, kw_only=True):
     """The account that forgebot acts as on one forge."""
 

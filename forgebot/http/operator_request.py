@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 from urllib.parse import parse_qsl, urlsplit
 
@@ -22,6 +23,7 @@ from forgebot.http.auth import Access, Role, Visitor, same
 from forgebot.http.bodies import read_body
 from forgebot.reports import Page, names
 from forgebot.reports.sight import Sight
+from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.tables import SentFormRow
 
@@ -103,6 +105,8 @@ class OperatorRequest:
 
         The name goes into comments, so it may hold nothing that mentions someone or is markup.
         """
+        if self.visitor and self.visitor.person:
+            return self.visitor.person.standing.account.login
         person = self.text("person") or "operator"
         if not re.fullmatch(r"[\w.-]{1,64}", person):
             raise HTTPException(400, "person takes up to 64 letters, digits and . _ -")
@@ -118,7 +122,11 @@ class OperatorRequest:
         )
         if not (self.visitor and self.visitor.may_act):
             raise HTTPException(403, "You may look at this thread, but not act on it.")
-        self._actor = Actor(Account(f"operator:{self.person()}", self.person()), thread.id)
+        if self.visitor.person:
+            account = await self.access.people.acting_account(self.visitor.person, thread)
+        else:
+            account = Account(f"operator:{self.person()}", self.person())
+        self._actor = Actor(account, thread.id)
         return self._actor
 
     async def write(self, change: Callable[[Transaction], T]) -> T:
@@ -129,6 +137,8 @@ class OperatorRequest:
         """
         if self.visitor and self.visitor.role == "person" and self._actor is None:
             raise HTTPException(403, "This needs the admin token.")
+        if self._actor and self._actor.bases:
+            change = partial(_as_cause, self._actor, change)
         if "once" not in self.form:
             return await self.gateway.db.write(change)
         fields = {name: value for name, value in self.form.items() if name not in _INCIDENTAL}
@@ -174,6 +184,12 @@ class OperatorRequest:
     def page(self, size: int) -> Page:
         """Return the page that `page` and `limit` ask for. `size` is the default limit."""
         return Page(self.number("page", 1), min(self.number("limit", size), LARGEST_PAGE))
+
+
+def _as_cause(actor: Actor, change: Callable[[Transaction], T], tx: Transaction) -> T:
+    """Make the work that follows from a change rest on the person's staying allowed."""
+    with inbox.resting_on(tx, actor.bases):
+        return change(tx)
 
 
 Handler = Callable[[OperatorRequest], Awaitable[Response]]

@@ -233,6 +233,8 @@ class _Admission:
                 key=self._key,
                 at=time.time(),
                 is_mention=is_mention,
+                forge=self._forge,
+                repo_id=self._event.repo.id,
                 ref=self._ref,
                 url=remark.url,
                 author=remark.author.login,

@@ -10,6 +10,7 @@ from forgebot.gateway import Gateway
 from forgebot.model import wording
 from forgebot.model.facts import CHECKOUT
 from forgebot.reports import Report, runs, threads
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.runs import stall_notices
 from forgebot.runs.hosts import capacity
 from forgebot.store import flags
@@ -38,6 +39,23 @@ def overall(db: Session, gateway: Gateway) -> Report:
         "forges": [_forge(db, gateway, name) for name in gateway.forges],
         "problems": _problems(db, gateway),
         **{key: value for plugin in gateway.plugins for key, value in plugin.report(db).items()},
+    }
+
+
+def within(db: Session, gateway: Gateway, sight: Sight) -> Report:
+    """Report the part of the gateway's state that concerns a person's repositories.
+
+    Agents, hosts and forges are shared with other repositories, so nothing is said of them.
+    """
+    bot = known_bot(db, sight.forge)
+    return {
+        "seq": runs.latest_seq(db),
+        "paused": flags.is_paused(db),
+        "counts": threads.counts(db, sight=sight),
+        "agents": [],
+        "hosts": [],
+        "forges": [{"name": sight.forge, "handle": bot and bot.handle}],
+        "problems": _problems_of_repos(db, gateway, sight),
     }
 
 
@@ -119,10 +137,6 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
         for reason in filter(None, (host.trouble, host.shortage)):
             is_lost = host_row(db, name).absence == "lost"
             add(f"Host {name} {'is lost' if is_lost else 'takes no runs'}", reason)
-    for host_name, thread in _stalled_checkouts(db):
-        text = "Its runs wait without a slot, and one at a time tries again."
-        name = thread.ref.rpartition("#")[0]
-        add(f"The checkout of {name} on {host_name} makes no progress", text, run=thread.run)
     for problem in (problem for plugin in gateway.plugins for problem in plugin.problems(db)):
         add(**problem)
     configured = list(gateway.forges)
@@ -131,16 +145,6 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     failing = select(ForgeRow).where(ForgeRow.error != "", col(ForgeRow.name).in_(configured))
     for forge in db.exec(failing):
         add(f"Forge {forge.name} cannot be asked", forge.error)
-    for slow in stall_notices.current(db):
-        known = db.get(RepoRow, (slow.forge, slow.repo_id))
-        text = (
-            f"The forge has not answered {slow.request}. This repository's work waits, and holds "
-            "up no other."
-        )
-        add(f"{slow.forge}:{known.name if known else slow.repo_id} is slow", text, slow.since)
-    unpolled = select(RepoRow).where(RepoRow.error != "", col(RepoRow.forge).in_(configured))
-    for repo in db.exec(unpolled.limit(PROBLEMS_OF_A_KIND)):
-        add(f"{repo.forge}:{repo.name} cannot be polled", repo.error)
     lately = time.time() - RECENT_SECONDS
     event = InboundEventRow
     unread = select(event.forge, event.received_at, event.due_at, event.error)
@@ -148,7 +152,34 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     unread = unread.where(event.error != "", is_current).order_by(col(event.id).desc())
     for forge_name, at, due_at, error in db.exec(unread.limit(PROBLEMS_OF_A_KIND)):
         add(f"A webhook from {forge_name} {_fate(due_at)}", error, at)
-    for post in _failed_posts(db, lately):
+    return found + _problems_of_repos(db, gateway, EVERYTHING)
+
+
+def _problems_of_repos(db: Session, gateway: Gateway, sight: Sight) -> list[Report]:
+    """List the problems that each concern one repository or thread."""
+    found: list[Report] = []
+
+    def add(subject: str, text: str, at: float | None = None, run: str | None = None) -> None:
+        found.append({"subject": subject, "text": gateway.mask(text), "at": at, "run": run})
+
+    for host_name, thread in _stalled_checkouts(db):
+        text = "Its runs wait without a slot, and one at a time tries again."
+        name = thread.ref.rpartition("#")[0]
+        if sight.covers(thread):
+            add(f"The checkout of {name} on {host_name} makes no progress", text, run=thread.run)
+    for slow in stall_notices.current(db):
+        known = db.get(RepoRow, (slow.forge, slow.repo_id))
+        text = (
+            f"The forge has not answered {slow.request}. This repository's work waits, and holds "
+            "up no other."
+        )
+        if sight.covers_repo(slow.forge, slow.repo_id):
+            add(f"{slow.forge}:{known.name if known else slow.repo_id} is slow", text, slow.since)
+    unpolled = select(RepoRow).where(RepoRow.error != "", sight.rows(RepoRow.forge, RepoRow.id))
+    unpolled = unpolled.where(col(RepoRow.forge).in_(list(gateway.forges)))
+    for repo in db.exec(unpolled.limit(PROBLEMS_OF_A_KIND)):
+        add(f"{repo.forge}:{repo.name} cannot be polled", repo.error)
+    for post in _failed_posts(db, time.time() - RECENT_SECONDS, sight):
         ref = db.get_one(ThreadRow, post.thread_id).ref
         what = "reaction" if post.reacts_to else "comment"
         add(f"A {what} on {ref} {_fate(post.due_at)}", post.error, post.owed_since, post.run_id)
@@ -184,10 +215,11 @@ def owed_to_lost_forges(db: Session, configured: Collection[str]) -> dict[str, s
     return found
 
 
-def _failed_posts(db: Session, lately: float) -> list[PostRow]:
+def _failed_posts(db: Session, lately: float, sight: Sight) -> list[PostRow]:
     """List the posts that are delayed by an error, and those given up since `lately`."""
     # An index serves `>`, but not `!=`.
-    failed = select(PostRow).where(PostRow.error > "").limit(PROBLEMS_OF_A_KIND)
+    failed = select(PostRow).where(PostRow.error > "", sight.of_thread(PostRow.thread_id))
+    failed = failed.limit(PROBLEMS_OF_A_KIND)
     delayed = failed.where(col(PostRow.due_at) >= 0).order_by(col(PostRow.due_at))
     given_up = failed.where(col(PostRow.due_at).is_(None), PostRow.owed_since > lately)
     return [*db.exec(delayed), *db.exec(given_up.order_by(col(PostRow.owed_since).desc()))]

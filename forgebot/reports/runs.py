@@ -70,9 +70,12 @@ def latest_seq(db: Session) -> int:
     return db.exec(select(func.max(HistoryRow.id))).one() or 0
 
 
-def entries_after(db: Session, gateway: Gateway, after: int, limit: int) -> list[Report]:
+def entries_after(
+    db: Session, gateway: Gateway, after: int, limit: int, sight: Sight
+) -> list[Report]:
     """List the history entries after the id `after`, for the stream. A cut text says so."""
     query = select(HistoryRow, ThreadRow.ref).where(col(HistoryRow.id) > after)
+    query = query.where(sight.of_thread(HistoryRow.thread_id))
     query = query.join(ThreadRow, col(ThreadRow.id) == HistoryRow.thread_id)
     found = []
     for row, ref in db.exec(query.order_by(col(HistoryRow.id)).limit(limit)):

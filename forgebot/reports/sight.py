@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import ColumnElement, true
+from sqlalchemy.orm import aliased
 from sqlmodel import and_, col, or_, select
 
 from forgebot.store.tables import RunRow, ThreadRow
@@ -30,6 +31,12 @@ class Sight:
         """Tell whether all of a repository may be seen. What has none is for the tokens only."""
         return self.is_everything or (forge == self.forge and repo_id in self.repo_ids)
 
+    def includes(self, other: "Sight") -> bool:
+        if self.is_everything or other.is_everything:
+            return self.is_everything
+        is_within = other.repo_ids <= self.repo_ids and other.thread_ids <= self.thread_ids
+        return is_within and other.forge == self.forge
+
     def threads(self) -> ColumnElement[bool]:
         """Return the condition for a query of `ThreadRow`."""
         return self.rows(ThreadRow.forge, ThreadRow.repo_id, ThreadRow.id)
@@ -54,8 +61,9 @@ class Sight:
         """Return the condition for a table that has only a thread's id. No thread is no match."""
         if self.is_everything:
             return true()
-        its_thread = select(ThreadRow.id).where(ThreadRow.id == thread_id, self.threads())
-        return its_thread.correlate_except(ThreadRow).exists()
+        own = aliased(ThreadRow)
+        is_seen = self.rows(own.forge, own.repo_id, own.id)
+        return select(own.id).where(own.id == thread_id, is_seen).correlate_except(own).exists()
 
 
 EVERYTHING = Sight(is_everything=True)

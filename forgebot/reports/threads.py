@@ -1,17 +1,21 @@
 """Reports on threads, and on the mentions that started none."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from sqlmodel import Session, col, func, or_, select
 
 from forgebot.gateway import Gateway
 from forgebot.reports import Page, Report, names
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.runs import inbox
 from forgebot.store.tables import AliasRow, IgnoredRow, InboxRow, ThreadRow
 
 STATES = ("running", "queued", "waiting", "idle")
 _AS_STORED = ("id", "ref", "url", "agent", "host", "run", "session", "last_result", "updated_at")
 _NEWEST_FIRST = (col(ThreadRow.updated_at).desc(), col(ThreadRow.id).desc())
+_TOTALS = WeakKeyDictionary[object, tuple[int, dict[Sight, int]]]()
+"""By database: how many threads it had at the last look, and how many of them each sight had."""
 
 
 def brief(gateway: Gateway, thread: ThreadRow) -> Report:
@@ -48,43 +52,72 @@ def why_no_retry(thread: ThreadRow) -> str | None:
     return None if state.last_request else "This thread has no earlier request to repeat."
 
 
-def counts(db: Session, words: str = "") -> dict[str, int]:
+def counts(db: Session, words: str = "", sight: Sight = EVERYTHING) -> dict[str, int]:
     """Count the threads in each state that match the filter `words`."""
-    by_state = select(ThreadRow.status, func.count()).group_by(ThreadRow.status)
+    by_state = select(ThreadRow.status, func.count()).where(sight.threads())
+    by_state = by_state.group_by(ThreadRow.status)
     if matching := _matching(words):
         return dict.fromkeys(STATES, 0) | dict(db.exec(by_state.where(*matching)).all())
     # Nearly all are idle, and a whole table is counted without visiting its rows.
     active = dict(db.exec(by_state.where(col(ThreadRow.status).in_(STATES[:-1]))).all())
-    total = db.exec(select(func.count()).select_from(ThreadRow)).one()
-    return dict.fromkeys(STATES, 0) | active | {"idle": total - sum(active.values())}
+    return dict.fromkeys(STATES, 0) | active | {"idle": _total(db, sight) - sum(active.values())}
 
 
-def newest(db: Session, gateway: Gateway, page: Page, state: str | None, words: str) -> Report:
+def _total(db: Session, sight: Sight) -> int:
+    """Count the threads in sight. None is ever deleted, so a count holds until one is added."""
+    counted = select(func.count()).select_from(ThreadRow)
+    in_all = db.exec(counted).one()
+    before, known = _TOTALS.get(db.get_bind(), (None, {}))
+    if before != in_all:
+        _TOTALS[db.get_bind()] = in_all, (known := {EVERYTHING: in_all})
+    if sight not in known:
+        known[sight] = db.exec(counted.where(sight.threads())).one()
+    return known[sight]
+
+
+def newest(
+    db: Session, gateway: Gateway, page: Page, state: str | None, words: str, sight: Sight
+) -> Report:
     """List threads, the latest changed first. Paging may repeat some, but skips no others."""
-    query = select(ThreadRow).where(*_matching(words)).order_by(*_NEWEST_FIRST)
+    query = select(ThreadRow).where(sight.threads(), *_matching(words)).order_by(*_NEWEST_FIRST)
     if state:
         wanted = STATES[:-1] if state == "active" else (state,)
-        query = query.where(col(ThreadRow.status).in_(wanted))
+        query = query.where(_in_state(sight, *wanted))
+    elif not sight.is_everything:
+        query = query.where(_in_state(sight, *STATES))
     rows, next_page = page.of(db, query)
     return {"threads": [brief(gateway, row) for row in rows], "next_page": next_page}
 
 
-def busiest(db: Session, gateway: Gateway, page: Page, state: str | None, words: str) -> Report:
+def busiest(
+    db: Session, gateway: Gateway, page: Page, state: str | None, words: str, sight: Sight
+) -> Report:
     """List threads in the order of `STATES`, with one query for each so that an index serves it."""
-    found = counts(db, words)
+    found = counts(db, words, sight)
     rows: list[ThreadRow] = []
     total = 0
     for each in [state] if state else STATES:
         skip, wanted = max(page.offset - total, 0), page.size - len(rows)
         total += found[each]
         if wanted and skip < found[each]:
-            query = select(ThreadRow).where(ThreadRow.status == each, *_matching(words))
+            query = select(ThreadRow).where(
+                _in_state(sight, each), sight.threads(), *_matching(words)
+            )
             rows += db.exec(query.order_by(*_NEWEST_FIRST).offset(skip).limit(wanted))
     return {
         "threads": [brief(gateway, row) for row in rows],
         "counts": found,
         "next_page": page.number + 1 if total > page.offset + page.size else None,
     }
+
+
+def _in_state(sight: Sight, *states: str) -> Any:
+    """Select threads by state, in the way that lets SQLite use the index that suits the sight.
+
+    Given one state, it would walk all repositories' threads in order. Given a list, it reads
+    the start of each repository's part of `ix_threads_by_repo`.
+    """
+    return col(ThreadRow.status).in_(states if sight.is_everything else (*states, ""))
 
 
 def _matching(words: str) -> list[Any]:
@@ -106,9 +139,10 @@ def _matching(words: str) -> list[Any]:
     ]
 
 
-def ignored(db: Session, gateway: Gateway, page: Page, words: str = "") -> Report:
+def ignored(db: Session, gateway: Gateway, page: Page, sight: Sight, words: str = "") -> Report:
     """List the mentions that started nothing. The filter `words` may be a thread's ref or URL."""
     query = select(IgnoredRow).where(IgnoredRow.reason != "")
+    query = query.where(sight.rows(IgnoredRow.forge, IgnoredRow.repo_id))
     if ref := names.ref_of(gateway, words):
         query = query.where(col(IgnoredRow.ref).iendswith(str(ref), autoescape=True))
     elif words:

@@ -9,6 +9,7 @@ from sqlmodel import Session, and_, col, func, select
 
 from forgebot.model.machine.limits import DAY, start_of_day
 from forgebot.reports import Report
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.store.tables import AttemptRow, RepoRow, RunRow
 
 GROUPINGS = ("day", "agent", "user", "repo")
@@ -42,20 +43,25 @@ def of_attempts(attempts: Sequence[AttemptRow]) -> Report:
     return _added(parts)
 
 
-def summary(db: Session, now: float, days: int, by: str = "day") -> Report:
+def summary(
+    db: Session, now: float, days: int, by: str = "day", *, sight: Sight = EVERYTHING
+) -> Report:
     """Sum the last `days` by day, agent, user or repository.
 
     Days are UTC, like the daily caps. Spending counts on the day when its attempt began.
     """
     starts = _starts(now, days)
-    report = _by_day(starts[0], [_day(db, start) for start in starts])
-    return report if by == "day" else report | {"by": by, "rows": _grouped(db, starts[0], by)}
+    report = _by_day(starts[0], [_day(db, start, sight) for start in starts])
+    return (
+        report if by == "day" else report | {"by": by, "rows": _grouped(db, starts[0], by, sight)}
+    )
 
 
 class WeeklyUsage:
     """Sums the last seven days for a page that asks often, keeping the sums of finished days."""
 
-    def __init__(self) -> None:
+    def __init__(self, sight: Sight = EVERYTHING) -> None:
+        self._sight = sight
         self._finished: dict[float, Report] = {}
 
     def summary(self, db: Session, now: float) -> Report:
@@ -64,12 +70,14 @@ class WeeklyUsage:
         final_before = min(db.exec(still_open).one() or now, now - LATE_COMMIT_SECONDS)
         starts = _starts(now, 7)
         finished = {
-            start: self._finished.get(start) or _day(db, start)
+            start: self._finished.get(start) or _day(db, start, self._sight)
             for start in starts
             if start + DAY <= final_before
         }
         self._finished = finished
-        return _by_day(starts[0], [finished.get(start) or _day(db, start) for start in starts])
+        return _by_day(
+            starts[0], [finished.get(start) or _day(db, start, self._sight) for start in starts]
+        )
 
 
 def _starts(now: float, days: int) -> list[float]:
@@ -81,12 +89,20 @@ def _by_day(since: float, days: list[Report]) -> Report:
     return {"since": since, "days": len(days), "by": "day", "rows": days, "total": total}
 
 
-def _day(db: Session, start: float) -> Report:
+def _of_runs(sight: Sight) -> Any:
+    """Select the attempts of the runs in sight."""
+    if sight.is_everything:
+        return sqlalchemy.true()
+    its_run = select(RunRow.id).where(RunRow.id == AttemptRow.run_id, sight.runs())
+    return its_run.correlate_except(RunRow).exists()
+
+
+def _day(db: Session, start: float, sight: Sight) -> Report:
     def within(column: Any) -> Any:
         return and_(column >= start, column < start + DAY)
 
-    opened = select(func.count()).where(within(RunRow.opened_at))
-    spent = sqlalchemy.select(*_TOTALS).where(within(AttemptRow.started_at))
+    opened = select(func.count()).where(within(RunRow.opened_at), sight.runs())
+    spent = sqlalchemy.select(*_TOTALS).where(within(AttemptRow.started_at), _of_runs(sight))
     figures = db.connection().execute(spent).one()._asdict()
     return {
         "name": datetime.fromtimestamp(start, UTC).date().isoformat(),
@@ -96,7 +112,7 @@ def _day(db: Session, start: float) -> Report:
     }
 
 
-def _grouped(db: Session, since: float, by: str) -> list[Report]:
+def _grouped(db: Session, since: float, by: str, sight: Sight) -> list[Report]:
     forge = col(RunRow.forge) + ":"
     groups: dict[str, Any] = {
         "agent": col(AttemptRow.agent),
@@ -111,7 +127,7 @@ def _grouped(db: Session, since: float, by: str) -> list[Report]:
     if by == "repo":
         its_repo = and_(RepoRow.forge == RunRow.forge, RepoRow.id == RunRow.repo_id)
         query = query.outerjoin(RepoRow, its_repo)
-    query = query.where(col(AttemptRow.started_at) >= since).group_by(name)
+    query = query.where(col(AttemptRow.started_at) >= since, _of_runs(sight)).group_by(name)
     rows = [row._asdict() for row in db.connection().execute(query)]
     return sorted(rows, key=lambda row: (-(row["cost_usd"] or 0), -row["runs"], row["name"]))
 

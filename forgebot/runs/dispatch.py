@@ -25,7 +25,7 @@ def empty_inbox(gateway: Gateway, tx: Transaction, thread: ThreadRow) -> tuple[l
     while pending:
         given = pending.popleft()
         if isinstance(given, Message) and not (given.unproven or given.is_own):
-            with inbox.caused_by(tx, given):
+            with inbox.resting_on(tx, given.bases):
                 given = _offer(gateway, tx, thread, given)
             if given.directive == "stop":
                 person = given.author.login

@@ -132,9 +132,9 @@ def submit(
 
 
 @contextmanager
-def caused_by(tx: Transaction, message: Message) -> Iterator[None]:
-    """Make a message the `cause` of whatever the plugins do while they handle it."""
-    tx.info["cause"] = message.bases
+def resting_on(tx: Transaction, bases: tuple[Basis, ...]) -> Iterator[None]:
+    """Make the bases of a message or a click the `cause` of whatever the plugins do about it."""
+    tx.info["cause"] = bases
     try:
         yield
     finally:

@@ -82,10 +82,21 @@ class IgnoredRow(Row, table=True):
     __tablename__ = "ignored"
     __table_args__ = (
         Index("ix_ignored_listed", "at", sqlite_where=_HAS_REASON, postgresql_where=_HAS_REASON),
+        Index(
+            "ix_ignored_by_repo",
+            "forge",
+            "repo_id",
+            "at",
+            sqlite_where=_HAS_REASON,
+            postgresql_where=_HAS_REASON,
+        ),
     )
     key: str = Field(primary_key=True)
     at: float = timestamp(index=True)
     is_mention: bool
+    forge: str | None = None
+    repo_id: str | None = None
+    """Without these two, only the holders of a token are shown the row."""
     ref: str
     url: str
     author: str
@@ -99,6 +110,7 @@ class ThreadRow(Row, table=True):
     __table_args__ = (
         Index(None, "queue_host", "queued_at"),
         Index(None, "status", "updated_at", "id"),
+        Index("ix_threads_by_repo", "forge", "repo_id", "status", "updated_at", "id"),
         HOLDS_WORK,
     )
     id: str = Field(primary_key=True)
@@ -173,7 +185,11 @@ class RunRow(Row, table=True):
     """One stretch of work on a thread."""
 
     __tablename__ = "runs"
-    __table_args__ = (Index(None, "forge", "started_at"), Index(None, "result", "opened_at"))
+    __table_args__ = (
+        Index(None, "forge", "started_at"),
+        Index(None, "result", "opened_at"),
+        Index("ix_runs_by_repo", "forge", "repo_id", "opened_at"),
+    )
     id: str = Field(primary_key=True)
     thread_id: str = Field(index=True)
     forge: str

@@ -13,10 +13,13 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from aaau.client import Bridge, BridgeError
+from forgebot.gateway import Gateway
 from forgebot.http.auth import Role
 from forgebot.http.operator_request import Handler, OperatorRequest, as_http_errors
 from forgebot.reports import Report, health, names, runs, terminal, threads, usage
+from forgebot.reports.sight import Sight
 from forgebot.web import actions, metrics
+from forgebot.web.extension import PageExtension
 from forgebot.web.stream import Streams
 
 PAGE = 100
@@ -25,15 +28,15 @@ LONGEST_USAGE_DAYS = 366
 
 def routes() -> list[Route]:
     return [
-        route("GET", "/v1/state", _state),
-        route("GET", "/v1/stream", Streams().open),
+        route("GET", "/v1/state", _state, for_people=True),
+        route("GET", "/v1/stream", Streams().open, for_people=True),
         route("GET", "/v1/thread", _thread, for_people=True),
         route("GET", "/v1/runs", _runs, for_people=True),
         route("GET", "/v1/run", _run, for_people=True),
         route("GET", "/v1/run/screen", _screen, for_people=True),
         route("GET", "/v1/run/recording", _recording, for_people=True),
-        route("GET", "/v1/ignored", _ignored),
-        route("GET", "/v1/usage", _usage),
+        route("GET", "/v1/ignored", _ignored, for_people=True),
+        route("GET", "/v1/usage", _usage, for_people=True),
         route("GET", "/metrics", metrics.scrape),
         *(route("POST", f"/v1/thread/{d}", partial(_direct, d)) for d in actions.DIRECTIVES),
         route("POST", "/v1/pause", partial(_set_paused, True)),
@@ -73,13 +76,28 @@ def _name(request: OperatorRequest) -> str:
     raise HTTPException(400, "name is missing: give a ref, an id or a URL.")
 
 
+def state_within(db: Session, gateway: Gateway, sight: Sight) -> tuple[Report, list[PageExtension]]:
+    """Report as much of the gateway's state as may be seen, and list the plugins that are in it."""
+    extensions = gateway.plugins_of(PageExtension)
+    if sight.is_everything:
+        return health.overall(db, gateway), extensions
+    state, included = health.within(db, gateway, sight), []
+    for extension in extensions:
+        if (more := extension.report_within(db, sight)) is not None:
+            state |= more
+            included.append(extension)
+    return state, included
+
+
 async def _state(request: OperatorRequest) -> Response:
     gateway, page, words = request.gateway, request.page(PAGE), request.search_words()
     state = request.choice("state", [*threads.STATES, "active"])
-    return await _answer(
-        request,
-        lambda db: health.overall(db, gateway) | threads.newest(db, gateway, page, state, words),
-    )
+
+    def look(db: Session) -> Report:
+        overall, _ = state_within(db, gateway, request.sight)
+        return overall | threads.newest(db, gateway, page, state, words, request.sight)
+
+    return await _answer(request, look)
 
 
 async def _thread(request: OperatorRequest) -> Response:
@@ -118,13 +136,17 @@ async def _run(request: OperatorRequest) -> Response:
 
 async def _ignored(request: OperatorRequest) -> Response:
     page, words = request.page(PAGE), request.search_words()
-    return await _answer(request, lambda db: threads.ignored(db, request.gateway, page, words))
+    return await _answer(
+        request, lambda db: threads.ignored(db, request.gateway, page, request.sight, words)
+    )
 
 
 async def _usage(request: OperatorRequest) -> Response:
     days = request.number("days", 7, most=LONGEST_USAGE_DAYS)
     by = request.choice("by", usage.GROUPINGS) or "day"
-    return await _answer(request, lambda db: usage.summary(db, time.time(), days, by))
+    return await _answer(
+        request, lambda db: usage.summary(db, time.time(), days, by, sight=request.sight)
+    )
 
 
 async def _session(request: OperatorRequest) -> tuple[Bridge, str]:
@@ -152,10 +174,14 @@ async def _recording(request: OperatorRequest) -> Response:
     # A refusal comes with the first piece, while it can still be an error status.
     first = await anext(pieces, b"")
 
+    async def is_wanted() -> bool:
+        assert request.visitor
+        return not request.gateway.closing and await request.access.is_current(request.visitor)
+
     async def masked() -> AsyncIterator[bytes]:
         piece, rest = first, b""
         with suppress(BridgeError):
-            while piece and not request.gateway.closing:
+            while piece and await is_wanted():
                 lines, _, rest = (rest + piece).rpartition(b"\n")
                 yield await asyncio.to_thread(terminal.recording, lines, request.gateway.mask)
                 piece = await anext(pieces, b"")

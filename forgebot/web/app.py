@@ -1,5 +1,6 @@
 """Assembles the public listener's routes, and adds security headers to every response."""
 
+from functools import lru_cache
 from urllib.parse import unquote
 
 import structlog
@@ -14,11 +15,12 @@ from forgebot.gateway import Gateway
 from forgebot.http.auth import Access
 from forgebot.reports import usage
 from forgebot.store.database import StoreUnavailable
-from forgebot.web import api, pages, probes, rendering
+from forgebot.web import api, pages, probes, rendering, sign_in
 from forgebot.web.webhooks import Webhooks
 
 log = structlog.get_logger()
 
+SIGHTS_REMEMBERED = 256
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     b"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -43,6 +45,7 @@ def create(gateway: Gateway) -> Starlette:
         Route("/static/{name}", rendering.asset),
         *api.routes(),
         *pages.routes(),
+        *sign_in.routes(),
         *(route for plugin in gateway.plugins for route in plugin.routes()),
     ]
     if prefix := rendering.prefix_of(gateway):
@@ -57,7 +60,7 @@ def create(gateway: Gateway) -> Starlette:
     # Such a redirect would name the address behind the proxy.
     app.router.redirect_slashes = False
     app.state.gateway, app.state.access = gateway, Access(gateway)
-    app.state.week = usage.WeeklyUsage()
+    app.state.week_within = lru_cache(SIGHTS_REMEMBERED)(usage.WeeklyUsage)
     return app
 
 

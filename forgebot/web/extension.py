@@ -7,6 +7,7 @@ from sqlmodel import Session
 
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report
+from forgebot.reports.sight import Sight
 
 Slot = Literal["notices", "overview", "run"]
 
@@ -31,6 +32,17 @@ class PageExtension:
     def shows_tab(self, db: Session) -> bool:
         """Say whether the tab is offered now. A feature that nobody uses can hide it."""
         return True
+
+    def shows_tab_within(self, db: Session, sight: Sight) -> bool:
+        """Say whether a person who signed in with the forge is offered the tab."""
+        return self.shows_tab(db)
+
+    def report_within(self, db: Session, sight: Sight) -> Report | None:
+        """Return the plugin's `report` for a person who sees only some repositories.
+
+        With None, the overview leaves out the plugin's panels.
+        """
+        return None
 
     def run_report(self, db: Session, request: OperatorRequest, thread_id: str) -> Report:
         """Return the values that this plugin's panel needs on the page of a thread's run."""

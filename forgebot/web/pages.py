@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
+from urllib.parse import urlsplit
 
 import structlog
 from sqlmodel import Session
@@ -13,7 +14,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from forgebot.gateway import Gateway
-from forgebot.http.auth import COOKIE, SESSION_SECONDS, Role
+from forgebot.http.auth import COOKIE, Role
 from forgebot.http.operator_request import (
     AlreadyDone,
     Handler,
@@ -21,7 +22,8 @@ from forgebot.http.operator_request import (
     OperatorRequest,
     as_http_errors,
 )
-from forgebot.reports import Page, Report, health, names, runs, threads, usage
+from forgebot.http.people import SESSION_SECONDS
+from forgebot.reports import Page, Report, names, runs, threads, usage
 from forgebot.store import flags
 from forgebot.web import actions, api
 from forgebot.web.extension import PageExtension, Tab
@@ -36,10 +38,10 @@ _PAGE_ADDRESS = re.compile(r"(?P<tab>/\w*)(?:\b/[\w.%-]+)?(?:\?[!-~]*)?", re.ASC
 
 def routes() -> list[Route]:
     return [
-        route("GET", "/", "viewer", _overview),
+        route("GET", "/", "viewer", _overview, for_people=True),
         route("GET", "/runs", "viewer", _runs, for_people=True),
         route("GET", "/runs/{run}", "viewer", _run, for_people=True),
-        route("GET", "/ignored", "viewer", _ignored),
+        route("GET", "/ignored", "viewer", _ignored, for_people=True),
         route("GET", "/login", None, _go_home),
         route("POST", "/login", None, _sign_in),
         # Only its origin is checked, so that it works from a tab of an earlier sign-in too.
@@ -131,33 +133,49 @@ async def _refusal(request: OperatorRequest, path: str, error: HTTPException) ->
         signed_out = "Nothing was sent: you are signed out. Sign in in another tab, and try again."
         return JSONResponse({"error": signed_out if status == 401 else error.detail}, status)
     values: Report
-    if path == "/login":
+    if path.startswith("/login"):
         template, values = "login", {"next": request.form.get("next", "/"), "problem": error.detail}
     elif status == 401:
         query = raw.scope["query_string"].decode("latin-1")
         wanted = path.format_map(raw.path_params) + (f"?{query}" if query else "")
         template, values = "login", {"next": wanted, "problem": ""}
     else:
-        tabs = (
-            await request.gateway.db.read(partial(_tabs, request.gateway))
-            if request.visitor
-            else []
-        )
+        tabs = await request.gateway.db.read(partial(_tabs, request)) if request.visitor else []
         template, values = "error", {"problem": error.detail, "tabs": tabs}
         values["typed"] = request.form.get("text", "")
+    if template == "login":
+        values["forges"] = _forges_to_sign_in_with(request.gateway)
     return render(request, template, {"status": status, **values}, status, error.headers)
 
 
-def _tabs(gateway: Gateway, db: Session) -> list[Tab]:
-    extensions = gateway.plugins_of(PageExtension)
-    return sorted([*TABS, *(each.tab for each in extensions if each.tab and each.shows_tab(db))])
+def _forges_to_sign_in_with(gateway: Gateway) -> list[tuple[str, str]]:
+    """List each one's host name and link. The link is whole, since the forge sends people there."""
+    server = gateway.settings.server
+    return [
+        (urlsplit(table.url).netloc, f"{server.public_url or server.listen.local_url}/login/{name}")
+        for name, table in gateway.settings.forges.items()
+        if table.oauth_client_id
+    ]
+
+
+def _tabs(request: OperatorRequest, db: Session) -> list[Tab]:
+    def is_shown(each: PageExtension) -> bool:
+        sight = request.sight
+        return each.shows_tab(db) if sight.is_everything else each.shows_tab_within(db, sight)
+
+    extensions = request.gateway.plugins_of(PageExtension)
+    return sorted([*TABS, *(each.tab for each in extensions if each.tab and is_shown(each))])
 
 
 def _next_page(request: OperatorRequest) -> str:
-    """Return the form's `next` if it is one of our pages, and else the overview."""
+    return own_page(request, request.form.get("next", ""))
+
+
+def own_page(request: OperatorRequest, address: str) -> str:
+    """Return `address` if it is one of our pages, and else the overview."""
     extensions = request.gateway.plugins_of(PageExtension)
     paths = [tab.path for tab in (*TABS, *(each.tab for each in extensions if each.tab))]
-    found = _PAGE_ADDRESS.fullmatch(request.form.get("next", ""))
+    found = _PAGE_ADDRESS.fullmatch(address)
     return found[0] if found and found["tab"] in paths else "/"
 
 
@@ -168,7 +186,7 @@ async def show(
 
     def page(db: Session) -> Response:
         shared: Report = {"seq": runs.latest_seq(db), "paused": flags.is_paused(db)}
-        shared["tabs"] = _tabs(request.gateway, db)
+        shared["tabs"] = _tabs(request, db)
         # Here, because a long timeline would hold up the event loop.
         return render(request, template, shared | {"page": request.number("page", 1)} | look(db))
 
@@ -178,17 +196,19 @@ async def show(
 async def _overview(request: OperatorRequest) -> Response:
     gateway, page = request.gateway, request.page(THREADS)
     state, words = request.choice("state", threads.STATES), request.search_words()
-    week: usage.WeeklyUsage = request.raw.app.state.week
-    return await show(
-        request,
-        "overview",
-        lambda db: {
-            **health.overall(db, gateway),
-            "found": threads.busiest(db, gateway, page, state, words),
-            "ignored": threads.ignored(db, gateway, Page(size=PREVIEW_ROWS))["ignored"],
+    sight = request.sight
+    week: usage.WeeklyUsage = request.raw.app.state.week_within(sight)
+
+    def look(db: Session) -> Report:
+        overall, with_panels = api.state_within(db, gateway, sight)
+        return overall | {
+            "with_panels": with_panels,
+            "found": threads.busiest(db, gateway, page, state, words, sight),
+            "ignored": threads.ignored(db, gateway, Page(size=PREVIEW_ROWS), sight)["ignored"],
             "week": week.summary(db, time.time()),
-        },
-    )
+        }
+
+    return await show(request, "overview", look)
 
 
 async def _runs(request: OperatorRequest) -> Response:
@@ -212,7 +232,9 @@ async def _run(request: OperatorRequest) -> Response:
 async def _ignored(request: OperatorRequest) -> Response:
     page, words = request.page(ROWS), request.search_words()
     return await show(
-        request, "ignored", lambda db: threads.ignored(db, request.gateway, page, words)
+        request,
+        "ignored",
+        lambda db: threads.ignored(db, request.gateway, page, request.sight, words),
     )
 
 
@@ -226,27 +248,33 @@ async def _sign_in(request: OperatorRequest) -> Response:
         raise HTTPException(401, "That is neither the admin token nor the viewer token.")
     log.info("signed in", role=role, address=request.raw.client and request.raw.client.host)
     response = redirect(request, _next_page(request))
-    _set_cookie(request, response, request.access.new_cookie(role), SESSION_SECONDS)
+    set_cookie(request, response, COOKIE, request.access.new_cookie(role), SESSION_SECONDS)
     return response
 
 
 async def _sign_out(request: OperatorRequest) -> Response:
-    if (visitor := await request.access.visitor(request.raw)) and visitor.session:
-        await request.access.sign_out(visitor)
+    await request.access.sign_out(request.raw)
     response = redirect(request, "/")
-    _set_cookie(request, response, "", 0)
+    set_cookie(request, response, COOKIE, "", 0)
     return response
 
 
-def _set_cookie(request: OperatorRequest, response: Response, value: str, seconds: int) -> None:
+def set_cookie(
+    request: OperatorRequest,
+    response: Response,
+    name: str,
+    value: str,
+    seconds: int,
+    path: str = "",
+) -> None:
     # The browser knows best whether it speaks TLS: it may have come through a tunnel.
     raw, public_url = request.raw, request.gateway.settings.server.public_url
     origin = raw.headers.get("origin") or public_url or raw.scope["scheme"]
     response.set_cookie(
-        COOKIE,
+        name,
         value,
         max_age=seconds,
-        path=prefix_of(request.gateway) or "/",
+        path=prefix_of(request.gateway) + path or "/",
         secure=origin.startswith("https"),
         httponly=True,
         # Strict would sign out whoever follows a link from a comment.

@@ -76,6 +76,7 @@ def render(
 
     extensions = request.gateway.plugins_of(PageExtension)
     packages = [each.templates for each in extensions if each.templates]
+    with_panels = values.get("with_panels", extensions)
     html = (
         _environment(__package__, *packages)
         .get_template(f"{template}.html")
@@ -83,8 +84,9 @@ def render(
             root=prefix_of(request.gateway),
             role=visitor and visitor.role,
             may_act=bool(visitor and visitor.may_act),
+            standing=visitor.person.standing if visitor and visitor.person else None,
             csrf=request.access.form_token(visitor) if visitor else "",
-            panels=lambda slot: [each.panels[slot] for each in extensions if slot in each.panels],
+            panels=lambda slot: [each.panels[slot] for each in with_panels if slot in each.panels],
             once=secrets.token_hex(16),
             address=f"{path}?{urlencode(query)}" if query else path,
             now=time.time(),

@@ -1,4 +1,4 @@
-"""Serves `GET /v1/stream`: every new history entry of every thread, as server-sent events."""
+"""Serves `GET /v1/stream`: the new history entries of each thread in sight, as events."""
 
 import asyncio
 import json
@@ -72,13 +72,17 @@ async def _events(request: OperatorRequest, after: int) -> AsyncGenerator[str, N
     assert request.visitor
     with gateway.db.listen("moments") as changed, suppress(StoreUnavailable):
         yield ": connected\n\n"
-        while not gateway.closing and await request.access.is_current(request.visitor):
+        while not gateway.closing:
             changed.clear()
+            # Read first, so that the visitor's rights cover the repositories of all up to here.
+            latest = await gateway.db.read(runs.latest_seq)
+            if (sight := await request.access.sight_now(request.visitor)) is None:
+                return
             news = await gateway.db.read(
-                partial(runs.entries_after, gateway=gateway, after=after, limit=BATCH)
+                partial(runs.entries_after, gateway=gateway, after=after, limit=BATCH, sight=sight)
             )
+            after = max(news[-1]["seq"] if news else after, latest if len(news) < BATCH else 0)
             if news:
-                after = news[-1]["seq"]
                 yield "".join(f"id: {each['seq']}\ndata: {json.dumps(each)}\n\n" for each in news)
             if len(news) < BATCH and not gateway.closing:
                 await asyncio.sleep(REST_SECONDS)

@@ -40,6 +40,8 @@ class Gitea(gitea.Gitea):
         self._frugal = frugal
         cheap = {"PASSWORD_HASH_ALGO": "pbkdf2$2$50"}
         ini = {"actions": {"ENABLED": "true"}, "security": cheap}
+        # The usual algorithm would make an RSA key at each start.
+        ini["oauth2"] = {"ENABLED": "true", "JWT_SIGNING_ALGORITHM": "HS256"}
         if frugal:
             ini["repository"] = {"DEFAULT_REPO_UNITS": _UNITS_BUT_ACTIONS}
         super().__init__(binary, port, ini | (settings or {}))

@@ -8,6 +8,7 @@ import pytest
 import uvicorn
 
 from forgebot.app import plugins
+from forgebot.config.settings import Settings
 from forgebot.gateway import Gateway
 from forgebot.web import app
 from tests.web import stage
@@ -49,14 +50,20 @@ class Web:
 async def serve(tmp_path, database_url):
     async with AsyncExitStack() as stack:
 
-        async def start(**server):
-            gateway = Gateway(stage.settings(tmp_path, database_url=database_url, **server))
+        async def start(tables=None, **server):
+            settings = stage.settings(tmp_path, database_url=database_url, **server)
+            if tables:
+                read = Settings.model_validate(tables)
+                settings = settings.model_copy(update={key: getattr(read, key) for key in tables})
+            gateway = Gateway(settings)
             stack.push_async_callback(gateway.close)
             await gateway.open()
             gateway.plugins = plugins.assemble(gateway)
             application = app.create(gateway)
             config = uvicorn.Config(application, lifespan="off", ws="none", log_config=None)
             port = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            # Or each answer waits 40 ms for an acknowledgement.
+            port.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             listener = Listener(config)
             serving = asyncio.create_task(listener.serve([port]))
 

@@ -15,8 +15,8 @@ from tests.web.stage import ADMIN, VIEWER
 
 OPEN = {"/webhooks/{forge}", "/healthz", "/readyz", "/readyz/gateway", "/static/{name}", "/login"}
 OPEN |= {"/logout"}  # It ends the sign-in that it is sent with, if there is one.
-# These take a link's, a room's or a source's secret instead, and have their own tests.
-OWN_SECRET = ("/answer/", "/mcp", "/v1/room/", "/v1/sources/")
+# These take a link's, a forge's, a room's or a source's secret instead, and have their own tests.
+OWN_SECRET = ("/answer/", "/login/", "/mcp", "/v1/room/", "/v1/sources/")
 
 
 def guarded(web):

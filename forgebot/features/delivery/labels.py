@@ -45,6 +45,7 @@ async def notice(gateway: Gateway, forge: str, event: RepoEvent) -> None:
         if refusal:
             reason = f"the label {label} was set, but {refusal}"
             where = {"ref": ref, "url": subject.url, "author": actor.login}
+            where |= {"forge": forge, "repo_id": event.repo.id}
             tx.add(IgnoredRow(key=key, at=time.time(), is_mention=True, reason=reason, **where))
             return
         alias = inbox.alias_of(tx, forge, subject.place)

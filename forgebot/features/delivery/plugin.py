@@ -34,6 +34,7 @@ from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.plugin import CommandHandler
 from forgebot.reports import Report
+from forgebot.reports.sight import Sight
 from forgebot.runs import inbox
 from forgebot.services.findings.records import DismissalListener
 from forgebot.services.questions.askers import QuestionListener
@@ -68,6 +69,9 @@ class Deliveries(GatewayPlugin, QuestionListener, DismissalListener, PageExtensi
 
     def report(self, db: Session) -> Report:
         return {"deliveries": reports.under_way(db, self.gateway)}
+
+    def report_within(self, db: Session, sight: Sight) -> Report:
+        return {"deliveries": reports.under_way(db, self.gateway, sight)}
 
     async def event_types(self, forge: str, repo: Repo) -> Collection[str]:
         return (labels.LABELLED,) if labels.count(self.gateway, forge, repo) else ()

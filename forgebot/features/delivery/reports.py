@@ -4,6 +4,7 @@ import time
 
 import msgspec
 from sqlmodel import Session, col, select
+from sqlmodel.sql.expression import SelectOfScalar
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
@@ -14,6 +15,7 @@ from forgebot.features.delivery.tables import EvidenceRow, VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report, names
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import ThreadRow
 from forgebot.web import api
@@ -23,15 +25,19 @@ SHOWN = 100
 
 def routes() -> list[Route]:
     return [
-        api.route("GET", "/v1/deliveries", _listing),
-        api.route("GET", "/v1/deliveries/{id}", _whole),
+        api.route("GET", "/v1/deliveries", _listing, for_people=True),
+        api.route("GET", "/v1/deliveries/{id}", _whole, for_people=True),
     ]
 
 
-def under_way(db: Session, gateway: Gateway) -> list[Report]:
+def _seen(sight: Sight) -> SelectOfScalar[VerifiedDeliveryRow]:
+    return select(VerifiedDeliveryRow).where(sight.of_thread(VerifiedDeliveryRow.thread_id))
+
+
+def under_way(db: Session, gateway: Gateway, sight: Sight = EVERYTHING) -> list[Report]:
     # An index serves `>`, but not `IS NOT NULL`.
     is_open = col(VerifiedDeliveryRow.open_in) > ""
-    rows = db.exec(select(VerifiedDeliveryRow).where(is_open).limit(SHOWN)).all()
+    rows = db.exec(_seen(sight).where(is_open).limit(SHOWN)).all()
     return [brief(db, gateway, row) for row in sorted(rows, key=lambda row: row.began_at)]
 
 
@@ -66,9 +72,9 @@ async def _listing(request: OperatorRequest) -> Response:
 
     def look(db: Session) -> Report:
         newest_first = col(VerifiedDeliveryRow.began_at).desc(), col(VerifiedDeliveryRow.id)
-        query = select(VerifiedDeliveryRow).order_by(*newest_first)
+        query = _seen(request.sight).order_by(*newest_first)
         if name:
-            thread = names.find_thread(db, gateway, name)
+            thread = names.find_thread(db, gateway, name, request.sight)
             query = query.where(VerifiedDeliveryRow.thread_id == thread.id)
         rows, next_page = page.of(db, query)
         return {"deliveries": [brief(db, gateway, row) for row in rows], "next_page": next_page}
@@ -80,7 +86,7 @@ async def _whole(request: OperatorRequest) -> Response:
     gateway, name = request.gateway, request.text("id")
 
     def look(db: Session) -> Report:
-        if (row := db.get(VerifiedDeliveryRow, name)) is None:
+        if (row := db.exec(_seen(request.sight).filter_by(id=name)).first()) is None:
             raise NotFound(f"No delivery has the id {name}.")
         state = records.state_of(row)
         made = (each.verification for each in rows_with(db, EvidenceRow, loop_id=row.id))

@@ -20,6 +20,7 @@ from forgebot.gateway import Gateway
 from forgebot.http.bodies import MIB, read_json
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Page
+from forgebot.reports.sight import Sight
 from forgebot.store.database import Transaction
 from forgebot.store.tables import RepoRow
 from forgebot.web import actions, api
@@ -61,9 +62,9 @@ class _Approvals(Struct, forbid_unknown_fields=True):
 def routes() -> list[Route]:
     one = "/v1/rooms/{room}"
     return [
-        api.route("GET", "/v1/rooms", _list),
+        api.route("GET", "/v1/rooms", _list, for_people=True),
         api.route("POST", "/v1/rooms", _create),
-        api.route("GET", one, _show),
+        api.route("GET", one, _show, for_people=True),
         api.route("POST", f"{one}/messages", _post),
         api.route("POST", f"{one}/approvals", _set_approvals),
         api.route("POST", f"{one}/secrets", _invite),
@@ -110,9 +111,9 @@ async def direct(request: OperatorRequest, verb: str) -> Json:
     return await act(request, verb, change)
 
 
-def listing(db: Session, page: Page) -> Json:
+def listing(db: Session, page: Page, sight: Sight) -> Json:
     order = col(RoomRow.open_name).is_(None), col(RoomRow.name), col(RoomRow.id)
-    rows, next_page = page.of(db, select(RoomRow).order_by(*order))
+    rows, next_page = page.of(db, oversight.seen(sight).order_by(*order))
     here = select(MemberRow.room_id, func.count()).where(MemberRow.status == "here")
     counts = dict(db.exec(here.group_by(MemberRow.room_id)).all())
     found = [snapshot.heading(row) | {"members": counts.get(row.id, 0)} for row in rows]
@@ -128,20 +129,20 @@ def report(reader: RoomReader, request: OperatorRequest) -> Json:
     return snapshot.whole(reader) | {
         "messages": [views.message(row) for row in found[-MESSAGES:]],
         "hasEarlier": len(found) > MESSAGES,
-        "secrets": oversight.secrets(reader),
+        "secrets": oversight.secrets(reader) if request.sight.is_everything else [],
     }
 
 
 async def _list(request: OperatorRequest) -> Response:
     page = request.page(api.PAGE)
-    return JSONResponse(await request.gateway.db.read(lambda db: listing(db, page)))
+    return JSONResponse(await request.gateway.db.read(lambda db: listing(db, page, request.sight)))
 
 
 async def _show(request: OperatorRequest) -> Response:
     gateway, name = request.gateway, request.text("room")
 
     def look(db: Session) -> Json:
-        return report(RoomReader(gateway, db, oversight.find(db, name)), request)
+        return report(RoomReader(gateway, db, oversight.find(db, name, request.sight)), request)
 
     return JSONResponse(await gateway.db.read(look))
 

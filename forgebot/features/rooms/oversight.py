@@ -6,6 +6,7 @@ from typing import get_args
 
 import msgspec
 from sqlmodel import Session, col, delete, select
+from sqlmodel.sql.expression import SelectOfScalar
 
 from forgebot.config.settings import Action
 from forgebot.errors import Conflict, NotFound
@@ -15,6 +16,7 @@ from forgebot.features.rooms.results import Json, brief
 from forgebot.features.rooms.room import OVERSEER, Room, RoomReader, of_repo
 from forgebot.features.rooms.tables import ClaimRow, HandoffRow, MemberRow, RoomRow, RoomSecretRow
 from forgebot.gateway import Gateway
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
@@ -29,11 +31,19 @@ class Invalid(Conflict):
     """The request is wrong whatever the room's state."""
 
 
-def find(db: Session, name: str) -> RoomRow:
+def seen(sight: Sight) -> SelectOfScalar[RoomRow]:
+    """Select the rooms in sight. One with no repository is for the tokens only."""
+    return select(RoomRow).where(sight.rows(RoomRow.forge, RoomRow.repo_id))
+
+
+def find(db: Session, name: str, sight: Sight = EVERYTHING) -> RoomRow:
     """Find a room by its id or its name. An open room goes before a closed one of that name."""
     name = name.strip().lower()
-    closed = select(RoomRow).where(RoomRow.name == name).order_by(col(RoomRow.status_at).desc())
-    row = row_with(db, RoomRow, open_name=name) or db.get(RoomRow, name) or db.exec(closed).first()
+    latest = seen(sight).order_by(col(RoomRow.status_at).desc())
+    found = (
+        db.exec(latest.filter_by(**{key: name})).first() for key in ("open_name", "id", "name")
+    )
+    row = next(filter(None, found), None)
     if row is None:
         raise NotFound(f"No room is called {brief(name)}. `forgebot room list` shows them.")
     return row

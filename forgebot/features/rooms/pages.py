@@ -31,10 +31,12 @@ WATCH_SECONDS = 8
 def routes() -> list[Route]:
     one, verbs = "/rooms/{room}", [*api.ON_THE_ROOM, *api.ON_A_MEMBER]
     return [
-        pages.route("GET", "/rooms", "viewer", _list),
-        pages.route("GET", one, "viewer", _room),
-        pages.route("GET", f"{one}/stream", "viewer", partial(_stream, stream.Streams())),
-        pages.route("GET", f"{one}/attachments/{{id}}", "viewer", _attachment),
+        pages.route("GET", "/rooms", "viewer", _list, for_people=True),
+        pages.route("GET", one, "viewer", _room, for_people=True),
+        pages.route(
+            "GET", f"{one}/stream", "viewer", partial(_stream, stream.Streams()), for_people=True
+        ),
+        pages.route("GET", f"{one}/attachments/{{id}}", "viewer", _attachment, for_people=True),
         pages.action(f"{one}/post", _post),
         pages.action(f"{one}/approvals", _set_approvals),
         pages.action(f"{one}/approvals/{{id}}", _decide),
@@ -45,12 +47,12 @@ def routes() -> list[Route]:
 
 async def _list(request: OperatorRequest) -> Response:
     page = request.page(ROOMS)
-    return await pages.show(request, "rooms", lambda db: api.listing(db, page))
+    return await pages.show(request, "rooms", lambda db: api.listing(db, page, request.sight))
 
 
 async def _room(request: OperatorRequest) -> Response:
     gateway, name = request.gateway, request.text("room")
-    row = await gateway.db.read(lambda db: oversight.find(db, name))
+    row = await gateway.db.read(lambda db: oversight.find(db, name, request.sight))
 
     def note_watcher(tx: Transaction) -> None:
         room = Room(gateway, tx, row.id)
@@ -90,7 +92,7 @@ async def _stream(streams: stream.Streams, request: OperatorRequest) -> Response
     """Stream an empty event whenever the room changes, so that its page fetches itself again."""
     gateway, name = request.gateway, request.text("room")
     after = request.number("after", 0, least=0)
-    room_id = (await gateway.db.read(lambda db: oversight.find(db, name))).id
+    room_id = (await gateway.db.read(lambda db: oversight.find(db, name, request.sight))).id
 
     async def events() -> AsyncGenerator[str, None]:
         assert request.visitor
@@ -112,7 +114,9 @@ async def _stream(streams: stream.Streams, request: OperatorRequest) -> Response
 async def _attachment(request: OperatorRequest) -> Response:
     room, name = request.text("room"), request.text("id")
     row = await request.gateway.db.read(
-        lambda db: row_with(db, AttachmentRow, room_id=oversight.find(db, room).id, id=name)
+        lambda db: row_with(
+            db, AttachmentRow, room_id=oversight.find(db, room, request.sight).id, id=name
+        )
     )
     if row is None:
         raise NotFound("This attachment is no longer on record.")

@@ -3,12 +3,21 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from sqlmodel import Session
+from sqlmodel import Session, select
 from starlette.routing import BaseRoute
 
 from forgebot.engine.jobs import JobKind, due_rows
 from forgebot.errors import GONE, skip_on_status
-from forgebot.features.rooms import api, approvals, claims, guide, membership, pages, pushes
+from forgebot.features.rooms import (
+    api,
+    approvals,
+    claims,
+    guide,
+    membership,
+    oversight,
+    pages,
+    pushes,
+)
 from forgebot.features.rooms.member_routes import MemberRoutes
 from forgebot.features.rooms.room import Room, RoomReader, any_exist, of_repo
 from forgebot.features.rooms.tables import MemberRow, RoomMessageRow, RoomRow
@@ -18,6 +27,7 @@ from forgebot.model import effects as fx
 from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
+from forgebot.reports.sight import Sight
 from forgebot.runs import inbox
 from forgebot.services.questions.askers import QuestionListener
 from forgebot.services.questions.cards import Stakes, StakesSource
@@ -52,6 +62,12 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension, StakesS
 
     def shows_tab(self, db: Session) -> bool:
         return any_exist(db)
+
+    def shows_tab_within(self, db: Session, sight: Sight) -> bool:
+        return db.exec(oversight.seen(sight).limit(1)).first() is not None
+
+    def repos_in_use(self, db: Session, forge: str) -> Iterable[str]:
+        return filter(None, db.exec(select(RoomRow.repo_id).filter_by(forge=forge).distinct()))
 
     def routes(self) -> Sequence[BaseRoute]:
         return [*self._member_routes.public(), *api.routes(), *pages.routes()]

@@ -27,6 +27,7 @@ from forgebot.forges.model import Event, Repo, RepoEvent
 from forgebot.gateway import GatewayPlugin
 from forgebot.model.effects import Effect
 from forgebot.reports import Report
+from forgebot.reports.sight import Sight
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ForgeRow, RepoRow, ThreadRow
 from forgebot.web.extension import PageExtension, Tab
@@ -80,6 +81,9 @@ class Rules(GatewayPlugin, PageExtension):
 
     def shows_tab(self, db: Session) -> bool:
         return bool(self.gateway.settings.rules)
+
+    def shows_tab_within(self, db: Session, sight: Sight) -> bool:
+        return bool(reports.seen(db, self.gateway.settings, sight))
 
     def routes(self) -> Sequence[BaseRoute]:
         return routes()

@@ -6,28 +6,39 @@ import time
 import msgspec
 from sqlmodel import Session, col, func, select
 
+from forgebot.config.rules import Rule
 from forgebot.config.settings import Settings
 from forgebot.features.rules import timetable
 from forgebot.features.rules.explaining import explain
 from forgebot.features.rules.tables import EventRow, JobRow, RuleRow
 from forgebot.gateway import Gateway
 from forgebot.reports import Page, Report
-from forgebot.store.tables import RunRow
+from forgebot.reports.sight import EVERYTHING, Sight
+from forgebot.store.tables import RepoRow, RunRow
 
 PROBLEMS_SHOWN = 10
 
 
-def rules(db: Session, gateway: Gateway) -> list[Report]:
+def seen(db: Session, settings: Settings, sight: Sight) -> list[Rule]:
+    """List the rules in sight. A person sees those that work in just one repository, of theirs."""
+    if sight.is_everything or not settings.rules:
+        return settings.rules
+    own = db.exec(select(RepoRow).where(sight.rows(RepoRow.forge, RepoRow.id)))
+    names = {(repo.forge, repo.allowed_as) for repo in own}
+    return [rule for rule in settings.rules if settings.repo_of(rule) in names]
+
+
+def rules(db: Session, gateway: Gateway, sight: Sight = EVERYTHING) -> list[Report]:
     settings, now, rows = gateway.settings, time.time(), timetable.rows(db)
     tally = select(JobRow.rule, JobRow.state, func.count(), func.max(JobRow.error))
     groups = db.exec(tally.group_by(JobRow.rule, JobRow.state))
     counts = {(rule, state): (count, error) for rule, state, count, error in groups}
     found = []
-    for rule in settings.rules:
+    for rule in seen(db, settings, sight):
         row = rows.get(rule.name) or RuleRow(name=rule.name)
         waiting, error = counts.get((rule.name, "waiting"), (0, ""))
         at_work = sum(counts.get((rule.name, s), (0, ""))[0] for s in ("starting", "running"))
-        last = db.get(RunRow, row.last_run) if row.last_run else None
+        last = db.exec(select(RunRow).where(RunRow.id == row.last_run, sight.runs())).first()
         pause = {"by": row.paused_by, "until": row.paused_until, "reason": gateway.mask(row.reason)}
         live = {
             "prompt": gateway.mask(rule.prompt),
@@ -43,7 +54,10 @@ def rules(db: Session, gateway: Gateway) -> list[Report]:
     return found
 
 
-def events(db: Session, gateway: Gateway, page: Page) -> Report:
+def events(db: Session, gateway: Gateway, page: Page, sight: Sight = EVERYTHING) -> Report:
+    """List the latest events. They belong to no repository, so only the tokens see any."""
+    if not sight.is_everything:
+        return {"events": [], "next_page": None}
     kept = select(EventRow).where(EventRow.type != "")
     rows, next_page = page.of(db, kept.order_by(col(EventRow.at).desc(), EventRow.key))
     shown = [

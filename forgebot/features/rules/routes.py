@@ -35,8 +35,8 @@ def routes() -> list[BaseRoute]:
         Route("/v1/sources/{name}", receiver.receive_mapped, methods=["POST"]),
         api.route("GET", "/v1/events", _events),
         api.route("POST", "/v1/emit", _emit),
-        api.route("GET", "/v1/rules", _rules),
-        pages.route("GET", "/rules", "viewer", _page),
+        api.route("GET", "/v1/rules", _rules, for_people=True),
+        pages.route("GET", "/rules", "viewer", _page, for_people=True),
     ]
     for action in _ACTIONS:
         found.append(api.route("POST", f"/v1/rules/{{rule}}/{action}", partial(_answer, action)))
@@ -46,7 +46,9 @@ def routes() -> list[BaseRoute]:
 
 async def _rules(request: OperatorRequest) -> Response:
     gateway = request.gateway
-    return JSONResponse({"rules": await gateway.db.read(lambda db: reports.rules(db, gateway))})
+    return JSONResponse(
+        {"rules": await gateway.db.read(lambda db: reports.rules(db, gateway, request.sight))}
+    )
 
 
 async def _events(request: OperatorRequest) -> Response:
@@ -59,7 +61,10 @@ async def _page(request: OperatorRequest) -> Response:
     return await pages.show(
         request,
         "rules",
-        lambda db: {"rules": reports.rules(db, gateway), **reports.events(db, gateway, page)},
+        lambda db: {
+            "rules": reports.rules(db, gateway, request.sight),
+            **reports.events(db, gateway, page, request.sight),
+        },
     )
 
 

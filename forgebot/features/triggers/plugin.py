@@ -128,6 +128,8 @@ def _ignore(tx: Transaction, forge: str, event: RepoEvent, actor: Account, reaso
         key=f"{forge}/{event.key}",
         at=time.time(),
         is_mention=True,
+        forge=forge,
+        repo_id=event.repo.id,
         ref=ref,
         url=event.subject.url,
         author=actor.login,

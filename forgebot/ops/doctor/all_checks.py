@@ -17,6 +17,7 @@ from forgebot.ops.doctor.channels import check_channels
 from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.forge import check_forge
 from forgebot.ops.doctor.host import check_host
+from forgebot.ops.doctor.sign_in import check_sign_in
 from forgebot.reports import health
 from forgebot.store import flags
 from forgebot.store.database import Database
@@ -71,6 +72,8 @@ async def _examine(
                 continue
             stack.push_async_callback(forge.close)
             async for finding in check_forge(forge, settings):
+                yield finding
+            async for finding in check_sign_in(forge, settings):
                 yield finding
             if trial and trial.forge == name:
                 yield await webhook.check_test_webhook(forge, db, trial)

@@ -40,9 +40,9 @@ class _Answer(Struct, forbid_unknown_fields=True):
 
 def routes() -> list[Route]:
     return [
-        api.route("GET", "/v1/questions", _list),
+        api.route("GET", "/v1/questions", _list, for_people=True),
         api.route("POST", "/v1/questions", _ask),
-        api.route("GET", "/v1/questions/{id}", _one),
+        api.route("GET", "/v1/questions/{id}", _one, for_people=True),
         api.route("POST", "/v1/questions/{id}/answer", _answer),
         api.route("POST", "/v1/questions/{id}/resolve", _resolve),
     ]
@@ -53,8 +53,8 @@ async def _list(request: OperatorRequest) -> Response:
     state = request.choice("state", reports.STATES) or "open"
 
     def look(db: Session) -> Report:
-        thread_id = names.find_thread(db, gateway, name).id if name else None
-        return reports.listing(db, gateway, page, state, thread_id)
+        thread_id = names.find_thread(db, gateway, name, request.sight).id if name else None
+        return reports.listing(db, gateway, page, state, thread_id, sight=request.sight)
 
     return JSONResponse(await gateway.db.read(look))
 
@@ -65,7 +65,7 @@ async def _one(request: OperatorRequest) -> Response:
     seconds = request.number("wait", 0, least=0, most=LONGEST_WAIT_SECONDS)
 
     def look(db: Session) -> Report:
-        return reports.one(db, gateway, service.find(db, name))
+        return reports.one(db, gateway, service.find(db, name, request.sight))
 
     with gateway.db.listen("questions") as changed:
         question = await gateway.db.read(look)

@@ -53,6 +53,7 @@ def open_cards(
 ) -> Report:
     """List one page of open questions together with the kept ones, oldest first."""
     query = select(QuestionRow).order_by(col(QuestionRow.asked_at), col(QuestionRow.id))
+    query = query.where(reports.seen(request.sight))
     if thread_id:
         query = query.where(QuestionRow.thread_id == thread_id)
     rows, next_page = page.of(db, query.where(QuestionRow.state == "open"))

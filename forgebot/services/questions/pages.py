@@ -14,15 +14,16 @@ from forgebot.reports import Report
 from forgebot.services.questions import cards, links, reports, service
 from forgebot.store.database import Transaction
 from forgebot.web import actions, pages
-from forgebot.web.rendering import render
+from forgebot.web.rendering import redirect, render
 
 SHOWN = 25
 
 
 def routes() -> list[Route]:
     return [
-        pages.route("GET", "/inbox", "viewer", _inbox),
-        pages.action("/inbox/{id}/answer", partial(_end, cards.answer)),
+        pages.route("GET", "/inbox", "viewer", _inbox, for_people=True),
+        pages.route("GET", "/inbox/{id}", "viewer", _one, for_people=True),
+        pages.action("/inbox/{id}/answer", _answer, for_people=True),
         pages.action("/inbox/{id}/resolve", partial(_end, cards.close)),
         pages.route("GET", "/answer/{token}", None, _linked),
         pages.route("POST", "/answer/{token}", None, _linked),
@@ -33,14 +34,33 @@ async def _inbox(request: OperatorRequest) -> Response:
     page, state = request.page(SHOWN), request.choice("state", reports.STATES) or "open"
 
     def look(db: Session) -> Report:
-        shown = {"state": state, "open_questions": reports.count_open(db)}
+        shown = {"state": state, "open_questions": reports.count_open(db, request.sight)}
         if state == "open":
             return shown | cards.open_cards(db, request, page)
-        found = reports.listing(db, request.gateway, page, state)
+        found = reports.listing(db, request.gateway, page, state, sight=request.sight)
         rows = (service.find(db, each["id"]) for each in found["questions"])
         return shown | found | {"questions": [cards.card(db, request.gateway, row) for row in rows]}
 
     return await pages.show(request, "inbox", look)
+
+
+async def _one(request: OperatorRequest) -> Response:
+    """Show one question by itself, for a link that asks who is there."""
+
+    def look(db: Session) -> Report:
+        question = service.find(db, request.text("id"), request.sight)
+        shown = {"questions": [cards.card(db, request.gateway, question)], "next_page": None}
+        return shown | {"state": question.state, "open_questions": 0, "is_single": True}
+
+    return await pages.show(request, "inbox", look)
+
+
+async def _answer(request: OperatorRequest) -> None:
+    name = request.text("id")
+    question = await request.gateway.db.read(lambda db: service.find(db, name, request.sight))
+    if question.thread_id:
+        await request.actor(question.thread_id)
+    await _end(cards.answer, request)
 
 
 async def _end(
@@ -72,6 +92,10 @@ async def _linked(request: OperatorRequest) -> Response:
     if held.expires_at <= time.time():
         advice = "An open question can still be answered in its thread, or in the inbox."
         return page(410, problem=f"This link has expired. {advice}")
+    if gateway.settings.channels[held.channel].links == "sign-in":
+        if request.raw.method == "POST":
+            return page(403, problem="This link now asks who you are. Open it again, and sign in.")
+        return redirect(request, f"/inbox/{held.question_id}")
 
     def look(db: Session) -> Report:
         return cards.card(db, gateway, service.find(db, held.question_id))

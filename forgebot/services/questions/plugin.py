@@ -20,6 +20,7 @@ from forgebot.model.inputs import Message
 from forgebot.model.run_options import RunOptions
 from forgebot.proxy.auth import calling_agent, unstopped_session
 from forgebot.reports import Page, Report
+from forgebot.reports.sight import Sight
 from forgebot.runs import inbox
 from forgebot.services.questions import (
     api,
@@ -60,6 +61,9 @@ class Questions(GatewayPlugin, QuestionListener, PostWatcher, PageExtension):
 
     def report(self, db: Session) -> Report:
         return {"open_questions": reports.count_open(db)}
+
+    def report_within(self, db: Session, sight: Sight) -> Report:
+        return {"open_questions": reports.count_open(db, sight)}
 
     def run_report(self, db: Session, request: OperatorRequest, thread_id: str) -> Report:
         return {"questions": cards.open_cards(db, request, Page(), thread_id)["questions"]}

@@ -1,10 +1,12 @@
 """Describes questions for the API and the page."""
 
 import msgspec
+from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, func, select
 
 from forgebot.gateway import Gateway
 from forgebot.reports import Page, Report
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.tables import ThreadRow
 
@@ -33,10 +35,16 @@ def one(db: Session, gateway: Gateway, question: QuestionRow) -> Report:
 
 
 def listing(
-    db: Session, gateway: Gateway, page: Page, state: str = "open", thread_id: str | None = None
+    db: Session,
+    gateway: Gateway,
+    page: Page,
+    state: str = "open",
+    thread_id: str | None = None,
+    *,
+    sight: Sight = EVERYTHING,
 ) -> Report:
     """List one page of questions: open ones oldest first, ended ones latest first."""
-    query = select(QuestionRow).where(QuestionRow.state == state)
+    query = select(QuestionRow).where(QuestionRow.state == state, seen(sight))
     if thread_id:
         query = query.where(QuestionRow.thread_id == thread_id)
     order = col(QuestionRow.asked_at) if state == "open" else col(QuestionRow.ended_at).desc()
@@ -44,5 +52,11 @@ def listing(
     return {"questions": [one(db, gateway, row) for row in rows], "next_page": next_page}
 
 
-def count_open(db: Session) -> int:
-    return db.exec(select(func.count()).where(QuestionRow.state == "open")).one()
+def count_open(db: Session, sight: Sight = EVERYTHING) -> int:
+    counted = select(func.count()).select_from(QuestionRow)
+    return db.exec(counted.where(QuestionRow.state == "open", seen(sight))).one()
+
+
+def seen(sight: Sight) -> ColumnElement[bool]:
+    """Select the questions in sight. One that belongs to no thread is for the tokens only."""
+    return sight.of_thread(QuestionRow.thread_id)

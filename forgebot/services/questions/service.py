@@ -11,6 +11,7 @@ from forgebot.access.gate import known_bot
 from forgebot.errors import Conflict, NotFound, Refusal
 from forgebot.forges.model import Place
 from forgebot.gateway import Gateway
+from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.runs import inbox
 from forgebot.runs.thread_output import add_history, post_comment
 from forgebot.services.questions import choices, wording
@@ -100,9 +101,11 @@ def close(gateway: Gateway, tx: Transaction, name: str, reason: str, person: str
     return question
 
 
-def find(db: Session, name: str) -> QuestionRow:
+def find(db: Session, name: str, sight: Sight = EVERYTHING) -> QuestionRow:
     if question := db.get(QuestionRow, name.strip().lower()):
-        return question
+        thread = db.get(ThreadRow, question.thread_id) if question.thread_id else None
+        if sight.covers(thread) if thread else sight.is_everything:
+            return question
     raise NotFound(f"No question has the id {name}.")
 
 

@@ -1,0 +1,208 @@
+"""Walks every registered route as a signed-in person, so that no new route can be forgotten.
+
+If this fails for a route that is `for_people`, limit what it reads with `request.sight`.
+"""
+
+import re
+from collections import defaultdict
+
+import pytest
+from sqlmodel import select
+from starlette.routing import Route
+
+from forgebot.app.schema import METADATA
+from forgebot.features.delivery.tables import VerifiedDeliveryRow
+from forgebot.features.rules.tables import EventRow
+from forgebot.http import people
+from forgebot.store.tables import IgnoredRow, PostRow, RepoRow, SessionRow, ThreadRow
+from tests.support.fake_forge.oauth import GitLabWithOAuth
+from tests.web import stage
+from tests.web.team import Team
+
+MARK = "hush"
+"""It is in the name of the other's repository, and in every text of theirs."""
+PARAMETERS = ("name", "thread", "run", "keep", "q", "repo", "requester")
+# A history entry's number is shared by all threads, like a clock.
+CHANGING = re.compile(
+    r'name="once" value="\w+"|<time.*?</time>|after=\d+|"seq": ?\d+|\b1\d{9}\.\d+|\b\d+ (s|min)\b'
+)
+
+
+@pytest.fixture
+async def team(serve, monkeypatch):
+    for name in ("BRIEF_WAIT_SECONDS", "FRESH_SECONDS", "TRUSTED_SECONDS"):
+        monkeypatch.setattr(people, name, 3600)
+    with GitLabWithOAuth() as site:
+        made = Team(site, serve)
+        made.rules = [
+            {"name": name, "when": {"cron": "0 0 29 2 *"}, "prompt": name, "repo": f"home:{repo}"}
+            for name, repo in (("tidy", made.hers.name), (f"{MARK}-rule", made.his.name))
+        ]
+        await made.start(rules=made.rules)
+        yield made
+
+
+async def furnish(team, project, number, word):
+    """Gives a repository one of everything, and returns the names by which they are asked for."""
+    web, name = team.web, f"t{number}"
+    gateway, where = web.gateway, {"forge": "home", "repo_id": project.id}
+    issue = await team.work(project, f"{word}job", f"The {word} task", status="running")
+    question = await gateway.db.write(lambda tx: stage.merge_question(gateway, tx, number, word))
+
+    def move(tx):
+        ref = f"home:{project.name}#{number}"
+        tx.get_one(ThreadRow, name).sqlmodel_update({**where, "ref": ref, "title": word})
+        tx.get_one(RepoRow, ("home", project.id)).error = f"The {word} poll failed."
+
+    await gateway.db.write(move)
+    said = {"ref": f"home:{project.name}#9", "url": "", "author": word, "reason": word}
+    await web.add(
+        stage.run(f"{name}-1", (word, 7, 7, 7.0), requester=word, result="failed", **where),
+        [
+            IgnoredRow(key=word, at=1, is_mention=True, **said, **where),
+            PostRow(key=word, thread_id=name, place=b"", owed_since=1, due_at=1, error=word),
+            SessionRow(
+                id=f"{name}-1", run_id=f"{name}-1", thread_id=name, host="local", launched=True
+            ),
+        ],
+    )
+    room = await api(web, "/rooms", name=f"{word}room", repo=project.name)
+    await api(web, f"/rooms/{room['id']}/messages", text=word)
+    ref = f"home:{project.name}#{issue.number}"
+    return [f"{word}job-1", name, ref, question, f"d{number}", room["id"], room["name"]]
+
+
+async def api(web, path, **body):
+    headers = {"Authorization": f"Bearer {stage.ADMIN}"}
+    return (await web.http.post(f"/v1{path}", json=body, headers=headers)).raise_for_status().json()
+
+
+async def furnish_without_a_repository(web):
+    event = EventRow(key=MARK, at=1, source=MARK, type=MARK, subject=MARK, rules=b"[]")
+    thread = stage.thread(7, repo="", forge="", title=MARK, run="t7-1")
+    await web.add(thread, stage.run("t7-1", (MARK, 1, 1, 1), forge="", repo_id=""), [event])
+    question = await api(web, "/questions", text=f"Is it {MARK}?")
+    return ["t7-1", question["id"], (await api(web, "/rooms", name=f"{MARK}lobby"))["id"]]
+
+
+def routes(web):
+    for route in web.app.routes:
+        assert isinstance(route, Route), "teach this test to walk it"
+        methods = route.methods or {"GET", "POST"}
+        if not route.path.startswith(("/logout", "/readyz")):
+            yield from ((method, route.path) for method in sorted(methods - {"HEAD"}))
+
+
+async def fetch(browser, method, template, name="", **query):
+    """Returns the status and the text, with `name` in every parameter and then taken out again."""
+    escaped = name.replace("/", "%2F").replace("#", "%23")
+    path = re.sub(r"\{.*?\}", escaped or "x", template)
+    query |= dict.fromkeys(PARAMETERS, name) if name else {}
+    form = {"csrf": browser.csrf, "choice": "Reject", "text": "Go", "confirmed": "yes"}
+    data = None if method == "GET" else form
+    async with browser.http.stream(method, path, params=query, data=data) as answer:
+        is_stream = answer.headers.get("content-type", "").startswith("text/event-stream")
+        text = "a stream" if is_stream else (await answer.aread()).decode()
+    text = CHANGING.sub("", text)
+    # Pages repeat what was asked for, escaped in several ways.
+    spelt = re.sub(r"\\?[:/#]", r"(?:[:/#]|%\\w\\w)", re.escape(name))
+    return answer.status_code, re.sub(spelt, "NAME", text) if name else text
+
+
+async def lists(browser, web):
+    """Returns every list and total that the person can get."""
+    queries = [{}, {"q": MARK}, {"state": "idle"}, {"result": "failed"}]
+    queries += [{"by": by} for by in ("agent", "model", "user", "repo")]
+    found = {}
+    for method, path in routes(web):
+        for query in queries if method == "GET" and "{" not in path else ():
+            answer = found[path, str(query)] = await fetch(browser, method, path, **query)
+            if answer[0] != 200 and not query:
+                break
+    return found
+
+
+async def contents(web):
+    tables = [table for name, table in METADATA.tables.items() if name != "sign_ins"]
+    return await web.gateway.db.read(
+        lambda db: {t.name: sorted(map(repr, db.execute(t.select()))) for t in tables}
+    )
+
+
+async def test_no_route_shows_or_changes_anything_of_anothers(team):
+    web = team.web
+    own = await furnish(team, team.hers, 1, "mine")
+    async with team.browser(team.alice) as alice:
+        alone = await lists(alice, web)
+        others = await furnish(team, team.his, 2, MARK) + await furnish_without_a_repository(web)
+        assert MARK in (await web.ask("GET", "/")).text
+        for key, answer in (await lists(alice, web)).items():
+            assert answer == alone[key], key
+            assert MARK not in answer[1] or MARK in key[1], key
+
+        before, opened = await contents(web), defaultdict(list)
+        for method, path in routes(web):
+            missing = await fetch(alice, method, path, "zzabsent")
+            for name in others if missing[0] not in (401, 403) else others[:1]:
+                status, text = await fetch(alice, method, path, name)
+                assert MARK not in text, (method, path, name)
+                if "/" not in name:
+                    assert (status, text) == missing, (method, path, name)
+            for name in own if method == "GET" and missing[0] == 404 else ():
+                opened[(await fetch(alice, method, path, name))[0]].append(path)
+        assert await contents(web) == before
+        reached = {"/runs/{run}", "/rooms/{room}", "/inbox/{id}", "/v1/deliveries/{id}", "/v1/run"}
+        assert reached < set(opened[200]), "her own are shown"
+        for path in ("/", "/runs", "/inbox", "/ignored", "/rooms", "/v1/state", "/v1/usage"):
+            by = {"by": "user"} if path == "/v1/usage" else {}
+            assert "mine" in alone[path, str(by)][1], path
+        assert "tidy" in alone["/rules", "{}"][1]
+
+
+async def test_a_person_cannot_operate(team):
+    own = await furnish(team, team.hers, 1, "mine")
+    of_threads = re.compile(r"/runs/\{run\}/\w+|/inbox/\{id\}/answer")
+    async with team.browser(team.alice) as alice:
+        before = await contents(team.web)
+        for method, path in routes(team.web):
+            if method != "GET" and not of_threads.fullmatch(path):
+                for name in (own[0], own[3], own[5], "tidy"):
+                    assert (await fetch(alice, method, path, name))[0] >= 400, path
+        assert await contents(team.web) == before
+        for path in ("/metrics", "/v1/events", "/v1/grants"):
+            assert (await alice.get(path)).status_code == 403
+
+        await alice.post(f"/inbox/{own[3]}/answer", choice="Approve", confirmed="yes")
+    [row] = await team.web.gateway.db.read(lambda db: db.exec(select(VerifiedDeliveryRow)).all())
+    assert row.question_id is None
+    assert team.alice.login.encode() in row.state
+
+
+@pytest.mark.parametrize("is_hers", [True, False])
+async def test_old_runs_add_no_work_for_a_person(team, is_hers):
+    """Counted in steps of SQLite's virtual machine, which do not depend on the load."""
+
+    async def steps(path):
+        await alice.get(path)
+        with stage.counting_steps() as counted:
+            (await alice.get(path)).raise_for_status()
+        return len(counted)
+
+    async def add(numbers):
+        for project in (team.hers, second) if is_hers else (team.his,):
+            for n in numbers:
+                name = f"p{project.id}n{n}"
+                thread, _ = stage.thread(n, id=name, repo_id=project.id)
+                rows.append([thread, *stage.run(f"{name}-1", at=n, repo_id=project.id)])
+        await team.web.add(*rows)
+        rows.clear()
+
+    rows, second = [], team.site.create_repo(team.olga, team.bot, team.alice, empty=True)
+    for project in (team.hers, team.his, second):
+        await team.work(project, f"w{project.id}")
+    async with team.browser(team.alice) as alice:
+        await add(range(100, 200))
+        with_few = {path: await steps(path) for path in ("/", "/runs", "/v1/state", "/v1/usage")}
+        await add(range(200, 700))
+        growth = {path: await steps(path) / few for path, few in with_few.items()}
+    assert max(growth.values()) < 1.2, growth
