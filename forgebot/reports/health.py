@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator
+from functools import partial
 
 from sqlmodel import Session, col, func, or_, select
 
@@ -55,7 +56,7 @@ def within(db: Session, gateway: Gateway, sight: Sight) -> Report:
         "agents": [],
         "hosts": [],
         "forges": [{"name": sight.forge, "handle": bot and bot.handle}],
-        "problems": _problems_of_repos(db, gateway, sight),
+        "problems": _problems_of_repos(db, gateway, sight) + _problems_of_posts(db, gateway, sight),
     }
 
 
@@ -124,13 +125,21 @@ def _forge(db: Session, gateway: Gateway, name: str) -> Report:
     }
 
 
+def _add(
+    found: list[Report],
+    gateway: Gateway,
+    subject: str,
+    text: str,
+    at: float | None = None,
+    run: str | None = None,
+) -> None:
+    found.append({"subject": subject, "text": gateway.mask(text), "at": at, "run": run})
+
+
 def _problems(db: Session, gateway: Gateway) -> list[Report]:
     """List what an operator should look into, from the core and from every plugin."""
     found: list[Report] = []
-
-    def add(subject: str, text: str, at: float | None = None, run: str | None = None) -> None:
-        found.append({"subject": subject, "text": gateway.mask(text), "at": at, "run": run})
-
+    add = partial(_add, found, gateway)
     if fault := gateway.soundness.last_fault():
         add("The database is gone or damaged", f"{fault}. Stop the gateway, and restore a backup.")
     for name, host in gateway.hosts.items():
@@ -145,6 +154,7 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     failing = select(ForgeRow).where(ForgeRow.error != "", col(ForgeRow.name).in_(configured))
     for forge in db.exec(failing):
         add(f"Forge {forge.name} cannot be asked", forge.error)
+    found += _problems_of_repos(db, gateway, EVERYTHING)
     lately = time.time() - RECENT_SECONDS
     event = InboundEventRow
     unread = select(event.forge, event.received_at, event.due_at, event.error)
@@ -152,16 +162,13 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
     unread = unread.where(event.error != "", is_current).order_by(col(event.id).desc())
     for forge_name, at, due_at, error in db.exec(unread.limit(PROBLEMS_OF_A_KIND)):
         add(f"A webhook from {forge_name} {_fate(due_at)}", error, at)
-    return found + _problems_of_repos(db, gateway, EVERYTHING)
+    return found + _problems_of_posts(db, gateway, EVERYTHING)
 
 
 def _problems_of_repos(db: Session, gateway: Gateway, sight: Sight) -> list[Report]:
-    """List the problems that each concern one repository or thread."""
+    """List the problems that each concern one repository."""
     found: list[Report] = []
-
-    def add(subject: str, text: str, at: float | None = None, run: str | None = None) -> None:
-        found.append({"subject": subject, "text": gateway.mask(text), "at": at, "run": run})
-
+    add = partial(_add, found, gateway)
     for host_name, thread in _stalled_checkouts(db):
         text = "Its runs wait without a slot, and one at a time tries again."
         name = thread.ref.rpartition("#")[0]
@@ -179,6 +186,12 @@ def _problems_of_repos(db: Session, gateway: Gateway, sight: Sight) -> list[Repo
     unpolled = unpolled.where(col(RepoRow.forge).in_(list(gateway.forges)))
     for repo in db.exec(unpolled.limit(PROBLEMS_OF_A_KIND)):
         add(f"{repo.forge}:{repo.name} cannot be polled", repo.error)
+    return found
+
+
+def _problems_of_posts(db: Session, gateway: Gateway, sight: Sight) -> list[Report]:
+    found: list[Report] = []
+    add = partial(_add, found, gateway)
     for post in _failed_posts(db, time.time() - RECENT_SECONDS, sight):
         ref = db.get_one(ThreadRow, post.thread_id).ref
         what = "reaction" if post.reacts_to else "comment"
