@@ -12,7 +12,7 @@ from tests.benchmarks.gateway.rig import HEADERS, HOOK, ms_since, signature
 from tests.support.faulty_forge import FaultyForge
 from tests.support.waiting import PATIENCE, until
 
-FEW, MANY, CONNECTIONS, BURSTS = 200, 2000, 16, 3
+FEW, MANY, CONNECTIONS, BURSTS = 200, 2000, 16, 5
 HANGING, STARTS = 8, 9
 
 
@@ -32,7 +32,7 @@ def crowd(new_rig):
         def react():
             mention = _signed(rig.mention(rig.issue()))
             half = count // 2
-            sent = _burst(rig, [*others[:half], mention, *others[half:count]])
+            sent = _burst(rig, [*others[:half], mention, *others[half:count]], reactions)
             took = ms_since(sent[half], reactions.get(timeout=PATIENCE))
             rig.rest()
             return took
@@ -52,11 +52,13 @@ def _signed(payload):
     return body, HEADERS | {"X-Gitea-Signature": signature(body)}
 
 
-def _burst(rig, webhooks):
-    """Returns the time at which each was sent."""
+def _burst(rig, webhooks, reactions):
+    """Returns the time at which each was sent. What would come after the reaction is left out."""
     own, links = threading.local(), []
 
     def send(webhook):
+        if not reactions.empty():
+            return None
         if not hasattr(own, "link"):
             own.link = HTTPConnection(rig.url.removeprefix("http://"), timeout=PATIENCE)
             links.append(own.link)
