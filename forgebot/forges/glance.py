@@ -12,6 +12,9 @@ class Said(Struct, frozen=True, kw_only=True):
     author: Account
     text: str
     url: str = ""
+    """It ends in `#` if the webhook names only the page that the text is on."""
+    written_at: float | None = None
+    """Given where the URL does not tell this text from others."""
     opener_id: str = ""
     """The account that opened the issue or pull request."""
     is_edit: bool = False
@@ -30,6 +33,10 @@ class Glance(Struct, frozen=True, kw_only=True):
     repo: Repo | None = None
     said: Said | None = None
     """Set only if the webhook can give no event but that text's."""
+    opened_by: Account | None = None
+    """Set if reading costs requests, and can only show that this person opened the place."""
+    only_moves: bool = False
+    """Whether reading costs requests, and can only show a reopening or a close with no merge."""
 
 
 class _Numbered(Struct):

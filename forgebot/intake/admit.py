@@ -12,7 +12,7 @@ from forgebot.access import basis
 from forgebot.access.gate import thread_ref
 from forgebot.forges import model
 from forgebot.gateway import Gateway
-from forgebot.intake import positions, reading, screening
+from forgebot.intake import last_stop, positions, reading, screening
 from forgebot.intake.reading import Ask
 from forgebot.model.grant import OWN_NAMESPACE
 from forgebot.model.inputs import Message, Position
@@ -168,12 +168,22 @@ class _Admission:
         else:
             alias = alias or inbox.open_thread(tx, self._forge, event.repo, event.subject)
             _refresh(tx, self._forge, event.subject)
-            self._accept(tx, alias, ask, head, unproven=bool(edit and not edit.editor))
+            self._accept(tx, alias, ask, head, edit)
 
     def _accept(
-        self, tx: Transaction, alias: AliasRow, ask: Ask, head: model.Head | None, *, unproven: bool
+        self,
+        tx: Transaction,
+        alias: AliasRow,
+        ask: Ask,
+        head: model.Head | None,
+        edit: model.Edit | None,
     ) -> None:
-        remark = self._event.remark
+        remark, unproven = self._event.remark, bool(edit and not edit.editor)
+        is_stop = ask.mention is not None and "stop" in (ask.mention.directive, ask.gist)
+        if is_stop and not edit:
+            last_stop.record(tx, alias.thread_id, remark)
+        # When an edit was made is not known.
+        overtaken = not (is_stop or edit) and last_stop.has_overtaken(tx, alias.thread_id, remark)
         last_line = remark.text.rstrip().rpartition("\n")[2]
         automated = self._gate.is_automated(remark.author) or last_line.startswith(MARKER_START)
         message = Message(
@@ -195,6 +205,7 @@ class _Admission:
             head=head,
             is_open=self._event.subject.is_open,
             unproven=unproven,
+            overtaken=overtaken,
             bases=(basis.of_remark(ask.place, remark),),
             has_waited=self._is_late,
             position=self._position,

@@ -13,7 +13,7 @@ from forgebot.errors import ForgeError
 from forgebot.forges.glance import Glance, Said
 from forgebot.forges.model import Account, Place
 from forgebot.gateway import Gateway
-from forgebot.intake import mentions, reading
+from forgebot.intake import last_stop, mentions, reading
 from forgebot.model.inputs import Message
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
@@ -29,18 +29,20 @@ def may_be_stop(glance: Glance) -> bool:
     return bool(said and said.url and not said.is_edit and "/stop" in said.text.lower())
 
 
-async def obey(gateway: Gateway, forge: str, glance: Glance) -> None:
-    """Stop the thread, if this is an allowed user's `/stop` that has not been read yet."""
+async def obey(gateway: Gateway, forge: str, glance: Glance) -> bool:
+    """Stop the thread if this is an allowed user's unread `/stop`. Say whether it is a stop."""
     said, bot = glance.said, await gateway.db.read(lambda db: known_bot(db, forge))
     if not (said and bot and said.author.id != bot.account.id):
-        return
+        return False
     with suppress(ForgeError):  # A team cannot be read, so it is left to its turn.
         if await gateway.gates[forge].user_refusal(said.author):
-            return
+            return False
         text = said.text[: reading.LONGEST_TEXT]
         found = await asyncio.to_thread(mentions.read, text, reading.spellings(bot))
         if found.mention and found.mention.directive == "stop":
             await gateway.db.write(lambda tx: _stop(tx, forge, glance.place, said))
+            return True
+    return False
 
 
 def _stop(tx: Transaction, forge: str, place: Place, said: Said) -> None:
@@ -50,6 +52,10 @@ def _stop(tx: Transaction, forge: str, place: Place, said: Said) -> None:
     same = select(MessageRow.id).filter_by(thread_id=alias.thread_id, url=said.url)
     if tx.exec(same.where(~col(MessageRow.key).startswith(_KEY_START))).first():
         return
+    if said.written_at is not None:
+        last = last_stop.written(tx, alias.thread_id)
+        if last and last.at >= said.written_at:
+            return
     author = Account(f"operator:{said.author.login}", said.author.login)
     message = Message(
         id=inbox.new_id(), author=author, origin="operator", url=said.url, directive="stop"

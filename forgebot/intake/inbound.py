@@ -63,6 +63,7 @@ class _Entry:
     found: Found | None
     """The event itself. One that will have to wait is loaded again in its turn."""
     stop: Glance | None = None
+    """Set once it has proved to be a `/stop`, and has been obeyed ahead of its turn."""
     hurry: asyncio.Task[None] | None = None
     """Obeys a `/stop` if its turn is slow in coming."""
 
@@ -145,7 +146,7 @@ class _Reader:
         is_next = found.lane not in self._lanes and len(self._lanes) < backlog.BATCH
         entry = _Entry(found.row.id, glance.place.repo_id, names_bot, found if is_next else None)
         if names_bot and early_stops.may_be_stop(glance):
-            entry.stop, entry.hurry = glance, self._start(self._hurry(glance))
+            entry.hurry = self._start(self._hurry(entry, glance))
         if found.lane not in self._lanes:
             self._lanes[found.lane] = deque()
             self._start(self._work_off(found.lane))
@@ -162,9 +163,10 @@ class _Reader:
         task.add_done_callback(ended)
         return task
 
-    async def _hurry(self, glance: Glance) -> None:
+    async def _hurry(self, entry: _Entry, glance: Glance) -> None:
         await asyncio.sleep(early_stops.PATIENCE_SECONDS)
-        await early_stops.obey(self._gateway, self._name, glance)
+        if await early_stops.obey(self._gateway, self._name, glance):
+            entry.stop = glance
 
     async def _work_off(self, key: object) -> None:
         lane = self._lanes[key]
@@ -176,8 +178,7 @@ class _Reader:
             if entry.hurry:
                 entry.hurry.cancel()
             # A stop that has gone ahead also holds for what was written before it.
-            hurried = (each.stop for each in lane if each.hurry and each.hurry.done())
-            if stop := next(hurried, None):
+            if stop := next((each.stop for each in lane if each.stop), None):
                 await early_stops.obey(self._gateway, self._name, stop)
         del self._lanes[key]
 
@@ -201,9 +202,7 @@ class _Reader:
             except StoreUnavailable:
                 raise
             except Exception as error:
-                due_at = await _postpone(gateway, found.row, error)
-                keeps_place = isinstance(error, ForgeUnavailable) and not is_text_read
-                if keeps_place and due_at and due_at < found.row.received_at + ORDER_KEPT_SECONDS:
+                if due_at := await _postpone(gateway, found.row, error, is_text_read=is_text_read):
                     return max(due_at - time.time(), QUIET_SECONDS)
                 self._known.discard(entry.id)
             else:
@@ -220,17 +219,19 @@ class _Reader:
 async def _read(gateway: Gateway, found: Found) -> list[PollHint]:
     """Admit the events in a stored row, and return its hints that there may be more."""
     row, said = found.row, found.glance.said
+    webhook = Webhook(row.kind, row.payload)
     events: list[Event | PollHint] = []
     if row.polled:
         events = [backlog.decode_event(row.payload)]
     elif await screening.is_worth_reading(gateway, row.forge, found.glance):
-        webhook = Webhook(row.kind, row.payload)
         texts = await gateway.forges[row.forge].read(webhook)
         events = [*texts, *await repo_events.in_webhook(gateway, row.forge, webhook, texts)]
     elif said and said.rough_event:
         events = [said.rough_event]  # It starts nothing, but why not may have to be recorded.
     else:
         _pass_over(gateway, row.forge, found.glance)
+        if not said:  # A rule may still want a label or a close.
+            events = [*await repo_events.in_webhook(gateway, row.forge, webhook, [])]
     for event in events:
         if not isinstance(event, PollHint):
             await _admit(gateway, row, event)
@@ -256,8 +257,10 @@ def _pass_over(gateway: Gateway, forge: str, glance: Glance) -> None:
             plugin.passed_over(forge, glance.place)
 
 
-async def _postpone(gateway: Gateway, row: Stored, error: Exception) -> float | None:
-    """Plan another try at an event, and return its time.
+async def _postpone(
+    gateway: Gateway, row: Stored, error: Exception, *, is_text_read: bool = False
+) -> float | None:
+    """Plan another try at an event, and return its time if its lane is to wait for that.
 
     One that is given up keeps its payload and error.
     """
@@ -278,6 +281,9 @@ async def _postpone(gateway: Gateway, row: Stored, error: Exception) -> float | 
         exc_info=not isinstance(error, ForgebotError),
     )
     later = update(InboundEventRow).where(col(InboundEventRow.id) == row.id)
-    later = later.values(due_at=due_at, tries=tries, error=reason)
+    is_soon = due_at is not None and due_at < row.received_at + ORDER_KEPT_SECONDS
+    keeps_place = is_soon and isinstance(error, ForgeUnavailable) and not is_text_read
+    # One that keeps its place stays due, so that it is still first after a restart.
+    later = later.values(due_at=0 if keeps_place else due_at, tries=tries, error=reason)
     await gateway.db.write(lambda tx: tx.exec(later))
-    return due_at
+    return due_at if keeps_place else None

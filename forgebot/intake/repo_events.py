@@ -22,7 +22,7 @@ async def in_webhook(
     """List the events in a webhook, and any hint that the forge must be asked for more."""
     found: list[RepoEvent | PollHint] = []
     for opened in openings(events):
-        found += [opened] if opened.type in await _wanted(gateway, forge, opened.repo) else []
+        found += [opened] if opened.type in await wanted_in(gateway, forge, opened.repo) else []
     hint = gateway.forges[forge].watcher.hint(webhook)
     return [*found, hint] if hint else found
 
@@ -34,7 +34,7 @@ async def in_poll(
 
     Hints are followed later, each by itself, so that one that fails holds up no mention.
     """
-    if not (wanted := await _wanted(gateway, forge, repo)):
+    if not (wanted := await wanted_in(gateway, forge, repo)):
         return []
     since = int(max(before.since - OVERLAP_SECONDS, before.floor))
     found: list[RepoEvent | PollHint] = [e for e in openings(events, since) if e.type in wanted]
@@ -59,17 +59,18 @@ async def may_lead_somewhere(
     `repo` is the repository as the hint's webhook shows it, if it does.
     """
     repo = repo or gateway.gates[forge].last_admitted(hint.place.repo_id)
-    return repo is None or bool(hint.types & await _wanted(gateway, forge, repo))
+    return repo is None or bool(hint.types & await wanted_in(gateway, forge, repo))
 
 
 async def follow(gateway: Gateway, forge: str, hint: PollHint) -> list[RepoEvent]:
     """Ask the forge for the events that a hint points to."""
     adapter = gateway.forges[forge]
     repo = await adapter.repo(hint.place.repo_id)
-    return await adapter.watcher.follow(repo, hint, await _wanted(gateway, forge, repo))
+    return await adapter.watcher.follow(repo, hint, await wanted_in(gateway, forge, repo))
 
 
-async def _wanted(gateway: Gateway, forge: str, repo: Repo) -> set[str]:
+async def wanted_in(gateway: Gateway, forge: str, repo: Repo) -> set[str]:
+    """List the types of event that any plugin wants from a repository."""
     if await gateway.gates[forge].repo_refusal(repo):
         return set()
     return {kind for plugin in gateway.plugins for kind in await plugin.event_types(forge, repo)}

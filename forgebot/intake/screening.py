@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from forgebot.access.gate import Gate
 from forgebot.forges.glance import Glance, Said
 from forgebot.forges.model import Bot, Place
+from forgebot.forges.watcher import type_of
 from forgebot.gateway import Gateway
-from forgebot.intake import mentions, reading
+from forgebot.intake import mentions, reading, repo_events
 from forgebot.runs import inbox
 from forgebot.runs.posting import is_status
 
@@ -44,10 +45,26 @@ async def is_aside(
     return True
 
 
+async def _may_change_matter(gateway: Gateway, forge: str, glance: Glance) -> bool:
+    """Tell whether an opening or a close may concern a thread or a plugin."""
+    gate, place = gateway.gates[forge], glance.place
+    if opener := glance.opened_by:
+        # An allowed user's text is recorded as having no mention, in case an edit adds one.
+        if gate.may_allow(opener) or not (repo := gate.last_admitted(place.repo_id)):
+            return True
+        if type_of(place.kind, "opened") in await repo_events.wanted_in(gateway, forge, repo):
+            return True
+    elif not glance.only_moves:
+        return True
+    return await gateway.db.read(lambda db: inbox.alias_of(db, forge, place)) is not None
+
+
 async def is_worth_reading(gateway: Gateway, forge: str, glance: Glance) -> bool:
     """Decide whether a webhook is worth the requests that `Forge.read` may make for it."""
     gate, said = gateway.gates[forge], glance.said
-    if said is None or said.is_free:
+    if said is None:
+        return await _may_change_matter(gateway, forge, glance)
+    if said.is_free:
         return True
     bot = await gate.bot()
     if said.author.id == bot.account.id:

@@ -62,6 +62,8 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     is_open: bool = True
     unproven: bool = False
     """The mention came with an edit, and nobody can tell who made it."""
+    overtaken: bool = False
+    """It was written before a stop that was read first."""
     options: RunOptions = field(default=PLAIN, name="terms")
     follows: ResumePoint | None = None
     """The earlier run that it carries on."""

@@ -196,6 +196,13 @@ def checks_still_fail(rounds: int) -> str:
     return f"The checks still fail after {tried} of fixes. A person needs to look at this."
 
 
+def overtaken(url: str) -> str:
+    return (
+        f"[This message]({url}) reached me late, and the thread has been stopped since it was "
+        "written, so I did not act on it. If it is still wanted, ask in a new comment."
+    )
+
+
 def stop_before_reset(handle: str) -> str:
     return f"A run is using the workspace. End it with `@{handle} /stop`, then reset."
 

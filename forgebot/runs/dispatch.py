@@ -24,7 +24,7 @@ def empty_inbox(gateway: Gateway, tx: Transaction, thread: ThreadRow) -> tuple[l
     pending, inputs, stopped = _pop_all(tx, thread), [], 0
     while pending:
         given = pending.popleft()
-        if isinstance(given, Message) and not (given.unproven or given.is_own):
+        if isinstance(given, Message) and not (given.unproven or given.overtaken or given.is_own):
             with inbox.resting_on(tx, given.bases):
                 given = _offer(gateway, tx, thread, given)
             if given.directive == "stop":

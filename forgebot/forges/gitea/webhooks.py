@@ -108,8 +108,13 @@ def glance(webhook: Webhook) -> Glance:
             rough_event=written(repo, subject, remark) if is_new else None,
         )
     elif payload.action == "reviewed" and payload.review and payload.sender:
-        text = payload.review.content or ""
-        said = Said(author=payload.sender.account, text=text, is_whole=False)
+        said = Said(
+            author=payload.sender.account,
+            text=payload.review.content or "",
+            url=f"{subject.url}#",
+            written_at=payload.topic.updated - TICK,
+            is_whole=False,
+        )
     return Glance(place=subject.place, repo=repo, said=said)
 
 

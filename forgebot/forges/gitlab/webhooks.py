@@ -133,8 +133,7 @@ def verify(secret: Secret | None, headers: Mapping[str, str], body: bytes) -> mo
 
 def glance(webhook: model.Webhook) -> Glance | None:
     if kind := THREADS.get(webhook.kind):
-        changed = from_webhook(webhook.payload, _ThreadHook)
-        return _glance_at(changed.project, kind, changed.object_attributes)
+        return _glance_at_change(from_webhook(webhook.payload, _ThreadHook), kind)
     if webhook.kind not in _NOTES:
         return _glance_at(from_webhook(webhook.payload, _AnyHook).project, "issue", None)
     hook = from_webhook(webhook.payload, _NoteHook)
@@ -148,6 +147,21 @@ def glance(webhook: model.Webhook) -> Glance | None:
         is_whole=not (hook.merge_request and note.type),
     )
     return _glance_at(hook.project, "issue" if hook.issue else "pull", thread, said)
+
+
+def _glance_at_change(hook: _ThreadHook, kind: model.SubjectKind) -> Glance | None:
+    thread = hook.object_attributes
+    if (found := _glance_at(hook.project, kind, thread)) is None:
+        return None
+    if thread.action == "open":
+        # A mention is read even if it will be refused, since the operator is shown that.
+        return (
+            found
+            if "@" in (thread.description or "")
+            else replace(found, opened_by=account(hook.user))
+        )
+    is_edited = hook.changes is not None and hook.changes.description is not None
+    return replace(found, only_moves=thread.action in ("close", "reopen") and not is_edited)
 
 
 def _glance_at(

@@ -57,6 +57,11 @@ def receive(step: Step, message: Message) -> None:
         step.note("command", f"From {message.author.login}:", quoting=message.id)
         step.emit(fx.Settle(message.id, "done", None))
         return
+    if message.overtaken:
+        step.say(f"reply:{message.id}", [place], wording.overtaken(message.url))
+        step.note("refusal", "Dropped a message from before a stop.", quoting=message.id)
+        step.emit(fx.Settle(message.id, "cancelled", None, message.options))
+        return
     if refusal := _refusal(step, message):
         step.say(f"reply:{message.id}", [place], refusal)
         step.note("refusal", refusal, quoting=message.id)

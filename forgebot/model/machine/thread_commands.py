@@ -55,10 +55,12 @@ def _stop(step: Step, request: Request) -> str | None:
 
 def _as_one_stop(step: Step, message: Message, reply: str | None) -> str | None:
     """Keep a `/stop` that was obeyed ahead of its turn from saying that it found nothing."""
-    if reply == wording.NOTHING_TO_STOP:
-        return wording.STOPPED if message.url == step.state.stopped_early_by else reply
+    state, early = step.state, step.state.stopped_early_by
     if message.origin == "operator":
-        step.state.stopped_early_by = message.url
+        state.stopped_early_by = early if reply == wording.NOTHING_TO_STOP else message.url
+    elif message.url == early or (early.endswith("#") and message.url.startswith(early)):
+        state.stopped_early_by = ""
+        return wording.STOPPED if reply == wording.NOTHING_TO_STOP else reply
     return reply
 
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+from datetime import datetime
 
 import httpx
+import msgspec
 import pytest
 from sqlmodel import col, select
 
@@ -11,12 +13,13 @@ from forgebot.config.settings import Settings
 from forgebot.engine import turns
 from forgebot.engine.jobs import JobKind
 from forgebot.forges import stalls
-from forgebot.forges.model import Webhook
+from forgebot.forges.model import Remark, Webhook
 from forgebot.gateway import Gateway
-from forgebot.intake import early_stops, inbound
+from forgebot.intake import backlog, early_stops, inbound, last_stop
+from forgebot.model.inputs import Message
 from forgebot.reports import health
 from forgebot.runs import stall_notices
-from forgebot.store.tables import IgnoredRow, InboundEventRow, MessageRow
+from forgebot.store.tables import IgnoredRow, InboundEventRow, InboxRow, MessageRow, ThreadRow
 from tests.support.waiting import PATIENCE, eventually
 
 ALICE, STRANGER, BOT = ({"id": n, "login": name} for n, name in enumerate(["alice", "x", "bot"], 1))
@@ -71,14 +74,15 @@ class Scene:
             **TIMES,
         }
 
-    async def say(self, text, repo=1, number=1, user=ALICE, pull=True):
+    async def say(self, text, repo=1, number=1, user=ALICE, pull=True, lost=False):
         count = len(self.comments) + 1
         comment = {"id": count, "body": text, "user": user, "html_url": f"c{count}", **TIMES}
         self.comments.append(comment)
         issue = self.topic(number) | {"pull_request": {} if pull else None}
         payload = {"action": "created", "repository": repository(repo), "issue": issue}
         webhook = Webhook("issue_comment", json.dumps(payload | {"comment": comment}).encode())
-        await self.gateway.recorder.store("home", webhook)
+        if not lost:
+            await self.gateway.recorder.store("home", webhook)
         return webhook
 
     async def column(self, query):
@@ -153,6 +157,9 @@ async def test_a_text_that_the_forge_fails_on_keeps_its_place_in_its_thread(scen
         return any(await scene.column(select(InboundEventRow.error)))
 
     await comes_true(has_failed)
+    # A gateway that starts now, or takes over from this one, finds it first too.
+    forge = scene.gateway.forges["home"]
+    assert len(await scene.gateway.db.read(lambda db: backlog.after(db, forge, 0))) == 1
     scene.failing = set()
     await scene.say("@bot second")
     await scene.rests()
@@ -197,7 +204,7 @@ async def test_a_stop_goes_ahead_and_holds_for_what_it_passed(scene, monkeypatch
     scene.healed.set()
     await scene.rests()
     texts = await scene.messages()
-    assert texts[:3] == ["@bot go", "/stop", "@bot more"]
+    assert texts[:4] == ["@bot go", "/stop", "@bot more", "/stop"]
     assert texts[-1] == "@bot /stop"
 
     # A second copy, as from a poll, must not end the work that was asked for since.
@@ -206,6 +213,40 @@ async def test_a_stop_goes_ahead_and_holds_for_what_it_passed(scene, monkeypatch
     stranger = await scene.say("@bot /stop", user=STRANGER)
     await early_stops.obey(scene.gateway, "home", scene.gateway.forges["home"].glance(stranger))
     assert await scene.messages() == texts
+
+
+async def test_a_stop_holds_for_an_earlier_mention_that_is_read_after_it(scene):
+    late = await scene.say("@bot first", pull=False, lost=True)
+    await scene.say("@bot /stop", pull=False)
+    await scene.say("@bot second", pull=False)
+    await scene.gateway.recorder.store("home", late)
+    await scene.rests()
+    stored = await scene.column(select(InboxRow.input))
+    messages = [msgspec.json.decode(each, type=Message) for each in stored]
+    assert {m.url: m.overtaken for m in messages} == {"c1": True, "c2": False, "c3": False}
+
+
+async def test_a_stop_in_a_review_goes_ahead_once(scene, monkeypatch):
+    monkeypatch.setattr(early_stops, "PATIENCE_SECONDS", 0)
+    await scene.say("@bot go")
+    await scene.rests()
+    scene.hanging = {1}
+    side = {"ref": "b", "sha": "a" * 40, "repo_id": 1}
+    pull = scene.topic(1) | {"base": side, "head": side, "html_url": "pull"}
+    payload = {"action": "reviewed", "repository": repository(1), "pull_request": pull}
+    payload |= {"sender": ALICE, "review": {"content": "@bot /stop"}}
+    review = Webhook("pull_request_review_comment", json.dumps(payload).encode())
+    await scene.gateway.recorder.store("home", review)
+    await scene.hears("/stop")
+
+    # As when a poll has read it before its webhook comes.
+    [thread_id] = await scene.column(select(ThreadRow.id))
+    glance = scene.gateway.forges["home"].glance(review)
+    given = {"kind": "review", "id": "1", "author": glance.said.author, "text": "", "url": ""}
+    read = Remark(**given, created_at=datetime.fromisoformat(TIMES["updated_at"]).timestamp())
+    await scene.gateway.db.write(lambda tx: last_stop.record(tx, thread_id, read))
+    assert await early_stops.obey(scene.gateway, "home", glance)
+    assert await scene.messages() == ["@bot go", "/stop"]
 
 
 async def test_work_that_hangs_gives_its_turn_to_other_keys_but_not_to_its_own(monkeypatch):

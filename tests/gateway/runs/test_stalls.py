@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from forgebot.model import effects as fx
-from forgebot.model import inputs
+from forgebot.model import inputs, wording
 from forgebot_agents import wire
 from tests.support.thread_world import ISSUE, World
 
@@ -74,6 +74,41 @@ def test_one_run_at_a_time_tries_again_and_healthy_repositories_pass():
 
     first.write(directive="stop")
     assert beside(first, "2").run.phase == "starting"
+
+
+def test_one_slow_moment_does_not_wait_for_the_long_try_of_a_repository_that_hangs():
+    sick = World()
+    sick.write()
+    for _ in range(7):
+        stall(sick)
+        sick.wait(sick.decision.look_again_at - sick.facts.now)
+    assert sick.run.patience > 300
+    unlucky = beside(sick, repo="2")
+    stall(unlucky)
+    unlucky.wait(10)
+    assert unlucky.run.phase == "starting"
+    stall(unlucky)
+    unlucky.wait(20)
+    assert unlucky.run.phase == "waiting"
+
+
+@pytest.mark.parametrize("early_url", ["pull#c7", "pull#"])
+def test_a_stop_that_went_ahead_is_confirmed_in_its_turn_and_only_once(early_url):
+    world = World()
+    world.write()
+    for _ in range(2):
+        world.write(directive="stop", origin="operator", url=early_url)
+    for url in ("pull#c7", "pull#c8"):
+        world.write(directive="stop", url=url)
+    assert world.said == [wording.STOPPED, wording.NOTHING_TO_STOP]
+
+
+def test_a_request_that_a_stop_overtook_is_answered_and_never_runs():
+    world = World()
+    world.write(directive="stop")
+    message = world.write(url="c1", overtaken=True)
+    assert (world.endings[message], world.run) == ("cancelled", None)
+    assert world.said[-1] == wording.overtaken("c1")
 
 
 def test_runs_that_stall_together_are_one_strike():
