@@ -22,6 +22,8 @@ class Recorder:
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.refused_at: dict[str, float] = {}
+        """When each forge's last badly signed webhook came. Anyone can send one, so no row says."""
         self._waiting: list[tuple[dict[str, Any], asyncio.Future[None]]] = []
         self._writer: asyncio.Task[None] | None = None
         self._last_burst = float("-inf")

@@ -147,6 +147,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """The tools that change something on the forge, and that a read-only run has the right to."""
     likely_agent: str = ""
     """The agent that will probably be started, whose driver can be imported during the checkout."""
+    wants_story: bool = False
+    """Whether the gateway takes `Transcribed` and `Changed`."""
 
 
 class Prompt(Struct, frozen=True):
@@ -431,6 +433,45 @@ class Surveyed(Struct, tag="surveyed", frozen=True, kw_only=True):
     """Why git could not be asked. Nothing else is known then."""
 
 
+class TranscriptItem(Struct, frozen=True):
+    """One masked item of a transcript, of a kind such as `text`, `tool` or `edit`."""
+
+    kind: Annotated[str, Meta(pattern="^[a-z]{1,20}$")]
+    text: str
+
+
+class Transcribed(Struct, tag="transcribed", frozen=True, kw_only=True):
+    """The next items of the session's transcript."""
+
+    items: tuple[TranscriptItem, ...]
+
+
+FileState = Literal["pushed", "unpushed", "uncommitted"]
+
+
+class FileChange(Struct, frozen=True, kw_only=True):
+    """How one file differs from the base. Its `patch` is masked, and has only the hunks."""
+
+    path: str
+    state: FileState
+    remark: str = ""
+    added: int = 0
+    removed: int = 0
+    patch: str = ""
+    is_cut: bool = False
+
+
+class Changed(Struct, tag="changed", frozen=True, kw_only=True):
+    """The workspace's whole diff, which replaces the last one."""
+
+    base: str = ""
+    """The branch that it is compared with. Empty for the commit at which the session began."""
+    files: tuple[FileChange, ...] = ()
+    left_out: int = 0
+    detail: str = ""
+    """Why git could not be asked. Nothing else is known then."""
+
+
 class Executed(Struct, tag="executed", frozen=True, kw_only=True):
     """One command of an `Execute` has ended."""
 
@@ -492,6 +533,8 @@ Event = (
     | AttemptEnded
     | Stepped
     | Surveyed
+    | Transcribed
+    | Changed
     | Executed
     | Traffic
     | Typed

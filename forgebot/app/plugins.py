@@ -16,6 +16,7 @@ from forgebot.gateway import Gateway
 from forgebot.plugin import Plugin
 from forgebot.proxy.finished_work import FinishedWork
 from forgebot.runs.review_requests import ReviewRequests
+from forgebot.runs.story import RunWork
 from forgebot.services.notify.plugin import Notifications
 from forgebot.services.questions.follow_ups import FollowUps
 from forgebot.services.questions.plugin import Questions
@@ -39,6 +40,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         Pushes(gateway),  # Before rooms, whose check uses an approval up.
         Rooms(gateway),
         ReviewRequests(gateway),
+        RunWork(gateway),
         Resets(gateway),
         *([Reloading(gateway, path)] if (path := gateway.settings.path) else []),
     ]

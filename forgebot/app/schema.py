@@ -14,7 +14,14 @@ from forgebot.features.rules import tables as rules
 from forgebot.services.findings import tables as findings  # noqa: F401
 from forgebot.services.notify import tables as notify
 from forgebot.services.questions import tables as questions
-from forgebot.store import host_tables, retention, review_tables, sign_in_tables, trigger_tables  # noqa: F401
+from forgebot.store import (  # noqa: F401
+    host_tables,
+    retention,
+    review_tables,
+    sign_in_tables,
+    story_tables,
+    trigger_tables,
+)
 from forgebot.store.columns import Row
 
 METADATA = Row.metadata
@@ -22,6 +29,7 @@ EXPIRIES = (
     *retention.EXPIRIES,
     *review_tables.EXPIRIES,
     *trigger_tables.EXPIRIES,
+    *story_tables.EXPIRIES,
     *sign_in_tables.EXPIRIES,
     *context.EXPIRIES,
     *questions.EXPIRIES,

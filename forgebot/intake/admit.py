@@ -9,7 +9,7 @@ import structlog
 from sqlmodel import Session
 
 from forgebot.access import basis
-from forgebot.access.gate import thread_ref
+from forgebot.access.gate import known_bot, thread_ref
 from forgebot.forges import model
 from forgebot.gateway import Gateway
 from forgebot.intake import last_stop, positions, reading, screening
@@ -230,6 +230,12 @@ class _Admission:
             tx, home.thread_id, self._forge, repo.name, subject.place, opened_by_bot=True
         )
 
+    def _excerpt(self, db: Session) -> str:
+        """Quote the words around the bot's handle, masked before they are cut."""
+        remark, bot = self._event.remark, known_bot(db, self._forge)
+        whole = "\n".join(part.text for part in (remark, *remark.notes))[: reading.LONGEST_TEXT]
+        return reading.excerpt(self._gateway.for_forge(whole), bot.handle if bot else "")
+
     def _ignore(self, tx: Transaction, reason: str, *, is_mention: bool) -> None:
         """Record that the text started nothing, so that a poll does not take it for new.
 
@@ -250,6 +256,7 @@ class _Admission:
                 url=remark.url,
                 author=remark.author.login,
                 reason=reason,
+                excerpt=self._excerpt(tx) if reason else "",
             )
         )
 

@@ -1,5 +1,6 @@
 """Works out what an allowed user's text asks of the bot. No I/O."""
 
+import re
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from forgebot.intake.cleaning import clean
 from forgebot.intake.mentions import Mention, Reading
 from forgebot.model.phrases import Gist
 
+EXCERPT = 200
 LONGEST_TEXT = 1_000_000
 
 
@@ -37,6 +39,14 @@ def spellings(bot: Bot) -> list[str]:
 def may_mention(event: Written, bot: Bot) -> bool:
     parts = (event.remark, *event.remark.notes)
     return any(mentions.may_mention(part.text, spellings(bot)) for part in parts)
+
+
+def excerpt(text: str, handle: str) -> str:
+    """Return, as one short line, the part of a text in which the handle first occurs."""
+    found = re.search(f"[@＠]{re.escape(handle)}", text, re.IGNORECASE)
+    start = max(found.start() - EXCERPT // 4, 0) if found else 0
+    words = " ".join(text[start : start + EXCERPT].split())
+    return "…" * (start > 0) + words + "…" * (len(text) > start + EXCERPT)
 
 
 def size(event: Written) -> int:

@@ -19,7 +19,7 @@ from forgebot.model.grant import Grant
 from forgebot.model.inputs import Reported, SessionEnded
 from forgebot.proxy import prices
 from forgebot.proxy.auth import gateway_of, live_session, session_id
-from forgebot.runs import inbox
+from forgebot.runs import inbox, story
 from forgebot.runs.hosts import sessions
 from forgebot.store.database import Transaction
 from forgebot.store.tables import RunnerCommandRow
@@ -93,6 +93,8 @@ async def events(request: Request) -> Response:
             if isinstance(report.event, wire.Typed):
                 text = clean(report.event.text)
                 inbox.add_local_message(tx, row.thread_id, typist or "a person", "terminal", text)
+            elif isinstance(report.event, wire.Transcribed | wire.Changed):
+                story.record(gateway, tx, row.run_id, report.event)
             elif isinstance(report.event, wire.Traffic):
                 for plugin in gateway.plugins:
                     plugin.traffic_reported(tx, row, report.event)

@@ -10,7 +10,7 @@ from forgebot.access.gate import known_bot
 from forgebot.gateway import Gateway
 from forgebot.model import wording
 from forgebot.model.facts import CHECKOUT
-from forgebot.reports import Report, runs, threads
+from forgebot.reports import Report, runs, threads, words
 from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.runs import stall_notices
 from forgebot.runs.hosts import capacity
@@ -27,6 +27,7 @@ from forgebot.store.tables import (
 
 PROBLEMS_OF_A_KIND = 10
 RECENT_SECONDS = 86_400
+MENDED_SECONDS = 3600
 
 
 def overall(db: Session, gateway: Gateway) -> Report:
@@ -148,6 +149,12 @@ def _problems(db: Session, gateway: Gateway) -> list[Report]:
             add(f"Host {name} {'is lost' if is_lost else 'takes no runs'}", reason)
     for problem in (problem for plugin in gateway.plugins for problem in plugin.problems(db)):
         add(**problem)
+    if until := _all_resting_until(db, gateway):
+        text = f"New runs wait until {words.clock(until)}, unless they pick another agent."
+        add("Every agent is resting", text)
+    for name, at in _badly_signed(db, gateway):
+        text = "If the forge sent it, its secret differs from webhook_secret. Run forgebot doctor."
+        add(f"A webhook for {name} had a wrong signature", text, at)
     configured = list(gateway.forges)
     for name, owed in owed_to_lost_forges(db, configured).items():
         add(f"Forge {name} is not in the config", owed)
@@ -197,6 +204,28 @@ def _problems_of_posts(db: Session, gateway: Gateway, sight: Sight) -> list[Repo
         what = "reaction" if post.reacts_to else "comment"
         add(f"A {what} on {ref} {_fate(post.due_at)}", post.error, post.owed_since, post.run_id)
     return found
+
+
+def _all_resting_until(db: Session, gateway: Gateway) -> float | None:
+    """Return when the first agent of the usual sequence is back, if none can work on any host."""
+    resting = db.exec(select(CooldownRow).where(CooldownRow.until > time.time()))
+    until = {(row.host, row.agent): row.until for row in resting}
+    ends = [
+        until.get((name, agent), 0)
+        for name, host in gateway.hosts.items()
+        for agent in gateway.settings.runs.sequence
+        if host.settings.has(agent)
+    ]
+    return min(ends, default=0) or None
+
+
+def _badly_signed(db: Session, gateway: Gateway) -> Iterator[tuple[str, float]]:
+    """Yield each forge with its last refused webhook: for a day, or an hour after a good one."""
+    for name, at in list(gateway.recorder.refused_at.items()):
+        row = db.get(ForgeRow, name)
+        seems_mended = row and (row.delivered_at or 0) > at
+        if time.time() - at < (MENDED_SECONDS if seems_mended else RECENT_SECONDS):
+            yield name, at
 
 
 def _stalled_checkouts(db: Session) -> Iterator[tuple[str, ThreadRow]]:

@@ -88,11 +88,16 @@ def find_run(db: Session, gateway: Gateway, name: str, sight: Sight = EVERYTHING
     raise NotFound(f"{thread.ref} has no run on record.")
 
 
-def _named_run(db: Session, name: str, sight: Sight) -> RunRow | None:
+def run_id_in(name: str) -> str:
+    """Return the run id that `name` holds, if it is one, a session's or the URL of a run's page."""
     name = name.strip().lower()
     linked = _OUR_URL.fullmatch(name)
     # A run's second session is called RUN.2.
-    run = db.get(RunRow, linked[1] if linked else re.sub(r"\.[0-9]+$", "", name))
+    return linked[1] if linked else re.sub(r"\.[0-9]+$", "", name)
+
+
+def _named_run(db: Session, name: str, sight: Sight) -> RunRow | None:
+    run = db.get(RunRow, run_id_in(name))
     return run if run and sight.covers(db.get_one(ThreadRow, run.thread_id)) else None
 
 

@@ -8,7 +8,7 @@ from sqlmodel import Session, col, func, select
 
 from forgebot.errors import NotFound
 from forgebot.gateway import Gateway
-from forgebot.reports import Page, Report, threads, usage
+from forgebot.reports import Page, Report, search, threads, usage
 from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.store.tables import AttemptRow, HistoryRow, RunRow, SessionRow, ThreadRow
 
@@ -26,16 +26,23 @@ def listing(
     agent: str | None = None,
     *,
     sight: Sight = EVERYTHING,
+    words: str = "",
 ) -> Report:
     query = select(RunRow).where(sight.runs()).order_by(col(RunRow.opened_at).desc())
     wanted = {"thread_id": thread_id, "result": result, "agent": agent}
     query = query.filter_by(**{column: value for column, value in wanted.items() if value})
-    rows, next_page = page.of(db, query)
+    rows, next_page = page.of(db, query.where(*search.runs(words)))
     attempts = _attempts(db, [run.id for run in rows])
     homes = select(ThreadRow).where(col(ThreadRow.id).in_({run.thread_id for run in rows}))
     by_id = {thread.id: thread for thread in db.exec(homes)}
     shown = [_brief(gateway, run, by_id[run.thread_id], attempts[run.id]) for run in rows]
     return {"runs": shown, "next_page": next_page}
+
+
+def headline(db: Session, gateway: Gateway, run: RunRow) -> Report:
+    """Report one run as lists show it."""
+    thread = db.get_one(ThreadRow, run.thread_id)
+    return _brief(gateway, run, thread, _attempts(db, [run.id])[run.id])
 
 
 def details(db: Session, gateway: Gateway, run: RunRow, page: Page) -> Report:
@@ -50,7 +57,7 @@ def details(db: Session, gateway: Gateway, run: RunRow, page: Page) -> Report:
         "thread": threads.whole(db, gateway, thread),
         "attempts": [attempt.model_dump(exclude={"run_id"}) for attempt in attempts],
         "sessions": [_session(gateway, session) for session in _sessions(db, run.id)],
-        "timeline": [_entry(gateway, entry) for entry in entries],
+        "timeline": [entry(gateway, row) for row in entries],
         "next_page": next_page,
     }
 
@@ -79,10 +86,10 @@ def entries_after(
     query = query.join(ThreadRow, col(ThreadRow.id) == HistoryRow.thread_id)
     found = []
     for row, ref in db.exec(query.order_by(col(HistoryRow.id)).limit(limit)):
-        entry = _entry(gateway, row)
-        text = entry["text"]
-        entry.update(text=text[:LONGEST_STREAMED], cut=len(text) > LONGEST_STREAMED)
-        found.append(entry | {"thread": row.thread_id, "ref": ref, "run": row.run_id})
+        shown = entry(gateway, row)
+        text = shown["text"]
+        shown.update(text=text[:LONGEST_STREAMED], cut=len(text) > LONGEST_STREAMED)
+        found.append(shown | {"thread": row.thread_id, "ref": ref, "run": row.run_id})
     return found
 
 
@@ -128,6 +135,6 @@ def _session(gateway: Gateway, session: SessionRow) -> Report:
     }
 
 
-def _entry(gateway: Gateway, entry: HistoryRow) -> Report:
-    text = gateway.mask(entry.text)
-    return {"seq": entry.id, "at": entry.at, "kind": entry.kind, "text": text}
+def entry(gateway: Gateway, row: HistoryRow) -> Report:
+    """Report one entry of a timeline."""
+    return {"seq": row.id, "at": row.at, "kind": row.kind, "text": gateway.mask(row.text)}

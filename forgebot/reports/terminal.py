@@ -11,6 +11,9 @@ from forgebot.reports import Report
 Mask = Callable[[str], str]
 Line = Sequence[TextRun]
 
+_INVITATION = "> Type to steer the agent"
+"""What the runner's empty input row says. Nobody can type on the page's copy of the screen."""
+
 
 def screen(shown: Screen, mask: Mask) -> Report:
     """Report a screen as lines of styled text, masking also secrets that wrap across rows."""
@@ -18,7 +21,9 @@ def screen(shown: Screen, mask: Mask) -> Report:
     for rows in _wrapped_together(shown):
         text = "".join(run.text for row in rows for run in row)
         masked = mask(text)
-        if masked != text:
+        if text.startswith(_INVITATION):
+            rows = [[] for _ in rows]
+        elif masked != text:
             # A secret may cross styles and rows, so these rows lose their styles.
             plain = [*chop_cells(masked, shown.columns), *[""] * len(rows)]
             rows = [[TextRun(row)] for row in plain[: len(rows)]]

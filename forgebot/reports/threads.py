@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 from sqlmodel import Session, col, func, or_, select
 
 from forgebot.gateway import Gateway
-from forgebot.reports import Page, Report, names
+from forgebot.reports import Page, Report, names, search
 from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.runs import inbox
-from forgebot.store.tables import AliasRow, IgnoredRow, InboxRow, ThreadRow
+from forgebot.store.tables import AliasRow, HistoryRow, IgnoredRow, InboxRow, ThreadRow
 
 STATES = ("running", "queued", "waiting", "idle")
 _AS_STORED = ("id", "ref", "url", "agent", "host", "run", "session", "last_result", "updated_at")
@@ -37,6 +37,8 @@ def whole(db: Session, gateway: Gateway, thread: ThreadRow) -> Report:
         "aliases": sorted(aliases),
         "phase": state.run.phase if state.run else None,
         "open_messages": len(state.requests),
+        "queued_messages": sum(not request.joined for request in state.requests),
+        "muted": state.muted,
         "settled": unread is None,
         "can_retry": why_no_retry(thread) is None,
     }
@@ -56,7 +58,7 @@ def counts(db: Session, words: str = "", sight: Sight = EVERYTHING) -> dict[str,
     """Count the threads in each state that match the filter `words`."""
     by_state = select(ThreadRow.status, func.count()).where(sight.threads())
     by_state = by_state.group_by(ThreadRow.status)
-    if matching := _matching(words):
+    if matching := search.threads(words):
         return dict.fromkeys(STATES, 0) | dict(db.exec(by_state.where(*matching)).all())
     # Nearly all are idle, and a whole table is counted without visiting its rows.
     active = dict(db.exec(by_state.where(col(ThreadRow.status).in_(STATES[:-1]))).all())
@@ -79,7 +81,9 @@ def newest(
     db: Session, gateway: Gateway, page: Page, state: str | None, words: str, sight: Sight
 ) -> Report:
     """List threads, the latest changed first. Paging may repeat some, but skips no others."""
-    query = select(ThreadRow).where(sight.threads(), *_matching(words)).order_by(*_NEWEST_FIRST)
+    query = (
+        select(ThreadRow).where(sight.threads(), *search.threads(words)).order_by(*_NEWEST_FIRST)
+    )
     if state:
         wanted = STATES[:-1] if state == "active" else (state,)
         query = query.where(_in_state(sight, *wanted))
@@ -101,11 +105,11 @@ def busiest(
         total += found[each]
         if wanted and skip < found[each]:
             query = select(ThreadRow).where(
-                _in_state(sight, each), sight.threads(), *_matching(words)
+                _in_state(sight, each), sight.threads(), *search.threads(words)
             )
             rows += db.exec(query.order_by(*_NEWEST_FIRST).offset(skip).limit(wanted))
     return {
-        "threads": [brief(gateway, row) for row in rows],
+        "threads": [brief(gateway, row) | {"note": gateway.mask(_note(db, row))} for row in rows],
         "counts": found,
         "next_page": page.number + 1 if total > page.offset + page.size else None,
     }
@@ -120,23 +124,18 @@ def _in_state(sight: Sight, *states: str) -> Any:
     return col(ThreadRow.status).in_(states if sight.is_everything else (*states, ""))
 
 
-def _matching(words: str) -> list[Any]:
-    """Turn a filter's words into conditions, all of which a thread must meet."""
-
-    def has(column: Any, word: str) -> Any:
-        return column.icontains(word, autoescape=True)
-
-    return [
-        or_(
-            has(ThreadRow.title, word),
-            has(ThreadRow.ref, word),
-            col(ThreadRow.id) == word,
-            col(ThreadRow.agent) == word.lower(),
-            col(ThreadRow.last_result) == word.lower(),
-            col(ThreadRow.id).in_(select(AliasRow.thread_id).where(has(AliasRow.ref, word))),
+def _note(db: Session, thread: ThreadRow) -> str:
+    """Say what a thread waits for, what is queued behind its run, or what was just refused."""
+    if thread.status == "idle":
+        own = select(HistoryRow).where(
+            HistoryRow.thread_id == thread.id, HistoryRow.kind != "state"
         )
-        for word in words.split()
-    ]
+        last = db.exec(own.order_by(col(HistoryRow.id).desc()).limit(1)).first()
+        refusal = last.text.partition("\n")[0] if last and last.kind == "refusal" else ""
+        return thread.reason or refusal.replace("`", "")
+    queued = sum(not request.joined for request in inbox.state_of(thread).requests)
+    more = "1 more request is" if queued == 1 else f"{queued} more requests are"
+    return " ".join(filter(None, [thread.reason, f"{more} queued behind this run." * (queued > 0)]))
 
 
 def ignored(db: Session, gateway: Gateway, page: Page, sight: Sight, words: str = "") -> Report:
@@ -146,12 +145,12 @@ def ignored(db: Session, gateway: Gateway, page: Page, sight: Sight, words: str 
     if ref := names.ref_of(gateway, words):
         query = query.where(col(IgnoredRow.ref).iendswith(str(ref), autoescape=True))
     elif words:
-        columns = (IgnoredRow.ref, IgnoredRow.author, IgnoredRow.reason)
+        columns = (IgnoredRow.ref, IgnoredRow.author, IgnoredRow.reason, IgnoredRow.excerpt)
         query = query.where(or_(*(col(c).icontains(words, autoescape=True) for c in columns)))
     rows, next_page = page.of(db, query.order_by(col(IgnoredRow.at).desc()))
     shown = [
         row.model_dump(include={"at", "ref", "url", "author"})
-        | {"reason": gateway.mask(row.reason)}
+        | {"reason": gateway.mask(row.reason), "excerpt": gateway.mask(row.excerpt)}
         for row in rows
     ]
     return {"ignored": shown, "next_page": next_page}

@@ -88,13 +88,15 @@ def clock(timestamp: float, pattern: str = "%Y-%m-%d %H:%M:%S UTC") -> str:
 def entries(timeline: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
     """Split each timeline entry into a `label`, a `lead` line and a `body`, without repeats."""
     last_state = last_text = None
+    waits: set[str] = set()
     for entry in timeline:
         label, text = entry["kind"], entry["text"]
         lead, _, body = text.partition("\n")
         if label == "state":
-            # A change of agent is noted as the same state again.
-            if text == last_state:
+            # A change of agent is noted as the same state again, and so is each try in an outage.
+            if text == last_state or text in waits:
                 continue
+            waits = waits | {text} if text.startswith("queued") else set()
             last_state = text
             label, _, lead = lead.partition(" ")
             lead = lead and f"· {lead}"

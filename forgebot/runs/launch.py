@@ -130,6 +130,7 @@ async def _start(
         shell=grant.shell,
         may_test=run.options.is_review and grant.shell,
         writing_tools=(*grant.writing_tools, *(["allow"] if may_ask else [])),
+        wants_story=True,
         likely_agent="" if run.options.commands else run.agent or next(iter(run.sequence), ""),
     )
     await host.bridge.start(

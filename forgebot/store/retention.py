@@ -49,7 +49,12 @@ def _posts(before: float) -> ColumnElement[bool]:
 
 EXPIRIES = (
     Expiry("deliveries", InboundEventRow, _inbound_events),
-    Expiry("ignored_mentions", IgnoredRow, _ignored, blanks=("ref", "url", "author", "reason")),
+    Expiry(
+        "ignored_mentions",
+        IgnoredRow,
+        _ignored,
+        blanks=("ref", "url", "author", "reason", "excerpt"),
+    ),
     Expiry("posts", PostRow, _posts),
     # A week more, so that however little history is kept, no sign-in outlasts its forms' keys.
     Expiry(None, SentFormRow, lambda before: col(SentFormRow.at) < before - 7 * 86_400),

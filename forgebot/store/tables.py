@@ -101,6 +101,8 @@ class IgnoredRow(Row, table=True):
     url: str
     author: str
     reason: str
+    excerpt: str = Field(default="", sa_column_kwargs={"server_default": ""})
+    """The masked text around the mention."""
 
 
 class ThreadRow(Row, table=True):

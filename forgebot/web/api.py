@@ -34,7 +34,7 @@ def routes() -> list[Route]:
         route("GET", "/v1/runs", _runs, for_people=True),
         route("GET", "/v1/run", _run, for_people=True),
         route("GET", "/v1/run/screen", _screen, for_people=True),
-        route("GET", "/v1/run/recording", _recording, for_people=True),
+        route("GET", "/v1/run/recording", lambda r: recording(r, _name(r)), for_people=True),
         route("GET", "/v1/ignored", _ignored, for_people=True),
         route("GET", "/v1/usage", _usage, for_people=True),
         route("GET", "/metrics", metrics.scrape),
@@ -116,10 +116,13 @@ def chosen_runs(request: OperatorRequest, size: int) -> Callable[[Session], Repo
     """Return a query for the runs that the request's filters and page select."""
     gateway, page, name = request.gateway, request.page(size), request.text("thread")
     result, agent = request.choice("result", runs.RESULTS), request.text("agent").lower()
+    words = request.search_words()
 
     def look(db: Session) -> Report:
         thread_id = names.find_thread(db, gateway, name, request.sight).id if name else None
-        return runs.listing(db, gateway, page, thread_id, result, agent, sight=request.sight)
+        return runs.listing(
+            db, gateway, page, thread_id, result, agent, sight=request.sight, words=words
+        )
 
     return look
 
@@ -149,9 +152,9 @@ async def _usage(request: OperatorRequest) -> Response:
     )
 
 
-async def _session(request: OperatorRequest) -> tuple[Bridge, str]:
+async def _session(request: OperatorRequest, name: str) -> tuple[Bridge, str]:
     """Find the bridge and the id of a run's session. People's own sessions are never offered."""
-    gateway, name, wanted = request.gateway, _name(request), request.text("session")
+    gateway, wanted = request.gateway, request.text("session")
     session = await gateway.db.read(
         lambda db: runs.session_of(
             db, gateway, names.find_run(db, gateway, name, request.sight), wanted
@@ -163,13 +166,13 @@ async def _session(request: OperatorRequest) -> tuple[Bridge, str]:
 
 
 async def _screen(request: OperatorRequest) -> Response:
-    bridge, session = await _session(request)
+    bridge, session = await _session(request, _name(request))
     return JSONResponse(terminal.screen(await bridge.screen(session), request.gateway.mask))
 
 
-async def _recording(request: OperatorRequest) -> Response:
+async def recording(request: OperatorRequest, name: str) -> Response:
     """Stream a session's recording with its secrets masked."""
-    bridge, session = await _session(request)
+    bridge, session = await _session(request, name)
     pieces = bridge.recording(session)
     # A refusal comes with the first piece, while it can still be an error status.
     first = await anext(pieces, b"")

@@ -15,7 +15,7 @@ from forgebot.gateway import Gateway
 from forgebot.http.auth import Access
 from forgebot.reports import usage
 from forgebot.store.database import StoreUnavailable
-from forgebot.web import api, pages, probes, rendering, sign_in
+from forgebot.web import api, pages, probes, rendering, sign_in, story
 from forgebot.web.webhooks import Webhooks
 
 log = structlog.get_logger()
@@ -45,6 +45,7 @@ def create(gateway: Gateway) -> Starlette:
         Route("/static/{name}", rendering.asset),
         *api.routes(),
         *pages.routes(),
+        *story.routes(gateway),
         *sign_in.routes(),
         *(route for plugin in gateway.plugins for route in plugin.routes()),
     ]

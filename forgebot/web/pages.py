@@ -23,7 +23,7 @@ from forgebot.http.operator_request import (
     as_http_errors,
 )
 from forgebot.http.people import SESSION_SECONDS
-from forgebot.reports import Page, Report, names, runs, threads, usage
+from forgebot.reports import Page, Report, runs, threads, usage
 from forgebot.store import flags
 from forgebot.web import actions, api
 from forgebot.web.extension import PageExtension, Tab
@@ -31,16 +31,17 @@ from forgebot.web.rendering import prefix_of, redirect, render
 
 log = structlog.get_logger()
 
-THREADS, ROWS, TIMELINE_ENTRIES, PREVIEW_ROWS = 25, 50, 500, 5
+THREADS, ROWS, PREVIEW_ROWS = 25, 50, 5
 TABS = (Tab(0, "Overview", "/"), Tab(20, "Runs", "/runs"), Tab(30, "Ignored", "/ignored"))
-_PAGE_ADDRESS = re.compile(r"(?P<tab>/\w*)(?:\b/[\w.%-]+)?(?:\?[!-~]*)?", re.ASCII)
+_PAGE_ADDRESS = re.compile(
+    r"(?P<tab>/\w*)(?:\b/[\w.%-]+(?:/transcript|/changes)?)?(?:\?[!-~]*)?", re.ASCII
+)
 
 
 def routes() -> list[Route]:
     return [
         route("GET", "/", "viewer", _overview, for_people=True),
         route("GET", "/runs", "viewer", _runs, for_people=True),
-        route("GET", "/runs/{run}", "viewer", _run, for_people=True),
         route("GET", "/ignored", "viewer", _ignored, for_people=True),
         route("GET", "/login", None, _go_home),
         route("POST", "/login", None, _sign_in),
@@ -213,20 +214,6 @@ async def _overview(request: OperatorRequest) -> Response:
 
 async def _runs(request: OperatorRequest) -> Response:
     return await show(request, "runs", api.chosen_runs(request, ROWS))
-
-
-async def _run(request: OperatorRequest) -> Response:
-    gateway, name, page = request.gateway, request.text("run"), request.page(TIMELINE_ENTRIES)
-
-    def look(db: Session) -> Report:
-        run = names.find_run(db, gateway, name, request.sight)
-        others = runs.listing(db, gateway, Page(size=PREVIEW_ROWS), run.thread_id)
-        values = {"run": runs.details(db, gateway, run, page), "others": others}
-        for extension in gateway.plugins_of(PageExtension):
-            values |= extension.run_report(db, request, run.thread_id)
-        return values
-
-    return await show(request, "run", look)
 
 
 async def _ignored(request: OperatorRequest) -> Response:

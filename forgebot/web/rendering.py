@@ -17,6 +17,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from forgebot.gateway import Gateway
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import words
+from forgebot.web import markup
 from forgebot.web.extension import PageExtension
 
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -34,7 +35,7 @@ def _environment(*packages: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals |= {"words": words, "edition": _EDITION}
+    environment.globals |= {"words": words, "markup": markup, "edition": _EDITION}
     environment.tests |= {
         "web_address": lambda url: str(url).lower().startswith(("https://", "http://")),
         "worth_showing": words.worth_showing,

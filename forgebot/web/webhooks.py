@@ -1,5 +1,7 @@
 """Serves `POST /webhooks/{forge}`: verifies a webhook, stores it, and only then answers."""
 
+import time
+
 import structlog
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -32,16 +34,16 @@ class Webhooks:
             raise HTTPException(404, "No forge has this name.")
         with self._budget.share() as take:
             body = await read_body(request, LARGEST_BODY, take)
-            await self._recorder.store(name, _verified(forge, request, body))
+            await self._recorder.store(name, self._verified(forge, request, body))
         return PlainTextResponse("Stored.", 202)
 
-
-def _verified(forge: Forge, request: Request, body: bytes) -> Webhook:
-    try:
-        return forge.verify(request.headers, body)
-    except BadSignature as error:
-        log.warning("webhook refused", forge=forge.name, reason=str(error))
-        raise HTTPException(401, "The signature is missing or wrong.") from None
-    except MalformedWebhook as error:
-        log.warning("webhook refused", forge=forge.name, reason=str(error))
-        raise HTTPException(400, f"The body is malformed: {error}") from None
+    def _verified(self, forge: Forge, request: Request, body: bytes) -> Webhook:
+        try:
+            return forge.verify(request.headers, body)
+        except BadSignature as error:
+            log.warning("webhook refused", forge=forge.name, reason=str(error))
+            self._recorder.refused_at[forge.name] = time.time()
+            raise HTTPException(401, "The signature is missing or wrong.") from None
+        except MalformedWebhook as error:
+            log.warning("webhook refused", forge=forge.name, reason=str(error))
+            raise HTTPException(400, f"The body is malformed: {error}") from None

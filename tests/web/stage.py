@@ -12,12 +12,15 @@ from forgebot.features.delivery import policy
 from forgebot.features.delivery.state import OWNER, Delivery
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.forges.model import Account, Place
-from forgebot.model.state import ThreadState
+from forgebot.model.run_options import PLAIN
+from forgebot.model.state import Run, ThreadState
 from forgebot.services.questions import service
 from forgebot.services.questions.askers import Asker
 from forgebot.store.tables import AliasRow, AttemptRow, HistoryRow, RunRow, ThreadRow
 
 ADMIN, VIEWER, FORGE_TOKEN = "short-admin-token", "short-viewer-token", "the-forge-token"
+ALICE = Account("1", "alice")
+PLACE = Place(repo_id="Alice/Widgets", kind="issue", number=1)
 FORGE_URL = "https://git.example.org"
 
 
@@ -75,6 +78,24 @@ def run(run_id, *spent, at=None, **fields):
             for number, one in enumerate(spent, 1)
         ),
     ]
+
+
+def at_work(number=1, options=PLAIN, **state):
+    """A thread with a run under way."""
+    live = Run(
+        id=f"t{number}-1",
+        place=PLACE,
+        opener="m",
+        requester=ALICE,
+        sequence=["claude"],
+        generation=0,
+        opened_at=1,
+        seconds_left=60,
+        options=options,
+    )
+    stored = msgspec.json.encode(ThreadState(run=live, **state))
+    rows = thread(number, run=live.id, status="running", state=stored)
+    return [*rows, *run(live.id, ended_at=None, result=None)]
 
 
 def moment(run_id, kind, text):

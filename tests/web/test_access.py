@@ -50,7 +50,7 @@ async def test_the_viewer_cannot_act(web):
     acting = [(m, p) for m, p in guarded(web) if m not in ("GET", "HEAD") and "logout" not in p]
     csrf = await web.sign_in(VIEWER)
     of_plugins = re.compile("(/v1)?/(inbox|questions|notifications|emit|rules|rooms|grants)")
-    assert len([path for _, path in acting if not of_plugins.match(path)]) == 15
+    assert len([path for _, path in acting if not of_plugins.match(path)]) == 16
     for method, path in acting:
         assert (await web.ask(method, path, VIEWER)).status_code == 403
         assert (await web.http.request(method, path, data={"csrf": csrf})).status_code == 403

@@ -51,15 +51,17 @@ def test_a_run_is_followed_read_and_stopped_without_reloading(bot, site, browser
         sign_in(phone, f"{bot.url}/runs/{bot.thread(issue)['run']}", VIEWER_TOKEN)
         bot.api("POST", "/v1/resume")
         expect(row.locator(".state")).to_have_text("running")
+        phone.locator("#session summary").click()
         terminal = phone.locator("#terminal")
         expect(terminal).to_contain_text(HOSTILE[:50])
         expect(phone.locator("#join")).to_contain_text(f"-n {bot.thread(issue)['session']}")
         bot.release("one")
         expect(terminal).to_contain_text("later words")
+        expect(terminal).not_to_contain_text("Type to steer")
         expect(phone.get_by_role("button", name="Stop")).to_have_count(0)
         bot.release("two")
         expect(phone.locator(".is-answer .text")).to_have_text(f"{HOSTILE[:50]} *** later words")
-        expect(phone.locator(".is-message .text")).to_contain_text(HOSTILE)
+        expect(phone.locator(".is-message .text")).to_contain_text(HOSTILE.removesuffix("amp;"))
         expect(phone.locator("main img, main script")).to_have_count(0)
         assert HOSTILE in phone.title()
         assert ADMIN_TOKEN not in phone.content()
@@ -86,6 +88,7 @@ def test_a_run_is_followed_read_and_stopped_without_reloading(bot, site, browser
     bot.release("never")
     page.get_by_role("button", name="Retry").click()
     expect(page.locator("#heading")).to_contain_text(re.compile(r"done.*run \w+-3"))
+    expect(page).to_have_url(re.compile(r"/runs/\w+-3$"))
 
 
 def test_under_a_prefix_it_filters_explains_and_outlasts_a_restart(bot, site, page):
@@ -105,6 +108,7 @@ def test_under_a_prefix_it_filters_explains_and_outlasts_a_restart(bot, site, pa
     page.keyboard.type("/pear")
     expect(titles).to_have_text(["Pears"])
     expect(page.locator("#ignored")).to_contain_text("not in allowed_users")
+    expect(page.locator("#ignored .excerpt")).to_have_text(f"{bot.handle} me too")
     expect(page.locator("#filter")).to_be_focused()
     expect(page.locator("#filter")).to_have_value("pear")
 

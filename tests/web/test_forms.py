@@ -48,6 +48,7 @@ async def test_every_form_is_carried_out_once_however_often_it_is_sent(web, scen
     retriable = msgspec.json.encode(ThreadState(last_request=Repeatable(("m",), None)))
     await web.add(stage.thread(1, run="t1-1"), stage.run("t1-1", ended_at=None, result=None))
     await web.add(stage.thread(2, run="t2-1", state=retriable), stage.run("t2-1"))
+    await web.add(stage.at_work(3))
     await scene.open_room()
     ann = await scene.join("Ann")
     approval = await ann("request_approval", action="deploy", details="Now.", maxWaitMs=0)
@@ -56,6 +57,7 @@ async def test_every_form_is_carried_out_once_however_often_it_is_sent(web, scen
     forms = {
         "/runs/{run}/stop": ("/runs/t1-1/stop", {}),
         "/runs/{run}/retry": ("/runs/t2-1/retry", {}),
+        "/runs/{run}/steer": ("/runs/t3-1/steer", {"text": "Faster"}),
         "/pause": ("/pause", {}),
         "/resume": ("/resume", {}),
         "/hosts/{host}/drain": ("/hosts/local/drain", {}),

@@ -106,6 +106,8 @@ async def fetch(browser, method, template, name="", **query):
     text = CHANGING.sub("", text)
     # Pages repeat what was asked for, escaped in several ways.
     spelt = re.sub(r"\\?[:/#]", r"(?:[:/#]|%\\w\\w)", re.escape(name))
+    # A short name such as d2 may also occur inside a random token.
+    spelt = rf"(?<![0-9a-f]){spelt}(?![0-9a-f])"
     return answer.status_code, re.sub(spelt, "NAME", text) if name else text
 
 

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, Protocol, runtime_checkable
 from forgebot_agents.profiles import Profile
 from forgebot_agents.wire import ChecklistItem, Ending, Prompt, Usage
 
-Activity = Literal["text", "thought", "tool", "result", "notice"]
+Activity = Literal["text", "thought", "tool", "edit", "result", "notice"]
 ShellAccess = Literal[
     "open",  # it runs commands, with its own sandbox off
     "agent_sandbox",  # only under its own read-only sandbox, if it has one

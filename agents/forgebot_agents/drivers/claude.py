@@ -7,7 +7,14 @@ import time
 import uuid
 from collections.abc import Callable
 
-from forgebot_agents.drivers import checklists, claude_background, claude_first_run, limits, usage
+from forgebot_agents.drivers import (
+    checklists,
+    claude_background,
+    claude_first_run,
+    edits,
+    limits,
+    usage,
+)
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields, Json, describe_call
 from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
@@ -221,6 +228,7 @@ class ClaudeClient(ProtocolClient):
             self.reporter.show("text", block["text"].text)
             self.reporter.show("thought", block["thinking"].text)
             self.reporter.show("tool", describe_call(block["name"].text, block["input"]))
+            self.reporter.show("edit", edits.of_call(block["name"].text, block["input"]))
             self._tasks.called(block["name"].text, block["input"])
             self._held.used_a_tool |= block["type"].text == "tool_use"
 

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from forgebot_agents.drivers import checklists, codex_events, limits, texts
+from forgebot_agents.drivers import checklists, codex_events, edits, limits, texts
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields, Json
 from forgebot_agents.drivers.jsonrpc import JsonRpc, query
@@ -194,6 +194,8 @@ class CodexClient(ProtocolClient):
 
     def _item_started(self, turn: Turn, item: Fields) -> None:
         self.reporter.show(*codex_events.started(item))
+        for diff in edits.of_codex_item(item):
+            self.reporter.show("edit", diff)
         if prompts := self._sent.pop(item["clientId"].text, None):
             self.reporter.conversing(self._thread)
             self.reporter.take(*prompts)

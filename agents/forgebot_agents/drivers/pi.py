@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from forgebot_agents.drivers import limits, texts, usage
+from forgebot_agents.drivers import edits, limits, texts, usage
 from forgebot_agents.drivers.base import TOOL_VARIABLES, Setting
 from forgebot_agents.drivers.fields import Fields, Json, describe_call
 from forgebot_agents.drivers.piped import PipedDriver, ProtocolClient
@@ -185,6 +185,7 @@ class PiClient(ProtocolClient):
             self.reporter.show("text", block["text"].text)
             self.reporter.show("thought", block["thinking"].text)
             self.reporter.show("tool", describe_call(block["name"].text, block["arguments"]))
+            self.reporter.show("edit", edits.of_call(block["name"].text, block["arguments"]))
 
     def _retrying(self, retry: Fields) -> None:
         error, delay = retry["errorMessage"].text, (retry["delayMs"].number or 0) / 1000

@@ -24,7 +24,7 @@ from forgebot_agents.sandbox import Sandbox, trusted_program, unusable
 from forgebot_agents.sandbox.mounts import MountRule
 from forgebot_agents.shell import SH, Shell
 from forgebot_agents.storage import WorkspacePaths, lock, remove
-from forgebot_agents.wire import Event, Launch, Prepared, Survey, Surveyed
+from forgebot_agents.wire import Changed, Event, Launch, Prepared, Survey, Surveyed
 from forgebot_agents.workspace import Fetching, Workspace
 from forgebot_agents.workspace.cache import COMPLETE, Cache
 from forgebot_agents.workspace.git import Git, git_environment
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from forgebot_agents.network.run_network import RunNetwork
 
 INSPECT_SECONDS = 10
+DIFF_SECONDS = 60
 
 
 class RunContext:
@@ -199,6 +200,17 @@ class RunContext:
             replace(each, name=shorten(self._transcript.clean(each.name), 200)) for each in left
         )
         return Surveyed(number=order.number, left=tuple(named), sizes=tuple(sizes))
+
+    async def changes(self) -> Changed:
+        """Report the workspace's diff, or why git cannot tell. Call it only after `prepare`."""
+        git = self._new_git()
+        try:
+            async with asyncio.timeout(DIFF_SECONDS):
+                return await self._workspace.changes(git, self._transcript.clean)
+        except (CheckoutError, OSError, ValueError, LookupError) as error:
+            return Changed(detail=str(error) or "git took too long")
+        finally:
+            git.shell.close()
 
     async def tear_down(self) -> None:
         """Run the repository's `teardown`. A failure is only shown."""

@@ -16,10 +16,12 @@ from forgebot_agents.runner.context import RunContext
 from forgebot_agents.runner.controls import HINT, Controls
 from forgebot_agents.runner.disk_limit import until_passed
 from forgebot_agents.runner.gateway_client import GatewayClient, Revoked
+from forgebot_agents.runner.story import ChangeReports, TranscriptReports
 from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import (
     Allow,
+    Event,
     Finish,
     Hello,
     Launch,
@@ -33,6 +35,7 @@ from forgebot_agents.wire import (
 TEARDOWN_SECONDS = 300
 SURVEY_SECONDS, LAST_SURVEY_SECONDS = 60, 10
 """The last one must end before the gateway stops waiting for the runner's exit."""
+LAST_DIFF_SECONDS = 5
 NOTICE_SECONDS = 15
 """How long `teardown` waits for the gateway to learn that the agent has ended."""
 HURRIED_SECONDS = 5
@@ -55,8 +58,9 @@ class Session:
         tokens = (launch.runner_token, launch.agent_token, basic_credentials(launch.agent_token))
         secrets = Secrets((*launch.secrets, *tokens))
         self._console = Console(secrets, lambda entry: self._controls.typed(entry))
+        self._items = TranscriptReports(self._report_for_the_page)
         self._transcript = Transcript(
-            secrets, self._console.write, lambda: self._console.size().columns
+            secrets, self._console.write, lambda: self._console.size().columns, self._items.add
         )
         self._gateway: GatewayClient = GatewayClient(launch, secrets, self._transcript.say)
         self._context = RunContext(launch, self._transcript, self._gateway.report, self._network)
@@ -67,6 +71,7 @@ class Session:
         self._signalled = asyncio.Event()
         self._surveying: asyncio.Task[None] | None = None
         self._last_survey: Survey | None = None
+        self._changes: ChangeReports | None = None
 
     async def run(self) -> int:
         """Run until the gateway or a signal ends the session, and return the exit status."""
@@ -86,6 +91,8 @@ class Session:
         await self._controls.close()
         if self._last_survey:
             await self._last_step(self._survey(self._last_survey, LAST_SURVEY_SECONDS), None)
+        if self._changes and not status:
+            await self._last_step(self._changes.look(), LAST_DIFF_SECONDS)
         if self._launch.teardown and not status:
             # After a stop, the gateway refuses the session's writes until it has this report.
             self._gateway.report(TearingDown())
@@ -95,6 +102,7 @@ class Session:
                 "bad", f"Teardown was ended. It has {duration(TEARDOWN_SECONDS)}."
             )
         await self._context.close()
+        self._items.flush()
         await self._last_step(self._flush(sending), None)
         reading.cancel()
         await self._console.close()
@@ -102,13 +110,13 @@ class Session:
 
     async def _work(self) -> None:
         await self._gateway.flushed.wait()
-        obeying = self._spawn(self._follow_commands())
-        measuring = self._spawn(self._watch_disk())
+        helpers = [self._spawn(self._follow_commands()), self._spawn(self._watch_disk())]
         try:
             prepared = await self._context.prepare(
                 self._gateway.present.wait, lambda: self._gateway.report(SettingUp())
             )
             self._gateway.report(prepared)
+            helpers.append(self._spawn(self._watch_changes()))
             await self._controls.serve(prepared.remark)
         except PreparationError as error:
             stalled = isinstance(error, CheckoutStalled)
@@ -117,8 +125,19 @@ class Session:
             )
             self._end(1, str(error))
         finally:
-            obeying.cancel()
-            measuring.cancel()
+            for task in helpers:
+                task.cancel()
+
+    def _report_for_the_page(self, event: Event) -> None:
+        if self._launch.wants_story:
+            self._gateway.report(event)
+
+    async def _watch_changes(self) -> None:
+        launch = self._launch
+        is_kept = launch.checkout.has_repository and not launch.checkout.disposable
+        if launch.wants_story and is_kept and not launch.read_only:
+            self._changes = ChangeReports(self._context.changes, self._gateway.report)
+            await self._changes.follow(self._items)
 
     async def _watch_disk(self) -> None:
         if gigabytes := self._launch.disk_gb:

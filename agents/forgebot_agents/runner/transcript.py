@@ -71,13 +71,20 @@ def _wrapped(line: str, room: int) -> list[str]:
 
 
 class Transcript:
-    """Writes items to the console, with secrets masked and control characters removed."""
+    """Writes items to the console, with secrets masked and control characters removed.
+
+    `keep` also gets each item's kind and whole text, for the run's page.
+    """
 
     def __init__(
-        self, secrets: Secrets, write: Callable[[str], None], columns: Callable[[], int]
+        self,
+        secrets: Secrets,
+        write: Callable[[str], None],
+        columns: Callable[[], int],
+        keep: Callable[[str, str], None] = lambda kind, text: None,
     ) -> None:
         self.secrets = secrets
-        self._write, self._columns = write, columns
+        self._write, self._columns, self._keep = write, columns, keep
 
     def clean(self, text: str) -> str:
         """Mask secrets and remove control characters."""
@@ -91,11 +98,14 @@ class Transcript:
         self.show_clean(kind, self.clean(text))
 
     def show_clean(self, kind: str, cleaned: str) -> None:
-        """Show an item that has already been through `clean`."""
-        self._write(render(kind, cleaned, self._columns()))
+        """Show an item that has already been through `clean`. An edit is only for the page."""
+        self._keep(kind, cleaned)
+        if kind != "edit":
+            self._write(render(kind, cleaned, self._columns()))
 
     def show_output(self, cleaned: list[str]) -> None:
         """Show every one of a program's lines, which have been through `clean`."""
+        self._keep("output", "\n".join(cleaned))
         style = STYLES["result"]
         start, end = f"\x1b[{style.colour}m{style.first}", "\x1b[0m\r\n"
         self._write(start + (end + start).join(map(str.rstrip, cleaned)) + end)
@@ -105,8 +115,9 @@ class Transcript:
         self.show("step", text)
 
     def heading(self, text: str) -> None:
-        self._write("\r\n")
-        self.show("heading", f"{text} · {time.strftime('%H:%M:%S')}")
+        self._keep("heading", text := self.clean(text))
+        timed = f"{text} · {time.strftime('%H:%M:%S')}"
+        self._write("\r\n" + render("heading", timed, self._columns()))
 
 
 class OutputRelay:

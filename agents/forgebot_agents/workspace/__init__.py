@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable
 from forgebot_agents import storage
 from forgebot_agents.errors import CheckoutError, MissingBase
 from forgebot_agents.processes import in_thread
-from forgebot_agents.wire import Checkout
-from forgebot_agents.workspace import contents, plan, record, status, trusted
+from forgebot_agents.wire import Changed, Checkout
+from forgebot_agents.workspace import changes, contents, plan, record, status, trusted
 from forgebot_agents.workspace.branches import Branches
 from forgebot_agents.workspace.git import Git
 from forgebot_agents.workspace.record import Record
@@ -128,6 +128,12 @@ class Workspace:
             touched = (*now.changed, *now.untracked)
             self.remarks += await trusted.apply(git, swap, checkout.trusted_branch, touched)
         self.save()
+
+    async def changes(self, git: Git, clean: Callable[[str], str]) -> Changed:
+        """Report how the workspace differs from its base. `clean` masks a text."""
+        return await changes.read(
+            git, self._folder, self._checkout, self.head, self.surveyor, clean
+        )
 
     async def describe(self, git: Git) -> str:
         """Describe the state of the work, for the agent that takes it over."""

@@ -49,6 +49,27 @@ class Surveyor:
             return set(os.listdir(self._folder))
         return set()
 
+    @property
+    def published(self) -> Sequence[str]:
+        """The commits that earlier surveys found to be on the forge."""
+        return self._record.published
+
+    def without_hooks_files(self, untracked: Sequence[str]) -> list[str]:
+        """Leave out the untracked paths that a hook made. Unlike a survey, it remembers nothing."""
+        names = set(self._record.hook_names)
+        return [
+            path
+            for path in untracked
+            if _mark(path.split("/")[0]) not in names and not self._look_at(path)[2]
+        ]
+
+    def _look_at(self, path: str) -> tuple[int, str, bool]:
+        """Return when a path last changed, its mark, and whether that change was a hook's."""
+        exists, changed_at = os.path.lexists(self._folder / path), _changed_at(self._folder / path)
+        mark = _mark(path, changed_at if exists else None)
+        in_hook = any(began <= changed_at <= ended for began, ended in self._record.hook_times)
+        return changed_at, mark, in_hook or mark in self._record.hook_marks
+
     async def leftovers(self, git: Git, pushes: Sequence[Push]) -> list[Leftover]:
         """List the files, commits, stashes and unfinished operation that the forge lacks."""
         now = await status.read(git, self._folder)
@@ -64,17 +85,15 @@ class Surveyor:
 
     def _files(self, now: status.Status) -> list[Leftover]:
         record, found = self._record, []
-        hooks_before, hooks_now, names = set(record.hook_marks), [], set(record.hook_names)
+        hooks_now, names = [], set(record.hook_names)
         # A server that `setup` started goes on writing to its log or folder.
         untracked = [path for path in now.untracked if _mark(path.split("/")[0]) not in names]
         kinds: dict[LeftoverKind, Sequence[str]] = {"changed": now.changed, "untracked": untracked}
         for kind, paths in kinds.items():
             files = []
             for path in paths:
-                exists = os.path.lexists(self._folder / path)
-                changed_at = _changed_at(self._folder / path)
-                mark = _mark(path, changed_at if exists else None)
-                if mark in hooks_before or any(a <= changed_at <= b for a, b in record.hook_times):
+                changed_at, mark, is_hooks = self._look_at(path)
+                if is_hooks:
                     hooks_now.append(mark)
                 else:
                     files.append((changed_at, Leftover(kind, path, 1, mark)))

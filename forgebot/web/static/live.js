@@ -42,6 +42,7 @@ async function redraw() {
   showLink(response.ok || response.status === 400);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (address !== location.href) return;
+  if (response.redirected) history.replaceState(null, "", response.url);
   if (response.status === 401) tell(SIGNED_OUT);
   if (response.status === 400) tell(page.querySelector("[role=alert]").textContent);
   if (response.ok && wasRefused) tell("");

@@ -51,6 +51,8 @@ function patch(old, fresh, aimed) {
   if (old.type === "checkbox" && old.defaultChecked !== fresh.defaultChecked) {
     old.checked = fresh.defaultChecked;
   }
+  // What the person has folded or unfolded stays so.
+  if (old.matches("details")) fresh.open = old.open;
   for (const { name } of [...old.attributes]) {
     // The server sends no style, so one that is there is ours, or the size of a dragged box.
     if (name !== "style" && !fresh.hasAttribute(name)) old.removeAttribute(name);

@@ -52,7 +52,7 @@ async function frame(terminal) {
 
 // The element comes when the run has a session, which may be after the page has loaded.
 async function watch() {
-  const terminal = document.querySelector("#terminal");
+  const terminal = document.querySelector("#session[open] #terminal");
   const trouble = terminal && (await frame(terminal).catch((error) => error));
   setTimeout(watch, trouble ? RETRY_MS : FRAME_MS);
 }

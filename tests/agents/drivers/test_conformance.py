@@ -54,6 +54,7 @@ async def check_task(agent, real, model, attempt):
     assert await attempt.ask("Make a file.") == "Handled: usage limit reached."
     assert (real.workspace / "made").read_text() == "quota exceeded\n"
     assert (real.workspace / "new").exists()
+    assert agent == "codex" or attempt.text("edit").endswith("new\n@@\n+written")
     assert "tee made" in attempt.text("tool")
     assert "quota exceeded" in attempt.text("result")
     assert attempt.text("text") == "Handled: usage limit reached."

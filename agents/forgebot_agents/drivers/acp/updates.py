@@ -1,6 +1,6 @@
 """Puts the fragments of `session/update` together into whole items, and a turn's answer."""
 
-from forgebot_agents.drivers import checklists
+from forgebot_agents.drivers import checklists, edits
 from forgebot_agents.drivers.answers import Answer
 from forgebot_agents.drivers.base import Activity
 from forgebot_agents.drivers.fields import Fields
@@ -65,7 +65,10 @@ class UpdateReader:
             self._calls[key] = None if running else title
             if running:
                 self.reporter.show("tool", title)
+                self.reporter.show("edit", edits.of_opencode_write(update["rawInput"]))
         if status in ("completed", "failed"):
             del self._calls[key]
+            for diff in edits.of_acp_update(update) if status == "completed" else ():
+                self.reporter.show("edit", diff)
             parts = (part["content"]["text"].text for part in update["content"])
             self.reporter.show("result", "\n".join(filter(None, parts)))
