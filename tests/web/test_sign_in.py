@@ -123,6 +123,7 @@ async def test_a_wrong_replayed_or_expired_callback_signs_nobody_in(team, monkey
         team.browser(team.alice, signed_in=False) as alice,
         team.browser(team.bob, signed_in=False) as bob,
     ):
+        await bob.consent()  # Forgejo 11 drops the PKCE challenge of a person's first consent.
         hers, his = httpx.URL(await alice.consent("/runs/hers-1")), httpx.URL(await bob.consent())
         assert await is_refused(bob, hers, 400), "another browser's"
         assert await is_refused(alice, hers.copy_set_param("state", "wrông"), 400)
