@@ -1,5 +1,6 @@
 """Servers on loopback for a sealed run to reach: a site, a model's API and a host's own proxy."""
 
+import gzip
 import json
 import select
 import socket
@@ -47,8 +48,10 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             super().handle()
 
-    def answer(self, status, body, kind="text/html"):
+    def answer(self, status, body, kind="text/html", **headers):
         self.send_response(status)
+        for name, value in headers.items():
+            self.send_header(name.replace("_", "-"), value)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -62,8 +65,16 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         self.server.requests.append((self.command, self.path, self.headers))
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        key = self.headers["x-api-key"]
+        quoting = json.dumps({"wrong key": key}).encode()
         if body == b"refuse":
-            self.answer(401, json.dumps({"wrong key": self.headers["x-api-key"]}).encode())
+            self.answer(401, quoting)
+        elif body == b"refuse-with-200":
+            self.answer(200, quoting, "application/json", X_Key=key)
+        elif body == b"refuse-compressed":
+            self.answer(401, gzip.compress(quoting), Content_Encoding="gzip")
+        elif body == b"redirect":
+            self.answer(307, b"", Location=f"/files?key={key}")
         elif body == b"stream":
             self.send_response(200)
             self.send_header("Transfer-Encoding", "chunked")

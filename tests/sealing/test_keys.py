@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from forgebot_agents import environment, wire
-from forgebot_agents.network import routes
+from forgebot_agents.network import answers, routes
 from forgebot_agents.network.plan import Plan, placeholder
 from forgebot_agents.network.providers import VENDORS
 from forgebot_agents.profiles import BUILT_IN
@@ -110,6 +110,8 @@ def test_base_urls_count_wherever_the_agent_takes_them_from(tmp_path):
         ("anthropic", "POST http://other.test/v1/messages", False),
         ("openai", "POST /v1/responses", True),
         ("openai", "GET /v1/chat/completions", False),
+        ("openai", "GET /v1/models/mine?_method=DELETE", False),
+        ("google", "GET /v1beta/models/mine?%24http%4Dethod=DELETE", False),
         ("openai", "DELETE /v1/models/mine", False),
         ("openrouter", "POST /v1/chat/completions", False),
         ("openrouter", "POST /api/v1/chat/completions", True),
@@ -126,6 +128,31 @@ def test_a_described_key_has_its_own_routes():
     assert routes.is_model_route(provider, "POST", "/v1/deployments/a/chat")
     assert not routes.is_model_route(provider, "POST", "/v1/deployments/../../keys/chat")
     assert not routes.is_model_route(provider, "POST", "/v1/responses")
+
+
+LONG_KEY = "sk-0123456789abcdefghijklmnopqrstuvwxyz"
+
+
+def passed_on(status, content_type, *pieces, key=LONG_KEY):
+    mask = answers.KeyMasks([key]).for_body(status, content_type)
+    return [*(mask.feed(piece.encode()) for piece in pieces), mask.feed(b"", final=True)]
+
+
+@pytest.mark.parametrize("padding", ["", "a\n", "." * answers.BLOCK], ids=len)
+def test_the_pieces_of_an_answer_do_not_tell_a_right_guess_from_a_wrong_one(padding):
+    right, wrong = (
+        passed_on(400, b"", padding + guess, " is unknown") for guess in ("sk-0", "sk-1")
+    )
+    assert list(map(len, right)) == list(map(len, wrong))
+    assert b"".join(right) == f"{padding}sk-0 is unknown".encode()
+
+
+def test_a_stream_is_masked_and_each_event_goes_on_at_once():
+    pieces = "data: s\n\n", f"data: {LONG_KEY[:9]}", f"{LONG_KEY[9:]}\n\n"
+    expected = [b"data: s\n\n", b"", b"data: [masked]\n\n", b""]
+    assert passed_on(200, b"text/event-stream", *pieces) == expected
+    assert passed_on(200, b"application/json", "not-needed", key="not-needed")[-1] == b"not-needed"
+    assert answers.KeyMasks([LONG_KEY]).for_body(200, b"application/octet-stream") is None
 
 
 def test_the_key_goes_only_where_a_key_belongs():

@@ -4,10 +4,12 @@ The gateway checks `network` and `/allow` with the same functions that the runne
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+Address = IPv4Address | IPv6Address
 
 EXPECTED = 'a host such as "docs.example.org", "*.example.net" or "127.0.0.1:5432"'
 MAX_NAME = 253
@@ -17,8 +19,8 @@ _NAME = re.compile(r"(\*\.)?([a-z0-9_][a-z0-9_-]*\.)*[a-z0-9_][a-z0-9_-]*")
 _ENDS_IN_NUMBER = re.compile(r"(^|\.)([0-9]+|0x[0-9a-f]*)$")
 _LOCAL_ENDINGS = (".localhost", ".local", ".internal", ".lan", ".home.arpa", ".localdomain")
 _NAT64 = ip_network("64:ff9b::/96")
-# Azure's host agent has an address from a public range.
-_AZURE_HOST = ip_address("168.63.129.16")
+# Azure's host agent and Oracle's metadata have addresses that Python may take for public ones.
+_NOT_PUBLIC = (ip_network("168.63.129.16"), ip_network("192.0.0.0/24"))
 
 
 class Destination(NamedTuple):
@@ -38,7 +40,7 @@ class Destination(NamedTuple):
         return str(Destination(self.host) if self.port in (80, 443) else self)
 
     @property
-    def address(self) -> IPv4Address | IPv6Address | None:
+    def address(self) -> Address | None:
         try:
             return ip_address(self.host)
         except ValueError:
@@ -90,18 +92,23 @@ def of_url(url: str) -> Destination:
     return Destination(host, port or (443 if parts.scheme == "https" else 80))
 
 
-def is_public(text: str) -> bool:
-    """Tell whether an address is on the internet, and not private, loopback or link-local."""
+def is_public(text: str, own: Collection[Address] = ()) -> bool:
+    """Tell whether an address is on the internet, and not private, loopback or link-local.
+
+    Nor may it be one of the host's `own`, since those are reached from behind its firewall.
+    """
     address = ip_address(text)
+    if address in own or any(address in network for network in _NOT_PUBLIC):
+        return False
     if isinstance(address, IPv6Address):
         inner = address.ipv4_mapped or address.sixtofour
         if address in _NAT64:
             inner = IPv4Address(address.packed[-4:])
         if inner:
-            return is_public(str(inner))
+            return is_public(str(inner), own)
         if address.is_site_local or address.is_reserved:
             return False
-    return address.is_global and not address.is_multicast and address != _AZURE_HOST
+    return address.is_global and not address.is_multicast
 
 
 def is_listed(target: Destination, entries: Iterable[Destination]) -> bool:
@@ -110,7 +117,10 @@ def is_listed(target: Destination, entries: Iterable[Destination]) -> bool:
 
 
 def usable_addresses(
-    target: Destination, resolved: Sequence[str], by_operator: Iterable[Destination]
+    target: Destination,
+    resolved: Sequence[str],
+    by_operator: Iterable[Destination],
+    own: Collection[Address] = (),
 ) -> list[str]:
     """Pick those of a listed host's addresses that may be dialled.
 
@@ -120,17 +130,22 @@ def usable_addresses(
     exact = [entry for entry in by_operator if not entry.host.startswith("*")]
     if is_listed(target, exact):
         return list(resolved)
-    return [a for a in resolved if is_public(a) or is_listed(Destination(a, target.port), exact)]
+    return [
+        a for a in resolved if is_public(a, own) or is_listed(Destination(a, target.port), exact)
+    ]
 
 
 def may_hand_to_proxy(
-    target: Destination, resolved: Sequence[str], by_operator: Sequence[Destination]
+    target: Destination,
+    resolved: Sequence[str],
+    by_operator: Sequence[Destination],
+    own: Collection[Address] = (),
 ) -> bool:
     """Tell whether the host's own proxy may be asked for a listed host.
 
     That proxy picks the address itself, so every one that we know of must be usable.
     """
     if resolved:
-        return usable_addresses(target, resolved, by_operator) == list(resolved)
+        return usable_addresses(target, resolved, by_operator, own) == list(resolved)
     exact = [entry for entry in by_operator if not entry.host.startswith("*")]
     return not target.looks_private or is_listed(target, exact)

@@ -2,8 +2,12 @@
 
 import asyncio
 import base64
+import re
 import socket
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -11,7 +15,7 @@ import h11
 
 from forgebot_agents.errors import SandboxError
 from forgebot_agents.network import destinations
-from forgebot_agents.network.destinations import Destination
+from forgebot_agents.network.destinations import Address, Destination
 from forgebot_agents.network.messages import Headers, Peer, Rejection
 from forgebot_agents.processes import in_thread
 
@@ -60,12 +64,12 @@ class Dialler:
             if not proxy:
                 raise
             resolved = []  # Behind a proxy, a host often cannot resolve the internet's names.
-        usable = destinations.usable_addresses(target, resolved, by_operator)
+        own = set() if target.is_loopback else own_addresses()
         if not proxy:
-            if not usable:
+            if not (usable := destinations.usable_addresses(target, resolved, by_operator, own)):
                 raise PrivateAddress
             return await connect(usable, target)
-        if not destinations.may_hand_to_proxy(target, resolved, by_operator):
+        if not destinations.may_hand_to_proxy(target, resolved, by_operator, own):
             raise PrivateAddress
         return await connect(await resolve(proxy.at), proxy.at)
 
@@ -90,6 +94,19 @@ class Dialler:
             connection.close()
             raise
         return connection, peer.http.trailing_data[0]
+
+
+def own_addresses(tables: Path = Path("/proc/self/net")) -> set[Address]:
+    """Return the addresses of the host's interfaces, from the kernel's tables."""
+    found: set[Address] = set()
+    with suppress(FileNotFoundError):
+        routes = (tables / "fib_trie").read_text()
+        local = re.findall(r"([\d.]+)\n(?: +/.*\n)*? +/32 host LOCAL", routes)
+        found.update(map(ip_address, local))
+    with suppress(FileNotFoundError):  # IPv6 may be turned off.
+        lines = (tables / "if_inet6").read_bytes().splitlines()
+        found.update(ip_address(bytes.fromhex(line[:32].decode())) for line in lines)
+    return found
 
 
 async def resolve(target: Destination) -> list[str]:

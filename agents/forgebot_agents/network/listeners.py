@@ -2,7 +2,9 @@
 
 import asyncio
 import errno
+import os
 import socket
+import sys
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -46,9 +48,13 @@ class Listeners:
         self._forward(agent.hosts)
 
     def way_in(self, port: int) -> str:
-        """Return the name of a Unix socket, on the host, that leads to a port of the run."""
+        """Return the name of a Unix socket, on the host, that leads the runner to a port."""
 
         async def join(outer: socket.socket) -> None:
+            # Any account on the host can connect to an abstract name.
+            caller = outer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4)
+            if int.from_bytes(caller, sys.byteorder) != os.getpid():
+                return
             with self._namespace.new_socket() as inner:
                 await asyncio.get_running_loop().sock_connect(inner, ("127.0.0.1", port))
                 await pump.both_ways(inner, outer, Count())

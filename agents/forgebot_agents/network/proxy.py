@@ -47,6 +47,8 @@ async def _read_request(client: Peer) -> tuple[h11.Request, Destination]:
         target = destinations.of_url(f"https://{text}" if request.method == b"CONNECT" else text)
         if request.method != b"CONNECT" and urlsplit(text).scheme != "http":
             raise ValueError("expected CONNECT for an https:// URL")
+        if request.method.upper() == b"TRACE":  # The host's proxy would echo its own password.
+            raise ValueError("TRACE is not passed on")
     except (ValueError, h11.RemoteProtocolError) as error:
         raise Rejection(400, f"This is an HTTP proxy: {str(error)[:200]}") from None
     return request, target

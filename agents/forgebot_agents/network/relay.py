@@ -12,17 +12,16 @@ from urllib.parse import urlsplit
 import h11
 
 from forgebot_agents import connections, environment
-from forgebot_agents.masking import MaskedStream, Secrets
+from forgebot_agents.masking import MaskedStream
 from forgebot_agents.network import destinations, messages, pump, routes
+from forgebot_agents.network.answers import KeyMasks
 from forgebot_agents.network.dialling import CONNECT_SECONDS, HostProxy
 from forgebot_agents.network.exits import Exit, Exits
 from forgebot_agents.network.messages import Peer, Rejection
 from forgebot_agents.network.plan import KeyedProvider
 
-SHORTEST_KEY = 8
-"""A shorter one is a local model's dummy, and masking it would garble errors."""
 _NOT_PASSED = (
-    b"accept-encoding",  # An error must be readable, to be searched for the key.
+    b"accept-encoding",  # An answer must be readable, to be searched for the key.
     b"expect",
     # These would turn a model's route into another.
     b"x-http-method-override",
@@ -40,7 +39,7 @@ class Relay:
         self._exits, self._keyed, self._env = exits, keyed, env
         self._url = urlsplit(keyed.provider.url)
         self._target = destinations.of_url(keyed.provider.url)
-        self._secrets = Secrets(key for key in keyed.keys.values() if len(key) >= SHORTEST_KEY)
+        self._masks = KeyMasks(keyed.keys.values())
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -151,12 +150,19 @@ class Relay:
     async def _pass_answer(
         self, answer: h11.Response, server: Peer, client: Peer, way: Exit
     ) -> None:
-        """Stream an answer to the agent. An error may quote the key, so that is masked."""
-        masked = MaskedStream(self._secrets) if answer.status_code >= 300 else None
-        headers = messages.passed_on(answer, [b"content-length"] if masked else [])
-        if masked:
-            headers = [(n, MaskedStream(self._secrets).feed(v, final=True)) for n, v in headers]
-        await client.send(h11.Response(status_code=answer.status_code, headers=headers))
+        """Stream an answer to the agent. It may quote the key, so that is masked."""
+        status, given = answer.status_code, dict(answer.headers)
+        is_compressed = given.get(b"content-encoding", b"identity").lower() != b"identity"
+        if is_compressed and status >= 300:
+            raise Rejection(status, f"{self._target} answered {status}, with a compressed text.")
+        masked = None
+        if not is_compressed:
+            masked = self._masks.for_body(status, given.get(b"content-type", b""))
+        headers = [
+            (name, MaskedStream(self._masks.anywhere).feed(value, final=True))
+            for name, value in messages.passed_on(answer, [b"content-length"] if masked else [])
+        ]
+        await client.send(h11.Response(status_code=status, headers=headers))
         while isinstance(piece := await server.next(), h11.Data):
             way.count.received += len(piece.data)
             if data := masked.feed(bytes(piece.data)) if masked else piece.data:

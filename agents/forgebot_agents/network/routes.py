@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from forgebot_agents.network.providers import Provider
 
@@ -19,11 +19,15 @@ _MODEL_ROUTES = {
 }
 # Servers differ in how they read escapes, empty segments and dots.
 _PLAIN_PATH = re.compile(r"(/[\w@-][\w.:@-]*)+", re.ASCII)
+# Some servers take another method, or more headers, from the query.
+_OVERRIDE = re.compile(r"method|header", re.IGNORECASE)
 
 
 def is_model_route(provider: Provider, method: str, target: str) -> bool:
     """Tell whether a request calls a model, and does not manage files, keys or the account."""
-    path, base = target.partition("?")[0], urlsplit(provider.url).path.rstrip("/")
+    (path, _, query), base = target.partition("?"), urlsplit(provider.url).path.rstrip("/")
+    if _OVERRIDE.search(unquote(query)):
+        return False
     if not (
         path.startswith(base) and _PLAIN_PATH.fullmatch(path := path.removeprefix(base) or "/")
     ):

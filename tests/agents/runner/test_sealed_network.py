@@ -104,11 +104,12 @@ def test_tools_work_through_the_hosts_own_proxy_and_grants_apply_at_once(world):
                 -i https://pkg.example.org/simple w && ls *.whl
             {npm} view --no-update-notifier --registry https://pkg.example.org w version
             env | grep -c 'p%40ss' || true
+            {STATUS} -X TRACE http://pkg.example.org/
             curl -s http://docs.example.net/
             {STATUS} http://http-intake.logs.datadoghq.com/
         """)
         *worked, refusal, noise = answer.splitlines()
-        assert worked == ["hellohello", "1", "w-1-py3-none-any.whl", "1.2.3", "0"]
+        assert worked == ["hellohello", "1", "w-1-py3-none-any.whl", "1.2.3", "0", "400"]
         assert 'forgebot-agent allow docs.example.net "REASON"' in refusal
         assert noise == "403"
         assert {headers["Proxy-Authorization"] for *_, headers in proxy.requests} == {
@@ -153,6 +154,9 @@ def test_the_run_has_placeholders_and_only_model_routes_get_the_key(world):
             cat setup.env /proc/*/environ /proc/*/cmdline 2>/dev/null | grep -ac "sk-th[e]" || true
             {call} -d hi $ANTHROPIC_BASE_URL/v1/messages $ANTHROPIC_BASE_URL/v1/messages; echo
             {call} -d refuse $ANTHROPIC_BASE_URL/v1/messages; echo
+            {call} -d refuse-with-200 -w ' %header{{x-key}}\\n' $ANTHROPIC_BASE_URL/v1/messages
+            {call} -d refuse-compressed --compressed $ANTHROPIC_BASE_URL/v1/messages
+            {call} -d redirect -w '%header{{location}}\\n' $ANTHROPIC_BASE_URL/v1/messages
             {call} -d hi $ANTHROPIC_BASE_URL/v1/files
             {STATUS} {other.url} || true
             {call} -d stream $ANTHROPIC_BASE_URL/v1/messages > stream &
@@ -162,6 +166,9 @@ def test_the_run_has_placeholders_and_only_model_routes_get_the_key(world):
             "0",
             "got 2got 2",
             '{"wrong key": "[masked]"}',
+            '{"wrong key": "[masked]"} [masked]',
+            f"forgebot: localhost:{provider.port} answered 401, with a compressed text.",
+            "/files?key=[masked]",
             "forgebot: The key is for model requests only, not POST /api/v1/files",
             "000",
             "first",
