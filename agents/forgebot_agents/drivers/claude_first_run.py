@@ -2,14 +2,16 @@
 
 import json
 import os
-import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from forgebot_agents.sandbox import run_files
+
 LOCK_SECONDS = 2
+MAX_BYTES = 64 * 1024 * 1024
 KEY_SUFFIX_LENGTH = 20
 
 
@@ -19,7 +21,7 @@ def answer_first_run_dialogs(env: Mapping[str, str], workspace: Path) -> None:
     A file that is locked, damaged or a link is left alone, and the person then sees the dialogs.
     """
     path = Path(env.get("CLAUDE_CONFIG_DIR") or env["HOME"], ".claude.json")
-    with suppress(OSError, ValueError, TypeError, AttributeError), _locked(path):
+    with suppress(OSError, ValueError, TypeError, AttributeError, RecursionError), _locked(path):
         before, state = _read(path), _read(path)
         _answer(state, str(workspace.resolve()), env.get("ANTHROPIC_API_KEY", ""))
         if state != before:
@@ -57,19 +59,14 @@ def _locked(path: Path) -> Iterator[None]:
 def _read(path: Path) -> Any:
     # This runs outside the sandbox, so it must not follow a link that an agent left.
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        with run_files.reading(path) as file:
+            return json.loads(file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES)))
     except FileNotFoundError:
         return {}
-    with open(descriptor, "rb") as file:
-        return json.load(file)
 
 
 def _replace(path: Path, state: dict[str, Any]) -> None:
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=path.name) as folder:
-        draft = Path(folder, "draft")
-        draft.touch(0o600)
-        with draft.open("w") as file:
-            json.dump(state, file, indent=2)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+    with run_files.replacing(path) as file:
+        file.write(json.dumps(state, indent=2).encode())
+        file.flush()
+        os.fsync(file.fileno())

@@ -20,11 +20,13 @@ from forgebot_agents.sandbox import run_files
 SYNC_SECONDS = 0.2
 LOCK_SECONDS = 1
 MAX_LOGIN_BYTES = 1024 * 1024
+LONGEST_TOKEN = 8192
 TOKEN_FIELD = re.compile(
-    r"(access|refresh|id)(_?token)?|(refresh_?token_?)?expir\w+|last_refresh", re.IGNORECASE
+    r"(access|refresh|id)_?token|access|refresh|(refresh_?token_?)?expir\w+|last_refresh",
+    re.IGNORECASE,
 )
 SECRET_FIELD = re.compile(r"(access|refresh|id)_?token|access|refresh|\w*key", re.IGNORECASE)
-SECRET = re.compile(r"[!-~]{16,8192}")
+SECRET = re.compile(rf"[!-~]{{16,{LONGEST_TOKEN}}}")
 ACCOUNT_FIELD = re.compile(r"(chatgpt_)?(account|user)_?(uu)?id|email", re.IGNORECASE)
 
 
@@ -43,7 +45,7 @@ def with_refreshed_tokens(real: Any, before: Any, after: Any) -> Any:
     for key, value in real.items():
         old, new = before.get(key), after.get(key)
         is_token = TOKEN_FIELD.fullmatch(key) and isinstance(new, str | int | float)
-        is_refreshed = is_token and new and value == old
+        is_refreshed = is_token and new and len(str(new)) <= LONGEST_TOKEN and value == old
         merged[key] = new if is_refreshed else with_refreshed_tokens(value, old, new)
     return merged
 

@@ -67,12 +67,13 @@ def test_a_refresh_on_either_side_reaches_the_other(tmp_path, agent):
         {},
         [],
         {"a": {"key": "k", "refresh": ""}},
+        {"a": {"key": "k", "refresh": "r" * 10_000, "id": "another"}},
         {"a": {"key": "!a command", "refresh": {"x": 1}}},
         {"a": {"key": "k", "refresh": "r", "access": "new"}, "b": {"refresh": "new"}},
     ],
 )
 def test_nothing_but_a_refresh_leaves_the_run(after):
-    real = {"a": {"key": "k", "refresh": "r"}}
+    real = {"a": {"key": "k", "refresh": "r", "id": "ours"}}
     assert with_refreshed_tokens(real, real, after) == real
 
 
