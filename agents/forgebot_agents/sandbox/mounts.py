@@ -17,6 +17,12 @@ class MountRule(NamedTuple):
     """What is mounted at `path` instead of the machine's own, or where a `link` leads."""
 
 
+def is_below(path: Path, folder: Path) -> bool:
+    """Tell whether a path is inside a folder. `in path.parents` makes a Path of each parent."""
+    depth = len(folder.parts)
+    return len(path.parts) > depth and path.parts[:depth] == folder.parts
+
+
 def arguments(rules: Iterable[MountRule]) -> list[str]:
     """Return bubblewrap's arguments for these rules. Paths with no rule are read-only.
 
@@ -25,12 +31,15 @@ def arguments(rules: Iterable[MountRule]) -> list[str]:
     chosen = {rule.path: rule for rule in rules}
     mounts = {ROOT: chosen.get(ROOT, MountRule(ROOT, "read"))}
     for path in sorted(chosen):
+        # In this order, the last mount above a path is the nearest.
         rule = chosen[path]
-        around = next((mounts[parent] for parent in path.parents if parent in mounts), None)
+        around = next(
+            (each for each in reversed(mounts.values()) if is_below(path, each.path)), None
+        )
         if around is None or _is_met(rule, around):
             continue
         # A folder that holds a mount can be renamed and replaced, but a mount point cannot.
-        between = [parent for parent in reversed(path.parents) if around.path in parent.parents]
+        between = [parent for parent in reversed(path.parents) if is_below(parent, around.path)]
         if rule.access == "link" and around.access == "private" and not between:
             continue  # It would be made in a folder that the run can change.
         if around.access == "write":

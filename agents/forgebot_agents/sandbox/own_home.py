@@ -18,7 +18,7 @@ from forgebot_agents.profiles import AGENTS, Profile, StateFolder
 from forgebot_agents.sandbox import run_files, visibility
 from forgebot_agents.sandbox.agent_folder import AgentFolder
 from forgebot_agents.sandbox.conversations import Conversations
-from forgebot_agents.sandbox.mounts import MountRule
+from forgebot_agents.sandbox.mounts import MountRule, is_below
 from forgebot_agents.sandbox.programs import Programs
 from forgebot_agents.wire import Launch
 
@@ -110,9 +110,9 @@ class OwnHome:
 
     def _lay_links(self, targets: Mapping[Path, Path], programs: Programs) -> None:
         home = self._paths.home
-        in_home = {path: target for path, target in targets.items() if home in path.parents}
+        in_home = {path: target for path, target in targets.items() if is_below(path, home)}
         for path, target in in_home.items():
-            if not in_home.keys().isdisjoint(path.parents):
+            if any(is_below(path, other) for other in in_home):
                 continue
             names = path.relative_to(home).parts
             # Each program gets its own link, so that the run can install more beside them.
@@ -199,6 +199,6 @@ def _on_host(path: Path) -> Path:
 
 def _moved(rule: MountRule, covered: Sequence[Path]) -> MountRule:
     """Move a rule under `HOST` if its path is in a folder that the run has its own of."""
-    if not any(map(rule.path.is_relative_to, covered)):
+    if not any(rule.path == each or is_below(rule.path, each) for each in covered):
         return rule
     return MountRule(_on_host(rule.path), rule.access, rule.source or rule.path)

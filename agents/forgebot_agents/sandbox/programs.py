@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from forgebot_agents.profiles import StateFolder
-from forgebot_agents.sandbox.mounts import MountRule
+from forgebot_agents.sandbox.mounts import MountRule, is_below
 
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys"),
@@ -85,7 +85,7 @@ class Programs:
 
     def is_private(self, real: Path) -> bool:
         """Tell whether a path holds the home, or is or holds an agent's login or conversations."""
-        for folder in self._agent_folders.keys() & real.parents:
+        for folder in (each for each in self._agent_folders if is_below(real, each)):
             entry = folder / real.relative_to(folder).parts[0]
             kept = self._agent_folders[folder].conversations
             if not entry.is_dir() or any(fnmatch(entry.name, pattern) for pattern in kept):
@@ -134,8 +134,9 @@ class Programs:
             for entry in entries:
                 if entry.is_symlink():
                     # The system has many, and nearly all stay within it.
-                    target = os.path.normpath(os.path.join(folder, os.readlink(entry)))
-                    if not target.startswith(_IN_SYSTEM):
+                    target = os.readlink(entry)
+                    target = target if target.startswith("/") else f"{folder}/{target}"
+                    if not os.path.normpath(target).startswith(_IN_SYSTEM):
                         self.add_program(Path(entry))
 
 
