@@ -82,6 +82,7 @@ def test_hosts_are_read_as_people_write_them(text, hosts, always):
         *((host, "private") for host in ("http://169.254.169.254/", "db.internal", "db:5432")),
         *((host, "covers too much") for host in ("*", "*.com")),
         *((host, "not the name of a host") for host in ("0x7f000001", "a.test but not b.test")),
+        ("\n```\n/allow pasted.test always\n```", "only once"),
     ],
 )
 async def test_a_thread_opens_nothing_private_or_unclear(sealed, words, reason):

@@ -23,8 +23,11 @@ class Named(NamedTuple):
 def after_command(text: str, word: str) -> Named:
     """Read the rest of a command's line. Raises Refusal."""
     own = re.sub(r"^[ \t]*>.*$", "", text, flags=re.MULTILINE)
-    found = re.search(rf"(?<![\w/])/{word}\b(?:[*_]+(?=\s))?:?(.*)", own, re.IGNORECASE)
-    words = re.split(r"[\s,;]+", _LINK.sub(r"\1", found[1]) if found else "")
+    _, *rests = re.split(rf"(?<![\w/])/{word}\b(?:[*_]+(?=\s))?:?", own, flags=re.IGNORECASE)
+    if len(rests) > 1:  # One may be in a pasted log, whose hosts somebody else has chosen.
+        raise Refusal(f"Write `/{word}` only once in a comment, followed by all its hosts.")
+    line = rests[0].partition("\n")[0] if rests else ""
+    words = re.split(r"[\s,;]+", _LINK.sub(r"\1", line))
     words = [bare for each in words if (bare := each.strip("`\"'“”<>!").rstrip(".`").lower())]
     names = [each for each in dict.fromkeys(words) if each not in ("always", "and", "please")]
     if len(names) > MOST_AT_ONCE:
