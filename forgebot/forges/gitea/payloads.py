@@ -199,12 +199,14 @@ class Pull(Numbered, kw_only=True):
 
     def subject(self, repo_id: str) -> model.Subject:
         ref = f"refs/pull/{self.number}/head"
-        has_repo = self.head.repo_id > 0
+        # Any reader can open one with no branch (AGit), and it then names the base's repository.
+        is_agit = not self.head.label and self.head.ref in (ref, "")
+        has_repo = self.head.repo_id > 0 and not is_agit
         head = model.Head(
             commit=self.head.sha,
             ref=ref,
             base_branch=self.base.ref,
-            # The read-only ref stands in for a branch that is gone, or that never was (AGit).
+            # The read-only ref stands in for a branch that is gone.
             branch=self.head.ref if has_repo and self.head.ref not in (ref, "") else None,
             repo_id=str(self.head.repo_id) if has_repo else None,
             maintainers_may_push=self.allow_maintainer_edit,

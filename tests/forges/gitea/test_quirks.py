@@ -1,17 +1,21 @@
 """What only Gitea and Forgejo do, on a real one."""
 
+import asyncio
 import json
+import os
+import subprocess
 
 import pytest
 from msgspec.structs import replace
 
 from forgebot.errors import ConfigError, ForgeError, Refusal
 from forgebot.forges.linked import LOG_BYTES
-from forgebot.forges.model import Edit
+from forgebot.forges.model import Edit, Place
 from tests.forges.scene import FILE, only, said
 from tests.support.forge_site import Text, fresh
 from tests.support.waiting import until
 
+ENV = {"PATH": os.environ["PATH"]}
 WORKFLOW = """
 on: push
 jobs:
@@ -36,6 +40,19 @@ async def test_attaching_a_file_is_not_an_edit_and_nor_is_a_dismissal(gitea, sit
     ] * 3
     await scene.hear("second thoughts")
     assert said(scene.heard) == ["second thoughts"]
+
+
+async def test_a_pull_request_with_no_branch_counts_as_a_forks(site, scene, tmp_path):
+    scene.fill()
+    script = """git clone -q "$0" . && git commit -q --allow-empty -m "@bot look" &&
+        git push -q origin HEAD:refs/for/main/topic"""
+    who = {f"GIT_{r}_{f}": "bob@a.test" for r in ("AUTHOR", "COMMITTER") for f in ("NAME", "EMAIL")}
+    command = ["sh", "-c", script, site.clone_url(scene.project, scene.bob)]
+    await asyncio.to_thread(subprocess.run, command, cwd=tmp_path, env=ENV | who, check=True)
+    topic = await scene.forge.for_a_moment(scene.repo).topic(
+        Place(repo_id=scene.repo.id, kind="pull", number=1)
+    )
+    assert (topic.subject.head.repo_id, topic.subject.head.branch) == (None, None)
 
 
 async def test_an_edit_vouches_only_for_its_own_part_of_a_review(site, scene):
