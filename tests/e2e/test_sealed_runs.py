@@ -37,14 +37,16 @@ def test_a_login_stays_out_of_posts_and_pushes_even_just_after_a_refresh(bot, of
 def test_the_thread_is_told_which_limit_ended_its_run(bot):
     bot.script("""
         case "$PROMPT" in
-        *multiply*) for n in $(seq 200); do sleep 600 & done; wait ;;
+        *multiply*) for n in $(seq 110); do sleep 600 & done; wait ;;
+        *swell*) /usr/bin/python3 -c 'import time; held = b"x" * 450 * 2**20; time.sleep(600)' ;;
         *tidy*) rm ~/large*; echo Tidied ;;
         *) while n=$((n + 1)); do head -c 4M /dev/zero >~/large$n; sleep .2; done ;;
         esac
     """)
-    bot.runs |= {"sandbox": "sealed", "processes": 100, "disk_gb": 0.01}
-    many, large = bot.start().ask("multiply"), bot.ask()
-    for topic, limit in ((many, "100 processes"), (large, "0.01 GB of disk")):
+    bot.runs |= {"sandbox": "sealed", "processes": 100, "memory_mib": 400, "disk_gb": 0.01}
+    many, heavy, large = bot.start().ask("multiply"), bot.ask("swell"), bot.ask()
+    limits = (many, "100 processes"), (heavy, "400 MiB of memory"), (large, "0.01 GB of disk")
+    for topic, limit in limits:
         status = bot.status(topic, r"\*\*Failed\*\*")
         assert f"limit of {limit}" in status + bot.answer(topic)
     bot.tell(large, "tidy")
