@@ -16,7 +16,7 @@ from forgebot.model.run_options import RunOptions
 from forgebot.model.state import ThreadState
 from forgebot.store.database import Transaction
 from forgebot.store.tables import SessionRow, ThreadRow
-from forgebot_agents.wire import Traffic
+from forgebot_agents.wire import Described, Equipped, Traffic
 
 CommandHandler = Callable[[Transaction, ThreadRow, Message], str | None]
 """Carries out a plugin's `/command`, and returns what `Plugin.intercept_message` would."""
@@ -171,6 +171,11 @@ class Plugin:
 
     def traffic_reported(self, tx: Transaction, session: SessionRow, news: Traffic) -> None:
         """Learn what a sealed run has reached, or was refused, since its last report."""
+
+    def environment_reported(
+        self, tx: Transaction, session: SessionRow, news: Described | Equipped
+    ) -> None:
+        """Learn that a runner has found an `[environment]`, or how preparing it has gone."""
 
     def tool_servers(self, db: Session, thread: ThreadRow) -> Iterable[str]:
         """Name the MCP servers to give the run that is being launched.

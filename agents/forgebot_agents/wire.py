@@ -29,6 +29,7 @@ MAX_ANSWER_CHARACTERS = 1_000_000
 MAX_LEFTOVERS = 250
 MAX_LOGIN_TOKENS = 200
 MAX_MODEL_CHARACTERS = 200
+MAX_REPO_FILE = 1024 * 1024
 
 
 class EndedPull(Struct, frozen=True, kw_only=True):
@@ -96,6 +97,15 @@ class Checkout(Struct, frozen=True, kw_only=True):
         return self.base_branch or self.default_branch
 
 
+class BuildRights(Struct, frozen=True, kw_only=True):
+    """What the build of a repository's environment gets, in place of a run's token and `env`."""
+
+    token: str
+    """It only fetches with git."""
+    env: dict[str, str] = {}
+    network: tuple[str, ...] = ()
+
+
 class Launch(Struct, frozen=True, kw_only=True):
     """Everything secret or fixed for one session. It is never stored, and never in arguments."""
 
@@ -145,6 +155,8 @@ class Launch(Struct, frozen=True, kw_only=True):
     """A reviewer may run the code, and so write in its throwaway checkout, as builds do."""
     writing_tools: tuple[str, ...] = ()
     """The tools that change something on the forge, and that a read-only run has the right to."""
+    build: BuildRights | None = None
+    """Set if the gateway answers `Described`, so that the repository's environment can be used."""
     likely_agent: str = ""
     """The agent that will probably be started, whose driver can be imported during the checkout."""
     wants_story: bool = False
@@ -159,7 +171,42 @@ class Prompt(Struct, frozen=True):
     text: str
 
 
+class Service(Struct, frozen=True):
+    """A program that lives as long as a run, and the port on which it will listen, if any."""
+
+    command: tuple[str, ...]
+    port: int | None = None
+
+
+class Environment(Struct, frozen=True, kw_only=True):
+    """A repository's `[environment]` table, checked and with its defaults filled in."""
+
+    setup: tuple[tuple[str, ...], ...] = ()
+    inputs: tuple[str, ...] = ()
+    path: tuple[str, ...] = ()
+    services: tuple[Service, ...] = ()
+    timeout_seconds: float = 1200
+
+
+class BuildOrder(Struct, frozen=True, kw_only=True):
+    """What `forgebot_agents.environments` reads from descriptor 3: build this commit's table."""
+
+    launch: Launch
+    table: Environment
+    commit: str
+    state: str = ""
+    """The state of the commit's inputs, if the sender knows it."""
+    is_forced: bool = False
+
+
 # Commands
+
+
+class Equip(Struct, tag="equip", frozen=True, kw_only=True):
+    """Answers `Described` with the file's `[environment]`, if it has one, or with its mistake."""
+
+    table: Environment | None = None
+    mistake: str = ""
 
 
 class Start(Struct, tag="start", frozen=True, kw_only=True):
@@ -226,7 +273,7 @@ class Allow(Struct, tag="allow", frozen=True, kw_only=True):
     hosts: tuple[str, ...]
 
 
-Command = Allow | Survey | Start | Deliver | OpenShell | Execute | Finish
+Command = Allow | Equip | Survey | Start | Deliver | OpenShell | Execute | Finish
 
 
 class Order(Struct, frozen=True):
@@ -280,6 +327,21 @@ class Hello(Struct, tag="hello", frozen=True):
 
 class TearingDown(Struct, tag="tearing_down", frozen=True):
     """The agent and all of its processes have ended, and the repository's `teardown` begins."""
+
+
+class Described(Struct, tag="described", frozen=True, kw_only=True):
+    """The default branch's `.forgebot.toml` may have an environment. The runner awaits `Equip`."""
+
+    content: bytes
+
+
+class Equipped(Struct, tag="equipped", frozen=True, kw_only=True):
+    """News of the run's environment, which does not stop the run."""
+
+    hosts: tuple[str, ...] = ()
+    """The hosts that were reached by the build which the run has copied."""
+    detail: str = ""
+    """What has gone wrong: a sentence in Markdown, and below it any output."""
 
 
 class SettingUp(Struct, tag="setting_up", frozen=True):
@@ -519,6 +581,8 @@ class HandedBack(Struct, tag="handed_back", frozen=True, kw_only=True):
 
 Event = (
     Hello
+    | Described
+    | Equipped
     | SettingUp
     | TearingDown
     | Prepared

@@ -6,6 +6,7 @@ from forgebot.context.plugin import Context
 from forgebot.features.budget.plugin import Budgets
 from forgebot.features.conflicts.plugin import Conflicts
 from forgebot.features.delivery.plugin import Deliveries
+from forgebot.features.environments.plugin import Environments
 from forgebot.features.network.plugin import Network
 from forgebot.features.pushes.plugin import Pushes
 from forgebot.features.review.plugin import Reviews
@@ -32,6 +33,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         FollowUps(gateway),
         Network(gateway),
         Budgets(gateway),
+        Environments(gateway),
         Reviews(gateway),
         Notifications(gateway),
         Rules(gateway),

@@ -6,6 +6,7 @@ Importing a module of tables adds them to `METADATA`, which migrations and `db c
 from forgebot.context import tables as context
 from forgebot.features.conflicts import tables as conflicts  # noqa: F401
 from forgebot.features.delivery import tables  # noqa: F401
+from forgebot.features.environments import tables as environments  # noqa: F401
 from forgebot.features.network import tables as network  # noqa: F401
 from forgebot.features.pushes import tables as pushes
 from forgebot.features.review import tables as review

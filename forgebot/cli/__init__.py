@@ -10,6 +10,7 @@ from forgebot import collector
 from forgebot.cli import (
     demo,
     doctor,
+    environment,
     grants,
     guard,
     hosts,
@@ -31,7 +32,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _SETTING_UP = serve, demo, init, doctor, upkeep, setup
-for group in (*_SETTING_UP, operate, hosts, questions, grants, rules, rooms, guard):
+for group in (*_SETTING_UP, operate, hosts, questions, grants, environment, rules, rooms, guard):
     app.add_typer(group.app)
 
 

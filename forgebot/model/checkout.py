@@ -69,7 +69,7 @@ def plan(
         workspace=f"{thread_id}-apart" if isolated else thread_id,
         disposable=isolated,
         generation=generation,
-        cache=f"{source.forge}-{hashlib.sha256(repo.id.encode()).hexdigest()[:16]}",
+        cache=cache_name(source.forge, repo.id),
         remote=_remote(proxy, repo),
         forge_url=f"{source.forge_url}/",
         proxy_url=proxy,
@@ -90,6 +90,11 @@ def plan(
         co_author=source.bot.co_author(source.requester) if grant.access == "edit" else "",
     )
     return grant, checkout
+
+
+def cache_name(forge: str, repo_id: str) -> str:
+    """Name the folders in which a host keeps a repository's objects and its environment."""
+    return f"{forge}-{hashlib.sha256(repo_id.encode()).hexdigest()[:16]}"
 
 
 def _grant(source: Source, position: Position, policy: Policy, thread_id: str, proxy: str) -> Grant:

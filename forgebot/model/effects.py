@@ -164,7 +164,15 @@ class Instruct:
     """Send the runner a command that quotes no message in a prompt."""
 
     session: str
-    command: wire.Allow | wire.OpenShell | wire.Execute | wire.Finish | wire.Survey | wire.Deliver
+    command: (
+        wire.Allow
+        | wire.Equip
+        | wire.OpenShell
+        | wire.Execute
+        | wire.Finish
+        | wire.Survey
+        | wire.Deliver
+    )
     feeding: str | None = None
     """The message whose text is the input of an `Execute`."""
 

@@ -78,15 +78,19 @@ def gateway_of(request: Request) -> Gateway:
 
 def session_id(request: Request, holder: tokens.Holder) -> str:
     """Return the session that the request's token was issued for, or answer 401."""
+    if session := _session_if_any(request, holder):
+        return session
+    raise _unauthorised("This needs the token of a run.")
+
+
+def _session_if_any(request: Request, holder: tokens.Holder) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         try:
             token = base64.b64decode(token).decode().partition(":")[2]
         except ValueError:
             token = ""
-    if session := tokens.session_of(gateway_of(request).signing_key, holder, token):
-        return session
-    raise _unauthorised("This needs the token of a run.")
+    return tokens.session_of(gateway_of(request).signing_key, holder, token)
 
 
 def live_session(db: Session, session: str) -> SessionRow:
@@ -106,10 +110,17 @@ def unstopped_session(db: Session, session: str) -> SessionRow:
 
 
 async def calling_agent(request: Request) -> Caller:
-    """Authenticate a request as that of a running agent."""
-    gateway, session = gateway_of(request), session_id(request, "agent")
+    """Authenticate a request as that of a running agent, or of an environment's build."""
+    building = _session_if_any(request, "build")
+    gateway, session = gateway_of(request), building or session_id(request, "agent")
     row = await gateway.db.read(lambda db: live_session(db, session))
     grant = msgspec.json.decode(row.grant or b"", type=Grant)
+    if building:
+        path, service = request.url.path, request.query_params.get("service")
+        is_push = service == "git-receive-pack" or path.endswith("/git-receive-pack")
+        if is_push or not path.startswith("/git/"):
+            raise Refusal("The build of an environment may only fetch.")
+        grant = replace(grant, access="none", fork=None)
     request.scope[logins.SCOPE_KEY] = grant.logins
     # A push is checked again as it ends. One that the agent began must not pass as teardown's.
     is_teardown = request.scope.setdefault("forgebot.is_teardown", grant.is_tearing_down)

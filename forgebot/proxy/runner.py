@@ -98,6 +98,9 @@ async def events(request: Request) -> Response:
             elif isinstance(report.event, wire.Traffic):
                 for plugin in gateway.plugins:
                     plugin.traffic_reported(tx, row, report.event)
+            elif isinstance(report.event, wire.Described | wire.Equipped):
+                for plugin in gateway.plugins:
+                    plugin.environment_reported(tx, row, report.event)
             elif isinstance(report.event, wire.TearingDown):
                 # Not through the inbox, since `teardown` begins as soon as this is answered.
                 grant = msgspec.json.decode(row.grant or b"", type=Grant)

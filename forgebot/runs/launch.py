@@ -21,7 +21,7 @@ from forgebot.model.grant import Grant
 from forgebot.model.inputs import Launched, LaunchFailed
 from forgebot.model.run_options import UNTUNED, Tuning
 from forgebot.model.state import Run, ThreadState
-from forgebot.runs import inbox, tokens
+from forgebot.runs import build_rights, inbox, tokens
 from forgebot.runs.branches import ThreadBranches
 from forgebot.runs.hosts import sessions
 from forgebot.store.tables import SessionRow, ThreadRow
@@ -131,6 +131,7 @@ async def _start(
         may_test=run.options.is_review and grant.shell,
         writing_tools=(*grant.writing_tools, *(["allow"] if may_ask else [])),
         wants_story=True,
+        build=build_rights.issue(gateway.signing_key, policy, session) if source else None,
         likely_agent="" if run.options.commands else run.agent or next(iter(run.sequence), ""),
     )
     await host.bridge.start(

@@ -1,10 +1,10 @@
-"""Issues and checks a session's two tokens. They are derived from a key, and never stored."""
+"""Issues and checks a session's tokens. They are derived from a key, and never stored."""
 
 import hashlib
 import hmac
 from typing import Literal
 
-Holder = Literal["runner", "agent"]
+Holder = Literal["runner", "agent", "build"]
 
 
 def issue(key: bytes, holder: Holder, session: str) -> str:

@@ -49,7 +49,9 @@ async def test_the_viewer_cannot_act(web):
     await web.add(stage.thread(1, run="t1-1", status="running"), stage.run("t1-1", ended_at=None))
     acting = [(m, p) for m, p in guarded(web) if m not in ("GET", "HEAD") and "logout" not in p]
     csrf = await web.sign_in(VIEWER)
-    of_plugins = re.compile("(/v1)?/(inbox|questions|notifications|emit|rules|rooms|grants)")
+    of_plugins = re.compile(
+        "(/v1)?/(inbox|questions|notifications|emit|rules|rooms|environment|grants)"
+    )
     assert len([path for _, path in acting if not of_plugins.match(path)]) == 16
     for method, path in acting:
         assert (await web.ask(method, path, VIEWER)).status_code == 403

@@ -18,8 +18,22 @@ class Measure(msgspec.Struct, tag="measure"):
     """A request for the free space on the workspaces' disk."""
 
 
+class Builds(msgspec.Struct, tag="builds"):
+    """A request to list a repository's built environments, and perhaps to remove them."""
+
+    cache: str
+    drop: bool
+
+
 Request = (
-    Measure | discard.Discard | probe.Probe | reach.Reach | seal.Seal | tidy.Listing | tidy.Tidy
+    Measure
+    | Builds
+    | discard.Discard
+    | probe.Probe
+    | reach.Reach
+    | seal.Seal
+    | tidy.Listing
+    | tidy.Tidy
 )
 
 
@@ -28,6 +42,10 @@ async def answer(request: Request) -> object:
     match request:
         case Measure():
             return disk.measure()
+        case Builds():
+            from forgebot_agents.environments import upkeep
+
+            return upkeep.look(request.cache, drop=request.drop)
         case discard.Discard():
             return discard.discard(request)
         case tidy.Listing():

@@ -1,6 +1,7 @@
 """A sealed run's network, as the rest of the runner sees it."""
 
 import os
+import socket
 from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -85,6 +86,11 @@ class RunNetwork:
         """Learn that the agent has begun its work, so that what is blocked now is the task's."""
         if self._meter:
             self._meter.is_agent_starting = False
+
+    def new_socket(self, family: int) -> socket.socket:
+        """Return a TCP socket that belongs to the run's network."""
+        assert self._namespace
+        return self._namespace.new_socket(family)
 
     def way_in(self, port: int) -> str:
         """Return the name of a Unix socket through which the runner reaches a port of the run."""

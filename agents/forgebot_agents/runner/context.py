@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import socket
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing, nullcontext, suppress
@@ -18,6 +19,7 @@ from forgebot_agents.errors import CheckoutError, SetupError
 from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.commands import Hooks
 from forgebot_agents.runner.homes import Homes
+from forgebot_agents.runner.repo_table import Found, TableLookup
 from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.sandbox import Sandbox, trusted_program, unusable
@@ -31,6 +33,8 @@ from forgebot_agents.workspace.git import Git, git_environment
 from forgebot_agents.workspace.survey import size_of
 
 if TYPE_CHECKING:
+    from forgebot_agents.environments.bench import Workbench
+    from forgebot_agents.environments.equipment import Equipment
     from forgebot_agents.network.run_network import RunNetwork
 
 INSPECT_SECONDS = 10
@@ -48,6 +52,7 @@ class RunContext:
     _base: dict[str, str]
     _workspace: Workspace
     _git: Git
+    _cache_git: Git
     _new_git: Callable[[], Git]
     _git_program: str
 
@@ -64,6 +69,8 @@ class RunContext:
         """The command that joins a sealed run's network."""
         self._claimed: WorkspacePaths | None = None
         self._hooks: Hooks | None = None
+        self._equipment: Equipment | None = None
+        self.table = TableLookup(launch, report)
         self._spared: set[int] = set()
         self.entered = asyncio.Event()
         """Set once the run has its `paths` and `homes`."""
@@ -83,10 +90,17 @@ class RunContext:
         self._transcript.say(f"Workspace ready in {took}{where}")
         if remark := "\n".join(filter(None, self._workspace.remarks)):
             self._transcript.show("notice", remark)
-        env = self.environment({})
+        env = self._plain_environment({})
         require = partial(self.sandbox.require, env=env)
         self.shell = self._shell(env)
         self._hooks = Hooks(self.shell, require, self._transcript)
+        if self._equipment:
+            self.shell = self._shell(self.environment({}))
+            equipped = await self._equipment.prepare(setting_up)
+            self._spared = processes.children()
+        else:
+            equipped = self.table.without_table(self.paths.workspace)
+        remark = "\n".join(filter(None, (remark, equipped)))
         if self._launch.setup:
             setting_up()
             with self._workspace.surveyor.hook():
@@ -98,6 +112,29 @@ class RunContext:
 
     def environment(self, more: dict[str, str]) -> dict[str, str]:
         """Return the run's environment, with a profile's variables added."""
+        env = self._plain_environment(more)
+        return self._equipment.with_path(env) if self._equipment else env
+
+    def workbench(self) -> "Workbench":
+        """Lend the workspace and its sandbox to the code for a repository's `[environment]`."""
+        from forgebot_agents.environments.bench import Workbench
+
+        own = self.homes.own
+        return Workbench(
+            launch=self._launch,
+            paths=self.paths,
+            workspace=self._workspace,
+            mounted_at=self.sandbox.workspace,
+            home=own.folder if own else None,
+            is_home_kept=not (own and own.is_throwaway),
+            env=self._plain_environment({}),
+            new_shell=self._shell,
+            new_git=self._new_git,
+            new_socket=self._network.new_socket if self._network else socket.socket,
+            transcript=self._transcript,
+        )
+
+    def _plain_environment(self, more: dict[str, str]) -> dict[str, str]:
         launch, paths = self._launch, self.paths
         env = environment.for_run(launch, self._base, paths.scratch, more)
         if launch.checkout.co_author:
@@ -120,7 +157,7 @@ class RunContext:
 
         def confine(argv: Sequence[str]) -> list[str]:
             return self.sandbox_for(profile, conversation).confine(
-                argv,
+                self._equipment.past_path(argv, env) if self._equipment else argv,
                 env,
                 keep_terminal=profile.protocol == "terminal",
                 read_only=launch.read_only and not launch.may_test,
@@ -228,6 +265,9 @@ class RunContext:
         """Kill every process of the run, and remove its temporary files."""
         if self._hooks:
             self._hooks.shell.close()
+            self.shell.close()
+        if self._equipment:
+            self._equipment.close()
         await processes.kill_descendants()
         if self._network:
             self._network.close()
@@ -261,14 +301,19 @@ class RunContext:
         cache_git = Git(git, Shell([SH], paths.cache, outside))
         cache = Cache(launch.checkout, paths, cache_git, say, gateway_present)
         fetching = asyncio.create_task(cache.refresh())
+        self._cache_git = Git(git, Shell([SH], paths.cache, outside))
+        looking = asyncio.create_task(self.table.find(fetching, paths.cache, self._cache_git))
         try:
             await asyncio.sleep(0)  # The fetch starts now, and the sandbox is entered meanwhile.
-            await self._enter(git, fetching, cache)
+            await self._enter(git, fetching, cache, looking)
         finally:
             fetching.cancel()
-            await asyncio.gather(fetching, return_exceptions=True)
+            looking.cancel()
+            await asyncio.gather(fetching, looking, return_exceptions=True)
 
-    async def _enter(self, git: str, fetching: Fetching, cache: Cache) -> None:
+    async def _enter(
+        self, git: str, fetching: Fetching, cache: Cache, looking: Awaitable[Found | None]
+    ) -> None:
         """Enter the sandbox, and update the workspace there once the cache is fetched."""
         self._git_program = git
         if self.paths.homes.exists():
@@ -304,6 +349,11 @@ class RunContext:
             if not (self.paths.cache / COMPLETE).exists():
                 await fetching  # Until then, the objects that a workspace borrows are missing.
             await self._workspace.update(self._git, fetching, cache.mend, has_lfs)
+            if found := await looking:
+                from forgebot_agents.environments.equipment import Equipment
+
+                self._equipment = Equipment(self.workbench(), found, self._cache_git, self._report)
+                await self._equipment.inspect(self._git)
 
     def _shell(self, env: dict[str, str]) -> Shell:
         return Shell(self.sandbox.confine([SH], env), self.paths.workspace, env)

@@ -21,6 +21,7 @@ from forgebot_agents.runner.text import duration
 from forgebot_agents.runner.transcript import Transcript
 from forgebot_agents.wire import (
     Allow,
+    Equip,
     Event,
     Finish,
     Hello,
@@ -163,6 +164,8 @@ class Session:
             if isinstance(command, Allow):
                 if self._network:
                     self._network.grant(command.hosts)
+            elif isinstance(command, Equip):
+                self._context.table.answer(command)
             elif isinstance(command, Survey):
                 if self._surveying:
                     self._surveying.cancel()

@@ -46,6 +46,11 @@ class Workspace:
         """The thread's branch. `update` may choose another than the gateway named."""
         return self._checkout.branch
 
+    @property
+    def record(self) -> Record:
+        """What is remembered of the workspace between runs. `save` stores it."""
+        return self._record
+
     def take_notice(self) -> str:
         """Return what the thread is to be told. A run that fails sooner leaves it for the next."""
         notices, self._record.notices = self._record.notices, []

@@ -52,6 +52,10 @@ class Record(msgspec.Struct, kw_only=True):
     """The cache that it borrows from, for when the gateway no longer knows its thread."""
     published: list[str] = []
     """Commits that the forge has been seen to have."""
+    has_environment: bool = False
+    """Whether it has had a copy of a build, or a `setup` of its own that succeeded."""
+    set_up_for: list[str] = []
+    """The states of the environment's inputs for which `setup` need not run."""
 
     def save(self, path: Path) -> None:
         """Write the record atomically, if it has changed."""

@@ -1,6 +1,5 @@
 """Chooses the workspaces whose threads are over, and has their hosts remove them."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +10,7 @@ from sqlmodel import Session, and_, col, exists, or_, select
 from forgebot.app.upkeep import strays
 from forgebot.app.upkeep.history import DAY
 from forgebot.gateway import Gateway
+from forgebot.model.checkout import cache_name
 from forgebot.runs import inbox
 from forgebot.runs.hosts import chores
 from forgebot.store.database import Transaction
@@ -125,7 +125,7 @@ def _finished(db: Session, host: str, before: float) -> Sequence[ThreadRow]:
 
 def describe(gateway: Gateway, db: Session, thread: ThreadRow) -> Spot:
     """Describe a thread's workspace, with the same names that its checkout was given."""
-    cache = f"{thread.forge}-{hashlib.sha256(thread.repo_id.encode()).hexdigest()[:16]}"
+    cache = cache_name(thread.forge, thread.repo_id)
     policy = gateway.policy(db, thread.forge, thread.repo_id)
     return Spot(thread.id, cache, bool(policy.sandbox), inbox.state_of(thread).generation)
 

@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route
 
 from forgebot.access.gate import known_bot
 from forgebot.errors import Refusal
-from forgebot.features.network import api, asking, commands, grants, requests, traffic
+from forgebot.features.network import api, asking, commands, grants, offers, requests, traffic
 from forgebot.gateway import GatewayPlugin
 from forgebot.http.bodies import MIB, read_json
 from forgebot.model.command_table import ThreadCommand
@@ -74,6 +74,12 @@ class Network(GatewayPlugin, QuestionListener, PageExtension):
     def traffic_reported(self, tx: Transaction, session: SessionRow, news: wire.Traffic) -> None:
         traffic.record(tx, session, news)
 
+    def environment_reported(
+        self, tx: Transaction, session: SessionRow, news: wire.Described | wire.Equipped
+    ) -> None:
+        if isinstance(news, wire.Equipped) and news.hosts:
+            offers.offer(self.gateway, tx, tx.get_one(RunRow, session.run_id), news.hosts)
+
     def status_lines(self, db: Session, thread: ThreadRow, run_id: str) -> Iterable[str]:
         policy = self.gateway.policy(db, thread.forge, thread.repo_id)
         if policy.sandbox != "sealed" or not (rows := traffic.of_run(db, run_id)):
@@ -94,6 +100,7 @@ class Network(GatewayPlugin, QuestionListener, PageExtension):
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
         asking.act_on_answer(self.gateway, tx, question)
+        offers.act_on_answer(self.gateway, tx, question)
 
     async def _ask(self, request: Request) -> Response:
         caller = await calling_agent(request)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tests.benchmarks.gateway import (
     crowding,
+    environment,
     figures,
     footprint,
     history,
@@ -36,13 +37,18 @@ BENCHMARKS = {
     "hanging": crowding.hanging,
     "claude": starting.claude,
     "sealed": sealed.measure,
+    "environment": environment.measure,
     "workspace": starting.workspace,
     "history": history.measure,
     "footprint": footprint.measure,
     "hosts": scaling.hosts,
     "postgres": scaling.postgres,
 }
-DEBIAN_PACKAGES = {"intake": {"webhook": "webhook", "wrk": "wrk"}, "hosts": {"ip": "iproute2"}}
+DEBIAN_PACKAGES = {
+    "intake": {"webhook": "webhook", "wrk": "wrk"},
+    "hosts": {"ip": "iproute2"},
+    "environment": {"cc": "gcc"},
+}
 
 
 def chosen():
