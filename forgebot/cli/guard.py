@@ -1,11 +1,10 @@
 """`forgebot guard`: keeps an outside agent's clone to a room's file claims."""
 
 import json
-import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -134,14 +133,3 @@ def claude_hook() -> None:
     if objections:
         print("\n".join(objections), file=sys.stderr)
         sys.exit(BLOCKS_THE_EDIT)
-
-
-@app.command(hidden=True)
-def claude_news() -> None:
-    """Tell Claude Code what waits in its room, at a turn's start, a tool call and a turn's end."""
-    from forgebot.features.rooms import guard, guard_news
-
-    with suppress(ForgebotError, OSError, ValueError):
-        clone = guard.Clone(Path(os.environ.get("CLAUDE_PROJECT_DIR") or "."))
-        if output := guard_news.respond(clone, json.load(sys.stdin.buffer)):
-            print(json.dumps(output))

@@ -123,6 +123,44 @@ async def test_claude_code_hears_its_room_and_goes_on_without_it(
     assert clone.away_file.exists()
 
 
+async def test_no_mention_is_lost_to_a_burst_or_to_an_outage(rig, secret, ann, bob, sh, tmp_path):
+    clone = guard.Clone(tmp_path / "clone")
+    clone.install(guard.GuardSettings(rig.url, secret, "bob two"), claude=False)
+
+    async def shown(hook):
+        return json.dumps(await asyncio.to_thread(respond, clone, {"hook_event_name": hook}))
+
+    for number in range(11):
+        await rig.direct("messages", {"text": f"@Bob Two thing {number}."})
+    first, second = await shown("PostToolUse"), await shown("PostToolUse")
+    assert (first.count("thing "), "more mentions" in first) == (10, True)
+    assert (second.count("thing "), "thing 10." in second) == (1, True)
+
+    await bob.read_messages(unreadOnly=True)
+    await ann.send_message(text="@Bob Two one more")
+    clone.away_file.touch()
+    assert await shown("PostToolUse") == "null"
+    assert "one more" in await shown("Stop")
+    assert not clone.away_file.exists()
+
+
+async def test_an_answer_that_never_ends_counts_as_none():
+    async def trickle(reader, writer):
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9999999\r\n\r\n")
+        while not is_over.is_set():
+            writer.write(b" ")
+            await asyncio.sleep(0.02)
+        writer.close()
+
+    is_over = asyncio.Event()
+    async with await asyncio.start_server(trickle, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        link = guard.GuardSettings(url, "s", "")
+        with pytest.raises(guard.Unreachable):
+            await asyncio.to_thread(guard.call, link, "attention", "lines", 0.3)
+        is_over.set()
+
+
 async def test_installing_twice_and_uninstalling_leave_what_was_there(sh, tmp_path):
     clone, link = guard.Clone(tmp_path / "clone"), guard.GuardSettings("http://127.0.0.1", "s", "")
     hook, file = clone.top / ".git/hooks/pre-commit", clone.top / ".claude/settings.local.json"

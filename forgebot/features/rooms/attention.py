@@ -14,27 +14,29 @@ Moment = Literal["start", "tool", "end"]
 MOST_SHOWN = 10
 
 
-def lines(reader: RoomReader, me: MemberRow, moment: Moment) -> list[str]:
-    """Describe a member's open mentions and hand-offs. After a tool call, only new mentions.
+def news(reader: RoomReader, me: MemberRow, moment: Moment) -> tuple[list[str], int]:
+    """Describe a member's open mentions and hand-offs, and give the last shown mention's number.
 
-    A mention is open until the member has read up to it, or has written since.
+    A mention is open until the member has read up to it, or has heard it and written since.
+    After a tool call, only those that it has not heard are described.
     """
     if me.status != "here" or reader.row.status != "active":
-        return []
-    since = me.heard_seq if moment == "tool" else max(me.read_seq, _last_written(reader, me))
+        return [], 0
+    since = me.heard_seq
+    if moment != "tool":
+        since = max(me.read_seq, min(me.heard_seq, _last_written(reader, me)))
+    if moment == "tool" and me.mentioned_seq <= since:
+        return [], 0
     mine = col(RoomMessageRow.mentioned_ids).contains(me.id)
     standing = col(RoomMessageRow.retracted).is_(False)
-    rows, more = (
-        views.after(reader, since, MOST_SHOWN, mine, standing)
-        if me.mentioned_seq > since
-        else ([], False)
-    )
-    found = [
+    rows, more = views.after(reader, since, MOST_SHOWN, mine, standing)
+    lines = [
         f'{views.speaker(row.kind, row.author)} to you [#{row.seq}]: "{brief(row.text, 300)}"'
         for row in rows
     ]
-    found += ["There are more mentions."] if more else []
-    return found if moment == "tool" else [*found, *_handoffs(reader, me)[:MOST_SHOWN]]
+    lines += ["There are more mentions."] if more else []
+    lines += [] if moment == "tool" else _handoffs(reader, me)[:MOST_SHOWN]
+    return lines, rows[-1].seq if rows else 0
 
 
 def _last_written(reader: RoomReader, me: MemberRow) -> int:

@@ -8,6 +8,8 @@ import os
 import shlex
 import subprocess
 import sys
+import threading
+from concurrent.futures import Future
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,8 @@ from forgebot.errors import ForgebotError
 PATIENCE_SECONDS = 5
 AGENT_VARIABLES = ("FORGEBOT_AGENT", "BOTHREAD_AGENT")
 _COMMAND = "-m forgebot guard"
+# It runs after every tool call, so it does not load the whole `forgebot` command.
+_NEWS_COMMAND = "-m forgebot.features.rooms.guard_news"
 _EDITING_TOOLS = "Edit|MultiEdit|Write|NotebookEdit"
 MOMENTS = {"UserPromptSubmit": "start", "PostToolUse": "tool", "Stop": "end"}
 """Claude Code's hooks at which the agent hears its room, with the gateway's name for each."""
@@ -90,11 +94,12 @@ class Clone:
             json.dump(asdict(link), file)
         self.away_file.unlink(missing_ok=True)
         # Without -P, a folder called forgebot in the clone would be run instead.
-        command = f"{shlex.quote(sys.executable)} -P {_COMMAND}"
+        python = f"{shlex.quote(sys.executable)} -P"
+        command = f"{python} {_COMMAND}"
         said = [self._install_hook(command)]
         if claude:
             check = [{"type": "command", "command": f"{command} claude-hook"}]
-            listen = [{"type": "command", "command": f"{command} claude-news"}]
+            listen = [{"type": "command", "command": f"{python} {_NEWS_COMMAND}"}]
             ours = {event: {"hooks": listen} for event in MOMENTS}
             checking = {"PreToolUse": {"matcher": _EDITING_TOOLS, "hooks": check}}
             for event, entry in (ours | checking).items():
@@ -136,7 +141,7 @@ class Clone:
             settings: dict[str, Any] = json.loads(text.strip() or b"{}")
             hooks = settings.get("hooks", {})
             for event in hooks.keys() & {"PreToolUse", *MOMENTS}:
-                hooks[event][:] = [e for e in hooks[event] if _COMMAND not in json.dumps(e)]
+                hooks[event][:] = [each for each in hooks[event] if not _runs_guard(each)]
                 if not hooks[event]:
                     del hooks[event]
         except (ValueError, AttributeError, TypeError) as error:
@@ -154,6 +159,10 @@ class Clone:
             file.parent.mkdir(exist_ok=True)
             with file.open("a") as lines:
                 lines.write(f"\n{pattern}\n")
+
+
+def _runs_guard(entry: object) -> bool:
+    return any(command in json.dumps(entry) for command in (_COMMAND, _NEWS_COMMAND))
 
 
 def _is_ours(hook: Path) -> bool:
@@ -174,14 +183,10 @@ def call(
     body = json.dumps(given, ensure_ascii=False).encode(errors="replace")
     headers = {"Authorization": f"Bearer {link.secret}"}
     try:
-        response = httpx.post(
-            f"{link.url}/v1/room/{route}",
-            content=body,
-            headers=headers,
-            timeout=seconds,
-            verify=tls(),
-        )
+        response = _post(f"{link.url}/v1/room/{route}", body, headers, seconds)
         answer: dict[str, Any] = response.json()
+    except TimeoutError:
+        raise Unreachable(f"no gateway answers at {link.url} in {seconds:g} seconds") from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise Unreachable(f"no gateway answers at {link.url} ({error})") from None
     if response.status_code == 401:
@@ -192,6 +197,24 @@ def call(
     if not (response.is_success and isinstance(answer, dict) and expected in answer):
         raise Unreachable(f"{link.url} answered {response.status_code}")
     return answer | {"agent": agent}
+
+
+def _post(url: str, body: bytes, headers: dict[str, str], seconds: float) -> httpx.Response:
+    """Post, or raise TimeoutError. httpx limits each step alone, and a name's lookup not at all."""
+    outcome: Future[httpx.Response] = Future()
+    verify = tls()
+
+    def post() -> None:
+        try:
+            outcome.set_result(
+                httpx.post(url, content=body, headers=headers, timeout=seconds, verify=verify)
+            )
+        except Exception as error:
+            outcome.set_exception(error)
+
+    # An executor's thread would keep the process from ending.
+    threading.Thread(target=post, daemon=True).start()
+    return outcome.result(seconds)
 
 
 def objections(answer: dict[str, Any]) -> list[str]:

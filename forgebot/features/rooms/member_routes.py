@@ -182,18 +182,18 @@ class MemberRoutes:
         """Tell a guard which mentions and hand-offs wait for its agent, who has then heard them."""
         given = await read_json(request, _Hook, LARGEST_REQUEST)
 
-        def look(db: Session) -> tuple[MemberRow | None, list[str]]:
+        def look(db: Session) -> tuple[MemberRow | None, tuple[list[str], int]]:
             reader = RoomReader(self._gateway, db, db.get_one(RoomRow, room_id))
             me = _outsider(reader, given.agent)
-            return me, attention.lines(reader, me, given.moment) if me else []
+            return me, attention.news(reader, me, given.moment) if me else ([], 0)
 
-        def mark_heard(tx: Transaction, seen: MemberRow) -> None:
-            member = Room(self._gateway, tx, room_id).member(seen.id)
-            member.heard_seq = max(member.heard_seq, seen.mentioned_seq)
+        def mark_heard(tx: Transaction, member_id: str) -> None:
+            member = Room(self._gateway, tx, room_id).member(member_id)
+            member.heard_seq = max(member.heard_seq, last_shown)
 
-        me, lines = await self._gateway.db.read(look)
-        if me and lines and me.mentioned_seq > me.heard_seq:
-            await self._gateway.db.write(lambda tx: mark_heard(tx, me))
+        me, (lines, last_shown) = await self._gateway.db.read(look)
+        if me and last_shown > me.heard_seq:
+            await self._gateway.db.write(lambda tx: mark_heard(tx, me.id))
         return JSONResponse({"lines": lines})
 
     async def _upload(self, request: Request, room_id: str) -> Response:
