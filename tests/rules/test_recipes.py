@@ -8,6 +8,8 @@ import tomllib
 import httpx
 import pytest
 
+from forgebot.config.rules import EventMap
+from forgebot.features.rules.mapping import mapped
 from tests.rules.rig import TOKEN, data_in
 from tests.support.receiver import Receiver
 from tests.support.tools import CHECKOUT
@@ -116,6 +118,14 @@ def test_a_group_of_alerts_starts_a_run_only_when_it_has_news(bot, name, header)
     first, _ = map(data_in, bot.prompts("These alerts are firing.")[before:])
     assert (first["type"], first["subject"]) == ("alert.firing", "DiskFull")
     assert first["data"]["alerts"][0]["annotations"] == {"summary": "2% of the disk is free"}
+
+
+@pytest.mark.parametrize("name", ["alertmanager", "grafana"])
+def test_the_newest_alert_of_a_large_group_reaches_the_run(name):
+    recipe = tomllib.loads((CHECKOUT / f"config/recipes/{name}.toml").read_text())
+    body = json.dumps(group("firing", *["09:00"] * 25, "11:00", "08:00"))
+    alerts = mapped(body, name, EventMap(**recipe["sources"][name]["map"])).data["alerts"]
+    assert (len(alerts), alerts[-1]["labels"]["instance"]) == (20, "db25")
 
 
 def test_sentry_and_a_body_that_does_not_map(bot):
