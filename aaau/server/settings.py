@@ -19,7 +19,7 @@ BUILT_IN_ALIASES = {
     "claude": ["claude", "--dangerously-skip-permissions"],
     "codex": ["codex", "--dangerously-bypass-approvals-and-sandbox"],
     "gemini": ["gemini", "--approval-mode=yolo"],
-    "opencode": ["opencode", "--auto"],
+    "opencode": ["opencode", "--auto=true"],  # Alone, the flag would swallow `run` as its value.
     "pi": ["pi"],  # It has no approval prompts.
 }
 NETWORK_VARIABLES = (

@@ -54,7 +54,7 @@ def test_arguments_never_pass_through_a_shell(desk):
         ("claude", "--dangerously-skip-permissions "),
         ("codex", "--dangerously-bypass-approvals-and-sandbox "),
         ("gemini", "--approval-mode=yolo "),
-        ("opencode", "--auto "),
+        ("opencode", "--auto=true "),
         ("pi", ""),
     ],
 )
