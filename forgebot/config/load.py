@@ -95,9 +95,10 @@ def _added(draft: dict[str, Any], config: dict[str, Any]) -> dict[str, Any]:
 
 def _checked(document: dict[str, Any], path: Path, home: Path, *, with_secrets: bool) -> Settings:
     theirs = sorted(_FORGE_BOT_KEYS & document.keys())
-    if len(theirs) > 1 and "forges" not in document:
+    # One such key beside our own `[forges]` may be a slip, which gets the usual hint.
+    if len(theirs) > 1 or (theirs and "forges" not in document):
         raise ConfigError(
-            f"{path}: this is a config for forge-bot, with its keys {', '.join(theirs)}. "
+            f"{path}: these keys are from a config for forge-bot: {', '.join(theirs)}. "
             "The manual's docs/migrating.md has a table that gives ours for each."
         )
     try:

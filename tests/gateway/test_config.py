@@ -190,3 +190,27 @@ def test_a_config_for_forge_bot_is_recognised_and_each_key_is_in_the_manual(tmp_
     manual = (CHECKOUT / "docs/migrating.md").read_text()
     for key in ("bind", "agent_sequence", *(f"[{name}]" for name in tables[:-1]), "[agents.X]"):
         assert f"| `{key}" in manual
+
+
+@pytest.mark.parametrize("text", ["[forgejo]\n", f"{FORGE}[poller]\n[session]\n"])
+def test_so_is_a_short_one_and_one_that_is_half_carried_over(read, text):
+    with pytest.raises(ConfigError, match="config for forge-bot"):
+        read(text)
+
+
+def test_what_the_manual_gives_in_place_of_forge_bots_keys_is_valid(read):
+    loaded = read(f"""{FORGE}webhook_secret = "s3cret"
+        poll_seconds = 0
+        [server]
+        listen = "0.0.0.0:8080"
+        [runs]
+        sequence = ["codex", "mine"]
+        [hosts.local]
+        capacity = 2
+        [agents.codex]
+        limit_patterns = ["out of credit"]
+        [agents.mine]
+        protocol = "command"
+        command = ["my-agent", "--yes"]
+    """)
+    assert (list(loaded.hosts), loaded.hosts["local"].capacity) == (["local"], 2)
