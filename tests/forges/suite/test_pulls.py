@@ -3,6 +3,7 @@
 import pytest
 
 from forgebot.errors import ForgeError
+from forgebot.features.delivery import pull_record
 from tests.forges.scene import FILE
 from tests.support.review_requests import requests_for_review
 
@@ -40,6 +41,19 @@ async def test_a_pull_request_from_draft_to_its_second_review(site, scene):
     with pytest.raises(ForgeError):
         await pulls.request_review(place, site.create_user("stranger").account)
     assert requests_for_review(site, pull) == asked
+
+
+async def test_a_deliverys_record_is_replaced_whole_and_changes_nothing_else(site, scene):
+    scene.fill()
+    site.commit(scene.project, FILE, "1\n2\n", new_branch="topic")
+    pulls = scene.forge.pulls
+    pull, _ = await pulls.open(scene.project.id, "topic", "main", "First", "Mine", draft=True)
+    title = pull.subject.title
+    for record in ("Old\n\n```\n/close\n```\n/ready", "New\n/merge"):
+        await pulls.edit(pull, title=None, text=pull_record.within(pull.text, record), draft=None)
+        pull = await pulls.read(pull.subject.place)
+        assert (pull.subject.title, pull.is_draft, pull.subject.is_open) == (title, True, True)
+    assert pull.text.split() == pull_record.within("Mine", "New /merge").split()
 
 
 async def test_a_co_author_has_the_forges_no_reply_address(site, scene):
