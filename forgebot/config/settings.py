@@ -239,7 +239,7 @@ class Settings(values.Table):
     def policy(self, forge: str, *repo_names: str) -> Policy:
         """Return `[runs]` overridden by each matching `[repos]` table, in order. `env` adds up."""
         policy = self.runs
-        for selector, table in self.repos.items() if forge in self.forges else ():
+        for selector, table in self.repos.items() if forge else ():
             if any(fnmatchcase(f"{forge}:{name.lower()}", selector) for name in repo_names):
                 given = {key: getattr(table, key) for key in table.model_fields_set}
                 policy = policy.model_copy(update={**given, "env": policy.env | table.env})

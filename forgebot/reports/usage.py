@@ -10,6 +10,7 @@ from sqlmodel import Session, and_, col, func, select
 from forgebot.model.machine.limits import DAY, start_of_day
 from forgebot.reports import Report
 from forgebot.reports.sight import EVERYTHING, Sight
+from forgebot.runs.inbox import NO_REPOSITORY
 from forgebot.store.tables import AttemptRow, RepoRow, RunRow
 
 GROUPINGS = ("day", "agent", "user", "repo")
@@ -113,11 +114,13 @@ def _day(db: Session, start: float, sight: Sight) -> Report:
 
 
 def _grouped(db: Session, since: float, by: str, sight: Sight) -> list[Report]:
-    forge = col(RunRow.forge) + ":"
+    has_none = col(RunRow.forge) == ""
+    forge = sqlalchemy.case((has_none, NO_REPOSITORY), else_=col(RunRow.forge)) + ":"
+    repo = forge + func.coalesce(RepoRow.name, RunRow.repo_id)
     groups: dict[str, Any] = {
         "agent": col(AttemptRow.agent),
         "user": forge + col(RunRow.requester),
-        "repo": forge + func.coalesce(RepoRow.name, RunRow.repo_id),
+        "repo": sqlalchemy.case((has_none, NO_REPOSITORY), else_=repo),
     }
     name = groups[by].label("name")
     runs = func.count(col(AttemptRow.run_id).distinct()).label("runs")

@@ -9,6 +9,7 @@ from forgebot.features.network import grants
 from forgebot.features.network.tables import HostGrantRow
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report
+from forgebot.runs.inbox import NO_REPOSITORY
 from forgebot.store.database import Transaction
 from forgebot.store.tables import RepoRow, ThreadRow
 from forgebot.web import actions, api
@@ -45,7 +46,8 @@ async def _revoke(request: OperatorRequest) -> Response:
 def _described(db: Session, grant: HostGrantRow) -> Report:
     repo = db.get(RepoRow, (grant.forge, grant.repo_id))
     thread = db.get(ThreadRow, grant.thread_id) if grant.thread_id else None
+    name = f"{grant.forge}:{repo.name if repo else grant.repo_id}"
     return grant.model_dump(include={"id", "host", "person", "at"}) | {
-        "repo": f"{grant.forge}:{repo.name if repo else grant.repo_id}",
+        "repo": name if grant.forge else NO_REPOSITORY,
         "thread": thread.ref if thread else None,
     }

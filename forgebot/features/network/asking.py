@@ -21,10 +21,9 @@ from forgebot_agents.network.destinations import Destination
 YES, ALWAYS, NO = OPTIONS = ("Yes", "Always", "No")
 MOST_OPEN = 5
 _ASKER = "network:"
-_MEANING = (
-    f"`{YES}` opens it for this thread, and `{ALWAYS}` for the whole repository. "
-    "A run can send whatever it can read to a host that is open."
-)
+_RISK = "A run can send whatever it can read to a host that is open."
+_MEANING = f"`{YES}` opens it for this thread, and `{ALWAYS}` for the whole repository. {_RISK}"
+_MEANING_FOR_A_RULE = f"`{YES}` opens it for every run of this rule. {_RISK}"
 
 
 def host_of(question: QuestionRow) -> Destination | None:
@@ -54,14 +53,16 @@ def ask(
     waiting = [each for _, each in open_requests(tx, thread.id)]
     if len(waiting) >= MOST_OPEN and host not in waiting:
         raise Refusal(f"{MOST_OPEN} requests for hosts are still unanswered here.")
+    # With no repository, "always" would reach every other rule that has none.
+    options, meaning = (OPTIONS, _MEANING) if thread.forge else ((YES, NO), _MEANING_FOR_A_RULE)
     question, is_new = service.ask(
         gateway,
         tx,
         Asker(f"{_ASKER}{host}", is_binding=True, pauses_agent=True),
         paragraphs(
-            f"May the agent reach {code(str(host))}?", "Its reason:", block(reason), _MEANING
+            f"May the agent reach {code(str(host))}?", "Its reason:", block(reason), meaning
         ),
-        OPTIONS,
+        options,
         thread_id=thread.id,
         run_id=run.id,
         place=place,

@@ -32,7 +32,7 @@ def has_capacity(
 
 
 def _hosts(settings: Settings, repo: str) -> set[str]:
-    forge, _, name = repo.partition(":")
+    forge, _, name = repo.rpartition(":")  # With no repository, the forge is empty.
     return set(settings.policy(forge, name).hosts or settings.hosts)
 
 
