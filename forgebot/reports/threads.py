@@ -3,6 +3,7 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from sqlalchemy import Integer, literal_column
 from sqlmodel import Session, col, func, or_, select
 
 from forgebot.gateway import Gateway
@@ -15,7 +16,7 @@ STATES = ("running", "queued", "waiting", "idle")
 _AS_STORED = ("id", "ref", "url", "agent", "host", "run", "session", "last_result", "updated_at")
 _NEWEST_FIRST = (col(ThreadRow.updated_at).desc(), col(ThreadRow.id).desc())
 _TOTALS = WeakKeyDictionary[object, tuple[int, dict[Sight, int]]]()
-"""By database: how many threads it had at the last look, and how many of them each sight had."""
+"""By database: a number that grows with each new thread, and each sight's count at that number."""
 
 
 def brief(gateway: Gateway, thread: ThreadRow) -> Report:
@@ -68,10 +69,12 @@ def counts(db: Session, words: str = "", sight: Sight = EVERYTHING) -> dict[str,
 def _total(db: Session, sight: Sight) -> int:
     """Count the threads in sight. None is ever deleted, so a count holds until one is added."""
     counted = select(func.count()).select_from(ThreadRow)
-    in_all = db.exec(counted).one()
+    # SQLite numbers a table's rows, and reads the last number without going through them.
+    last_row = select(func.max(literal_column("rowid", Integer))).select_from(ThreadRow)
+    mark = db.exec(last_row if db.get_bind().dialect.name == "sqlite" else counted).one()
     before, known = _TOTALS.get(db.get_bind(), (None, {}))
-    if before != in_all:
-        _TOTALS[db.get_bind()] = in_all, (known := {EVERYTHING: in_all})
+    if before != mark:
+        _TOTALS[db.get_bind()] = mark, (known := {})
     if sight not in known:
         known[sight] = db.exec(counted.where(sight.threads())).one()
     return known[sight]
