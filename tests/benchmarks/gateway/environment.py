@@ -17,14 +17,15 @@ BACKEND = """
 import subprocess, zipfile
 
 def build_wheel(folder, config_settings=None, metadata_directory=None):
+    name = "NAME-1-py3-none-any.whl"
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", "NAME.so.1", "code.c"], check=True)
-    with zipfile.ZipFile(f"{folder}/NAME-1-py3-none-any.whl", "w") as wheel:
+    with zipfile.ZipFile(f"{folder}/{name}", "w", strict_timestamps=False) as wheel:
         wheel.write("NAME.so.1")
         wheel.writestr("NAME.py", "import ctypes; lib = ctypes.CDLL(__file__[:-2] + 'so.1')")
         wheel.write("PKG-INFO", "NAME-1.dist-info/METADATA")
         wheel.writestr("NAME-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
         wheel.writestr("NAME-1.dist-info/RECORD", "")
-    return "NAME-1-py3-none-any.whl"
+    return name
 """
 FUNCTION = (
     "int f{0}(int n) {{ int s = 0; for (int i = 0; i < n; i++) s += i * {0} % 7; return s; }}"
