@@ -14,6 +14,7 @@ from forgebot.runs.inbox import NO_REPOSITORY
 from forgebot.store.tables import AttemptRow, RepoRow, RunRow
 
 GROUPINGS = ("day", "agent", "user", "repo")
+NO_AGENT = "(no agent)"
 LATE_COMMIT_SECONDS = 600
 _FIGURES = ("input_tokens", "output_tokens", "cost_usd", "estimated_usd")
 _GAPS = ("attempts_without_tokens", "attempts_without_cost")
@@ -114,6 +115,7 @@ def _day(db: Session, start: float, sight: Sight) -> Report:
 
 
 def _grouped(db: Session, since: float, by: str, sight: Sight) -> list[Report]:
+    """Sum by agent, user or repository. As for a day, runs and spending are counted apart."""
     has_none = col(RunRow.forge) == ""
     forge = sqlalchemy.case((has_none, NO_REPOSITORY), else_=col(RunRow.forge)) + ":"
     repo = forge + func.coalesce(RepoRow.name, RunRow.repo_id)
@@ -123,15 +125,23 @@ def _grouped(db: Session, since: float, by: str, sight: Sight) -> list[Report]:
         "repo": sqlalchemy.case((has_none, NO_REPOSITORY), else_=repo),
     }
     name = groups[by].label("name")
-    runs = func.count(col(AttemptRow.run_id).distinct()).label("runs")
-    query = sqlalchemy.select(name, runs, *_TOTALS).select_from(AttemptRow)
+    # A run that fell back has several agents, and counts for its last.
+    owner = func.coalesce(RunRow.agent, NO_AGENT).label("name") if by == "agent" else name
+    opened = sqlalchemy.select(owner, func.count().label("runs")).select_from(RunRow)
+    spent = sqlalchemy.select(name, *_TOTALS).select_from(AttemptRow)
     if by != "agent":
-        query = query.join(RunRow, col(RunRow.id) == AttemptRow.run_id)
+        spent = spent.join(RunRow, col(RunRow.id) == AttemptRow.run_id)
     if by == "repo":
         its_repo = and_(RepoRow.forge == RunRow.forge, RepoRow.id == RunRow.repo_id)
-        query = query.outerjoin(RepoRow, its_repo)
-    query = query.where(col(AttemptRow.started_at) >= since, _of_runs(sight)).group_by(name)
-    rows = [row._asdict() for row in db.connection().execute(query)]
+        opened, spent = opened.outerjoin(RepoRow, its_repo), spent.outerjoin(RepoRow, its_repo)
+    opened = opened.where(col(RunRow.opened_at) >= since, sight.runs()).group_by(owner)
+    spent = spent.where(col(AttemptRow.started_at) >= since, _of_runs(sight)).group_by(name)
+    runs = {row.name: row.runs for row in db.connection().execute(opened)}
+    figures = {row.name: row._asdict() for row in db.connection().execute(spent)}
+    rows = [
+        {"name": key, "runs": runs.get(key, 0), **figures.get(key, _NOTHING)}
+        for key in runs.keys() | figures.keys()
+    ]
     return sorted(rows, key=lambda row: (-(row["cost_usd"] or 0), -row["runs"], row["name"]))
 
 

@@ -56,10 +56,10 @@ def test_an_operator_with_no_configured_token_looks_into_a_run(bot, site):
         assert part in story
     assert "\x1b" not in status + story
     assert "not in allowed_users" in printed(bot, "why", bot.ref(unheard))
-    assert printed(bot, "usage", "--by", "agent").splitlines()[1].split() == [
-        *("busy", "1"),
-        *["unknown"] * 3,
-    ]
+    usage = [line.split() for line in printed(bot, "usage", "--by", "agent").splitlines()]
+    # The run fell back, and counts once.
+    assert ["busy", "0", *["unknown"] * 3] in usage
+    assert ["script", "1", *["unknown"] * 3] in usage
     assert printed(bot, "resume").startswith("Resumed.")
     assert "action='pause' person=" in bot.log
     assert f"event='result' run='{run['id']}' detail='done' thread='{bot.ref(issue)}'" in bot.log
