@@ -8,6 +8,7 @@ from forgebot.features.conflicts.plugin import Conflicts
 from forgebot.features.delivery.plugin import Deliveries
 from forgebot.features.environments.plugin import Environments
 from forgebot.features.network.plugin import Network
+from forgebot.features.outcomes.plugin import Outcomes
 from forgebot.features.pushes.plugin import Pushes
 from forgebot.features.review.plugin import Reviews
 from forgebot.features.rooms.plugin import Rooms
@@ -43,6 +44,7 @@ def assemble(gateway: Gateway) -> list[Plugin]:
         Rooms(gateway),
         ReviewRequests(gateway),
         RunWork(gateway),
+        Outcomes(gateway),
         Resets(gateway),
         *([Reloading(gateway, path)] if (path := gateway.settings.path) else []),
     ]

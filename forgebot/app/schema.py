@@ -8,6 +8,7 @@ from forgebot.features.conflicts import tables as conflicts  # noqa: F401
 from forgebot.features.delivery import tables  # noqa: F401
 from forgebot.features.environments import tables as environments  # noqa: F401
 from forgebot.features.network import tables as network  # noqa: F401
+from forgebot.features.outcomes import tables as outcomes  # noqa: F401
 from forgebot.features.pushes import tables as pushes
 from forgebot.features.review import tables as review
 from forgebot.features.rooms import tables as rooms

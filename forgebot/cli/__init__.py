@@ -16,6 +16,7 @@ from forgebot.cli import (
     hosts,
     init,
     operate,
+    outcomes,
     questions,
     rooms,
     rules,
@@ -32,7 +33,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _SETTING_UP = serve, demo, init, doctor, upkeep, setup
-for group in (*_SETTING_UP, operate, hosts, questions, grants, environment, rules, rooms, guard):
+_LOOKING = operate, outcomes
+for group in (*_SETTING_UP, *_LOOKING, hosts, questions, grants, environment, rules, rooms, guard):
     app.add_typer(group.app)
 
 

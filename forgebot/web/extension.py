@@ -1,6 +1,6 @@
 """The hooks by which a plugin adds to the status page and to `/metrics`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 from sqlmodel import Session
@@ -18,6 +18,15 @@ class Tab(NamedTuple):
     rank: int
     label: str
     path: str
+
+
+class LabelledGauge(NamedTuple):
+    """A gauge for `/metrics` with several samples, each its labels' values and its own."""
+
+    name: str
+    meaning: str
+    labels: list[str]
+    samples: list[tuple[list[str], float | None]]
 
 
 class PageExtension:
@@ -47,6 +56,14 @@ class PageExtension:
     def run_report(self, db: Session, request: OperatorRequest, thread_id: str) -> Report:
         """Return the values that this plugin's panel needs on the page of a thread's run."""
         return {}
+
+    def thread_results(self, db: Session, thread_ids: Sequence[str]) -> Mapping[str, str]:
+        """Name, by thread id, a result that the overview should show in place of the last run's."""
+        return {}
+
+    def labelled_gauges(self, db: Session) -> Iterable[LabelledGauge]:
+        """List more gauges for `/metrics` that have labels."""
+        return ()
 
     def gauges(self, db: Session) -> Iterable[tuple[str, str, float]]:
         """List more gauges for `/metrics`, each as its name, meaning and value."""

@@ -77,6 +77,8 @@ def _measure(db: Session, gateway: Gateway) -> Iterator[Metric]:
         *(gauge for each in gateway.plugins_of(PageExtension) for gauge in each.gauges(db)),
     ):
         yield _gauge(name, meaning, [], [([], value)])
+    for extension in gateway.plugins_of(PageExtension):
+        yield from (_gauge(*gauge) for gauge in extension.labelled_gauges(db))
 
 
 def _each(label: str, rows: list[Report], kinds: Mapping[str, tuple[str, str]]) -> Iterator[Metric]:

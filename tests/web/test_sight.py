@@ -4,6 +4,7 @@ If this fails for a route that is `for_people`, limit what it reads with `reques
 """
 
 import re
+import time
 from collections import defaultdict
 
 import pytest
@@ -12,6 +13,8 @@ from starlette.routing import Route
 
 from forgebot.app.schema import METADATA
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
+from forgebot.features.outcomes import records
+from forgebot.features.outcomes.tables import PullRow
 from forgebot.features.rules.tables import EventRow
 from forgebot.http import people
 from forgebot.store.tables import IgnoredRow, PostRow, RepoRow, SessionRow, ThreadRow
@@ -66,6 +69,14 @@ async def furnish(team, project, number, word):
             ),
         ],
     )
+
+    def merge(tx):
+        with records.changing(gateway, tx, name):
+            times = dict.fromkeys(("opened_at", "ended_at"), time.time())
+            tx.add(PullRow(**where, **times, number=number, thread_id=name, state="merged"))
+            tx.add(PullRow(**where, number=number + 100, thread_id=name))
+
+    await gateway.db.write(merge)
     room = await api(web, "/rooms", name=f"{word}room", repo=project.name)
     await api(web, f"/rooms/{room['id']}/messages", text=word)
     ref = f"home:{project.name}#{issue.number}"

@@ -1,10 +1,16 @@
 """The same work on two gateways, one of which has stored ten times as many runs."""
 
+import asyncio
+import random
 import sqlite3
 import time
 from contextlib import closing
 from functools import partial
 
+from sqlalchemy import insert
+
+from forgebot.features.outcomes import sums
+from forgebot.features.outcomes.tables import PullRow
 from forgebot.store.database import Database
 from forgebot.store.tables import IgnoredRow, MessageRow, PostRow, SessionRow
 from tests.benchmarks.gateway.figures import Row, interleaved
@@ -18,6 +24,8 @@ TARGET = 1.3
 PATHS = {
     "/": TARGET,
     "/v1/state": TARGET,
+    "/outcomes": TARGET,
+    "/v1/outcomes?by=user": TARGET,
     "/runs": TARGET,
     "/runs/t7-1": TARGET,
     "/v1/thread?name=alice/widgets%237": TARGET,
@@ -33,6 +41,7 @@ def measure(new_rig):
     for rig, runs in zip(rigs, (MANY, FEW), strict=True):
         with closing(Database(rig.private / "data")) as db:
             _fill(db.path, runs)
+            asyncio.run(db.write(partial(_add_outcomes, runs // RUNS_PER_THREAD)))
         rig.script('echo ready >"$SHARED/started"')
         rig.started = rig.pipe("started")
         rig.start()
@@ -64,6 +73,22 @@ def _dispatch(rig):
     took = ms_since(began, rig.started.wait("ready"))
     rig.rest()
     return took
+
+
+def _add_outcomes(threads, tx):
+    """A pull request for each thread, from a team of 10 with 3 agents in 5 repositories."""
+    pick, began = random.Random(0).choice, time.time() - SPAN_SECONDS
+    pulls = []
+    for number in range(threads):
+        agent, state = pick(("claude", "codex", "pi")), pick(("merged", "merged", "closed", "open"))
+        at = began + number * SPAN_SECONDS / threads
+        where = {"forge": "home", "repo_id": f"r{pick(range(5))}", "thread_id": f"t{number}"}
+        who = {"agent": agent, "model": f"{agent}'s default", "person": f"home:p{pick(range(10))}"}
+        times = {"opened_at": at, "ended_at": None if state == "open" else at + 600}
+        work = {"rounds": RUNS_PER_THREAD, "cost_usd": 0.8}
+        pulls.append(PullRow(**where, **who, **times, **work, number=number, state=state))
+    tx.connection().execute(insert(PullRow), [pull.model_dump() for pull in pulls])
+    sums.replace(tx, {}, sums.of(pulls))
 
 
 def _fill(path, runs):

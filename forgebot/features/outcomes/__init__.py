@@ -1,0 +1,1 @@
+"""Counts what becomes of the bot's pull requests, and what each merge cost."""
