@@ -202,9 +202,14 @@ async def _overview(request: OperatorRequest) -> Response:
 
     def look(db: Session) -> Report:
         overall, with_panels = api.state_within(db, gateway, sight)
+        found = threads.busiest(db, gateway, page, state, words, sight)
+        results: dict[str, str] = {}
+        for extension in gateway.plugins_of(PageExtension):
+            results |= extension.thread_results(db, [each["id"] for each in found["threads"]])
         return overall | {
             "with_panels": with_panels,
-            "found": threads.busiest(db, gateway, page, state, words, sight),
+            "found": found,
+            "results": results,
             "ignored": threads.ignored(db, gateway, Page(size=PREVIEW_ROWS), sight)["ignored"],
             "week": week.summary(db, time.time()),
         }

@@ -399,3 +399,12 @@ def test_whatever_happens_only_a_verified_reviewed_and_approved_commit_merges(ra
         assert not world.state.blockers(world.state.review)
         assert all(check.state == "success" for check in world.checks)
         assert world.checks or "required_checks" not in rules
+
+
+def test_the_decision_names_the_checks_that_have_failed_and_forgets_them_with_the_commit():
+    world = World().built().verify()
+    world.head_checks = (Check(name="lint", state="failure"), Check(name="ci", state="pending"))
+    assert "already failed:\n- `lint`\n\n" in world.review().question.text
+    world.head_checks = None
+    assert len(world.wait(5).state.checks) == 2, "a look that could not read them keeps them"
+    assert world.push().wait(5).state.checks is None

@@ -1,6 +1,7 @@
 """From `/deliver` to a confirmed deployment, with the gateway killed at every stage."""
 
 import json
+import re
 import threading
 from contextlib import closing
 
@@ -118,6 +119,13 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
         assert "2 of 6 reviews, 1 failed verification" in summary
         assert "Cost: ≥ $0." in summary
         site.set_check(bot.project, commit, "ci", "pending")
+        until(
+            lambda: "pending</span> <bdi>ci" in bot.api("GET", "/inbox").text, "the card", pause=0.5
+        )
+        card = " ".join(re.sub("<[^>]+>", " ", bot.api("GET", "/inbox").text).split())
+        assert ("a GREETING" in card, "src/app +1 −0" in card, "By codex: clean" in card) == (
+            True,
+        ) * 3
         bot.tell(pull, "/approve")
         bot.at(issue, "checks", remark="It waits for the checks ci.")
         kill()
@@ -152,6 +160,13 @@ def test_claude_builds_codex_reviews_and_alice_decides(bot, site, offline):
     runs = bot.api("GET", "/v1/runs").json()["runs"]
     agents = ["claude", "claude", None, "claude", None, "codex", "claude", None, "codex"]
     assert [run["agent"] for run in reversed(runs)] == agents
+    until(lambda: bot.api("GET", "/v1/outcomes").json()["total"]["merged"], "the merge to count")
+    [outcome] = json.loads(bot.forgebot("outcomes", "--json").stdout)
+    counted = [outcome[name] for name in ("key", "opened", "merged", "closed", "rounds_per_merge")]
+    assert counted == ["claude", 1, 1, 0, 3]
+    spent = sum(run["cost_usd"] or 0 for run in runs)
+    assert outcome["cost_per_merge_usd"] == pytest.approx(spent, abs=1e-6)
+    assert f"home:{bot.alice.login}" in bot.forgebot("outcomes", "--by", "user").stdout
     assert (bot.shared / "verified").read_text() == "ran\n" * 3
     [first, *_] = evidence = [made["evidence"][0] for made in delivery["verifications"]]
     assert [each["status"] for each in evidence] == [1, 0, 0]

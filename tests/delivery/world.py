@@ -28,7 +28,7 @@ class World:
         self.plan = self.merged = self.refusal = self.job = self.question = None
         self.base_moves, self.is_behind, self.rewritten_at = 0, False, 0
         self.merge_rules = MergeRules(allowed=("merge", "squash"), usual="merge")
-        self.merges = []
+        self.merges, self.head_checks = [], None
         self.deployment = inputs.Deployment(False, "It runs an old one.")
         self.facts, self.effects, self.sent = {"sequence": ["claude", "codex"]}, [], []
         self.set_rules(rules)
@@ -126,6 +126,7 @@ class World:
             is_open=not self.merged,
             merged_as=self.merged,
             labels=tuple(self.labels),
+            checks=self.head_checks,
         )
         changes = Changes(paths=tuple(self.paths))
         seen = {"head_state": head_state, "policy": self.policy, "merge_rules": self.merge_rules}

@@ -58,6 +58,14 @@ class ForgeActions:
             labels=tuple(label.lower() for label in pull.labels),
         )
 
+    async def with_checks(self, head_state: HeadState) -> HeadState:
+        """Add the head's checks, for a person who is to decide. A failure only leaves them out."""
+        with suppress(ForgeError):
+            if head_state.is_open and head_state.commit:
+                checks = await self._forge.checks(self._repo_id, head_state.commit)
+                return replace(head_state, checks=tuple(checks))
+        return head_state
+
     async def inspect(self) -> Observation:
         """Fetch all that choosing the next stage needs: the head, policy, plan and diff."""
         state, repo, head_state = self._state, await self._repo(), await self.fetch_head()
@@ -93,6 +101,8 @@ class ForgeActions:
             if changes and is_verified and not (state.review and head == state.head):
                 # Its verdict is on the whole commit, so it is shown all of the diff each time.
                 briefing = replace(await self._reviewer.brief(head, Covered()), points=points)
+        if state.review and not (state.approved_by or state.blockers(state.review)):
+            head_state = await self.with_checks(head_state)
         return inputs.Inspection(
             head_state=head_state,
             policy=rules,

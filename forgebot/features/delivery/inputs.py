@@ -51,6 +51,8 @@ class HeadState:
     is_open: bool = True
     merged_as: str | None = None
     labels: tuple[str, ...] = ()
+    checks: tuple[Check, ...] | None = None
+    """The commit's checks, if they were read."""
 
 
 @dataclass(frozen=True, kw_only=True)

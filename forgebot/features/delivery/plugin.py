@@ -1,6 +1,6 @@
 """Connects deliveries to a thread's messages, runs and questions."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
@@ -27,6 +27,7 @@ from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.features.delivery.verdicts import Verdict
 from forgebot.forges.model import Event, Place, Repo, RepoEvent, StateChanged
 from forgebot.gateway import GatewayPlugin
+from forgebot.http.operator_request import OperatorRequest
 from forgebot.model import effects as fx
 from forgebot.model.command_table import ThreadCommand
 from forgebot.model.facts import PluginStatus
@@ -36,6 +37,7 @@ from forgebot.plugin import CommandHandler
 from forgebot.reports import Report
 from forgebot.reports.sight import Sight
 from forgebot.runs import inbox
+from forgebot.runs.thread_output import add_history
 from forgebot.services.findings.records import DismissalListener
 from forgebot.services.questions.askers import QuestionListener
 from forgebot.services.questions.cards import Stakes, StakesSource
@@ -49,7 +51,7 @@ class Deliveries(GatewayPlugin, QuestionListener, DismissalListener, PageExtensi
     """The plugin that feeds commands, run results and answers to a thread's delivery."""
 
     templates = __package__
-    panels: ClassVar = {"overview": "deliveries.html"}
+    panels: ClassVar = {"overview": "deliveries.html", "run": "run_delivery.html"}
     protected_comments = (OWNER.removesuffix(":"),)
     own_checks = OWN_CHECKS
 
@@ -62,7 +64,11 @@ class Deliveries(GatewayPlugin, QuestionListener, DismissalListener, PageExtensi
         return [ThreadCommand(word, text, self._obey) for word, text in commands.HELP.items()]
 
     def _obey(self, tx: Transaction, thread: ThreadRow, message: Message) -> str | None:
-        return commands.CommandHandler(self.gateway, tx, thread, message).reply()
+        reply = commands.CommandHandler(self.gateway, tx, thread, message).reply()
+        if reply and message.origin == "operator":
+            # Whoever pressed the button reads the page, and not the thread.
+            add_history(tx, thread, "delivery", reply, run_id=thread.run)
+        return reply
 
     def routes(self) -> Sequence[BaseRoute]:
         return reports.routes()
@@ -72,6 +78,19 @@ class Deliveries(GatewayPlugin, QuestionListener, DismissalListener, PageExtensi
 
     def report_within(self, db: Session, sight: Sight) -> Report:
         return {"deliveries": reports.under_way(db, self.gateway, sight)}
+
+    def run_report(self, db: Session, request: OperatorRequest, thread_id: str) -> Report:
+        row = records.latest_in(db, [thread_id]).get(thread_id)
+        return {"delivery": row and reports.brief(db, self.gateway, row)}
+
+    def thread_results(self, db: Session, thread_ids: Sequence[str]) -> Mapping[str, str]:
+        results = {}
+        for thread_id, row in records.latest_in(db, thread_ids).items():
+            thread = db.get_one(ThreadRow, thread_id)
+            state, run = records.state_of(row), db.get(RunRow, thread.run or "")
+            if state.outcome and not (run and run.opened_at > state.since):
+                results[thread.id] = state.outcome
+        return results
 
     async def event_types(self, forge: str, repo: Repo) -> Collection[str]:
         return (labels.LABELLED,) if labels.count(self.gateway, forge, repo) else ()
@@ -162,8 +181,8 @@ class Deliveries(GatewayPlugin, QuestionListener, DismissalListener, PageExtensi
         row = db.get(VerifiedDeliveryRow, question.asker.removeprefix(OWNER)) if is_ours else None
         if row is None:
             return None
-        state = records.state_of(row)
-        return stakes.of(state, self.gateway.mask(state.pull_title or state.title))
+        state, is_current = records.state_of(row), row.question_id == question.id
+        return stakes.of(state, self.gateway.mask, records.cost(db, state), is_current=is_current)
 
     def thread_status(self, db: Session, thread: ThreadRow) -> PluginStatus | None:
         if not (row := records.open_in(db, thread.id)):

@@ -4,6 +4,7 @@ import hashlib
 import statistics
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 
 import msgspec
 from sqlmodel import Session, col, select
@@ -29,6 +30,12 @@ def open_in(db: Session, thread_id: str) -> VerifiedDeliveryRow | None:
     return row_with(db, VerifiedDeliveryRow, open_in=thread_id)
 
 
+def latest_in(db: Session, thread_ids: Sequence[str]) -> dict[str, VerifiedDeliveryRow]:
+    """Find the latest delivery of each of these threads that has had one."""
+    own = select(VerifiedDeliveryRow).where(col(VerifiedDeliveryRow.thread_id).in_(thread_ids))
+    return {row.thread_id: row for row in sorted(db.exec(own), key=lambda row: row.began_at)}
+
+
 def state_of(row: VerifiedDeliveryRow) -> Delivery:
     return msgspec.json.decode(row.state, type=Delivery)
 
@@ -41,8 +48,6 @@ def job_key(state: Delivery) -> str:
 def facts(gateway: Gateway, db: Session, thread: ThreadRow, state: Delivery) -> Facts:
     """Gather what the state machine needs to know besides its own state."""
     bot = known_bot(db, thread.forge)
-    attempts = db.exec(select(AttemptRow).where(col(AttemptRow.run_id).in_(state.runs))).all()
-    spent = usage.of_attempts(attempts)
     return Facts(
         now=time.time(),
         handle=bot.handle if bot else "bot",
@@ -51,9 +56,16 @@ def facts(gateway: Gateway, db: Session, thread: ThreadRow, state: Delivery) -> 
         agent_asks=_agent_asks(db, state, thread),
         has_unread=row_with(db, MessageRow, thread_id=thread.id, state="new") is not None,
         usual=usual_times(db, thread),
-        cost=f"{words.cost(spent)} (tokens: {words.tokens(spent)})",
+        cost=cost(db, state),
         public_url=gateway.settings.server.public_url,
     )
+
+
+def cost(db: Session, state: Delivery) -> str:
+    """Say what a delivery's runs have cost so far."""
+    attempts = db.exec(select(AttemptRow).where(col(AttemptRow.run_id).in_(state.runs))).all()
+    spent = usage.of_attempts(attempts)
+    return f"{words.cost(spent)} (tokens: {words.tokens(spent)})"
 
 
 def is_busy(db: Session, thread: ThreadRow, state: Delivery) -> bool:

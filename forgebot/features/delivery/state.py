@@ -27,6 +27,8 @@ Outcome = Literal["live", "merged", "reviewed", "rejected", "stopped", "closed"]
 
 RUN_STAGES: tuple[RunStage, ...] = get_args(RunStage)
 ASK_STAGES: tuple[AskStage, ...] = get_args(AskStage)
+MERGE_STAGES: tuple[AskStage, ...] = ("decision", "busy_base")
+"""The stages in which a person decides on the merge itself."""
 OWNER = "delivery:"
 """The prefix, before a delivery's id, that marks its runs, comments and questions."""
 OWN_CHECKS = ("forgebot/verify", "forgebot/review")
@@ -61,6 +63,23 @@ class Verification(Struct, frozen=True, kw_only=True):
         return not (self.forbidden or self.conflict or any(each.status for each in self.evidence))
 
 
+class FileSize(Struct, frozen=True):
+    """How many lines a commit adds to one file, and removes from it."""
+
+    path: str
+    added: int
+    removed: int
+
+
+class DiffSize(Struct, frozen=True, kw_only=True):
+    """How much a pull request changes in all, and in the files that it changes most."""
+
+    files: int
+    added: int
+    removed: int
+    largest: tuple[FileSize, ...]
+
+
 class Review(Struct, frozen=True, kw_only=True):
     """One reviewer's verdict on one commit against one base branch."""
 
@@ -73,6 +92,7 @@ class Review(Struct, frozen=True, kw_only=True):
     """The base branch was rewritten since, so the same commit may now change more."""
     unread: int = 0
     """How many changed files the reviewer did not read."""
+    diff: DiffSize | None = None
 
 
 class RunStatus(Struct, frozen=True):
@@ -216,6 +236,8 @@ class Delivery(Struct, kw_only=True):
     voided: str = ""
     """Why the last approval no longer counts, and any warning for the next, until that is given."""
     merge_rules: MergeRules | None = None
+    checks: tuple[Check, ...] | None = None
+    """This commit's checks as last read, for whoever decides. No merge rests on them."""
     checks_due_at: float | None = None
     """When a person is told of required checks that have not been reported."""
     base_moves: int = 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from forgebot.features.delivery import plans, policy, progress, required_checks
 from forgebot.features.delivery.inputs import Facts
-from forgebot.features.delivery.state import Delivery, Evidence, Outcome, Verification
+from forgebot.features.delivery.state import OWN_CHECKS, Delivery, Evidence, Outcome, Verification
 from forgebot.model.wording import block, code, duration, paragraphs
 from forgebot.services.findings.model import Finding
 from forgebot.services.questions.wording import excerpt
@@ -175,7 +175,11 @@ def decision_question(state: Delivery, facts: Facts) -> str:
         f"`@{facts.handle} /approve` merges this commit once the forge's own checks pass. A new "
         f"commit voids that. `@{facts.handle} /reject REASON` ends the delivery."
     )
-    return paragraphs(f"Merge {short(state.commit)}?", state.voided, how, record(state, facts))
+    theirs = (each for each in state.checks or () if each.name not in OWN_CHECKS)
+    red = [code(each.name[:200]) for each in theirs if each.state == "failure"]
+    failed = f"These checks have already failed:\n{listed(red)}" if red else ""
+    title = f"Merge {short(state.commit)}?"
+    return paragraphs(title, state.voided, failed, how, record(state, facts))
 
 
 def busy_base_question(state: Delivery, handle: str) -> str:

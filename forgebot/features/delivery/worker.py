@@ -10,7 +10,7 @@ from forgebot.features.delivery import plans, readback, records, transitions
 from forgebot.features.delivery.forge_actions import ForgeActions
 from forgebot.features.delivery.inputs import ForgeFailure, Found, Input, Observation, Sent, Tick
 from forgebot.features.delivery.machine import Decision
-from forgebot.features.delivery.state import RUN_STAGES, Delivery
+from forgebot.features.delivery.state import MERGE_STAGES, RUN_STAGES, Delivery
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.gateway import Gateway
 from forgebot.runs.posting import SLOW_FORGE_SECONDS
@@ -77,4 +77,5 @@ async def _look(forge: ForgeActions, state: Delivery, is_busy: bool) -> Observat
     if state.stage == "readback":
         assert state.rules.readback
         return await readback.look(state.rules.readback, forge.is_live)
-    return await forge.fetch_head()
+    head_state = await forge.fetch_head()
+    return await forge.with_checks(head_state) if state.stage in MERGE_STAGES else head_state

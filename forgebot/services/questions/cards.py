@@ -21,6 +21,17 @@ class Stakes:
     subject: str = ""
     """The title of what is being decided, shown as a link to `url`."""
     url: str = ""
+    page: str = ""
+    """A path on the status page that `subject` links to instead, for those who are signed in."""
+    heading: str = ""
+    """What the card is called, in place of the question's own title."""
+    panel: str = ""
+    facts: Report = field(default_factory=dict)
+    """A template of the asker's that the card includes, and the masked values that it shows."""
+    is_markdown: bool = False
+    """Whether the question's text is rendered. Other text is shown exactly as it was written."""
+    shows_detail: bool = True
+    """False where the panel says all that the question's own text does."""
     confirmations: Mapping[str, str] = field(default_factory=dict)
     """By option, what the person is asked before that option counts."""
     needs_remark: Collection[str] = ()

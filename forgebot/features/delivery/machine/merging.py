@@ -26,6 +26,8 @@ def follow(step: Step, head_state: HeadState) -> bool:
     has_moved = head_state.commit != state.commit or len(bases) > 1
     if has_moved:
         void(step, "The pull request has changed")
+    if has_moved or head_state.checks is not None:
+        state.checks = head_state.checks
     if len(bases) > 1:
         state.base_commit = None
     state.commit, state.head = head_state.commit, head_state.head
@@ -95,7 +97,7 @@ def ready(step: Step, seen: Readiness) -> None:
         return
     assert state.commit
     assert state.approved_by
-    state.merge_rules = seen.merge_rules
+    state.merge_rules, state.checks = seen.merge_rules, tuple(seen.checks)
     state.checks_due_at = state.checks_due_at or step.now + required_checks.PATIENCE_SECONDS
     has_base_moved = state.verification is None or state.verification.base != seen.base_commit
     theirs = [check for check in seen.checks if check.name not in OWN_CHECKS]

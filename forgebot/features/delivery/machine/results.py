@@ -1,16 +1,27 @@
 """Applies the results of a delivery's runs. Only a verdict on the code costs budget."""
 
 import shlex
+from collections import Counter
+from collections.abc import Sequence
 
 from forgebot.access import basis
 from forgebot.features.delivery import effects as fx
 from forgebot.features.delivery import plans, wording
 from forgebot.features.delivery.inputs import RunChanged, RunEnded
 from forgebot.features.delivery.machine.step import VERIFY_CHECK, Step
-from forgebot.features.delivery.state import RUN_STAGES, Evidence, PostReview, Review, Verification
+from forgebot.features.delivery.state import (
+    RUN_STAGES,
+    DiffSize,
+    Evidence,
+    FileSize,
+    PostReview,
+    Review,
+    Verification,
+)
 from forgebot.model.effects import Settle
 from forgebot.model.wording import block, code
 from forgebot.services.findings import ledger
+from forgebot.services.findings.diffs import FileDiff
 from forgebot.services.findings.reviewer import Examined
 
 NOTHING_BUILT = "The agent pushed nothing."
@@ -18,6 +29,7 @@ NOTHING_CHANGED = "The pull request changes nothing."
 LONGEST_ACCOUNT = 20_000
 MOST_PLAN_RETURNS = 2
 RUN_STATUSES_KEPT = 12
+FILES_LISTED = 8
 _NOT_THE_CODE = {
     75: "reported a fault of its environment",
     126: "could not be started",
@@ -195,6 +207,7 @@ def reviewed(step: Step, examined: Examined) -> None:
         agent=state.review_draft[0],
         findings=names,
         unread=len(report.unread),
+        diff=_size_of(examined.view.files),
     )
     state.reviews.append(review)
     state.budget.reviews, state.cleared_by = state.budget.reviews + 1, None
@@ -203,6 +216,20 @@ def reviewed(step: Step, examined: Examined) -> None:
         state.owed.append(PostReview(state.commit, "", f"review-{len(state.reviews)}", report))
     step.set_review_status()
     step.inspect()
+
+
+def _size_of(files: Sequence[FileDiff]) -> DiffSize:
+    sizes = []
+    for file in files:
+        signs = Counter(row.sign for hunk in file.hunks for row in hunk.rows)
+        sizes.append(FileSize(file.path, signs["+"], signs["-"]))
+    sizes.sort(key=lambda size: (-size.added - size.removed, size.path))
+    return DiffSize(
+        files=len(sizes),
+        added=sum(size.added for size in sizes),
+        removed=sum(size.removed for size in sizes),
+        largest=tuple(sizes[:FILES_LISTED]),
+    )
 
 
 def not_reviewed(step: Step, flaw: str) -> None:
