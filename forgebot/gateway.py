@@ -1,6 +1,6 @@
 """The `Gateway` object, which holds what the parts of a running gateway share."""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlmodel import Session
 
@@ -59,6 +59,8 @@ class Gateway:
         self.profiles = agents.profiles(settings)
         self.plugins: list[Plugin] = []
         self.closing = False
+        self.config_problem: dict[str, Any] | None = None
+        """Why the config file is not in force as it is saved, in the form of `Plugin.problems`."""
         tables = [settings.runs, *settings.repos.values()]
         server = settings.server
         held = server.admin_token, server.viewer_token, server.database_url

@@ -75,13 +75,12 @@ class Reloading(GatewayPlugin):
         self._seen: object = None
         self._read: object = None
         self._retry_at = math.inf
-        self._problem: Report | None = None
 
     def jobs(self) -> list[JobKind]:
         return [JobKind("config", self._look, local=True, at_start=[""])]
 
     def problems(self, db: Session) -> list[Report]:
-        return [self._problem] if self._problem else []
+        return [problem] if (problem := self.gateway.config_problem) else []
 
     async def _look(self, _: str) -> float:
         """Reload the config once it has changed and then stayed the same for a moment."""
@@ -122,7 +121,7 @@ class Reloading(GatewayPlugin):
         if not gateway.dry_run and (rest := ", ".join(differences(settings, saved))):
             await self._tell(edition, "The config needs a restart", f"These have changed: {rest}")
         else:
-            self._problem = None
+            gateway.config_problem = None
         news = "config read" if self._read is None else "config reloaded"
         log.info(news, rules=len(saved.rules), sources=len(saved.sources))
 
@@ -139,12 +138,12 @@ class Reloading(GatewayPlugin):
 
     async def _tell(self, edition: str, title: str, text: str) -> None:
         """Report a problem with this edition of the config to the operator, once."""
-        if self._problem and self._problem["text"] == text:
+        if (told := self.gateway.config_problem) and told["text"] == text:
             return
         gateway, key = self.gateway, f"config/{edition}"
         log.warning(title.lower(), detail=text)
         await gateway.db.write(lambda tx: outbox.send(gateway, tx, key, title, text))
-        self._problem = {"subject": title, "text": text, "at": time.time()}
+        gateway.config_problem = {"subject": title, "text": text, "at": time.time()}
 
 
 def _try_again(tx: Transaction) -> None:

@@ -129,7 +129,10 @@ def post(
     channel: str = "",
 ) -> None:
     """Write to a room as its overseer. @NAME and @all interrupt."""
-    print(f"Sent as #{_post(context, _path(name, 'messages'), text=text, channel=channel)['seq']}.")
+    sent = _post(context, _path(name, "messages"), text=text, channel=channel)
+    print(f"Sent as #{sent['seq']}.")
+    if unmatched := sent.get("unmatched"):
+        say(f"No member is called {', '.join(unmatched)}, so that name reached nobody.")
 
 
 @app.command()

@@ -12,10 +12,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from forgebot.errors import Conflict, ForgeError, NotFound
-from forgebot.features.rooms import oversight, snapshot, views
+from forgebot.features.rooms import messages, oversight, snapshot, views
 from forgebot.features.rooms.results import Json, brief
 from forgebot.features.rooms.room import Room, RoomReader
-from forgebot.features.rooms.tables import MemberRow, RoomMessageRow, RoomRow
+from forgebot.features.rooms.tables import ApprovalRow, MemberRow, RoomMessageRow, RoomRow
 from forgebot.gateway import Gateway
 from forgebot.http.bodies import MIB, read_json
 from forgebot.http.operator_request import OperatorRequest
@@ -116,7 +116,15 @@ def listing(db: Session, page: Page, sight: Sight) -> Json:
     rows, next_page = page.of(db, oversight.seen(sight).order_by(*order))
     here = select(MemberRow.room_id, func.count()).where(MemberRow.status == "here")
     counts = dict(db.exec(here.group_by(MemberRow.room_id)).all())
-    found = [snapshot.heading(row) | {"members": counts.get(row.id, 0)} for row in rows]
+    pending = select(ApprovalRow.room_id, func.count()).where(
+        col(ApprovalRow.room_id).in_([row.id for row in rows]), ApprovalRow.status == "pending"
+    )
+    waiting = dict(db.exec(pending.group_by(ApprovalRow.room_id)).all())
+    found = [
+        snapshot.heading(row)
+        | {"members": counts.get(row.id, 0), "pending_approvals": waiting.get(row.id, 0)}
+        for row in rows
+    ]
     return {"rooms": found, "next_page": next_page}
 
 
@@ -192,10 +200,12 @@ async def _direct(verb: str, request: OperatorRequest) -> Response:
 async def _post(request: OperatorRequest) -> Response:
     given = await read_json(request.raw, _Message, MIB)
 
-    def post(room: Room, person: str) -> int:
-        return oversight.post(room, person, given.text, given.channel, given.importance)
+    def post(room: Room, person: str) -> Json:
+        seq = oversight.post(room, person, given.text, given.channel, given.importance)
+        unmatched = messages.unmatched(given.text, [each.name for each in room.members()])
+        return {"seq": seq} | ({"unmatched": unmatched} if unmatched else {})
 
-    return JSONResponse({"seq": await act(request, "post", post)}, 201)
+    return JSONResponse(await act(request, "post", post), 201)
 
 
 async def _set_approvals(request: OperatorRequest) -> Response:

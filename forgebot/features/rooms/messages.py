@@ -15,6 +15,9 @@ from forgebot.features.rooms.tables import MemberRow, RoomMessageRow
 RETRACTED = "[message retracted]"
 MOST_INTERRUPTS = 10
 ANSWER_SECONDS = 120
+MOST_UNMATCHED = 5
+_CODE = re.compile(r"`[^`]*`")
+_ANY_MENTION = re.compile(r"(?<![\w@/])@\w[\w-]{0,59}(?![\w/-])")
 _LOCAL_FOLDER = ".bothread/attachments/"
 
 
@@ -22,9 +25,18 @@ def mentioned_in(text: str, names: Sequence[str]) -> set[str]:
     """Return the names that a text mentions, case-folded. The longest name that fits wins."""
     if "@" not in text:
         return set()
+    return set(_mention_of(names).findall(text.casefold()))
+
+
+def unmatched(text: str, names: Sequence[str]) -> list[str]:
+    """List what reads as a mention in a text, outside code, but is of none of these names."""
+    rest = _mention_of([*names, OVERSEER]).sub("", _CODE.sub("", text).casefold())
+    return list(dict.fromkeys(_ANY_MENTION.findall(rest)))[:MOST_UNMATCHED]
+
+
+def _mention_of(names: Sequence[str]) -> re.Pattern[str]:
     folded = sorted((name.casefold() for name in (*names, EVERYONE)), key=len, reverse=True)
-    pattern = rf"(?<![\w@/])@({'|'.join(map(re.escape, folded))})(?![\w/]|-\w)"
-    return set(re.findall(pattern, text.casefold(), re.ASCII))
+    return re.compile(rf"(?<![\w@/])@({'|'.join(map(re.escape, folded))})(?![\w/]|-\w)", re.ASCII)
 
 
 def addressees(room: Room, text: str, named: Sequence[str] = ()) -> list[MemberRow]:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from forgebot.errors import NotFound
-from forgebot.features.rooms import api, approvals, attachments, notes, oversight
+from forgebot.features.rooms import api, approvals, attachments, messages, notes, oversight
 from forgebot.features.rooms.arguments import LONGEST_TEXT
 from forgebot.features.rooms.room import Room, RoomReader, topic
 from forgebot.features.rooms.tables import ApprovalRow, AttachmentRow
@@ -67,6 +67,7 @@ async def _room(request: OperatorRequest) -> Response:
             "actions": oversight.ACTIONS,
             "fixed": reader.policy.room_approvals,
             "image_type": attachments.image_type,
+            "unmatched": messages.unmatched,
             "stream": f"/rooms/{row.id}/stream?after={reader.row.seq}",
         }
 

@@ -101,8 +101,11 @@ class Rooms(GatewayPlugin, PushChecker, QuestionListener, PageExtension, StakesS
                 approvals.withdraw(room, me, "The thread was reset.", message.author.login)
 
     def stakes(self, db: Session, question: QuestionRow) -> Stakes | None:
-        is_ours = question.asker.startswith(approvals.ASKER_PREFIX)
-        return Stakes(needs_remark=["Edit"]) if is_ours else None
+        if not question.asker.startswith(approvals.ASKER_PREFIX):
+            return None
+        room = db.get(RoomRow, question.asker.split(":")[1])
+        subject, page = (f"Room {room.name}", f"/rooms/{room.id}") if room else ("", "")
+        return Stakes(subject=subject, page=page, needs_remark=["Edit"])
 
     def answered(self, tx: Transaction, question: QuestionRow) -> None:
         if question.asker.startswith(approvals.ASKER_PREFIX):

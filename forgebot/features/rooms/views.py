@@ -74,6 +74,7 @@ def is_quiet(reader: RoomReader, row: MemberRow) -> bool:
 
 def member(reader: RoomReader, row: MemberRow) -> Json:
     activity = "quiet" if is_quiet(reader, row) else "active"
+    activity = "listening" if is_listening(reader, row) else activity
     return {
         "id": row.id,
         "name": row.name,
@@ -82,7 +83,7 @@ def member(reader: RoomReader, row: MemberRow) -> Json:
         "client": row.client,
         "capabilities": msgspec.json.decode(row.capabilities),
         "run": row.run_id,
-        "status": "listening" if is_listening(reader, row) else activity,
+        "status": "closed" if reader.row.status == "closed" else activity,
         "muted": row.muted,
         "seenAt": round(row.seen_at),
     }

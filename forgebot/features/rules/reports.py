@@ -8,13 +8,16 @@ from sqlmodel import Session, col, func, select
 
 from forgebot.config.rules import Rule
 from forgebot.config.settings import Settings
-from forgebot.features.rules import timetable
+from forgebot.features.rules import timetable, work
 from forgebot.features.rules.explaining import explain
 from forgebot.features.rules.tables import EventRow, JobRow, RuleRow
 from forgebot.gateway import Gateway
 from forgebot.reports import Page, Report
 from forgebot.reports.sight import EVERYTHING, Sight
-from forgebot.store.tables import RepoRow, RunRow
+from forgebot.runs import inbox
+from forgebot.services.questions.tables import QuestionRow
+from forgebot.store.lookups import row_with
+from forgebot.store.tables import MessageRow, RepoRow, RunRow, ThreadRow
 
 PROBLEMS_SHOWN = 10
 
@@ -33,7 +36,7 @@ def rules(db: Session, gateway: Gateway, sight: Sight = EVERYTHING) -> list[Repo
     tally = select(JobRow.rule, JobRow.state, func.count(), func.max(JobRow.error))
     groups = db.exec(tally.group_by(JobRow.rule, JobRow.state))
     counts = {(rule, state): (count, error) for rule, state, count, error in groups}
-    found = []
+    asking, found = _open_questions(db, sight), []
     for rule in seen(db, settings, sight):
         row = rows.get(rule.name) or RuleRow(name=rule.name)
         waiting, error = counts.get((rule.name, "waiting"), (0, ""))
@@ -46,11 +49,25 @@ def rules(db: Session, gateway: Gateway, sight: Sight = EVERYTHING) -> list[Repo
             "paused": pause if timetable.is_paused(row, now) else None,
             "next_at": row.cron_at,
             "waiting": waiting,
+            "questions": asking.get(rule.name, []),
             "running": at_work,
             "error": error or None,
             "last_run": last and {"id": last.id, "result": last.result, "at": last.opened_at},
         }
         found.append(explain(settings, rule, now) | live)
+    return found
+
+
+def _open_questions(db: Session, sight: Sight) -> dict[str, list[str]]:
+    """List the ids of the open questions that each rule's runs have asked, oldest first."""
+    asked = select(QuestionRow.id, RunRow).join(RunRow, col(RunRow.id) == QuestionRow.run_id)
+    asked = asked.where(QuestionRow.state == "open", sight.runs()).order_by(
+        col(QuestionRow.asked_at)
+    )
+    found: dict[str, list[str]] = {}
+    for question, run in db.exec(asked):
+        if run.sequel and (name := work.rule_of(inbox.resume_point_of(run).options)):
+            found.setdefault(name, []).append(question)
     return found
 
 
@@ -68,11 +85,29 @@ def events(db: Session, gateway: Gateway, page: Page, sight: Sight = EVERYTHING)
             "subject": gateway.mask(row.subject),
             "at": row.at,
             "rules": msgspec.json.decode(row.rules),
+            "runs": _runs_of(db, row),
             "note": row.note or None,
         }
         for row in rows
     ]
     return {"events": shown, "next_page": next_page}
+
+
+def _runs_of(db: Session, event: EventRow) -> dict[str, str]:
+    """Name, for each rule that took an event, the run that has worked on it or does so now."""
+    found = {}
+    for name in msgspec.json.decode(event.rules, type=list[str]):
+        if not (message := row_with(db, MessageRow, key=work.message_key(name, event.key))):
+            continue
+        run_id = message.run_id
+        if message.state == "open":
+            state = inbox.state_of(db.get_one(ThreadRow, message.thread_id))
+            has_joined = any(each.id == message.id for each in state.joined)
+            is_its_run = state.run and (has_joined or state.run.opener == message.id)
+            run_id = state.run.id if state.run and is_its_run else None
+        if run_id:
+            found[name] = run_id
+    return found
 
 
 def problems(db: Session, settings: Settings) -> list[Report]:

@@ -5,11 +5,12 @@ from functools import partial
 
 import structlog
 from msgspec.structs import replace
-from sqlmodel import col, delete
+from sqlmodel import Session, col, delete
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from forgebot.config import cron
 from forgebot.config.rules import Rule
 from forgebot.config.settings import Settings
 from forgebot.errors import Conflict, NotFound
@@ -58,14 +59,16 @@ async def _events(request: OperatorRequest) -> Response:
 
 async def _page(request: OperatorRequest) -> Response:
     gateway, page = request.gateway, request.page(EVENTS_SHOWN)
-    return await pages.show(
-        request,
-        "rules",
-        lambda db: {
+
+    def look(db: Session) -> Report:
+        return {
             "rules": reports.rules(db, gateway, request.sight),
             **reports.events(db, gateway, page, request.sight),
-        },
-    )
+            "config_problem": gateway.config_problem if request.sight.is_everything else None,
+            "on_the_clock": cron.on_the_clock,
+        }
+
+    return await pages.show(request, "rules", look)
 
 
 async def _emit(request: OperatorRequest) -> Response:

@@ -151,7 +151,7 @@ def _submit(
         place, head = None, None
     options = work.options_for(rule, event, by_stranger=job.by_stranger)
     earlier = _last_run(tx, thread, options) if rule.resume else None
-    key, author = f"rule/{rule.name}/{event.source}/{event.id}", f"rule {rule.name}"
+    key, author = work.message_key(rule.name, f"{event.source}/{event.id}"), f"rule {rule.name}"
     agent = rule.agent or (earlier.agent if earlier else None)
     if inbox.submit(
         tx,

@@ -14,6 +14,11 @@ def rule_of(options: RunOptions) -> str | None:
     return options.owner.removeprefix(OWNER) if options.owner.startswith(OWNER) else None
 
 
+def message_key(rule: str, event_key: str) -> str:
+    """Return the key of the message with which a rule starts its work on an event."""
+    return f"rule/{rule}/{event_key}"
+
+
 def options_for(rule: Rule, event: Event, *, by_stranger: bool = False) -> RunOptions:
     """Build the options for a rule's run.
 

@@ -50,6 +50,9 @@ async function redraw() {
   if (!response.ok) return;
   update(page.querySelector("main"));
   document.title = page.title;
+  // The first rule or room brings its tab.
+  const [tabs, fresh] = [document, page].map((each) => each.querySelector(".top nav"));
+  if (tabs.textContent !== fresh.textContent) tabs.replaceChildren(...fresh.childNodes);
   listen();
 }
 
