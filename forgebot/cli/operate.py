@@ -64,6 +64,9 @@ def runs(
         Result | None, typer.Option(case_sensitive=False, help="Only those that ended so.")
     ] = None,
     agent: Annotated[str | None, typer.Option(help="Only those that this agent had last.")] = None,
+    requester: Annotated[
+        str | None, typer.Option(metavar="[FORGE:]LOGIN", help="Only those that they asked for.")
+    ] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="How many.")] = 20,
     as_json: AsJson = False,
 ) -> None:
@@ -71,10 +74,9 @@ def runs(
     from forgebot.cli import views
 
     with connect(context) as gateway:
-        found = gateway.collect(
-            "/v1/runs", "runs", limit, thread=thread, result=result and result.value, agent=agent
-        )["runs"]
-    print_json(found) if as_json else views.runs(found)
+        wanted = {"thread": thread, "agent": agent, "requester": requester}
+        found = gateway.collect("/v1/runs", "runs", limit, result=result and result.value, **wanted)
+    print_json(found["runs"]) if as_json else views.runs(found["runs"])
 
 
 @app.command()

@@ -63,6 +63,7 @@ def runs(found: list[Json]) -> None:
             run["id"],
             _state(run["state"]),
             run["agent"] or "-",
+            run["requester"],
             words.relative(run["opened_at"], now),
             words.took(run, now) or "-",
             words.cost(run) if run["agent"] else "-",
@@ -70,7 +71,7 @@ def runs(found: list[Json]) -> None:
         ]
         for run in found
     )
-    table(["run", "state", "agent", "opened", "took", "cost", "thread"], rows)
+    table(["run", "state", "agent", "asked by", "opened", "took", "cost", "thread"], rows)
 
 
 def story(run: Json) -> None:
@@ -199,7 +200,8 @@ def question(shown: Json) -> None:
     """Print one question with its options, and its answer if it has ended."""
     say(styled(shown["id"], "magenta"), "  ", styled(shown["title"], "bold"))
     asked = words.relative(shown["asked_at"], time.time())
-    say(styled(f"  {shown['ref'] or 'From a script'}, asked {asked}", "dim"))
+    origin = shown["ref"] or f"From a {shown['asker']}"
+    say(styled(f"  {origin}, asked {asked}", "dim"))
     _indented(shown["detail"])
     for number, option in enumerate(shown["options"], 1):
         say(f"  {number}. {option}")

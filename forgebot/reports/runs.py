@@ -10,6 +10,7 @@ from forgebot.errors import NotFound
 from forgebot.gateway import Gateway
 from forgebot.reports import Page, Report, search, threads, usage
 from forgebot.reports.sight import EVERYTHING, Sight
+from forgebot.runs import inbox
 from forgebot.store.tables import AttemptRow, HistoryRow, RunRow, SessionRow, ThreadRow
 
 RESULTS = ("done", "failed", "cancelled")
@@ -27,10 +28,15 @@ def listing(
     *,
     sight: Sight = EVERYTHING,
     words: str = "",
+    requester: str = "",
 ) -> Report:
     query = select(RunRow).where(sight.runs()).order_by(col(RunRow.opened_at).desc())
     wanted = {"thread_id": thread_id, "result": result, "agent": agent}
     query = query.filter_by(**{column: value for column, value in wanted.items() if value})
+    if requester:
+        forge, _, login = requester.lower().rpartition(":")
+        query = query.where(func.lower(RunRow.requester) == login.removeprefix("@"))
+        query = query.where(RunRow.forge == forge) if forge else query
     rows, next_page = page.of(db, query.where(*search.runs(words)))
     attempts = _attempts(db, [run.id for run in rows])
     homes = select(ThreadRow).where(col(ThreadRow.id).in_({run.thread_id for run in rows}))
@@ -103,6 +109,7 @@ def _brief(
         "ref": thread.ref,
         "url": thread.url,
         "title": gateway.mask(thread.title),
+        "label": inbox.resume_point_of(run).options.label if run.sequel else "",
         "state": thread.status if is_current else run.result,
         "detail": gateway.mask((is_current and thread.reason) or run.detail),
         **usage.of_attempts(attempts),

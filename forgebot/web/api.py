@@ -116,12 +116,20 @@ def chosen_runs(request: OperatorRequest, size: int) -> Callable[[Session], Repo
     """Return a query for the runs that the request's filters and page select."""
     gateway, page, name = request.gateway, request.page(size), request.text("thread")
     result, agent = request.choice("result", runs.RESULTS), request.text("agent").lower()
-    words = request.search_words()
+    words, requester = request.search_words(), request.text("requester")
 
     def look(db: Session) -> Report:
         thread_id = names.find_thread(db, gateway, name, request.sight).id if name else None
         return runs.listing(
-            db, gateway, page, thread_id, result, agent, sight=request.sight, words=words
+            db,
+            gateway,
+            page,
+            thread_id,
+            result,
+            agent,
+            sight=request.sight,
+            words=words,
+            requester=requester,
         )
 
     return look
