@@ -94,13 +94,13 @@ class Reloading(GatewayPlugin):
         return time.time() + LOOK_SECONDS
 
     def _stamp(self) -> list[object]:
-        """Return the identity, size and times of the config and token files.
+        """Return the identity, size and times of the config and of the sources' secret files.
 
         They are looked up by name, which follows a rename over a file and a moved link.
         """
-        tokens = (source.token for source in self.gateway.settings.sources.values())
+        secrets = (source.secret for source in self.gateway.settings.sources.values())
         stamps: list[object] = []
-        for path in (self._path, *(token.file for token in tokens if token and token.file)):
+        for path in (self._path, *(each.file for each in secrets if each and each.file)):
             try:
                 found = path.stat()
                 stamps.append((found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))

@@ -4,6 +4,7 @@ import hmac
 import json
 import re
 import tomllib
+from functools import partial
 
 import httpx
 import pytest
@@ -153,3 +154,16 @@ def test_sentry_and_a_body_that_does_not_map(bot):
     bot.config["sources"]["sentry"]["map"]["id"] = "data.event.event_id || action"
     bot.reload()
     assert "Source sentry" not in bot.problems()
+
+
+def test_a_signatures_secret_can_be_changed_in_its_file(bot):
+    (file := bot.folder / "signing.secret").write_text("first-secret")
+    signature = {"header": "X-Sig", "secret": {"file": str(file)}}
+    bot.config["sources"]["signed"] = {"signature": signature}
+    bot.use()
+    # A new file to watch causes a reload of its own, so only the second change proves anything.
+    for secret in ("second-secret", "third-secret"):
+        file.write_text(secret)
+        signed = partial(post, bot, "signed", {"id": secret, "type": "ping"}, "X-Sig", secret)
+        # Seldom enough that the wrong tries lock nobody out.
+        until(lambda signed=signed: signed().is_success, "the new secret", pause=3.5)
