@@ -223,7 +223,7 @@ class ForgeActions:
         # A reviewer's "Fixes #7" must not close an issue that the delivery leaves open.
         repo = await self._forge.repo(self._repo_id)
         record = Ties(repo_name=repo.name, issue=self._state.number).without_closing(record)
-        if (text := pull_record.within(pull.text, record)) != pull.text:
+        if text := pull_record.new_text(pull, record, (await self._gate.bot()).account):
             await self._forge.pulls.edit(pull, title=None, text=text, draft=None)
 
     async def examine(self, answer: str) -> Observation:

@@ -8,6 +8,8 @@ import re
 from forgebot.features.delivery import wording
 from forgebot.features.delivery.inputs import Facts
 from forgebot.features.delivery.state import Delivery, Stage
+from forgebot.forges.model import Account
+from forgebot.forges.pulls import Description
 from forgebot.model.wording import paragraphs
 
 STAGES: tuple[Stage, ...] = ("triage", "halted", "decision", "readback", "ended")
@@ -30,6 +32,15 @@ def text(state: Delivery, facts: Facts) -> str:
         wording.record(state, facts),
         decisions and f"Decisions:\n\n{decisions}",
     )
+
+
+def new_text(pull: Description, record: str, bot: Account) -> str | None:
+    """Return a pull request's text with the record, or None if it is to stay as it is.
+
+    A person may have opened it from the bot's branch before the delivery could.
+    """
+    changed = within(pull.text, record)
+    return changed if pull.subject.author.id == bot.id and changed != pull.text else None
 
 
 def within(description: str, record: str) -> str:

@@ -48,9 +48,11 @@ async def test_a_deliverys_record_is_replaced_whole_and_changes_nothing_else(sit
     site.commit(scene.project, FILE, "1\n2\n", new_branch="topic")
     pulls = scene.forge.pulls
     pull, _ = await pulls.open(scene.project.id, "topic", "main", "First", "Mine", draft=True)
-    title = pull.subject.title
+    title, bot = pull.subject.title, pull.subject.author
+    assert pull_record.new_text(pull, "Not its author's", scene.alice.account) is None
     for record in ("Old\n\n```\n/close\n```\n/ready", "New\n/merge"):
-        await pulls.edit(pull, title=None, text=pull_record.within(pull.text, record), draft=None)
+        text = pull_record.new_text(pull, record, bot)
+        await pulls.edit(pull, title=None, text=text, draft=None)
         pull = await pulls.read(pull.subject.place)
         assert (pull.subject.title, pull.is_draft, pull.subject.is_open) == (title, True, True)
     assert pull.text.split() == pull_record.within("Mine", "New /merge").split()
