@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import closing
 from threading import Event
 from types import SimpleNamespace
 
@@ -53,8 +54,10 @@ def test_each_agent_does_that_sealed_whatever_interrupts_it(separated, offline, 
     killed.set()
     until(lambda: model.saw("alive-2"), "the model to be reached without the gateway")
     bot.start_gateway()
-    steer = bot.tell(issue, "use KIWI")
-    until(lambda: bot.site.reactions(steer, bot.bot), "the steer to be taken", pause=0.3)
+    # The reaction comes too early: the runner may not have found the gateway again by then.
+    with closing(bot.terminal(bot.aaau("-n", bot.ref(issue)))) as watching:
+        bot.tell(issue, "use KIWI")
+        watching.expect("KIWI", timeout=2 * PATIENCE)
     steered.set()
 
     # That turn never ends, so only a stop within it leads to the question.
