@@ -73,6 +73,8 @@ class Profile(Struct, frozen=True, kw_only=True):
 
 PROTOCOLS = ("command", "claude", "codex", "pi", "acp", "terminal")
 STEERING_PROTOCOLS = ("claude", "codex", "pi")
+LOGIN_VARIABLES = {"CLAUDE_CODE_OAUTH_TOKEN": "claude", "ANTHROPIC_OAUTH_TOKEN": "pi"}
+"""Variables that hold a subscription's token, each with the agent that reads it."""
 
 RunAgent = Callable[..., Awaitable[tuple[bool, str]]]
 """Runs the agent with more arguments, and returns whether it succeeded and all that it printed."""

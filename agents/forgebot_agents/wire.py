@@ -150,7 +150,9 @@ class Launch(Struct, frozen=True, kw_only=True):
     tool_servers: tuple[str, ...] = ()
     """MCP servers for the agent. `forgebot-agent NAME --mcp` serves each over pipes."""
     shell: bool = True
-    """Whether an agent in a read-only run may run commands. Not for a stranger's event or code."""
+    """Whether an agent in a read-only run may run commands."""
+    by_stranger: bool = False
+    """The run is on a stranger's event or code, so `shell` holds only with no login in reach."""
     may_test: bool = False
     """A reviewer may run the code, and so write in its throwaway checkout, as builds do."""
     writing_tools: tuple[str, ...] = ()

@@ -54,10 +54,9 @@ def plan(
         base=Base(repo.default_branch), branch=first_branch(thread_id, source.number)
     )
     grant, isolated = _grant(source, position, policy, thread_id, proxy), source.options.isolated
-    # On Forgejo and Gitea any reader can open a pull request with no fork and no branch (AGit).
     is_doubted = foreign or (source.options.is_review and head and not head.is_branch_of(repo.id))
-    if policy.sandbox != "sealed" and (grant.access == "reply" or (isolated and is_doubted)):
-        grant = structs.replace(grant, shell=False)
+    if grant.access == "reply" or (isolated and is_doubted):
+        grant = structs.replace(grant, shell=policy.sandbox == "sealed", by_stranger=True)
     read_only_head = head if head and not grant.head_branch else None
     if not (source.is_open or isolated):
         read_only_head = None  # It was merged or rejected, so new work starts afresh.

@@ -54,6 +54,8 @@ class Grant(Struct, frozen=True, kw_only=True):
     """Set once the agent has ended, since `teardown` keeps its rights after a stop."""
     shell: bool = True
     """Whether a read-only run's agent may run commands. For a stranger, only if it is sealed."""
+    by_stranger: bool = False
+    """Whether it is a read-only run on a stranger's event or code."""
     base_branch: str | None = None
     branch: str | None = None
     """The branch that the session was told to check out."""

@@ -128,6 +128,7 @@ async def _start(
         abandon_seconds=policy.abandon_minutes * 60,
         tool_servers=servers,
         shell=grant.shell,
+        by_stranger=grant.by_stranger,
         may_test=run.options.is_review and grant.shell,
         writing_tools=(*grant.writing_tools, *(["allow"] if may_ask else [])),
         wants_story=True,

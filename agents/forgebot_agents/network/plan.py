@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from forgebot_agents import environment
 from forgebot_agents.network import destinations, providers
 from forgebot_agents.network.destinations import Destination
-from forgebot_agents.network.providers import LOGIN_HOSTS, LOGIN_VARIABLES, VENDORS, Found, Provider
-from forgebot_agents.profiles import Profile
+from forgebot_agents.network.providers import LOGIN_HOSTS, VENDORS, Found, Provider
+from forgebot_agents.profiles import LOGIN_VARIABLES, Profile
 from forgebot_agents.wire import Launch
 
 FIRST_PORT = 61_080

@@ -74,8 +74,6 @@ LOGIN_HOSTS = {
     "opencode": ("opencode.ai",),
 }
 """Where a stored login is used and refreshed, by the provider's name."""
-LOGIN_VARIABLES = {"CLAUDE_CODE_OAUTH_TOKEN": "claude", "ANTHROPIC_OAUTH_TOKEN": "pi"}
-"""Variables that hold a subscription's token, each with the agent that reads it."""
 _BASE_URL = re.compile(r"\w+_(BASE_URL|API_BASE)")
 _STRING_OR_EXTRA = re.compile(r'("(?:\\.|[^"\\])*")|//[^\n]*|/\*.*?\*/|,(?=\s*[}\]])', re.DOTALL)
 

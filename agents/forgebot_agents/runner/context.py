@@ -166,7 +166,7 @@ class RunContext:
         shell: ShellAccess = "none"
         if launch.shell and not launch.sandbox:
             shell = "agent_sandbox"
-        elif launch.shell and self.homes.is_private(profile, conversation):
+        elif launch.shell and self.homes.suits_a_shell(profile, conversation):
             shell = "open"
         return Setting(
             profile=profile,

@@ -77,9 +77,14 @@ class Homes:
             self._keep_in_step(self._agent)
         return self._agent.rules
 
-    def is_private(self, profile: Profile, conversation: str | None) -> bool:
-        """Tell whether what this agent writes in its home is kept from other threads."""
-        return bool(self.own or self._throwaway_folders(profile, conversation))
+    def suits_a_shell(self, profile: Profile, conversation: str | None) -> bool:
+        """Tell whether this prepared agent's home is safe for a read-only run's shell.
+
+        What it writes there must be kept from other threads, and a stranger must find no login.
+        """
+        if not self._sealed_agent:
+            return bool(self._throwaway_folders(profile, conversation))
+        return not (self._launch.by_stranger and self._sealed_agent.has_login)
 
     @property
     def state_folder(self) -> Path | None:

@@ -98,6 +98,13 @@ class SharedLogin:
                 with _locked(self._real.parent):
                     self._merge()
 
+    @property
+    def has_secrets(self) -> bool:
+        """Whether the login holds a token or a key. One that cannot be read may."""
+        with suppress(ValueError, RecursionError):
+            return any(secrets_in(json.loads(self._real_seen or b"{}")))
+        return True
+
     def new_secrets(self) -> list[str]:
         """Return the tokens that the run's copy has held since the last call."""
         found: list[str] = []

@@ -14,7 +14,7 @@ from pathlib import Path
 import forgebot_agents
 from forgebot_agents import environment, storage
 from forgebot_agents.errors import SandboxError
-from forgebot_agents.profiles import AGENTS, Profile, StateFolder
+from forgebot_agents.profiles import AGENTS, LOGIN_VARIABLES, Profile, StateFolder
 from forgebot_agents.sandbox import run_files, visibility
 from forgebot_agents.sandbox.agent_folder import AgentFolder
 from forgebot_agents.sandbox.conversations import Conversations
@@ -157,6 +157,9 @@ class AgentHome:
             first = self.folders[0]
             home.conversations.bring_in(conversation, first.kind, first.real, self._store_name)
         self.logins = [folder.login for folder in self.folders if folder.login]
+        self.has_login = any(map(env.get, LOGIN_VARIABLES)) or any(
+            login.has_secrets for login in self.logins
+        )
         self.rules = home.arrange(programs, self.folders)
 
     def conversing(self, conversation: str) -> None:

@@ -176,6 +176,20 @@ def test_parallel_runs_refresh_one_login_and_its_tokens_are_masked(world):
     assert ends >= {"r1" * 4, "r2" * 4, "r3" * 4}
 
 
+def test_a_stranger_gets_a_shell_only_where_there_is_no_login_to_read(world):
+    put(world.home / ".claude/.credentials.json", login(1))
+    put(world.home / ".pi/agent/auth.json", "{}")
+    # These answer with their prompt, which says what they have.
+    echo = Profile(protocol="command", command=("cat",))
+    agents = {name: msgspec.structs.replace(echo, dialect=name) for name in ("claude", "pi")}
+    agents["token"] = msgspec.structs.replace(agents["pi"], env={"ANTHROPIC_OAUTH_TOKEN": "t" * 20})
+    for by_stranger, expected in ((True, ["pi"]), (False, list(agents))):
+        run = sealed(world, agents=agents, read_only=True, by_stranger=by_stranger)
+        notes = {name: as_agent(run, name, "Look") for name in agents}
+        assert [name for name in agents if "You can run commands" in notes[name]] == expected
+        run.finish()
+
+
 def test_a_visible_folder_must_not_hold_a_login(world):
     (world.home / ".local/share").mkdir(parents=True)
     failure = sealed(world, visible=("~/.local/share",)).event(wire.PreparationFailed)

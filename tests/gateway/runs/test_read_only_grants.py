@@ -37,7 +37,8 @@ def test_a_strangers_event_or_code_gets_no_shell(access, number, head_repo, shel
     grant, _ = plan(source, Policy(), "thread", 0, "")
     assert (grant.shell, " ".join(grant.writing_tools)) == (shell, tools)
     sealed = Policy(sandbox="sealed")
-    assert plan(source, sealed, "thread", 0, "")[0].shell
+    grant, _ = plan(source, sealed, "thread", 0, "")
+    assert (grant.shell, grant.by_stranger) == (True, not shell)
     if access == "none":
         review = replace(source, options=RunOptions(access=access, trust_base_config_only=True))
         assert plan(review, Policy(), "thread", 0, "")[0].shell == shell
