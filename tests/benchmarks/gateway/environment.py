@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from statistics import median
 
 import tomli_w
 
@@ -73,7 +74,8 @@ def measure(new_rig):
 
 
 def _measure(rig, registry):
-    rig.script('case "$PROMPT" in *run-the-test*) sh ./test || exit;; esac; date +%s.%N')
+    # A thread's first round runs the test, if there is one. Its later rounds are mere questions.
+    rig.script("if [ -e test ] && [ ! -e ~/ok ]; then sh test || exit; : >~/ok; fi; date +%s.%N")
     rig.runs |= {"sandbox": "sealed", "network": [registry.address]}
     projects = {}
     for stack, make in (
@@ -89,9 +91,9 @@ def _measure(rig, registry):
     rig.start()
     data = rig.bridge.home / ".local/share/forgebot"
 
-    def ask(topic, text="a question"):
+    def ask(topic):
         before = len(rig.answers(topic))
-        began = rig.deliver(rig.mention(topic, text))
+        began = rig.deliver(rig.mention(topic))
         took = ms_since(began, float(rig.answer(topic, before + 1).split()[0]))
         rig.rest()
         return took
@@ -99,11 +101,16 @@ def _measure(rig, registry):
     def used():
         return bytes_in(data / "workspaces", data / "homes") / 1e6
 
+    ask(plain)  # Or the first cold thread would also pay for the gateway's first run.
+    later_rounds, before = [], used()
     for stack, project in projects.items():
         first, *others = (rig.site.open_issue(rig.alice, project) for _ in range(1 + WARM_ROUNDS))
-        cold, before = ask(first, "run-the-test"), used()
-        warm = sorted(ask(topic, "run-the-test") for topic in others)[WARM_ROUNDS // 2]
+        cold, warm = ask(first), median(map(ask, others))
         yield Row(f"{stack}: new thread to a passed test | cold", "ms", warm, cold, at_most=0.2)
-        yield Row(f"{stack}: disk for a further thread", "MB", (used() - before) / WARM_ROUNDS)
-        later = interleaved(LATER_ROUNDS, partial(ask, first), partial(ask, plain))
-        yield Row(f"{stack}: later round | no environment", "ms", *later, at_most=1.2)
+        grown = used() - before
+        before += grown
+        yield Row(f"{stack}: disk for a further thread", "MB", grown / (1 + WARM_ROUNDS))
+        later_rounds.append(partial(ask, first))
+    *laters, peer = interleaved(LATER_ROUNDS, *later_rounds, partial(ask, plain), warm_up=0)
+    for stack, later in zip(projects, laters, strict=True):
+        yield Row(f"{stack}: later round | no environment", "ms", later, peer, at_most=1.2)
