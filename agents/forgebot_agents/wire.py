@@ -104,6 +104,8 @@ class BuildRights(Struct, frozen=True, kw_only=True):
     """It only fetches with git."""
     env: dict[str, str] = {}
     network: tuple[str, ...] = ()
+    logins: tuple[str, ...] = ()
+    """Agents' folders, from the home, that `env` does not tell of. The build must not see them."""
 
 
 class Launch(Struct, frozen=True, kw_only=True):

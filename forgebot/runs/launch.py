@@ -101,6 +101,8 @@ async def _start(
 
     envs = [policy.env, *(table.env for table in settings.agents.values())]
     may_ask = policy.sandbox == "sealed" and policy.network_requests and grant.access != "none"
+    profiles = {n: _tuned(p, run, n) for n, p in gateway.profiles.items() if host.settings.has(n)}
+    rights = build_rights.issue(gateway.signing_key, policy, session, profiles.values())
     launch = wire.Launch(
         session=session,
         thread=thread.ref,
@@ -109,7 +111,7 @@ async def _start(
         runner_token=tokens.issue(gateway.signing_key, "runner", session),
         agent_token=tokens.issue(gateway.signing_key, "agent", session),
         checkout=msgspec.structs.replace(checkout, patience_seconds=run.patience),
-        agents={n: _tuned(p, run, n) for n, p in gateway.profiles.items() if host.settings.has(n)},
+        agents=profiles,
         env=agents.revealed(policy.env),
         secrets=tuple(agents.secret_values(*envs)),
         setup=tuple(policy.setup) if source else (),
@@ -132,7 +134,7 @@ async def _start(
         may_test=run.options.is_review and grant.shell,
         writing_tools=(*grant.writing_tools, *(["allow"] if may_ask else [])),
         wants_story=True,
-        build=build_rights.issue(gateway.signing_key, policy, session) if source else None,
+        build=rights if source else None,
         likely_agent="" if run.options.commands else run.agent or next(iter(run.sequence), ""),
     )
     await host.bridge.start(

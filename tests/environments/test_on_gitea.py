@@ -88,6 +88,6 @@ def test_an_environment_from_its_proposal_to_its_removal(bot, offline):
     assert "Built in" in environment("build")
     bot.stop_gateway()
     with closing(sqlite3.connect(bot.private / "data/forgebot.sqlite3")) as database, database:
-        database.execute("UPDATE environments SET used_at = 0")
+        database.execute("UPDATE environments SET used_at = 0, due_at = 0")
     bot.start_gateway()
     until(lambda: not list(store.iterdir()), "retention")

@@ -4,11 +4,13 @@ import os
 import signal
 import subprocess
 
+import msgspec
 import pytest
 import tomli_w
 
 from forgebot.config import repo_file
 from forgebot_agents import wire
+from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.repo_table import NO_TABLE
 from tests.agents.runner.conftest import empty_world, unprivileged_world, world  # noqa: F401
 from tests.agents.runner.fake_gateway import AGENT_TOKEN
@@ -145,7 +147,7 @@ def test_two_runs_have_postgresql_on_one_port_and_a_service_that_dies_is_named(u
     runs[0].ask("touch /tmp/die")
     runs[0].wait(lambda: any("exited with 4" in each for each in troubles(runs[0])), "its death")
     assert len(troubles(runs[1])) == 1
-    assert processes_with(seconds)
+    until(lambda: processes_with(seconds), "the last service")
     for run in runs:
         run.finish()
     until(lambda: not processes_with(seconds), "the services to end")
@@ -184,6 +186,53 @@ def test_a_build_that_fails_hangs_or_is_killed_is_not_used_and_the_agent_starts(
 
     world.origin.commit({"install": "touch whole"}, to="mend")
     assert start(world, "mended", branch="mend").ask("ls whole") == "whole"
+
+
+def test_a_thread_that_had_work_keeps_it_and_a_kill_leaves_none_of_setups(world):
+    run = world.start({"workspace": "old", "branch": "forgebot/old"}, sealed=True)
+    run.ask("echo mine >code.txt; rm README; touch draft")
+    run.finish()
+    install = "touch built ~/cached; ! test -e draft || { touch half; ! test -e hang || sleep $0; }"
+    world.origin.commit(described(setup=[["sh", "-c", install, seconds := unique_seconds()]]))
+
+    asking = start(world, "old", launch={"read_only": True})
+    asking.event(wire.Prepared)
+    asking.finish()
+    run = start(world, "old")
+    assert run.ask("cat code.txt; ls built; ls ~ | grep cached") == "mine\nbuilt\ncached"
+    run.send(wire.Survey(number=1))
+    assert {each.name for each in run.event(wire.Surveyed).left} == {"README", "code.txt", "draft"}
+    run.ask("touch hang uv.lock; git add uv.lock")
+    run.finish()
+
+    killed = start(world, "old")
+    until((world.data / "workspaces/old/half").exists, "its own setup to hang")
+    killed.process.kill()
+    until(lambda: not processes_with(seconds), "setup to go with its runner")
+    (world.data / "workspaces/old/hang").unlink()
+    assert start(world, "old").ask("git ls-files -o --exclude-standard") == "draft"
+
+
+def test_a_strangers_code_is_never_run_where_it_could_reach_a_login(world):
+    setup, services = [["sh", "-c", "cat uv.lock >>ran"]], [["sh", "-c", "echo service >>ran"]]
+    table = described(setup=setup, services=services, path=["bin"])
+    world.origin.commit({"uv.lock": "ours", **table})
+    world.origin.commit({"uv.lock": "theirs"}, to="refs/pull/1/head")
+    fork = {"source_ref": "refs/pull/1/head", "trusted_branch": "trunk", "disposable": True}
+    look = "cat ran 2>/dev/null; case $PATH in */workspace/bin:*) echo +path;; *) echo -path; esac"
+    keyed = Profile(protocol="command", command=("sh", "-c", look))
+    signed_in = msgspec.structs.replace(
+        keyed, dialect="pi", env={"ANTHROPIC_OAUTH_TOKEN": "t" * 20}
+    )
+    review = {"agents": {"keyed": keyed, "signed-in": signed_in}, "by_stranger": True}
+    review |= {"read_only": True, "may_test": True}
+
+    run = start(world, "one-apart", launch=review | {"likely_agent": "keyed"}, **fork)
+    assert "an agent here has a login" in run.event(wire.Prepared).remark
+    assert run.answer(run.begin("", agent="keyed")) == "ours+path"
+    assert run.answer(run.begin("", agent="signed-in")) == "ours-path"
+    run = start(world, "two-apart", launch=review | {"likely_agent": "signed-in"}, **fork)
+    assert run.answer(run.begin("", agent="signed-in")) == "-path"
 
 
 def ancestors(word):

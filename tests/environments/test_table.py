@@ -1,5 +1,7 @@
 """Reading an `[environment]`, proposing one, and what its build is given."""
 
+from pathlib import Path
+
 import pytest
 
 from forgebot.config import repo_file
@@ -7,6 +9,9 @@ from forgebot.config.settings import Policy
 from forgebot.features.environments import builds, suggest
 from forgebot.runs import build_rights
 from forgebot_agents import wire
+from forgebot_agents.chores.locked_workspace import WorkspaceRef
+from forgebot_agents.environments.builder import launch_for
+from forgebot_agents.profiles import Profile
 
 
 def read(text):
@@ -103,3 +108,34 @@ def test_a_build_gets_no_secret_and_public_hosts_only_where_people_may_open_them
     assert (rights.env, rights.network) == ({"CI": "1"}, ("a.test",))
     asking = policy.model_copy(update={"network_requests": True})
     assert build_rights.issue(b"key", asking, "session").network == ("a.test", "*")
+
+
+@pytest.mark.parametrize(
+    ("value", "is_given"),
+    [
+        ("https://ci:hunter2@pypi.test/simple", False),
+        ("https://a.test/simple HTTPS://a-token@b.test/simple", False),
+        ("redis://:hunter2@cache.test", False),
+        ("postgres://app@127.0.0.1/app", True),
+        ("https://npm.test:8443/@scope/name", True),
+    ],
+)
+def test_a_build_gets_no_url_with_a_login(value, is_given):
+    policy = Policy.model_validate({"env": {"INDEX": value}})
+    assert ("INDEX" in build_rights.issue(b"key", policy, "session").env) == is_given
+
+
+def test_a_build_does_not_see_a_login_that_an_agents_variable_has_moved():
+    agents = [
+        Profile(protocol="claude", command=(), env={"CLAUDE_CONFIG_DIR": "/etc/claude"}),
+        Profile(protocol="codex", command=(), env={"CODEX_HOME": "tools/codex"}),
+    ]
+    launch = wire.Launch(
+        **dict.fromkeys(("session", "thread", "location", "runner_token", "agent_token"), ""),
+        gateway="http://127.0.0.1",
+        checkout=WorkspaceRef("w", "repo", True).checkout,
+        agents={},
+        build=build_rights.issue(b"key", Policy(), "session", agents),
+    )
+    order = wire.BuildOrder(launch=launch, table=wire.Environment(), commit="c1")
+    assert launch_for(order).hidden == ("/etc/claude", f"{Path.home()}/tools/codex")

@@ -66,7 +66,7 @@ def launch_for(order: wire.BuildOrder) -> wire.Launch:
         sealed=True,
         network=rights.network,
         visible=given.visible,
-        hidden=given.hidden,
+        hidden=(*given.hidden, *(str(Path.home() / each) for each in rights.logins)),
         disk_gb=given.disk_gb,
         stall_seconds=given.stall_seconds,
     )

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from forgebot_agents import co_author, drivers, environment, processes
 from forgebot_agents.drivers.base import Setting, ShellAccess
-from forgebot_agents.errors import CheckoutError, SetupError
+from forgebot_agents.errors import CheckoutError, SandboxError, SetupError
 from forgebot_agents.profiles import Profile
 from forgebot_agents.runner.commands import Hooks
 from forgebot_agents.runner.homes import Homes
@@ -95,11 +95,15 @@ class RunContext:
         self.shell = self._shell(env)
         self._hooks = Hooks(self.shell, require, self._transcript)
         if self._equipment:
+            equipped = await self._equipment.prepare(setting_up, self._agents_with_login())
             self.shell = self._shell(self.environment({}))
-            equipped = await self._equipment.prepare(setting_up)
             self._spared = processes.children()
         else:
             equipped = self.table.without_table(self.paths.workspace)
+            if self._workspace.record.untracked_before is not None:
+                # What appears from now on is an agent's.
+                self._workspace.record.untracked_before = None
+                self._workspace.save()
         remark = "\n".join(filter(None, (remark, equipped)))
         if self._launch.setup:
             setting_up()
@@ -109,6 +113,17 @@ class RunContext:
         chosen = branch if self._launch.checkout.spare_branches else None
         notice, unseen = self._workspace.take_notice(), self._workspace.unseen
         return Prepared(head=head, remark=remark, notice=notice, branch=chosen, unseen=unseen)
+
+    def _agents_with_login(self) -> list[str]:
+        """Name the agents that get no shell in this run, since a stranger could read a login."""
+        launch, found = self._launch, []
+        if launch.sealed and launch.by_stranger and launch.read_only and launch.likely_agent:
+            for name, profile in launch.agents.items():
+                with suppress(OSError, SandboxError):  # Then it cannot be started either.
+                    self.homes.prepare(profile, self._plain_environment(profile.env), None)
+                    found += [] if self.homes.suits_a_shell(profile, None) else [name]
+                self.homes.discard()
+        return found
 
     def environment(self, more: dict[str, str]) -> dict[str, str]:
         """Return the run's environment, with a profile's variables added."""
@@ -146,18 +161,18 @@ class RunContext:
 
     def setting(self, profile: Profile, conversation: str | None) -> Setting:
         """Return what a driver needs to start this agent here."""
-        launch, env = self._launch, self.environment(profile.env)
+        launch, plain = self._launch, self._plain_environment(profile.env)
         tool = str(environment.tools_folder(self.paths.scratch) / "forgebot-agent")
         servers: dict[str, Sequence[str]]
         servers = {name: (tool, name, "--mcp") for name in launch.tool_servers}
         if launch.read_only and profile.built_in:
             options = (f"--checkout={self.sandbox.workspace}", "--allow", *launch.writing_tools)
             servers["thread"] = (tool, "thread", "--mcp", *options)
-        self.homes.prepare(profile, env, conversation)
+        self.homes.prepare(profile, plain, conversation)
 
         def confine(argv: Sequence[str]) -> list[str]:
             return self.sandbox_for(profile, conversation).confine(
-                self._equipment.past_path(argv, env) if self._equipment else argv,
+                self._equipment.past_path(argv, plain) if self._equipment else argv,
                 env,
                 keep_terminal=profile.protocol == "terminal",
                 read_only=launch.read_only and not launch.may_test,
@@ -168,6 +183,8 @@ class RunContext:
             shell = "agent_sandbox"
         elif launch.shell and self.homes.suits_a_shell(profile, conversation):
             shell = "open"
+        # An agent that may run no commands still starts `git` or `node`, and `path` may have those.
+        env = plain if launch.read_only and shell == "none" else self.environment(profile.env)
         return Setting(
             profile=profile,
             workspace=self.paths.workspace,

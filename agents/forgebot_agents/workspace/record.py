@@ -48,6 +48,8 @@ class Record(msgspec.Struct, kw_only=True):
     """Digests of the names that they made at the top of the workspace."""
     hook_marks: list[str] = []
     """The marks of the other files that they left, and nobody has changed since."""
+    work_marks: list[str] = []
+    """The marks of files that hold somebody's work, although a hook has touched them since."""
     cache: str = ""
     """The cache that it borrows from, for when the gateway no longer knows its thread."""
     published: list[str] = []
@@ -56,6 +58,10 @@ class Record(msgspec.Struct, kw_only=True):
     """Whether it has had a copy of a build, or a `setup` of its own that succeeded."""
     set_up_for: list[str] = []
     """The states of the environment's inputs for which `setup` need not run."""
+    is_home_set_up: bool = False
+    """Whether the home that is kept has its part of that. A read-only run has another home."""
+    untracked_before: list[bytes] | None = None
+    """The untracked paths from before the environment was prepared, until its own are excluded."""
 
     def save(self, path: Path) -> None:
         """Write the record atomically, if it has changed."""

@@ -44,6 +44,15 @@ class Surveyor:
             made = {_mark(name) for name in self._top_names() - before}
             record.hook_names = sorted({*record.hook_names, *made})
 
+    @contextmanager
+    def keeping_work(self, paths: Sequence[str]) -> Iterator[None]:
+        """Let those of the paths that are somebody's work stay so, whatever a hook does now."""
+        work = [path for path in paths if not self._look_at(path)[2]]
+        try:
+            yield
+        finally:
+            self._record.work_marks = [self._look_at(path)[1] for path in work]
+
     def _top_names(self) -> set[str]:
         with suppress(OSError):
             return set(os.listdir(self._folder))
@@ -68,7 +77,8 @@ class Surveyor:
         exists, changed_at = os.path.lexists(self._folder / path), _changed_at(self._folder / path)
         mark = _mark(path, changed_at if exists else None)
         in_hook = any(began <= changed_at <= ended for began, ended in self._record.hook_times)
-        return changed_at, mark, in_hook or mark in self._record.hook_marks
+        is_hooks = in_hook or mark in self._record.hook_marks
+        return changed_at, mark, is_hooks and mark not in self._record.work_marks
 
     async def leftovers(self, git: Git, pushes: Sequence[Push]) -> list[Leftover]:
         """List the files, commits, stashes and unfinished operation that the forge lacks."""

@@ -201,6 +201,7 @@ class Keeper:
         rights = SessionRow(id=holder, run_id="", thread_id="", host=row.host, slot=None)
         rights.grant = msgspec.json.encode(grant)
         await self._db.write(lambda tx: tx.merge(rights))
+        profiles = (each for name, each in gateway.profiles.items() if host.settings.has(name))
         launch = wire.Launch(
             session=session,
             thread="",
@@ -215,7 +216,7 @@ class Keeper:
             hidden=tuple(map(str, gateway.settings.private_paths())),
             disk_gb=policy.disk_gb,
             stall_seconds=policy.stall_minutes * 60,
-            build=build_rights.issue(gateway.signing_key, policy, holder),
+            build=build_rights.issue(gateway.signing_key, policy, holder, profiles),
         )
         order = wire.BuildOrder(launch=launch, table=table, commit=commit, is_forced=row.is_forced)
         await host.bridge.start(
