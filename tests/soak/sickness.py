@@ -147,5 +147,6 @@ class Sickness:
         # With several hosts, that checkout may have been on another.
         for cache in self._damaged if len(self._campaign.bridges) == 1 else ():
             check = ["git", f"--git-dir={cache}", "fsck", "--no-dangling"]
-            if subprocess.run(check, capture_output=True, env=self._bot.installed.env()).returncode:
-                yield f"{cache.name} is still damaged"
+            done = subprocess.run(check, capture_output=True, env=self._bot.installed.env())
+            if done.returncode:
+                yield f"{cache.name} is still damaged: {(done.stderr + done.stdout)[:500]!r}"

@@ -29,6 +29,25 @@ SILENT = "Operation too slow"
 MOST_ASKED_FOR = 20
 
 
+def _packs_are_whole(cache: Path) -> bool:
+    """Tell whether each pack ends in the checksum that its index names.
+
+    Git only skips one that was cut short. A fetch and a checkout then work, but history is missing.
+    """
+
+    def end_of(path: Path, size: int) -> bytes:
+        with path.open("rb") as file:
+            file.seek(-size, os.SEEK_END)
+            return file.read()
+
+    try:
+        # An index ends in two checksums, of 20 or 32 bytes each. The first is the pack's.
+        indexes = cache.glob("objects/pack/pack-*.idx")
+        return all(end_of(each.with_suffix(".pack"), 20) in end_of(each, 64) for each in indexes)
+    except OSError:
+        return False
+
+
 class Cache:
     """Clones or fetches a repository's mirror, under a lock that all its runs share."""
 
@@ -50,7 +69,7 @@ class Cache:
         if not self._checkout.has_repository:
             return None
         async with self._locked():
-            if (self._folder / COMPLETE).exists():
+            if (self._folder / COMPLETE).exists() and _packs_are_whole(self._folder):
                 try:
                     await self._with_retries(self._fetch)
                 except CheckoutError as error:

@@ -66,6 +66,19 @@ def test_damage_that_only_the_checkout_meets_is_mended_too(world, workspace):
     git(cache, "fsck", "--no-dangling")
 
 
+def test_a_cut_pack_is_mended_even_if_only_older_history_is_in_it(world):
+    cache = world.data / "caches/widgets"
+    world.visit()
+    world.origin.commit({"new.txt": "new\n"})
+    world.visit()
+    for pack in cache.glob("objects/pack/*.pack"):
+        cut(pack, -10)
+    world.visit()
+    assert "Cloning it again" in world.runs[-1].screen
+    git(world.workspace, "log")
+    git(cache, "fsck", "--no-dangling")
+
+
 def test_a_fetch_that_hangs_or_waits_for_one_gives_up_and_loses_nothing(world):
     world.visit(COMMIT)
 
