@@ -62,7 +62,10 @@ class ReportQueue:
         """Queue an event. Consecutive usage reports of one attempt are merged.
 
         Those that name a model stay apart, since a request's size can change its price.
+        A diff replaces those that wait, or an outage would pile them up.
         """
+        if isinstance(event, wire.Changed) and not event.detail:
+            self._waiting = deque(e for e in self._waiting if not isinstance(e, wire.Changed))
         last = self._waiting[-1] if self._waiting else None
         if (
             isinstance(event, wire.Spent)

@@ -121,6 +121,14 @@ def test_waiting_usage_is_summed_and_unknown_stays_unknown():
     ]
 
 
+def test_only_the_latest_diff_waits_with_any_failed_look_after_it():
+    outbox = ReportQueue(Secrets([]))
+    spent, failed = wire.Spent(attempt=1, usage=wire.Usage()), wire.Changed(detail="too slow")
+    for event in (wire.Changed(left_out=1), failed, spent, wire.Changed(left_out=2), failed):
+        outbox.add(event)
+    assert [report.event for report in reports(outbox)] == [spent, wire.Changed(left_out=2), failed]
+
+
 def test_a_short_secret_does_not_damage_ids():
     outbox = ReportQueue(Secrets(["1"]))
     outbox.add(wire.TurnCompleted(attempt=1, prompts=("a1",), answer="1"))
