@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from functools import partial
@@ -15,6 +16,8 @@ from forgebot.reports import runs
 from forgebot.store.database import StoreUnavailable
 
 MOST_CLIENTS = 100
+"""For the tokens. People have as many again, since anyone on a public forge can sign in."""
+MOST_OF_ONE_PERSON = 20
 BATCH = 200
 HEARTBEAT_SECONDS = 15
 REST_SECONDS = 0.1
@@ -25,7 +28,7 @@ class Streams:
     """Opens event streams, and limits how many are open at once."""
 
     def __init__(self) -> None:
-        self._clients = 0
+        self._clients: Counter[str] = Counter()
 
     async def open(self, request: OperatorRequest) -> Response:
         """Stream the history entries after the one that the client last saw."""
@@ -39,14 +42,20 @@ class Streams:
         """Respond with `events` as a stream, or refuse if too many streams are open."""
         if request.raw.method == "HEAD":
             return Response(media_type=_Stream.media_type)
-        if self._clients >= MOST_CLIENTS:
-            text = f"{MOST_CLIENTS} streams are open, which is the limit."
-            raise HTTPException(429, text, {"Retry-After": "30"})
-        self._clients += 1
-        return _Stream(events, self._leave)
+        limits = {"tokens": MOST_CLIENTS}
+        if request.visitor and (person := request.visitor.person):
+            own = f"{person.forge}:{person.standing.account.id}"
+            limits = {own: MOST_OF_ONE_PERSON, "people": MOST_CLIENTS}
+        for group, most in limits.items():
+            if self._clients[group] >= most:
+                text = f"{most} streams are open, which is the limit."
+                raise HTTPException(429, text, {"Retry-After": "30"})
+        places = Counter(limits.keys())
+        self._clients += places
+        return _Stream(events, partial(self._leave, places))
 
-    def _leave(self) -> None:
-        self._clients -= 1
+    def _leave(self, places: Counter[str]) -> None:
+        self._clients -= places
 
 
 class _Stream(StreamingResponse):

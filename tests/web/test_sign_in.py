@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import httpx
 import msgspec
@@ -18,6 +18,7 @@ from forgebot.services.questions.askers import AGENT
 from forgebot.store.sign_in_tables import SignInRow
 from forgebot.store.tables import InboxRow
 from forgebot.web import sign_in
+from forgebot.web import stream as streams
 from tests.support.fake_forge import oauth
 from tests.support.forge_site import GiteaSite
 from tests.web import stage
@@ -244,6 +245,22 @@ async def test_an_open_stream_follows_the_forge(team):
         await age(team)
         await team.web.add(stage.moment("his-1", "message", "too late"))
         assert await next_text() is None
+
+
+async def test_nobody_who_signs_in_can_take_the_others_streams(team, monkeypatch):
+    async def hold(http, **headers):
+        opening = http.stream("GET", "/bot/v1/stream", headers=headers)
+        return (await held.enter_async_context(opening)).status_code
+
+    monkeypatch.setattr(streams, "MOST_CLIENTS", 2)
+    monkeypatch.setattr(streams, "MOST_OF_ONE_PERSON", 1)
+    async with AsyncExitStack() as held:
+        carol, alice, bob = [
+            (await held.enter_async_context(team.browser(person))).http
+            for person in (team.carol, team.alice, team.bob)
+        ]
+        assert [await hold(http) for http in (carol, carol, alice, bob)] == [200, 429, 200, 429]
+        assert await hold(team.web.http, Authorization=f"Bearer {stage.ADMIN}") == 200
 
 
 async def test_a_stream_about_one_thing_is_told_when_rights_shrink(team):
