@@ -52,7 +52,7 @@ async def direct(
 
 
 async def set_paused(request: OperatorRequest, paused: bool) -> None:
-    person = person_of(request)
+    person = request.person()
 
     def change(tx: Transaction) -> None:
         flags.set_paused(tx, paused)
@@ -64,7 +64,7 @@ async def set_paused(request: OperatorRequest, paused: bool) -> None:
 
 async def set_draining(request: OperatorRequest, draining: bool) -> str:
     """Start or stop moving threads away from the request's host, and return its name."""
-    host, person = request.text("host").lower(), person_of(request)
+    host, person = request.text("host").lower(), request.person()
     if host not in request.gateway.hosts:
         raise NotFound(f"No host is called {host}.")
 
@@ -84,7 +84,7 @@ async def clear_cooldown(request: OperatorRequest) -> bool:
 
     Returns False if there was none.
     """
-    gateway, person = request.gateway, person_of(request)
+    gateway, person = request.gateway, request.person()
     agent, host = request.text("agent").lower(), request.text("host").lower()
     _check_known(gateway, agent, host)
 
@@ -104,7 +104,3 @@ def _check_known(gateway: Gateway, agent: str, host: str) -> None:
         raise NotFound(f"No agent is called {agent}.")
     if host and host not in gateway.hosts:
         raise NotFound(f"No host is called {host}.")
-
-
-def person_of(request: OperatorRequest) -> str:
-    return request.person()

@@ -168,8 +168,6 @@ async def _session(request: OperatorRequest, name: str) -> tuple[Bridge, str]:
             db, gateway, names.find_run(db, gateway, name, request.sight), wanted
         )
     )
-    if session.host not in gateway.hosts:
-        raise HTTPException(404, f"Its host, {session.host}, is not in this gateway's config.")
     return gateway.hosts[session.host].bridge, session.id
 
 

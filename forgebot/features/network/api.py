@@ -12,7 +12,7 @@ from forgebot.reports import Report
 from forgebot.runs.inbox import NO_REPOSITORY
 from forgebot.store.database import Transaction
 from forgebot.store.tables import RepoRow, ThreadRow
-from forgebot.web import actions, api
+from forgebot.web import api
 
 
 def routes() -> list[Route]:
@@ -30,7 +30,7 @@ async def _list(request: OperatorRequest) -> Response:
 
 
 async def _revoke(request: OperatorRequest) -> Response:
-    name, person = request.text("id"), actions.person_of(request)
+    name, person = request.text("id"), request.person()
 
     def revoke(tx: Transaction) -> Report:
         if not (grant := tx.get(HostGrantRow, name.lower())):

@@ -23,7 +23,7 @@ from forgebot.reports import Page
 from forgebot.reports.sight import Sight
 from forgebot.store.database import Transaction
 from forgebot.store.tables import RepoRow
-from forgebot.web import actions, api
+from forgebot.web import api
 
 log = structlog.get_logger()
 
@@ -77,7 +77,7 @@ def routes() -> list[Route]:
 
 async def act(request: OperatorRequest, action: str, change: Callable[[Room, str], T]) -> T:
     """Apply `change` to the request's room in one transaction, and log it as `action`."""
-    name, person = request.text("room"), actions.person_of(request)
+    name, person = request.text("room"), request.person()
 
     def store(tx: Transaction) -> T:
         room = Room(request.gateway, tx, oversight.find(tx, name).id)
@@ -157,7 +157,7 @@ async def _show(request: OperatorRequest) -> Response:
 
 async def _create(request: OperatorRequest) -> Response:
     gateway, given = request.gateway, await read_json(request.raw, _New, MIB)
-    person, repo_key = actions.person_of(request), given.repo and await _repo(gateway, given.repo)
+    person, repo_key = request.person(), given.repo and await _repo(gateway, given.repo)
 
     def store(tx: Transaction) -> Json:
         repo = tx.get_one(RepoRow, repo_key) if repo_key else None

@@ -21,7 +21,7 @@ from forgebot.http.operator_request import OperatorRequest
 from forgebot.reports import Report, names
 from forgebot.runs import inbox
 from forgebot.store.database import Transaction
-from forgebot.web import actions, api, pages
+from forgebot.web import api, pages
 
 log = structlog.get_logger()
 
@@ -79,7 +79,7 @@ async def _emit(request: OperatorRequest) -> Response:
     event = replace(event, source=source)
     for rule in matching.takers(gateway.settings, event):
         _require_repo(request, rule, event)
-    log.info("operator", action="emit", person=actions.person_of(request), type=event.type)
+    log.info("operator", action="emit", person=request.person(), type=event.type)
     return await receiving.store(gateway, event)
 
 
@@ -89,7 +89,7 @@ async def _answer(action: str, request: OperatorRequest) -> Response:
 
 async def _act(action: str, request: OperatorRequest) -> Report:
     """Pause, resume or run the request's rule, and report how it stands then."""
-    name, person = request.text("rule").lower(), actions.person_of(request)
+    name, person = request.text("rule").lower(), request.person()
 
     def change(tx: Transaction) -> Report:
         settings, now = request.gateway.settings, time.time()
@@ -117,7 +117,7 @@ def _pause(request: OperatorRequest, tx: Transaction, row: RuleRow, now: float) 
     until = request.number("until", 0, 0, LATEST_MOMENT) or None
     if until and until <= now:
         raise HTTPException(400, "until has already passed.")
-    row.paused_by, row.paused_until = actions.person_of(request), until
+    row.paused_by, row.paused_until = request.person(), until
     row.reason = request.text("reason")
     return {"until": until}
 
@@ -135,7 +135,7 @@ def _run(request: OperatorRequest, tx: Transaction, row: RuleRow, now: float) ->
     assert rule
     given = {"id": inbox.new_id(), "type": "manual", "subject": request.text("subject")}
     try:
-        event = from_json({**given, "data": {"by": actions.person_of(request)}}, "operator")
+        event = from_json({**given, "data": {"by": request.person()}}, "operator")
     except BadEvent as error:
         raise HTTPException(400, f"{error}.") from None
     _require_repo(request, rule, event)

@@ -18,7 +18,7 @@ from forgebot.reports import Report, names
 from forgebot.services.questions import reports, service
 from forgebot.services.questions.askers import SCRIPT
 from forgebot.store.database import Transaction
-from forgebot.web import actions, api
+from forgebot.web import api
 
 LONGEST_WAIT_SECONDS = 50
 
@@ -98,7 +98,7 @@ async def _ask(request: OperatorRequest) -> Response:
 
 
 async def _answer(request: OperatorRequest) -> Response:
-    gateway, name, person = request.gateway, request.text("id"), actions.person_of(request)
+    gateway, name, person = request.gateway, request.text("id"), request.person()
     given = await read_json(request.raw, _Answer, MIB)
 
     def store(tx: Transaction) -> Report:
@@ -109,7 +109,7 @@ async def _answer(request: OperatorRequest) -> Response:
 
 
 async def _resolve(request: OperatorRequest) -> Response:
-    gateway, name, person = request.gateway, request.text("id"), actions.person_of(request)
+    gateway, name, person = request.gateway, request.text("id"), request.person()
     reason = request.text("reason")
 
     def store(tx: Transaction) -> Report:

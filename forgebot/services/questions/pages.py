@@ -13,7 +13,7 @@ from forgebot.http.operator_request import AlreadyDone, NeedsConfirmation, Opera
 from forgebot.reports import Report
 from forgebot.services.questions import cards, links, reports, service
 from forgebot.store.database import Transaction
-from forgebot.web import actions, pages
+from forgebot.web import pages
 from forgebot.web.rendering import redirect, render
 
 SHOWN = 25
@@ -67,11 +67,7 @@ async def _end(
     end: Callable[[OperatorRequest, Transaction, str, str, str], None], request: OperatorRequest
 ) -> None:
     """Answer or close the request's question, as `end` does it."""
-    name, text, person = (
-        request.text("id"),
-        request.form.get("text", ""),
-        actions.person_of(request),
-    )
+    name, text, person = request.text("id"), request.form.get("text", ""), request.person()
     await request.write(lambda tx: end(request, tx, name, text, person))
 
 
