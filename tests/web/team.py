@@ -47,7 +47,7 @@ class Team:
         self.bot = site.create_bot()
         self.hers, self.his = (
             site.create_repo(self.olga, self.bot, person, name=name, private=True, empty=True)
-            for person, name in ((self.alice, "widgets"), (self.bob, "hush"))
+            for person, name in ((self.alice, "widgets"), (self.bob, "covert"))
         )
         self.forge = site.config(
             self.bot,

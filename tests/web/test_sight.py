@@ -16,25 +16,34 @@ from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.features.outcomes import records
 from forgebot.features.outcomes.tables import PullRow
 from forgebot.features.rules.tables import EventRow
-from forgebot.http import people
+from forgebot.http import people, standing
+from forgebot.runs import story
 from forgebot.store.tables import IgnoredRow, PostRow, RepoRow, SessionRow, ThreadRow
+from forgebot.web import stream
+from forgebot_agents import wire
 from tests.support.fake_forge.oauth import GitLabWithOAuth
 from tests.web import stage
 from tests.web.team import Team
 
-MARK = "hush"
-"""It is in the name of the other's repository, and in every text of theirs."""
+MARK = "covert"
+"""It is in the name of the other's repository, and in every text of theirs. No random id has an o."""
+HIS = 900_000_002
+"""The other's ids are searched for, so they are too long to be part of a random login."""
+ABSENT = "zzabsent"
 PARAMETERS = ("name", "thread", "run", "keep", "q", "repo", "requester")
 # A history entry's number is shared by all threads, like a clock.
-CHANGING = re.compile(
-    r'name="once" value="\w+"|<time.*?</time>|after=\d+|"seq": ?\d+|\b1\d{9}\.\d+|\b\d+ (s|min)\b'
-)
+CHANGING = re.compile(r'name="once" value="\w+"|after=\d+|"seq": ?\d+')
 
 
 @pytest.fixture
 async def team(serve, monkeypatch):
-    for name in ("BRIEF_WAIT_SECONDS", "FRESH_SECONDS", "TRUSTED_SECONDS"):
-        monkeypatch.setattr(people, name, 3600)
+    """The clock stands still and nothing times out, so pages differ only by what is stored."""
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)
+    monkeypatch.setattr(people, "BRIEF_WAIT_SECONDS", 3600)
+    monkeypatch.setattr(standing, "PATIENCE_SECONDS", 3600)
+    # The server may not have noticed yet that earlier streams were closed.
+    monkeypatch.setattr(stream, "MOST_OF_ONE_PERSON", stream.MOST_CLIENTS)
     with GitLabWithOAuth() as site:
         made = Team(site, serve)
         made.rules = [
@@ -54,7 +63,12 @@ async def furnish(team, project, number, word):
 
     def move(tx):
         ref = f"home:{project.name}#{number}"
-        tx.get_one(ThreadRow, name).sqlmodel_update({**where, "ref": ref, "title": word})
+        live = {"run": f"{name}-1", "state": stage.at_work(number)[0].state}
+        tx.get_one(ThreadRow, name).sqlmodel_update({**where, **live, "ref": ref, "title": word})
+        said = wire.TranscriptItem("text", f"The {word} words")
+        changed = wire.FileChange(path=word, state="unpushed", patch=f"+The {word} line\n")
+        story.record(gateway, tx, f"{name}-1", wire.Transcribed(items=(said,)))
+        story.record(gateway, tx, f"{name}-1", wire.Changed(files=(changed,)))
         tx.get_one(RepoRow, ("home", project.id)).error = f"The {word} poll failed."
 
     await gateway.db.write(move)
@@ -80,7 +94,16 @@ async def furnish(team, project, number, word):
     room = await api(web, "/rooms", name=f"{word}room", repo=project.name)
     await api(web, f"/rooms/{room['id']}/messages", text=word)
     ref = f"home:{project.name}#{issue.number}"
-    return [f"{word}job-1", name, ref, question, f"d{number}", room["id"], room["name"]]
+    return [
+        f"{word}job-1",
+        name,
+        ref,
+        question,
+        f"d{number}",
+        room["id"],
+        room["name"],
+        f"{name}-1",
+    ]
 
 
 async def api(web, path, **body):
@@ -105,7 +128,7 @@ def routes(web):
 
 
 async def fetch(browser, method, template, name="", **query):
-    """Returns the status and the text, with `name` in every parameter and then taken out again."""
+    """Returns the status and the text, with `name` in every parameter."""
     escaped = name.replace("/", "%2F").replace("#", "%23")
     path = re.sub(r"\{.*?\}", escaped or "x", template)
     query |= dict.fromkeys(PARAMETERS, name) if name else {}
@@ -114,12 +137,12 @@ async def fetch(browser, method, template, name="", **query):
     async with browser.http.stream(method, path, params=query, data=data) as answer:
         is_stream = answer.headers.get("content-type", "").startswith("text/event-stream")
         text = "a stream" if is_stream else (await answer.aread()).decode()
-    text = CHANGING.sub("", text)
-    # Pages repeat what was asked for, escaped in several ways.
-    spelt = re.sub(r"\\?[:/#]", r"(?:[:/#]|%\\w\\w)", re.escape(name))
-    # A short name such as d2 may also occur inside a random token.
-    spelt = rf"(?<![0-9a-f]){spelt}(?![0-9a-f])"
-    return answer.status_code, re.sub(spelt, "NAME", text) if name else text
+    return answer.status_code, CHANGING.sub("", text)
+
+
+def without(name, text):
+    """Pages repeat what was asked for, escaped in several ways."""
+    return re.sub(re.sub(r"\\?[:/#]", r"(?:[:/#]|%\\w\\w)", re.escape(name)), "", text)
 
 
 async def lists(browser, web):
@@ -147,7 +170,8 @@ async def test_no_route_shows_or_changes_anything_of_anothers(team):
     own = await furnish(team, team.hers, 1, "mine")
     async with team.browser(team.alice) as alice:
         alone = await lists(alice, web)
-        others = await furnish(team, team.his, 2, MARK) + await furnish_without_a_repository(web)
+        others = await furnish(team, team.his, HIS, MARK)
+        others += await furnish_without_a_repository(web)
         assert MARK in (await web.ask("GET", "/")).text
         for key, answer in (await lists(alice, web)).items():
             assert answer == alone[key], key
@@ -155,12 +179,13 @@ async def test_no_route_shows_or_changes_anything_of_anothers(team):
 
         before, opened = await contents(web), defaultdict(list)
         for method, path in routes(web):
-            missing = await fetch(alice, method, path, "zzabsent")
+            missing = await fetch(alice, method, path, ABSENT)
             for name in others if missing[0] not in (401, 403) else others[:1]:
                 status, text = await fetch(alice, method, path, name)
-                assert MARK not in text, (method, path, name)
+                assert MARK not in without(name, text), (method, path, name)
                 if "/" not in name:
-                    assert (status, text) == missing, (method, path, name)
+                    expected = missing[0], missing[1].replace(ABSENT, name)
+                    assert (status, text) == expected, (method, path, name)
             for name in own if method == "GET" and missing[0] == 404 else ():
                 opened[(await fetch(alice, method, path, name))[0]].append(path)
         assert await contents(web) == before
@@ -170,6 +195,17 @@ async def test_no_route_shows_or_changes_anything_of_anothers(team):
             by = {"by": "user"} if path == "/v1/usage" else {}
             assert "mine" in alone[path, str(by)][1], path
         assert "tidy" in alone["/rules", "{}"][1]
+        for part, text in (("transcript", "words"), ("changes", "line")):
+            assert f"The mine {text}" in (await alice.get(f"/runs/t1-1/{part}")).text
+            assert f"The {MARK} {text}" in (await web.ask("GET", f"/runs/t{HIS}-1/{part}")).text
+        assert "mention the bot with /shell" in (await alice.get("/runs/t1-1")).text
+        assert "#forges" not in alone["/ignored", "{}"][1], "she is shown no forges"
+        hers, whole = (await alice.get("/v1/outcomes")).json(), await web.get("/v1/outcomes")
+        assert [(each["total"]["merged"], each["unread"]) for each in (hers, whole)] == [
+            (1, 1),
+            (2, 2),
+        ]
+        assert 'id="steer"' in (await web.ask("GET", f"/runs/t{HIS}-1")).text
 
 
 async def test_a_person_cannot_operate(team):
