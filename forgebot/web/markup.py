@@ -12,6 +12,8 @@ from forgebot.masking import MASK
 
 LONGEST_MARKDOWN = 30_000
 """A longer text is shown as it was typed, since parsing it would hold up the page."""
+MOST_CELLS, LONGEST_LINKS = 50_000, 100_000
+"""So is one that would swell: a table's rows are filled up, and a reference repeats its link."""
 _HIDDEN_MASK = "\uf8f0"
 """Stands for a mask during parsing, where asterisks would become a rule or emphasis."""
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})")
@@ -30,15 +32,20 @@ _PARSER = _Parser("commonmark", {"html": False, "breaks": True}).enable(["table"
 
 def markdown(text: str) -> Markup:
     """Render a message. An image becomes a link to itself."""
-    if len(text) > LONGEST_MARKDOWN:
-        return Markup('<p class="typed">{}</p>').format(text)
-    return _rendered(text)
+    rendered = _rendered(text) if len(text) <= LONGEST_MARKDOWN else None
+    return Markup('<p class="typed">{}</p>').format(text) if rendered is None else rendered
 
 
 @lru_cache(maxsize=1024)
-def _rendered(text: str) -> Markup:
+def _rendered(text: str) -> Markup | None:
     """Render Markdown once, although a live page is drawn again every few seconds."""
+    lines = text.splitlines()
+    if len(lines) * max((line.count("|") for line in lines), default=0) > MOST_CELLS:
+        return None
     tokens = _PARSER.parse(text.replace(MASK, _HIDDEN_MASK))
+    inline = (child for token in tokens for child in token.children or ())
+    if sum(len(str(value)) for each in inline for value in each.attrs.values()) > LONGEST_LINKS:
+        return None
     for token in tokens:
         if token.type.startswith("heading"):
             token.tag = f"h{min(int(token.tag[1]) + 2, 6)}"  # Below the page's own headings.

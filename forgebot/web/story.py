@@ -14,6 +14,7 @@ from forgebot.forges.model import Place
 from forgebot.gateway import Gateway
 from forgebot.http.operator_request import OperatorRequest
 from forgebot.intake.cleaning import clean
+from forgebot.model.machine import thread_commands
 from forgebot.reports import Page, Report, names, runs, story
 from forgebot.store.database import Transaction
 from forgebot.store.tables import RunRow, ThreadRow
@@ -121,6 +122,17 @@ async def _changes(request: OperatorRequest) -> Response:
     return await pages.show(request, "changes", look)
 
 
+def _is_command(gateway: Gateway, text: str) -> bool:
+    """Tell a lone `/word` or a known command from a sentence such as "/login is blank"."""
+    if not text.startswith("/"):
+        return False
+    known = [
+        *thread_commands.BUILT_IN.values(),
+        *(c for p in gateway.plugins for c in p.commands()),
+    ]
+    return text[1:].isalpha() or text.split()[0][1:].lower() in {each.word for each in known}
+
+
 async def _steer(request: OperatorRequest) -> None:
     """Give the run a message, as a reply in its thread would."""
     run_id = request.text("run")
@@ -131,7 +143,7 @@ async def _steer(request: OperatorRequest) -> None:
         raise HTTPException(400, f"Nothing was sent: the text has {figures}.")
     if not (text := clean(typed).strip()):
         raise HTTPException(400, "Nothing was sent, since there is no text.")
-    if text.startswith("/") and text[1:].isalpha():
+    if _is_command(request.gateway, text):
         raise HTTPException(400, "Nothing was sent: write commands in the thread.")
 
     def change(tx: Transaction) -> None:

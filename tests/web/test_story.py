@@ -68,6 +68,18 @@ def test_a_huge_message_is_shown_whole_as_text():
     assert markup.markdown("<[" * 20_000).count("&lt;[") == 20_000
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[a] " * 500 + "\n\n[a]: http://x/" + "y" * 2000,
+        "a|" * 300 + "\n" + "-|" * 300 + "\nb" * 300,
+    ],
+    ids=["a link that is used often", "a table of missing cells"],
+)
+def test_a_message_that_would_swell_is_shown_as_text(text):
+    assert markup.markdown(text) == f'<p class="typed">{text}</p>'
+
+
 def test_a_diffs_lines_are_numbered_and_stay_text():
     shown = markup.hunks("@@ -7,2 +9,2 @@\n same\n-<b>\n+new\n")
     assert re.findall(r'class="(\w+)" data-line="(\d*)">(.*)', shown)[1:] == [
@@ -91,6 +103,8 @@ async def test_a_transcript_is_paged_searched_masked_and_forgotten(web):
     await report(web, wire.Transcribed(items=(leak,)), "t2-1")
     assert await numbers() == (list(range(151, 251)), ["earlier"])
     assert await numbers(before=151) == (list(range(51, 151)), ["earlier", "later"])
+    middle = await page(web, "/runs/t1-1/transcript", before=151)
+    assert re.search('id="earlier".*Step 51:.*Step 150:.*id="later"', middle, re.DOTALL)
     assert await numbers(after=0) == (list(range(1, 101)), ["later"])
     assert await numbers(after=250) == await numbers(q="1%") == ([], [])
     assert await numbers(q="sTeP 7: 100%!") == ([7], [])
@@ -161,6 +175,8 @@ async def test_a_steer_is_stored_under_its_senders_name_or_refused_with_its_text
         ("t1-1", " \r\n", 400, "there is no text"),
         ("t1-1", "x" * 20_001, 400, "20,001 characters"),
         ("t1-1", "/reset", 400, "write commands in the thread"),
+        ("t1-1", "/allow pypi.org", 400, "write commands in the thread"),
+        ("t1-1", "/Stop\nit is wrong", 400, "write commands in the thread"),
         ("t2-1", "Too late", 409, "this run has ended"),
         ("t3-1", "Edit it", 409, "takes no messages"),
     ]:
