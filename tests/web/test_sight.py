@@ -26,7 +26,7 @@ from tests.web import stage
 from tests.web.team import Team
 
 MARK = "covert"
-"""It is in the name of the other's repository, and in every text of theirs. No random id has an o."""
+"""It is in the other's repository name and in all their texts. No random id has an o."""
 HIS = 900_000_002
 """The other's ids are searched for, so they are too long to be part of a random login."""
 ABSENT = "zzabsent"
