@@ -76,6 +76,9 @@ async def test_a_person_and_the_headless_agent_share_a_conversation(
     opening = real.attempt()
     await work_in_its_interface(opening, agent, model, "The word is MANGO.")
     assert opening.conversation
+    # As if it had begun earlier. Gemini CLI names its files by the minute, and trips over a second.
+    for file in real.home.glob(".gemini/tmp/*/chats/session-*"):
+        file.rename(file.with_name(f"session-2020{file.name.removeprefix('session-')[4:]}"))
 
     headless = real.attempt(opening.conversation)
     model.add({"shell": "echo headless >> by-hand"}, {"history": "MANGO", "say": "It was MANGO."})

@@ -53,7 +53,14 @@ class Gemini(Dialect):
         """This turn's requests, as far as the record has shown them."""
 
     def arguments(self) -> list[str]:
+        if self.setting.conversation:  # A takeover or a kill may have left some.
+            self._record_of(self.setting.conversation).remove_empty_files()
         return ["--acp", *self._options()]
+
+    def _record_of(self, conversation: str) -> ChatRecord:
+        env, [kind] = self.setting.env, AGENTS["gemini"].state_folders
+        folder = self.setting.state_folder or kind.locate(Path(env["HOME"]), env).resolve()
+        return ChatRecord(folder, conversation)
 
     def interactive(self) -> list[str]:
         conversation = self.setting.conversation or str(uuid.uuid4())
@@ -86,9 +93,8 @@ class Gemini(Dialect):
             # It may still be replaying the history. Any answer, even a refusal, comes after that.
             with suppress(RpcError):
                 await call("_forgebot/wait", {})
-        env, [kind] = self.setting.env, AGENTS["gemini"].state_folders
-        folder = self.setting.state_folder or kind.locate(Path(env["HOME"]), env).resolve()
-        self._record = ChatRecord(folder, session)
+        self._record = self._record_of(session)
+        self._record.remove_empty_files()
         list(self._record.new_requests())  # Earlier attempts have reported these.
 
     async def report_usage(self, replies: list[Fields]) -> None:

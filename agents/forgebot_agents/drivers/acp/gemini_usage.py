@@ -1,10 +1,12 @@
-"""Reads each request's tokens from Gemini CLI's record of its conversation.
+"""Looks after Gemini CLI's record of a conversation, and reads each request's tokens from it.
 
 Over ACP it gives them only as one sum at the end of a turn, and not at all for one that is stopped.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 from pathlib import Path
 
 from forgebot_agents.drivers import usage
@@ -13,6 +15,8 @@ from forgebot_agents.sandbox import run_files
 from forgebot_agents.wire import Usage
 
 LONGEST_LINE = 4 * 1024 * 1024
+_REPLY = re.compile(rb'"type": ?"gemini"')
+_name = attrgetter("name")
 
 
 class ChatRecord:
@@ -23,6 +27,19 @@ class ChatRecord:
         self._pattern = f"tmp/*/chats/session-*-{conversation[:8]}.jsonl"
         self._offsets: dict[Path, int] = {}
         self._counted: set[str] = set()
+
+    def remove_empty_files(self) -> None:
+        """Delete the files with no reply that loading the conversation leaves beside the real one.
+
+        At its next start, Gemini CLI takes such a file for damaged, and deletes the real one too.
+        """
+        # The names begin with the minute of their making, so the real one is the first.
+        for path in sorted(run_files.matching(self._folder, self._pattern), key=_name)[1:]:
+            with suppress(OSError), run_files.entered(self._folder, path.parent.parts) as folder:
+                with run_files.reading(folder / path.name) as file:
+                    start = file.read(LONGEST_LINE)
+                if len(start) < LONGEST_LINE and not _REPLY.search(start):
+                    (folder / path.name).unlink()
 
     def new_requests(self) -> Iterator[Usage]:
         """Yield the usage of each request that has been recorded since the last call."""
