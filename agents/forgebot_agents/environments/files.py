@@ -4,6 +4,7 @@ Both sides are the work of runs, so nothing here follows a link. Call these func
 process of the sandbox is alive.
 """
 
+import asyncio
 import os
 import shutil
 import stat
@@ -17,6 +18,10 @@ from forgebot_agents.shell import SH, Shell
 
 Tree = dict[str, "Tree | None"]
 """The names in a folder. A folder has its own tree, and anything else None."""
+Batches = dict[Path, list[Path]]
+"""The paths to copy, by the folder that they go into."""
+BATCH, MOST_COPIERS, DEEPEST_DIVISION = 40, 8, 3
+_KEEPING = ("--no-dereference", "--preserve=mode,timestamps,links", "--reflink=auto")
 
 
 def tree_of(folder: Path) -> Tree:
@@ -52,11 +57,48 @@ async def make_readable(*folders: Path) -> None:
 async def copy(sources: Iterable[Path], target: Path) -> None:
     """Copy folders into `target`, sharing blocks where the file system can do that safely.
 
-    In one call, so that what a package manager has linked from its cache stays linked in the copy.
+    Several processes share the work, unless there are hard links. Those stay linked only within
+    one call, and a package manager may have linked every file from its cache.
     """
     os.mkdir(target, 0o700)
-    keeping = ("--no-dereference", "--preserve=mode,timestamps,links", "--reflink=auto")
-    await _run("cp", "-R", *keeping, "--", *map(str, sources), str(target))
+    batches, opened = {target: list(sources)}, list[tuple[Path, Path]]()
+    linked = ("-type", "f", "-links", "+1", "-print", "-quit")
+    if not await _run("find", *map(str, batches[target]), *linked):
+        batches, opened = _divide(batches)
+    places = asyncio.Semaphore(min(len(os.sched_getaffinity(0)), MOST_COPIERS))
+
+    async def copy_into(folder: Path, paths: list[Path]) -> None:
+        async with places:
+            await _run("cp", "-R", *_KEEPING, "--", *map(str, paths), str(folder))
+
+    jobs = (
+        copy_into(folder, paths[start : start + BATCH])
+        for folder, paths in batches.items()
+        for start in range(0, len(paths), BATCH)
+    )
+    # All must have ended before a failure lets the caller delete the copy.
+    for error in filter(None, await asyncio.gather(*jobs, return_exceptions=True)):
+        raise error
+    for source, made in reversed(opened):
+        shutil.copystat(source, made)
+
+
+def _divide(batches: Batches) -> tuple[Batches, list[tuple[Path, Path]]]:
+    """Open folders level by level until there is enough to share out, making each one's copy.
+
+    Returns what is left to copy, and each opened folder with its copy.
+    """
+    opened = []
+    for _ in range(DEEPEST_DIVISION):
+        if sum(map(len, batches.values())) >= 2 * BATCH or len(batches) >= BATCH:
+            break
+        for folder, paths in list(batches.items()):
+            for path in list(filter(run_files.is_folder, paths)):
+                (made := folder / path.name).mkdir(0o700)
+                paths.remove(path)
+                batches[made] = list(path.iterdir())
+                opened.append((path, made))
+    return batches, opened
 
 
 def place(source: Path, paths: Iterable[Path], target: Path) -> bool:
@@ -97,10 +139,12 @@ def _let_write(path: Path) -> None:
         path.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
 
 
-async def _run(*argv: str) -> None:
+async def _run(*argv: str) -> bytes:
+    """Run a program, and return the start of what it printed. Raises OSError if it fails."""
     shell, said = Shell([SH], Path("/"), {"PATH": os.defpath, "LC_ALL": "C"}), bytearray()
     try:
         if await shell.run(argv, lambda data: said.extend(data[: 1000 - len(said)])):
             raise OSError(said.decode(errors="replace").partition("\n")[0] or f"{argv[0]} failed")
     finally:
         await shell.aclose()
+    return bytes(said)
