@@ -147,7 +147,7 @@ def test_a_small_delivery_says_little_and_merges_by_the_rules_into_the_base_as_i
     assert "Merge conflict in src/app" in bot.prompts("fixing")[0]
     text, alice = bot.forge_api("GET", f"/pulls/{pull.number}")["body"], bot.alice.login
     assert text.startswith(f"Closes #{issue.number}. Requested by @{alice}.\n\n")
-    assert (text.count(alice), text.count("Closes")) == (1, 1)
+    assert (text.count(f"@{alice}"), text.count("Closes")) == (1, 1)
     messages = bot.git("log", "--format=%B%x00", f"main..{commit}").split("\0")[:-1]
     assert [each.count(f"Co-authored-by: {alice} <") for each in messages] == [1, 1, 1]
     assert set(until(lambda: requests_for_review(site, pull), pause=0.2)) == {alice}

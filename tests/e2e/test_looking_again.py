@@ -1,5 +1,8 @@
 """Work that has waited is checked against today's rights and today's forge, on a real Gitea."""
 
+import time
+
+from forgebot.features.rules.starting import AT_ONCE_SECONDS
 from tests.rules.rig import Ruled
 from tests.support.waiting import until
 
@@ -139,6 +142,8 @@ def test_a_held_rule_job_needs_its_label_and_its_assignment(installed, gitea):
         site.label(alice, unlabelled, "go", remove=True)
         path = f"/repos/{bot.project.name}/issues/{unassigned.number}"
         site.gitea.api("PATCH", path, {"assignees": []})
+        latest = max(event["at"] for event in bot.events())
+        until(lambda: time.time() > latest + AT_ONCE_SECONDS, "the jobs to count as having waited")
         bot.cli("rules", "resume", "watch")
         bot.status(unlabelled, "paused")
         bot.api("POST", "/v1/resume").raise_for_status()

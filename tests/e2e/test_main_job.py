@@ -56,8 +56,11 @@ def test_each_agent_does_that_sealed_whatever_interrupts_it(separated, offline, 
     bot.start_gateway()
     # The reaction comes too early: the runner may not have found the gateway again by then.
     with closing(bot.terminal(bot.aaau("-n", bot.ref(issue)))) as watching:
-        bot.tell(issue, "use KIWI")
-        watching.expect("KIWI", timeout=2 * PATIENCE)
+        steer = bot.tell(issue, "use KIWI")
+        if agent == "gemini":  # It takes no steer, so the gateway keeps this for its next turn.
+            until(lambda: bot.site.reactions(steer, bot.bot), "the reaction", pause=0.2)
+        else:
+            watching.expect("KIWI", timeout=2 * PATIENCE)
     steered.set()
 
     # That turn never ends, so only a stop within it leads to the question.

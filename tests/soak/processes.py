@@ -1,10 +1,13 @@
 """The processes of one installation, as the kernel shows them."""
 
+import ctypes
 import os
 import re
 import signal
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+PIDFD_SEND_SIGNAL = 424
 
 
 def with_home(*homes):
@@ -26,7 +29,8 @@ def frozen(*pids):
     """Stop processes for a while. Another fault may kill them meanwhile."""
     with ExitStack() as stack:
         for pid in pids:
-            handle = os.pidfd_open(pid)  # Its number may pass to another process.
+            # By a descriptor, since its number may pass to another process.
+            handle = os.open(f"/proc/{pid}", os.O_RDONLY | os.O_DIRECTORY)
             stack.callback(os.close, handle)
             stack.callback(_signal, handle, signal.SIGCONT)
             _signal(handle, signal.SIGSTOP)
@@ -34,8 +38,8 @@ def frozen(*pids):
 
 
 def _signal(handle, number):
-    with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(handle, number)
+    """Does nothing if the process has ended. Not every build of Python wraps this call."""
+    ctypes.CDLL(None).syscall(PIDFD_SEND_SIGNAL, handle, int(number), None, 0)
 
 
 def descriptors(pid):

@@ -45,7 +45,7 @@ def test_two_people_each_see_their_own_until_the_forge_says_otherwise(deploy, si
         expect(carols.get_by_role("heading")).to_have_text("Not found")
 
         sign_in(bobs, site, bob, his_run)
-        expect(bobs.locator("#terminal")).to_contain_text("at work")
+        expect(bobs.locator("#transcript")).to_contain_text("at work")
         assert bobs.request.get(her_run).status == 404
         with bobs.expect_response("**/stop"):
             bobs.get_by_role("button", name="Stop").press("Enter")

@@ -123,10 +123,11 @@ def _fill(path, runs):
             *((row, 1, {}) for row in (attempt, remark, *[post, moment] * 3)),
         ):
             columns = row.__table__.columns.keys()
+            names = ", ".join(f'"{name}"' for name in columns)
             values = ", ".join((varying | own).get(name, f":{name}") for name in columns)
             db.execute(
                 f"WITH each(n) AS (SELECT 0 UNION ALL SELECT n + {step} FROM each "
                 f"WHERE n + {step} < {runs}) "
-                f"INSERT INTO {row.__tablename__} SELECT {values} FROM each",
+                f"INSERT INTO {row.__tablename__} ({names}) SELECT {values} FROM each",
                 {name: getattr(row, name, None) for name in columns},
             )

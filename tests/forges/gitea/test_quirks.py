@@ -118,7 +118,11 @@ async def test_answers_on_the_old_side_and_on_a_file_that_is_gone(gitea, site, s
     for path in ("README.md", FILE):
         line = only(events, path).remark.notes[0].line
         await scene.forge.post(replace(pull.place, line=line), "answer")
-    assert [(p.path, p.line) for p in site.posts(pull, scene.bot)] == [("README.md", -1), (FILE, 5)]
+    old_side, gone = site.posts(pull, scene.bot)
+    assert (old_side.path, old_side.line) == ("README.md", -1)
+    assert gone.path is None
+    assert gone.text.startswith("In answer to [the discussion](")
+    assert gone.text.endswith(f"` {FILE} `, line 5, which has since changed:\n\nanswer")
 
 
 async def test_more_issues_than_a_page_holds(scene):

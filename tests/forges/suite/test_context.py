@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import re
 import time
 from types import SimpleNamespace
 
@@ -59,7 +60,7 @@ async def test_a_pull_request_is_read_with_its_files_hunks_and_failing_checks(si
     assert len(await scene.forge.code.changed_files(pull.place, 1)) == 1
 
 
-async def test_a_new_issue_costs_two_requests_and_a_comment_by_webhook_none(site, scene):
+async def test_a_new_issue_costs_three_requests_and_a_comment_by_webhook_none(site, scene):
     scene.fill()
     scene.listen()
     issue, paths = scene.issue("The BODY"), []
@@ -76,7 +77,7 @@ async def test_a_new_issue_costs_two_requests_and_a_comment_by_webhook_none(site
     reads.begin_instructions(scene.repo, scene.repo.default_branch, {})
     assert (await read(first, asked_at)).topic.body.text == "The BODY"
     assert await reads.instructions(1e12) == gather.Instructions()
-    assert len(paths) == 2, paths
+    assert len(paths) == 3, paths  # The issue, `.forgebot.toml` and the decisions.
 
     site.comment(scene.alice, issue, "SECOND")
     reads.hear(second := await scene.hear("SECOND"))
@@ -124,7 +125,10 @@ async def test_a_mention_in_a_new_issue_is_read_from_its_webhook(site, scene, mo
 
     await context.on_forge_event("home", opened, polled=False)
     assert await launch() == ["@bot go"]
-    assert [".forgebot.toml" in path for path in paths] == [True]
+    assert [re.findall(r"decisions\.md|\.forgebot\.toml", path) for path in paths] == [
+        ["decisions.md"],
+        [".forgebot.toml"],
+    ]
 
     site.comment(scene.alice, issue, "and MORE")
     await context.on_forge_event("home", await scene.hear("and MORE"), polled=False)
