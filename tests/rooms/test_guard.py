@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+from contextlib import suppress
 
 import pytest
 
@@ -150,15 +151,19 @@ async def test_an_answer_that_never_ends_counts_as_none():
         while not is_over.is_set():
             writer.write(b" ")
             await asyncio.sleep(0.02)
-        writer.close()
+        writer.transport.abort()
+        with suppress(OSError):
+            await writer.wait_closed()
+        has_closed.set()
 
-    is_over = asyncio.Event()
+    is_over, has_closed = asyncio.Event(), asyncio.Event()
     async with await asyncio.start_server(trickle, "127.0.0.1", 0) as server:
         url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         link = guard.GuardSettings(url, "s", "")
         with pytest.raises(guard.Unreachable):
             await asyncio.to_thread(guard.call, link, "attention", "lines", 0.3)
         is_over.set()
+        await has_closed.wait()
 
 
 async def test_installing_twice_and_uninstalling_leave_what_was_there(sh, tmp_path):
