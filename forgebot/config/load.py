@@ -99,7 +99,7 @@ def _checked(document: dict[str, Any], path: Path, home: Path, *, with_secrets: 
     if len(theirs) > 1 or (theirs and "forges" not in document):
         raise ConfigError(
             f"{path}: these keys are from a config for forge-bot: {', '.join(theirs)}. "
-            "The manual's docs/migrating.md has a table that gives ours for each."
+            "The manual's docs/guides/migrating.md has a table that gives ours for each."
         )
     try:
         settings = Settings.model_validate(document, context={"path": home.absolute()})

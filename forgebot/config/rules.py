@@ -1,4 +1,4 @@
-"""`[sources.NAME]` and `[[rules]]`. docs/rules.md describes them."""
+"""`[sources.NAME]` and `[[rules]]`. docs/guides/rules.md describes them."""
 
 import difflib
 import re

@@ -1,4 +1,4 @@
-"""Every setting, with its default. docs/configuration.md describes them."""
+"""Every setting, with its default. docs/reference/configuration.md describes them."""
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase

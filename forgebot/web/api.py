@@ -1,4 +1,4 @@
-"""The operator's API under `/v1`, which docs/http.md describes."""
+"""The operator's API under `/v1`, which docs/reference/http.md describes."""
 
 import asyncio
 import time

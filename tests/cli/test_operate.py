@@ -129,7 +129,7 @@ def test_a_narrow_terminal_cuts_nothing_from_a_table(capsys, monkeypatch):
 
 
 def test_the_manual_lists_every_command():
-    manual = (CHECKOUT / "docs/commands.md").read_text()
+    manual = (CHECKOUT / "docs/reference/commands.md").read_text()
     assert [name for name in get_command(app).commands if f"| `{name}" not in manual] == []
 
 
@@ -137,7 +137,7 @@ def test_the_manual_lists_every_option():
     def lacking(name, command):
         for below, each in getattr(command, "commands", {}).items():
             yield from lacking(f"{name} {below}", each)
-        page = "install" if name == "init" else "commands"
+        page = "start/install" if name == "init" else "reference/commands"
         lines = (CHECKOUT / f"docs/{page}.md").read_text().splitlines()
         start = "| `--" if name == "init" else f"| `{name}"
         listed = " ".join(line for line in lines if line.startswith(start))

@@ -23,7 +23,7 @@ def parse(text):
 def test_the_examples_are_valid():
     assert parse(policy.EXAMPLE).verify == (("make", "test"),)
     shown = re.findall(
-        r"```toml\n(\[delivery\].*?)```", (CHECKOUT / "docs/delivery.md").read_text(), re.S
+        r"```toml\n(\[delivery\].*?)```", (CHECKOUT / "docs/guides/delivery.md").read_text(), re.S
     )
     assert [parse(text).plan for text in shown] == [True, True]
 

@@ -150,7 +150,7 @@ def test_the_examples_load(name):
 
 
 def test_the_reference_lists_every_setting():
-    page = (CHECKOUT / "docs/configuration.md").read_text()
+    page = (CHECKOUT / "docs/reference/configuration.md").read_text()
     sections = dict(re.findall(r"^## `\[+(\w+)[^\n]*\n(.*?)(?=^## |\Z)", page, re.M | re.S))
     assert set(sections) == set(settings.Settings.model_fields)
     for name, text in sections.items():
@@ -184,10 +184,12 @@ def test_a_config_for_forge_bot_is_recognised_and_each_key_is_in_the_manual(tmp_
     tables = "forgejo", "policy", "session", "poller", "capacity", "agents.codex"
     text = 'bind = "0.0.0.0:8080"\nagent_sequence = ["codex"]\n'
     (path := tmp_path / "old.toml").write_text(text + "".join(f"[{t}]\n" for t in tables))
-    with pytest.raises(ConfigError, match=r"config for forge-bot.*docs/migrating\.md") as error:
+    with pytest.raises(
+        ConfigError, match=r"config for forge-bot.*docs/guides/migrating\.md"
+    ) as error:
         load.load(path)
     assert "\n" not in str(error.value)
-    manual = (CHECKOUT / "docs/migrating.md").read_text()
+    manual = (CHECKOUT / "docs/guides/migrating.md").read_text()
     for key in ("bind", "agent_sequence", *(f"[{name}]" for name in tables[:-1]), "[agents.X]"):
         assert f"| `{key}" in manual
 

@@ -272,7 +272,7 @@ async def test_old_runs_add_no_work(web, path):
 
 
 async def test_the_manual_lists_every_route_and_metric(web):
-    manual = (Path(__file__).parents[2] / "docs/http.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/http.md").read_text()
     await web.add(stage.thread(1), stage.run("t1-1", ("pi", 5, 6, 1.0)))
     routes = [route.path for route in web.app.routes if route.path.startswith("/v1/")]
     metrics = re.findall(r"# TYPE forgebot_(\w+)", (await web.ask("GET", "/metrics")).text)

@@ -94,7 +94,7 @@ async def _suggest(request: OperatorRequest, subject: Subject) -> Report:
     if not (table := suggest.table_for(names, manifest or b"")):
         raise NotFound(
             f"The top folder of {repo.name} has no file of uv, pip, poetry, npm, pnpm, yarn, cargo "
-            "or go. Write `setup` yourself, as docs/environments.md shows."
+            "or go. Write `setup` yourself, as docs/guides/environments.md shows."
         )
     return {"table": table, "branch": repo.default_branch}
 

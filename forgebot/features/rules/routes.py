@@ -1,4 +1,4 @@
-"""The rules' part of the operator's API and of the page, which docs/http.md describes."""
+"""The rules' part of the operator's API and of the page, which docs/reference/http.md describes."""
 
 import time
 from functools import partial

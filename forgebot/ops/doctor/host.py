@@ -191,7 +191,9 @@ def _check_sandbox(name: str, report: _Report, policies: list[Policy]) -> Findin
         return check.ok("bubblewrap works")
     mend = "Run `sudo apt install bubblewrap`, and allow unprivileged user namespaces."
     if APPARMOR_LIMIT.exists() and APPARMOR_LIMIT.read_text().strip() == "1":
-        mend += " AppArmor limits them here: load a profile for bwrap, as docs/install.md shows."
+        mend += (
+            " AppArmor limits them here: load a profile for bwrap, as docs/start/install.md shows."
+        )
     return check.broken(report.sandbox_trouble.partition("\n")[0], mend)
 
 

@@ -11,7 +11,8 @@ from forgebot.runs.hosts import chores
 
 _RECOMMENDATION = (
     'Set sandbox = "sealed" and network_requests = true under [runs], and list the hosts that '
-    "your builds need in `network`. Workspaces and conversations are kept: see docs/sealing.md."
+    "your builds need in `network`. Workspaces and conversations are kept: "
+    "see docs/guides/sealed-runs.md."
 )
 
 

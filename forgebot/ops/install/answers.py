@@ -49,7 +49,7 @@ class Answers:
         sequence = f"sequence = {_toml(self.agents)}" if self.agents else _SEQUENCE
         credential = f"app_id = {self.app_id}\napp_key" if self.app_id else "token"
         return f"""\
-# forgebot's docs/configuration.md describes every setting. After a change, run
+# forgebot's docs/reference/configuration.md describes every setting. After a change, run
 # `sudo forgebot init`, which checks it and restarts the gateway.
 
 [server]

@@ -68,7 +68,8 @@ def obstacles(layout: Layout) -> Iterator[str]:
         if _is_hidden(place) or not _is_public(place):
             yield (
                 f"the services' accounts could not run {place}. Install forgebot into "
-                "/opt/forgebot with the system's Python and umask 022, as docs/install.md shows."
+                "/opt/forgebot with the system's Python and umask 022, as "
+                "docs/start/install.md shows."
             )
             break
     for what, path in (("config", layout.config), ("data_dir", layout.data_dir)):
@@ -90,7 +91,7 @@ def obstacles(layout: Layout) -> Iterator[str]:
     if lacking := [tool for tool in _SYSTEMD_TOOLS if not shutil.which(tool)]:
         yield (
             f"{', '.join(lacking)} cannot be found. Without systemd, start `aaau-server run` and "
-            "`forgebot serve` yourself, as docs/install.md shows."
+            "`forgebot serve` yourself, as docs/start/install.md shows."
         )
     yield from _taken_addresses(layout)
 

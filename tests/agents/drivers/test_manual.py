@@ -12,7 +12,7 @@ from tests.support import agent_clis
 from tests.support.agent_clis import KEY
 from tests.support.tools import CHECKOUT
 
-PAGE = (CHECKOUT / "docs/agents.md").read_text()
+PAGE = (CHECKOUT / "docs/guides/agents.md").read_text()
 SECTION = PAGE.partition("## API keys and local models")[2].partition("\n## ")[0]
 TABLES = tomllib.loads("".join(re.findall(r"```toml\n(.*?)```", SECTION, re.DOTALL)))["agents"]
 
