@@ -134,11 +134,11 @@ def test_the_manual_lists_every_command():
 
 
 def test_the_manual_lists_every_option():
+    lines = (CHECKOUT / "docs/reference/commands.md").read_text().splitlines()
+
     def lacking(name, command):
         for below, each in getattr(command, "commands", {}).items():
             yield from lacking(f"{name} {below}", each)
-        page = "start/install" if name == "init" else "reference/commands"
-        lines = (CHECKOUT / f"docs/{page}.md").read_text().splitlines()
         start = "| `--" if name == "init" else f"| `{name}"
         listed = " ".join(line for line in lines if line.startswith(start))
         for option in (each.opts for each in command.params if each.opts[0].startswith("-")):
