@@ -203,6 +203,7 @@ class _Admission:
             shares_line=ask.reading.shares_line,
             gist=ask.gist,
             head=head,
+            issue_branch=self._event.subject.issue_branch,
             is_open=self._event.subject.is_open,
             unproven=unproven,
             overtaken=overtaken,

@@ -59,6 +59,8 @@ class Message(Struct, tag="message", frozen=True, kw_only=True):
     gist: Gist | None = None
     """Set if it says only "stop", "thanks" or the like. It may still answer a question."""
     head: Head | None = None
+    issue_branch: str | None = None
+    """The branch field of the issue on which it was written, as that read then."""
     is_open: bool = True
     unproven: bool = False
     """The mention came with an edit, and nobody can tell who made it."""

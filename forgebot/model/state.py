@@ -36,6 +36,8 @@ class Request(Struct, kw_only=True):
     url: str = ""
     agent: str | None = None
     head: Head | None = None
+    issue_branch: str | None = None
+    """The branch field of its issue as it came with the message. None once it has had to wait."""
     options: RunOptions = field(default=PLAIN, name="terms")
     follows: ResumePoint | None = None
     typed_in: str | None = None

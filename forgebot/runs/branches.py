@@ -31,6 +31,7 @@ class ThreadBranches:
         self._gateway, self._thread, self._repo = gateway, thread, repo
         self._forge = gateway.forges[thread.forge].for_a_moment(repo)
         self._own = first_branch(thread.id, thread.number)
+        self._home = inbox.place_of(thread)
         self._searched: set[str] = set()
         self._read: dict[int, Pull] = {}
         self.issue: Topic | None = None
@@ -43,7 +44,8 @@ class ThreadBranches:
     async def for_run(self, state: ThreadState, run: Run, pull: Subject | None) -> Position:
         """Find where a run starts. `pull` is the pull request on which it was asked for.
 
-        A thread's first run asks the forge nothing, unless that pull request is closed.
+        A thread's first run asks the forge nothing, unless that pull request is closed. Nor is
+        an issue read whose branch field has just come with the request.
         """
         head = pull.head if pull else None
         is_first = state.runs <= 1 and run.sessions <= 1
@@ -57,6 +59,9 @@ class ThreadBranches:
         if is_first and not pull:
             base = await self._configured_base(state.issue_branch)
             return branching.choose(self._own, None, base, [])
+        latest = state.joined[-1] if state.joined and not pull else None
+        if latest and latest.issue_branch is not None and latest.place == self._home:
+            return await self.position(state, base=await self._configured_base(latest.issue_branch))
         return await self.position(state, pull.place if pull else None)
 
     async def position(
@@ -113,7 +118,7 @@ class ThreadBranches:
 
     async def _issue_branch(self, state: ThreadState) -> str:
         """Read the issue's branch field. If that fails, it counts as it was at first."""
-        home = inbox.place_of(self._thread)
+        home = self._home
         if home.exists and home.kind == "issue" and self._forge.issues_name_a_branch:
             with suppress(ForgeError):
                 self.issue = await self._forge.topic(home)

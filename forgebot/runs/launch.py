@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import msgspec
 from sqlmodel import Session, col, select, update
@@ -37,6 +37,18 @@ class _Stalled(Exception):
     """The forge has kept the session waiting for too long, while it holds a slot."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Stored:
+    """What a launch needs from the database, the plugins' part included."""
+
+    host: str
+    policy: Policy
+    session_names: list[str]
+    advice: tuple[str, ...]
+    tool_servers: tuple[str, ...]
+    granted_hosts: tuple[str, ...]
+
+
 async def start(
     gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
 ) -> Launched | LaunchFailed:
@@ -64,23 +76,13 @@ async def start(
 async def _start(
     gateway: Gateway, thread: ThreadRow, state: ThreadState, run: Run, session: str
 ) -> None:
-    def look(db: Session) -> tuple[SessionRow, Policy, list[str]]:
-        policy = gateway.policy(db, thread.forge, thread.repo_id)
-        return db.get_one(SessionRow, session), policy, inbox.session_names(db, thread.id)
-
-    def ask_plugins(db: Session) -> tuple[tuple[str, ...], ...]:
-        lines = (line for p in gateway.plugins for line in p.prompt_lines(db, thread, run.options))
-        servers = (name for p in gateway.plugins for name in p.tool_servers(db, thread))
-        hosts = (host for p in gateway.plugins for host in p.granted_hosts(db, thread))
-        return tuple(lines), tuple(servers), tuple(hosts)
-
-    row, policy, names = await gateway.db.read(look)
-    advice, servers, granted = await gateway.db.read(ask_plugins)
+    stored = await gateway.db.read(lambda db: _read(gateway, db, thread, run, session))
+    policy, advice = stored.policy, stored.advice
     if thread.forge and thread.forge not in gateway.forges:
         raise Refusal("Its forge is no longer configured.")
-    if row.host not in gateway.hosts:
-        raise _UnknownHost(wording.host_unknown(row.host))
-    settings, host = agents.on_host(gateway.settings, row.host), gateway.hosts[row.host]
+    if stored.host not in gateway.hosts:
+        raise _UnknownHost(wording.host_unknown(stored.host))
+    settings, host = agents.on_host(gateway.settings, stored.host), gateway.hosts[stored.host]
     try:
         async with asyncio.timeout(run.patience):
             source, topics = (
@@ -119,7 +121,7 @@ async def _start(
         sandbox=bool(policy.sandbox),
         sealed=policy.sandbox == "sealed",
         network=tuple(policy.network),
-        granted=granted,
+        granted=stored.granted_hosts,
         network_requests=may_ask,
         visible=tuple(policy.visible),
         hidden=tuple(map(str, settings.private_paths())),
@@ -128,7 +130,7 @@ async def _start(
         has_budget=policy.max_usd_per_run is not None,
         stall_seconds=policy.stall_minutes * 60,
         abandon_seconds=policy.abandon_minutes * 60,
-        tool_servers=servers,
+        tool_servers=stored.tool_servers,
         shell=grant.shell,
         by_stranger=grant.by_stranger,
         may_test=run.options.is_review and grant.shell,
@@ -141,7 +143,7 @@ async def _start(
         [str(host.settings.python or sys.executable), "-I", "-m", "forgebot_agents.runner"],
         id=session,
         name=thread.ref,
-        aliases=names,
+        aliases=stored.session_names,
         handover=msgspec.json.encode(launch),
         memory_mib=policy.memory_mib,
         processes=policy.processes,
@@ -149,6 +151,18 @@ async def _start(
     if source:
         for plugin in gateway.plugins:
             plugin.launched(thread, state, source.repo, topics)
+
+
+def _read(gateway: Gateway, db: Session, thread: ThreadRow, run: Run, session: str) -> _Stored:
+    plugins = gateway.plugins
+    return _Stored(
+        host=db.get_one(SessionRow, session).host,
+        policy=gateway.policy(db, thread.forge, thread.repo_id),
+        session_names=inbox.session_names(db, thread.id),
+        advice=tuple(line for p in plugins for line in p.prompt_lines(db, thread, run.options)),
+        tool_servers=tuple(name for p in plugins for name in p.tool_servers(db, thread)),
+        granted_hosts=tuple(host for p in plugins for host in p.granted_hosts(db, thread)),
+    )
 
 
 async def _requester(gateway: Gateway, state: ThreadState, run: Run) -> Account | None:

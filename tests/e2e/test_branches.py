@@ -135,3 +135,23 @@ def test_an_amended_copy_of_a_merged_commit_is_not_proposed_again(bot, site):
     assert "forgebot/1-again repeats its commits" in (bot.shared / "pr").read_text()
     assert list(site.pulls(bot.project)) == ["forgebot/1-2"]
     assert bot.git("diff", "--name-only", "main...forgebot/1-2") == "two"
+
+
+def test_a_later_run_takes_the_issues_branch_as_it_is_when_the_run_starts(bot, site):
+    for name in ("one", "two"):
+        site.commit(bot.project, "line", name, new_branch=f"release/{name}")
+    bot.script("cat line || echo none")
+    bot.start()
+    issue = bot.ask()
+    assert bot.done(issue) == "none"
+
+    api(bot, "PATCH", f"/issues/{issue.number}", {"ref": "refs/heads/release/one"})
+    bot.tell(issue, "again")
+    assert bot.done(issue, run=2) == "one"
+
+    bot.api("POST", "/v1/pause").raise_for_status()
+    bot.tell(issue, "once more")
+    bot.status(issue, "paused", run=3)
+    api(bot, "PATCH", f"/issues/{issue.number}", {"ref": "refs/heads/release/two"})
+    bot.api("POST", "/v1/resume").raise_for_status()
+    assert bot.done(issue, run=3) == "two"

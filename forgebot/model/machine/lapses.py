@@ -67,7 +67,7 @@ def receive(step: Step, news: Rechecked) -> None:
     lapsed = []
     for request in step.state.joined:
         if request.id in news.lapses and not request.prompt:
-            request.checked_at = news.at
+            request.checked_at, request.issue_branch = news.at, None
             if lapse := news.lapses[request.id]:
                 lapsed.append((request, lapse))
     if lapsed:

@@ -37,6 +37,7 @@ def receive(step: Step, message: Message) -> None:
         url=message.url,
         agent=message.agent,
         head=message.head,
+        issue_branch=message.issue_branch,
         options=message.options,
         follows=message.follows,
         bases=(*message.bases, *(state.askers if is_fix_round else ())),
