@@ -9,7 +9,7 @@ UV := uv==0.13.15
 .PHONY: demo test test-fast test-offline test-install test-systemd soak pull-requests bench lint tools lock clean
 
 demo: .venv/demo
-	XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
+	@XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
 
 # Linting and installing each keep only one core busy, so they run beside the other steps.
 # A step that fails stops no other, so one run reports every failure.
@@ -57,11 +57,12 @@ clean:
 
 $(BIN)/pip:
 	@test -n "$(PYTHON)" || { echo "forgebot needs Python 3.11 or later, with venv." >&2; exit 1; }
-	umask 022 && $(PYTHON) -m venv .venv
+	@umask 022 && $(PYTHON) -m venv .venv
 
 .venv/demo: pyproject.toml requirements.lock | $(BIN)/pip
-	$(INSTALL) -e '.[demo]'
-	touch $@
+	@echo "Installing forgebot and its libraries into .venv. This takes a while, but only once."
+	@said=$$($(INSTALL) -e '.[demo]' 2>&1) || { printf '%s\n' "$$said" >&2; exit 1; }
+	@touch $@
 
 # uv takes half of pip's CPU time. Files from its cache could be closed to other accounts.
 .venv/dev: pyproject.toml requirements.lock | $(BIN)/pip

@@ -12,7 +12,8 @@ app = typer.Typer()
 @app.command()
 def demo(
     once: Annotated[
-        bool, typer.Option("--once", help="Exit after the first pull request: 0 if it exists.")
+        bool,
+        typer.Option("--once", help="Exit after the pull request and its review: 0 if both exist."),
     ] = False,
     agent: Annotated[
         str | None, typer.Option(help="Use your own claude, codex, pi, opencode or gemini.")
@@ -22,7 +23,7 @@ def demo(
         Path | None, typer.Option(help="Where Gitea is installed. Default: ~/.cache/forgebot.")
     ] = None,
 ) -> None:
-    """Try the product: a real Gitea, bridge and gateway on loopback, and one mention."""
+    """Try the product: an issue, a pull request and a review, on a throwaway Gitea."""
     from forgebot.ops.demo.tour import run
 
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")

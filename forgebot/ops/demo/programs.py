@@ -9,15 +9,20 @@ from forgebot.errors import ForgebotError
 
 GITEA = "gitea=1.25.5"
 BUBBLEWRAP = "bubblewrap"
+_RECORD = ".installed"
+
+
+def are_installed(packages: Sequence[str], prefix: Path) -> bool:
+    record = prefix / _RECORD
+    return record.exists() and record.read_text(encoding="utf-8").split() == list(packages)
 
 
 def install(packages: Sequence[str], prefix: Path) -> Path:
     """Install the packages unless they are there, and return the folder of their programs."""
     prefix.mkdir(parents=True, exist_ok=True)
-    with (prefix / ".installed").open("a+", encoding="utf-8") as record:
+    with (prefix / _RECORD).open("a+", encoding="utf-8") as record:
         fcntl.flock(record, fcntl.LOCK_EX)
-        record.seek(0)
-        if record.read().split() != list(packages):
+        if not are_installed(packages, prefix):
             asyncio.run(_download(packages, prefix))
             record.truncate(0)
             record.write("\n".join(packages))

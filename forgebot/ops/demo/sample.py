@@ -15,7 +15,9 @@ FILES = {
     ),
     ".gitignore": "__pycache__/\n",
 }
+TITLE = "A discount is wrong"
 MENTION = "@bot fix the failing test, and open a pull request."
+REVIEW = "@bot /review"
 
 
 @dataclass(frozen=True)
