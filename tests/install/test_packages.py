@@ -57,6 +57,7 @@ def test_the_demo_passes(source, machine, venv, public_tmp, monkeypatch):
     assert demo.returncode == 0, demo.stdout + demo.stderr
     assert "The tests pass." in demo.stdout
     assert "/demo/shop/pulls/2" in demo.stdout
+    assert "On prices.py, line 2" in demo.stdout
     assert list(scratch.iterdir()) == []
     for package in ("forgebot", "aaau", "forgebot_agents"):
         assert list(venv.glob(f"lib/*/site-packages/{package}/py.typed"))

@@ -9,6 +9,7 @@ from forgebot.runs.posting import is_status
 
 WIDTH = 100
 _ENDED = re.compile(r"\*\*(Done|Failed|Cancelled|Waiting)")
+_PASSING = re.compile(r"\*\*(Checking|Setting up|Closing)")
 _UNSEEN = re.compile(
     r"<!--.*?-->|<sub>.*?</sub>|</?(details|summary)>|[\x00-\x09\x0b-\x1f\x7f-\x9f]", re.DOTALL
 )
@@ -22,28 +23,35 @@ def quote(who: str, markdown: str) -> None:
     """Print a comment as plain, indented text after its author's name."""
     text = re.sub(r"\[([^\]\n]+)\]\([^)\n]+\)", r"\1", _UNSEEN.sub("", markdown))
     text = re.sub(r"\*\*|(?<!\S)\*(?=\S)|(?<=\S)\*(?!\S)", "", text)
-    lead = f"  {who}:".ljust(8)
+    lead = f"  {who}: ".ljust(8)
     for line in text.splitlines():
         if not line.startswith("```"):
-            for part in textwrap.wrap(
-                line, WIDTH - len(lead), break_long_words=False, break_on_hyphens=False
-            ):
+            for part in _wrapped(line, WIDTH - len(lead)):
                 say(lead + part)
                 lead = " " * len(lead)
 
 
+def _wrapped(line: str, width: int) -> list[str]:
+    """Break a line, but not within code or a link, which people copy."""
+    glued = re.sub(r"`[^`]+`", lambda code: code[0].replace(" ", "\0"), line)
+    parts = textwrap.wrap(glued, width, break_long_words=False, break_on_hyphens=False)
+    return [part.replace("\0", " ") for part in parts]
+
+
 def follow(gitea: Gitea, repo: str, number: int, bot: str, pause: Callable[[], None]) -> None:
-    """Print the bot's comments and each new status, until the run has ended."""
+    """Print the bot's comments and its main statuses, until the run has ended."""
     shown: set[str] = set()
     while True:
         comments = gitea.api("GET", f"/repos/{repo}/issues/{number}/comments")
         bodies = [each["body"] for each in comments if each["user"]["login"] == bot]
         for body in sorted(bodies, key=is_status):
             text = body.partition("\n")[0] if is_status(body) else body
-            if text not in shown:
+            if text not in shown and not (is_status(body) and _PASSING.search(text)):
                 shown.add(text)
                 quote(bot, text)
-        if any(_ENDED.search(body) for body in bodies if is_status(body)):
+        statuses = list(filter(is_status, bodies))
+        # A request that starts no run gets only a comment.
+        if any(map(_ENDED.search, statuses)) or (bodies and not statuses):
             return
         pause()
 
