@@ -8,10 +8,8 @@ import pexpect
 import pytest
 
 from forgebot.errors import ForgebotError
-from forgebot.features.review.wording import reply_prompt
 from forgebot.ops.demo import narration, programs, sample, services, stand_in
 from forgebot.services.findings import answers
-from forgebot.services.findings.model import Finding
 from tests.soak import processes
 from tests.support import agent_clis
 from tests.support.forge_site import fresh
@@ -103,7 +101,7 @@ def shop(tmp_path, monkeypatch):
     [
         ("@bot run the tests", "The tests fail."),
         ("@bot what does this shop sell?", "It takes a real agent"),
-        (reply_prompt(Finding(id="F1", severity="major", file="a", title="T"), "Fix it"), "/apply"),
+        ("On prices.py, line 2:\nwhy does that matter", "/apply"),
     ],
     ids=["tests", "question", "reply"],
 )

@@ -12,7 +12,7 @@ LABEL = "*I am the demo's stand-in script, not a model.*"
 PRICES = Path("prices.py")
 # The gateway's own words, by which the kinds of prompt are told apart.
 REVIEW = "Your final message is one JSON object"
-UNDER_A_FINDING = "This is a reply under a finding"
+ON_A_LINE = re.compile(r"^On \S+, line \d+:", re.MULTILINE)
 
 _REPERTOIRE = "I can fix the failing test, run the tests, and `/review` that fix."
 
@@ -47,8 +47,10 @@ def review(prompt: str) -> str:
 
 def answer(message: str) -> str:
     """Act on a person's message as far as its keywords go, and say what was done."""
-    if UNDER_A_FINDING in message:
-        return "I cannot discuss a finding. `@bot /apply` takes it, and `@bot /dismiss` settles it."
+    if ON_A_LINE.search(message):
+        return (
+            "I cannot discuss code. Under a finding, try `@bot /apply` or `@bot /dismiss REASON`."
+        )
     words = set(re.findall(r"\w+", message.lower()))
     may_edit = os.access(".", os.W_OK)
     if "fix" in words and BUG in prices() and may_edit:

@@ -126,7 +126,8 @@ def _invitation(gitea: Gitea, made: Sample, layout: Layout, issue: int, pull: in
   The status page  {layout.url}
                    Sign in with the token {layout.admin_token}
   A terminal       {attach}
-                   It joins the live run, or else opens the workspace. Ctrl-] then d leaves.
+                   It joins the live run, or else opens a shell in the workspace.
+                   Comments wait while that shell is open: `exit` and then `f` close it.
 
 What to write on the pull request:
   @bot /apply F1       commits the suggestion of the first finding
