@@ -9,7 +9,7 @@ UV := uv==0.13.15
 .PHONY: demo test test-fast test-offline test-install test-systemd soak pull-requests bench lint tools lock clean
 
 demo: .venv/demo
-	@XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
+	@XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" exec $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
 
 # Linting and installing each keep only one core busy, so they run beside the other steps.
 # A step that fails stops no other, so one run reports every failure.
