@@ -1,5 +1,6 @@
 """Identifies who sends a request: the bearer of a token, or a browser that has signed in."""
 
+import base64
 import hmac
 import secrets
 import time
@@ -53,6 +54,17 @@ def same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(), expected.encode())
 
 
+def credential_of(request: Request) -> tuple[str, str]:
+    """Return the `Authorization` header's scheme, in lower case, and its token or password."""
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "basic":
+        return scheme.lower(), given
+    try:
+        return "basic", base64.b64decode(given).decode().partition(":")[2]
+    except ValueError:
+        return "basic", ""
+
+
 class Access:
     """Checks tokens, and issues and checks the page's cookies and form tokens."""
 
@@ -71,9 +83,9 @@ class Access:
 
     async def visitor(self, request: Request) -> Visitor | None:
         """Identify the sender by a bearer token or a cookie. Returns None for a stranger."""
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        scheme, token = credential_of(request)
         # Another scheme may be meant for a reverse proxy.
-        if scheme.lower() == "bearer":
+        if scheme == "bearer":
             role = self.role_of(token, request)
             return Visitor(role) if role else None
         visitor = self._claimed_by(request.cookies.get(COOKIE, ""))

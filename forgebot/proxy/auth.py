@@ -1,6 +1,5 @@
 """Finds the session that a request's token belongs to."""
 
-import base64
 from dataclasses import dataclass
 
 import msgspec
@@ -13,6 +12,7 @@ from forgebot.errors import Refusal
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Repo
 from forgebot.gateway import Gateway
+from forgebot.http.auth import credential_of
 from forgebot.model.folder import NO_RIGHTS
 from forgebot.model.grant import Grant
 from forgebot.proxy import logins
@@ -84,12 +84,7 @@ def session_id(request: Request, holder: tokens.Holder) -> str:
 
 
 def _session_if_any(request: Request, holder: tokens.Holder) -> str | None:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "basic":
-        try:
-            token = base64.b64decode(token).decode().partition(":")[2]
-        except ValueError:
-            token = ""
+    _, token = credential_of(request)
     return tokens.session_of(gateway_of(request).signing_key, holder, token)
 
 

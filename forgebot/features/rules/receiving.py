@@ -1,7 +1,6 @@
 """Serves `POST /v1/events` and `/v1/sources/NAME`, which store an event before they answer."""
 
 import asyncio
-import base64
 import time
 from contextlib import suppress
 
@@ -14,7 +13,7 @@ from forgebot.errors import BadSignature
 from forgebot.features.rules import events, jobs, mapping, matching, refusals
 from forgebot.forges.signatures import require_hmac
 from forgebot.gateway import Gateway
-from forgebot.http.auth import same
+from forgebot.http.auth import credential_of, same
 from forgebot.http.bodies import Budget, read_body
 from forgebot.http.guesses import Guesses
 
@@ -77,11 +76,8 @@ class Receiver:
 
 def _token(request: Request) -> str:
     """Return a bearer token, or the password from a tool that only knows basic authentication."""
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            return base64.b64decode(given).decode().partition(":")[2]
-    return given.strip() if scheme.lower() == "bearer" else ""
+    scheme, given = credential_of(request)
+    return {"bearer": given.strip(), "basic": given}.get(scheme, "")
 
 
 async def _mapped(gateway: Gateway, name: str, source: SourceSettings, body: bytes) -> events.Event:
