@@ -25,7 +25,7 @@ def answer_first_run_dialogs(env: Mapping[str, str], workspace: Path) -> None:
         before, state = _read(path), _read(path)
         _answer(state, str(workspace.resolve()), env.get("ANTHROPIC_API_KEY", ""))
         if state != before:
-            _replace(path, state)
+            run_files.write(path, json.dumps(state, indent=2).encode(), is_durable=True)
 
 
 def _answer(state: dict[str, Any], workspace: str, api_key: str) -> None:
@@ -63,10 +63,3 @@ def _read(path: Path) -> Any:
             return json.loads(file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES)))
     except FileNotFoundError:
         return {}
-
-
-def _replace(path: Path, state: dict[str, Any]) -> None:
-    with run_files.replacing(path) as file:
-        file.write(json.dumps(state, indent=2).encode())
-        file.flush()
-        os.fsync(file.fileno())

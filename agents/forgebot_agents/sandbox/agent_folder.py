@@ -3,14 +3,13 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from fnmatch import fnmatch
 from pathlib import Path
 
 from forgebot_agents.profiles import StateFolder
 from forgebot_agents.sandbox import run_files
-from forgebot_agents.sandbox.home import INSTALLED, LEFT_OUT, MAX_COPY_BYTES
+from forgebot_agents.sandbox.home import INSTALLED, LEFT_OUT, MAX_COPY_BYTES, name_matches
 from forgebot_agents.sandbox.login import SharedLogin
 from forgebot_agents.sandbox.mounts import MountRule
 from forgebot_agents.sandbox.programs import Programs
@@ -63,9 +62,11 @@ class AgentFolder:
         """Remove the login, the settings, and all else that is not to outlive the agent."""
         with run_files.entered(self.store) as store:
             for entry in store.iterdir():
-                is_state = run_files.is_folder(entry) or _matches(entry, LEFT_OUT)
+                is_state = run_files.is_folder(entry) or name_matches(entry, LEFT_OUT)
                 is_kept = is_state and not self._is_throwaway and entry.name != self.kind.login
-                if entry.is_symlink() or not (is_kept or _matches(entry, self.kind.conversations)):
+                if entry.is_symlink() or not (
+                    is_kept or name_matches(entry, self.kind.conversations)
+                ):
                     run_files.discard(entry, self._trash)
 
     def _take(self, entry: Path, source: Path) -> None:
@@ -73,7 +74,7 @@ class AgentFolder:
         if source.is_dir():
             if entry.name in INSTALLED:
                 self.rules.append(MountRule(entry, "read", source))
-        elif not source.is_file() or _matches(entry, (*self.kind.conversations, *NOT_SETTINGS)):
+        elif not source.is_file() or name_matches(entry, (*self.kind.conversations, *NOT_SETTINGS)):
             return
         elif entry.name == self.kind.login:
             self.login = SharedLogin(source, copy)
@@ -89,9 +90,4 @@ class AgentFolder:
         # Claude Code starts afresh from a file that is missing or damaged.
         with suppress(OSError, ValueError, AttributeError), run_files.reading(source) as old:
             state = {k: v for k, v in json.load(old).items() if k not in ABOUT_OTHER_FOLDERS}
-            with run_files.replacing(self.store / CLAUDE_STATE) as new:
-                new.write(json.dumps(state).encode())
-
-
-def _matches(path: Path, patterns: Sequence[str]) -> bool:
-    return any(fnmatch(path.name, pattern) for pattern in patterns)
+            run_files.write(self.store / CLAUDE_STATE, json.dumps(state).encode())

@@ -70,7 +70,7 @@ class ThrowawayHome:
         is_home = not folder.path
         left_out = (*folder.conversations, folder.login, *LEFT_OUT)
         for entry in real.iterdir():
-            if entry in self._hidden or _matches(entry, left_out):
+            if entry in self._hidden or name_matches(entry, left_out):
                 continue
             with suppress(FileNotFoundError, PermissionError):  # Other runs work here too.
                 if entry.is_symlink():
@@ -90,12 +90,12 @@ class ThrowawayHome:
             for entry in copy.iterdir() if copy.exists() else ():
                 if entry.is_symlink():
                     entry.unlink()
-                elif not _matches(entry, folder.conversations):
+                elif not name_matches(entry, folder.conversations):
                     storage.remove(entry) if entry.is_dir() else os.unlink(entry)
 
     def _is_hidden(self, path: Path) -> bool:
         return not self._hidden.isdisjoint((path, *path.parents))
 
 
-def _matches(path: Path, patterns: Sequence[str]) -> bool:
+def name_matches(path: Path, patterns: Sequence[str]) -> bool:
     return any(fnmatch(path.name, pattern) for pattern in patterns)

@@ -88,7 +88,7 @@ class SharedLogin:
         self._real, self._copy = real, copy
         self._real_seen = self._copy_seen = _read(real)
         self._unreported = [self._real_seen]
-        _replace(copy, self._real_seen)
+        run_files.write(copy, self._real_seen)
 
     def sync(self) -> None:
         """Carry the run's refreshed tokens to the real file, and any other change to the run."""
@@ -120,9 +120,11 @@ class SharedLogin:
         before = json.loads(self._copy_seen or b"{}")
         merged = with_refreshed_tokens(current, before, json.loads(copy))
         if merged != current:
-            _replace(self._real, real := json.dumps(merged, indent=2).encode(), is_durable=True)
+            run_files.write(
+                self._real, real := json.dumps(merged, indent=2).encode(), is_durable=True
+            )
         if changed_outside:
-            _replace(self._copy, copy := real)
+            run_files.write(self._copy, copy := real)
         self._real_seen, self._copy_seen = real, copy
 
 
@@ -147,11 +149,3 @@ def _locked(folder: Path) -> Iterator[None]:
 def _read(path: Path) -> bytes:
     with run_files.reading(path) as file:
         return file.read(MAX_LOGIN_BYTES)
-
-
-def _replace(path: Path, content: bytes, *, is_durable: bool = False) -> None:
-    with run_files.replacing(path) as file:
-        file.write(content)
-        if is_durable:
-            file.flush()
-            os.fsync(file.fileno())

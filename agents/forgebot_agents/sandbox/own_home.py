@@ -39,7 +39,7 @@ class OwnHome:
         self, launch: Launch, paths: storage.WorkspacePaths, base: Mapping[str, str], git: str
     ) -> None:
         checkout = launch.checkout
-        self._launch, self._paths = launch, paths
+        self._paths = paths
         self.is_throwaway = launch.read_only or checkout.disposable or bool(checkout.trusted_branch)
         self.folder = (paths.temporary if self.is_throwaway else paths.own_home) / "home"
         self.folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -104,3 +104,12 @@ def replacing(path: Path, mode: int = 0o600) -> Iterator[IO[bytes]]:
     except BaseException:
         os.unlink(draft)
         raise
+
+
+def write(path: Path, content: bytes, *, is_durable: bool = False) -> None:
+    """Replace a file at one stroke. With `is_durable`, the content is on the disk before that."""
+    with replacing(path) as file:
+        file.write(content)
+        if is_durable:
+            file.flush()
+            os.fsync(file.fileno())
