@@ -11,10 +11,11 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from tests.support.serving import Serving
 from tests.support.waiting import PATIENCE
 
 
-class Site(ThreadingHTTPServer):
+class Site(Serving, ThreadingHTTPServer):
     """Serves `files`, and records requests. As a proxy, it takes every name for `behind`."""
 
     def __init__(self, certificate=None, behind=None):
@@ -28,14 +29,6 @@ class Site(ThreadingHTTPServer):
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate)
             self.socket = context.wrap_socket(self.socket, True, do_handshake_on_connect=False)
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,13 +1,14 @@
 """Carries the forge's webhooks to the gateway, and on request loses, doubles or holds them."""
 
 import http.client
-import threading
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import cycle
 
+from tests.support.serving import Serving
 
-class Relay(ThreadingHTTPServer):
+
+class Relay(Serving, ThreadingHTTPServer):
     def __init__(self, *gateway_urls):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -18,14 +19,6 @@ class Relay(ThreadingHTTPServer):
     def aim_at(self, *gateway_urls):
         """Send webhooks to these gateways, in turn."""
         self._gateways = cycle([url.removeprefix("http://") for url in gateway_urls])
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.05]).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
 
     def deliver(self, path, body, headers):
         """Send a webhook once, with no retry, as a forge does."""

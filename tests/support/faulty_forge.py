@@ -10,6 +10,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.serving import Serving
+
 
 @dataclass
 class Fault:
@@ -23,7 +25,7 @@ class Fault:
     delay: float = 0
 
 
-class FaultyForge(ThreadingHTTPServer):
+class FaultyForge(Serving, ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, upstream):
@@ -33,14 +35,6 @@ class FaultyForge(ThreadingHTTPServer):
         self.requests = []
         self._faults = []
         self._lock = threading.Lock()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.05]).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
 
     def handle_error(self, request, address):
         """A gateway that is killed hangs up in the middle of a request."""

@@ -45,14 +45,14 @@ def _ip(prefix, *commands):
 class RemoteHost(BridgeServer):
     """Started, and known to nobody. Its agents find `shared` in their home."""
 
-    def __init__(self, bot, cable=None, env=None, *, tunnel=True):
+    def __init__(self, bot, cable=None, env=None):
         super().__init__(bot.installed, bot.folder)
         self.cable, self.keys, self.shared = cable, self.folder / "keys", self.home / "shared"
         self.shared.mkdir()
         self.keys.touch(0o644)
         self.address = f"{cable.far if cable else '127.0.0.1'}:{free_port()}"
         lines = [f'listen = "{self.address}"', f'keys = "{self.keys}"']
-        lines += [f"tunnels = {{ forgebot = {free_port()} }}"] if tunnel else []
+        lines += [f"tunnels = {{ forgebot = {free_port()} }}"]
         lines += [f'env.{name} = "{value}"' for name, value in (env or {}).items()]
         self.config.write_text("\n".join(lines))
         self.command = [*(cable.enter if cable else []), *self.command]

@@ -9,20 +9,11 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.serving import Serving
 from tests.support.waiting import until
 
 
-class _Serving:
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
-
-
-class Receiver(_Serving, ThreadingHTTPServer):
+class Receiver(Serving, ThreadingHTTPServer):
     """It answers with `status`, and not at all while `awake` is clear."""
 
     def __init__(self):
@@ -78,7 +69,7 @@ class _Hook(BaseHTTPRequestHandler):
             self.wfile.write(self.server.reply)
 
 
-class MailServer(_Serving, socketserver.ThreadingTCPServer):
+class MailServer(Serving, socketserver.ThreadingTCPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Smtp)
         self.port, self.taken = self.server_address[1], []
