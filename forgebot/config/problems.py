@@ -3,7 +3,7 @@
 import difflib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from pydantic import BaseModel
 from pydantic_core import ErrorDetails
@@ -24,6 +24,13 @@ def spell(key: Key) -> str:
     return "".join(piece(part) for part in key if part != "[key]").removeprefix(".")
 
 
+def unknown_key(name: str, known: Collection[str]) -> str:
+    """Say that a key is unknown, and name the closest known one, or else all."""
+    close = difflib.get_close_matches(name.lower(), known, 1)
+    hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
+    return f"unknown key; {hint}"
+
+
 def explain(detail: ErrorDetails, table_at: Callable[[Key], type[BaseModel]]) -> Problem:
     """Turn one of pydantic's errors into a key and a plain message.
 
@@ -32,10 +39,7 @@ def explain(detail: ErrorDetails, table_at: Callable[[Key], type[BaseModel]]) ->
     key = detail["loc"]
     match detail["type"]:
         case "extra_forbidden":
-            known = list(table_at(key).model_fields)
-            close = difflib.get_close_matches(str(key[-1]).lower(), known, 1)
-            hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
-            return key, f"unknown key; {hint}"
+            return key, unknown_key(str(key[-1]), table_at(key).model_fields)
         case "missing":
             return key, "missing; this key is required"
         case "model_type" | "dict_type":

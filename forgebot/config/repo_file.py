@@ -3,7 +3,6 @@
 A table that only one feature reads is checked by that feature.
 """
 
-import difflib
 import json
 import shlex
 import tomllib
@@ -13,7 +12,7 @@ from typing import Any
 
 import pathspec
 
-from forgebot.config.problems import spell
+from forgebot.config.problems import spell, unknown_key
 from forgebot.errors import ForgebotError
 from forgebot_agents import wire
 
@@ -200,6 +199,4 @@ def _path(value: object, key: str, example: str) -> str | None:
 
 
 def _unknown(key: str, known: tuple[str, ...] = KNOWN_KEYS) -> str:
-    close = difflib.get_close_matches(key[:100].lower(), known, 1)
-    hint = f"did you mean {close[0]}?" if close else f"expected {', '.join(known)}"
-    return f"{spell((key[:100],))}: unknown key; {hint}"
+    return f"{spell((key[:100],))}: {unknown_key(key[:100], known)}"

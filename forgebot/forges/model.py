@@ -206,6 +206,11 @@ class Check(Struct, frozen=True, kw_only=True):
     """The time at which the check got this result."""
 
 
+def worst_first(check: Check) -> tuple[int, str]:
+    """A key that sorts failed checks before pending and passed ones, and then by name."""
+    return ("failure", "pending", "success").index(check.state), check.name
+
+
 class Wording(Struct, frozen=True):
     """The title and text of an issue or pull request at one moment."""
 

@@ -71,14 +71,14 @@ def cipher(key: bytes, purpose: str) -> Fernet:
     return Fernet(base64.urlsafe_b64encode(hmac.digest(key, purpose.encode(), "sha256")))
 
 
-def _id_of(cookie: str) -> str:
-    return hashlib.sha256(cookie.encode(errors="replace")).hexdigest()
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
 def _application(table: ForgeSettings | None) -> str:
     if not (table and table.oauth_client_secret):
         return ""
-    return _id_of(f"{table.url} {table.oauth_client_id} {table.oauth_client_secret.value}")
+    return digest(f"{table.url} {table.oauth_client_id} {table.oauth_client_secret.value}")
 
 
 def _sealed(cookie: str, grant: Grant) -> bytes:
@@ -118,7 +118,7 @@ class People:
             raise HTTPException(429, "You have signed in too often. Try again in ten minutes.")
         assert asking.grant
         row = SignInRow(
-            id=_id_of(cookie),
+            id=digest(cookie),
             forge=forge,
             application=_application(asking.forge.settings),
             account_id=account.id,
@@ -139,7 +139,7 @@ class People:
 
     async def end(self, cookie: str) -> None:
         """End a sign-in, and forget its tokens."""
-        gone = delete(SignInRow).where(col(SignInRow.id) == _id_of(cookie))
+        gone = delete(SignInRow).where(col(SignInRow.id) == digest(cookie))
         await self._gateway.db.write(lambda tx: tx.exec(gone))
 
     async def find(self, cookie: str) -> Person | None:
@@ -182,7 +182,7 @@ class People:
         return account
 
     def _row(self, db: Session, cookie: str) -> SignInRow | None:
-        row = db.get(SignInRow, _id_of(cookie))
+        row = db.get(SignInRow, digest(cookie))
         if row is None or row.expires_at < time.time():
             return None
         table = self._gateway.settings.forges.get(row.forge)
@@ -190,13 +190,13 @@ class People:
 
     def _check_soon(self, cookie: str) -> asyncio.Task[None]:
         """Ask the forge in a task that a page's requests share, and that outlasts them."""
-        name = _id_of(cookie)
+        name = digest(cookie)
         if name not in self._checks:
             self._checks[name] = asyncio.create_task(self._check(cookie))
         return self._checks[name]
 
     async def _check(self, cookie: str) -> None:
-        name, rest = _id_of(cookie), REST_SECONDS
+        name, rest = digest(cookie), REST_SECONDS
         try:
             async with self._asking(cookie) as (asking, account):
                 found = await standing.ask(self._gateway, asking, account)

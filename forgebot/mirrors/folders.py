@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-DAY = 86_400
 _PREFIX = "repo-"
 _TURN = "turn"
 """The lock file. It holds the repository's name, and its time is that of the last use."""

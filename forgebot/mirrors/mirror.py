@@ -18,6 +18,7 @@ from forgebot.errors import ForgebotError
 from forgebot.forges.base import GitAccess
 from forgebot.mirrors import folders, packs
 from forgebot.mirrors.git import Git, GitFailed, environment
+from forgebot.spans import DAY
 
 log = structlog.get_logger()
 
@@ -157,7 +158,7 @@ class Mirror:
         """Delete what a killed gateway or git left. Another push's folder is never a day old."""
         for apart in self._folder.glob("pushed-*"):
             with suppress(FileNotFoundError):
-                if apart.stat().st_mtime < time.time() - folders.DAY:
+                if apart.stat().st_mtime < time.time() - DAY:
                     shutil.rmtree(apart)
         for stale in (*self._bare.rglob("*.lock"), *self._bare.glob("objects/pack/tmp_*")):
             stale.unlink()

@@ -138,12 +138,17 @@ async def _tied(caller: Caller, ties: Ties, text: str, *, partial: bool) -> str:
     return await asyncio.to_thread(ties.tie, text, partial=partial)
 
 
+async def newest_of_thread(caller: Caller, most: int) -> list[Place]:
+    """List the latest pull requests of the caller's thread, open or not, newest first."""
+    own = select(AliasRow).filter_by(thread_id=caller.session.thread_id, kind="pull")
+    newest = own.order_by(col(AliasRow.number).desc()).limit(most)
+    return await caller.gateway.db.read(lambda db: [*map(inbox.place_of, db.exec(newest))])
+
+
 async def _own_open_pull(caller: Caller, proposal: Proposal) -> Description:
     """Find the open pull request that the bot made from a branch, among those of the thread."""
     grant, gateway = caller.grant, caller.gateway
-    own = select(AliasRow).filter_by(thread_id=caller.session.thread_id, kind="pull")
-    newest = own.order_by(col(AliasRow.number).desc()).limit(PULLS_SEARCHED)
-    for place in await gateway.db.read(lambda db: [*map(inbox.place_of, db.exec(newest))]):
+    for place in await newest_of_thread(caller, PULLS_SEARCHED):
         with skip_on_status(*GONE):
             pull = await caller.forge.pulls.read(place)
             head = pull.subject.head

@@ -5,16 +5,14 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
-from sqlmodel import col, select
-
 from forgebot.errors import ForgeError
 from forgebot.model import wording
 from forgebot.model.inputs import PullFound, Pushed
 from forgebot.model.work import RefusedPush
+from forgebot.proxy import pulls
 from forgebot.proxy.auth import Caller
 from forgebot.proxy.push import Push
 from forgebot.runs import inbox
-from forgebot.store.tables import AliasRow
 from forgebot_agents import wire
 
 LONGEST_REASON = 500
@@ -77,9 +75,7 @@ def _commit(object_id: str) -> str:
 
 async def _find_pulls(caller: Caller, branches: Collection[str]) -> None:
     """Tell the thread which of its open pull requests come from these branches."""
-    own = select(AliasRow).filter_by(thread_id=caller.session.thread_id, kind="pull")
-    newest = own.order_by(col(AliasRow.number).desc()).limit(PULLS_ASKED)
-    for place in await caller.gateway.db.read(lambda db: [*map(inbox.place_of, db.exec(newest))]):
+    for place in await pulls.newest_of_thread(caller, PULLS_ASKED):
         pull = await caller.forge.subject(place)
         if pull.is_open and pull.head and pull.head.branch in branches:
             news = PullFound(session=caller.session.id, number=place.number, url=pull.url)

@@ -7,10 +7,11 @@ from typing import Any
 import sqlalchemy
 from sqlmodel import Session, and_, col, func, select
 
-from forgebot.model.machine.limits import DAY, start_of_day
+from forgebot.model.machine.limits import start_of_day
 from forgebot.reports import Report
 from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.runs.inbox import NO_REPOSITORY
+from forgebot.spans import DAY
 from forgebot.store.tables import AttemptRow, RepoRow, RunRow
 
 GROUPINGS = ("day", "agent", "user", "repo")

@@ -37,6 +37,11 @@ which is therefore repeated after this long.
 """
 
 
+def pause_after(error: ForgeUnavailable) -> float:
+    """Return the least time to wait before a request that changes something is sent again."""
+    return SLOW_FORGE_SECONDS if error.may_act_later else error.retry_after
+
+
 def marker(key: str) -> str:
     """Return the hidden last line by which a comment of ours can be found again."""
     return f"{MARKER_START}{key} -->"

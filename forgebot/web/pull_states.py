@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from forgebot.errors import ForgeError
-from forgebot.forges.model import Place
+from forgebot.forges.model import Place, worst_first
 from forgebot.gateway import Gateway
 from forgebot.reports import Report
 
@@ -13,7 +13,6 @@ FRESH_SECONDS = 20
 MERGED_FRESH_SECONDS = 600
 PATIENCE_SECONDS = 30
 MOST_KEPT = 500
-_WORST_FIRST = ("failure", "pending", "success")
 
 
 @dataclass
@@ -56,7 +55,7 @@ class PullStates:
                 known.report |= {"title": mask(subject.title), "url": subject.url, "state": state}
                 head = subject.head
                 checks = await forge.checks(place.repo_id, head.commit) if head else []
-            checks.sort(key=lambda check: (_WORST_FIRST.index(check.state), check.name))
+            checks.sort(key=worst_first)
             known.report["checks"] = [
                 {"name": mask(each.name), "state": each.state, "url": mask(each.url)}
                 for each in checks

@@ -1,6 +1,5 @@
 """Sends a browser to its forge to sign in, and takes it back."""
 
-import hashlib
 import secrets
 import time
 
@@ -17,6 +16,7 @@ from forgebot.forges.base import Forge
 from forgebot.http import people
 from forgebot.http.auth import COOKIE, same
 from forgebot.http.operator_request import OperatorRequest
+from forgebot.http.people import digest
 from forgebot.store.tables import SentFormRow
 from forgebot.web import pages
 from forgebot.web.rendering import redirect
@@ -55,13 +55,9 @@ def _cipher(request: OperatorRequest) -> Fernet:
     return people.cipher(request.gateway.signing_key, "sign-in attempt")
 
 
-def _digest(state: str) -> str:
-    return hashlib.sha256(state.encode(errors="replace")).hexdigest()
-
-
 def _cookie_for(state: str) -> str:
     """Name an attempt's own cookie, since several tabs may be signing in at once."""
-    return f"forgebot_attempt_{_digest(state)[:8]}"
+    return f"forgebot_attempt_{digest(state)[:8]}"
 
 
 async def _leave(request: OperatorRequest) -> Response:
@@ -98,7 +94,7 @@ async def _come_back(request: OperatorRequest) -> Response:
         log.info("sign-in not granted", forge=forge.name, error=request.text("error")[:100])
         raise HTTPException(403, f"The forge {forge.name} did not sign you in.")
     # Checked first, since a forge may revoke the tokens of a code that it is shown twice.
-    used = SentFormRow(digest=_digest(attempt.state), at=time.time())
+    used = SentFormRow(digest=digest(attempt.state), at=time.time())
     if await gateway.db.read(lambda db: db.get(SentFormRow, used.digest)):
         raise HTTPException(400, _STALE)
     back = people.redirect_address(gateway.settings.server, forge.name)

@@ -1,7 +1,7 @@
 from contextlib import closing
 
-from forgebot.model.machine.limits import DAY
 from forgebot.reports import usage
+from forgebot.spans import DAY
 from forgebot.store.database import Database
 from forgebot.store.tables import AttemptRow, RunRow
 from tests.web import stage

@@ -4,8 +4,6 @@ from sqlmodel import Session, func, select
 
 from forgebot.app.schema import EXPIRIES
 
-DAY = 86_400
-
 
 def count(db: Session, before: float) -> dict[str, int]:
     """Count, by kind, the rows that `forget` would remove."""

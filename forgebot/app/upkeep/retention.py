@@ -7,6 +7,7 @@ from forgebot.app.upkeep import history, workspaces
 from forgebot.gateway import Gateway
 from forgebot.mirrors import folders
 from forgebot.runs.hosts import chores
+from forgebot.spans import DAY
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ async def collect(gateway: Gateway, now: float, *, apply: bool, thorough: bool =
 
     A `thorough` round also asks each host what it has, and the forge for deleted issues.
     """
-    before = now - gateway.settings.upkeep.history_days * history.DAY
+    before = now - gateway.settings.upkeep.history_days * DAY
     if apply:
         stale = await gateway.db.write(lambda tx: history.forget(tx, before))
     else:
@@ -38,7 +39,7 @@ async def collect(gateway: Gateway, now: float, *, apply: bool, thorough: bool =
         except chores.ChoreFailed as error:
             failures[host] = str(error)
     # At least a day, since a push that is on its way to the forge holds no lock on its mirror.
-    used_before = now - max(gateway.settings.upkeep.workspace_days, 1) * history.DAY
+    used_before = now - max(gateway.settings.upkeep.workspace_days, 1) * DAY
     data_dir = gateway.settings.server.data_dir
     mirrors = await asyncio.to_thread(folders.tidy, data_dir, used_before, apply=apply)
     return Round(apply, stale, verdicts, failures, mirrors)

@@ -8,11 +8,11 @@ import msgspec
 from sqlmodel import Session, and_, col, exists, or_, select
 
 from forgebot.app.upkeep import strays
-from forgebot.app.upkeep.history import DAY
 from forgebot.gateway import Gateway
 from forgebot.model.checkout import cache_name
 from forgebot.runs import inbox
 from forgebot.runs.hosts import chores
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.tables import AliasRow, HistoryRow, SessionRow, ThreadRow
 

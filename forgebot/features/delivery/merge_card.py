@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from forgebot.features.delivery import required_checks, wording
 from forgebot.features.delivery.state import MERGE_STAGES, OWN_CHECKS, Delivery, Evidence
+from forgebot.forges.model import worst_first
 from forgebot.reports import Report
 from forgebot.services.findings.model import Finding
 from forgebot.services.questions.wording import excerpt
@@ -14,7 +15,6 @@ Mask = Callable[[str], str]
 LONGEST_TEXT = 3000
 OUTPUT_LINES = 10
 MOST_LISTED = 50
-_WORST_FIRST = ("failure", "pending", "success")
 
 
 def facts(state: Delivery, mask: Mask, cost: str) -> Report:
@@ -73,7 +73,7 @@ def _checks(state: Delivery, mask: Mask) -> list[Report] | None:
     if state.checks is None:
         return None
     theirs = [each for each in state.checks if each.name not in OWN_CHECKS]
-    theirs.sort(key=lambda check: (_WORST_FIRST.index(check.state), check.name))
+    theirs.sort(key=worst_first)
     missing = required_checks.missing(state.required_checks, state.checks)
     return [
         {"name": mask(c.name), "state": c.state, "url": mask(c.url), "summary": mask(c.summary)}

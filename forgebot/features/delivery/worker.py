@@ -13,7 +13,7 @@ from forgebot.features.delivery.machine import Decision
 from forgebot.features.delivery.state import MERGE_STAGES, RUN_STAGES, Delivery
 from forgebot.features.delivery.tables import VerifiedDeliveryRow
 from forgebot.gateway import Gateway
-from forgebot.runs.posting import SLOW_FORGE_SECONDS
+from forgebot.runs.posting import pause_after
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ThreadRow
 
@@ -38,7 +38,7 @@ async def advance(gateway: Gateway, loop_id: str) -> float | None:
         try:
             observed = await action(ForgeActions(gateway, thread, state))
         except ForgeUnavailable as error:
-            pause = SLOW_FORGE_SECONDS if error.may_act_later else error.retry_after
+            pause = pause_after(error)
             observed = ForgeFailure(gateway.mask(str(error)), lasting=False, retry_after=pause)
         except StoreUnavailable:
             raise

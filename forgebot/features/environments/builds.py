@@ -24,6 +24,7 @@ from forgebot.model.checkout import Source, cache_name, plan
 from forgebot.model.run_options import RunOptions
 from forgebot.runs import build_rights, inbox
 from forgebot.runs.hosts import capacity, chores
+from forgebot.spans import DAY
 from forgebot.store import flags
 from forgebot.store.database import Transaction
 from forgebot.store.host_tables import HostRow
@@ -33,7 +34,6 @@ from forgebot_agents import wire
 log = structlog.get_logger()
 
 JOB = "environment"
-DAY = 86_400
 LOOK_SECONDS, BUSY_SECONDS, BUILDING_SECONDS = 60, 5, 1
 
 

@@ -10,9 +10,9 @@ from sqlmodel import Session, and_, col, func, select
 
 from forgebot.features.outcomes import sums
 from forgebot.features.outcomes.tables import DayRow, PullRow
-from forgebot.model.machine.limits import DAY
 from forgebot.reports import Report
 from forgebot.reports.sight import Sight
+from forgebot.spans import DAY
 from forgebot.store.tables import RepoRow
 
 DEFAULT_DAYS = 30

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sqlmodel import Session
 
 from forgebot.features.outcomes.tables import DayRow, PullRow
-from forgebot.model.machine.limits import DAY
+from forgebot.spans import DAY
 
 DIMENSIONS = ("agent", "model", "user", "repo")
 COUNTERS = tuple(name for name, field in DayRow.model_fields.items() if not field.is_required())

@@ -15,12 +15,11 @@ from forgebot.mirrors.git import GitFailed
 from forgebot.model.wording import block, paragraphs
 from forgebot.retry import RetryPolicy
 from forgebot.runs import inbox
-from forgebot.runs.posting import SLOW_FORGE_SECONDS
+from forgebot.runs.posting import OUTAGE_RETRIES, pause_after
 from forgebot.runs.thread_output import add_history
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ThreadRow
 
-OUTAGE_RETRIES = RetryPolicy(1, 120, max_age=7 * 86_400)
 GIT_RETRIES = RetryPolicy(2, 30, max_tries=5)
 """Git does not say whether a failure will pass, so it gets half a minute."""
 
@@ -80,7 +79,7 @@ def _failed(
 ) -> None:
     now, again, said = time.time(), None, gateway.mask(str(error))
     if isinstance(error, ForgeUnavailable):
-        wait = SLOW_FORGE_SECONDS if error.may_act_later else error.retry_after
+        wait = pause_after(error)
         again = OUTAGE_RETRIES.next_try(now, job.failures, age=now - job.began_at, retry_after=wait)
     elif isinstance(error, GitFailed):
         again = GIT_RETRIES.next_try(now, job.failures)

@@ -27,6 +27,7 @@ from forgebot.reports import names
 from forgebot.retry import RetryPolicy
 from forgebot.runs import inbox
 from forgebot.services.notify import outbox
+from forgebot.spans import DAY
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import RepoRow, RunRow, ThreadRow
 
@@ -36,7 +37,6 @@ RETRIES = RetryPolicy(1, 30)
 RUNS_SEARCHED = 50
 AT_ONCE_SECONDS = 1
 """A job that is handed over within this has not waited, so its event is not checked again."""
-DAY = 86_400
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from forgebot.model.machine import limits
 from forgebot.model.machine.progress import add
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Request, Run
+from forgebot.spans import DAY
 from forgebot_agents import wire
 
 MOST_UNPRICED_NAMED = 3
@@ -83,7 +84,7 @@ def say_it_waits(step: Step, run: Run, request: Request) -> None:
 def _waits_for_tomorrow(step: Step, run: Run) -> bool:
     """Keep a further allowance from getting around the daily dollar caps."""
     if cap := limits.spent_cap(step.facts, run.requester.id, counts_runs=False):
-        run.phase, run.not_before = "waiting", limits.start_of_day(step.now) + limits.DAY
+        run.phase, run.not_before = "waiting", limits.start_of_day(step.now) + DAY
         resumes = wording.moment(run.not_before)
         run.reason = f"The daily cap of {cap} is reached. Work resumes at {resumes}."
     return cap is not None

@@ -2,8 +2,8 @@
 
 from forgebot.model.facts import Cooldown, Facts, Spending
 from forgebot.retry import backoff
+from forgebot.spans import DAY
 
-DAY = 86_400
 LONGEST_BACKOFF = 3600
 LONGEST_RESET = 32 * DAY
 FIRST_BACKOFF = {

@@ -18,6 +18,7 @@ from forgebot.model.machine import (
 )
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
+from forgebot.spans import DAY
 from forgebot_agents import wire
 
 QUEUE_CHECK_SECONDS = 60
@@ -118,7 +119,7 @@ def _must_wait(step: Step, run: Run) -> bool:
         authors = [r.payer for r in step.state.joined if not r.options.steer_only]
         caps = [limits.spent_cap(step.facts, author.id) for author in authors]
         if None not in caps:
-            tomorrow = limits.start_of_day(step.now) + limits.DAY
+            tomorrow = limits.start_of_day(step.now) + DAY
             _wait(run, f"The daily cap of {caps[0]} is reached.", tomorrow)
             return True
         run.requester = authors[caps.index(None)]

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from forgebot.model import wording
 from forgebot.model.facts import PROBING, STALLED, Cooldown
-from forgebot.model.machine.limits import DAY
 from forgebot.model.machine.step import Step
 from forgebot.model.state import FIRST_PATIENCE_SECONDS, Run
 from forgebot.retry import backoff
+from forgebot.spans import DAY
 
 FIRST_REST_SECONDS, LONGEST_REST_SECONDS = 10, 600
 LONGEST_PROBE_SECONDS = 3 * LONGEST_REST_SECONDS

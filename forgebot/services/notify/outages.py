@@ -10,10 +10,10 @@ from forgebot.model import effects as fx
 from forgebot.model.state import Run
 from forgebot.runs import inbox
 from forgebot.services.notify import outbox, wording
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.tables import CooldownRow, FlagRow, RunRow, ThreadRow
 
-DAY = 86_400
 LASTING = {"login": "login", "usage_limit": "limit", "quota": "limit"}
 """The failures that are reported at once. The others pass within minutes, so they are reported only
 when no agent is left.

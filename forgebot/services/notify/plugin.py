@@ -19,11 +19,10 @@ from forgebot.services.notify.tables import NotificationRow
 from forgebot.services.questions import service
 from forgebot.services.questions.askers import QuestionListener
 from forgebot.services.questions.tables import QuestionRow
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ThreadRow
 from forgebot.web.extension import PageExtension
-
-DAY = 86_400
 
 
 class Notifications(GatewayPlugin, QuestionListener, PageExtension):
