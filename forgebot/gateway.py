@@ -74,6 +74,11 @@ class Gateway:
         ]
         self.keep_source_tokens()
 
+    @property
+    def has_lone_bridge(self) -> bool:
+        """Whether the only host is on this machine, so that a bridge out of reach has stopped."""
+        return [host.settings.url for host in self.hosts.values()] == [None]
+
     async def open(self) -> None:
         """Load the signing key and each forge's access state. Call it before serving."""
         self.signing_key = await self.db.write(flags.signing_key)

@@ -87,7 +87,7 @@ class Sessions:
         names.check_names(request.name, request.aliases)
         names.check_command(request.command, request.env)
         if self._closing:
-            raise BridgeRefused("limit", "the server is stopping: try again when it is back")
+            raise BridgeRefused("limit", "the server is stopping, and takes none until it is back")
         if len(self.running) + len(self._starting) >= (limit := self._settings.limits.sessions):
             advice = "end one with `aaau kill`, or raise limits.sessions"
             raise BridgeRefused("limit", f"the limit of {limit} sessions is reached: {advice}")

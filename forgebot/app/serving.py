@@ -18,7 +18,7 @@ from forgebot.config.settings import Settings
 from forgebot.gateway import Gateway, postgres_of
 from forgebot.http import admin_token
 from forgebot.proxy import app as proxy
-from forgebot.runs.hosts import capacity
+from forgebot.runs.hosts import capacity, parting
 from forgebot.store.database import check_not_busy, retry_while_busy
 from forgebot.web import app as web
 
@@ -105,3 +105,4 @@ async def serve(settings: Settings, *, dry_run: bool = False) -> None:
         log.info("listening", on=str(server.listen), internal=str(server.internal_listen))
         activation.notify("READY=1")
         await asyncio.gather(*(a.serve([b]) for a, b in zip(listeners, sockets, strict=True)))
+        await parting.take_leave(gateway)

@@ -118,6 +118,12 @@ def no_agent(reasons: Mapping[str, str]) -> str:
     return f"No agent is available: {each}."
 
 
+BRIDGE_STOPPED = (
+    "The service that runs the agents has stopped. The request and its workspace are kept, and it "
+    "is taken up when that service is back."
+)
+
+
 def host_silent(host: str, patience: float) -> str:
     return (
         f"The host {host} does not answer. After {duration(patience)} of that it is given up, "

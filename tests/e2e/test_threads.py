@@ -69,6 +69,18 @@ def test_a_message_waits_for_the_bridge_and_survives_its_death(bot):
     assert bot.done(issue) == "possibly half done"
 
 
+def test_a_gateway_that_stops_after_its_bridge_tells_the_thread_and_resumes_the_run(bot):
+    bot.script('grep -o "possibly half done" <<< "$PROMPT" || await never')
+    issue = bot.start().ask()
+    bot.reached("never")
+    bot.bridge.kill()
+    bot.stop_gateway()
+    assert "**Out of reach.** The service that runs the agents" in bot.statuses(issue)[0]
+    bot.bridge.start()
+    bot.start_gateway()
+    assert bot.done(issue) == "possibly half done"
+
+
 def test_every_ending_is_told_and_the_next_message_works(bot, site):
     bot.config["agents"]["absent"] = {"protocol": "claude", "command": ["/no/such/agent"]}
     bot.script("""

@@ -29,7 +29,7 @@ class HostLiveness:
         self._plugins = gateway.plugins
         self._patience = self._host.settings.lost_after_minutes * 60
         self._pause = min(self._patience / 6, LONGEST_PAUSE_SECONDS)
-        self._is_alone = len(gateway.hosts) == 1 and not self._host.settings.url
+        self._is_alone = gateway.has_lone_bridge
         """A lone bridge on this machine is never given up: its sessions end when it does."""
         self._seen_at: float | None = None
         self._unseen = 0.0

@@ -39,7 +39,7 @@ async def watch(gateway: Gateway, name: str) -> float:
                 failures = 0
                 gateway.engine.wake(f"host:{name}")
         except BridgeError as error:
-            await _set_trouble(gateway, name, host, trouble(error))
+            await set_trouble(gateway, name, host, trouble(error))
         host.is_linked = False
         failures += 1
         await asyncio.sleep(backoff(failures, 0.1, 2))
@@ -53,15 +53,22 @@ async def _link(gateway: Gateway, name: str, host: Host) -> None:
         await compare(gateway, name)
     host.is_linked = True
     gateway.engine.wake(f"roll_call:{name}")
-    await _set_trouble(gateway, name, host, None)
+    await set_trouble(gateway, name, host, None)
 
 
-async def _set_trouble(gateway: Gateway, name: str, host: Host, reason: str | None) -> None:
+async def set_trouble(gateway: Gateway, name: str, host: Host, reason: str | None) -> None:
+    """Record why a bridge cannot be reached, or that it can, and wake the threads that care."""
+
+    def wake(tx: Transaction) -> None:
+        capacity.wake_all_queued(tx)
+        if gateway.has_lone_bridge:
+            capacity.wake_all_queued(tx, "running")
+
     if host.trouble != reason:
         host.trouble = reason
         log.warning("bridge lost" if reason else "bridge is back", host=name, reason=reason)
         with suppress(StoreUnavailable):  # They look again by themselves, within a minute.
-            await gateway.db.write(capacity.wake_all_queued)
+            await gateway.db.write(wake)
 
 
 async def compare(gateway: Gateway, name: str) -> float:
