@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := umask 022 && $(BIN)/pip install --quiet --disable-pip-version-check -c requirements.lock
 UV := uv==0.13.15
 
-.PHONY: demo test test-fast test-offline test-install test-systemd soak pull-requests bench lint tools lock clean
+.PHONY: demo test test-fast test-offline test-install test-systemd test-container soak pull-requests bench lint tools lock clean
 
 demo: .venv/demo
 	@XDG_CACHE_HOME="$(CURDIR)/.tools/downloads" exec $(BIN)/forgebot demo --cache .tools/demo $(ARGS)
@@ -27,6 +27,9 @@ test-install: .venv/dev
 
 test-systemd: tools
 	$(BIN)/pytest --systemd tests/operations
+
+test-container: tools
+	$(BIN)/pytest --container tests/container
 
 soak: tools
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 
 
 # Tests with one of these marks run only under the option of the same name.
-APART = ("online", "systemd")
+APART = ("online", "systemd", "container")
 # `--fast` leaves out whatever uses one of these, directly or through other fixtures.
 SLOW_FIXTURES = {"installed", "accounts", "offline", "browser", "octokit", "site"}
 
@@ -48,8 +48,9 @@ def pytest_configure(config):
     for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    # Workers inherit the namespace.
-    if not config.getoption("--online") and not network.is_isolated():
+    # Workers inherit the namespace. The container's tests make their own, once the image is built.
+    installs_packages = config.getoption("--online") or config.getoption("--container")
+    if not installs_packages and not network.is_isolated():
         network.isolate()
 
 

@@ -11,6 +11,7 @@ import typer
 from forgebot.cli.common import config_path, connect, settings_of
 from forgebot.cli.output import progress, say
 from forgebot.errors import ForgebotError
+from forgebot.shell_advice import as_root
 
 if TYPE_CHECKING:
     from forgebot.config.settings import Settings
@@ -83,7 +84,7 @@ def add(
             file.write(more)
     except OSError as error:
         raise ForgebotError(f"cannot write {config}: {error.strerror}. Add:\n{more}") from None
-    print(f"\nAdded {name} to {config}. Restart the gateway, with `sudo forgebot init`.")
+    print(f"\nAdded {name} to {config}. Restart the gateway, with `{as_root('forgebot init')}`.")
     sys.exit(1 if broken else 0)
 
 

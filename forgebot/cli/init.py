@@ -10,6 +10,7 @@ import typer
 
 from forgebot.cli.doctor import show
 from forgebot.errors import ForgebotError
+from forgebot.shell_advice import in_container
 
 app = typer.Typer()
 
@@ -65,7 +66,7 @@ def init(
     from forgebot.config.forge_kinds import FORGE_KINDS
     from forgebot.config.load import SYSTEM_CONFIG
     from forgebot.forges import checkup
-    from forgebot.ops.install import answers, discovery, github_app, procedure
+    from forgebot.ops.install import answers, container, discovery, github_app, procedure
 
     if os.geteuid() != 0 and not dry_run:
         raise ForgebotError("init makes accounts and services. Run it with sudo, or --dry-run.")
@@ -79,6 +80,10 @@ def init(
             print("The options were not applied. To change a setting, edit that file.")
     else:
         url = answers.forge_url(url or _ask("The forge's address", "--url"))
+        if in_container():
+            server["listen"] = listen or container.LISTEN
+            if note := container.note_on_forge(url):
+                print(note)
         kind = (kind or checkup.recognise(url)).lower()
         if kind not in checkup.KINDS:
             raise ForgebotError(f"--kind: expected one of {', '.join(checkup.KINDS)}")

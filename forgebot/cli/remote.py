@@ -17,6 +17,7 @@ from forgebot.cli.output import Json, one_line
 from forgebot.config.settings import ServerSettings
 from forgebot.errors import ConfigError, ForgebotError
 from forgebot.http.admin_token import admin_token
+from forgebot.shell_advice import COMPOSE_EXEC, in_container
 
 Parameter = str | int | None
 
@@ -117,6 +118,8 @@ class GatewayClient:
             raise ForgebotError(f"cannot ask for that: {error}") from None
         except httpx.HTTPError as error:
             advice = "Is `forgebot serve` running with this config?"
+            if in_container():
+                advice = f"Run `docker compose up -d`, and this with `{COMPOSE_EXEC} forgebot`."
             raise GatewayDown(f"no gateway answers at {self._url} ({error}). {advice}") from None
         status = response.status_code
         if status == 401:

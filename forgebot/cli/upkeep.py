@@ -13,6 +13,7 @@ import typer
 from forgebot.cli.common import config_path, settings_of
 from forgebot.cli.output import one_line, print_json, progress
 from forgebot.errors import ForgebotError
+from forgebot.shell_advice import in_container
 
 if TYPE_CHECKING:
     from forgebot.app.upkeep.retention import Round
@@ -92,8 +93,11 @@ def _summary_lines(done: "Round") -> list[str]:
 def backup(context: typer.Context, folder: Folder) -> None:
     """Copy the database, the config and its secret files into a new folder, even while running."""
     from forgebot.app.upkeep import backups
+    from forgebot.ops.container.volumes import is_in_volume
 
     settings = settings_of(context, with_secrets=False)
+    if in_container() and not is_in_volume(folder):
+        raise ForgebotError(f"{folder} would be lost with the container. Name one in /backups.")
     with progress() as report:
         report("Copying the database...")
         threads = backups.back_up(settings, config_path(context), folder)

@@ -18,6 +18,7 @@ from forgebot.config.problems import Problem, explain, spell
 from forgebot.config.rules import EventMap, Rule, Signature, SourceSettings, When
 from forgebot.config.settings import Key, Settings
 from forgebot.errors import ConfigError, ForgebotError
+from forgebot.shell_advice import in_container
 from forgebot_agents.profiles import BUILT_IN, PROTOCOLS
 
 SYSTEM_CONFIG = Path("/etc/forgebot/forgebot.toml")
@@ -120,7 +121,10 @@ def _parse(path: Path, more: str = "") -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig") + more)
     except FileNotFoundError:
-        raise ConfigError(f"{path}: no such file. Name your config with -c FILE.") from None
+        advice = "Name your config with -c FILE."
+        if in_container() and path == SYSTEM_CONFIG:
+            advice = "Run `docker compose run --rm forgebot init` first."
+        raise ConfigError(f"{path}: no such file. {advice}") from None
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -22,6 +22,7 @@ from forgebot.app.upkeep.data_folder import InUse, as_owner_of, sole_user_of
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
 from forgebot.gateway import postgres_of
+from forgebot.shell_advice import in_container
 from forgebot.store import flags, migrate, transfer
 from forgebot.store.database import DATABASE_NAME
 
@@ -226,10 +227,13 @@ def _idle(data_dir: Path) -> Iterator[None]:
         with sole_user_of(data_dir):
             yield
     except InUse:
-        raise ForgebotError(
-            f"a gateway is running on {data_dir}. Stop it first, and its socket, which would "
-            "start it again: `sudo systemctl stop forgebot.socket forgebot`"
-        ) from None
+        how = (
+            ", and its socket, which would start it again: "
+            "`sudo systemctl stop forgebot.socket forgebot`"
+        )
+        if in_container():
+            how = " with `docker compose stop`, and use `docker compose run --rm forgebot`"
+        raise ForgebotError(f"a gateway is running on {data_dir}. Stop it first{how}") from None
 
 
 def _sync(*paths: Path) -> None:

@@ -14,6 +14,7 @@ from forgebot.forges.checkup.base import Right
 from forgebot.forges.model import Bot, Repo
 from forgebot.forges.watcher import CHECK_FAILED
 from forgebot.ops.doctor.findings import Check, Finding
+from forgebot.shell_advice import as_root
 
 MOST_REPOS_TRIED = 20
 EXPIRY_WARNING_DAYS = 14
@@ -69,7 +70,8 @@ def check_expiry(forge: str, expires_at: float, now: float) -> Finding:
     text = f"the token expires on {datetime.fromtimestamp(expires_at, UTC):%Y-%m-%d %H:%M} UTC"
     if expires_at - now > EXPIRY_WARNING_DAYS * 86_400:
         return check.ok(text)
-    return check.warning(text, "Put a new token in its place, and run `sudo forgebot init`.")
+    mend = f"Put a new token in its place, and run `{as_root('forgebot init')}`."
+    return check.warning(text, mend)
 
 
 def _check_scopes(forge: Forge, missing: list[str] | None) -> Finding:

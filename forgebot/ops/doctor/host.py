@@ -19,14 +19,11 @@ from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.ops.doctor.machine import check_free_space
 from forgebot.ops.doctor.seal import check_seal
 from forgebot.runs.hosts import chores
+from forgebot.shell_advice import as_root, in_container, logs
 from forgebot.store.database import DATABASE_NAME, Database
 from forgebot_agents.profiles import Profile
 
 APPARMOR_LIMIT = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-_MEND_LOCAL = (
-    "Run `sudo systemctl start aaau`, and see that the gateway's account is in the "
-    "bridge's group. `journalctl -u aaau` says more."
-)
 _MEND_REMOTE = (
     "See that its bridge runs with `listen` and lists the gateway's key as an operator. "
     "`journalctl -u aaau` there says more, and shows its host key's fingerprint."
@@ -72,9 +69,8 @@ async def check_host(
         report = await _probe(settings, name, policies, private)
     except chores.CannotExecute as error:
         if "home cannot be entered" in str(error):
-            mend = (
-                "Give the agent's account a home that it owns, and run `sudo chmod -R u+rwX` on it."
-            )
+            chmod = as_root("chmod -R u+rwX")
+            mend = f"Give the agent's account a home that it owns, and run `{chmod}` on it."
             yield Check("workspaces", name).broken(str(error), mend)
             return
         yield check.broken(
@@ -84,7 +80,7 @@ async def check_host(
         )
         return
     except chores.ChoreFailed as error:
-        yield Check("session", name).broken(str(error), "`journalctl -u aaau` may say more.")
+        yield Check("session", name).broken(str(error), f"`{logs('aaau')}` may say more.")
         return
     if report.release == version("forgebot"):
         yield check.ok(f"{report.account} can run {python}")
@@ -122,12 +118,14 @@ def _mend(report: _Report, trouble: str) -> str:
     if "No space left" in trouble or "quota exceeded" in trouble:
         return f"Make room in {data}. `forgebot gc` shows what can go."
     if "Read-only file system" in trouble:
-        return f"Mount {data} for writing, also in the bridge's unit: `systemctl cat aaau`."
+        unit = "" if in_container() else ", also in the bridge's unit: `systemctl cat aaau`"
+        return f"Mount {data} for writing{unit}."
     if report.closed_folder:
         folder = shlex.quote(report.closed_folder)
         if not Path(report.closed_folder).is_relative_to(report.home):
             return f"Let {account} into {folder}."
-        return f"Run `sudo chown -R {account} {folder} && sudo chmod -R u+rwX {folder}`."
+        commands = as_root(f"chown -R {account} {folder}", f"chmod -R u+rwX {folder}")
+        return f"Run `{commands}`."
     if report.commit_trouble:
         return (
             f"Mend or remove {report.home}/.gitconfig or {report.home}/.config/git/config. "
@@ -175,10 +173,11 @@ def _check_separation(name: str, report: _Report) -> Finding:
             "Only the sandbox hides the secrets from them. `sudo forgebot init` sets up both.",
         )
     if report.readable:
+        chmod = as_root(f"chmod o= {shlex.join(report.readable)}")
         return check.broken(
             f"the agent's account, {report.account}, can read {', '.join(report.readable)}",
-            f"Run `sudo chmod o= {shlex.join(report.readable)}`, take {report.account} out of "
-            "the group of those files, and replace the secrets.",
+            f"Run `{chmod}`, take {report.account} out of the group of those files, and replace "
+            "the secrets.",
         )
     return check.ok(f"{report.account} can read neither the secrets nor the database")
 
@@ -190,6 +189,11 @@ def _check_sandbox(name: str, report: _Report, policies: list[Policy]) -> Findin
     if not report.sandbox_trouble:
         return check.ok("bubblewrap works")
     mend = "Run `sudo apt install bubblewrap`, and allow unprivileged user namespaces."
+    if in_container():
+        mend = (
+            "Keep the `security_opt` of compose.yaml, and have the host allow unprivileged user "
+            "namespaces. Podman also needs `unmask=ALL` there."
+        )
     if APPARMOR_LIMIT.exists() and APPARMOR_LIMIT.read_text().strip() == "1":
         mend += (
             " AppArmor limits them here: load a profile for bwrap, as docs/start/install.md shows."
@@ -222,13 +226,16 @@ def _check_agent(check: Check, name: str, profile: Profile, agent: _Agent) -> Fi
         "Install it in /usr/local/bin or the agent's ~/.local/bin, set its `command`, or leave "
         "it out of runs.sequence."
     )
+    if in_container():
+        install = "Add it to the build argument AGENTS, or leave it out of runs.sequence."
     if not agent.found:
         return check.broken(f"the agent's account finds no program {program}", install)
     if agent.trouble:
         return check.broken(f"{program} does not start: {agent.trouble}", install)
     if agent.version is None or profile.built_in is None:
         return check.ok(f"{program} is there")
-    login = f"Run `sudo forgebot login {name}`. {profile.built_in.login_advice.format(name=name)}"
+    login = f"Run `{as_root('forgebot login')} {name}`. "
+    login += profile.built_in.login_advice.format(name=name)
     if agent.signed_in is None:
         return check.warning(f"{agent.version}; it does not show whether it is signed in", login)
     if not agent.signed_in:
@@ -242,7 +249,13 @@ async def _check_bridge(name: str, host: HostSettings) -> Finding:
         async with bridge_to(host) as bridge:
             running = sum(info.running for info in await bridge.sessions())
     except BridgeError as error:
-        return check.broken(str(error), _MEND_REMOTE if host.url else _MEND_LOCAL)
+        mend = (
+            "Run `sudo systemctl start aaau`, and see that the gateway's account is in the "
+            "bridge's group. `journalctl -u aaau` says more."
+        )
+        if in_container():
+            mend = "The container keeps starting it. `docker compose logs` says why it fails."
+        return check.broken(str(error), _MEND_REMOTE if host.url else mend)
     return check.ok(f"it admits the gateway at {bridge.socket}. Sessions running: {running}")
 
 

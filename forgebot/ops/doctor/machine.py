@@ -20,12 +20,12 @@ from forgebot.config.agents import secret_values
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
 from forgebot.ops.doctor.findings import Check, Finding
+from forgebot.shell_advice import as_root, in_container, logs
 from forgebot.store import migrate
 from forgebot.store.database import DATABASE_NAME, postgres_at
 
 ANSWER_SECONDS = 20
 RESTORE = "Stop the gateway. `forgebot restore --replace DIR` then puts a backup back."
-START_GATEWAY = "Run `sudo systemctl restart forgebot`; `journalctl -u forgebot` says why it fails."
 
 
 def secret_files(settings: Settings, config: Path) -> list[Path]:
@@ -47,14 +47,14 @@ def check_secrets(settings: Settings, config: Path) -> Iterator[Finding]:
         quoted = shlex.quote(str(path))
         if not os.access(path, os.R_OK, effective_ids=True):
             sound = False
+            commands = as_root(f"chgrp {account.pw_name} {quoted}", f"chmod 640 {quoted}")
             yield check.broken(
                 f"the gateway's account, {account.pw_name}, cannot read {path}",
-                f"Run `sudo chgrp {account.pw_name} {quoted} && sudo chmod 640 {quoted}`, "
-                "and let that account enter its folder.",
+                f"Run `{commands}`, and let that account enter its folder.",
             )
         elif path in files and _is_open_to_all(path):
             sound = False
-            mend = f"Run `sudo chmod o= {quoted}`, and replace the secrets in it."
+            mend = f"Run `{as_root('chmod o=')} {quoted}`, and replace the secrets in it."
             yield check.broken(f"every account can read or change {path}", mend)
     if sound:
         yield check.ok("the gateway can read them, and their files are closed to others")
@@ -70,7 +70,7 @@ def check_database(data_dir: Path) -> Finding:
     check, path, quoted = Check("database"), data_dir / DATABASE_NAME, shlex.quote(str(data_dir))
     owner = owner_of(data_dir)
     if owner and not os.access(data_dir, os.R_OK | os.W_OK | os.X_OK, effective_ids=True):
-        mend = f"Run doctor with sudo. If you did, run `sudo chmod 700 {quoted}`."
+        mend = f"Run doctor with sudo. If you did, run `{as_root('chmod 700')} {quoted}`."
         return check.broken(f"{data_dir} is closed to this account", mend)
     # A gateway makes this lock just before its database.
     if owner and (data_dir / "lock").exists() and not (path.exists() and path.stat().st_size):
@@ -79,8 +79,8 @@ def check_database(data_dir: Path) -> Finding:
         return check.warning(f"{path} does not exist yet", "The gateway makes it when it starts.")
     for entry in (path, *data_dir.glob(f"{DATABASE_NAME}-*"), *data_dir.glob("lock")):
         if not os.access(entry, os.R_OK | os.W_OK, effective_ids=True) and entry.exists():
-            mend = f"Run `sudo chown -R {owner.pw_name}: {quoted} && sudo chmod -R u+rw {quoted}`."
-            return check.broken(f"the gateway's account cannot write {entry}", mend)
+            commands = as_root(f"chown -R {owner.pw_name}: {quoted}", f"chmod -R u+rw {quoted}")
+            return check.broken(f"the gateway's account cannot write {entry}", f"Run `{commands}`.")
     try:
         found = migrate.inspect(path)
     except ForgebotError as error:
@@ -137,16 +137,20 @@ def check_git() -> Iterator[Finding]:
 
 async def check_listeners(settings: Settings) -> AsyncIterator[Finding]:
     server, check = settings.server, Check("gateway")
+    start = "Run `sudo systemctl restart forgebot`"
+    if in_container():
+        start = "Run `docker compose up -d`, and doctor with `exec`, not `run`"
+    start += f"; `{logs('forgebot')}` says why it fails."
     if trouble := await _trouble(server.listen.local_url, direct=True):
-        yield check.broken(f"no gateway answers at {server.listen}: {trouble}", START_GATEWAY)
+        yield check.broken(f"no gateway answers at {server.listen}: {trouble}", start)
         return
     try:
         await _get(server.internal_listen.local_url, direct=True)
     except httpx.HTTPError:
-        yield check.broken(f"runners get no answer at {server.internal_listen}", START_GATEWAY)
+        yield check.broken(f"runners get no answer at {server.internal_listen}", start)
         return
     if await _trouble(server.listen.local_url, "/readyz/gateway", direct=True):
-        mend = "`journalctl -u forgebot` says what is wrong with it."
+        mend = f"`{logs('forgebot')}` says what is wrong with it."
         yield check.broken("it answers, but cannot use its database", mend)
         return
     yield check.ok(f"it answers at {server.listen}, and to runners at {server.internal_listen}")

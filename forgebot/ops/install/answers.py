@@ -12,6 +12,7 @@ from forgebot.config.load import load
 from forgebot.config.settings import Settings
 from forgebot.config.values import Secret, Url
 from forgebot.errors import ConfigError
+from forgebot.shell_advice import as_root
 
 _PUBLIC_URL = '# public_url = "https://bot.example.org"\n'
 _SEQUENCE = '# sequence = ["claude", "codex"]  # the agent, then its fallbacks'
@@ -50,7 +51,7 @@ class Answers:
         credential = f"app_id = {self.app_id}\napp_key" if self.app_id else "token"
         return f"""\
 # forgebot's docs/reference/configuration.md describes every setting. After a change, run
-# `sudo forgebot init`, which checks it and restarts the gateway.
+# `{as_root("forgebot init")}`, which checks it and restarts the gateway.
 
 [server]
 {server}{public_url}admin_token = {{ file = {_toml(ADMIN_TOKEN)} }}

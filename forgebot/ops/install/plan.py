@@ -8,10 +8,12 @@ from functools import partial
 from pathlib import Path
 
 from forgebot.config.settings import Settings
-from forgebot.ops.install import answers, steps, survey, units
+from forgebot.ops.container import restarts
+from forgebot.ops.install import answers, container, steps, survey, units
 from forgebot.ops.install.answers import Answers
 from forgebot.ops.install.steps import Step
 from forgebot.ops.install.units import BRIDGE, GATEWAY, GATEWAY_ACCOUNT, SOCKET, Layout
+from forgebot.shell_advice import in_container
 
 COMMANDS = Path("/usr/local/bin")
 SECRET_MODE = 0o640
@@ -28,6 +30,11 @@ class Plan:
 def make(layout: Layout, settings: Settings, given: Answers | None) -> Plan:
     """Plan an installation. `given` is None if a config exists already."""
     plan = Plan()
+    if in_container():
+        plan.steps += _own_files(layout, settings, given)
+        plan.steps.append(Step("restart the gateway, if the container is up", restarts.request))
+        plan.remarks += container.remarks(layout)
+        return plan
     changed = {
         path: text
         for path, text in units.render(layout).items()
@@ -37,10 +44,8 @@ def make(layout: Layout, settings: Settings, given: Answers | None) -> Plan:
     plan.steps += [
         steps.run("systemd-sysusers", str(units.SYSUSERS), purpose="make any missing account"),
         steps.run("systemd-tmpfiles", "--create", str(units.TMPFILES), purpose="make the folders"),
-        *(_new_config(layout.config, given) if given else _old_config(layout.config, settings)),
+        *_own_files(layout, settings, given),
     ]
-    if survey.has_stray_owners(layout.data_dir):
-        plan.steps.append(steps.run("chown", "-R", f"{GATEWAY_ACCOUNT}:", str(layout.data_dir)))
     for name in ("forgebot", "aaau"):
         if not os.path.lexists(COMMANDS / name):
             plan.steps.append(steps.link(COMMANDS / name, layout.programs / name))
@@ -55,6 +60,13 @@ def make(layout: Layout, settings: Settings, given: Answers | None) -> Plan:
             "`forgebot pause`, let runs finish, `systemctl restart aaau`, `forgebot resume`."
         )
     return plan
+
+
+def _own_files(layout: Layout, settings: Settings, given: Answers | None) -> Iterator[Step]:
+    """Yield the steps that give the gateway its config, secrets and data."""
+    yield from _new_config(layout.config, given) if given else _old_config(layout.config, settings)
+    if survey.has_stray_owners(layout.data_dir):
+        yield steps.run("chown", "-R", f"{GATEWAY_ACCOUNT}:", str(layout.data_dir))
 
 
 def _new_config(config: Path, given: Answers) -> Iterator[Step]:

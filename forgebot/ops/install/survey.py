@@ -14,8 +14,9 @@ from pathlib import Path
 from forgebot.app import activation
 from forgebot.config.settings import Settings
 from forgebot.errors import ForgebotError
-from forgebot.ops.install import units
+from forgebot.ops.install import container, units
 from forgebot.ops.install.units import AGENT_ACCOUNT, GATEWAY_ACCOUNT, Layout
+from forgebot.shell_advice import in_container
 from forgebot.store.database import DATABASE_NAME
 
 # The units hide these, all or in part.
@@ -64,6 +65,9 @@ def is_shared_with_gateway(path: Path, mode: int) -> bool:
 
 def obstacles(layout: Layout) -> Iterator[str]:
     """Yield each reason why an installation with this layout could not work."""
+    if in_container():
+        yield from container.obstacles(layout)
+        return
     for place in (layout.programs, Path(sys.executable).resolve(), Path(__file__).resolve()):
         if _is_hidden(place) or not _is_public(place):
             yield (

@@ -28,11 +28,11 @@ class Request:
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    def __init__(self, steps=()):
+    def __init__(self, steps=(), host="127.0.0.1"):
         self.script = Script()
         self.script.add(steps)
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__((host, 0), Handler)
+        self.url = f"http://{host}:{self.server_port}"
         self.requests = []
         self.keys = set()
         """The API keys and tokens that came with the requests."""

@@ -1,0 +1,1 @@
+"""What takes the place of systemd in forgebot's image."""
