@@ -35,7 +35,7 @@ _NEEDLESS = {
 class Gitea(gitea.Gitea):
     kind = "forgejo" if FORGEJO_BIN else "gitea"
 
-    def __init__(self, binary, port=None, *, frugal=True):
+    def __init__(self, binary, port=None, settings=None, *, frugal=True):
         """A frugal server uses one core, more memory, and Actions only where they are needed."""
         self._frugal = frugal
         cheap = {"PASSWORD_HASH_ALGO": "pbkdf2$2$50"}
@@ -44,7 +44,7 @@ class Gitea(gitea.Gitea):
         ini["oauth2"] = {"ENABLED": "true", "JWT_SIGNING_ALGORITHM": "HS256"}
         if frugal:
             ini["repository"] = {"DEFAULT_REPO_UNITS": _UNITS_BUT_ACTIONS}
-        super().__init__(binary, port, ini)
+        super().__init__(binary, port, ini | (settings or {}))
 
     def __enter__(self):
         super().__enter__()
