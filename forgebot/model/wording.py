@@ -90,6 +90,10 @@ def ends_in_question(text: str) -> bool:
     return text.rstrip("*_) \n").endswith(("?", "？"))
 
 
+def count(amount: int, noun: str) -> str:
+    return f"{amount} {noun}{'s' * (amount != 1)}"
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(max(0, round(seconds)), 60)
     hours, minutes = divmod(minutes, 60)

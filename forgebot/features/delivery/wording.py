@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from forgebot.features.delivery import plans, policy, progress, required_checks
 from forgebot.features.delivery.inputs import Facts
 from forgebot.features.delivery.state import OWN_CHECKS, Delivery, Evidence, Outcome, Verification
-from forgebot.model.wording import block, code, duration, paragraphs
+from forgebot.model.wording import block, code, count, duration, paragraphs
 from forgebot.services.findings.model import Finding
 from forgebot.services.questions.wording import excerpt
 
@@ -29,10 +29,6 @@ _OUTCOMES: dict[Outcome | None, str] = {
 
 def short(commit: str | None) -> str:
     return (commit or "")[:10]
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount} {noun}{'s' * (amount != 1)}"
 
 
 def listed(lines: Sequence[str], indent: str = "") -> str:

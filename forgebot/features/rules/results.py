@@ -10,13 +10,14 @@ from forgebot.features.rules import events, jobs, matching, work
 from forgebot.features.rules.tables import JobRow, RuleRow
 from forgebot.gateway import Gateway
 from forgebot.model import effects as fx
+from forgebot.model.wording import count
 from forgebot.runs import inbox
 from forgebot.runs.thread_output import add_history
 from forgebot.services.notify import outbox
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.tables import ThreadRow
 
-DAY = 86_400
 COMPLAINTS_SHOWN = 10
 
 
@@ -94,7 +95,7 @@ def _read_output(
         new += is_new
         complaints += [f"{event.type}: {note}"] if note and is_new else []
     said = "\n".join(list(dict.fromkeys(complaints))[:COMPLAINTS_SHOWN])
-    history = f"It printed {new} new event{'s' * (new != 1)}.\n{said}".strip()
+    history = f"It printed {count(new, 'new event')}.\n{said}".strip()
     add_history(tx, thread, "failure" if said else "attempt", history, run_id=end.run_id)
     if said:
         key = f"rule/{name}/{hashlib.sha256(said.encode()).hexdigest()[:16]}/{now // DAY:.0f}"

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from forgebot.config.repo_file import FILE
 from forgebot.forges.review_text import LineComment, NewReview
 from forgebot.model import markdown
-from forgebot.model.wording import clipped, code, fenced, paragraphs
+from forgebot.model.wording import clipped, code, count, fenced, paragraphs
 from forgebot.services.findings.ledger import MOST_INLINE, MOST_MINOR
 from forgebot.services.findings.model import Finding, Report
 
@@ -70,8 +70,8 @@ def _verdict(report: Report) -> str:
         subject = f"the changes from {since} to {subject}"
     if report.new:
         new = "new " * bool(report.fixed or report.still_open)
-        kinds = ", ".join(f"{count} {severity}" for severity, count in counts.items())
-        return f"**{_count(len(report.new), f'{new}finding')}** in {subject}: {kinds}."
+        kinds = ", ".join(f"{amount} {severity}" for severity, amount in counts.items())
+        return f"**{count(len(report.new), f'{new}finding')}** in {subject}: {kinds}."
     nothing = "No new findings" if report.fixed or report.still_open else "No findings"
     if report.unread:
         return f"⚠️ **Only partly reviewed.** {nothing} in what was read of {subject}."
@@ -87,7 +87,7 @@ def _notes(report: Report, head: str) -> list[str]:
         why = ", since the diff is too large for one prompt" * bool(scope.overflow)
         notes.append(f"Not covered{why}: {_paths(report.unread)}.")
     if read := [path for path in scope.overflow if path not in report.unread]:
-        notes.append(f"The reviewer says that it read {_count(len(read), 'file')} in the checkout.")
+        notes.append(f"The reviewer says that it read {count(len(read), 'file')} in the checkout.")
     for reason in dict.fromkeys(scope.skipped.values()):
         if reason != "ignored":
             paths = [path for path, why in scope.skipped.items() if why == reason]
@@ -113,7 +113,7 @@ def _folded(minor: Sequence[Finding], handle: str) -> str:
         return ""
     left_out = len(minor) - MOST_MINOR
     return paragraphs(
-        f"<details><summary>{_count(len(minor), 'minor finding')}</summary>",
+        f"<details><summary>{count(len(minor), 'minor finding')}</summary>",
         *(_in_full(each, handle) for each in minor[:MOST_MINOR]),
         f"Not shown: {left_out} more." if left_out > 0 else "",
         "</details>",
@@ -157,9 +157,5 @@ def _plain(title: str) -> str:
 
 
 def _paths(paths: Sequence[str]) -> str:
-    more = f" and {_count(len(paths) - NAMED, 'more file')}" * (len(paths) > NAMED)
+    more = f" and {count(len(paths) - NAMED, 'more file')}" * (len(paths) > NAMED)
     return ", ".join(code(path[:200]) for path in paths[:NAMED]) + more
-
-
-def _count(amount: int, noun: str) -> str:
-    return f"{amount} {noun}{'s' * (amount != 1)}"

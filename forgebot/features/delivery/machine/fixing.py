@@ -5,6 +5,7 @@ from forgebot.features.delivery.inputs import Inspection
 from forgebot.features.delivery.machine.step import Step
 from forgebot.features.delivery.state import Delivery
 from forgebot.model.run_options import RunOptions
+from forgebot.model.wording import count
 
 
 def begin(step: Step, seen: Inspection) -> None:
@@ -36,7 +37,7 @@ def _concern(state: Delivery) -> str | None:
         return "This changes paths that are not allowed. A fix undoes those changes."
     if not verification.passed:
         allowed = max(state.rules.review_rounds, budget.failures_granted)
-        failures = wording.count(budget.failures, "time")
+        failures = count(budget.failures, "time")
         return f"Verification has failed {failures}." if budget.failures > allowed else None
     blockers = state.blockers(state.review)
     if returned := [each.id for each in blockers if each.was_fixed]:
@@ -52,4 +53,4 @@ def reviews_spent(state: Delivery) -> str | None:
     budget = state.budget
     if budget.reviews < max(state.rules.review_rounds, budget.reviews_granted):
         return None
-    return f"The budget of {wording.count(budget.reviews, 'review')} is spent."
+    return f"The budget of {count(budget.reviews, 'review')} is spent."
