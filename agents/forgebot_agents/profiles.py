@@ -193,7 +193,7 @@ AGENTS = {
         is_signed_in=_codex_signed_in,
         login_advice=(
             "First allow device codes in ChatGPT's security settings. Or pipe an API key to `codex "
-            "login --with-api-key` as the agent's account. A key in `env` works only in sealed runs."
+            "login --with-api-key` as the agent's account. Only sealed runs take one from `env`."
         ),
         variable_prefixes=("CODEX_", "OPENAI_"),
         state_folders=(

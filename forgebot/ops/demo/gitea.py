@@ -248,8 +248,8 @@ class Gitea:
         path = f"/orgs/{org}/repos" if org else "/user/repos"
         return str(self.api("POST", path, body | {"auto_init": not empty}, user=owner)["full_name"])
 
-    def add_collaborator(self, repo: str, user: User, permission: str = "write") -> None:
-        self.api("PUT", f"/repos/{repo}/collaborators/{user.login}", {"permission": permission})
+    def add_collaborator(self, repo: str, user: User) -> None:
+        self.api("PUT", f"/repos/{repo}/collaborators/{user.login}", {"permission": "write"})
 
     def commit_file(
         self,
