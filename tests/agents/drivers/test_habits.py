@@ -108,7 +108,7 @@ async def test_gemini_rides_out_a_throttle_but_not_a_blocked_reply(real, model):
     assert "SAFETY_BLOCKED" in end.detail
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "pi", "opencode"])
+@pytest.mark.parametrize("agent", AGENTS)
 async def test_a_cut_reply_is_no_success(real, model):
     model.add({"say": "The first half", "finish": "cut", "times": 0})
     attempt = real.attempt()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from forgebot_agents.drivers import limits, usage
 from forgebot_agents.drivers.acp.dialect import Call, Dialect
+from forgebot_agents.drivers.acp.gemini_replies import ReplyLog, may_record
 from forgebot_agents.drivers.acp.gemini_usage import ChatRecord
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
@@ -48,6 +49,7 @@ class Gemini(Dialect):
         self._retry_budget = limits.RetryBudget()
         self._invalid_reply = ""
         """What was wrong with the last reply, until a good one follows."""
+        self._replies = ReplyLog(setting.scratch)
         self._record: ChatRecord | None = None
         self._reported: list[Usage] = []
         """This turn's requests, as far as the record has shown them."""
@@ -55,12 +57,17 @@ class Gemini(Dialect):
     def arguments(self) -> list[str]:
         if self.setting.conversation:  # A takeover or a kill may have left some.
             self._record_of(self.setting.conversation).remove_empty_files()
-        return ["--acp", *self._options()]
+        arguments = ["--acp", *self._options()]
+        if may_record(self.setting.env, self._state_folder()):
+            arguments.append(f"--record-responses={self._replies.path}")
+        return arguments
+
+    def _state_folder(self) -> Path:
+        env, [kind] = self.setting.env, AGENTS["gemini"].state_folders
+        return self.setting.state_folder or kind.locate(Path(env["HOME"]), env).resolve()
 
     def _record_of(self, conversation: str) -> ChatRecord:
-        env, [kind] = self.setting.env, AGENTS["gemini"].state_folders
-        folder = self.setting.state_folder or kind.locate(Path(env["HOME"]), env).resolve()
-        return ChatRecord(folder, conversation)
+        return ChatRecord(self._state_folder(), conversation)
 
     def interactive(self) -> list[str]:
         conversation = self.setting.conversation or str(uuid.uuid4())
@@ -138,7 +145,8 @@ class Gemini(Dialect):
     async def incomplete(self) -> str:
         # Once its retries are spent, it ends the turn as if all were well.
         error, self._invalid_reply = self._invalid_reply, ""
-        return error and f"it was blocked or empty ({error})"
+        fault = self._replies.take_fault()
+        return f"it was blocked or empty ({error})" if error else fault
 
     def receive_stray(self, line: str) -> None:
         # Without a valid login it asks a person for one, before it speaks the protocol.
