@@ -152,6 +152,23 @@ async def test_an_approval_of_a_withdrawn_merge_is_not_taken_for_the_next(talk, 
 
 
 @pytest.mark.parametrize(
+    ("text", "options"),
+    [("@bot /approve", ("Verify", "Reject")), ("Approve", ("Approve", "Revise", "Reject"))],
+)
+async def test_nor_is_it_taken_for_another_kind_of_question(talk, text, options):
+    old = await talk.ask("Merge 9f9f9f9f9f?", APPROVAL, DELIVERY)
+    await talk.db.write(
+        lambda tx: service.close(talk.gateway, tx, old, "A new commit.", "forgebot")
+    )
+    talk.now += 3600
+    new = await talk.ask("Go on with this?", options, DELIVERY)
+    outcome = await talk.say("bob", text)
+    assert outcome.answered == {}
+    assert "Which question" in outcome.told
+    assert (await talk.say("bob", text)).answered == {new: options[0]}
+
+
+@pytest.mark.parametrize(
     "text",
     [
         "@bot /approve k3m9xq2a",

@@ -4,7 +4,7 @@ A reply answers a question only if its author can have seen that one, and can ha
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -124,7 +124,7 @@ def _unnamed(
         question
         for question in fits
         if _was_in_view(question, how, subject)
-        and (question.is_open or _may_seem_open(question, how, questions))
+        and (question.is_open or _may_seem_open(question, how, questions, fits))
     ]
     meant = list(seen)
     if any(fits[each].answer in each.options for each in seen):
@@ -196,7 +196,9 @@ def _was_in_view(question: Question, how: Circumstances, subject: str | None) ->
     return question.is_here and (how.is_comment or not question.is_binding)
 
 
-def _may_seem_open(ended: Question, how: Circumstances, questions: Sequence[Question]) -> bool:
+def _may_seem_open(
+    ended: Question, how: Circumstances, questions: Sequence[Question], fitting: Iterable[Question]
+) -> bool:
     """Tell whether the reply's author may not have known that a question had ended."""
     position = how.position
     # An end on the page has no time on the forge, so count from its comment how long it was open.
@@ -210,9 +212,12 @@ def _may_seem_open(ended: Question, how: Circumstances, questions: Sequence[Ques
         return position.written_at < end + STALE_PAGE_SECONDS
     if ended.is_binding and ended.ended_by != how.author:
         # As after a new commit: the same word would now approve something else.
-        alike = (post_key(q.id) for q in questions if q.is_binding and q.options == ended.options)
-        posted = [position.after[key] for key in alike if key in later and key in position.after]
-        if posted:
-            return position.written_at < min(posted) + STALE_PAGE_SECONDS
+        first_of_kind: dict[tuple[str, ...], float] = {}
+        for question in fitting:
+            key = post_key(question.id)
+            if question.is_binding and key in later and key in position.after:
+                first_of_kind.setdefault(tuple(question.options), position.after[key])
+        if first_of_kind:
+            return position.written_at < max(first_of_kind.values()) + STALE_PAGE_SECONDS
     # Forges give whole seconds.
     return later.isdisjoint(position.after) and position.written_at < end + 1
