@@ -187,6 +187,8 @@ class Run(Struct, kw_only=True):
     """Lines for the status comment about requests that will not run."""
     check_failed_at: float = 0
     shell_for: str | None = None
+    shell_request: Request | None = None
+    """The `/shell` that is still to be opened, kept so that it can be checked again."""
     holder: str | None = None
     handed_back: bool = False
     held_by: list[str] = []

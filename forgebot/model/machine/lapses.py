@@ -20,11 +20,17 @@ MOST_NAMED = 10
 STEER_RECHECK_SECONDS = 10
 
 
+def _of_the_run(step: Step) -> list[Request]:
+    """List the current run's requests, with a `/shell` that has not been opened yet."""
+    run = step.state.run
+    return [*step.state.joined, *([run.shell_request] if run and run.shell_request else [])]
+
+
 def unchecked(step: Step) -> list[Request]:
     """List the current run's requests that no agent may be given before they are checked."""
     return [
         request
-        for request in step.state.joined
+        for request in _of_the_run(step)
         if request.rests_on
         and not request.prompt
         and abs(step.now - request.checked_at) > basis.FRESH_SECONDS
@@ -50,6 +56,8 @@ def follow(step: Step) -> None:
         is_on_its_way = request.joined and run is not None and run.phase == "starting"
         if not (request.prompt or is_on_its_way):
             request.checked_at = 0
+    if run and run.shell_request and run.phase != "starting":
+        run.shell_request.checked_at = 0
     if run and (given := [b for request in state.in_flight for b in request.rests_on]):
         run.askers = basis.rights_only([*run.askers, *given])
         if not run.options.isolated:
@@ -65,7 +73,7 @@ def receive(step: Step, news: Rechecked) -> None:
         _could_not_check(step, run, news)
         return
     lapsed = []
-    for request in step.state.joined:
+    for request in _of_the_run(step):
         if request.id in news.lapses and not request.prompt:
             request.checked_at, request.issue_branch = news.at, None
             if lapse := news.lapses[request.id]:
@@ -107,7 +115,10 @@ def _drop(step: Step, run: Run, lapsed: Sequence[tuple[Request, Lapse]]) -> None
         )
         step.say(f"lapsed:{requests[0].id}", [request.place for request, _ in awaited], text)
     summary = f"{basis.SINCE}{lapsed[0][1].reason}."
-    step.settle(requests, "cancelled", summary)
+    # A command is settled when it is read, so only its shell is left to drop.
+    step.settle([each for each in requests if each is not run.shell_request], "cancelled", summary)
+    if run.shell_request in requests:
+        run.shell_for = run.shell_request = None
     left = [request for request in step.state.joined if not request.options.steer_only]
     opener = next((request for request in requests if request.id == run.opener), None)
     # The others must not inherit the agent, model or rights that a dropped request chose.

@@ -144,7 +144,9 @@ def _work(step: Step, run: Run, session: str) -> None:
     """Give a prepared session its next piece of work, or end the run if there is none."""
     state = step.state
     pending = [request for request in state.joined if not request.prompt]
-    if run.shell_for:
+    if run.shell_request in lapses.unchecked(step):
+        pass  # The check's result comes as an input.
+    elif run.shell_for:
         agent = min(run.sequence, key=lambda name: name in step.facts.lacking)
         conversation = step.conversations.get(agent)
         step.emit(fx.Instruct(session, wire.OpenShell(agent=agent, conversation=conversation)))

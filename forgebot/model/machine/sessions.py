@@ -221,7 +221,8 @@ def hold(step: Step, run: Run, person: str) -> None:
     """Give a person the controls, which stops the run's timeout."""
     step.stop_clock(run)
     run.work.expect_changes()
-    run.phase, run.holder, run.shell_for = "held", person, None
+    run.phase, run.holder = "held", person
+    run.shell_for = run.shell_request = None
     if person not in run.held_by:
         run.held_by.append(person)
     step.note("takeover", f"{person} has the controls")

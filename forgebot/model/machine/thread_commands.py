@@ -100,7 +100,7 @@ def _shell(step: Step, request: Request) -> str | None:
         return wording.NO_SHELL_NOW
     if run.session and (run.phase != "starting" or run.outcome):
         return status.how_to_take_over(run, step.facts)
-    run.shell_for = request.author.login
+    run.shell_for, run.shell_request = request.author.login, request
     return None if request.place == run.place else wording.SHELL_OPENING
 
 

@@ -252,3 +252,51 @@ def test_a_retry_gives_each_message_the_rights_that_it_had():
     world.finish()
     world.boot()
     assert (world.handed[-1], world.run.options) == ([mention], PLAIN)
+
+
+def shell_after_a_wait(*, with_a_request=False):
+    world = World()
+    world.feed(has_slot=False)
+    asked = world.write(directive="shell", **by(BOB))
+    if with_a_request:
+        world.write(**by(ALICE))
+    world.feed(has_slot=True)
+    return world, asked
+
+
+def shells(world):
+    return [each for each in world.all(fx.Instruct) if isinstance(each.command, wire.OpenShell)]
+
+
+def test_a_shell_that_has_waited_opens_only_after_a_check():
+    world, asked = shell_after_a_wait()
+    assert check(world) == [asked]
+    assert world.decision.to_check == []
+    world.wait(basis.FRESH_SECONDS + 1)
+    world.boot()
+    assert not shells(world)
+    assert check(world) == [asked]
+    assert (len(shells(world)), world.run.holder) == (1, "bob")
+
+
+def test_a_fresh_shell_is_not_checked():
+    world = World()
+    world.write(directive="shell", **by(BOB))
+    assert world.decision.to_check == []
+    world.boot()
+    assert world.run.holder == "bob"
+
+
+def test_a_queued_shell_is_dropped_if_its_author_is_no_longer_allowed():
+    world, asked = shell_after_a_wait()
+    check(world, {asked: REMOVED})
+    assert (world.run, world.state.last_request) == (None, None)
+    assert "Cancelled" in world.status()
+    assert REMOVED.reason in world.said[-1]
+
+
+def test_a_dropped_shell_spares_the_request_that_waited_with_it():
+    world, asked = shell_after_a_wait(with_a_request=True)
+    check(world, {asked: REMOVED})
+    world.boot()
+    assert (shells(world), len(world.handed), world.run.requester) == ([], 1, ALICE)
