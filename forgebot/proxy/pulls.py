@@ -16,6 +16,7 @@ from forgebot.errors import GONE, ForgeError, Refusal, skip_on_status
 from forgebot.forges.model import Place
 from forgebot.forges.pulls import Description
 from forgebot.http.bodies import MIB, read_json
+from forgebot.model import record_section
 from forgebot.model.grant import Grant
 from forgebot.model.inputs import PullFound
 from forgebot.model.ties import Ties
@@ -100,7 +101,8 @@ async def _update(caller: Caller, proposal: Proposal) -> Response:
         partial = not await asyncio.to_thread(ties.is_closed_by, pull.text)
     if has_text or proposal.partial is not None:
         ties = dataclasses.replace(ties, requester=ties.requester_in(pull.text) or ties.requester)
-        text = await _tied(caller, ties, proposal.text if has_text else pull.text, partial=partial)
+        text = record_section.carried_over(pull.text, proposal.text) if has_text else pull.text
+        text = await _tied(caller, ties, text, partial=partial)
     if partial and (title or proposal.partial):
         title = ties.without_closing(title or pull.subject.title)
     if proposal.title:

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forgebot.features.delivery import effects as fx
-from forgebot.features.delivery import inputs, pull_record
+from forgebot.features.delivery import inputs
 from forgebot.features.delivery.machine.merging import MOST_BASE_MOVES
 from forgebot.features.delivery.state import ASK_STAGES, RUN_STAGES, WriteRecord
 from forgebot.forges.model import Check
+from forgebot.model import record_section
 from forgebot.model.effects import Settle
 from tests.delivery.rig import PLAN
 from tests.delivery.world import World
@@ -65,8 +66,8 @@ def test_only_a_pull_request_that_the_delivery_opened_gets_the_record():
 
 
 def test_the_record_replaces_only_itself():
-    first = pull_record.within("Closes #1.\r\n", r"one \1 <!-- end of delivery record -->")
-    second = pull_record.within(f"{first}\r\n\r\nA person's note", "two")
+    first = record_section.within("Closes #1.\r\n", r"one \1 <!-- end of delivery record -->")
+    second = record_section.within(f"{first}\r\n\r\nA person's note", "two")
     marked = "<!-- delivery record -->\n\ntwo\n\n<!-- end of delivery record -->"
     assert second == f"Closes #1.\n\n{marked}\r\n\r\nA person's note"
 

@@ -67,13 +67,15 @@ def test_from_a_draft_through_a_review_to_the_closed_issue(bot, site):
     assert shown(pull) == ("Whole", f"Closes #1. {asked}\n\nAll of it.")
     assert until(lambda: requests_for_review(site, pull)) == [alice.login]
 
+    record = "<!-- delivery record -->\n\nTests passed.\n\n<!-- end of delivery record -->"
+    api("PATCH", f"pulls/{pull.number}", {"body": f"{shown(pull)[1]}\n\n{record}"})
     notes = [("notes", 1, "Why one?"), ("notes", 2, "Why two?")]
     notes = site.review(bob, pull, "Hm.", verdict="request_changes", inline=notes)
     bot.status(pull, r"\*\*Done\*\*")
     posts = [(each.line, each.text.partition("\n")[0]) for each in site.posts(pull, bot.bot)]
     assert {each for each in posts if each[0]} == {(n.line, f"About {n.id}.") for n in notes}
     assert any("no inline comment '999999'" in text for line, text in posts if not line)
-    assert shown(pull) == ("Whole", f"Closes #1. {asked}\n\nReworded.")
+    assert shown(pull) == ("Whole", f"Closes #1. {asked}\n\nReworded.\n\n{record}")
     until(lambda: len(requests_for_review(site, pull)) == 3, "both to be asked")
     assert sorted(requests_for_review(site, pull)) == [alice.login, alice.login, bob.login]
     credits = bot.git("log", "--format=%(trailers:separator=%x2C)", "main..forgebot/1")

@@ -3,19 +3,16 @@
 The forge then keeps them after the gateway's history has expired.
 """
 
-import re
-
 from forgebot.features.delivery import wording
 from forgebot.features.delivery.inputs import Facts
 from forgebot.features.delivery.state import Delivery, Stage
 from forgebot.forges.model import Account
 from forgebot.forges.pulls import Description
+from forgebot.model import record_section
 from forgebot.model.wording import paragraphs
 
 STAGES: tuple[Stage, ...] = ("triage", "halted", "decision", "readback", "ended")
 """The stages on entering which the section is written: a person decides, or it is over."""
-_START, _END = "<!-- delivery record -->", "<!-- end of delivery record -->"
-_SECTION = re.compile(rf"{_START}(?:(?!{_START}).)*?{_END}", re.DOTALL)
 
 
 def is_wanted(state: Delivery) -> bool:
@@ -39,12 +36,5 @@ def new_text(pull: Description, record: str, bot: Account) -> str | None:
 
     A person may have opened it from the bot's branch before the delivery could.
     """
-    changed = within(pull.text, record)
+    changed = record_section.within(pull.text, record)
     return changed if pull.subject.author.id == bot.id and changed != pull.text else None
-
-
-def within(description: str, record: str) -> str:
-    """Put the section in place of the earlier one, or at the end. The rest of the text stays."""
-    section = paragraphs(_START, record.replace(_START, "").replace(_END, ""), _END)
-    changed, found = _SECTION.subn(lambda _: section, description, count=1)
-    return changed if found else paragraphs(description.rstrip(), section)

@@ -4,6 +4,7 @@ import pytest
 
 from forgebot.errors import ForgeError
 from forgebot.features.delivery import pull_record
+from forgebot.model import record_section
 from tests.forges.scene import FILE
 from tests.support.review_requests import requests_for_review
 
@@ -55,7 +56,7 @@ async def test_a_deliverys_record_is_replaced_whole_and_changes_nothing_else(sit
         await pulls.edit(pull, title=None, text=text, draft=None)
         pull = await pulls.read(pull.subject.place)
         assert (pull.subject.title, pull.is_draft, pull.subject.is_open) == (title, True, True)
-    assert pull.text.split() == pull_record.within("Mine", "New /merge").split()
+    assert pull.text.split() == record_section.within("Mine", "New /merge").split()
 
 
 async def test_a_co_author_has_the_forges_no_reply_address(site, scene):

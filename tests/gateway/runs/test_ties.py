@@ -3,6 +3,7 @@
 import pytest
 
 from forgebot.forges.model import Account, Bot
+from forgebot.model import record_section
 from forgebot.model.ties import Ties
 
 TIES = Ties(repo_name="a/b", issue=7, requester="alice")
@@ -54,3 +55,10 @@ def test_only_an_account_on_the_forge_is_a_co_author():
     bot = Bot(account=Account("1", "bot"), handle="bot", email="", no_reply="{id}+{login}@x.test")
     assert bot.co_author(Account("2", "alice")) == "alice <2+alice@x.test>"
     assert bot.co_author(Account("job:nightly", "nightly")) == bot.co_author(None) == ""
+
+
+@pytest.mark.parametrize("new", ["New", record_section.within("New", "An edited copy")])
+def test_a_new_text_keeps_the_delivery_record(new):
+    old = record_section.within("Old", "Tests passed.")
+    assert record_section.carried_over(old, new) == record_section.within("New", "Tests passed.")
+    assert record_section.carried_over("Old", new) == new
