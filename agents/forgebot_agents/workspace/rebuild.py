@@ -8,14 +8,18 @@ ones go.
 import shutil
 from pathlib import Path
 
+from forgebot_agents.errors import CheckoutError
 from forgebot_agents.workspace.git import Git
 
 FRESH = "rebuilding"
 """The folder, within the cache, that the fresh clone is made in."""
-# A pipeline, since the list of all objects may be too long to hold.
+_END = "end of the list"
+# A pipeline, since the list of all objects may be too long to hold. Its status is only its last
+# command's, so a line that can name no object is sent through to show that nothing broke off.
 _ONLY_IN_OLD = f"""
 export GIT_DIR={FRESH}
-GIT_OBJECT_DIRECTORY=objects git cat-file --batch-all-objects --batch-check='%(objectname)' |
+(GIT_OBJECT_DIRECTORY=objects git cat-file --batch-all-objects --batch-check='%(objectname)' &&
+echo '{_END}') |
 git cat-file --batch-check='%(objectname)' | sed -n 's/ missing$//p'
 """
 _UNPACK_DAMAGED = f"""
@@ -32,8 +36,13 @@ async def salvage(git: Git, cache: Path) -> list[str]:
         (cache / "objects" / name).unlink(missing_ok=True)
     # Git ignores the whole of a pack that was cut short, though its beginning can be read.
     await git.run_program("sh", "-c", _UNPACK_DAMAGED)
-    wanted = (await git.run_program("sh", "-c", _ONLY_IN_OLD)).output.split()
+    only_in_old = await git.run_program("sh", "-c", _ONLY_IN_OLD)
+    wanted = only_in_old.output.splitlines()
+    if not wanted or wanted.pop() != _END:
+        # Going on would delete objects that workspaces still borrow.
+        raise CheckoutError(f"The old cache's objects could not be listed: {only_in_old.stderr}")
     old = git.with_variables(GIT_DIR=FRESH, GIT_OBJECT_DIRECTORY="objects")
+    # A bad object can end this one early. `_copy` then finds the rest of them, only more slowly.
     listing = await old.try_run("cat-file", "--batch-check", given="\n".join(wanted))
     missing = {line.split()[0] for line in listing.output.splitlines() if line.endswith(" missing")}
     return [*missing, *await _copy(old, [each for each in wanted if each not in missing])]

@@ -1,10 +1,17 @@
 """A cache that is damaged is made again, and a fetch that hangs is given up."""
 
 import fcntl
+import os
+import shutil
+from contextlib import aclosing
 
 import pytest
 
 from forgebot_agents import wire
+from forgebot_agents.errors import CheckoutError
+from forgebot_agents.shell import SH, Shell
+from forgebot_agents.workspace import rebuild
+from forgebot_agents.workspace.git import Git
 from tests.agents.runner.rig import git
 
 COMMIT = "echo mine >mine.txt; git add mine.txt; git commit -qm Mine"
@@ -52,6 +59,22 @@ def test_a_rebuilt_cache_keeps_the_history_that_only_it_has(world):
         assert git(world.workspace, "show", "HEAD~:side.txt") == "side"
     world.visit()
     assert "Checking" not in world.runs[-1].screen
+
+
+@pytest.mark.parametrize("dies_at", ["*--batch-all-objects*", "cat-file\\ --batch-check=*"])
+async def test_a_listing_that_fails_is_not_taken_for_an_empty_one(tmp_path, dies_at):
+    cache, program = tmp_path / "cache", tmp_path / "git"
+    for folder in (cache, cache / rebuild.FRESH):
+        git(tmp_path, "init", "--quiet", "--bare", str(folder))
+    program.write_text(
+        f'#!/bin/sh\ncase "$*" in {dies_at}) echo Out of memory >&2; exit 128;; esac\n'
+        f'exec {shutil.which("git")} "$@"\n'
+    )
+    program.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    async with aclosing(Shell([SH], cache, env)) as shell:
+        with pytest.raises(CheckoutError, match="Out of memory"):
+            await rebuild.salvage(Git(str(program), shell), cache)
 
 
 @pytest.mark.parametrize("workspace", ["thread-7", "new"])
