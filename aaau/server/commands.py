@@ -14,7 +14,7 @@ from aaau.server.account import AgentAccount
 from aaau.server.channel import Channel
 from aaau.server.session import Session
 from aaau.server.sessions import Sessions
-from aaau.server.settings import Settings, split_command
+from aaau.server.settings import BUILT_IN_ALIASES, OPENCODE_CHORES, Settings, split_command
 from aaau.server.viewers import Viewer
 from aaau.terminal.modes import RESET
 from aaau.wire import SessionInfo, Start
@@ -61,7 +61,10 @@ def _command(parsed: arguments.Arguments, settings: Settings, agent: AgentAccoun
         word, known = printable(parsed.alias[:200]), ", ".join(settings.aliases)
         advice = f"to run that program, use `aaau -- {word}`"
         raise BridgeRefused("invalid", f"{word} is no command or alias ({known}): {advice}")
-    return settings.aliases[parsed.alias] + parsed.words
+    command = settings.aliases[parsed.alias]
+    if command == BUILT_IN_ALIASES["opencode"] and OPENCODE_CHORES.intersection(parsed.words[:1]):
+        command = command[:1]
+    return command + parsed.words
 
 
 def _running(info: SessionInfo) -> SessionInfo:

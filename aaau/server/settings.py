@@ -22,6 +22,12 @@ BUILT_IN_ALIASES = {
     "opencode": ["opencode", "--auto=true"],  # Alone, the flag would swallow `run` as its value.
     "pi": ["pi"],  # It has no approval prompts.
 }
+OPENCODE_CHORES = {
+    *("acp", "agent", "attach", "auth", "completion", "db", "debug", "export", "github", "import"),
+    *("mcp", "models", "plug", "plugin", "pr", "providers", "serve", "session", "stats"),
+    *("uninstall", "upgrade", "web"),
+}
+"""OpenCode's commands that take no `--auto`. Given it, they only print their usage."""
 NETWORK_VARIABLES = (
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),

@@ -63,6 +63,12 @@ def test_agents_start_with_their_prompts_off(desk, cast, alias, flags):
     assert desk.output(alias, "-p", "hi") == f"stand-in {flags}-p hi\n"
 
 
+def test_opencodes_other_commands_are_spared_the_flag_that_they_refuse(desk, cast):
+    install(cast.agent, "opencode", 'echo "stand-in $*"')
+    assert desk.output("opencode", "auth", "list") == "stand-in auth list\n"
+    assert desk.output("opencode", "run", "auth") == "stand-in --auto=true run auth\n"
+
+
 def test_aliases_the_default_program_and_the_environment_are_configurable(own_desk):
     config = """
         path = "/usr/bin"
