@@ -141,7 +141,7 @@ def tell(
 
 @app.command()
 def mcp(context: typer.Context) -> None:
-    """Serve status, inbox, answer and stop to your own assistant, over standard input."""
+    """Serve status, inbox, answer, stop and emit to your own assistant, over standard input."""
     from forgebot.cli import assistant
 
     refuse_inside_a_run()

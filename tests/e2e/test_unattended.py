@@ -5,6 +5,7 @@ import json
 import httpx
 from mcp import Client, StdioServerParameters
 
+from forgebot.cli import questions
 from tests.support.receiver import Receiver, link_in
 from tests.support.waiting import until
 
@@ -61,6 +62,7 @@ async def test_the_operators_assistant_looks_answers_and_stops(bot):
             assert not result.is_error, result.content
             return json.loads(result.content[0].text)
 
+        assert all(tool.name in questions.mcp.__doc__ for tool in (await client.list_tools()).tools)
         assert [thread["ref"] for thread in (await call("status"))["threads"]] == [bot.ref(issue)]
         [question] = (await call("inbox"))["questions"]
         assert (await call("answer", id=question["id"], choice=2))["answer"] == "Fix forward"
