@@ -57,7 +57,7 @@ class Engine:
         # crun refuses hybrid cgroups, and podman's own limits may be above this machine's.
         (folder / "containers.conf").write_text(f"""
             [containers]
-            default_ulimits = ["nofile=1024:{most_files}", "nproc=4096:4096"]
+            default_ulimits = ["nofile={most_files}:{most_files}", "nproc=4096:4096"]
             log_driver = "k8s-file"
             [engine]
             runtime = "runc"

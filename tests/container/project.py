@@ -47,6 +47,7 @@ class Project:
         }
 
     def attempt(self, *arguments, input=""):
+        """Podman 4.3 gives `run --rm` the status 0 in any case, so judge that by its output."""
         return subprocess.run(
             [self.engine.compose, *arguments],
             env=self._env,

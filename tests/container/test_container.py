@@ -74,8 +74,8 @@ def test_from_init_to_a_pull_request_and_on_in_a_new_container(project, forge):
     assert httpx.get("http://127.0.0.1:8080/readyz").is_success
     # As a forge on its network would reach it, and as nothing there may reach the other port.
     knock = ["run", "--rm", "forgebot", "curl", "-sS"]
-    project.compose(*knock, "--fail", "http://forgebot:8080/healthz")
-    assert project.attempt(*knock, "http://forgebot:8081").returncode == 7
+    assert "200 OK" in project.compose(*knock, "--include", "http://forgebot:8080/healthz")
+    assert "Failed to connect" in project.attempt(*knock, "http://forgebot:8081").stderr
 
     unsigned = project.attempt("exec", "forgebot", "forgebot", "doctor").stdout
     assert "Run `docker compose exec forgebot forgebot login claude`" in unsigned
@@ -142,8 +142,8 @@ def test_from_init_to_a_pull_request_and_on_in_a_new_container(project, forge):
     assert "docker compose stop" in project.attempt(*restore).stderr
     project.compose("down", "--volumes")
     project.compose("run", "--rm", "forgebot", "cp", "-r", "/backups/one/config/.", "/etc/forgebot")
-    project.compose(*restore)
-    project.compose("run", "--rm", "forgebot", "init")
+    assert "Threads: 2" in project.compose(*restore)
+    assert "forgebot is installed" in project.compose("run", "--rm", "forgebot", "init")
     project.up()
     assert len(json.loads(project.forgebot("status", "--json"))["threads"]) == 2
 
