@@ -52,12 +52,14 @@ def add(
     standard input. That token is not stored.
     """
     from forgebot import forges
+    from forgebot.ops.install import container
 
     settings = settings_of(context, with_secrets=False)
     name, target = _forge_and_target(target, list(settings.forges))
     if not settings.forges[name].webhook_secret:
         raise ForgebotError(f"forges.{name} has no webhook_secret, so it takes no webhooks")
-    base = url or settings.server.public_url or settings.server.listen.local_url
+    nearby = container.address_for(settings.forges[name].url) or settings.server.listen.local_url
+    base = url or settings.server.public_url or nearby
     address = f"{base.rstrip('/').removesuffix(f'/webhooks/{name}')}/webhooks/{name}"
     token = _one_off_token()
 

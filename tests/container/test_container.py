@@ -60,7 +60,6 @@ def test_from_init_to_a_pull_request_and_on_in_a_new_container(project, forge):
     said = init(project, forge)
     assert "1. Start it, if it is not up: docker compose up -d" in said
     assert "docker compose exec forgebot forgebot login claude" in said
-    assert "--url http://forgebot:8080" in said
     assert not SERVER_ADVICE.search(
         said + project.compose("run", "--rm", "forgebot", "cat", CONFIG)
     )
@@ -93,7 +92,11 @@ def test_from_init_to_a_pull_request_and_on_in_a_new_container(project, forge):
         bridge = pid(project, BRIDGE)
         assert "is kept as it is" in project.forgebot("init")
         assert pid(project, BRIDGE) == bridge
-        project.forgebot("hook", "add", repo.name, input=alice.token)
+        added = project.forgebot("hook", "add", forge.create_repo(alice).name, input=alice.token)
+        assert added.endswith("http://forgebot:8080/webhooks/home")
+        # This forge is really on the host, so it needs the published port.
+        published = "--url=http://127.0.0.1:8080"
+        project.forgebot("hook", "add", repo.name, published, input=alice.token)
         doctor = project.forgebot("doctor", "--json", "--hook", repo.name, input=alice.token)
         checks = json.loads(doctor)["checks"]
         assert [check for check in checks if check["state"] != "ok"] == []
@@ -138,7 +141,7 @@ def test_from_init_to_a_pull_request_and_on_in_a_new_container(project, forge):
     assert "would be lost" in project.attempt("run", "--rm", "forgebot", "backup", "/one").stderr
     project.forgebot("backup", "/backups/one")
     assert (project.folder / "backups/one/config/anthropic.key").read_text() == KEY
-    restore = ["run", "--rm", "forgebot", "restore", "--paused", "/backups/one"]
+    restore = ["run", "--rm", "forgebot", "restore", "--replace", "--paused", "/backups/one"]
     assert "docker compose stop" in project.attempt(*restore).stderr
     project.compose("down", "--volumes")
     project.compose("run", "--rm", "forgebot", "cp", "-r", "/backups/one/config/.", "/etc/forgebot")
@@ -165,6 +168,10 @@ def test_it_waits_for_init_and_outlives_its_services_and_a_broken_config(project
         terminal.expect("forgebot is installed")
         terminal.expect(pexpect.EOF)
     until(project.is_healthy, "a healthy container")
+
+    findings = project.attempt("run", "--rm", "forgebot", "doctor").stdout
+    assert "and doctor with `exec`" in findings
+    assert re.findall(r"agent (\w+): .*\d+\.\d+\.\d+", findings) == ["codex", "claude", "pi"]
 
     for service in (GATEWAY, BRIDGE):
         project.sh(f"kill -9 {(killed := pid(project, service))}")

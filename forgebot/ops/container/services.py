@@ -35,8 +35,8 @@ class Service:
         self._folder = tempfile.TemporaryDirectory(prefix="forgebot-", dir="/run")
         self._news = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
         self._news.bind(f"{self._folder.name}/notify")
-        for path in (self._news.getsockname(), self._folder.name):
-            os.chown(path, self._account.pw_uid, self._account.pw_gid)
+        os.chown(self._news.getsockname(), self._account.pw_uid, self._account.pw_gid)
+        os.chmod(self._folder.name, 0o711)
 
     def tend(self, *, quietly: bool = False) -> None:
         """Start the program if it is due, and note whether it has got ready or has ended."""

@@ -6,7 +6,6 @@ import shutil
 from forgebot.config.load import SYSTEM_CONFIG
 from forgebot.config.settings import Settings
 from forgebot.ops.container import restarts
-from forgebot.ops.install import container
 from forgebot.ops.install.units import Layout
 from forgebot.shell_advice import as_root, in_container
 from forgebot_agents.profiles import AGENTS
@@ -44,8 +43,6 @@ def next_steps(settings: Settings, layout: Layout, handle: str) -> list[str]:
     else:
         todo.append(f"Give {handle} write access to {repo}, if it has none.")
     if forge.webhook_secret and not (forge.app_id and settings.server.public_url):
-        if in_container() and container.is_beside(settings, name):
-            target += f" --url {container.SERVICE_URL}"
         polling = f" (until then, it looks every {forge.poll_seconds:g} s)"
         todo.append(
             f"Add a webhook{polling if forge.poll_seconds else ''}: {forgebot} hook add {target}"

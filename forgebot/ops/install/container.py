@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
-from forgebot.config.settings import Settings
 from forgebot.ops.container.volumes import is_in_volume
 from forgebot.ops.install.units import Layout
+from forgebot.shell_advice import in_container
 
 LISTEN = "0.0.0.0:8080"
 """A published port does not lead to the container's loopback."""
@@ -38,11 +38,11 @@ def note_on_forge(url: str) -> str | None:
     return None
 
 
-def is_beside(settings: Settings, forge: str) -> bool:
-    """Tell whether the forge is a container that would send webhooks straight to this one.
+def address_for(forge_url: str) -> str | None:
+    """Return where a forge would reach the gateway, if both are containers on one network.
 
     Such a forge goes by its service's name, which has no dot.
     """
-    host = urlsplit(settings.forges[forge].url).hostname or ""
+    host = urlsplit(forge_url).hostname or ""
     is_service = host != "localhost" and not set(host) & set(".:")
-    return is_service and not settings.server.public_url
+    return SERVICE_URL if in_container() and is_service else None
