@@ -92,7 +92,8 @@ def test_from_init_to_a_pull_request_and_on_in_a_new_container(project, forge):
         bridge = pid(project, BRIDGE)
         assert "is kept as it is" in project.forgebot("init")
         assert pid(project, BRIDGE) == bridge
-        added = project.forgebot("hook", "add", forge.create_repo(alice).name, input=alice.token)
+        other = forge.create_repo(alice, bot)
+        added = project.forgebot("hook", "add", other.name, input=alice.token)
         assert added.endswith("http://forgebot:8080/webhooks/home")
         # This forge is really on the host, so it needs the published port.
         published = "--url=http://127.0.0.1:8080"
