@@ -112,6 +112,8 @@ class BuiltInAgent(Struct, frozen=True, kw_only=True):
     """The levels of effort that it takes, lowest first. Some models lack some of them."""
     is_signed_in: Callable[[RunAgent, Profile], Awaitable[bool | None]]
     """Checks the login for free, given a profile with the whole environment. None: cannot tell."""
+    sealed_keys: tuple[str, ...] = ()
+    """Variables whose API key replaces the login only in a sealed run, unseen by `is_signed_in`."""
     login_advice: str = "Or give it a key in agents.{name}.env."
     """What `doctor` adds when it advises `forgebot login`."""
     variable_prefixes: tuple[str, ...]
@@ -191,9 +193,11 @@ AGENTS = {
         npm_package="@openai/codex",
         efforts=("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"),
         is_signed_in=_codex_signed_in,
+        sealed_keys=("OPENAI_API_KEY", "CODEX_API_KEY"),
         login_advice=(
-            "First allow device codes in ChatGPT's security settings. Or pipe an API key to `codex "
-            "login --with-api-key` as the agent's account. Only sealed runs take one from `env`."
+            "First allow device codes in ChatGPT's security settings. Or use an API key: for "
+            "sealed runs, set agents.{name}.env.OPENAI_API_KEY; for others, pipe it to "
+            "`codex login --with-api-key` as the agent's account."
         ),
         variable_prefixes=("CODEX_", "OPENAI_"),
         state_folders=(

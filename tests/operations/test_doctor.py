@@ -282,6 +282,19 @@ def test_the_seal_is_recommended_and_tried_from_inside(bot, doctor, offline):
     assert "reaches a port of the host's loopback" in doctor(bot).broken["seal local"]
 
 
+def test_a_key_in_its_env_signs_codex_in_where_runs_are_sealed(bot, doctor, offline):
+    bot.runs |= {"sequence": ["codex"], "sandbox": "sealed"}
+    bot.bridge.start()
+    assert "not signed in" in doctor(bot).broken["agent codex"]
+
+    bot.config["agents"]["codex"] = {"env": {"OPENAI_API_KEY": agent_clis.KEY}}
+    found = doctor(bot)
+    assert "agent codex" not in found.broken | found.warnings
+
+    bot.config["repos"] = {"home:alice/unsealed": {"sandbox": True}}
+    assert "only in some repositories" in doctor(bot).warnings["agent codex"]
+
+
 def test_each_agents_presence_version_and_login(bot, doctor, offline):
     agents = bot.config["agents"]
     bot.runs["sequence"] = ["claude", "codex", "pi", "absent", "damaged"]

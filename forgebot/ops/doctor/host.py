@@ -139,6 +139,7 @@ def _policies_on(settings: Settings, host: str) -> list[Policy]:
     policies = [settings.runs]
     for table in settings.repos.values():
         given = {key: getattr(table, key) for key in table.model_fields_set}
+        given["env"] = settings.runs.env | table.env
         policies.append(settings.runs.model_copy(update=given))
     return [policy for policy in policies if host in (policy.hosts or [host])]
 
@@ -207,7 +208,7 @@ def _check_agents(
     suffix = f" on {host}" if len(settings.hosts) > 1 else ""
     profiles = agents.profiles(settings)
     findings = {
-        name: _check_agent(Check("agent", name + suffix), name, profiles[name], agent)
+        name: _check_agent(Check("agent", name + suffix), name, profiles[name], agent, policies)
         for name, agent in report.agents.items()
     }
     chosen = {n for p in policies if "sequence" in p.model_fields_set for n in p.sequence}
@@ -220,7 +221,9 @@ def _check_agents(
         yield finding if name in chosen else finding.softened()
 
 
-def _check_agent(check: Check, name: str, profile: Profile, agent: _Agent) -> Finding:
+def _check_agent(
+    check: Check, name: str, profile: Profile, agent: _Agent, policies: list[Policy]
+) -> Finding:
     program = profile.command[0]
     install = (
         "Install it in /usr/local/bin or the agent's ~/.local/bin, set its `command`, or leave "
@@ -236,6 +239,15 @@ def _check_agent(check: Check, name: str, profile: Profile, agent: _Agent) -> Fi
         return check.ok(f"{program} is there")
     login = f"Run `{as_root('forgebot login')} {name}`. "
     login += profile.built_in.login_advice.format(name=name)
+    keys = profile.built_in.sealed_keys
+    is_keyed = [
+        policy.sandbox == "sealed" and any(key in policy.env or key in profile.env for key in keys)
+        for policy in [each for each in policies if name in each.sequence] or policies
+    ]
+    if any(is_keyed) and not agent.signed_in:
+        if all(is_keyed):
+            return check.ok(f"{agent.version}; it has a key")
+        return check.warning(f"{agent.version}; its key works only in some repositories", login)
     if agent.signed_in is None:
         return check.warning(f"{agent.version}; it does not show whether it is signed in", login)
     if not agent.signed_in:
