@@ -121,7 +121,8 @@ async def test_a_merge_is_approved_where_it_was_asked_or_by_naming_it(talk, nami
     merge = await talk.ask(f"Merge {COMMIT[:10]}?", APPROVAL, DELIVERY, talk.pull)
     assert "may be older than" in (await talk.receive(early)).told
     for text in ("Approve", "@bot /approve"):
-        assert "was not asked here" in (await talk.say("bob", text)).told
+        told = (await talk.say("bob", text)).told
+        assert f"was not asked here, but in pull request {talk.pull.number}." in told
         assert "must name" in (await talk.say("bob", text, talk.pull, "review")).told
     assert "and not 9f9f9f9" in (await talk.say("bob", "@bot /approve 9f9f9f9", talk.pull)).told
     named = await talk.say("bob", f"@bot /approve {naming.format(id=merge)}")

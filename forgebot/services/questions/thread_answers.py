@@ -125,7 +125,8 @@ class ThreadReply:
             self._rows[name].held_replies = msgspec.json.encode(held)
         rows = [self._rows[question.id] for question in doubt.questions]
         handle = service.required_mention(self._gateway, tx, self._thread)
-        text = wording.doubt(doubt, rows, handle)
+        asked_in = next((service.place_of(row) for row in rows if row.state == "open"), None)
+        text = wording.doubt(doubt, rows, handle, asked_in)
         # It says which id is which question, so its key protects it from runs as a question's does.
         post_comment(tx, self._thread, matching.post_key(f"which-{message.id}"), self._place, text)
         if not doubt.is_message:

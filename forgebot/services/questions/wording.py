@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from forgebot.forges.model import Place
 from forgebot.model.wording import code, paragraphs
 from forgebot.services.questions.matching import Doubt
 from forgebot.services.questions.tables import QuestionRow
@@ -12,7 +13,7 @@ _DOUBTS = {
     "ended": "Nothing was answered, since this seems meant for a question that has ended.",
     "several": "Nothing was answered, since this could mean more than one question.",
     "early": "Nothing was answered, since this may be older than question {id}.",
-    "elsewhere": "Nothing was answered, since question {id} was not asked here.",
+    "elsewhere": "Nothing was answered, since question {id} was not asked here{but}.",
     "review": "Nothing was answered, since a review or an inline comment must name its question.",
     "stray": "Nothing was answered, since what this quotes or names is no question of this thread.",
     "empty": "This names a question, but gives no answer.",
@@ -57,13 +58,22 @@ def _foot(question: QuestionRow, what: str, handle: str | None) -> str:
     return paragraphs(f"{ending}: {answer}" if answer else f"{ending}.", remark, whole)
 
 
-def doubt(found: Doubt, questions: Sequence[QuestionRow], handle: str | None) -> str:
-    """Tell a person why their reply answered nothing, and how to say which question they meant."""
+def doubt(
+    found: Doubt, questions: Sequence[QuestionRow], handle: str | None, asked_in: Place | None
+) -> str:
+    """Tell a person why their reply answered nothing, and how to say which question they meant.
+
+    `asked_in` is where the first open question was posted.
+    """
     if found.reason == "other":
         subject = (found.questions[0].subject or "")[:10]
         return f"Nothing was approved: {subject} awaits a decision, and not {found.other[:10]}."
     waiting = [each for each in questions if each.state == "open"]
-    lead = _DOUBTS[found.reason].format(id=waiting[0].id if waiting else "")
+    but = ""
+    if asked_in and asked_in.exists:
+        kind = "issue" if asked_in.kind == "issue" else "pull request"
+        but = f", but in {kind} {asked_in.number}"
+    lead = _DOUBTS[found.reason].format(id=waiting[0].id if waiting else "", but=but)
     lines = [_standing(each) for each in questions if each.state != "open"][-MOST_ENDED_LISTED:]
     lines += map(_standing, waiting)
     advice = []
