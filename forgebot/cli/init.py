@@ -105,7 +105,7 @@ def init(
         if not repo:
             seen = discovery.owners_seen(given)
             if seen:
-                print(f"The bot has been let into repositories of {', '.join(seen)}.")
+                print(f"The bot has access to repositories in {', '.join(seen)}.")
             usual = ", ".join(discovery.proposal(users, seen, is_confirmed=sys.stdin.isatty()))
             repos = answers.names([_ask("In which repositories", "--repo", usual)])
             print(f"allowed_repos will be {', '.join(repos)}.")

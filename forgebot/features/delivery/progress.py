@@ -51,11 +51,11 @@ def stalls_at(state: Delivery, usual: Mapping[str, float]) -> float | None:
 
 
 def timing(state: Delivery, usual: Mapping[str, float], now: float | None = None) -> str:
-    """Say how long the stage has lasted, and how long it usually takes.
+    """Say how long the stage has lasted, and how long it usually takes if that is known.
 
     Without `now` it gives the start time instead, which stays true in a comment.
     """
     lead = f"Since {moment(state.since)}" if now is None else f"For {duration(now - state.since)}"
     known = usual.get(state.stage)
-    compared = "no usual time is known yet" if known is None else f"usually {duration(known)} here"
-    return f"{lead}; {compared}." + (" It may be stalled." if state.is_stalled else "")
+    compared = "" if known is None else f"; usually {duration(known)} here"
+    return f"{lead}{compared}." + (" It may be stalled." if state.is_stalled else "")

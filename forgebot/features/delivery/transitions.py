@@ -118,7 +118,8 @@ def _write_effect(
             # Forgotten first, so that its closing is not taken for a person's.
             name, row.question_id = row.question_id, None
             if name:
-                service.close(gateway, tx, name, effect.reason, BY)
+                # The question shows the reason as code, in which other code cannot nest.
+                service.close(gateway, tx, name, effect.reason.replace("`", ""), BY)
         case fx.Notify():
             text = "\n\n".join([effect.text, f"{thread.title}\n{state.pull_url or thread.url}"])
             title = f"{effect.title}: {thread.ref}"

@@ -33,7 +33,7 @@ def next_steps(settings: Settings, layout: Layout, handle: str) -> list[str]:
             if in_container():
                 how = f"add {package} to the build argument AGENTS, and build again"
             todo.append(f"Install an agent: {how}")
-        todo.append(f"Sign it in, if it is not yet: {forgebot} login {agent}")
+        todo.append(f"Sign {agent} in, unless it has a login or a key: {forgebot} login {agent}")
     name, forge = next(iter(settings.forges.items()))
     first = forge.allowed_repos[0]
     repo = "OWNER/REPO" if set(first) & set("*?") else first
