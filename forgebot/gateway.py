@@ -95,7 +95,7 @@ class Gateway:
 
     def policy(self, db: Session, forge: str, repo_id: str) -> Policy:
         """Return the settings for a repository's runs. A renamed one keeps its old settings."""
-        repo = db.get(RepoRow, (forge, repo_id))
+        repo = db.get(RepoRow, (forge, repo_id)) if self.settings.repos else None
         return self.settings.policy(forge, *((repo.name, repo.allowed_as) if repo else ()))
 
     def plugins_of(self, kind: type[T]) -> list[T]:

@@ -20,6 +20,7 @@ from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.base import Forge
 from forgebot.forges.model import Account, Bot, Repo
 from forgebot.store.database import Database, Transaction
+from forgebot.store.lookups import row_with
 from forgebot.store.tables import AliasRow, ForgeRow, PinRow, RepoRow, ThreadRow
 
 log = structlog.get_logger()
@@ -30,7 +31,7 @@ _TAKEN = "the name belonged to another {} when it was first seen"
 
 def known_bot(db: Session, forge: str) -> Bot | None:
     """Return the bot's account as it was last stored, without asking the forge."""
-    row = db.get(ForgeRow, forge)
+    row = row_with(db, ForgeRow, name=forge)
     return msgspec.json.decode(row.bot, type=Bot) if row and row.bot else None
 
 

@@ -17,6 +17,7 @@ from forgebot.model.folder import NO_RIGHTS
 from forgebot.model.grant import Grant
 from forgebot.proxy import logins
 from forgebot.runs import tokens
+from forgebot.store.lookups import row_with
 from forgebot.store.tables import SessionRow
 
 MAX_WRITES = 500
@@ -90,7 +91,7 @@ def _session_if_any(request: Request, holder: tokens.Holder) -> str | None:
 
 def live_session(db: Session, session: str) -> SessionRow:
     """Return a session's row, or answer 401 if its tokens have been revoked."""
-    row = db.get(SessionRow, session)
+    row = row_with(db, SessionRow, id=session)
     if row is None or not row.tokens_valid:
         raise _unauthorised("This run has ended, and its token with it.")
     return row

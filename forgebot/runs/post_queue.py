@@ -1,12 +1,17 @@
 """Queues a thread's comments and reactions in the database. `posting` sends them."""
 
 import msgspec
+from sqlalchemy import bindparam
 from sqlmodel import col, func, select
 
 from forgebot.model import effects as fx
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
 from forgebot.store.tables import PostRow
+
+_LAST_OWED = select(func.max(PostRow.position)).where(
+    PostRow.thread_id == bindparam("thread_id"), col(PostRow.due_at).is_not(None)
+)
 
 
 def queue_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> None:
@@ -19,8 +24,7 @@ def queue_comment(tx: Transaction, thread_id: str, say: fx.Say, now: float) -> N
         post = PostRow(key=say.key, thread_id=thread_id, run_id=say.run_id, place=place)
     elif post.text == say.text:
         return
-    owed = PostRow.thread_id == thread_id, col(PostRow.due_at).is_not(None)
-    post.position = (tx.exec(select(func.max(PostRow.position)).where(*owed)).one() or 0) + 1
+    post.position = (tx.exec(_LAST_OWED, params={"thread_id": thread_id}).one() or 0) + 1
     post.text = say.text
     _queue(tx, post, now, say.delay)
 

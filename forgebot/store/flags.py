@@ -4,6 +4,7 @@ import secrets
 
 from sqlmodel import Session
 
+from forgebot.store.lookups import row_with
 from forgebot.store.tables import FlagRow
 
 
@@ -20,7 +21,7 @@ def signing_key(tx: Session) -> bytes:
 
 
 def is_paused(db: Session) -> bool:
-    row = db.get(FlagRow, "paused")
+    row = row_with(db, FlagRow, name="paused")
     return row is not None and row.value == "yes"
 
 

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from forgebot_agents import wire
 from forgebot_agents.masking import Secrets
 from forgebot_agents.profiles import Profile, StateFolder
-from forgebot_agents.sandbox.home import ThrowawayHome
-from forgebot_agents.sandbox.login import SYNC_SECONDS
 from forgebot_agents.sandbox.mounts import MountRule
 from forgebot_agents.storage import WorkspacePaths
 
 if TYPE_CHECKING:
+    from forgebot_agents.sandbox.home import ThrowawayHome
     from forgebot_agents.sandbox.own_home import AgentHome, OwnHome
+
+SYNC_SECONDS = 0.2
 
 
 class Homes:
@@ -71,7 +72,9 @@ class Homes:
             if self.own:
                 self._agent = self._sealed_agent = self.own.for_agent(profile, env, conversation)
             elif folders := self._throwaway_folders(profile, conversation):
-                self._agent = ThrowawayHome(self._paths, folders, env, self._launch.hidden)
+                from forgebot_agents.sandbox import home
+
+                self._agent = home.ThrowawayHome(self._paths, folders, env, self._launch.hidden)
             else:
                 return ()
             self._keep_in_step(self._agent)

@@ -17,7 +17,6 @@ from typing import Any
 
 from forgebot_agents.sandbox import run_files
 
-SYNC_SECONDS = 0.2
 LOCK_SECONDS = 1
 MAX_LOGIN_BYTES = 1024 * 1024
 LONGEST_TOKEN = 8192

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Iterable, Sequence
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select, update
 from starlette.routing import BaseRoute
 
@@ -29,6 +30,12 @@ MOST_SHOWN = 5
 _MISTAKE = (
     f"`{repo_file.FILE}` on the default branch has a mistake. "
     "The run goes on, without the environment."
+)
+_TROUBLES = (
+    select(HistoryRow.text)
+    .filter_by(run_id=bindparam("run_id"), kind=TROUBLE)
+    .order_by(col(HistoryRow.id))
+    .limit(MOST_SHOWN)
 )
 
 
@@ -66,8 +73,7 @@ class Environments(GatewayPlugin):
             inbox.mark_due(tx, thread.id)
 
     def status_lines(self, db: Session, thread: ThreadRow, run_id: str) -> Iterable[str]:
-        entries = select(HistoryRow.text).filter_by(run_id=run_id, kind=TROUBLE)
-        texts = db.exec(entries.order_by(col(HistoryRow.id)).limit(MOST_SHOWN))
+        texts = db.exec(_TROUBLES, params={"run_id": run_id})
         return dict.fromkeys("⚠️ " + text.partition("\n")[0] for text in texts)
 
     def _judge(

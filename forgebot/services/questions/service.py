@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 import msgspec
-from sqlmodel import Session, col, func, select
+from sqlmodel import Session, func, select
 
 from forgebot.access.gate import known_bot
 from forgebot.errors import Conflict, NotFound, Refusal
@@ -19,6 +19,7 @@ from forgebot.services.questions.askers import Asker, QuestionListener
 from forgebot.services.questions.matching import post_key
 from forgebot.services.questions.tables import QuestionRow
 from forgebot.store.database import Transaction
+from forgebot.store.lookups import rows_with
 from forgebot.store.tables import ThreadRow
 
 MOST_OPEN_IN_A_THREAD = 20
@@ -111,8 +112,8 @@ def find(db: Session, name: str, sight: Sight = EVERYTHING) -> QuestionRow:
 
 def open_in(db: Session, thread_id: str) -> Sequence[QuestionRow]:
     """List a thread's open questions, oldest first."""
-    own = select(QuestionRow).where(QuestionRow.thread_id == thread_id, QuestionRow.state == "open")
-    return db.exec(own.order_by(col(QuestionRow.asked_at))).all()
+    rows = rows_with(db, QuestionRow, thread_id=thread_id, state="open")
+    return sorted(rows, key=lambda row: row.asked_at)
 
 
 def options_of(question: QuestionRow) -> list[str]:
