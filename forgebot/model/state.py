@@ -272,6 +272,8 @@ class ThreadState(Struct, kw_only=True):
     """The issue's branch field when the thread was opened. It spares the first run a request."""
     branch: str | None = None
     """The bot's latest branch for this thread."""
+    has_only_talked: bool = False
+    """No run has tried to push yet. It is False where that is unknown, as for release 0.2.0."""
     told: list[str] = []
     """The marks of the unpushed work that a status comment has named."""
 

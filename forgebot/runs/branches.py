@@ -61,6 +61,8 @@ class ThreadBranches:
             return branching.choose(self._own, None, base, [])
         latest = state.joined[-1] if state.joined and not pull else None
         if latest and latest.issue_branch is not None and latest.place == self._home:
+            if state.has_only_talked:  # Nobody can have proposed a branch that was never pushed.
+                self._searched.add(self._own)
             return await self.position(state, base=await self._configured_base(latest.issue_branch))
         return await self.position(state, pull.place if pull else None)
 

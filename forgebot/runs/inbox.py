@@ -206,7 +206,9 @@ def open_thread(tx: Transaction, forge: str, repo: Repo, subject: Subject) -> Al
         ref=thread_ref(forge, repo.name, place.number),
         url=subject.url,
         title=subject.title,
-        state=msgspec.json.encode(ThreadState(issue_branch=subject.issue_branch)),
+        state=msgspec.json.encode(
+            ThreadState(issue_branch=subject.issue_branch, has_only_talked=True)
+        ),
         updated_at=time.time(),
     )
     tx.add(thread)

@@ -25,6 +25,8 @@ def receive(step: Step, news: inputs.SessionInput) -> None:
     if isinstance(news, inputs.Replied):
         _replied(step, news)
         return
+    if isinstance(news, inputs.Pushed):
+        step.state.has_only_talked = False
     if run is None or news.session != run.session:
         return
     match news:
