@@ -361,8 +361,6 @@ class RunContext:
                 return
             await self._workspace.check_names(self._git)
             await self._workspace.clear_locks(self._git)
-            with suppress(LookupError):  # If the driver is broken, the attempt says why.
-                drivers.load(self._launch.agents[self._launch.likely_agent].protocol)
             if not (self.paths.cache / COMPLETE).exists():
                 await fetching  # Until then, the objects that a workspace borrows are missing.
             await self._workspace.update(self._git, fetching, cache.mend, has_lfs)

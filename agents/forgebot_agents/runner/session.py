@@ -7,7 +7,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from forgebot_agents import processes
+from forgebot_agents import drivers, processes
 from forgebot_agents.environment import basic_credentials
 from forgebot_agents.errors import CheckoutStalled, PreparationError
 from forgebot_agents.masking import Secrets
@@ -110,6 +110,9 @@ class Session:
         return status
 
     async def _work(self) -> None:
+        # The greeting is on its way meanwhile. If the driver is broken, the attempt says why.
+        with suppress(LookupError):
+            drivers.load(self._launch.agents[self._launch.likely_agent].protocol)
         await self._gateway.flushed.wait()
         helpers = [self._spawn(self._follow_commands()), self._spawn(self._watch_disk())]
         try:
