@@ -69,8 +69,12 @@ class User:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
+    """Find a free port, and keep the kernel from handing it out again for a minute.
+
+    It is left in TIME_WAIT, so only a server that names it, with SO_REUSEADDR, can bind it.
+    """
+    with socket.create_server((HOST, 0)) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from forgebot.errors import ForgebotError
-from forgebot.ops.demo.gitea import Gitea
+from forgebot.ops.demo.gitea import Gitea, free_port
 
 
 def test_it_runs_from_a_private_folder_restarts_and_leaves_nothing(installed, tmp_path):
@@ -22,6 +22,13 @@ def test_it_runs_from_a_private_folder_restarts_and_leaves_nothing(installed, tm
     assert not gitea.root.exists()
     with pytest.raises(httpx.ConnectError):
         httpx.get(gitea.url, trust_env=False)
+
+
+def test_a_free_port_is_kept_for_the_server_that_names_it():
+    port = free_port()
+    with socket.socket() as other, pytest.raises(OSError, match="in use"):
+        other.bind(("127.0.0.1", port))
+    socket.create_server(("127.0.0.1", port)).close()
 
 
 def test_a_busy_port_is_named(installed):
