@@ -10,7 +10,7 @@ from sqlmodel import Session, col, or_, select
 
 from aaau.client import BridgeError
 from forgebot.gateway import Gateway
-from forgebot.runs.hosts import sessions
+from forgebot.runs.hosts import capacity, sessions
 from forgebot.store.database import StoreUnavailable
 from forgebot.store.tables import PostRow, ThreadRow
 
@@ -29,6 +29,8 @@ async def take_leave(gateway: Gateway) -> None:
                 await host.bridge.sessions()
             except BridgeError as error:
                 await sessions.set_trouble(gateway, name, host, sessions.trouble(error))
+                # If the watcher noticed first, its own call to wake them may not be stored yet.
+                await gateway.db.write(lambda tx: capacity.wake_all_queued(tx, "running"))
                 while await gateway.db.read(_is_any_untold):  # noqa: ASYNC110
                     await asyncio.sleep(LOOK_SECONDS)
 
