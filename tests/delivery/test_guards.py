@@ -234,6 +234,16 @@ def test_a_loop_that_gets_nowhere_stops_and_a_person_settles_it_from_the_inbox(b
     bot.said(issue, "That delivery has ended")
 
 
+def test_a_delivery_without_a_policy_gives_way_to_a_new_one(bot):
+    bot.repository(policy=None)
+    issue = bot.ask("/deliver the TASK")
+    bot.at(issue, "fault")
+    bot.put(FILE, POLICY.replace("false", "true"))
+    bot.tell(issue, "/deliver the TASK")
+    bot.at(issue, "plan_approval")
+    assert "stopped" not in bot.said(issue, "could not begin.*started a new one in its place")
+
+
 def test_a_missing_or_wrong_policy_is_explained_and_a_changed_plan_is_asked_again(bot):
     bot.repository(policy=None)
     issue = bot.ask("/deliver the TASK")

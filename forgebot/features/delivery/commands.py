@@ -69,7 +69,7 @@ class CommandHandler:
             if current.policy or current.stage != "fault":
                 return f"{wording.stands(current)} A thread has one at a time, and `/stop` ends it."
             # It never got past its policy.
-            transitions.apply(self._gateway, self._tx, row, Stopped(self._person))
+            transitions.apply(self._gateway, self._tx, row, Stopped(self._person, starts_anew=True))
             self._tx.flush()
         now, builder = time.time(), inbox.state_of(thread).last_agent
         state = Delivery(

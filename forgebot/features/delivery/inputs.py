@@ -247,6 +247,8 @@ class Stopped:
     """A person has stopped the thread, or closed the delivery's question."""
 
     person: str
+    starts_anew: bool = False
+    """They have asked for another delivery, which takes this one's place."""
 
 
 @dataclass(frozen=True)

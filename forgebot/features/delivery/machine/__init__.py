@@ -70,6 +70,8 @@ def decide(state: Delivery, given: Input, facts: Facts) -> Decision:
             people.dismissed(step, given)
         case inputs.Rejected():
             people.rejected(step, given.person, given.reason)
+        case inputs.Stopped(starts_anew=True):
+            people.replaced(step, given.person)
         case inputs.Stopped():
             people.stopped(step, given.person)
         case inputs.ReviewOnly():

@@ -84,6 +84,10 @@ def stopped(step: Step, person: str) -> None:
     _give_up(step, "stopped", person, "")
 
 
+def replaced(step: Step, person: str) -> None:
+    step.end("closed", f"It could not begin, and {code(person)} started a new one in its place.")
+
+
 def _give_up(step: Step, outcome: Outcome, person: str, reason: str) -> None:
     state = step.state
     if state.merged_as:
