@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from forgebot_agents import co_author, drivers, environment, processes
+from forgebot_agents import co_author, environment, processes
 from forgebot_agents.drivers.base import Setting, ShellAccess
 from forgebot_agents.errors import CheckoutError, SandboxError, SetupError
 from forgebot_agents.profiles import Profile
