@@ -123,8 +123,8 @@ def no_agent(reasons: Mapping[str, str]) -> str:
 
 
 BRIDGE_STOPPED = (
-    "The service that runs the agents has stopped. The request and its workspace are kept, and it "
-    "is taken up when that service is back."
+    "The service that runs the agents has stopped, or cannot be reached. The request and its "
+    "workspace are kept, and it is taken up when that service is back."
 )
 
 

@@ -67,7 +67,8 @@ async def start(
     except BridgeRefused as error:
         reason, lasting = f"The bridge refused the session: {error}", error.code != "limit"
     except BridgeError as error:
-        reason, lasting = sessions.trouble(error), False
+        reason = wording.BRIDGE_STOPPED if gateway.has_lone_bridge else sessions.trouble(error)
+        lasting = False
     else:
         return Launched(session=session)
     return LaunchFailed(session=session, reason=gateway.mask(reason), lasting=lasting)

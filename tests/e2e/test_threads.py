@@ -60,8 +60,9 @@ def test_a_message_waits_for_the_bridge_and_survives_its_death(bot):
     bot.script('grep -o "possibly half done" <<< "$PROMPT" || await never')
     bot.start(bridge=False)
     issue = bot.ask()
-    bot.status(issue, "Queued.*bridge cannot be reached")
-    assert "bridge" in bot.thread(issue)["reason"]
+    bot.status(issue, "Queued.*The service that runs the agents has stopped")
+    assert "aaau-server" not in bot.statuses(issue)[0]
+    assert "cannot be reached" in bot.thread(issue)["reason"]
     bot.bridge.start()
     bot.reached("never")
     bot.bridge.kill()

@@ -93,7 +93,10 @@ def _candidate(
 ) -> Candidate:
     host, leaving = gateway.hosts[name], _leaving(row)
     hold = host.trouble or host.shortage
-    if row and row.absence == "silent":
+    if gateway.has_lone_bridge and host.trouble:
+        # The error and its advice are for the operator, who finds them under the host.
+        hold = wording.BRIDGE_STOPPED
+    elif row and row.absence == "silent":
         hold = wording.host_silent(name, host.settings.lost_after_minutes * 60)
     elif leaving:
         hold = f"The host {name} {leaving}; it starts when a host can take it."

@@ -24,7 +24,7 @@ LAST_LINES = 12
 
 
 def trouble(error: BridgeError) -> str:
-    """Tell a thread that it waits because the bridge cannot be reached."""
+    """Say why the bridge cannot be reached, and that work waits for it."""
     return f"The bridge cannot be reached ({error}); it starts when the bridge is back."
 
 
