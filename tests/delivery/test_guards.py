@@ -335,7 +335,10 @@ def test_a_forks_later_commit_runs_only_after_a_person_has_looked(bot):
     assert "not the bot's to fix" in bot.at(pull, "halted")["remark"]
     later = site.commit(fork, "src/more", "anything", branch="topic")
     assert len(bot.at(pull, "adoption", commit=later)["verifications"]) == 1
+    # The question about the first commit has only just been withdrawn.
     bot.tell(pull, "/approve")
+    bot.said(pull, "Which question")
+    bot.tell(pull, f"/approve {later[:10]}")
     assert len(bot.at(pull, "halted", commit=later)["verifications"]) == 2
     bot.tell(pull, "/stop")
 

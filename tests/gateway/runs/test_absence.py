@@ -29,7 +29,10 @@ async def test_time_without_the_database_does_not_count(tmp_path, monkeypatch, i
 
     with closing(Database(tmp_path)) as db:
         call = liveness.HostLiveness(
-            SimpleNamespace(db=db, plugins=[], hosts={"box": host, "other": host}), "box"
+            SimpleNamespace(
+                db=db, plugins=[], hosts={"box": host, "other": host}, has_lone_bridge=False
+            ),
+            "box",
         )
         assert await after(0) == ""
         if is_refused:
