@@ -22,8 +22,8 @@ PIPE_BYTES = 65536
 class Output:
     """A pipe whose content goes to the current `sink`, or is dropped if there is none."""
 
-    def __init__(self) -> None:
-        self.sink: Sink | None = None
+    def __init__(self, sink: Sink | None) -> None:
+        self.sink = sink
         self._reading, self.writing = os.pipe()
         os.set_blocking(self._reading, False)
         asyncio.get_running_loop().add_reader(self._reading, self.drain)
@@ -58,10 +58,8 @@ class Shell:
         """
         if self._process and self._process.returncode is not None:
             self.close()
-        if not self._process:
-            self._stdout, self._stderr = Output(), Output()
+        process = self._process or await self.start(stdout, stderr)
         self._stdout.sink, self._stderr.sink = stdout, stderr
-        process = self._process or await self._start()
         merge = "" if stderr else "2>&1"
         # printf is built in, so no limit on the size of arguments applies.
         feed = f"printf '%s\\n' {shlex.quote(given)} |" if given else ""
@@ -100,7 +98,11 @@ class Shell:
         if process:
             await process.wait()
 
-    async def _start(self) -> asyncio.subprocess.Process:
+    async def start(
+        self, stdout: Sink | None = None, stderr: Sink | None = None
+    ) -> asyncio.subprocess.Process:
+        """Start the shell, so that the next `run` hands its command over without a pause."""
+        self._stdout, self._stderr = Output(stdout), Output(stderr)
         self._control, theirs = socket.socketpair()
         self._control.setblocking(False)
         with theirs:

@@ -317,6 +317,8 @@ class RunContext:
         outside = environment.with_checkout_header(outside, launch)
         cache_git = Git(git, Shell([SH], paths.cache, outside))
         cache = Cache(launch.checkout, paths, cache_git, say, gateway_present)
+        if launch.checkout.has_repository:
+            await cache_git.shell.start()
         fetching = asyncio.create_task(cache.refresh())
         self._cache_git = Git(git, Shell([SH], paths.cache, outside))
         looking = asyncio.create_task(self.table.find(fetching, paths.cache, self._cache_git))
@@ -327,6 +329,7 @@ class RunContext:
             fetching.cancel()
             looking.cancel()
             await asyncio.gather(fetching, looking, return_exceptions=True)
+            cache_git.shell.close()
 
     async def _enter(
         self, git: str, fetching: Fetching, cache: Cache, looking: Awaitable[Found | None]

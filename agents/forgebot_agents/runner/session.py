@@ -110,9 +110,6 @@ class Session:
         return status
 
     async def _work(self) -> None:
-        # The greeting is on its way meanwhile. If the driver is broken, the attempt says why.
-        with suppress(LookupError):
-            drivers.load(self._launch.agents[self._launch.likely_agent].protocol)
         await self._gateway.flushed.wait()
         helpers = [self._spawn(self._follow_commands()), self._spawn(self._watch_disk())]
         try:
@@ -121,6 +118,10 @@ class Session:
             )
             self._gateway.report(prepared)
             helpers.append(self._spawn(self._watch_changes()))
+            await self._gateway.flushed.wait()
+            # The gateway writes the prompt meanwhile. A broken driver is the attempt's to report.
+            with suppress(LookupError):
+                drivers.load(self._launch.agents[self._launch.likely_agent].protocol)
             await self._controls.serve(prepared.remark)
         except PreparationError as error:
             stalled = isinstance(error, CheckoutStalled)
