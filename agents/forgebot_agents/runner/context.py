@@ -308,9 +308,6 @@ class RunContext:
         await lock(paths.workspace_lock, lambda: say("Waiting for the last run to leave"))
         self._claimed = paths
         paths.cache.mkdir(parents=True, exist_ok=True)
-        remove(paths.temporary)
-        paths.scratch.mkdir(0o700, parents=True)
-        environment.link_tool(paths.scratch)
 
         outside = git_environment(environment.with_git_access(self._base, launch), paths.cache)
         outside |= {"PATH": f"{Path(git).parent}:{os.defpath}", "HOME": os.devnull}
@@ -336,6 +333,9 @@ class RunContext:
     ) -> None:
         """Enter the sandbox, and update the workspace there once the cache is fetched."""
         self._git_program = git
+        remove(self.paths.temporary)
+        self.paths.scratch.mkdir(0o700, parents=True)
+        environment.link_tool(self.paths.scratch)
         if self.paths.homes.exists():
             await processes.in_thread(self.paths.remove_old_homes)
         secrets = self._transcript.secrets

@@ -218,17 +218,17 @@ class Workspace:
         await restarter.finish()
         now = await status.read(git, self._folder)
         asked, branches = self.branch, self._branches(git)
-        earlier, copied = await branches.tips(), await branches.copied_refs()
+        earlier = await branches.tips()
         await branches.name_origin()
         source = await fetching
-        is_current = await branches.is_current(self._paths.cache, copied)
+        is_current = await branches.is_current(self._paths.cache, earlier)
         tips = dict(earlier) if is_current else await self._fetch(git, source)
         start = await self._settle(git, tips)
         if await start.leave_ended(restarter, asked, earlier, now):
             now, tips = await status.read(git, self._folder), await self._branches(git).tips()
         now, remarks = await self._branches(git).update(tips, earlier, now)
         self.remarks += [*remarks, *plan.remarks(now, self._checkout.branch)]
-        self.unseen = await unseen_commits(git, self._checkout)
+        self.unseen = await unseen_commits(git, self._checkout, tips)
         return now
 
     async def _fetch_submodules_and_lfs(self, git: Git, now: Status, has_lfs: bool) -> None:

@@ -46,27 +46,21 @@ class Branches:
         """Point `origin` at the gateway, whose address may have changed."""
         await self._git("config", "--replace-all", "remote.origin.url", self._checkout.remote)
 
-    async def copied_refs(self) -> dict[str, str]:
-        """Return the branches and tags that a fetch brings, by the names that the cache uses."""
-        tips = await self._git.tips(ORIGIN, TAGS)
-        tips.pop(f"{ORIGIN}HEAD", None)
-        return {ref.replace(ORIGIN, LOCAL, 1): tip for ref, tip in tips.items()}
-
-    async def is_current(self, cache: Path, copied: dict[str, str]) -> bool:
+    async def is_current(self, cache: Path, tips: dict[str, str]) -> bool:
         """Tell whether a fetch would change nothing. Asking costs a fifth of fetching."""
         if self._checkout.ended or self._checkout.source_ref:
             return False
+        copied = {
+            ref.replace(ORIGIN, LOCAL, 1): tip
+            for ref, tip in tips.items()
+            if ref.startswith((ORIGIN, TAGS)) and ref != f"{ORIGIN}HEAD"
+        }
         return copied == await self._git.with_variables(GIT_DIR=str(cache)).tips(LOCAL, TAGS)
 
     async def tips(self) -> dict[str, str]:
-        """Return the commit of each ref that bears on where the run starts."""
-        checkout = self._checkout
-        names = [checkout.branch, checkout.base, checkout.default_branch]
-        names += [*checkout.spare_branches, *(pull.branch for pull in checkout.ended)]
-        if checkout.spare_branches:
-            names.append(checkout.branch.partition("/")[0])
-        refs = [side + name for name in names for side in (LOCAL, ORIGIN)]
-        return await self._git.tips(*refs, SOURCE, *map(local_ref, checkout.ended))
+        """Return the commit of each branch and tag, and of the run's pull requests."""
+        ended = map(local_ref, self._checkout.ended)
+        return await self._git.tips(LOCAL, ORIGIN, TAGS, SOURCE, *ended)
 
     async def check_out(self, tips: dict[str, str]) -> tuple[Status, list[str]]:
         """Fill a new workspace, and return its status with remarks for the agent."""
@@ -83,7 +77,7 @@ class Branches:
     ) -> tuple[Status, list[str]]:
         """Follow origin as far as is safe, and return the new status with remarks for the agent.
 
-        `earlier` has the tips as they were before the fetch.
+        `earlier` has the tips as they were before the fetch. `tips` follows the thread's branch.
         """
         git, branch = self._git, self._checkout.branch
         branch_is_new = self._record.branch != branch
@@ -96,7 +90,7 @@ class Branches:
             if refusal := await self._move(move, move.to, tip, status):
                 remark = f"`{branch}` could not be moved to {comparison.base_name}: {refusal}"
             else:
-                tip = move.to
+                tip = tips[self._local] = move.to
                 if status.branch == branch:
                     status = status._replace(head=tip)
         remarks: list[str] = []

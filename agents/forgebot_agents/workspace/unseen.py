@@ -7,12 +7,12 @@ MOST_COMMITS = 1000
 REFLOG_ENTRIES = 500
 
 
-async def unseen_commits(git: Git, checkout: Checkout) -> tuple[str, ...]:
+async def unseen_commits(git: Git, checkout: Checkout, tips: dict[str, str]) -> tuple[str, ...]:
     """List what a forced push of a local branch would drop without the agent having had it.
 
     A commit that the branch's reflog reaches was left out on purpose, as by an amend.
     """
-    tips, found = await git.tips(LOCAL, ORIGIN, SOURCE), list[str]()
+    found: list[str] = []
     bases = {ORIGIN + checkout.base, ORIGIN + checkout.default_branch}
     for ref, tip in tips.items():
         if not ref.startswith(LOCAL):
