@@ -245,6 +245,13 @@ def test_a_workspace_name_cannot_lead_elsewhere(world):
     assert "folder" in world.start({"workspace": "../.."}).event(wire.PreparationFailed).detail
 
 
+def test_commits_that_the_checkout_takes_in_are_not_reported_as_unseen(world):
+    world.visit(PUSH)
+    theirs = world.origin.commit({"theirs.txt": "x"}, to=BRANCH, onto=BRANCH)
+    visit = world.visit()
+    assert (visit.head, visit.unseen) == (theirs, ())
+
+
 def test_commits_that_the_branch_has_never_had_are_reported(world):
     world.visit(f"{PUSH}; git commit -q --amend -m Reworded")
     assert world.visit().unseen == ()
