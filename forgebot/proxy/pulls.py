@@ -7,7 +7,6 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
-from sqlmodel import col, select
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
@@ -24,7 +23,7 @@ from forgebot.proxy import finished_work
 from forgebot.proxy.auth import Caller, calling_agent
 from forgebot.runs import deleted, inbox, review_requests
 from forgebot.store.database import Transaction
-from forgebot.store.tables import AliasRow, ThreadRow
+from forgebot.store.tables import ThreadRow
 
 LONGEST_TITLE = 255
 DRAFT_PREFIX_ROOM = len("Draft: ")
@@ -142,9 +141,8 @@ async def _tied(caller: Caller, ties: Ties, text: str, *, partial: bool) -> str:
 
 async def newest_of_thread(caller: Caller, most: int) -> list[Place]:
     """List the latest pull requests of the caller's thread, open or not, newest first."""
-    own = select(AliasRow).filter_by(thread_id=caller.session.thread_id, kind="pull")
-    newest = own.order_by(col(AliasRow.number).desc()).limit(most)
-    return await caller.gateway.db.read(lambda db: [*map(inbox.place_of, db.exec(newest))])
+    thread_id = caller.session.thread_id
+    return await caller.gateway.db.read(lambda db: inbox.newest_pulls(db, thread_id, most))
 
 
 async def _own_open_pull(caller: Caller, proposal: Proposal) -> Description:

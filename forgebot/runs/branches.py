@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 
 from forgebot.errors import ForgeError, ForgeUnavailable
 from forgebot.forges.model import Place, Repo, Subject, Topic
@@ -18,7 +18,7 @@ from forgebot.model.branching import Base, Position, Pull
 from forgebot.model.grant import first_branch
 from forgebot.model.state import Run, ThreadState
 from forgebot.runs import inbox
-from forgebot.store.tables import AliasRow, MessageRow, ThreadRow
+from forgebot.store.tables import MessageRow, ThreadRow
 
 PULLS_READ = 5
 NAMES_TRIED = 20
@@ -61,9 +61,13 @@ class ThreadBranches:
             return branching.choose(self._own, None, base, [])
         latest = state.joined[-1] if state.joined and not pull else None
         if latest and latest.issue_branch is not None and latest.place == self._home:
-            if state.has_only_talked:  # Nobody can have proposed a branch that was never pushed.
-                self._searched.add(self._own)
-            return await self.position(state, base=await self._configured_base(latest.issue_branch))
+            base = await self._configured_base(latest.issue_branch)
+            if state.has_only_talked:
+                # Nothing was pushed, so a pull request from the thread's branch is not its work.
+                await self.read_latest(None)
+                if not self.pulls:
+                    return branching.choose(self._own, state.branch, base, [])
+            return await self.position(state, base=base)
         return await self.position(state, pull.place if pull else None)
 
     async def position(
@@ -87,9 +91,9 @@ class ThreadBranches:
 
     async def read_latest(self, place: Place | None) -> None:
         """Read the thread's newest pull requests, and the one at `place`."""
-        own = select(AliasRow).filter_by(thread_id=self._thread.id, kind="pull")
-        newest = own.order_by(col(AliasRow.number).desc()).limit(PULLS_READ)
-        places = await self._gateway.db.read(lambda db: [*map(inbox.place_of, db.exec(newest))])
+        places = await self._gateway.db.read(
+            lambda db: inbox.newest_pulls(db, self._thread.id, PULLS_READ)
+        )
         await self._read_all([*places, *([place] if place and place.kind == "pull" else [])])
 
     async def search(self, branch: str, base: str) -> None:

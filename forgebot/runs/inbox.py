@@ -267,6 +267,12 @@ def join_thread(
     return alias
 
 
+def newest_pulls(db: Session, thread_id: str, most: int) -> list[Place]:
+    """List a thread's latest pull requests, open or not, newest first."""
+    own = select(AliasRow).filter_by(thread_id=thread_id, kind="pull")
+    return [*map(place_of, db.exec(own.order_by(col(AliasRow.number).desc()).limit(most)))]
+
+
 def session_names(db: Session, thread_id: str) -> list[str]:
     """List the thread's names for `aaau -n`: each alias, with and without its forge."""
     aliases = db.exec(select(AliasRow.ref).where(AliasRow.thread_id == thread_id).limit(15))
