@@ -66,14 +66,12 @@ def find(
         if (ahead := capacity.waiting_before(db, host.name, thread, host.free + 1)) < host.free:
             break
     is_silent = host.name in rows and rows[host.name].absence == "silent"
-    silence = host.hold if is_silent else None
-    if gateway.has_lone_bridge and gateway.hosts[host.name].trouble:
-        silence = wording.BRIDGE_STOPPED
+    is_stopped = gateway.has_lone_bridge and gateway.hosts[host.name].trouble
     return Site(
         host=host,
         ahead=ahead,
         lines=tuple(host.name for host in hosts),
-        silence=silence,
+        silence=host.hold if is_silent or is_stopped else None,
         departure=_departure(home),
         is_renamed=not (state.host in gateway.hosts or is_in_use or host.settings.url),
     )
