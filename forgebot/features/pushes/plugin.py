@@ -19,6 +19,7 @@ from forgebot.model.grant import Grant
 from forgebot.proxy.auth import Caller
 from forgebot.proxy.incoming_push import IncomingPush, PushChecker
 from forgebot.runs import inbox, tokens
+from forgebot.store.database import Transaction
 from forgebot.store.lookups import rows_with
 from forgebot.store.tables import SessionRow, ThreadRow
 from forgebot_agents.wire import TokenFingerprint
@@ -40,7 +41,8 @@ class Pushes(GatewayPlugin, PushChecker):
             if grant.may_push(ref.removeprefix("refs/heads/"))
         }
 
-        def record(tx: Session) -> None:
+        def record(tx: Transaction) -> None:
+            tx.keep_rows()
             if not _is_beginning(tx, caller):
                 return
             # The checkout does not list a fork. The request says where its branch was.
