@@ -11,6 +11,7 @@ from forgebot.config import values
 from forgebot.config.forge_kinds import FORGE_KINDS, known_kind
 from forgebot.config.hosts import HostSettings
 from forgebot.config.rules import Rule, SourceSettings
+from forgebot.spans import DAY
 
 Key = tuple[str | int, ...]
 Minutes = Annotated[float, Field(gt=0, le=525_600)]
@@ -51,7 +52,7 @@ class ForgeSettings(values.Table):
     webhook_secret: values.Credential | None = None
     oauth_client_id: Annotated[str, values.shaped(r"\S+", "the application's id")] | None = None
     oauth_client_secret: values.Credential | None = None
-    poll_seconds: Annotated[float, Field(ge=0, le=86_400)] = 60
+    poll_seconds: Annotated[float, Field(ge=0, le=DAY)] = 60
     allowed_users: list[values.Login] = []
     allowed_teams: list[values.Team] = []
     automated_users: list[values.Login] = []

@@ -28,6 +28,7 @@ from forgebot.forges.model import Account, Grant
 from forgebot.gateway import Gateway
 from forgebot.http import standing
 from forgebot.http.standing import Standing
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.sign_in_tables import SignInRow
 from forgebot.store.tables import ThreadRow
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 COOKIE_MARK = "forge-"
-SESSION_SECONDS = 7 * 86_400
+SESSION_SECONDS = 7 * DAY
 FRESH_SECONDS = 60
 """After this, the forge is asked again."""
 TRUSTED_SECONDS = 180

@@ -13,11 +13,12 @@ from forgebot.gateway import Gateway
 from forgebot.intake.cleaning import clean
 from forgebot.model.inputs import Message
 from forgebot.runs import inbox
+from forgebot.spans import DAY
 from forgebot.store.tables import AliasRow, ThreadRow
 
 log = structlog.get_logger()
 
-WATCH_SECONDS = 86_400
+WATCH_SECONDS = DAY
 """How long checks are polled after a thread's last run. Polling works on every forge."""
 _CI = Account("check", "the forge's checks")
 

@@ -30,13 +30,14 @@ from forgebot.intake.admit import admit
 from forgebot.intake.backlog import Found, Stored
 from forgebot.retry import RetryPolicy
 from forgebot.runs.posting import is_status
+from forgebot.spans import DAY
 from forgebot.store.database import StoreUnavailable
 from forgebot.store.tables import InboundEventRow
 from forgebot.webhook_recorder import BURST, news_of
 
 log = structlog.get_logger()
 
-OUTAGE_RETRIES = RetryPolicy(1, 60, max_age=7 * 86_400)
+OUTAGE_RETRIES = RetryPolicy(1, 60, max_age=7 * DAY)
 OTHER_RETRIES = RetryPolicy(1, 60, max_tries=10)
 OUTAGE_TRIES_COUNTED = 7
 """How many tries an outage may use up. The rest are for a forge that comes back half ready."""

@@ -8,11 +8,12 @@ from forgebot.errors import ForgeError
 from forgebot.forges.model import Cursor, Event, Repo, RepoEvent, StateChanged, Webhook
 from forgebot.forges.watcher import ACTS, CHECK_FAILED, PollHint, openings
 from forgebot.gateway import Gateway
+from forgebot.spans import DAY
 
 log = structlog.get_logger()
 
 OVERLAP_SECONDS = 60
-CHECKS_WATCHED_SECONDS = 86_400
+CHECKS_WATCHED_SECONDS = DAY
 """How long after a change its checks are asked for. No listing shows that one has ended."""
 
 

@@ -14,6 +14,7 @@ from forgebot.reports import Report, runs, threads, words
 from forgebot.reports.sight import EVERYTHING, Sight
 from forgebot.runs import stall_notices
 from forgebot.runs.hosts import capacity
+from forgebot.spans import DAY
 from forgebot.store import flags
 from forgebot.store.host_tables import host_row
 from forgebot.store.tables import (
@@ -26,7 +27,7 @@ from forgebot.store.tables import (
 )
 
 PROBLEMS_OF_A_KIND = 10
-RECENT_SECONDS = 86_400
+RECENT_SECONDS = DAY
 MENDED_SECONDS = 3600
 
 

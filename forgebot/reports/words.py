@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from forgebot.spans import DAY
+
 UNKNOWN = "unknown"
 _BYTES = ((10**9, "GB"), (10**6, "MB"), (1000, "kB"), (1, "B"))
-_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
+_UNITS = ((DAY, "d"), (3600, "h"), (60, "min"), (1, "s"))
 
 
 def amount(number: float | None) -> str:

@@ -19,13 +19,14 @@ from forgebot.model import markdown
 from forgebot.retry import RetryPolicy
 from forgebot.runs import deleted
 from forgebot.runs.effect_writer import EffectWriter
+from forgebot.spans import DAY
 from forgebot.store.database import StoreUnavailable, Transaction
 from forgebot.store.tables import PostRow, ThreadRow
 
 log = structlog.get_logger()
 
 MARKER_START = "<!-- forgebot:"
-OUTAGE_RETRIES = RetryPolicy(1, 120, max_age=7 * 86_400)
+OUTAGE_RETRIES = RetryPolicy(1, 120, max_age=7 * DAY)
 REFUSAL_RETRIES = RetryPolicy(30, 1800, max_tries=8)
 """About an hour, in which a locked thread or an archived repository may be opened again."""
 THREADS_OF_A_REPO = 8

@@ -13,12 +13,13 @@ from forgebot.gateway import GatewayPlugin
 from forgebot.model.effects import Effect, RecordRun
 from forgebot.retry import RetryPolicy
 from forgebot.runs.thread_output import add_history
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.review_tables import ReviewRequestRow
 from forgebot.store.tables import ThreadRow
 
 JOB = "review-request"
-OUTAGE_RETRIES = RetryPolicy(2, 300, max_age=86_400)
+OUTAGE_RETRIES = RetryPolicy(2, 300, max_age=DAY)
 
 
 def queue(

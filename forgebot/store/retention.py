@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement
 from sqlmodel import Session, col, delete, select, update
 
+from forgebot.spans import DAY
 from forgebot.store.columns import Row
 from forgebot.store.tables import IgnoredRow, InboundEventRow, PostRow, SentFormRow, ThreadRow
 
@@ -57,5 +58,5 @@ EXPIRIES = (
     ),
     Expiry("posts", PostRow, _posts),
     # A week more, so that however little history is kept, no sign-in outlasts its forms' keys.
-    Expiry(None, SentFormRow, lambda before: col(SentFormRow.at) < before - 7 * 86_400),
+    Expiry(None, SentFormRow, lambda before: col(SentFormRow.at) < before - 7 * DAY),
 )

@@ -3,6 +3,7 @@
 from sqlalchemy import ColumnElement, Index
 from sqlmodel import Field, col
 
+from forgebot.spans import DAY
 from forgebot.store.columns import Row, optional_timestamp, timestamp
 from forgebot.store.retention import Expiry
 
@@ -36,7 +37,7 @@ class TriggerRow(Row, table=True):
 
 def _old(before: float) -> ColumnElement[bool]:
     # A week more, so that however little history is kept, no poll finds the event anew.
-    return col(TriggerRow.due_at).is_(None) & (col(TriggerRow.at) < before - 7 * 86_400)
+    return col(TriggerRow.due_at).is_(None) & (col(TriggerRow.at) < before - 7 * DAY)
 
 
 EXPIRIES = (Expiry(None, TriggerRow, _old),)

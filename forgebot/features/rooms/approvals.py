@@ -15,12 +15,13 @@ from forgebot.runs import inbox
 from forgebot.services.questions import service
 from forgebot.services.questions.askers import Asker
 from forgebot.services.questions.tables import QuestionRow
+from forgebot.spans import DAY
 from forgebot.store.tables import RunRow
 
 ASKER_PREFIX = "room:"
 MOST_PENDING = 10
 LONGEST_QUOTED = 4000
-VALID_SECONDS = 86_400
+VALID_SECONDS = DAY
 _SCOPE = re.compile(r"The push may change only `(\[[^`]+\])`\.\n")
 _OUTCOMES = {"Approve": "approved", "Reject": "rejected", "Edit": "edited"}
 _NEXT = {

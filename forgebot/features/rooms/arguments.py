@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from forgebot.config.settings import Action
+from forgebot.spans import DAY
 
 LONGEST_TEXT = 8000
 USUAL_WAIT_MS, LONGEST_WAIT_MS = 45_000, 50_000
@@ -19,7 +20,7 @@ Path = Annotated[str, Meta(max_length=1000)]
 Paths = Annotated[list[Path], Meta(max_length=64)]
 SomePaths = Annotated[list[Path], Meta(min_length=1, max_length=64)]
 Ids = Annotated[list[Id], Meta(max_length=64)]
-Seconds = Annotated[int, Meta(ge=1, le=86_400)]
+Seconds = Annotated[int, Meta(ge=1, le=DAY)]
 Wait = Annotated[int, Meta(ge=0, description=f"Never more than {LONGEST_WAIT_MS}.")]
 
 

@@ -17,12 +17,13 @@ from forgebot.features.rooms.tables import ClaimRow, HandoffRow, MemberRow, Room
 from forgebot.gateway import Gateway
 from forgebot.model.state import Run
 from forgebot.runs import inbox
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.lookups import row_with
 from forgebot.store.tables import AliasRow, RepoRow, ThreadRow
 
 MOST_MEMBERS = 200
-GONE_SECONDS = 86_400
+GONE_SECONDS = DAY
 _RESERVED = re.compile(rf"{EVERYONE}|{SYSTEM}|{OVERSEER}\b.*|(?:issue|pull)-[0-9].*|job-.*")
 
 

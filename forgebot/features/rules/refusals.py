@@ -10,9 +10,10 @@ from sqlmodel import Session
 from forgebot.config.rules import SourceSettings
 from forgebot.config.settings import Settings
 from forgebot.reports import Report
+from forgebot.spans import DAY
 from forgebot.store.tables import FlagRow
 
-SHOWN_SECONDS = 86_400
+SHOWN_SECONDS = DAY
 
 
 class _Refusal(Struct):

@@ -20,13 +20,14 @@ from forgebot.model.machine.thread_commands import BUILT_IN
 from forgebot.retry import RetryPolicy
 from forgebot.runs import inbox
 from forgebot.runs.thread_output import add_history, post_comment
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.tables import MessageRow, ThreadRow
 from forgebot.store.trigger_tables import TriggerRow
 
 log = structlog.get_logger()
 
-OUTAGE_RETRIES = RetryPolicy(1, 60, max_age=7 * 86_400)
+OUTAGE_RETRIES = RetryPolicy(1, 60, max_age=7 * DAY)
 OTHER_RETRIES = RetryPolicy(1, 60, max_age=3600)
 TOGETHER_SECONDS = 60
 """A mention and an assignment by one person that are this close are one request."""

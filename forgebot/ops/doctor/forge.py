@@ -15,6 +15,7 @@ from forgebot.forges.model import Bot, Repo
 from forgebot.forges.watcher import CHECK_FAILED
 from forgebot.ops.doctor.findings import Check, Finding
 from forgebot.shell_advice import as_root
+from forgebot.spans import DAY
 
 MOST_REPOS_TRIED = 20
 EXPIRY_WARNING_DAYS = 14
@@ -68,7 +69,7 @@ def check_expiry(forge: str, expires_at: float, now: float) -> Finding:
     """Tell when a token expires, with a warning if that is soon."""
     check = Check("expiry", forge)
     text = f"the token expires on {datetime.fromtimestamp(expires_at, UTC):%Y-%m-%d %H:%M} UTC"
-    if expires_at - now > EXPIRY_WARNING_DAYS * 86_400:
+    if expires_at - now > EXPIRY_WARNING_DAYS * DAY:
         return check.ok(text)
     mend = f"Put a new token in its place, and run `{as_root('forgebot init')}`."
     return check.warning(text, mend)

@@ -12,6 +12,7 @@ from forgebot.retry import RetryPolicy
 from forgebot.services.notify.tables import NotificationRow
 from forgebot.services.questions import links
 from forgebot.services.questions.tables import QuestionRow
+from forgebot.spans import DAY
 from forgebot.store.tables import ThreadRow
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-RETRIES = RetryPolicy(1, 300, max_age=3 * 86_400)
+RETRIES = RetryPolicy(1, 300, max_age=3 * DAY)
 LONGEST_ERROR = 500
 
 

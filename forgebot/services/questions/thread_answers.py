@@ -19,12 +19,13 @@ from forgebot.services.questions import choices, matching, replies, service, wor
 from forgebot.services.questions.askers import QuestionListener
 from forgebot.services.questions.choices import Choice
 from forgebot.services.questions.tables import QuestionRow
+from forgebot.spans import DAY
 from forgebot.store.database import Transaction
 from forgebot.store.tables import MessageRow, RunRow, ThreadRow
 
 MOST_COMPARED = 100
 """How many of a thread's questions a reply is compared with: the open ones, then the latest."""
-ENDED_WATCHED_SECONDS = 86_400
+ENDED_WATCHED_SECONDS = DAY
 """How long after a question has ended a delayed reply to it is still looked out for."""
 
 
