@@ -74,8 +74,10 @@ def leftovers(left: Sequence[wire.Leftover]) -> Iterator[str]:
             yield f"{lead} {shown if names else _counted(more, 'file')}"
     branches = [each for each in left if each.kind == "commits"]
     for each in branches[:NAMES_SHOWN]:
-        where = code(each.name) if each.name else "a detached head"
-        yield f"{_counted(each.count, 'unpushed commit')} on {where}"
+        where = f"on {code(each.name)}" if each.name else "on a detached head"
+        if each.name.endswith("/"):
+            where = f"in the submodule {code(each.name[:-1])}"
+        yield f"{_counted(each.count, 'unpushed commit')} {where}"
     if len(branches) > NAMES_SHOWN:
         yield "unpushed commits on more branches"
     if stashes := sum(each.count for each in left if each.kind == "stash"):

@@ -195,7 +195,10 @@ class Leftover(Struct, frozen=True):
 
     kind: LeftoverKind
     name: str
-    """The path, branch or operation. Empty for a stash, a detached head or further files."""
+    """The path, branch or operation. Empty for a stash, a detached head or further files.
+
+    For commits in a submodule it is that path with a final slash, which no branch has.
+    """
     count: int
     mark: str
     """A digest that stays the same for as long as the thing does."""

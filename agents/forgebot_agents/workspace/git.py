@@ -50,13 +50,20 @@ class Result(NamedTuple):
 class Git:
     """Runs git in one repository. Calling it returns the output, or raises CheckoutError."""
 
-    def __init__(self, program: str, shell: Shell, prefix: tuple[str, ...] = ()) -> None:
-        self._program, self._prefix = program, prefix
+    def __init__(
+        self, program: str, shell: Shell, prefix: tuple[str, ...] = (), folder: str = ""
+    ) -> None:
+        self._program, self._prefix, self._folder = program, prefix, folder
         self.shell = shell
 
     def with_variables(self, **variables: str) -> "Git":
         """Return a `Git` in the same shell whose commands also get these variables."""
-        return Git(self._program, self.shell, ("env", *map("=".join, variables.items())))
+        prefix = ("env", *map("=".join, variables.items()))
+        return Git(self._program, self.shell, prefix, self._folder)
+
+    def within(self, folder: str) -> "Git":
+        """Return a `Git` in the same shell whose git commands run in another folder."""
+        return Git(self._program, self.shell, self._prefix, folder)
 
     async def __call__(self, *arguments: str) -> str:
         result = await self.try_run(*arguments)
@@ -67,7 +74,8 @@ class Git:
 
     async def try_run(self, *arguments: str, given: str = "") -> Result:
         """Run git and return the result, even if it failed. `given` is its input."""
-        return await self.run_program(*self._prefix, self._program, *arguments, given=given)
+        where = ("-C", self._folder) if self._folder else ()
+        return await self.run_program(*self._prefix, self._program, *where, *arguments, given=given)
 
     async def run_program(self, *argv: str, given: str = "") -> Result:
         """Run any program in the same folder and sandbox."""

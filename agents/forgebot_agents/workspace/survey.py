@@ -82,10 +82,18 @@ class Surveyor:
 
     async def leftovers(self, git: Git, pushes: Sequence[Push]) -> list[Leftover]:
         """List the files, commits, stashes and unfinished operation that the forge lacks."""
+        from forgebot_agents.workspace import other_trees
+
         now = await status.read(git, self._folder)
         found = await in_thread(lambda: self._files(now))
         tips = await git.tips("refs/heads", "refs/remotes", "refs/stash", SOURCE)
-        found += await self._commits(git, now, tips, pushes)
+        trees = await other_trees.worktrees(git, self._folder)
+        for name, _, edits in trees:
+            found += [Leftover("changed", f"{name}/", 1, _mark(name, edits))] if edits else []
+        detached = [None if now.branch else now.head, *(tree.detached_at for tree in trees)]
+        found += await self._commits(git, list(filter(None, detached)), tips, pushes)
+        for path, head, count in await other_trees.submodules(git, self._folder):
+            found.append(Leftover("commits", f"{path}/", count, _mark(path, head, count)))
         if "refs/stash" in tips:
             stashes = (await git("rev-list", "--walk-reflogs", "refs/stash", "--")).split()
             found += [Leftover("stash", "", 1, _mark(each)) for each in stashes[:NAMED_OF_A_KIND]]
@@ -115,18 +123,18 @@ class Surveyor:
         return found
 
     async def _commits(
-        self, git: Git, now: status.Status, tips: dict[str, str], pushes: Sequence[Push]
+        self, git: Git, detached: Sequence[str], tips: dict[str, str], pushes: Sequence[Push]
     ) -> list[Leftover]:
         heads = "refs/heads/"
-        local = {ref.removeprefix(heads): tip for ref, tip in tips.items() if ref.startswith(heads)}
-        if now.head and not now.branch:
-            local = {"": now.head, **local}
+        named = {ref.removeprefix(heads): tip for ref, tip in tips.items() if ref.startswith(heads)}
+        local = [("", tip) for tip in dict.fromkeys(detached) if tip not in named.values()]
+        local += named.items()
         # A push by URL, as to a fork, moves no remote-tracking branch. And a branch that was
         # squashed and deleted has lost its own, which is why earlier tips are remembered.
         published = [*self._record.published, *(push.new for push in pushes if push.new)]
         remote = {tip for ref, tip in tips.items() if ref.startswith(("refs/remotes/", SOURCE))}
         found = []
-        for name, tip in local.items():
+        for name, tip in local:
             count = 0
             if tip not in remote and tip not in published:
                 others = ("--not", "--remotes", SOURCE, *published, "--")

@@ -2,10 +2,12 @@
 
 import asyncio
 
+from forgebot.model.work_wording import leftovers
 from forgebot_agents import wire
 from forgebot_agents.runner import steps
 from tests.agents.runner.fake_gateway import AGENT_TOKEN
-from tests.agents.runner.rig import BRANCH
+from tests.agents.runner.rig import BRANCH, Origin
+from tests.agents.runner.test_contents import add_submodules
 
 
 def survey(run, *pushes):
@@ -55,6 +57,47 @@ def test_every_kind_of_leftover_is_found_but_not_what_the_hooks_made(world):
     run.send(wire.Finish(reason="done", survey=wire.Survey(number=9)))
     assert run.exit_status() == 0
     assert "git status failed" in run.all(wire.Surveyed)[-1].detail
+
+
+def test_work_in_another_worktree_is_found(world):
+    run = world.start()
+    run.ask("""
+        echo .trees >>.git/info/exclude; git worktree add -q --detach .trees/idle
+        git worktree add -qb side .trees/busy; git worktree add -q --detach $TMPDIR/gone
+        git worktree lock $TMPDIR/gone
+    """)
+    assert left(survey(run)) == set()
+    run.ask("""
+        echo a >>.trees/busy/code.txt
+        git -C $TMPDIR/gone commit -q --allow-empty -m one; rm -r $TMPDIR/gone
+    """)
+    first = survey(run)
+    assert left(first) == {("changed", ".trees/busy/", 1), ("commits", "", 1)}
+    run.ask("echo b >>.trees/busy/code.txt")
+    assert {each.name for each in set(survey(run).left) - set(first.left)} == {".trees/busy/"}
+    run.ask("""
+        git worktree add -q --detach $TMPDIR/apart; touch $TMPDIR/apart/new
+        cd .trees/busy; git commit -qam two
+    """)
+    found = {
+        (kind, name.removesuffix("/").rpartition("/")[2]) for kind, name, _ in left(survey(run))
+    }
+    assert found == {("changed", "apart"), ("commits", "side"), ("commits", "")}
+
+
+def test_a_commit_in_a_submodule_is_not_pushed_with_its_parent(world):
+    lib = Origin(world, "alice/lib")
+    pinned = lib.commit({"version": "1"}, to="gone", onto=lib.commit({"version": "0"}))
+    add_submodules(world, pinned, {"our lib": "../lib.git"})
+    run = world.start()
+    run.ask("git -C 'our lib' branch -rd origin/gone")
+    assert left(survey(run)) == set()
+    run.ask("""
+        git -C 'our lib' commit -q --allow-empty -m Mine
+        git commit -qam 'Follow the library'; git push -q origin HEAD
+    """)
+    [found] = survey(run).left
+    assert [*leftovers([found])] == ["1 unpushed commit in the submodule `our lib`"]
 
 
 def test_pushes_are_measured_and_stay_pushed_after_their_branch_is_deleted(world):
