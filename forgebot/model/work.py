@@ -18,7 +18,7 @@ class Work(Struct, kw_only=True):
     pushes: list[wire.Push] = []
     """For each branch, where it was before the run's first push and after its last."""
     refused: list[RefusedPush] = []
-    """The refusals since the last push that succeeded."""
+    """The refusals since the last push that succeeded, and those of tags."""
     pulls: dict[int, str] = {}
     """The URL of each pull request that the run opened or pushed to, by number."""
     sizes: list[wire.PushSize] = []

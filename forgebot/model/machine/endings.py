@@ -23,7 +23,10 @@ LONGEST_MESSAGE = 8000
 
 
 def pushed(step: Step, run: Run, news: inputs.Pushed) -> None:
-    """Record a push that went through the gateway. One that succeeds clears earlier refusals."""
+    """Record a push that went through the gateway.
+
+    One that succeeds clears earlier refusals, except those of tags, for which no branch makes up.
+    """
     work = run.work
     pushes = {push.branch: push for push in work.pushes}
     for push in news.accepted:
@@ -31,8 +34,8 @@ def pushed(step: Step, run: Run, news: inputs.Pushed) -> None:
         step.note("push", f"{push.branch} is at {push.new or 'its end: it was deleted'}")
     work.pushes = [push for push in pushes.values() if push.old != push.new][:BRANCHES_KEPT]
     if news.accepted:
-        work.refused, run.is_unannounced = [], False
-        work.is_surveyed = False
+        work.refused = [each for each in work.refused if each.ref.startswith("refs/tags/")]
+        run.is_unannounced = work.is_surveyed = False
     for refusal in news.refused[:REFUSALS_KEPT]:
         step.note("push", f"Refused: {refusal.ref}\n{refusal.reason}")
         work.refused = [*(r for r in work.refused if r.ref != refusal.ref), refusal]

@@ -259,6 +259,18 @@ def test_a_refused_push_is_named_unless_a_later_one_succeeds(succeeds_later):
     assert (named, world.status().startswith(GREEN)) == (not succeeds_later, succeeds_later)
 
 
+def test_a_refused_tag_stays_named_after_a_branch_is_pushed():
+    world = begin()
+    refusal = RefusedPush("refs/tags/v1", "a run may not push tags")
+    world.feed(inputs.Pushed(session=world.run.session, refused=(refusal,)))
+    push(world)
+    world.complete("It is released.")
+    survey(world)
+    world.exit()
+    assert world.status().startswith("⚠️ **Done**, but **a push was refused**")
+    assert "A push to `refs/tags/v1` was refused" in world.status()
+
+
 def test_the_final_message_after_a_reply_is_folded_and_inert():
     world = begin()
     world.feed(inputs.Replied(session=world.run.session, key="k", text="On it."))
