@@ -33,6 +33,7 @@ _FIRST = (
 )
 _LATER = f"Here is what is new in the thread since your last message, as background. {_DATA}"
 _QUOTED_BELOW = "(Its text is in the message below.)"
+_CHECKS_AWAITED = "The checks have not all run on this commit yet. None has failed so far."
 _VERDICTS = {"approve": "Approval", "request_changes": "Request for changes"}
 _OWN_ANSWER = re.compile(
     rf"{re.escape(MARKER_START)}(answer:[^:\s]+(?=:)|reply:\S+(?=-[0-9a-f]{{32}}))\S* -->\s*\Z"
@@ -46,6 +47,8 @@ class Reader:
     """The conversation that a prompt is for."""
 
     bot_id: str
+    bot_names: Sequence[str] = ()
+    """The ways to mention the bot."""
     seen: Mapping[str, str]
     quoted: Mapping[str, str]
     """Marks of the requests with which this prompt ends."""
@@ -122,8 +125,12 @@ class _Section:
         held = {marks[key] for part in (remark, *remark.notes) if (key := _key(part)) in marks}
         if not held - {_HELD_BACK, _RESOLVED}:
             return False
-        is_itself = not remark.notes and digest(remark.text) in held
-        return is_itself or digest(reading.render(remark)) in held
+        if not remark.notes and digest(remark.text) in held:
+            return True
+        return (
+            digest(reading.render(remark)) in held
+            or digest(reading.as_request(remark, self._reader.bot_names)) in held
+        )
 
     def _was_shown(self, remark: Remark) -> bool:
         return self._reader.seen.get(_key(remark), _HELD_BACK) not in (_HELD_BACK, _RESOLVED)
@@ -179,7 +186,8 @@ class _Section:
         if not self._is_new("checks", "\n".join(lines)):
             return ""
         if not lines:
-            return "No check is failing now."
+            have_run = checks and all(each.state != "pending" for each in checks)
+            return "No check is failing now." if have_run else _CHECKS_AWAITED
         if len(lines) > MOST_CHECKS:
             self._left_out["more failing checks"] = len(lines) - MOST_CHECKS
         listed = as_data("checks", "\n".join(lines[:MOST_CHECKS]))

@@ -240,6 +240,7 @@ class Context(GatewayPlugin):
         snapshots = [assigned.as_assigned(s, now.assignments.get(s.place)) for s in snapshots]
         reader = compose.Reader(
             bot_id=now.bot_id,
+            bot_names=now.bot_names,
             seen=seen,
             quoted=quoted,
             withheld={row.url for row in now.messages.values() if row.url} - quoted.keys(),

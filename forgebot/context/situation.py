@@ -11,6 +11,7 @@ from forgebot.context.compose import Marks
 from forgebot.context.tables import SeenRow
 from forgebot.forges.model import Place
 from forgebot.gateway import Gateway
+from forgebot.intake.reading import spellings
 from forgebot.model.state import Request, ThreadState
 from forgebot.runs import inbox
 from forgebot.store.lookups import rows_by_id
@@ -28,6 +29,7 @@ class Situation:
     messages: dict[str, MessageRow]
     """The texts of the open requests, by id."""
     bot_id: str
+    bot_names: list[str]
     instructions: str
     """The config's, for this repository."""
     assignments: dict[Place, assigned.Assignment | None]
@@ -40,10 +42,10 @@ class Situation:
         messages = {row.id: row for row in rows_by_id(db, MessageRow, ids)}
         policy = gateway.policy(db, thread.forge, thread.repo_id)
         bot = known_bot(db, thread.forge)
-        bot_id = bot.account.id if bot else ""
+        bot_id, names = (bot.account.id, spellings(bot)) if bot else ("", [])
         asked = {inbox.place_of(thread), *(each.place.conversation for each in state.requests)}
         assignments = {place: assigned.latest(db, thread.forge, place) for place in asked}
-        return cls(thread, state, messages, bot_id, policy.instructions, assignments)
+        return cls(thread, state, messages, bot_id, names, policy.instructions, assignments)
 
     def requests_in(self, prompt_id: str) -> list[Request]:
         return [request for request in self.state.requests if request.prompt == prompt_id]

@@ -1,6 +1,7 @@
 """Works out what an allowed user's text asks of the bot. No I/O."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -56,8 +57,8 @@ def size(event: Written) -> int:
 def understand(event: Written, bot: Bot) -> Ask:
     """Read a comment or review, with its inline notes, for a mention or a reply."""
     remark, names = event.remark, spellings(bot)
-    readings = [(part, mentions.read(part.text, names)) for part in (remark, *remark.notes)]
-    asking, reading = next(((p, r) for p, r in readings if r.mention), readings[0])
+    readings = _read_parts(remark, names)
+    asking, reading = _asking(readings)
     mention = reading.mention
     is_task = event.subject.place.kind != "pull" or remark.verdict == "request_changes"
     if mention and reading.asks_for_review and not is_task:
@@ -87,6 +88,21 @@ def understand(event: Written, bot: Bot) -> Ask:
         place=replace(event.subject.place, line=asking.line),
         remark=asking,
     )
+
+
+def as_request(remark: Remark, names: Sequence[str]) -> str:
+    """Return the text that `understand` gives a remark, which lacks its `--model` and the like."""
+    _, reading = _asking(_read_parts(remark, names))
+    return reading.options.removed_from(render(remark))
+
+
+def _read_parts(remark: Remark, names: Sequence[str]) -> list[tuple[Remark, Reading]]:
+    parts = (remark, *remark.notes)
+    return [(part, mentions.read(part.text[:LONGEST_TEXT], names)) for part in parts]
+
+
+def _asking(readings: Sequence[tuple[Remark, Reading]]) -> tuple[Remark, Reading]:
+    return next(((part, each) for part, each in readings if each.mention), readings[0])
 
 
 def _gist(remark: Remark, readings: list[Reading]) -> Gist | None:

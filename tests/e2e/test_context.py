@@ -41,7 +41,7 @@ def test_a_program_gets_the_thread_only_if_asked_and_a_failing_forge_loses_no_ru
     faulty.heal()
     site.commit(bot.project, "agents.md", "Write in FRENCH.\r\n")
     site.comment(site.create_user("eve"), issue, "A STRANGER")
-    bot.say(issue, f"{bot.handle}:informed THREE")
+    bot.tell(issue, "--agent=informed THREE")
     bot.done(issue, 3)
     whole = "CHANGELOG.*FRENCH.*The TITLE.*BODY.*ONE.*TWO.*not allowed users: 1.*THREE$"
     assert re.search(whole, prompts(bot)[2], re.S)

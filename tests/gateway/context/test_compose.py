@@ -46,9 +46,10 @@ class Conversation:
         self.seen = {}
 
     def __call__(self, *snapshots, asking=(), withheld=(), **options):
-        quoted = {each.url: compose.digest(reading.render(each)) for each in asking}
+        quoted = {each.url: compose.digest(reading.as_request(each, ["bot"])) for each in asking}
         reader = compose.Reader(
             bot_id=BOT.id,
+            bot_names=["bot"],
             seen=self.seen,
             quoted=quoted,
             withheld={each.url for each in withheld},
@@ -100,6 +101,16 @@ def test_a_body_that_is_the_request_is_not_said_twice(tell):
     assert ("The TITLE" in text, "TASK" in text) == (True, False)
     assert tell(issue) == ""
     assert "TASK" in Conversation()(issue)
+
+
+@pytest.mark.parametrize("text", ["@bot --model=opus the TASK", "--effort=high the TASK"])
+def test_a_request_with_options_is_neither_repeated_nor_taken_for_edited(tell, text):
+    request, note = said(text), inline(text)
+    pull = thread(request, note, body=text, head=HEAD)
+    assert "TASK" not in tell(pull, asking=[pull.topic.body, request, note])
+    assert tell(pull) == ""
+    pull.comments[0] = replace(request, text=f"{text} and MORE")
+    assert re.search("edited since.*MORE", tell(pull), re.S)
 
 
 def test_a_request_that_waits_for_its_own_turn_is_withheld(tell):
@@ -180,8 +191,14 @@ def test_a_pull_request_adds_its_base_files_checks_and_open_inline_comments(tell
     assert "resolved inline comments: 1" in text
     assert not re.search("SETTLED|LINT", text)
     assert not re.search(r"a\.py|HUNK|2 failed", as_prose(text))
-    later = tell(thread(), thread(*comments, head=HEAD, files=files, checks=[]))
+    later = tell(thread(), thread(*comments, head=HEAD, files=files, checks=checks[1:]))
     assert later.endswith("# Pull request 8\n\nNo check is failing now.")
+
+
+@pytest.mark.parametrize("checks", [[], [Check(name="ci", state="pending")]])
+def test_a_check_that_has_not_run_again_does_not_count_as_mended(tell, checks):
+    tell(thread(head=HEAD, checks=[Check(name="ci", state="failure")]))
+    assert "have not all run" in tell(thread(head=HEAD, checks=checks))
 
 
 def test_a_review_that_is_the_request_still_gives_its_hunks(tell):
