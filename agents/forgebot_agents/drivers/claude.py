@@ -103,7 +103,7 @@ class ClaudeClient(ProtocolClient):
         self._working = False
         self._tracks_messages = False
         self._error: Ending | None = None
-        self._reset_at: float | None = None
+        self._plan = limits.Plan()
         self._retry_budget = limits.RetryBudget()
         self._cost = usage.RunningTotal(None if setting.conversation else 0)
         self._replies: set[str] = set()
@@ -158,8 +158,9 @@ class ClaudeClient(ProtocolClient):
             case "rate_limit_event":
                 info = message["rate_limit_info"]
                 # On paid overflow the plan says "rejected", but requests are served.
-                rejected = info["status"].text == "rejected" and not info["isUsingOverage"]
-                self._reset_at = info["resetsAt"].number if rejected else None
+                is_paid = bool(info["isUsingOverage"])
+                is_full = info["status"].text == "rejected" and not is_paid
+                self._plan = limits.Plan(info["resetsAt"].number if is_full else None, is_paid)
             case "system":
                 self._system(message)
             case "result":
@@ -236,14 +237,18 @@ class ClaudeClient(ProtocolClient):
         """Show that Claude Code is retrying a request, or give up if that takes too long."""
         status = message["error_status"].number
         ending = ERRORS.get(message["error"].text, "overload")
-        reason = f"{message['error'].text}, HTTP {status}" if status else "no answer"
+        code = message["error"].text
+        reason = f"{code}, HTTP {status}" if status else code if ending == "login" else "no answer"
         error = f"The model request failed ({reason})"
         delay = (message["retry_delay_ms"].number or 0) / 1000
-        if self._retry_budget.exhausted(ending, message["attempt"].number or 1, delay):
+        attempt = message["attempt"].number or 1
+        # After its last try it says what is wrong, such as which credentials it lacks.
+        ends_soon = attempt == message["max_retries"].number and delay <= limits.MAX_RETRY_SECONDS
+        if self._retry_budget.exhausted(ending, attempt, delay) and not ends_soon:
             # A long delay is the provider's; a short one is only Claude Code's backoff.
             asked = time.time() + delay if delay > limits.MAX_RETRY_SECONDS else None
             self.reporter.fail(
-                error, known=self._with_plan(ending), reset_at=asked, plan_resets_at=self._reset_at
+                error, known=self._with_plan(ending), reset_at=asked, plan=self._plan
             )
         else:
             self.reporter.show("notice", f"{error}. Trying again.")
@@ -302,7 +307,7 @@ class ClaudeClient(ProtocolClient):
 
     def _with_plan(self, ending: Ending) -> Ending:
         """Turn a rate limit into a usage limit if the subscription's window is known to be full."""
-        is_full = limits.plausible_reset(self._reset_at, time.time())
+        is_full = limits.plausible_reset(self._plan.resets_at, time.time())
         return "usage_limit" if ending == "rate_limit" and is_full else ending
 
     def _failed(self, result: Fields) -> None:
@@ -320,7 +325,7 @@ class ClaudeClient(ProtocolClient):
         is_finer = worded == "unavailable" or (worded in limits.SPENT and self._error != "login")
         ending = worded if is_finer else self._error or worded
         known = ending and self._with_plan(ending)
-        self.reporter.fail(error, known=known, plan_resets_at=self._reset_at)
+        self.reporter.fail(error, known=known, plan=self._plan)
 
 
 class ClaudeDriver(PipedDriver):

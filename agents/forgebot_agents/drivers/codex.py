@@ -85,7 +85,7 @@ class CodexClient(ProtocolClient):
         self._sent: dict[str, list[Prompt]] = {}
         """Messages that are not yet in the conversation, by the id that we gave them."""
         self._totals: dict[tuple[str, str], RunningTotal] = {}
-        self._reset_at: float | None = None
+        self._plan = limits.Plan()
         self._retry_budget = limits.RetryBudget()
 
     def command(self) -> list[str]:
@@ -115,7 +115,7 @@ class CodexClient(ProtocolClient):
     def receive(self, message: Fields) -> None:
         method, params = self._rpc.receive(message), message["params"]
         if method == "account/rateLimits/updated":
-            self._reset_at = codex_events.reset_time(params["rateLimits"])
+            self._plan = codex_events.read_plan(params["rateLimits"])
         elif method == "thread/tokenUsage/updated":
             self._count(params["threadId"].text, params["tokenUsage"])
         elif self._thread and params["threadId"].text == self._thread:  # Not a sub-agent's.
@@ -232,7 +232,7 @@ class CodexClient(ProtocolClient):
 
     def _fail(self, error: Fields) -> None:
         text, known, status = codex_events.read_error(error)
-        self.reporter.fail(text, known=known, status=status, plan_resets_at=self._reset_at)
+        self.reporter.fail(text, known=known, status=status, plan=self._plan)
 
     def _count(self, thread: str, usage: Fields) -> None:
         """Report the growth of a thread's token totals.

@@ -4,6 +4,7 @@ import re
 
 from forgebot_agents.drivers.base import Activity
 from forgebot_agents.drivers.fields import Fields, describe_call
+from forgebot_agents.drivers.limits import Plan
 from forgebot_agents.wire import Ending
 
 ERRORS: dict[str, Ending] = {
@@ -49,12 +50,13 @@ def is_reconnecting(error: Fields) -> bool:
     return is_connection and is_counted and (known == "overload" or status in (502, 504))
 
 
-def reset_time(limits: Fields) -> float | None:
-    """Return when the last of the rate-limit windows that are used up ends."""
-    if limits["credits"]["hasCredits"] or limits["credits"]["unlimited"]:
-        return None  # Requests are then served past a full window.
+def read_plan(limits: Fields) -> Plan:
+    """Return whether there are credits, and when the last of the windows that are used up ends."""
     full = [w for w in limits.values() if (w["usedPercent"].number or 0) >= 100]
-    return max((window["resetsAt"].number or 0 for window in full), default=None)
+    return Plan(
+        resets_at=max((window["resetsAt"].number or 0 for window in full), default=None),
+        has_overflow=bool(limits["credits"]["hasCredits"] or limits["credits"]["unlimited"]),
+    )
 
 
 def started(item: Fields) -> tuple[Activity, str]:

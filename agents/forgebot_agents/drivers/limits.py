@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -20,7 +21,15 @@ CLASSIFIED_CHARACTERS = 8000
 _NETWORK = (
     r"connection (error|refused|reset)|econn(refused|reset)|etimedout|enotfound|eai_again"
     r"|fetch failed|socket hang up|request timed out|(unable to|cannot) connect"
+    r"|stream (ended|disconnected)|websocket (closed|error)"
 )
+_REFRESH_FAILED = r"(token|oauth) refresh (request )?failed"
+# Without a refusal, such as after a timeout, a failed refresh says nothing about the login.
+# A number after a colon is a line in a stack trace.
+REFRESH_REFUSED = (
+    rf"invalid_grant|could not be refreshed|{_REFRESH_FAILED}[\s\S]*(?<![:\w])40[013]\b"
+)
+"""Matches each agent's words for a refresh token that the vendor did not accept."""
 # The first match wins: a spent plan and an empty account are sent as 429 too.
 _WORDINGS: dict[Ending, str] = {
     # Parallel runs share one login, and this passes once the other has renewed it.
@@ -38,15 +47,16 @@ _WORDINGS: dict[Ending, str] = {
     "login": r"(invalid|incorrect|missing|no).(x-)?api.key"
     r"|api.key (is )?(not valid|missing|expired)|not (logged|signed) in"
     r"|unauthori[sz]ed|unauthenticated|authentication.(failed|error|required)"
-    r"|(log|sign) ?in again|run /login|token (has |is |was )?(expired|revoked)|invalid_grant"
-    # A refresh that failed for want of a server says nothing about the login.
-    rf"|(token|oauth) refresh (request )?failed(?![\s\S]*(\b(5\d\d|429)\b|{_NETWORK}))",
+    r"|(log|sign) ?in again|run /login|token (has |is |was )?(expired|revoked)|re-authenticate"
+    r"|(account|organi[sz]ation) (has been|is|was) (disabled|deactivated|suspended|on hold)"
+    rf"|{REFRESH_REFUSED}",
     "rate_limit": r"rate.?limit|too many requests|resource.(has been )?exhausted"
     r"|throttl(ing|ed)|temporarily limiting",
     "overload": r"overloaded|(service|temporarily) unavailable|high demand|at capacity"
-    rf"|internal server error|bad gateway|{_NETWORK}",
+    rf"|internal server error|bad gateway|provider returned (an )?error|{_NETWORK}"
+    rf"|{_REFRESH_FAILED}",
 }
-_STATUSES: dict[float, Ending] = {401: "login", 402: "quota", 429: "rate_limit"}
+_STATUSES: dict[float, Ending] = {401: "login", 402: "quota", 408: "overload", 429: "rate_limit"}
 _LEADING_STATUS = re.compile(r"(?:^|(?:error|failed):? \(?|status[:=]? ?)([45]\d\d)\b", re.I)
 
 
@@ -62,11 +72,15 @@ def classify(error: str, status: float | None = None, extra: Iterable[str] = ())
     for ending, wording in _WORDINGS.items():
         if re.search(wording, error, re.IGNORECASE):
             return "rate_limit" if ending in SPENT and _is_brief(error) else ending
-    if status is None and (found := _LEADING_STATUS.search(error)):
-        status = int(found[1])
-    if status is None:
+    if not (status := status or find_status(error)):
         return None
     return "overload" if 500 <= status < 600 else _STATUSES.get(status)
+
+
+def find_status(error: str) -> int | None:
+    """Return the HTTP status that an error's text names, if any."""
+    found = _LEADING_STATUS.search(error)
+    return int(found[1]) if found else None
 
 
 def _is_brief(error: str) -> bool:
@@ -74,6 +88,16 @@ def _is_brief(error: str) -> bool:
     if not (wait := _WAIT.search(error)) or re.search(r"daily|per.?day", error, re.I):
         return False
     return _seconds(wait[1]) <= MAX_RETRY_SECONDS
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the provider last said about a subscription."""
+
+    resets_at: float | None = None
+    """When the window that is used up ends, if one is."""
+    has_overflow: bool = False
+    """Whether requests past a full window are served and paid for."""
 
 
 class RetryBudget:

@@ -83,7 +83,8 @@ class PiClient(ProtocolClient):
         """Prompts in the conversation to which the model has not yet replied."""
         self._reply = Fields()
         self._working = False
-        self._out_of_retries = False
+        self._last_retried = ""
+        """The error for which pi has used the last of its retries."""
         self._retry_budget = limits.RetryBudget()
 
     def command(self) -> list[str]:
@@ -180,7 +181,7 @@ class PiClient(ProtocolClient):
             self.reporter.spend(spent)
         if reply["stopReason"].text not in ("error", "aborted"):
             self._read, self._unread = self._read + self._unread, []
-            self._out_of_retries = False
+            self._last_retried = ""
         for block in reply["content"]:
             self.reporter.show("text", block["text"].text)
             self.reporter.show("thought", block["thinking"].text)
@@ -190,7 +191,7 @@ class PiClient(ProtocolClient):
     def _retrying(self, retry: Fields) -> None:
         error, delay = retry["errorMessage"].text, (retry["delayMs"].number or 0) / 1000
         attempt = retry["attempt"].number or 1
-        self._out_of_retries = attempt == retry["maxAttempts"].number
+        self._last_retried = error if attempt == retry["maxAttempts"].number else ""
         # pi retries only what it takes for a passing fault of the network or the provider.
         ending = self.reporter.classify(error) or "overload"
         if self._retry_budget.exhausted(ending, attempt, delay):
@@ -204,7 +205,10 @@ class PiClient(ProtocolClient):
         self._reply, self._read, self._unread, self._working = Fields(), [], [], False
         if aborted or unread or reply["stopReason"].text in ("error", "aborted"):
             error = reply["errorMessage"].text or "pi ended its turn unfinished"
-            self.reporter.fail(error, otherwise="overload" if self._out_of_retries else "failure")
+            # The last try may have got through, and been refused for another reason.
+            retried = self._last_retried
+            is_same = retried and limits.find_status(retried) == limits.find_status(error)
+            self.reporter.fail(error, otherwise="overload" if is_same else "failure")
         elif reply["stopReason"].text == "length":
             self.reporter.cut_off(OUTPUT_LIMIT, reply["content"].prose)
         else:

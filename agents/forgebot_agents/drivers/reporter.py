@@ -96,17 +96,21 @@ class Reporter:
         known: Ending | None = None,
         status: float | None = None,
         reset_at: float | None = None,
-        plan_resets_at: float | None = None,
+        plan: limits.Plan | None = None,
         otherwise: Ending = "failure",
     ) -> None:
         """End the attempt with an error, classified by its text and status unless it is `known`.
 
         Pass only text from the protocol's error channel, never the model's own words.
-        `plan_resets_at` is when the subscription's window ends, which only a usage limit waits for.
+        Only a usage limit waits for the reset of the subscription's `plan`.
         """
         ending = known or self.classify(error, status) or otherwise
-        if ending == "usage_limit":
-            reset_at = limits.plausible_reset(plan_resets_at, time.time()) or reset_at
+        if ending == "usage_limit" and plan:
+            if plan.has_overflow:
+                # The text names the window's end, but the account can work long before that.
+                self.end(ending, error, reset_at)
+                return
+            reset_at = limits.plausible_reset(plan.resets_at, time.time()) or reset_at
         if ending in limits.TEMPORARY:
             self.end(ending, error, reset_at or limits.find_reset(error, time.time()))
         else:

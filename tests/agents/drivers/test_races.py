@@ -151,10 +151,10 @@ def claude_fails(claude, code, text, **more):
 @pytest.mark.parametrize(
     ("code", "text", "ending"),
     [
-        ("oauth_org_not_allowed", "Ask your admin.", "login"),
+        ("oauth_org_not_allowed", "Claude Code can't use your Claude subscription", "login"),
         ("account_on_hold", "See your usage limit settings.", "login"),
-        ("verification_required", "Verify.", "login"),
-        ("cloud_credential_error", "Could not load credentials.", "login"),
+        ("verification_required", "API Error: Verify your identity.", "login"),
+        ("unknown", "API Error: 400 This organization has been disabled.", "login"),
         ("server_error", "The proxy says: unauthorized upstream", "overload"),
         (
             "rate_limit",
@@ -164,8 +164,9 @@ def claude_fails(claude, code, text, **more):
         ("rate_limit", "You've hit your weekly limit", "usage_limit"),
         (
             "authentication_failed",
-            "Could not refresh your login because another Claude Code process is refreshing it. "
-            "Sign in again if this persists.",
+            "Failed to refresh OAuth token: another Claude Code process is refreshing it or exited "
+            "mid-refresh. This is usually transient; retry in a minute, and if it persists close "
+            "other Claude Code processes or sign in again",
             "unavailable",
         ),
     ],
@@ -177,8 +178,8 @@ async def test_claude_an_errors_code_and_its_words(bench, code, text, ending):
 @pytest.mark.parametrize(
     ("code", "on_overage", "ending"),
     [
-        ("server_error", True, "overload"),
-        ("server_error", False, "overload"),
+        ("overloaded", True, "overload"),
+        ("overloaded", False, "overload"),
         ("rate_limit", True, "rate_limit"),
         ("rate_limit", False, "usage_limit"),
     ],
@@ -187,7 +188,9 @@ async def test_claude_only_a_usage_limit_waits_for_the_plan(bench, code, on_over
     claude, reset = Peer(bench, "claude"), time.time() + 5 * 86400
     info = {"status": "rejected", "resetsAt": reset, "isUsingOverage": on_overage}
     claude.say(type="rate_limit_event", rate_limit_info=info)
-    end = claude_fails(claude, code, "No.")
+    for attempt in range(1, 5):
+        claude.say(type="system", subtype="api_retry", attempt=attempt, max_retries=10, error=code)
+    (end,) = claude.heard.ends
     assert (end.ending, end.reset_at) == (ending, reset if ending == "usage_limit" else None)
 
 
@@ -195,7 +198,7 @@ async def test_claude_only_a_usage_limit_waits_for_the_plan(bench, code, on_over
     ("error", "credits", "waits"),
     [
         ("serverOverloaded", False, False),
-        ("usageLimitExceeded", True, False),
+        ("serverOverloaded", True, False),
         ("usageLimitExceeded", False, True),
     ],
 )
@@ -236,17 +239,6 @@ async def test_claude_a_full_answer_outlives_a_late_background_command(bench):
     claude.say(type="result", subtype="success", result="That passed too.", origin="task")
     claude.say(type="system", subtype="session_state_changed", state="idle")
     assert claude.heard.turns == [(["task"], f"{full}\n\nThat passed too.")]
-
-
-@pytest.mark.parametrize(("retries", "ending"), [(3, "overload"), (0, "failure")])
-async def test_pi_an_error_that_it_retried_to_the_end_is_an_overload(bench, retries, ending):
-    pi, error = Peer(bench, "pi"), "WebSocket closed 1006"
-    for attempt in range(1, retries + 1):
-        pi.say(type="auto_retry_start", attempt=attempt, maxAttempts=3, errorMessage=error)
-    reply = {"role": "assistant", "stopReason": "error", "errorMessage": error}
-    pi.say(type="message_end", message=reply)
-    pi.say(type="agent_settled")
-    assert pi.heard.ends[0].ending == ending
 
 
 async def test_claude_an_older_to_do_list_is_reported_once_and_a_subagents_never(bench):

@@ -35,12 +35,17 @@ OVERFLOWS = {
 
 
 def failure(api: str, limit: Json) -> tuple[int, Json, Json]:
-    """Return the status, body and headers of a limit reply in the style of the given API."""
+    """Return the status, body and headers of a limit reply in the style of the given API.
+
+    A limit may have a "status" of its own, and more "headers".
+    """
     kind, reset_in = limit.get("kind", "usage"), limit.get("reset_in", 3600)
     status, anthropic_type, openai_code, google_status, message = LIMITS[kind]
+    status = limit.get("status", status)
     message = limit.get("message") or message or OVERFLOWS[api]
     reset_at = int(time.time() + reset_in)
     headers: Json = {"retry-after": limit["retry_after"]} if "retry_after" in limit else {}
+    headers |= limit.get("headers", {})
     if api == "anthropic":
         if kind == "usage":
             unified = {"status": "rejected", "reset": reset_at, "representative-claim": "five_hour"}
