@@ -17,6 +17,8 @@ from forgebot_agents.runner.text import duration, shorten
 from forgebot_agents.runner.transcript import Transcript
 
 STOP_SECONDS = 15
+RENEWED_SECONDS = 5
+"""How long an agent rests when another run has renewed its login."""
 FROZEN_SECONDS = 1
 """A timer that is later than this shows that the runner itself was not running."""
 MAX_CONVERSATION_CHARACTERS = 1000
@@ -101,6 +103,7 @@ class Attempt:
         self._unanswered: set[str] = set()
         self._known: set[str] = set()
         self._heard_at = self._turn_began = time.monotonic()
+        self._began_at = time.time()
         self._turn_usage = wire.Usage()
         self._reported_conversation: str | None = None
 
@@ -143,6 +146,9 @@ class Attempt:
         if limit := self._limits.passed() if ending in ("crash", "failure", "launch") else None:
             ending = "limit"
         await self.stop()
+        if ending == "login" and await self._lost_a_refresh(detail):
+            ending, reset_at = "unavailable", time.time() + RENEWED_SECONDS
+            detail = f"Another run renewed the login at the same time.\n{detail}"
         self._transcript.show("bad", f"{self.agent} ended: {ending.replace('_', ' ')}\n{detail}")
         account = self._summary.write(await self._context.describe_work())
         return wire.AttemptEnded(
@@ -210,6 +216,16 @@ class Attempt:
         if not (self._failure or self._stopping):
             self._failure = (ending, detail, reset_at)
             self._failed(self)
+
+    async def _lost_a_refresh(self, detail: str) -> bool:
+        """Tell whether a refresh token was refused only because a parallel run had spent it."""
+        from forgebot_agents.drivers import limits
+
+        if not (self._driver and limits.matches(detail, [limits.REFRESH_REFUSED])):
+            return False
+        profile = self._launch.agents[self.agent]
+        env = self._context.environment(profile.env)
+        return await self._context.homes.login_was_renewed(profile, env, self._began_at)
 
     def _send_prompt(self, prompt: wire.Prompt, *preamble: str) -> None:
         assert self._driver

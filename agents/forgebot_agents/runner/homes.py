@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from forgebot_agents.sandbox.own_home import AgentHome, OwnHome
 
 SYNC_SECONDS = 0.2
+RENEWAL_SYNCS = 10
+"""How many of those pauses another run gets to save the tokens that it has just been given."""
 
 
 class Homes:
@@ -106,6 +108,21 @@ class Homes:
             login.sync()
             if self.own and (found := login.new_secrets()):
                 self._mask(found)
+
+    async def login_was_renewed(
+        self, profile: Profile, env: Mapping[str, str], since: float
+    ) -> bool:
+        """Tell whether the account's login has got new tokens since a time, or gets them soon."""
+        from forgebot_agents.sandbox import login
+
+        if not profile.built_in:
+            return False
+        folder = profile.built_in.state_folders[0]
+        for _ in range(RENEWAL_SYNCS):
+            if login.was_renewed(folder.locate(self._paths.home, env) / folder.login, since):
+                return True
+            await asyncio.sleep(SYNC_SECONDS)
+        return False
 
     def discard(self) -> None:
         """Close the agent's home. Call it once all of the agent's processes have ended."""

@@ -33,7 +33,7 @@ def with_refreshed_tokens(real: Any, before: Any, after: Any) -> Any:
     """Return the JSON value `real` with the tokens that changed between `before` and `after`.
 
     Nothing else is taken, since a login file can also name a command to run or a server to trust.
-    No field is added or emptied, and a token that has changed in `real` too stays as it is there.
+    No field is added or emptied, and a token that `real` has replaced too stays as it is there.
     Tokens that say they are another account's are not taken.
     """
     if not all(isinstance(value, dict) for value in (real, before, after)):
@@ -44,7 +44,9 @@ def with_refreshed_tokens(real: Any, before: Any, after: Any) -> Any:
     for key, value in real.items():
         old, new = before.get(key), after.get(key)
         is_token = TOKEN_FIELD.fullmatch(key) and isinstance(new, str | int | float)
-        is_refreshed = is_token and new and len(str(new)) <= LONGEST_TOKEN and value == old
+        # Claude Code empties its tokens when it finds that another run has just spent them.
+        is_free = value == old or (not value and new != old)
+        is_refreshed = is_token and new and len(str(new)) <= LONGEST_TOKEN and is_free
         merged[key] = new if is_refreshed else with_refreshed_tokens(value, old, new)
     return merged
 
@@ -78,6 +80,14 @@ def secrets_in(login: Any) -> Iterator[str]:
         if isinstance(value, str) and SECRET_FIELD.fullmatch(key) and SECRET.fullmatch(value):
             yield value
         yield from secrets_in(value)
+
+
+def was_renewed(real: Path, since: float) -> bool:
+    """Tell whether a login file has been written since a time, and holds tokens."""
+    with suppress(OSError, ValueError, RecursionError):
+        is_newer = since <= real.stat().st_mtime <= time.time()
+        return is_newer and any(secrets_in(json.loads(_read(real.resolve()))))
+    return False
 
 
 class SharedLogin:

@@ -77,6 +77,12 @@ def test_nothing_but_a_refresh_leaves_the_run(after):
     assert with_refreshed_tokens(real, real, after) == real
 
 
+def test_a_refresh_mends_a_login_that_the_loser_of_a_race_has_emptied():
+    emptied, before, after = ({"refreshToken": token} for token in ("", "r1", "r2"))
+    assert with_refreshed_tokens(emptied, before, after) == after
+    assert with_refreshed_tokens(emptied, before, before) == emptied
+
+
 def jwt(subject, nonce):
     claims = base64.urlsafe_b64encode(json.dumps({"sub": subject, "jti": nonce}).encode())
     return f"head.{claims.decode().rstrip('=')}.signature"
