@@ -65,6 +65,13 @@ class Profile(Struct, frozen=True, kw_only=True):
         is_passed_on = any("{effort}" in word for word in self.command)
         return None if is_passed_on or self.protocol not in ("command", "terminal") else ()
 
+    @property
+    def kept_settings(self) -> tuple[str, ...]:
+        """Which of `model` and `effort` a resumed conversation keeps if it is given no other."""
+        if self.built_in:
+            return self.built_in.kept_settings
+        return ("model", "effort") if self.protocol == "acp" else ()
+
     def login_command(self) -> tuple[str, ...]:
         """Return the command that signs the agent in, adapted to an overridden `command`."""
         is_built_in = any(self.login == profile.login for profile in BUILT_IN.values())
@@ -110,6 +117,8 @@ class BuiltInAgent(Struct, frozen=True, kw_only=True):
     npm_package: str
     efforts: tuple[str, ...] = ()
     """The levels of effort that it takes, lowest first. Some models lack some of them."""
+    kept_settings: tuple[str, ...] = ("model", "effort")
+    """The settings that a resumed conversation keeps, in place of the account's defaults."""
     is_signed_in: Callable[[RunAgent, Profile], Awaitable[bool | None]]
     """Checks the login for free, given a profile with the whole environment. None: cannot tell."""
     sealed_keys: tuple[str, ...] = ()
@@ -171,6 +180,7 @@ AGENTS = {
         ),
         npm_package="@anthropic-ai/claude-code",
         efforts=("low", "medium", "high", "xhigh", "max"),
+        kept_settings=("model",),
         is_signed_in=_claude_signed_in,
         variable_prefixes=("ANTHROPIC_", "CLAUDE_CODE_"),
         state_folders=(
@@ -255,6 +265,7 @@ AGENTS = {
     "gemini": BuiltInAgent(
         profile=Profile(protocol="acp", dialect="gemini", command=("gemini",), login=("gemini",)),
         npm_package="@google/gemini-cli",
+        kept_settings=(),
         is_signed_in=_gemini_signed_in,
         variable_prefixes=("GEMINI_", "GOOGLE_"),
         state_folders=(

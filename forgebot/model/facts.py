@@ -32,6 +32,8 @@ class AgentMenu:
     efforts: Sequence[str] | None = ()
     """None where the gateway cannot know the levels, so that any word is passed on."""
     configured: Tuning = UNTUNED
+    kept: Sequence[str] = ()
+    """Which of `model` and `effort` a resumed conversation keeps if it is given no other."""
 
 
 @dataclass(frozen=True)

@@ -250,6 +250,8 @@ class ThreadState(Struct, kw_only=True):
     """The hosts that the thread has moved away from. Each may still have its workspace."""
     generation: int = 0
     conversations: dict[str, str] = {}
+    picks: dict[str, Tuning] = {}
+    """The picked model and effort that each of those conversations has, by its id."""
     last_agent: str | None = None
     last_session: str | None = None
     last_outcome: Outcome | None = None

@@ -79,7 +79,8 @@ def gather_facts(
 
 def _menu(profile: Profile) -> AgentMenu:
     models = dict.fromkeys(filter(None, [*profile.models, profile.model]))
-    return AgentMenu(list(models), profile.efforts, Tuning(profile.model, profile.effort))
+    configured = Tuning(profile.model, profile.effort)
+    return AgentMenu(list(models), profile.efforts, configured, profile.kept_settings)
 
 
 def _spending(

@@ -115,6 +115,18 @@ def test_an_overflow_starts_anew_with_the_whole_task(bot, offline, agent):
     assert re.search(r"Pushed 1 commit.*ran out of room.*began a new conversation", status, re.S)
 
 
+def test_a_picked_model_does_not_outlast_its_request(bot, offline):
+    model = bot.real_agent("claude", [{"say": "It is a RACE."}, {"say": "Mended."}])
+    bot.config["agents"]["claude"]["models"] = ["opus"]
+    bot.start()
+    bot.done(issue := bot.ask("--model=opus find the fault"))
+    bot.tell(issue, "mend it")
+    assert bot.done(issue, 2) == "Mended."
+    assert ["opus" in request.body["model"] for request in model.turn_requests] == [True, False]
+    assert re.search("find the fault.*RACE.*mend it", model.turn_requests[-1].history, re.S)
+    assert "would keep the model `opus`" in bot.statuses(issue)[1]
+
+
 def test_a_lost_conversation_a_reset_and_a_daily_cap(bot, offline):
     bot.runs["daily_runs_per_user"] = 3
     steps = [{"shell": "touch left-over"}, {"say": "One."}, {"say": "That file stays."}]

@@ -65,6 +65,28 @@ def adopt(run: Run, request: Request) -> None:
         run.tunings[request.agent] = request.tuning
 
 
+def remember(step: Step, run: Run, agent: str, conversation: str) -> None:
+    """Record what was picked for a conversation that has just begun or been resumed."""
+    state, picked = step.state, run.tunings.get(agent, UNTUNED)
+    picks = state.picks | {conversation: picked.over(left_over(step, run, agent))}
+    current = state.conversations.values()
+    state.picks = {key: each for key, each in picks.items() if key in current and each != UNTUNED}
+
+
+def left_over(step: Step, run: Run, agent: str) -> Tuning:
+    """Return the earlier request's picks that would hold on if the agent resumed its conversation.
+
+    An agent's own defaults are unknown here, so only a configured value can replace a pick.
+    """
+    menu = step.facts.menus.get(agent, AgentMenu())
+    picked = step.state.picks.get(step.conversations.get(agent, ""), UNTUNED)
+    given = run.tunings.get(agent, UNTUNED).over(menu.configured)
+    return Tuning(
+        picked.model if "model" in menu.kept and not given.model else None,
+        picked.effort if "effort" in menu.kept and not given.effort else None,
+    )
+
+
 def say_it_goes_next(run: Run, request: Request) -> None:
     """Tell the thread, in the run's status, why a request does not steer the run."""
     choice = ", ".join(filter(None, [code(request.agent or ""), tuning_words(request.tuning)]))

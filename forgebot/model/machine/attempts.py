@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from forgebot.model import effects as fx
 from forgebot.model import wording
-from forgebot.model.machine import endings, limits, plain_replies, progress
+from forgebot.model.machine import agent_choice, endings, limits, plain_replies, progress
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Attempt, Handoff, Request, Run
 from forgebot_agents import wire
@@ -54,6 +54,13 @@ def begin(step: Step, run: Run, session: str) -> None:
         else:
             step.end_session(run, "No agent is available for now.")
         return
+    picks = wording.tuning_words(agent_choice.left_over(step, run, agent))
+    if picks and not run.handed_back:  # What a person said in a takeover is nowhere else.
+        _forget_conversation(step, run, agent)
+        run.notices.append(
+            f"{wording.code(agent)} began a new conversation, since the last one would keep the "
+            f"{picks} of an earlier request."
+        )
     conversation = step.conversations.get(agent)
     requests = step.state.joined
     # After a takeover the conversation goes on, so what it already holds is not said again.
@@ -186,7 +193,7 @@ def ended(step: Step, run: Run, attempt: Attempt, end: wire.AttemptEnded) -> Non
 
 def _forget_conversation(step: Step, run: Run, agent: str) -> None:
     """Make the agent's next prompt the first of a new conversation. The workspace stays."""
-    step.conversations.pop(agent, None)
+    step.state.picks.pop(step.conversations.pop(agent, ""), None)
     run.conversations.pop(agent, None)
     run.answered = {text: "" if by == agent else by for text, by in run.answered.items()}
 

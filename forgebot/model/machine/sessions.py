@@ -2,7 +2,15 @@
 
 from forgebot.model import effects as fx
 from forgebot.model import inputs, wording
-from forgebot.model.machine import attempts, budget, command_runs, endings, progress, stalls
+from forgebot.model.machine import (
+    agent_choice,
+    attempts,
+    budget,
+    command_runs,
+    endings,
+    progress,
+    stalls,
+)
 from forgebot.model.machine.step import Step
 from forgebot.model.state import Outcome, Run
 from forgebot.retry import backoff
@@ -158,6 +166,7 @@ def _reported(step: Step, run: Run, news: inputs.Reported) -> None:
             run.conversations[event.agent] = step.conversations[event.agent] = event.conversation
             if not run.options.isolated:
                 state.last_agent = event.agent
+                agent_choice.remember(step, run, event.agent, event.conversation)
         case wire.TurnCompleted():
             # Even as the session ends: a turn's last request may be the one that spent the budget.
             _from_attempt(step, run, event)

@@ -2,8 +2,10 @@
 
 import pytest
 
+from forgebot.model import effects as fx
 from forgebot.model.facts import AgentMenu
 from forgebot.model.run_options import UNTUNED, Tuning
+from forgebot_agents import wire
 from tests.support.thread_world import BOB, World
 
 BIG = Tuning("Big", "high")
@@ -40,6 +42,42 @@ def test_a_choice_holds_for_its_request_its_retry_and_its_follow_up(world):
         tunings.append(at_work(world)[1])
         world.finish()
     assert tunings == [BIG, BIG, Tuning("Big", "low"), UNTUNED, BIG, UNTUNED]
+
+
+@pytest.mark.parametrize(
+    ("kept", "configured", "asked", "left"),
+    [
+        (("model", "effort"), UNTUNED, UNTUNED, "model `Big` and effort `high`"),
+        (("model",), UNTUNED, Tuning(effort="low"), "model `Big`"),
+        (("model", "effort"), Tuning("small"), UNTUNED, "effort `high`"),
+        (("model", "effort"), Tuning("small"), Tuning(effort="low"), None),
+        (("model",), Tuning("small"), UNTUNED, None),
+        ((), UNTUNED, UNTUNED, None),
+    ],
+)
+def test_a_conversation_is_left_if_it_would_keep_a_choice(world, kept, configured, asked, left):
+    world.feed(menus={"first": AgentMenu(["small", "Big"], ["low", "high"], configured, kept)})
+    for tuning in (BIG, asked, asked):
+        world.begin(tuning=tuning)
+        world.finish()
+    resumed = [start.conversation is not None for start in world.all(fx.StartAttempt)]
+    assert resumed == [False, not left, True]
+    assert (f"would keep the {left} of an earlier request" in world.status(2)) == bool(left)
+
+
+def test_a_conversation_that_a_person_hands_back_goes_on_with_its_choice(world):
+    world.feed(menus={"first": AgentMenu(["Big"], kept=("model",))})
+    world.begin(tuning=Tuning("Big"))
+    world.finish()
+    world.write(directive="shell")
+    world.boot()
+    world.write()
+    world.report(wire.HandedBack(choice="continue"))
+    world.take()
+    world.finish()
+    world.begin()
+    resumed = [start.conversation for start in world.all(fx.StartAttempt)]
+    assert resumed == [None, "first-talk", None]
 
 
 @pytest.mark.parametrize("is_live", [False, True])
