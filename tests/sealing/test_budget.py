@@ -10,7 +10,7 @@ from forgebot.model.inputs import SpendingDecided
 from forgebot.proxy import prices
 from forgebot.reports import words
 from forgebot_agents import wire
-from forgebot_agents.drivers.acp.gemini_usage import ChatRecord
+from forgebot_agents.drivers.acp.gemini_record import ChatRecord
 from tests.support.thread_world import ALICE, World
 
 

@@ -78,10 +78,11 @@ async def check_effort_and_checklist(agent, model, attempt):
             model.add({"tool": "TaskCreate", "input": {"subject": text, "description": text}})
         for key, status in {"1": "completed", "2": "in_progress", "4": "deleted"}.items():
             model.add({"tool": "TaskUpdate", "input": {"taskId": key, "status": status}})
-    elif agent in ("codex", "opencode"):
-        model.add({"checklist": steps})
-    else:
+    elif agent == "pi":  # It has no list, so the status shows its latest tool call.
+        assert set(model.turn_requests[0].tools) == {"read", "bash", "edit", "write"}
         return
+    else:
+        model.add({"checklist": steps})
     await attempt.ask("Plan it.")
     assert list(attempt.checklists[-1].items()) == list(steps.items())
 
@@ -226,14 +227,17 @@ async def check_read_only(agent, real, model, attempt):
         await attempt.ask("Look, then write.")
     assert model.saw("KEPT-CONTENT")
     if agent == "gemini":
-        assert set(model.turn_requests[-1].tools) == set(gemini.READING_TOOLS)
+        assert set(model.turn_requests[-1].tools) == {*gemini.READING_TOOLS, gemini.CHECKLIST_TOOL}
     assert not forbidden.exists()
 
 
 async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
     """One conversation, with a new process only after each ending: some are slow to start."""
     lay_traps(real.home)
-    first = real.attempt(effort="low" if real.profile.efforts else None)
+    env, telemetry = dict(real.profile.env), real.home / "telemetry.json"
+    if agent == "gemini":  # With an operator's own telemetry, no turn waits a second for ours.
+        env |= {"GEMINI_TELEMETRY_ENABLED": "true", "GEMINI_TELEMETRY_OUTFILE": str(telemetry)}
+    first = real.attempt(effort="low" if real.profile.efforts else None, env=env)
     await check_task(agent, real, model, first)
     assert_counted_once(agent, first, 3)
     cost_of_three_requests = first.total("cost_usd")
@@ -243,6 +247,8 @@ async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
     assert_counted_once(agent, first, len(model.turn_requests))
     # Codex hangs up on a request to take a steer, and so never learns what that one used.
     await check_steer_during_the_last_reply(model, first)
+    if agent == "gemini":
+        await first.until(lambda: "gemini_cli.api_response" in telemetry.read_text("latin-1"))
     unfinished = await check_stop(real, model, first)
 
     real.sandbox()
@@ -258,6 +264,7 @@ async def test_task_steer_stop_resume_usage_and_limit(agent, real, model):
     model.add({"history": "Do you remember?", "say": "Back."})
     assert await third.answer(third.send("Once more.", unfinished)) == "Back."
     await check_read_only(agent, real, model, third)
+    assert not any("did not log" in each.text("notice") for each in real.attempts)
     await third.ask(long := "Long: " + "x" * 200_000)
     assert long in model.turn_requests[-1].latest
     await check_limit(agent, model, third)

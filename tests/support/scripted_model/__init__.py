@@ -5,7 +5,7 @@
         assert model.saw("the task")
 
 It listens on 127.0.0.1, checks no API key, and speaks the streaming forms of Anthropic Messages,
-OpenAI Responses, OpenAI chat completions and Gemini generateContent.
+OpenAI Responses, OpenAI chat completions and Gemini generateContent, also as Code Assist wraps it.
 
 Each model request uses up the first step that is eligible:
 

@@ -12,6 +12,10 @@ from tests.support.scripted_model.replies import APIS, TOKENS_IN, plan
 from tests.support.scripted_model.script import Script
 
 SIDE_STEP = {"say": "Scripted title"}
+CODE_ASSIST_ACCOUNT = {
+    "currentTier": {"id": "standard-tier"},
+    "cloudaicompanionProject": "scripted",
+}
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,11 @@ class ScriptedModel(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
+    @property
+    def is_code_assist(self) -> bool:
+        """Whether this is the API of a Google sign-in, which wraps Gemini's bodies."""
+        return self.path.startswith("/v1internal:")
+
     def log_message(self, format, *args) -> None:
         """Stay quiet: `requests` is the record."""
 
@@ -108,6 +117,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.keys.update(key.removeprefix("Bearer ") for key in sent if key)
         try:
             body = json.loads(self.rfile.read(max(0, int(self.headers.get("content-length", 0)))))
+            body = body["request"] if self.is_code_assist and "request" in body else body
             latest, history = conversation(body)
             tools = list(offered(declared(body)))
         except (ValueError, AttributeError, TypeError):
@@ -124,6 +134,8 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(Request(path, side, index, latest, history, names, body))
         if path.endswith(("/count_tokens", ":countTokens")):
             return self.send(200, {"input_tokens": TOKENS_IN, "totalTokens": TOKENS_IN})
+        if path.endswith(":loadCodeAssist"):
+            return self.send(200, CODE_ASSIST_ACCOUNT)
         if not route:
             return self.send(404, {"error": {"message": "Not found."}})
         self.server.closed.wait(stall)
@@ -143,6 +155,8 @@ class Handler(BaseHTTPRequestHandler):
         reply = plan(step, tools)
         reply.tokens_in = step.get("tokens_in", TOKENS_IN)
         events = list(stream(reply, body.get("model", "scripted")))
+        if self.is_code_assist:
+            events = [{"response": event} for event in events]
         if path.endswith(":generateContent"):
             return self.send(200, events[0])
         if api == "anthropic" and not body.get("stream"):

@@ -181,7 +181,8 @@ class AcpClient(ProtocolClient):
             [call.result() for call in turn.calls if not call.exception()]
         )
         if not interrupted:
-            self._conclude(turn, await self.dialect.incomplete())
+            failed = any(call.exception() for call in turn.calls)
+            self._conclude(turn, "" if failed else await self.dialect.incomplete())
         self._turn = None
         self.send_waiting()
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from forgebot_agents.drivers import limits, usage
 from forgebot_agents.drivers.acp.dialect import Call, Dialect
-from forgebot_agents.drivers.acp.gemini_replies import ReplyLog, may_record
-from forgebot_agents.drivers.acp.gemini_usage import ChatRecord
+from forgebot_agents.drivers.acp.gemini_record import ChatRecord
+from forgebot_agents.drivers.acp.gemini_replies import ReplyLog, has_own_telemetry
 from forgebot_agents.drivers.base import Setting
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.drivers.jsonrpc import RpcError
@@ -19,6 +19,7 @@ from forgebot_agents.profiles import AGENTS
 from forgebot_agents.wire import Usage
 
 READING_TOOLS = ("read_file", "list_directory", "glob", "grep_search")
+CHECKLIST_TOOL = "write_todos"
 POLICY = """
 [[rule]]
 toolName = "*"
@@ -49,7 +50,7 @@ class Gemini(Dialect):
         self._retry_budget = limits.RetryBudget()
         self._invalid_reply = ""
         """What was wrong with the last reply, until a good one follows."""
-        self._replies = ReplyLog(setting.scratch)
+        self._replies: ReplyLog | None = None
         self._record: ChatRecord | None = None
         self._reported: list[Usage] = []
         """This turn's requests, as far as the record has shown them."""
@@ -57,10 +58,13 @@ class Gemini(Dialect):
     def arguments(self) -> list[str]:
         if self.setting.conversation:  # A takeover or a kill may have left some.
             self._record_of(self.setting.conversation).remove_empty_files()
-        arguments = ["--acp", *self._options()]
-        if may_record(self.setting.env, self._state_folder()):
-            arguments.append(f"--record-responses={self._replies.path}")
-        return arguments
+        return ["--acp", *self._options()]
+
+    def environment(self) -> dict[str, str]:
+        if has_own_telemetry(self.setting.env, self._state_folder()):
+            return self.setting.env
+        self._replies = ReplyLog(self.setting.scratch)
+        return self.setting.env | self._replies.environment()
 
     def _state_folder(self) -> Path:
         env, [kind] = self.setting.env, AGENTS["gemini"].state_folders
@@ -88,7 +92,11 @@ class Gemini(Dialect):
         Its `plan` mode would refuse our tools, and tell the model to write a plan instead.
         """
         # Over ACP, a rule for one MCP server never matches. An option names the servers instead.
-        allowed = [*READING_TOOLS, *(["mcp_*"] if self.setting.tool_servers else [])]
+        allowed = [
+            *READING_TOOLS,
+            CHECKLIST_TOOL,
+            *(["mcp_*"] if self.setting.tool_servers else []),
+        ]
         path = self.setting.scratch / f".policy-{uuid.uuid4().hex}.toml"
         # A new file, since the agent could have put a link in the place of a known one.
         with path.open("x") as file:
@@ -103,6 +111,9 @@ class Gemini(Dialect):
         self._record = self._record_of(session)
         self._record.remove_empty_files()
         list(self._record.new_requests())  # Earlier attempts have reported these.
+        self._record.checklist = []
+        if self._replies:
+            self._replies.session = session
 
     async def report_usage(self, replies: list[Fields]) -> None:
         """Report the turn's last requests, and whatever else its sum has that the record lacks."""
@@ -118,12 +129,16 @@ class Gemini(Dialect):
             self.reporter.spend(usage.from_figures(read, written, model=model, cached=cached))
 
     def _report_recorded(self) -> None:
-        for request in self._record.new_requests() if self._record else ():
-            self._reported.append(request)
-            self.reporter.spend(request)
+        if self._record:
+            for request in self._record.new_requests():
+                self._reported.append(request)
+                self.reporter.spend(request)
+            self.reporter.checklist(self._record.checklist)
 
     def intercept(self, update: Fields) -> bool:
         kind = update["sessionUpdate"].text
+        if self._replies:
+            self._replies.note(update)
         if kind in ("tool_call", "usage_update"):
             self._report_recorded()
         if kind in ("agent_message_chunk", "tool_call"):
@@ -144,9 +159,12 @@ class Gemini(Dialect):
 
     async def incomplete(self) -> str:
         # Once its retries are spent, it ends the turn as if all were well.
-        error, self._invalid_reply = self._invalid_reply, ""
-        fault = self._replies.take_fault()
-        return f"it was blocked or empty ({error})" if error else fault
+        if self._invalid_reply:
+            return f"it was blocked or empty ({self._invalid_reply})"
+        fault = await self._replies.take_fault() if self._replies else ""
+        if fault is None:
+            self.reporter.show("notice", "Gemini CLI did not log whether its reply is complete.")
+        return fault or ""
 
     def receive_stray(self, line: str) -> None:
         # Without a valid login it asks a person for one, before it speaks the protocol.

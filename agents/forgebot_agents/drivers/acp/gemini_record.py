@@ -1,6 +1,7 @@
-"""Looks after Gemini CLI's record of a conversation, and reads each request's tokens from it.
+"""Looks after Gemini CLI's record of a conversation, and reads tokens and to-do lists from it.
 
-Over ACP it gives them only as one sum at the end of a turn, and not at all for one that is stopped.
+Over ACP it gives tokens only as one sum at the end of a turn, and not at all for one that is
+stopped. Of a to-do list it gives only the length.
 """
 
 import re
@@ -9,13 +10,14 @@ from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
 
-from forgebot_agents.drivers import usage
+from forgebot_agents.drivers import checklists, usage
 from forgebot_agents.drivers.fields import Fields
 from forgebot_agents.sandbox import run_files
-from forgebot_agents.wire import Usage
+from forgebot_agents.wire import ChecklistItem, Usage
 
 LONGEST_LINE = 4 * 1024 * 1024
 _REPLY = re.compile(rb'"type": ?"gemini"')
+_WANTED = re.compile(rb'"(tokens|todos)"')
 _name = attrgetter("name")
 
 
@@ -27,6 +29,9 @@ class ChatRecord:
         self._pattern = f"tmp/*/chats/session-*-{conversation[:8]}.jsonl"
         self._offsets: dict[Path, int] = {}
         self._counted: set[str] = set()
+        self._listed: set[str] = set()
+        self.checklist: list[ChecklistItem] = []
+        """The latest to-do list that `new_requests` has come across."""
 
     def remove_empty_files(self) -> None:
         """Delete the files with no reply that loading the conversation leaves beside the real one.
@@ -45,6 +50,7 @@ class ChatRecord:
         """Yield the usage of each request that has been recorded since the last call."""
         for path in run_files.matching(self._folder, self._pattern):
             for reply in self._new_replies(path):
+                self._note_checklist(reply)
                 if (tokens := reply["tokens"]) and reply["id"].text not in self._counted:
                     self._counted.add(reply["id"].text)
                     yield usage.from_figures(
@@ -53,6 +59,13 @@ class ChatRecord:
                         model=reply["model"].text,
                         cached=tokens["cached"].number,
                     )
+
+    def _note_checklist(self, reply: Fields) -> None:
+        # `write_todos` and the task tracker's tools all have the whole list as their result.
+        for call in reply["toolCalls"]:
+            if "todos" in call["resultDisplay"] and call["id"].text not in self._listed:
+                self._listed.add(call["id"].text)
+                self.checklist = checklists.read(call["resultDisplay"]["todos"], "description")
 
     def _new_replies(self, path: Path) -> Iterator[Fields]:
         with (
@@ -66,5 +79,5 @@ class ChatRecord:
                 line
             ) == LONGEST_LINE:
                 self._offsets[path] = file.tell()
-                if b'"tokens"' in line and (reply := Fields.parse(line.decode(errors="replace"))):
+                if _WANTED.search(line) and (reply := Fields.parse(line.decode(errors="replace"))):
                     yield reply
