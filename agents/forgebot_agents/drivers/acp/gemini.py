@@ -57,7 +57,7 @@ class Gemini(Dialect):
 
     def arguments(self) -> list[str]:
         if self.setting.conversation:  # A takeover or a kill may have left some.
-            self._record_of(self.setting.conversation).remove_empty_files()
+            self._record_of(self.setting.conversation).remove_stray_files()
         return ["--acp", *self._options()]
 
     def environment(self) -> dict[str, str]:
@@ -109,7 +109,7 @@ class Gemini(Dialect):
             with suppress(RpcError):
                 await call("_forgebot/wait", {})
         self._record = self._record_of(session)
-        self._record.remove_empty_files()
+        self._record.remove_stray_files()
         list(self._record.new_requests())  # Earlier attempts have reported these.
         self._record.checklist = []
         if self._replies:

@@ -7,7 +7,6 @@ stopped. Of a to-do list it gives only the length.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from operator import attrgetter
 from pathlib import Path
 
 from forgebot_agents.drivers import checklists, usage
@@ -16,9 +15,23 @@ from forgebot_agents.sandbox import run_files
 from forgebot_agents.wire import ChecklistItem, Usage
 
 LONGEST_LINE = 4 * 1024 * 1024
+LARGEST_FILE = 64 * 1024 * 1024
 _REPLY = re.compile(rb'"type": ?"gemini"')
+_MESSAGE = re.compile(rb'^\{"id":.*\n', re.MULTILINE)
 _WANTED = re.compile(rb'"(tokens|todos)"')
-_name = attrgetter("name")
+_STAMP_LENGTH = len("session-2026-01-01T00-00")
+
+
+def _age(path: Path) -> tuple[str, int]:
+    """Sort the oldest file first. Each is named by its minute, and a counter if that is taken."""
+    return path.name[:_STAMP_LENGTH], len(path.name)
+
+
+def _read(path: Path) -> bytes:
+    with run_files.reading(path) as file:
+        if len(content := file.read(LARGEST_FILE)) == LARGEST_FILE:
+            raise OSError(f"{path.name} is too large")
+        return content
 
 
 class ChatRecord:
@@ -33,18 +46,24 @@ class ChatRecord:
         self.checklist: list[ChecklistItem] = []
         """The latest to-do list that `new_requests` has come across."""
 
-    def remove_empty_files(self) -> None:
-        """Delete the files with no reply that loading the conversation leaves beside the real one.
+    def remove_stray_files(self) -> None:
+        """Delete the damaged files that loading the conversation leaves beside the real one.
 
-        At its next start, Gemini CLI takes such a file for damaged, and deletes the real one too.
+        At its next start, Gemini CLI would delete the real one along with them. Most are empty.
+        One without a header has a takeover's messages, which are first moved to the real one.
         """
-        # The names begin with the minute of their making, so the real one is the first.
-        for path in sorted(run_files.matching(self._folder, self._pattern), key=_name)[1:]:
+        # The oldest is the real one, even if it has no reply yet.
+        paths = sorted(run_files.matching(self._folder, self._pattern), key=_age)
+        for path in paths[1:]:
             with suppress(OSError), run_files.entered(self._folder, path.parent.parts) as folder:
-                with run_files.reading(folder / path.name) as file:
-                    start = file.read(LONGEST_LINE)
-                if len(start) < LONGEST_LINE and not _REPLY.search(start):
-                    (folder / path.name).unlink()
+                content = _read(folder / path.name)
+                if _REPLY.search(content):
+                    if content.startswith(b'{"sessionId"') or path.parent != paths[0].parent:
+                        continue
+                    real = folder / paths[0].name
+                    messages = b"".join(_MESSAGE.findall(content))
+                    run_files.write(real, _read(real).rstrip(b"\n") + b"\n" + messages)
+                (folder / path.name).unlink()
 
     def new_requests(self) -> Iterator[Usage]:
         """Yield the usage of each request that has been recorded since the last call."""
