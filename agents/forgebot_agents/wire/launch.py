@@ -135,7 +135,7 @@ class Launch(Struct, frozen=True, kw_only=True):
     build: BuildRights | None = None
     """Set if the gateway answers `Described`, so that the repository's environment can be used."""
     likely_agent: str = ""
-    """The agent that will probably be started, whose driver can be imported during the checkout."""
+    """The agent that will probably be started, whose driver is imported ahead of the prompt."""
     wants_story: bool = False
     """Whether the gateway takes `Transcribed` and `Changed`."""
 
